@@ -1,0 +1,91 @@
+//! KServe's and Open Data Hub's resources, as far as several policies share them.
+
+use serde::Deserialize;
+
+use crate::object::{DecodeError, Object};
+use crate::resource::Resource;
+use crate::store::{Projection, Reader};
+use crate::violation::Undecided;
+
+const GROUP: &str = "serving.kserve.io";
+const LLM_VERSIONS: &[&str] = &["v1alpha2", "v1alpha1"];
+
+/// KServe's InferenceServices. LLMKube has a kind of the same name.
+pub const ISVCS: Resource = Resource::custom(GROUP, "inferenceservices", "InferenceService", &["v1beta1"]);
+/// LLMInferenceServices.
+pub const LLMS: Resource = Resource::custom(GROUP, "llminferenceservices", "LLMInferenceService", LLM_VERSIONS);
+/// The presets that LLMInferenceServices build on.
+pub const LLM_CONFIGS: Resource =
+    Resource::custom(GROUP, "llminferenceserviceconfigs", "LLMInferenceServiceConfig", LLM_VERSIONS);
+/// InferenceGraphs.
+pub const GRAPHS: Resource = Resource::custom(GROUP, "inferencegraphs", "InferenceGraph", &["v1alpha1"]);
+/// ServingRuntimes.
+pub const RUNTIMES: Resource = Resource::custom(GROUP, "servingruntimes", "ServingRuntime", &["v1alpha1"]);
+/// ClusterServingRuntimes.
+pub const CLUSTER_RUNTIMES: Resource =
+    Resource::custom(GROUP, "clusterservingruntimes", "ClusterServingRuntime", &["v1alpha1"]).cluster_scoped();
+
+/// The label that names the InferenceService of a Pod or a Service.
+pub const ISVC_LABEL: &str = "serving.kserve.io/inferenceservice";
+/// The container that runs the model.
+pub const MODEL_CONTAINER: &str = "kserve-container";
+/// The container of a multi-node model's further nodes.
+pub const WORKER_CONTAINER: &str = "worker-container";
+/// The label that puts a workload into a Kueue queue.
+pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+
+/// The keys under which a predictor gives its model. The first that is present counts, because
+/// KServe overwrites `model` with any of the others.
+pub const MODEL_KEYS: [&str; 11] = [
+    "sklearn",
+    "tensorflow",
+    "xgboost",
+    "pytorch",
+    "triton",
+    "onnx",
+    "huggingface",
+    "pmml",
+    "lightgbm",
+    "paddle",
+    "model",
+];
+
+/// The name of the Service that KServe makes for a predictor, whose own name may be empty.
+pub fn predictor_service(isvc: &str, predictor: &str) -> String {
+    if predictor.is_empty() { format!("{isvc}-predictor") } else { format!("{isvc}-{predictor}-predictor") }
+}
+
+/// Open Data Hub's DSCInitialization, which names the namespace of the platform's own parts.
+#[derive(Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Platform {
+    applications_namespace: String,
+}
+
+impl Default for Platform {
+    fn default() -> Self {
+        Self { applications_namespace: "opendatahub".into() }
+    }
+}
+
+impl Platform {
+    /// Its applications namespace, if it has one.
+    pub fn namespace(&self) -> Option<&str> {
+        Some(self.applications_namespace.as_str()).filter(|namespace| !namespace.is_empty())
+    }
+
+    /// The applications namespace of each DSCInitialization. A cluster has one or none.
+    pub fn namespaces<'a>(read: Reader<'a>) -> Result<impl Iterator<Item = &'a str>, Undecided> {
+        Ok(read.list::<Self>("")?.into_iter().filter_map(|(_, platform)| platform.namespace()))
+    }
+}
+
+impl Projection for Platform {
+    const RESOURCE: Resource =
+        Resource::custom("dscinitialization.opendatahub.io", "dscinitializations", "DSCInitialization", &["v2", "v1"])
+            .cluster_scoped();
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        object.spec()
+    }
+}

@@ -1,0 +1,176 @@
+//! The interface between the engine and a policy.
+
+use std::any::Any;
+
+use schemars::JsonSchema;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::gpu::Tariff;
+use crate::hook::Hook;
+use crate::object::Object;
+use crate::quota::Claim;
+use crate::resource::{Key, Resource};
+use crate::review::{Operation, Request};
+use crate::store::{Projection, Reader, Source};
+use crate::view::View;
+use crate::violation::{Undecided, Violation};
+
+/// What a policy's violations do. A policy patches, and reserves GPUs, only when it is enforced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase", remote = "Self")]
+#[schemars(transform = accept_false)]
+pub enum Mode {
+    /// Deny.
+    #[default]
+    Enforce,
+    /// Admit, with the denial as a warning.
+    Warn,
+    /// Admit; only logs, metrics and the audit log tell.
+    Audit,
+    /// Do not run.
+    Off,
+}
+
+// YAML as kubectl and Helm read it turns a bare `off` into false.
+impl<'de> Deserialize<'de> for Mode {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::Bool(false) => Ok(Self::Off),
+            Value::String(name) => Self::deserialize(Value::String(name)).map_err(D::Error::custom),
+            _ => Err(D::Error::custom("expected enforce, warn, audit or off")),
+        }
+    }
+}
+
+fn accept_false(schema: &mut schemars::Schema) {
+    if let Some(Value::Array(modes)) = schema.get_mut("oneOf") {
+        modes.push(serde_json::json!({"const": false, "description": "The same as off."}));
+    }
+}
+
+impl Mode {
+    /// The name in the config file.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Enforce => "enforce",
+            Self::Warn => "warn",
+            Self::Audit => "audit",
+            Self::Off => "off",
+        }
+    }
+}
+
+/// All that a policy asks of admitd. Registration, watches and RBAC are derived from it.
+#[derive(Clone, Debug, Default)]
+pub struct Declaration {
+    /// The requests that it sees.
+    pub hooks: Vec<Hook>,
+    /// What it reads from the view.
+    pub sources: Vec<Source>,
+    /// How the view should charge workloads, if it reads GPU usage.
+    pub tariff: Option<Tariff>,
+}
+
+impl Declaration {
+    /// A policy with these hooks that reads nothing.
+    pub fn new(hooks: impl IntoIterator<Item = Hook>) -> Self {
+        Self { hooks: hooks.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Also reads `T`.
+    pub fn reading<T: Projection>(mut self) -> Self {
+        self.sources.push(Source::of::<T>());
+        self
+    }
+}
+
+/// A pure function of a request, the view and the policy's settings, which are `self`.
+pub trait Policy: Any + Send + Sync {
+    /// What it guards and reads.
+    fn declare(&self) -> Declaration;
+
+    /// Returns the object as it should be, or `None` to leave it. Applying this to its own result
+    /// must change nothing.
+    fn mutate(&self, _cx: &Context, _report: &mut Report) -> Result<Option<Value>, Undecided> {
+        Ok(None)
+    }
+
+    /// Reports what is wrong with the object.
+    fn validate(&self, _cx: &Context, _report: &mut Report) -> Result<(), Undecided> {
+        Ok(())
+    }
+}
+
+/// What a policy may look at.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// The request.
+    pub request: &'a Request<'a>,
+    /// The object being written, as earlier policies patched it; on DELETE, the one that goes.
+    pub object: &'a Object<'a>,
+    /// The stored object on UPDATE, unless its metadata is unreadable.
+    pub old: Option<&'a Object<'a>>,
+    /// The object's namespace.
+    pub namespace: &'a str,
+    /// The namespace that admitd runs in.
+    pub own_namespace: &'a str,
+    /// Stored objects.
+    pub read: Reader<'a>,
+    /// The view behind `read`, for GPU usage.
+    pub view: &'a View,
+}
+
+impl Context<'_> {
+    /// Whether the object is new.
+    pub fn is_create(&self) -> bool {
+        self.request.operation == Operation::Create
+    }
+
+    /// Whether the request writes `resource`.
+    pub fn is(&self, resource: Resource) -> bool {
+        self.request.resource.resource == resource.plural && self.request.resource.group == resource.group
+    }
+
+    /// The object's namespace and name.
+    pub fn key(&self) -> Key {
+        Key::new(self.namespace, self.object.meta.name_or_prefix())
+    }
+
+    /// The old object's `spec`. An unreadable one counts as none, so that it can be repaired.
+    pub fn old_spec<T: DeserializeOwned + Default>(&self) -> Option<T> {
+        self.old?.spec().ok()
+    }
+}
+
+/// What one policy says, before its mode is applied.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub(crate) violations: Vec<Violation>,
+    pub(crate) remarks: Vec<(String, String)>,
+    pub(crate) claim: Option<Claim>,
+}
+
+impl Report {
+    /// Objects to the field at `path`.
+    pub fn deny(&mut self, reason: &'static str, path: impl Into<String>, message: impl Into<String>) {
+        self.violations.push(Violation::new(reason, path, message));
+    }
+
+    /// Objects to each of `violations`.
+    pub fn deny_all(&mut self, violations: impl IntoIterator<Item = Violation>) {
+        self.violations.extend(violations);
+    }
+
+    /// Objects to each of `violations` that the old object did not have in the same words.
+    pub fn deny_new(&mut self, violations: Vec<Violation>, old: Option<Vec<Violation>>) {
+        let old = old.unwrap_or_default();
+        self.deny_all(violations.into_iter().filter(|violation| !old.contains(violation)));
+    }
+
+    /// Remarks on the field at `path` without objecting.
+    pub fn warn(&mut self, path: impl Into<String>, message: impl Into<String>) {
+        self.remarks.push((path.into(), message.into()));
+    }
+}

@@ -1,0 +1,240 @@
+//! AdmissionReview on the wire. `admission.k8s.io/v1` and `v1beta1` have the same fields.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::text::{Quoted, one_line};
+use crate::verdict::Verdict;
+
+/// How deep a review may nest.
+pub const MAX_DEPTH: usize = 128;
+
+const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
+const KIND: &str = "AdmissionReview";
+
+/// What the API server is asked to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+#[allow(missing_docs)]
+pub enum Operation {
+    #[default]
+    Create,
+    Update,
+    Delete,
+    #[schemars(skip)]
+    Connect,
+}
+
+impl Operation {
+    /// The name on the wire.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+        }
+    }
+}
+
+/// The kind of the object in a request.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[allow(missing_docs)]
+pub struct GroupVersionKind<'a> {
+    #[serde(borrow)]
+    pub group: Cow<'a, str>,
+    #[serde(borrow)]
+    pub version: Cow<'a, str>,
+    #[serde(borrow)]
+    pub kind: Cow<'a, str>,
+}
+
+/// The resource that a request writes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct GroupVersionResource<'a> {
+    #[serde(borrow, default)]
+    pub group: Cow<'a, str>,
+    #[serde(borrow, default)]
+    pub version: Cow<'a, str>,
+    #[serde(borrow)]
+    pub resource: Cow<'a, str>,
+}
+
+/// Who sent a request.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[allow(missing_docs)]
+pub struct UserInfo<'a> {
+    #[serde(borrow)]
+    pub username: Cow<'a, str>,
+    #[serde(borrow)]
+    pub uid: Cow<'a, str>,
+    pub groups: Vec<String>,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    pub extra: Option<&'a RawValue>,
+}
+
+/// The question in a review. It borrows from the body, and serializes without its objects.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[allow(missing_docs)]
+pub struct Request<'a> {
+    /// New with every call, also for the same write: never a key for state.
+    #[serde(borrow)]
+    pub uid: Cow<'a, str>,
+    #[serde(borrow, default)]
+    pub kind: GroupVersionKind<'a>,
+    #[serde(borrow)]
+    pub resource: GroupVersionResource<'a>,
+    #[serde(borrow, default)]
+    pub sub_resource: Cow<'a, str>,
+    #[serde(borrow, default)]
+    pub name: Cow<'a, str>,
+    #[serde(borrow, default)]
+    pub namespace: Cow<'a, str>,
+    pub operation: Operation,
+    #[serde(borrow, default)]
+    pub user_info: UserInfo<'a>,
+    #[serde(borrow, skip_serializing)]
+    pub object: Option<&'a RawValue>,
+    #[serde(borrow, skip_serializing)]
+    pub old_object: Option<&'a RawValue>,
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+/// Why a body is no AdmissionReview.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum BadReview {
+    #[error("the body is empty")]
+    Empty,
+    #[error("the body is not JSON: it is not UTF-8")]
+    NotText,
+    #[error("the body is cut off: its JSON ends early")]
+    CutOff,
+    #[error("the body is not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("the body nests too deep: the limit is {MAX_DEPTH} levels")]
+    TooDeep,
+    #[error("the body is no AdmissionReview: {0}")]
+    Shape(String),
+}
+
+/// A review as the API server sends it.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Review<'a> {
+    #[serde(borrow)]
+    api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+    /// The question.
+    #[serde(borrow)]
+    pub request: Request<'a>,
+}
+
+impl<'a> Review<'a> {
+    /// Reads a request body. The objects in it stay text until a policy asks for their fields.
+    pub fn parse(body: &'a [u8]) -> Result<Self, BadReview> {
+        let text = std::str::from_utf8(body).map_err(|_| BadReview::NotText)?;
+        if text.trim_start().is_empty() {
+            return Err(BadReview::Empty);
+        }
+        if nests_too_deep(text) {
+            return Err(BadReview::TooDeep);
+        }
+        let review: Self = serde_json::from_str(text).map_err(|_| diagnose(text))?;
+        if review.kind != KIND || !VERSIONS.contains(&&*review.api_version) {
+            let (kind, version) = (Quoted(&review.kind), Quoted(&review.api_version));
+            return Err(BadReview::Shape(format!("its kind is {kind} and its apiVersion {version}")));
+        }
+        if review.request.uid.is_empty() {
+            return Err(BadReview::Shape("request.uid is empty".into()));
+        }
+        Ok(review)
+    }
+
+    /// The response body that gives `verdict`.
+    pub fn answer(&self, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
+        let denial = verdict.denial();
+        let patch = verdict.patch().map(serde_json::to_vec).transpose()?;
+        let response = Response {
+            uid: &self.request.uid,
+            allowed: denial.is_none(),
+            // Never 422 or 409: on those, `kubectl apply --force` deletes the live object.
+            status: denial.map(|message| Status { code: 403, reason: "Forbidden", message }),
+            patch_type: patch.as_ref().map(|_| "JSONPatch"),
+            patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
+            warnings: verdict.warnings(),
+            audit_annotations: verdict.audit_annotations(),
+        };
+        serde_json::to_vec(&Answer { api_version: &self.api_version, kind: KIND, response })
+    }
+}
+
+fn nests_too_deep(text: &str) -> bool {
+    // Most reviews have fewer brackets than the limit, and counting them is much quicker.
+    let opening = text.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count();
+    let mut depth = 0usize;
+    opening > MAX_DEPTH
+        && crate::json::structure(text).any(|byte| {
+            match byte {
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            depth > MAX_DEPTH
+        })
+}
+
+fn diagnose(text: &str) -> BadReview {
+    match serde_json::from_str::<&RawValue>(text) {
+        Err(error) if error.is_eof() => BadReview::CutOff,
+        Err(error) => BadReview::NotJson(error),
+        Ok(_) => {
+            let reread = serde_path_to_error::deserialize::<_, Review>(&mut serde_json::Deserializer::from_str(text));
+            let cause = reread.err().map(|error| error.to_string()).unwrap_or_default();
+            BadReview::Shape(one_line(&cause).chars().take(300).collect())
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'a str, String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}
