@@ -1,0 +1,109 @@
+//! Making CAs and leaves. New keys are ECDSA P-256.
+
+use jiff::{SignedDuration, Timestamp};
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyUsagePurpose,
+};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{PrivateKeyDer, PrivatePkcs1KeyDer};
+use time::OffsetDateTime;
+
+use crate::{Certificate, Error};
+
+/// How far `notBefore` lies in the past, for clocks that are behind ours.
+pub(crate) const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
+
+/// A certificate and its private key, as PEM. It has no `Debug`, so it cannot end up in a log.
+#[derive(Clone, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct KeyPair {
+    pub certificate: String,
+    pub key: String,
+}
+
+/// Whom a certificate is for, and for how long.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Subject<'a> {
+    pub common_name: &'a str,
+    pub organization: &'a str,
+    pub lifetime: SignedDuration,
+}
+
+impl Subject<'_> {
+    fn params(&self, names: &[String], now: Timestamp, limit: Timestamp) -> Result<CertificateParams, Error> {
+        let time = |offset| {
+            let at = now.saturating_add(offset).unwrap_or(now).min(limit);
+            OffsetDateTime::from_unix_timestamp(at.as_second()).map_err(|_| rcgen::Error::Time)
+        };
+        // With no serial number given, one is derived from the key, which is random.
+        let mut params = CertificateParams::new(names)?;
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::OrganizationName, self.organization);
+        params.distinguished_name.push(DnType::CommonName, self.common_name);
+        (params.not_before, params.not_after) = (time(-BACKDATE)?, time(self.lifetime)?);
+        Ok(params)
+    }
+}
+
+/// A CA that can sign.
+pub struct Authority {
+    issuer: Issuer<'static, rcgen::KeyPair>,
+    certificate: Certificate,
+}
+
+impl Authority {
+    /// Makes a self-signed CA.
+    pub fn generate(subject: Subject, now: Timestamp) -> Result<KeyPair, Error> {
+        let mut params = subject.params(&[], now, Timestamp::MAX)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+        let key = rcgen::KeyPair::generate()?;
+        Ok(KeyPair { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+    }
+
+    /// Opens the first certificate of `pair` with its key.
+    pub fn open(pair: &KeyPair) -> Result<Self, Error> {
+        let (certificate, key) = (Certificate::first_in(&pair.certificate)?, signing_key(&pair.key)?);
+        if !certificate.has_public_key(key.public_key_raw()) {
+            return Err(Error::Mismatch);
+        }
+        Ok(Self { issuer: Issuer::from_ca_cert_der(&certificate.der, key)?, certificate })
+    }
+
+    /// Its own certificate.
+    pub fn certificate(&self) -> &Certificate {
+        &self.certificate
+    }
+
+    /// Issues a leaf for servers and clients, with these DNS names and IP addresses. It never
+    /// outlives the CA.
+    pub fn issue(&self, subject: Subject, names: &[String], now: Timestamp) -> Result<KeyPair, Error> {
+        let mut params = subject.params(names, now, self.certificate.not_after)?;
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        params.use_authority_key_identifier_extension = true;
+        let key = rcgen::KeyPair::generate()?;
+        Ok(KeyPair { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
+    }
+}
+
+/// Reads PKCS#8, or an RSA key in PKCS#1 under either label: Open Data Hub writes the wrong one.
+fn signing_key(pem: &str) -> Result<rcgen::KeyPair, Error> {
+    let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| Error::Key)?;
+    let as_rsa = || rcgen::KeyPair::try_from(rsa_in_pkcs8(&PrivatePkcs1KeyDer::from(der.secret_der()))?).ok();
+    rcgen::KeyPair::try_from(der.secret_der()).ok().or_else(as_rsa).ok_or(Error::Key)
+}
+
+/// Wraps an RSA key as `PrivateKeyInfo` (RFC 5208), the only form that rcgen reads with ring.
+fn rsa_in_pkcs8(key: &PrivatePkcs1KeyDer) -> Option<Vec<u8>> {
+    const VERSION_AND_RSA_ENCRYPTION: &[u8] =
+        b"\x02\x01\x00\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00";
+    // Every RSA key is long enough to need a length of two bytes.
+    let tagged = |tag: u8, content: &[u8]| {
+        Some([&[tag, 0x82][..], &u16::try_from(content.len()).ok()?.to_be_bytes(), content].concat())
+    };
+    tagged(0x30, &[VERSION_AND_RSA_ENCRYPTION, &tagged(0x04, key.secret_pkcs1_der())?].concat())
+}
