@@ -1,0 +1,44 @@
+//! Loading the config file.
+
+use std::path::Path;
+
+use admitd_webhooks::config::Config;
+use admitd_webhooks::engine::Engine;
+use admitd_webhooks::settings::ConfigError;
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use crate::manifest::{self, Document};
+use crate::reconcilers::{self, Enabled};
+
+/// A config file that has been checked and compiled.
+#[derive(Clone)]
+pub struct Settings {
+    pub config: Config,
+    /// The reconcilers that are on.
+    pub reconcilers: Enabled,
+}
+
+impl Settings {
+    /// Reads `path`; without one, the defaults.
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let mut documents = Vec::new();
+        if let Some(path) = path {
+            manifest::read_documents(path, &mut |document| documents.push(document));
+        }
+        match &documents.into_iter().collect::<Result<Vec<Document>, _>>()?[..] {
+            [] => Ok(Self::parse(Value::Null)?),
+            [file] => Ok(Self::parse(file.value.clone()).map_err(|error| file.fault(&error.path, error.to_string()))?),
+            [_, second, ..] => bail!(second.fault("", "a config file has one document, and a second starts here")),
+        }
+    }
+
+    pub fn parse(document: Value) -> Result<Self, ConfigError> {
+        let config = Config::parse(document)?;
+        Ok(Self { reconcilers: reconcilers::enabled(&config)?, config })
+    }
+
+    pub fn engine(&self, own_namespace: &str) -> Engine {
+        Engine::new(self.config.clone(), own_namespace)
+    }
+}

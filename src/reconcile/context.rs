@@ -1,0 +1,160 @@
+//! All that a reconciler may look at. What it reads is noted, so that it runs again on a change.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+
+use admitd_webhooks::core::SECRETS;
+use admitd_webhooks::object::{Labels, Meta};
+use admitd_webhooks::resource::Resource;
+use admitd_webhooks::store::{Health, Row, Source, Store, Table};
+use anyhow::anyhow;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::tracker::{Read, Which};
+use super::{Environment, Item, Watched};
+use crate::cluster::Collection;
+
+type Fetched = Box<dyn Any + Send + Sync>;
+
+/// The results of one pass's fetches, by name.
+pub(super) type Memo = HashMap<String, Fetched>;
+
+/// Why a reconciler has no plan yet.
+pub enum Stop {
+    /// The engine awaits this, and then runs the reconciler again.
+    Fetch(String, BoxFuture<'static, anyhow::Result<Fetched>>),
+    /// Nothing is written, and the unit is retried with backoff.
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// A Secret or a ConfigMap. It has no `Debug`, so it cannot end up in a log.
+pub struct Content {
+    pub meta: Meta,
+    pub data: BTreeMap<String, String>,
+}
+
+impl Content {
+    /// One value; empty if it is missing.
+    pub fn get(&self, key: &str) -> &str {
+        self.data.get(key).map_or("", String::as_str)
+    }
+}
+
+pub struct Context<'a> {
+    pub now: Timestamp,
+    /// Whether an input raises this unit. If not, only what it once made is left.
+    pub is_raised: bool,
+    pub(super) environment: &'a Environment,
+    pub(super) store: &'a Store,
+    pub(super) memo: &'a Memo,
+    pub(super) reads: RefCell<Vec<Read>>,
+    /// Whether an unreadable object was left out of an answer.
+    pub(super) saw_gap: Cell<bool>,
+}
+
+impl<'a> Context<'a> {
+    pub fn own_namespace(&self) -> &'a str {
+        &self.environment.namespace
+    }
+
+    pub fn get<T: Watched>(&self, namespace: &str, name: &str) -> Result<Option<&'a Item<T>>, Stop> {
+        let row = self.table::<T>(Some(namespace), Which::Named(name.into()))?.row(namespace, name);
+        match row.and_then(Row::fault) {
+            Some(fault) => Err(anyhow!("{} {name} is unreadable at {fault}", T::RESOURCE.kind).into()),
+            None => Ok(row.and_then(Row::data)),
+        }
+    }
+
+    /// One object, unless it is being deleted.
+    pub fn live<T: Watched>(&self, namespace: &str, name: &str) -> Result<Option<&'a Item<T>>, Stop> {
+        Ok(self.get::<T>(namespace, name)?.filter(|item| item.is_live()))
+    }
+
+    /// The objects of a namespace, by name. Cluster-scoped ones are in `""`.
+    pub fn list<T: Watched>(&self, namespace: &str) -> Result<Vec<&'a Item<T>>, Stop> {
+        let rows = self.table::<T>(Some(namespace), Which::All)?.rows_in(namespace);
+        Ok(rows.filter_map(|(_, row)| row.data().or_else(|| self.note_gap())).collect())
+    }
+
+    /// The objects with one of their [`Watched::terms`], in one namespace or in all.
+    pub fn indexed<T: Watched>(&self, term: &str, namespace: Option<&str>) -> Result<Vec<&'a Item<T>>, Stop> {
+        let table = self.table::<T>(namespace, Which::Indexed(term.into()))?;
+        Ok(table
+            .indexed(term, namespace)
+            .iter()
+            .filter_map(|key| table.row(&key.namespace, &key.name)?.data())
+            .collect())
+    }
+
+    /// The result of `step`, which runs once in a pass. `name` tells it from other fetches.
+    /// Nothing notices when that result would change, so also read a watch, or ask to run again.
+    pub fn fetch<T: Any + Send + Sync, F: Future<Output = anyhow::Result<T>> + Send + 'static>(
+        &self,
+        name: String,
+        step: impl FnOnce(Environment) -> F,
+    ) -> Result<&'a T, Stop> {
+        match self.memo.get(&name) {
+            Some(fetched) => Ok(fetched.downcast_ref().ok_or_else(|| anyhow!("two fetches are named {name}"))?),
+            None => Err(Stop::Fetch(
+                name,
+                step(self.environment.clone()).map(|result| Ok(Box::new(result?) as Fetched)).boxed(),
+            )),
+        }
+    }
+
+    /// GETs a Secret or a ConfigMap. Their content is never cached beyond a pass.
+    pub fn content(&self, resource: Resource, namespace: &str, name: &str) -> Result<Option<&'a Content>, Stop> {
+        #[derive(Deserialize)]
+        struct Stored {
+            metadata: Meta,
+            #[serde(default)]
+            data: Labels,
+        }
+
+        let (at, key, name) =
+            (Collection::of(&resource).within(namespace), format!("{resource}/{namespace}/{name}"), name.to_owned());
+        let fetched = self.fetch(key, |environment| async move {
+            let Some(Stored { metadata, mut data }) = environment.cluster.get_as(&at, &name).await? else {
+                return Ok(None);
+            };
+            for value in data.values_mut().filter(|_| resource == SECRETS) {
+                *value = String::from_utf8_lossy(&BASE64_STANDARD.decode(&*value).unwrap_or_default()).into();
+            }
+            Ok(Some(Content { meta: metadata, data }))
+        });
+        fetched.map(Option::as_ref)
+    }
+
+    /// The content of a Secret or a ConfigMap whose metadata is watched as `T`.
+    pub fn content_of<T: Watched>(&self, namespace: &str, name: &str) -> Result<Option<&'a Content>, Stop> {
+        if self.get::<T>(namespace, name)?.is_some() { self.content(T::RESOURCE, namespace, name) } else { Ok(None) }
+    }
+
+    fn table<T: Watched>(&self, namespace: Option<&str>, which: Which) -> Result<&'a Table, Stop> {
+        let (source, resource) = (Source::of::<Item<T>>(), T::RESOURCE);
+        let found = self.store.tables().iter().enumerate().find(|(_, table)| *table.source() == source);
+        let (index, table) = found.ok_or_else(|| anyhow!("{resource} are read but not declared"))?;
+        self.reads.borrow_mut().push(Read { table: index, namespace: namespace.map(String::from), which });
+        match table.health() {
+            Health::Synced | Health::Absent => Ok(table),
+            Health::Pending => Err(anyhow!("{resource} have not been listed yet").into()),
+            Health::Failed(cause) => Err(anyhow!("{resource} cannot be listed: {cause}").into()),
+        }
+    }
+
+    fn note_gap<T>(&self) -> Option<T> {
+        self.saw_gap.set(true);
+        None
+    }
+}

@@ -1,0 +1,86 @@
+//! What a reconciler wants for one unit.
+
+use std::time::Duration;
+
+use admitd_webhooks::resource::{Key, Resource};
+use serde_json::{Value, json};
+
+use super::{Derived, Item, Watched};
+use crate::cluster::Change;
+
+/// Another object: an owner, or the subject of an Event or an edit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub resource: Resource,
+    pub key: Key,
+    pub uid: String,
+}
+
+/// A change to an object that is not ours.
+pub(super) struct Edit {
+    pub object: Reference,
+    pub subresource: &'static str,
+    pub how: Change,
+    pub body: Value,
+}
+
+/// A Warning Event.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Warning {
+    pub about: Reference,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub(super) objects: Vec<Derived>,
+    pub(super) edits: Vec<Edit>,
+    pub(super) warnings: Vec<Warning>,
+    pub(super) is_partial: bool,
+    pub(super) again_after: Option<Duration>,
+}
+
+impl Plan {
+    /// This object should exist.
+    pub fn want(&mut self, object: Derived) {
+        self.objects.push(object);
+    }
+
+    /// Nothing that the unit made before is deleted in this pass.
+    pub fn keep_the_rest(&mut self) {
+        self.is_partial = true;
+    }
+
+    /// Patches `item`, as long as it is still as it was read. Call this only on a difference.
+    pub fn edit<T: Watched>(&mut self, item: &Item<T>, subresource: &'static str, how: Change, mut body: Value) {
+        let identity = json!({
+            "apiVersion": T::RESOURCE.api_version(),
+            "kind": T::RESOURCE.kind,
+            // With the uid, an apply cannot create.
+            "metadata": {"name": item.meta.name, "uid": item.meta.uid, "resourceVersion": item.meta.resource_version},
+        });
+        json_patch::merge(&mut body, &identity);
+        self.edits.push(Edit { object: item.reference(), subresource, how, body });
+    }
+
+    /// Whether `item` should have `finalizer`. Others stay.
+    pub fn finalizer<T: Watched>(&mut self, item: &Item<T>, finalizer: &str, wanted: bool) {
+        let mut all: Vec<&str> = item.meta.finalizers.iter().map(String::as_str).collect();
+        if all.contains(&finalizer) != wanted {
+            all.retain(|other| *other != finalizer);
+            all.extend(wanted.then_some(finalizer));
+            self.edit(item, "", Change::Merge, json!({"metadata": {"finalizers": all}}));
+        }
+    }
+
+    /// Emits a Warning Event, once for as long as passes repeat it.
+    pub fn warn(&mut self, about: Reference, reason: &'static str, message: impl Into<String>) {
+        self.warnings.push(Warning { about, reason, message: message.into() });
+    }
+
+    /// Runs the unit again after `pause`, even if nothing changes.
+    pub fn again_after(&mut self, pause: Duration) {
+        self.again_after = Some(self.again_after.map_or(pause, |earlier| earlier.min(pause)));
+    }
+}

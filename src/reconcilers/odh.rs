@@ -1,0 +1,115 @@
+//! Open Data Hub's labels and conventions, as several reconcilers share them.
+
+use admitd_webhooks::kserve::{LLM_CONFIGS, LLMS, Platform};
+use admitd_webhooks::object::{DecodeError, Meta, Object};
+use admitd_webhooks::resource::Resource;
+use admitd_webhooks::store::Projection;
+use serde::Deserialize;
+
+use crate::reconcile::{Context, Declaration, Input, Item, Stop, Unit, Watched};
+
+pub const MANAGED: (&str, &str) = ("opendatahub.io/managed", "true");
+pub const BY: (&str, &str) = ("app.kubernetes.io/managed-by", "odh-model-controller");
+
+pub const SERVICES: Resource = Resource::built_in("", "services", "Service");
+pub const SERVICE_ACCOUNTS: Resource = Resource::built_in("", "serviceaccounts", "ServiceAccount");
+pub const RBAC: &str = "rbac.authorization.k8s.io";
+pub const ROLE_BINDINGS: Resource = Resource::built_in(RBAC, "rolebindings", "RoleBinding");
+
+/// The annotation by which a service asks for KServe's auth proxy.
+pub const ENABLE_AUTH: &str = "security.opendatahub.io/enable-auth";
+
+/// The usual three labels of an object that belongs to the platform.
+pub fn app_labels<'a>(name: &'a str, component: &'a str, part_of: &'a str) -> [(&'static str, &'a str); 3] {
+    [
+        ("app.kubernetes.io/name", name),
+        ("app.kubernetes.io/component", component),
+        ("app.kubernetes.io/part-of", part_of),
+    ]
+}
+
+/// Whether an annotation has this value, in any letter case.
+pub fn is_annotated(meta: &Meta, key: &str, value: &str) -> bool {
+    meta.annotation(key).is_some_and(|given| given.eq_ignore_ascii_case(value))
+}
+
+impl Watched for Platform {
+    const RESOURCE: Resource = <Self as Projection>::RESOURCE;
+}
+
+/// The applications namespace; without one, ours.
+pub fn applications_namespace<'a>(cx: &Context<'a>) -> Result<&'a str, Stop> {
+    Ok(cx.list::<Platform>("")?.into_iter().find_map(|platform| platform.namespace()).unwrap_or(cx.own_namespace()))
+}
+
+/// An LLMInferenceService, with the fields `S` of its `spec`.
+#[derive(Default, Deserialize)]
+pub struct Llm<S> {
+    base_refs: Vec<String>,
+    own: S,
+}
+
+/// An LLMInferenceServiceConfig, with the fields `S` of its `spec`.
+#[derive(Default, Deserialize)]
+pub struct LlmConfig<S>(S);
+
+/// Fields of the `spec` that both kinds have.
+pub trait LlmFields: serde::de::DeserializeOwned + Default + Send + Sync + 'static {}
+
+impl<S: LlmFields> Watched for LlmConfig<S> {
+    const RESOURCE: Resource = LLM_CONFIGS;
+}
+
+impl<S: LlmFields> Watched for Llm<S> {
+    const RESOURCE: Resource = LLMS;
+
+    fn read(object: &Object) -> Result<Self, DecodeError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Bases {
+            base_refs: Vec<Base>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Base {
+            name: String,
+        }
+
+        Ok(Self {
+            base_refs: object.spec::<Bases>()?.base_refs.into_iter().map(|base| base.name).collect(),
+            own: object.spec()?,
+        })
+    }
+}
+
+impl<S: LlmFields> Llm<S> {
+    /// Declares the services, which raise `units`, and all that [`Llm::merged`] reads.
+    pub fn declare<U: IntoIterator<Item = Unit> + 'static>(
+        declaration: Declaration,
+        units: fn(&Item<Self>) -> U,
+    ) -> Declaration {
+        declaration.reads(Input::raising(units)).reads(Input::of::<LlmConfig<S>>()).reads(Input::of::<Platform>())
+    }
+
+    /// One field after merging `baseRefs`: the service's own value, else that of the last config
+    /// that has one. A list is one value.
+    pub fn merged<'a, T>(
+        service: &'a Item<Self>,
+        cx: &Context<'a>,
+        field: fn(&S) -> Option<&T>,
+    ) -> Result<Option<&'a T>, Stop> {
+        if let Some(own) = field(&service.own) {
+            return Ok(Some(own));
+        }
+        for name in service.base_refs.iter().rev() {
+            let config = match cx.get::<LlmConfig<S>>(&service.meta.namespace, name)? {
+                None => cx.get(applications_namespace(cx)?, name)?,
+                local => local,
+            };
+            if let Some(inherited) = config.and_then(|config| field(&config.0)) {
+                return Ok(Some(inherited));
+            }
+        }
+        Ok(None)
+    }
+}

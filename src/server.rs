@@ -1,0 +1,42 @@
+//! The two listeners: HTTPS for reviews, plain HTTP for probes and metrics.
+
+mod admission;
+mod body;
+mod connection;
+mod health;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use admitd_certs::Resolver;
+use bytes::Bytes;
+use http::{Response, StatusCode, header};
+use http_body_util::Full;
+
+pub use admission::Admission;
+pub use connection::{Shutdown, serve_admission};
+pub use health::serve_health;
+
+use crate::live::Live;
+use crate::metrics::Metrics;
+
+/// What both listeners look at.
+pub struct Shared {
+    pub live: Arc<Live>,
+    pub metrics: Arc<Metrics>,
+    pub certificate: Arc<Resolver>,
+    pub ready: AtomicBool,
+}
+
+type Reply = Response<Full<Bytes>>;
+
+fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+    let mut reply = Response::new(Full::new(body.into()));
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
+    reply
+}
+
+fn text_reply(status: StatusCode, text: impl std::fmt::Display) -> Reply {
+    reply(status, "text/plain; charset=utf-8", format!("{text}\n"))
+}
