@@ -1,0 +1,129 @@
+//! Objects in shorthand, and judging them.
+
+use admitd_webhooks::config::Config;
+use admitd_webhooks::engine::{Engine, Surroundings};
+use admitd_webhooks::hook::Phase;
+use admitd_webhooks::review::Review;
+use admitd_webhooks::store::{Answers, Need};
+use admitd_webhooks::verdict::Verdict;
+use admitd_webhooks::view::View;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+/// Each as: shorthand, apiVersion, kind, plural.
+const TYPES: &str = "
+    isvc serving.kserve.io/v1beta1 InferenceService inferenceservices
+    llm serving.kserve.io/v1alpha2 LLMInferenceService llminferenceservices
+    llm-config serving.kserve.io/v1alpha2 LLMInferenceServiceConfig llminferenceserviceconfigs
+    graph serving.kserve.io/v1alpha1 InferenceGraph inferencegraphs
+    runtime serving.kserve.io/v1alpha1 ServingRuntime servingruntimes
+    cluster-runtime serving.kserve.io/v1alpha1 ClusterServingRuntime clusterservingruntimes
+    dsci dscinitialization.opendatahub.io/v2 DSCInitialization dscinitializations
+    profile infrastructure.opendatahub.io/v1 HardwareProfile hardwareprofiles
+    account nim.opendatahub.io/v1 Account accounts
+    service inference.llmkube.dev/v1alpha1 InferenceService inferenceservices
+    model inference.llmkube.dev/v1alpha1 Model models
+    quota inference.llmkube.dev/v1alpha1 GPUQuota gpuquotas
+    budget finops.infercost.ai/v1alpha1 TokenBudget tokenbudgets
+    discovered discovery.open-cluster-management.io/v1 DiscoveredCluster discoveredclusters
+    discovery discovery.open-cluster-management.io/v1 DiscoveryConfig discoveryconfigs
+    managed cluster.open-cluster-management.io/v1 ManagedCluster managedclusters
+    wandb apps.wandb.com/v2 WeightsAndBiases weightsandbiases
+    server fma.llm-d.ai/v1alpha1 InferenceServerConfig inferenceserverconfigs
+    pool inference.networking.k8s.io/v1 InferencePool inferencepools
+    ingress-class networking.k8s.io/v1 IngressClass ingressclasses
+    namespace v1 Namespace namespaces
+    pod v1 Pod pods
+    secret v1 Secret secrets
+    config-map v1 ConfigMap configmaps";
+
+/// An object of a known type.
+#[derive(Clone, Debug)]
+pub struct Thing {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub kind: &'static str,
+    pub plural: &'static str,
+    pub json: Value,
+}
+
+/// Expands `{is: "isvc team/chat", labels: …, spec: …}`. The default is `team/x`.
+pub fn thing(mut short: Value) -> Thing {
+    let fields = short.as_object_mut().unwrap();
+    let is = fields.remove("is").unwrap();
+    let (shorthand, key) = is.as_str().unwrap().split_once(' ').unwrap_or((is.as_str().unwrap(), "x"));
+    let (namespace, name) = key.split_once('/').unwrap_or(("team", key));
+    let row = TYPES
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>())
+        .find(|row| row.first() == Some(&shorthand));
+    let [_, api_version, kind, plural] = row.unwrap()[..] else { panic!("{shorthand}") };
+    let mut json = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
+    for map in ["labels", "annotations"] {
+        json_patch::merge(&mut json, &json!({"metadata": {map: fields.remove(map)}}));
+    }
+    json_patch::merge(&mut json, &short);
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    Thing { group, version, kind, plural, json }
+}
+
+impl Thing {
+    /// The review that writes it; `extra` is merged into the request.
+    pub fn review(&self, old: Option<&Value>, extra: &Value) -> Value {
+        let mut request = json!({
+            "uid": "1",
+            "resource": {"group": self.group, "version": self.version, "resource": self.plural},
+            "namespace": self.json["metadata"]["namespace"].as_str().unwrap_or("team"),
+            "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
+            "userInfo": {"username": "alice"},
+            "object": self.json,
+            "oldObject": old,
+        });
+        if extra.is_object() {
+            json_patch::merge(&mut request, extra);
+        }
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+    }
+}
+
+pub fn engine(config: Value) -> Engine {
+    Engine::new(Config::parse(config).unwrap(), "admitd-system")
+}
+
+pub fn view(engine: &Engine, state: &[Thing]) -> View {
+    let mut view = View::offline(engine.contents());
+    state.iter().for_each(|thing| view.insert(thing.group, thing.kind, &thing.json.to_string()).unwrap());
+    view
+}
+
+pub fn evaluate(
+    engine: &Engine,
+    phase: Phase,
+    review: &Value,
+    view: &View,
+    answers: &Answers,
+) -> Result<Verdict, Need> {
+    let body = review.to_string();
+    let review = Review::parse(body.as_bytes()).unwrap();
+    engine.evaluate(engine.everything(phase), &review.request, Surroundings { view, answers, now: NOW })
+}
+
+/// Both phases, as the API server runs them. Also checks what must hold of every patch.
+pub fn admit(engine: &Engine, mut review: Value, view: &View) -> (Verdict, Value) {
+    let run = |phase, review: &Value| evaluate(engine, phase, review, view, &Answers::default()).unwrap();
+    let mut verdict = run(Phase::Mutate, &review);
+    if let Some(mutation) = &verdict.mutation {
+        json_patch::patch(&mut review["request"]["object"], &mutation.patch).expect("the patch applies");
+        assert_eq!(review["request"]["object"], serde_json::from_str::<Value>(mutation.object.get()).unwrap());
+        assert_eq!(run(Phase::Mutate, &review).patch(), None, "a second pass changes it again: {review}");
+    }
+    if verdict.allowed() {
+        let validated = run(Phase::Validate, &review);
+        assert!(validated.mutation.is_none());
+        verdict.findings.extend(validated.findings);
+        verdict.advice.extend(validated.advice);
+    }
+    (verdict, review["request"]["object"].take())
+}

@@ -1,0 +1,8 @@
+//! Tests of the policies through the engine, with no cluster.
+
+mod config;
+mod harness;
+mod ledger;
+mod properties;
+mod registration;
+mod tables;

@@ -1,0 +1,97 @@
+//! The entries and the paths that are derived from the policies.
+
+use admitd_webhooks::engine::{Engine, Entry, Surroundings};
+use admitd_webhooks::hook::Phase;
+use admitd_webhooks::review::Review;
+use admitd_webhooks::store::{Answers, Feed, Need, Source, Update};
+use admitd_webhooks::view::View;
+use serde_json::{Value, json};
+
+use crate::harness::{NOW, engine, evaluate, thing, view};
+
+fn entry<'a>(engine: &'a Engine, name: &str) -> Option<&'a Entry> {
+    engine.entries().iter().find(|entry| entry.phase == Phase::Validate && entry.name == name)
+}
+
+fn deniers(engine: &Engine, path: &str, object: Value) -> Option<Vec<String>> {
+    let (body, view) = (thing(object).review(None, &Value::Null).to_string(), view(engine, &[]));
+    let around = Surroundings { view: &view, answers: &Answers::default(), now: NOW };
+    let verdict =
+        engine.evaluate(engine.route(path)?, &Review::parse(body.as_bytes()).unwrap().request, around).unwrap();
+    Some(verdict.denials().map(|denial| denial.policy.to_string()).collect())
+}
+
+#[test]
+fn a_path_runs_only_its_own_policies() {
+    let rule = json!({"id": "no", "match": {"resources": ["inferenceservices.serving.kserve.io"]}, "cel": "false"});
+    let engine = engine(json!({"rules": [rule]}));
+    let at = |path| deniers(&engine, path, json!({"is": "isvc 7b"}));
+    assert_eq!(at("/validate").unwrap(), ["isvc-name", "no"]);
+    assert_eq!(at("/validate/inferenceservices.serving.kserve.io").unwrap(), ["isvc-name", "no"]);
+    assert_eq!(at("/validate-serving-kserve-io-v1beta1-inferenceservice").unwrap(), ["isvc-name"]);
+    assert_eq!(at("/validate/fma-managed-fields").unwrap(), [""; 0]);
+    assert_eq!(at("/validate/nonesuch"), None);
+}
+
+#[test]
+fn an_entry_fails_closed_and_reserves_only_when_something_in_it_is_enforced() {
+    const MODELS: &str = "models.inference.llmkube.dev";
+    let in_mode =
+        |mode| entry(&engine(json!({"defaultMode": mode})), MODELS).map(|entry| (entry.fail_open, entry.reserves));
+    assert_eq!(
+        ["enforce", "warn", "audit", "off"].map(in_mode),
+        [Some((false, true)), Some((true, false)), Some((true, false)), None]
+    );
+    assert!(entry(&engine(json!({})), "port-discovery").unwrap().fail_open);
+}
+
+#[test]
+fn a_wide_rule_does_not_widen_a_narrow_one() {
+    let rule = |id, mode, labels| json!({"id": id, "mode": mode, "cel": "true", "match": {"resources": ["pods"], "objectSelector": {"matchLabels": labels}}});
+    let engine = engine(
+        json!({"defaultMode": "off", "rules": [rule("wide", "warn", json!({})), rule("narrow", "enforce", json!({"a": "b"}))]}),
+    );
+    assert_eq!(engine.entries().len(), 2);
+    for entry in engine.entries() {
+        assert_eq!(entry.fail_open, entry.object_selector.is_empty());
+        assert_eq!(
+            entry.namespace_selector.match_expressions[0].values,
+            ["admitd-system", "kube-node-lease", "kube-system"]
+        );
+    }
+}
+
+#[test]
+fn the_path_of_a_removed_rule_still_answers() {
+    let before = engine(
+        json!({"defaultMode": "off", "rules": [{"id": "no", "mode": "enforce", "match": {"resources": ["pods"]}, "cel": "false"}]}),
+    );
+    // Replicas of different releases must agree on this name.
+    let path = "/validate/rules-658e7865.pods";
+    assert_eq!(deniers(&before, path, json!({"is": "pod"})).unwrap(), ["no"]);
+    assert_eq!(deniers(&engine(json!({})).succeeding(&before), path, json!({"is": "pod"})).unwrap(), [""; 0]);
+}
+
+#[test]
+fn a_miss_costs_one_lookup_and_a_failed_one_denies() {
+    let engine = engine(
+        json!({"rules": [{"id": "r", "match": {"resources": ["configmaps"]}, "cel": "namespaceObject != null"}]}),
+    );
+    let (mut view, namespaces) = (View::default(), Source::of::<admitd_webhooks::core::Namespace>());
+    view.configure(engine.contents(), |_| Feed::Watch);
+    let known = namespaces.row(&thing(json!({"is": "namespace known"})).json.to_string()).unwrap();
+    view.apply(&namespaces, Update::List(vec![known], 1), NOW);
+    let judge = |is, answers: &Answers| {
+        evaluate(&engine, Phase::Validate, &thing(json!({"is": is})).review(None, &Value::Null), &view, answers)
+    };
+
+    let mut answers = Answers::default();
+    assert!(judge("config-map known/x", &answers).unwrap().allowed());
+    let need = judge("config-map new/x", &answers).unwrap_err();
+    assert!(matches!(&need, Need::Object(_, key) if key.name == "new"));
+    answers.record(need, Err("no route to host".into()));
+    assert_eq!(
+        judge("config-map new/x", &answers).unwrap().denial().unwrap(),
+        "[r] (object): cannot decide: no route to host"
+    );
+}
