@@ -8,7 +8,7 @@ use admitd_webhooks::gpu::{Kind, Quota};
 use admitd_webhooks::hook::Phase;
 use admitd_webhooks::policies::gpu_quota::GpuQuota;
 use admitd_webhooks::policies::{self, Builtin};
-use admitd_webhooks::policy::{Declaration, Policy};
+use admitd_webhooks::policy::{Declaration, Mode};
 use admitd_webhooks::resource::Resource;
 use admitd_webhooks::store::{Projection, Source};
 use serde_json::{Value, json};
@@ -87,7 +87,7 @@ fn of_quota_status() -> Vec<Grant> {
 pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Grant> {
     let mut grants = always();
     grants.extend(managed_tls().into_iter().filter(|_| !supplied_tls));
-    let on = settings.config.policies.iter().filter(|policy| policy.mode != admitd_webhooks::policy::Mode::Off);
+    let on = settings.config.policies.iter().filter(|policy| policy.mode != Mode::Off);
     grants.extend(on.flat_map(|configured| of_policy(configured.policy.declare())));
     if settings.reconcilers.quota_status.is_some() {
         let charged = settings.config.builtin::<GpuQuota>().1.tariff().sources();
@@ -102,9 +102,7 @@ pub fn by_feature() -> anyhow::Result<Value> {
     let mut features = BTreeMap::from([("always".to_owned(), always()), ("managed-tls".into(), managed_tls())]);
     let declared = |id: &str, settings: Value| {
         let listing = policies::ALL.iter().find(|listing| listing.id == id);
-        listing
-            .map(|listing| listing.build(settings).map(|policy: std::sync::Arc<dyn Policy>| policy.declare()))
-            .transpose()
+        listing.map(|listing| listing.build(settings).map(|policy| policy.declare())).transpose()
     };
     for listing in policies::ALL {
         // The least that it can need. What its settings add is a feature of its own, below.
@@ -129,7 +127,13 @@ pub fn by_feature() -> anyhow::Result<Value> {
         features.insert(format!("reconciler/{}", listing.id), listing.build(Value::Null, &config)?.declare().grants());
     }
     let scoped = |grants: &[Grant]| json!({"cluster": rules(grants, false), "namespace": rules(grants, true)});
-    Ok(Value::Object(features.into_iter().map(|(feature, grants)| (feature, scoped(&grants))).collect()))
+    let mut all = Value::Object(features.into_iter().map(|(feature, grants)| (feature, scoped(&grants))).collect());
+    let following =
+        reconcilers::ALL.iter().filter_map(|listing| Some((listing.id, listing.follows?, &["enforce"][..])));
+    for (id, policy, modes) in following.chain([(quota_status::ID, GpuQuota::ID, &["enforce", "warn", "audit"][..])]) {
+        json_patch::merge(&mut all[format!("reconciler/{id}")], &json!({"follows": policy, "inModes": modes}));
+    }
+    Ok(all)
 }
 
 /// The rules of the Role, or of the ClusterRole.

@@ -59,7 +59,7 @@ type Built = Result<Arc<dyn Reconciler>, ConfigError>;
 /// A [`Builtin`] as a value.
 pub struct Listing {
     pub id: &'static str,
-    follows: Option<&'static str>,
+    pub follows: Option<&'static str>,
     build: fn(Value, &Config) -> Built,
     schema: fn(&mut SchemaGenerator, &str, Value) -> Value,
 }

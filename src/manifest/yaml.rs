@@ -170,7 +170,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Builder<I> {
     fn next(&mut self) -> Result<(Event<'a>, u32), Error> {
         let first_line = self.first_line;
         let line = |within: usize| first_line.saturating_add(within.saturating_sub(1).try_into().unwrap_or(u32::MAX));
-        match self.events.next() {
+        match self.events.find(|event| !matches!(event, Ok((Event::Comment(..), _)))) {
             Some(Ok((event, span))) => Ok((event, line(span.start.line()))),
             Some(Err(error)) => fail(line(error.marker().line()), format!("broken YAML: {}", error.info())),
             None => Ok((Event::StreamEnd, first_line)),

@@ -79,8 +79,7 @@ impl Worker {
         let (metrics, label) = (&self.environment.metrics, [("reconciler", self.id)]);
         loop {
             ensure!(!self.feeders.iter().any(Feeder::has_died), "a watch of the reconciler {} died", self.id);
-            metrics.reconcile_synced.get_or_create(&label).set(self.is_sound().into());
-            metrics.reconcile_failing.get_or_create(&label).set(failing.len() as i64);
+
             let mut wake = Instant::now() + Duration::from_secs(5);
             while busy.len() < CONCURRENCY && !self.tracker.lock().health().any(|health| *health == Health::Pending) {
                 let taken = self.tracker.lock().take(&busy);
@@ -96,6 +95,9 @@ impl Worker {
                     )
                 });
             }
+            metrics.reconcile_active.get_or_create(&label).set(busy.len() as i64);
+            metrics.reconcile_failing.get_or_create(&label).set(failing.len() as i64);
+            metrics.reconcile_synced.get_or_create(&label).set(self.is_sound().into());
             tokio::select! {
                 Some((unit, history, outcome)) = passes.next() => {
                     busy.remove(&unit);

@@ -1,0 +1,75 @@
+//! Small stand-ins for the operators' CRDs: the right names and subresources, and any fields.
+
+use serde_json::{Value, json};
+
+/// Each as `apiVersion kind`, and `cluster` if it lives outside namespaces.
+const ALL: &str = "
+    serving.kserve.io/v1beta1 InferenceService
+    serving.kserve.io/v1alpha2 LLMInferenceService
+    serving.kserve.io/v1alpha2 LLMInferenceServiceConfig
+    serving.kserve.io/v1alpha1 InferenceGraph
+    serving.kserve.io/v1alpha1 ServingRuntime
+    serving.kserve.io/v1alpha1 ClusterServingRuntime cluster
+    dscinitialization.opendatahub.io/v2 DSCInitialization cluster
+    infrastructure.opendatahub.io/v1 HardwareProfile
+    nim.opendatahub.io/v1 Account
+    inference.llmkube.dev/v1alpha1 InferenceService
+    inference.llmkube.dev/v1alpha1 Model
+    finops.infercost.ai/v1alpha1 TokenBudget
+    discovery.open-cluster-management.io/v1 DiscoveredCluster
+    discovery.open-cluster-management.io/v1 DiscoveryConfig
+    cluster.open-cluster-management.io/v1 ManagedCluster cluster
+    apps.wandb.com/v2 WeightsAndBiases
+    apps.wandb.com/v2 Application
+    fma.llm-d.ai/v1alpha1 InferenceServerConfig
+    inference.networking.k8s.io/v1 InferencePool
+    route.openshift.io/v1 Route
+    monitoring.coreos.com/v1 ServiceMonitor
+    keda.sh/v1alpha1 TriggerAuthentication";
+
+/// The plural of a kind, by the rules of English.
+pub fn plural(kind: &str) -> String {
+    match kind.to_lowercase() {
+        same if same == "weightsandbiases" => same,
+        kind if kind.ends_with('y') && !kind.ends_with("ay") => format!("{}ies", &kind[..kind.len() - 1]),
+        kind if kind.ends_with('s') => kind + "es",
+        kind => kind + "s",
+    }
+}
+
+/// The stand-in for one kind.
+pub fn crd(api_version: &str, kind: &str, cluster_scoped: bool) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap();
+    let mut subresources = json!({"status": {}});
+    if (group, kind) == ("inference.llmkube.dev", "InferenceService") {
+        subresources["scale"] = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
+    }
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{}.{group}", plural(kind)), "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}},
+        "spec": {
+            "group": group,
+            "scope": if cluster_scoped { "Cluster" } else { "Namespaced" },
+            "names": {"kind": kind, "plural": plural(kind)},
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "subresources": subresources,
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            }],
+        },
+    })
+}
+
+/// All stand-ins. The GPUQuota CRD is not among them: tests use the one that admitd ships.
+pub fn all() -> Vec<Value> {
+    let rows = ALL.trim().lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    rows.map(|row| crd(row[0], row[1], row.len() > 2)).collect()
+}
+
+/// The stand-in of this name.
+pub fn named(name: &str) -> Value {
+    all().into_iter().find(|crd| crd["metadata"]["name"] == name).unwrap()
+}

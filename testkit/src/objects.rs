@@ -1,0 +1,122 @@
+//! Small valid objects to build tests from.
+
+use serde_json::{Value, json};
+
+pub const LLMKUBE: &str = "inference.llmkube.dev/v1alpha1";
+
+/// Changing an object in passing.
+pub trait With: Sized {
+    /// The object with `patch` merged in.
+    fn with(&self, patch: Value) -> Value;
+
+    fn with_spec(&self, spec: Value) -> Value {
+        self.with(json!({"spec": spec}))
+    }
+
+    fn labelled(&self, key: &str, value: &str) -> Value {
+        self.with(json!({"metadata": {"labels": {key: value}}}))
+    }
+
+    fn annotated(&self, key: &str, value: &str) -> Value {
+        self.with(json!({"metadata": {"annotations": {key: value}}}))
+    }
+}
+
+impl With for Value {
+    fn with(&self, patch: Value) -> Value {
+        let mut object = self.clone();
+        json_patch::merge(&mut object, &patch);
+        object
+    }
+}
+
+/// An object with nothing but a type and a name. An empty `namespace` is none.
+pub fn named(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
+    let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
+    json!({"apiVersion": api_version, "kind": kind}).with(json!({"metadata": {"name": name, "namespace": namespace}}))
+}
+
+pub fn namespace(name: &str) -> Value {
+    named("v1", "Namespace", "", name)
+}
+
+pub fn config_map(namespace: &str, name: &str, data: Value) -> Value {
+    named("v1", "ConfigMap", namespace, name).with(json!({"data": data}))
+}
+
+pub fn secret(namespace: &str, name: &str, data: Value) -> Value {
+    named("v1", "Secret", namespace, name).with(json!({"stringData": data}))
+}
+
+pub fn pod(namespace: &str, name: &str) -> Value {
+    named("v1", "Pod", namespace, name).with_spec(json!({"containers": [{"name": "main", "image": "example"}]}))
+}
+
+pub fn ray_pod(namespace: &str, name: &str) -> Value {
+    let container =
+        json!({"name": "kserve-container", "image": "vllm", "env": [{"name": "RAY_USE_TLS", "value": "1"}]});
+    pod(namespace, name)
+        .labelled("serving.kserve.io/inferenceservice", "chat")
+        .with_spec(json!({"containers": [container]}))
+}
+
+/// A KServe InferenceService without GPUs.
+pub fn isvc(namespace: &str, name: &str) -> Value {
+    named("serving.kserve.io/v1beta1", "InferenceService", namespace, name)
+        .with_spec(json!({"predictor": {"model": {"modelFormat": {"name": "vLLM"}}}}))
+}
+
+pub fn llm_isvc(namespace: &str, name: &str) -> Value {
+    named("serving.kserve.io/v1alpha2", "LLMInferenceService", namespace, name)
+        .with_spec(json!({"model": {"uri": "hf://a/b"}}))
+}
+
+pub fn runtime(namespace: &str, name: &str) -> Value {
+    named("serving.kserve.io/v1alpha1", "ServingRuntime", namespace, name)
+        .with_spec(json!({"containers": [{"name": "kserve-container", "image": "vllm"}]}))
+}
+
+/// An LLMKube InferenceService of one GPU for each replica, with the Model `model`.
+pub fn service(namespace: &str, name: &str, replicas: u32) -> Value {
+    named(LLMKUBE, "InferenceService", namespace, name)
+        .with_spec(json!({"modelRef": "model", "replicas": replicas, "resources": {"gpu": 1}}))
+}
+
+pub fn model(namespace: &str, name: &str, gpus: u32) -> Value {
+    named(LLMKUBE, "Model", namespace, name)
+        .with_spec(json!({"source": "https://example.com/m.gguf", "hardware": {"gpu": {"count": gpus}}}))
+}
+
+/// A GPUQuota over the namespace that it is in.
+pub fn quota(namespace: &str, gpus: u32) -> Value {
+    named(LLMKUBE, "GPUQuota", namespace, "quota").with_spec(json!({"namespaceRef": namespace, "gpuCount": gpus}))
+}
+
+/// A DiscoveredCluster that is flagged for import.
+pub fn discovered_cluster(namespace: &str, name: &str, r#type: &str) -> Value {
+    named("discovery.open-cluster-management.io/v1", "DiscoveredCluster", namespace, name).with_spec(json!({
+        "name": name, "displayName": name, "type": r#type, "apiUrl": "https://api.example.com:6443",
+        "isManagedCluster": false, "importAsManagedCluster": true,
+    }))
+}
+
+/// The review that creates `object`, or updates `old` to it.
+pub fn review(object: &Value, old: Option<&Value>) -> Value {
+    let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    json!({
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "request": {
+            "uid": "705ab4f5-6393-11e8-b7cc-42010a800002",
+            "kind": {"group": group, "version": version, "kind": kind},
+            "resource": {"group": group, "version": version, "resource": crate::crds::plural(kind)},
+            "name": object["metadata"]["name"].as_str().unwrap_or_default(),
+            "namespace": object["metadata"]["namespace"].as_str().unwrap_or_default(),
+            "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
+            "userInfo": {"username": "alice", "groups": ["tenants"]},
+            "object": object,
+            "oldObject": old,
+        },
+    })
+}

@@ -1,0 +1,77 @@
+//! Raw TLS connections, for tests that an HTTP client is too polite for.
+
+use std::net::TcpStream;
+use std::sync::Arc;
+
+use admitd_certs::{KeyPair, Rotation};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::sign::SingleCertAndKey;
+use rustls::{
+    ClientConfig, ClientConnection, DigitallySignedStruct, Error, SignatureScheme, StreamOwned,
+    SupportedProtocolVersion,
+};
+
+/// A new CA's certificate, and a leaf from it for `name`.
+pub fn identity(name: &str) -> (String, KeyPair) {
+    let material =
+        Rotation { names: vec![name.into()], overlap: Default::default() }.start(jiff::Timestamp::now()).unwrap();
+    (material.authorities.certificate, material.leaf)
+}
+
+/// A connection to a loopback port that trusts any server. The handshake happens on first use.
+pub fn connect(
+    port: u16,
+    client: Option<&KeyPair>,
+    only: Option<&'static SupportedProtocolVersion>,
+) -> StreamOwned<ClientConnection, TcpStream> {
+    let versions = only.map_or(rustls::ALL_VERSIONS.into(), |version| vec![version]);
+    let builder =
+        ClientConfig::builder_with_provider(admitd_certs::provider().into()).with_protocol_versions(&versions).unwrap();
+    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(Trusting));
+    let config = match client {
+        Some(pair) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair.certified().unwrap()))),
+        None => builder.with_no_client_auth(),
+    };
+    let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    socket.set_read_timeout(Some(crate::PATIENCE)).unwrap();
+    socket.set_nodelay(true).unwrap();
+    StreamOwned::new(ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap(), socket)
+}
+
+/// Whether the server on `port` presents the certificate of `pair`.
+pub fn serves(port: u16, pair: &KeyPair) -> bool {
+    let mut stream = connect(port, None, None);
+    stream.conn.complete_io(&mut stream.sock).unwrap();
+    stream.conn.peer_certificates() == Some(&pair.certified().unwrap().cert)
+}
+
+#[derive(Debug)]
+struct Trusting;
+
+type Signature = Result<HandshakeSignatureValid, Error>;
+
+impl ServerCertVerifier for Trusting {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signature {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signature {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        admitd_certs::provider().signature_verification_algorithms.supported_schemes()
+    }
+}
