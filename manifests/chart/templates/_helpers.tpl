@@ -1,0 +1,27 @@
+{{/* A cluster has one admitd, so names do not depend on the release. */}}
+{{- define "admitd.metadata" -}}
+name: {{ .name | default "admitd" }}
+{{- if .namespace }}
+namespace: {{ .namespace }}
+{{- end }}
+labels:
+  app.kubernetes.io/name: admitd
+  {{- with .labels }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{/* The config file: `config`, with the quota feature off unless multitenancy is on. */}}
+{{- define "admitd.config" -}}
+{{- $config := deepCopy .Values.config }}
+{{- if not .Values.multitenancy.enabled }}
+{{- $off := dict "gpu-quota" (dict "mode" "off") "gpu-quota-spec" (dict "mode" "off") "gpu-sharing" (dict "mode" "off") }}
+{{- $config = mergeOverwrite $config (dict "policies" $off "reconcilers" (dict "gpu-quota-status" (dict "enabled" false))) }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}
+
+{{/* The Secret with a supplied certificate; empty if admitd keeps its own. */}}
+{{- define "admitd.tlsSecret" -}}
+{{- .Values.tls.secretName | default (ternary "admitd-serving" "" .Values.tls.certManager.enabled) }}
+{{- end }}

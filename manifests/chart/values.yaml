@@ -1,0 +1,66 @@
+# No image is published: build one from the Dockerfile, push it, and name it here.
+image:
+  repository: admitd
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The config file. The Pods take up a change without a restart.
+config:
+  policies:
+    ray-tls:
+      image: busybox:1.37
+
+multitenancy:
+  # GPU quotas. While this is false, the policies gpu-quota, gpu-quota-spec and gpu-sharing and
+  # the reconciler gpu-quota-status are off, whatever `config` says.
+  enabled: false
+  # The ClusterRoles llmkube-tenant and llmkube-tenant-admin. Set it to false if LLMKube makes them.
+  createRoles: true
+
+tls:
+  # By default admitd keeps its own CA. Else name a Secret with tls.crt, tls.key and ca.crt ...
+  secretName: ""
+  # ... or have cert-manager issue one.
+  certManager:
+    enabled: false
+    # An issuer that fills in ca.crt. The default is a CA that the chart sets up.
+    issuerRef: {}
+  # A ConfigMap whose ca.crt signs the API server's client certificate. If set, one is required.
+  clientCaConfigMap: ""
+
+replicas: 2
+service:
+  port: 443
+priorityClassName: system-cluster-critical
+resources:
+  requests: {cpu: 100m, memory: 64Mi}
+  limits: {memory: 256Mi}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+# More environment, such as HTTPS_PROXY.
+env: []
+logFormat: json
+
+networkPolicy:
+  enabled: false
+  # Who may connect, as NetworkPolicy peers. An empty list is anyone.
+  webhookFrom: []
+  metricsFrom: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+dashboard:
+  enabled: false
+  # What Grafana's sidecar looks for.
+  labels: {grafana_dashboard: "1"}
+otlp:
+  # An OTLP/HTTP collector, such as http://collector.monitoring:4318.
+  endpoint: ""
