@@ -1,0 +1,300 @@
+//! The Helm chart and the plain install. With no kubelet, the test starts what the Deployment describes.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use admitd_testkit::objects::*;
+use admitd_testkit::{Admitd, ControlPlane, Output, crds, free_port, program, run, wait_until};
+use serde_json::{Value, json};
+
+use crate::{admitd, assert_has, launch, validating_configuration, write, yaml_documents};
+
+const CHART: &str = "manifests/chart";
+
+pub fn helm_offline(values: &Value) -> Output {
+    let arguments = ["template", "admitd", CHART, "--namespace=admitd-system", "--kube-version=1.34.0", "--values=-"];
+    run(Command::new(program("helm")).args(arguments), values.to_string())
+}
+
+fn helm(plane: &ControlPlane, arguments: &[&str], values: &Value) -> Output {
+    run(plane.command(&program("helm")).args(arguments).arg("--namespace=admitd-system"), values.to_string())
+}
+
+fn own(api_version: &str, kind: &str) -> Value {
+    named(api_version, kind, "admitd-system", "admitd")
+}
+
+fn mounted_config(config_map: &Value) -> Value {
+    yaml_documents(config_map["data"]["config.yaml"].as_str().unwrap()).remove(0)
+}
+
+/// Runs the Deployment's container: its arguments, its config and its ServiceAccount, at the Service's address.
+fn run_pod(plane: &ControlPlane) -> Admitd {
+    let pod = &plane.get(&own("apps/v1", "Deployment")).unwrap()["spec"]["template"]["spec"];
+    let arguments = pod["containers"][0]["args"].as_array().unwrap().iter().map(|argument| argument.as_str().unwrap());
+    let service = &plane.get(&own("v1", "Service")).unwrap()["spec"];
+    let token = plane
+        .kubectl(&["create", "token", "-n", "admitd-system", pod["serviceAccountName"].as_str().unwrap()], "")
+        .ok();
+    let admitd = launch()
+        .args(arguments.skip(1).filter(|argument| !argument.starts_with("--config=")))
+        .args([format!("--listen={}:{}", service["clusterIP"].as_str().unwrap(), service["ports"][0]["port"])])
+        .config(mounted_config(&plane.get(&own("v1", "ConfigMap")).unwrap()))
+        .kubeconfig(&plane.kubeconfig(token.trim()))
+        .start();
+    Admitd::await_calls(&[&admitd], plane);
+    admitd
+}
+
+fn everything() -> Value {
+    let schema = crate::json(&admitd(&["print", "schema"], "").ok());
+    let ids = schema["properties"]["reconcilers"]["properties"].as_object().unwrap().keys();
+    let reconcilers = ids.map(|id| (id.clone(), json!({"enabled": true}))).collect::<Value>();
+    let monitoring = json!({"monitoring": {"monitoringNamespace": "team", "serviceAccount": {"name": "puller"}}});
+    json!({"multitenancy": {"enabled": true}, "config": {"reconcilers": reconcilers.with(monitoring)}})
+}
+
+fn try_the_defaults(plane: &ControlPlane, suffix: &str) {
+    plane.create(&isvc("team", "7b")).denied("[isvc-name]");
+    plane.create(&isvc("kube-system", "chat")).denied("[protected-namespaces]");
+    plane.create(&discovered_cluster("team", "lab", "OCP")).denied("[cluster-import]");
+    let pod = plane.create(&ray_pod("team", &format!("ray-{suffix}"))).ok();
+    assert_eq!(pod["spec"]["initContainers"][0]["image"], "busybox:1.37");
+    plane.patch_at(&pod, "status", json!({"status": {"podIP": format!("10.0.0.{suffix}")}})).ok();
+    plane.until(&named("v1", "Secret", "team", "ray-tls"), |secret| {
+        secret["data"][format!("10.0.0.{suffix}")].is_string()
+    });
+    plane.create(&secret("team", suffix, json!({})).annotated("opendatahub.io/connection-type-protocol", "s3")).ok();
+    plane.create(&isvc("team", &format!("s{suffix}")).annotated("opendatahub.io/connections", suffix)).ok();
+    plane.until_there(&named("v1", "ServiceAccount", "team", &format!("{suffix}-sa")));
+    let bound = json!({"dual-pods.llm-d.ai/requester": "r", "dual-pods.llm-d.ai/server-port": "9", "dual-pods.llm-d.ai/vllm-config": r#"{"annotations":{"isc-name":"q"}}"#});
+    let labels = json!({"dual-pods.llm-d.ai/launcher-config-name": "l", "dual-pods.llm-d.ai/sleeping": "false"});
+    let launcher = plane
+        .create(
+            &admitd_testkit::objects::pod("team", suffix)
+                .with(json!({"metadata": {"labels": labels, "annotations": bound}})),
+        )
+        .ok();
+    plane.until(&launcher, |pod| pod["metadata"]["labels"]["inference-server-config"] == "q");
+}
+
+/// Has each of the other reconcilers write.
+fn try_everything(plane: &ControlPlane) {
+    let metric = json!({"external": {"metric": {"backend": "prometheus"}}});
+    let chat = isvc("team", "chat")
+        .labelled("networking.kserve.io/visibility", "exposed")
+        .annotated("security.opendatahub.io/enable-auth", "true");
+    let install = named("apps.wandb.com/v2", "WeightsAndBiases", "team", "wb");
+    let ports = json!({"ports": [{"port": 80}]});
+    let [install, ..] = plane.create_all([
+        &install.with_spec(json!({"wandb": {"hostname": "a.example.com"}, "networking": {"mode": "ingress", "ingress": {"ingressClassName": "c"}}})),
+        &config_map("team", "openshift-service-ca.crt", json!({"service-ca.crt": "A"})),
+        &secret("team", "c", json!({})).labelled("opendatahub.io/managed", "true").labelled("opendatahub.io/dashboard", "true"),
+        &runtime("team", "r").with_spec(json!({"annotations": {"prometheus.io/port": "80"}})),
+        &chat.with_spec(json!({"predictor": {"model": {"runtime": "r"}, "autoScaling": {"metrics": [metric]}}})),
+        &named("v1", "Service", "team", "chat-predictor").labelled("serving.kserve.io/inferenceservice", "chat").with_spec(ports.clone()),
+    ]);
+    let owner = json!({"apiVersion": install["apiVersion"], "kind": install["kind"], "name": "wb", "uid": install["metadata"]["uid"]});
+    plane
+        .create(
+            &named("apps.wandb.com/v2", "Application", "team", "api")
+                .with(json!({"metadata": {"ownerReferences": [owner]}, "spec": {"serviceTemplate": ports}})),
+        )
+        .ok();
+    let rbac = "rbac.authorization.k8s.io/v1";
+    for (api_version, kind, namespace, name) in [
+        ("v1", "ConfigMap", "team", "odh-kserve-custom-ca-bundle"),
+        ("v1", "Secret", "team", "storage-config"),
+        ("route.openshift.io/v1", "Route", "team", "chat"),
+        ("monitoring.coreos.com/v1", "ServiceMonitor", "team", "chat-metrics"),
+        ("v1", "ServiceAccount", "team", "puller"),
+        (rbac, "RoleBinding", "team", "prometheus-ns-access"),
+        (rbac, "ClusterRoleBinding", "", "team-default-auth-delegator"),
+        (rbac, "RoleBinding", "team", "inference-prometheus-auth"),
+        ("keda.sh/v1alpha1", "TriggerAuthentication", "team", "inference-prometheus-auth"),
+        ("networking.k8s.io/v1", "Ingress", "team", "wb"),
+        ("v1", "Service", "team", "api"),
+    ] {
+        plane.until_there(&named(api_version, kind, namespace, name));
+    }
+    plane.delete(&chat).ok();
+    plane.until_gone(&chat);
+}
+
+#[test]
+fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
+    let plane = ControlPlane::bare();
+    crds::all().iter().for_each(|crd| plane.await_crd(&plane.create(crd).ok()));
+    plane.create(&namespace("admitd-system").labelled("pod-security.kubernetes.io/enforce", "restricted")).ok();
+    let values = json!({"service": {"port": free_port()}});
+    let installed = helm(&plane, &["install", "admitd", CHART, "--values=-"], &values);
+    assert!(!installed.stderr.contains("PodSecurity"), "{installed:?}");
+    installed.ok();
+    let template = &plane.get(&own("apps/v1", "Deployment")).unwrap()["spec"]["template"];
+    plane.dry_run(&own("v1", "Pod").with_spec(template["spec"].clone())).ok();
+    assert_eq!(plane.get(&validating_configuration()).unwrap()["webhooks"], Value::Null);
+
+    let mut admitd = run_pod(&plane);
+    try_the_defaults(&plane, "1");
+    let (entries, tenant_role) = (
+        || plane.get(&validating_configuration()).unwrap()["webhooks"].clone(),
+        named("rbac.authorization.k8s.io/v1", "ClusterRole", "", "llmkube-tenant"),
+    );
+    assert!(!entries().to_string().contains("llmkube") && plane.get(&tenant_role).is_none());
+    assert!(!plane.audit_log().iter().any(|event| event.uri.contains("llmkube")));
+
+    let before = entries();
+    admitd.stop();
+    helm(&plane, &["upgrade", "admitd", CHART, "--values=-"], &values.with(everything())).ok();
+    assert_eq!(entries(), before);
+    let mut admitd = run_pod(&plane);
+    plane
+        .kubectl(&["create", "rolebinding", "-n", "team", "alice", "--clusterrole=llmkube-tenant", "--user=alice"], "")
+        .ok();
+    plane.create(&quota("team", 2)).ok();
+    let alice = plane.client("alice");
+    alice.until_denied(&service("team", "big", 3), "[gpu-quota]");
+    alice.create(&service("team", "small", 2)).ok();
+    alice.create(&service("team", "big", 1)).denied("[gpu-quota]");
+    for attempt in [
+        alice.delete(&quota("team", 2)),
+        alice.patch(&quota("team", 2), quota("team", 9)),
+        alice.read(&admitd_testkit::path_of(&quota("team", 2))),
+    ] {
+        assert_has(attempt.message(), &[r#"User "alice" cannot"#]);
+    }
+    plane.until(&quota("team", 2), |quota| {
+        quota["status"]["usedGPUCount"] == 2 && quota["status"]["admissionDenials"] == 1
+    });
+    try_the_defaults(&plane, "2");
+    try_everything(&plane);
+    admitd.stop();
+    assert_eq!(plane.audit_log().into_iter().filter(|event| event.code == 403).collect::<Vec<_>>(), []);
+
+    let before = entries();
+    helm(&plane, &["rollback", "admitd", "1"], &json!({})).ok();
+    assert_eq!((entries(), plane.get(&tenant_role)), (before, None));
+    let admitd = run_pod(&plane);
+    plane.until_admitted(&service("team", "big", 9));
+
+    helm(&plane, &["uninstall", "admitd"], &json!({})).ok();
+    admitd.until_logged("cannot register");
+    plane.until_admitted(&isvc("team", "7b"));
+    assert!(plane.get(&validating_configuration()).is_none() && plane.get(&quota("team", 2)).is_some());
+}
+
+#[test]
+fn it_installs_beside_llmkubes_crd_and_roles_with_every_option() {
+    let plane = ControlPlane::bare();
+    let theirs = |object: Value| {
+        plane
+            .create(
+                &object
+                    .labelled("app.kubernetes.io/managed-by", "Helm")
+                    .annotated("meta.helm.sh/release-name", "llmkube"),
+            )
+            .ok()
+    };
+    let crd = theirs(crds::crd(LLMKUBE, "GPUQuota", false));
+    theirs(named("rbac.authorization.k8s.io/v1", "ClusterRole", "", "llmkube-tenant"));
+    for (api_version, kind) in [
+        ("cert-manager.io/v1", "Certificate"),
+        ("cert-manager.io/v1", "Issuer"),
+        ("monitoring.coreos.com/v1", "ServiceMonitor"),
+        ("monitoring.coreos.com/v1", "PrometheusRule"),
+    ] {
+        plane.await_crd(&plane.create(&crds::crd(api_version, kind, false)).ok());
+    }
+    let on = json!({"enabled": true});
+    let values = json!({
+        "multitenancy": {"enabled": true, "createRoles": false}, "tls": {"certManager": on, "clientCaConfigMap": "clients"}, "networkPolicy": on,
+        "serviceMonitor": on, "prometheusRule": on, "dashboard": on, "otlp": {"endpoint": "http://127.0.0.1:1"}, "tolerations": [{"operator": "Exists"}],
+    });
+    helm(&plane, &["install", "admitd", CHART, "--create-namespace", "--values=-"], &values).ok();
+    assert_eq!(
+        plane.get(&own("cert-manager.io/v1", "Certificate")).unwrap()["spec"]["dnsNames"],
+        json!(["admitd.admitd-system.svc"])
+    );
+    assert!(
+        plane.get(&own("monitoring.coreos.com/v1", "PrometheusRule")).unwrap()["spec"]["groups"][0]["rules"].is_array()
+    );
+    helm(&plane, &["uninstall", "admitd"], &json!({})).ok();
+    assert_eq!(plane.get(&crd).unwrap()["spec"], crd["spec"]);
+
+    // The plain install, too, leaves the server's entries alone.
+    plane.kubectl(&["apply", "-k", "manifests/install"], "").ok();
+    let printed = yaml_documents(&admitd(&["print", "webhooks"], "").ok()).remove(1);
+    let filled = plane.patch(&validating_configuration(), json!({"webhooks": printed["webhooks"]})).ok();
+    plane.kubectl(&["apply", "-k", "manifests/install"], "").ok();
+    assert_eq!(plane.get(&validating_configuration()), Some(filled));
+    assert_has(&helm_offline(&json!({"multitenancy": {"enable": true}})).stderr, &["enable"]);
+}
+
+/// Each permission on its own, as text.
+fn permissions(objects: &[Value]) -> BTreeSet<String> {
+    let mut all = BTreeSet::new();
+    for role in objects.iter().filter(|object| object["metadata"]["name"] == "admitd") {
+        for rule in role["rules"].as_array().into_iter().flatten() {
+            let each = |key: &str| rule[key].as_array().cloned().unwrap_or(vec![Value::Null]);
+            for (resource, verb) in
+                each("resources").into_iter().flat_map(|r| each("verbs").into_iter().map(move |verb| (r.clone(), verb)))
+            {
+                all.extend(
+                    each("resourceNames")
+                        .iter()
+                        .map(|name| format!("{} {} {resource} {name} {verb}", role["kind"], rule["apiGroups"])),
+                );
+            }
+        }
+    }
+    all
+}
+
+#[test]
+fn the_charts_rbac_is_what_print_rbac_derives() {
+    let only_isvcs = json!({"gpu-quota": {"mode": "warn", "workloads": ["inferenceservices.serving.kserve.io"]}, "ray-tls": {"image": ""}});
+    for values in [
+        json!({}),
+        everything(),
+        json!({"config": {"defaultMode": false, "policies": {"connections": {"mode": "warn"}, "gpu-quota": {"mode": "enforce"}}}}),
+        json!({"multitenancy": {"enabled": true}, "config": {"policies": only_isvcs}, "tls": {"secretName": "mine"}}),
+        json!({"multitenancy": {"enabled": true}, "config": {"defaultMode": "off", "reconcilers": {"gpu-quota-status": {"enabled": true}}}}),
+    ] {
+        let text = helm_offline(&values).ok();
+        assert_eq!(text, helm_offline(&values).ok());
+        let (rendered, folder) = (yaml_documents(&text), tempfile::tempdir().unwrap());
+        let config = write(
+            &folder,
+            "config.yaml",
+            rendered.iter().find_map(|object| object["data"]["config.yaml"].as_str()).unwrap(),
+        );
+        let arguments = ["print", "rbac", "--config", &config, "--supplied-tls"];
+        let printed = yaml_documents(&admitd(&arguments[..4 + usize::from(values["tls"].is_object())], "").ok());
+        let (chart, derived) = (permissions(&rendered), permissions(&printed));
+        assert!(!chart.is_empty() && chart == derived, "{values}: {:#?}", chart.symmetric_difference(&derived));
+    }
+}
+
+#[test]
+fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
+    let plane = ControlPlane::start();
+    helm(
+        &plane,
+        &["install", "admitd", CHART, "--create-namespace", "--values=-"],
+        &json!({"service": {"port": free_port()}}),
+    )
+    .ok();
+    let admitd = run_pod(&plane);
+    plane.create(&service("team", "chat", 2)).ok();
+    admitd.reconfigure(json!({}));
+    plane.until_denied(
+        &service("team", "more", 1),
+        "[gpu-quota] (object): cannot decide: models.inference.llmkube.dev cannot be listed",
+    );
+    assert_eq!(admitd.metric("admitd_view_synced", &[("resource", "gpuquotas.inference.llmkube.dev")]), 0.0);
+    plane.patch_at(&service("team", "chat", 2), "scale", json!({"spec": {"replicas": 1}})).ok();
+    plane.create(&isvc("team", "no-gpus")).ok();
+
+    helm(&plane, &["upgrade", "admitd", CHART, "--reuse-values", "--set=multitenancy.enabled=true"], &json!({})).ok();
+    wait_until("the watches to recover", || plane.create(&service("team", "more", 1)).is_ok());
+}
