@@ -16,9 +16,9 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
-## Run the benchmarks. BENCH=name picks one.
+## Run the benchmarks. BENCH=server, cluster or engine picks one.
 bench:
-	cargo bench --locked $(if $(BENCH),--bench $(BENCH))
+	ADMITD_TEST_FSYNC=1 cargo bench --locked --workspace --bench '$(or $(BENCH),*)'
 
 ## Rewrite the files that are generated from the code.
 generate:

@@ -71,9 +71,12 @@ impl Judge {
         let cluster = if on_cluster { Some(Cluster::connect(&options.connection).await?) } else { None };
         let (view, faults) = match &cluster {
             Some(cluster) => (live::snapshot(cluster, engine.contents()).await?, Vec::new()),
-            None => load_state(&options.state.state, engine.contents(), &mut kinds, |subject| {
+            None => load_state(&options.state.state, engine.contents(), &mut kinds, |mut subject| {
                 state_size += 1;
-                stored.extend(is_guarded(&engine, &subject).then_some(subject));
+                if is_guarded(&engine, &subject) {
+                    subject.apply_defaults();
+                    stored.push(subject);
+                }
             })?,
         };
         let user =

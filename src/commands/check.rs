@@ -86,6 +86,7 @@ impl Session {
         if let Some(merged) = old.as_deref().and_then(|old| as_kubectl_applies(old, &subject.json)) {
             subject.json = merged;
         }
+        subject.apply_defaults();
         let request = self.judge.request(&subject, &subject.json, old.as_deref());
         let (operation, verdict) = (request.operation, self.judge.admit(&request).await);
         Ok(Outcome { subject, operation, verdict })

@@ -6,6 +6,7 @@ use admitd_webhooks::engine::Engine;
 use admitd_webhooks::json::{get_mut, get_str};
 use admitd_webhooks::resource::Resource;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 /// Kubernetes' own kinds that live outside namespaces.
 const CLUSTER_SCOPED: [&str; 22] = [
@@ -81,13 +82,17 @@ impl Kinds {
             .unwrap_or_else(|| (plural(kind), !CLUSTER_SCOPED.contains(&kind)))
     }
 
-    /// Fills in what the CRD of `object` would.
-    pub fn apply_defaults(group: &str, kind: &str, object: &mut Value) {
-        for (_, _, parent, key, default) in DEFAULTS.iter().filter(|row| (row.0, row.1) == (group, kind)) {
-            if let Some(Value::Object(fields)) = get_mut(object, &parent.split('.').collect::<Vec<_>>()) {
+    /// An object with the defaults of its CRD, if we know any.
+    pub fn defaulted(group: &str, kind: &str, json: &RawValue) -> Option<Box<RawValue>> {
+        let mut defaults = DEFAULTS.iter().filter(|row| (row.0, row.1) == (group, kind)).peekable();
+        defaults.peek()?;
+        let mut object: Value = serde_json::from_str(json.get()).ok()?;
+        for (_, _, parent, key, default) in defaults {
+            if let Some(Value::Object(fields)) = get_mut(&mut object, &parent.split('.').collect::<Vec<_>>()) {
                 fields.entry(*key).or_insert_with(|| serde_json::from_str(default).unwrap_or_default());
             }
         }
+        to_raw_value(&object).ok()
     }
 }
 

@@ -74,7 +74,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// Does to a manifest what kubectl and the API server do before admission.
+    /// Gives a manifest its namespace and drops its nulls, as kubectl and the API server do.
     pub fn new(mut document: Document, kinds: &Kinds, default_namespace: &str) -> Result<Self, Fault> {
         for field in ["name", "generateName", "namespace"] {
             let value = &document.value["metadata"][field];
@@ -95,7 +95,7 @@ impl Subject {
                 return Err(document.fault("metadata", "the manifest has no metadata.name"));
             }
             drop_nulls(&mut document.value);
-            Kinds::apply_defaults(group, &kind, &mut document.value);
+
             if !namespaced {
                 remove(&mut document.value, &["metadata", "namespace"]);
                 key.namespace.clear();
@@ -107,6 +107,13 @@ impl Subject {
         let json = to_raw_value(&document.value).map_err(|error| document.fault("", error.to_string()))?;
         let identity = Identity { group: group.into(), version: version.into(), kind, plural, key, generate_name };
         Ok(Self { identity, json, origin: Some((document.file, document.lines)) })
+    }
+
+    /// Fills in what its CRD would. That happens in the API server, so after kubectl's merge.
+    pub fn apply_defaults(&mut self) {
+        if let Some(defaulted) = Kinds::defaulted(&self.identity.group, &self.identity.kind, &self.json) {
+            self.json = defaulted;
+        }
     }
 
     /// Where the field at `path` is, or else its nearest parent.

@@ -4,10 +4,12 @@
 mod api;
 mod control_plane;
 pub mod crds;
+pub mod measure;
 pub mod objects;
 mod pair;
 mod process;
 mod programs;
+mod prometheus;
 mod proxy;
 mod server;
 pub mod tls;
@@ -19,6 +21,7 @@ pub use control_plane::{AuditEvent, ControlPlane};
 pub use pair::Pair;
 pub use process::{Output, Process, free_port, run};
 pub use programs::program;
+pub use prometheus::Prometheus;
 pub use proxy::Proxy;
 pub use server::{Admitd, Launch};
 

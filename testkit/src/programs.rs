@@ -12,7 +12,7 @@ fn packages(name: &str) -> (&'static str, &'static [&'static str]) {
     match name {
         _ if CONTROL_PLANE.contains(&name) => ("control-plane", &["kubernetes-server", "kubernetes-client", "etcd"]),
         "helm" => ("helm", &["kubernetes-helm"]),
-        "prometheus" | "promtool" => ("prometheus", &["prometheus"]),
+        "prometheus" => ("prometheus", &["prometheus"]),
         "opa" => ("opa", &["opa"]),
         "openssl" => ("openssl", &["openssl"]),
         "shellcheck" => ("shellcheck", &["shellcheck"]),

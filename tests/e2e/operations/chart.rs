@@ -210,7 +210,7 @@ fn it_installs_beside_llmkubes_crd_and_roles_with_every_option() {
         "multitenancy": {"enabled": true, "createRoles": false}, "tls": {"certManager": on, "clientCaConfigMap": "clients"}, "networkPolicy": on,
         "serviceMonitor": on, "prometheusRule": on, "dashboard": on, "otlp": {"endpoint": "http://127.0.0.1:1"}, "tolerations": [{"operator": "Exists"}],
     });
-    helm(&plane, &["install", "admitd", CHART, "--create-namespace", "--values=-"], &values).ok();
+    helm(&plane, &["install", "admitd", CHART, "--create-namespace", "--skip-crds", "--values=-"], &values).ok();
     assert_eq!(
         plane.get(&own("cert-manager.io/v1", "Certificate")).unwrap()["spec"]["dnsNames"],
         json!(["admitd.admitd-system.svc"])
@@ -280,7 +280,7 @@ fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
     let plane = ControlPlane::start();
     helm(
         &plane,
-        &["install", "admitd", CHART, "--create-namespace", "--values=-"],
+        &["install", "admitd", CHART, "--create-namespace", "--skip-crds", "--values=-"],
         &json!({"service": {"port": free_port()}}),
     )
     .ok();

@@ -1,9 +1,7 @@
 //! `monitoring`.
 
-use std::process::Command;
-
+use admitd_testkit::Prometheus;
 use admitd_testkit::objects::*;
-use admitd_testkit::{program, run};
 use serde_json::{Value, json};
 
 use super::{Rig, assert_controlled_by};
@@ -69,16 +67,8 @@ fn a_runtime_with_a_port_gives_a_service_a_monitor_and_a_dashboard() {
         queries.extend(graphs.iter().flat_map(|graph| graph["queries"].as_array().unwrap().clone()));
     }
     assert!(queries.iter().all(|query| query["query"].as_str().unwrap().contains(r#"namespace="team""#)));
-    let rules: Value = queries
-        .iter()
-        .enumerate()
-        .map(|(i, query)| json!({"record": format!("r{i}"), "expr": query["query"]}))
-        .collect();
-    run(
-        Command::new(program("promtool")).args(["check", "rules"]),
-        json!({"groups": [{"name": "g", "rules": rules}]}).to_string(),
-    )
-    .ok();
+    let prometheus = Prometheus::start(&json!({}));
+    queries.iter().for_each(|query| drop(prometheus.query(query["query"].as_str().unwrap())));
 
     rig.create(&isvc("team", "custom").with_spec(json!({"predictor": {"model": null}}))).ok();
     assert_eq!(rig.until_there(&dashboard("custom"))["data"], json!({"supported": "false"}));

@@ -72,10 +72,8 @@ fn a_launcher_is_marked_exactly_while_it_serves() {
     let declared = json!({"annotations": {PORTS[0]: "1"}}).to_string();
     change(&qwen.annotated(&fma("isc-routing-metadata"), &declared).annotated(PORTS[0], "1"), ["qwen", "1", "-"]);
     change(&qwen.labelled(&fma("sleeping"), "true"), ["-", "1", "-"]);
-    change(
-        &qwen.with(json!({"metadata": {"annotations": {fma("isc-routing-metadata"): null, PORTS[0]: null}}})),
-        ["qwen", "8007", "8007"],
-    );
+    change(&json!({"metadata": {"annotations": {fma("isc-routing-metadata"): null, PORTS[0]: null}}}), none);
+    change(&qwen, ["qwen", "8007", "8007"]);
     change(&bound("llama", "8009"), ["llama", "8009", "8009"]);
 
     let from = created["metadata"]["resourceVersion"].as_str().unwrap();
