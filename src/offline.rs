@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::hook::Phase;
+use admitd_webhooks::object::Object;
 use admitd_webhooks::review::{Operation, Request, UserInfo};
 use admitd_webhooks::verdict::Verdict;
 use admitd_webhooks::view::{Contents, View};
@@ -93,8 +94,8 @@ impl Judge {
         Request {
             operation: if old.is_some() { Operation::Update } else { Operation::Create },
             user_info: self.user.clone(),
-            object: Some(object),
-            old_object: old,
+            object: Some(Object::parse(object.get())),
+            old_object: old.map(|old| Object::parse(old.get())),
             ..subject.identity.request()
         }
     }
@@ -103,9 +104,11 @@ impl Judge {
     pub async fn admit(&self, request: &Request<'_>) -> Verdict {
         let mut verdict = self.run(Phase::Mutate, request).await;
         if verdict.allowed() {
-            let object = verdict.mutation.as_ref().map(|mutation| &*mutation.object).or(request.object);
-            let Verdict { findings, advice, .. } =
-                self.run(Phase::Validate, &Request { object, ..request.clone() }).await;
+            let patched = verdict
+                .mutation
+                .as_ref()
+                .map(|mutation| Request { object: Some(Object::parse(mutation.object.get())), ..request.clone() });
+            let Verdict { findings, advice, .. } = self.run(Phase::Validate, patched.as_ref().unwrap_or(request)).await;
             verdict.findings.extend(findings);
             verdict.advice.extend(advice);
         }

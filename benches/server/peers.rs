@@ -84,8 +84,9 @@ pub fn run() {
     }
     assert!(ask(&mutate, &ray).unwrap()["patch"].is_string());
 
-    // The last is the row to compare with.
-    let rows: [(&str, &Process, &str, &str, usize, Option<usize>); 8] = [
+    // A title, a server, its URL, a review, how many to send, and the row to compare with.
+    type Row<'a> = (&'a str, &'a Process, &'a str, &'a str, usize, Option<usize>);
+    let rows: [Row; 8] = [
         ("floor | nothing parsed", &floor, &floor_url, &named, 100_000, None),
         ("OPA | name rule", &opa, &opa_url, &named, 10_000, None),
         ("admitd | name rule", &admitd, &validate, &named, 100_000, Some(1)),

@@ -109,8 +109,8 @@ impl Session {
             Review::parse(document.json.get().as_bytes()).map_err(|error| document.fault("", error.to_string()))?;
         let request = &review.request;
         // Only an object that would be stored as it is can join the view.
-        let object = request.object.filter(|_| request.sub_resource.is_empty());
-        let json = object.unwrap_or(RawValue::NULL).to_owned();
+        let object = request.object.iter().flatten().find(|_| request.sub_resource.is_empty());
+        let json = object.and_then(|object| RawValue::from_string(object.text().into()).ok()).unwrap_or_default();
         let origin = document.origin.clone().map(|(file, lines)| (file, lines.below("request.object")));
         let subject = Subject { identity: Identity::of_request(request), json, origin };
         Ok(Outcome { subject, operation: request.operation, verdict: self.judge.admit(request).await })

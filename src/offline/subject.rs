@@ -54,7 +54,13 @@ impl Identity {
             resource: GroupVersionResource { group: group.into(), version: version.into(), resource: plural.into() },
             name: (&key.name).into(),
             namespace: if is_namespace { &key.name } else { &key.namespace }.into(),
-            ..Request::default()
+            uid: Default::default(),
+            sub_resource: Default::default(),
+            operation: Default::default(),
+            user_info: Default::default(),
+            object: None,
+            old_object: None,
+            dry_run: false,
         }
     }
 }

@@ -95,7 +95,7 @@ impl Admission {
         }
         let deadline = started + time_to_answer(head.uri.query());
         let body = self.budget.read(body, deadline).await?;
-        let judged = async {
+        let judged = std::pin::pin!(async {
             let review = Review::parse(&body.bytes)?;
             let verdict = self.judge(head.uri.path(), &review.request, deadline).await.ok_or(Rejection::Path)?;
             let labels = self.record(webhook, &review.request, &verdict);
@@ -104,7 +104,7 @@ impl Admission {
                 tracer.record(head.headers.get("traceparent"), &labels, &review.request, started.elapsed());
             }
             Ok(review.answer(&verdict)?)
-        };
+        });
         if body.bytes.len() > HEAVY {
             tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(judged))
         } else {
@@ -115,7 +115,7 @@ impl Admission {
     async fn judge(&self, path: &str, request: &Request<'_>, deadline: Instant) -> Option<Verdict> {
         let mut verdict = self.shared.live.judge(|engine| engine.route(path), request, deadline).await?;
         if let (Some(claim), Some(desk)) = (verdict.claim.take(), &self.desk) {
-            verdict.refuse_claim(GpuQuota::ID, desk.reserve(claim, deadline).await);
+            verdict.refuse_claim(GpuQuota::ID, Box::pin(desk.reserve(claim, deadline)).await);
         }
         Some(verdict)
     }

@@ -15,7 +15,6 @@ fn packages(name: &str) -> (&'static str, &'static [&'static str]) {
         "prometheus" => ("prometheus", &["prometheus"]),
         "opa" => ("opa", &["opa"]),
         "openssl" => ("openssl", &["openssl"]),
-        "shellcheck" => ("shellcheck", &["shellcheck"]),
         _ => ("", &[]),
     }
 }

@@ -51,7 +51,7 @@ fn a_bad_request_gets_a_4xx_with_its_cause_and_the_server_goes_on() {
     assert_eq!((&status["code"], &status["reason"]), (&json!(403), &json!("Forbidden")));
     assert_has(
         status["message"].as_str().unwrap(),
-        &["[gpu-quota] spec.replicas: expected a whole number, found a string"],
+        &["[gpu-sharing] spec.replicas: expected a whole number, found a string"],
     );
     assert_eq!(server.metric("admitd_rejected_requests_total", &[]), 10.0);
 }

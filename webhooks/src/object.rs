@@ -93,33 +93,48 @@ pub struct DecodeError {
 pub struct Object<'a> {
     /// The decoded metadata.
     pub meta: Meta,
-    text: &'a str,
     spec: Option<&'a RawValue>,
     status: Option<&'a RawValue>,
+    /// The text that it was read from, and how to find it there.
+    source: (&'a str, fn(&str) -> &str),
+}
+
+/// What one pass over an object's text picks out.
+#[derive(Deserialize)]
+pub(crate) struct Outline<'a, M = Meta> {
+    metadata: Option<M>,
+    #[serde(borrow)]
+    spec: Option<&'a RawValue>,
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
+}
+
+impl<'a> Outline<'a> {
+    /// The object that `locate` finds in `text`. Few readers want its whole text, so that is left until then.
+    pub(crate) fn within(self, text: &'a str, locate: fn(&str) -> &str) -> Object<'a> {
+        Object { meta: self.metadata.unwrap_or_default(), spec: self.spec, status: self.status, source: (text, locate) }
+    }
 }
 
 impl<'a> Object<'a> {
     /// Reads the metadata of the object in `text`.
     pub fn parse(text: &'a str) -> Result<Self, DecodeError> {
-        #[derive(Deserialize)]
-        struct Outline<'a> {
-            #[serde(borrow)]
-            metadata: Option<&'a RawValue>,
-            #[serde(borrow)]
-            spec: Option<&'a RawValue>,
-            #[serde(borrow)]
-            status: Option<&'a RawValue>,
-        }
-
-        let outline = text.trim_start().starts_with('{').then(|| serde_json::from_str::<Outline>(text).ok()).flatten();
-        let Outline { metadata, spec, status } = outline
-            .ok_or_else(|| DecodeError { path: ROOT.into(), cause: "expected a map without repeated keys".into() })?;
-        Ok(Self { meta: decode_field("metadata", metadata)?, text, spec, status })
+        let no_map = || fault("", "", "expected a map without repeated keys".into());
+        let outline = match serde_json::from_str(text) {
+            _ if !text.trim_start().starts_with('{') => return Err(no_map()),
+            Ok(outline) => outline,
+            Err(_) => {
+                let Outline { metadata, spec, status } = serde_json::from_str(text).map_err(|_| no_map())?;
+                Outline { metadata: Some(decode_field("metadata", metadata)?), spec, status }
+            }
+        };
+        Ok(outline.within(text, |text| text))
     }
 
     /// The whole object as JSON text.
     pub fn text(&self) -> &'a str {
-        self.text
+        let (text, locate) = self.source;
+        locate(text)
     }
 
     /// Decodes `spec`. An absent one is the default.
@@ -134,12 +149,12 @@ impl<'a> Object<'a> {
 
     /// Decodes the whole object.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
-        decode("", self.text)
+        decode("", self.text())
     }
 
     /// The whole object as a tree, with every field that we do not know.
     pub fn to_value(&self) -> Result<Value, DecodeError> {
-        tree(self.text).map_err(|cause| DecodeError { path: ROOT.into(), cause })
+        tree(self.text()).map_err(|cause| DecodeError { path: ROOT.into(), cause })
     }
 }
 

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::object::{DecodeError, Object, Outline};
 use crate::text::{Quoted, one_line};
 use crate::verdict::Verdict;
 
@@ -81,11 +82,14 @@ pub struct UserInfo<'a> {
     pub extra: Option<&'a RawValue>,
 }
 
+/// An object in a request, unless even its metadata is unreadable.
+pub type Sent<'a> = Result<Object<'a>, DecodeError>;
+
 /// The question in a review. It borrows from the body, and serializes without its objects.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[allow(missing_docs)]
-pub struct Request<'a> {
+pub struct Request<'a, O = Sent<'a>> {
     /// New with every call, also for the same write: never a key for state.
     #[serde(borrow)]
     pub uid: Cow<'a, str>,
@@ -102,12 +106,32 @@ pub struct Request<'a> {
     pub operation: Operation,
     #[serde(borrow, default)]
     pub user_info: UserInfo<'a>,
-    #[serde(borrow, skip_serializing)]
-    pub object: Option<&'a RawValue>,
-    #[serde(borrow, skip_serializing)]
-    pub old_object: Option<&'a RawValue>,
+    #[serde(skip_serializing)]
+    pub object: Option<O>,
+    #[serde(skip_serializing)]
+    pub old_object: Option<O>,
     #[serde(default)]
     pub dry_run: bool,
+}
+
+impl<'a, O> Request<'a, O> {
+    fn read_objects(self, new: impl FnOnce(O) -> Sent<'a>, old: impl FnOnce(O) -> Sent<'a>) -> Request<'a> {
+        let Self { uid, kind, resource, sub_resource, name, namespace, operation, user_info, dry_run, .. } = self;
+        let (object, old_object) = (self.object.map(new), self.old_object.map(old));
+        Request {
+            uid,
+            kind,
+            resource,
+            sub_resource,
+            name,
+            namespace,
+            operation,
+            user_info,
+            object,
+            old_object,
+            dry_run,
+        }
+    }
 }
 
 /// Why a body is no AdmissionReview.
@@ -131,14 +155,14 @@ pub enum BadReview {
 /// A review as the API server sends it.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Review<'a> {
+pub struct Review<'a, O = Sent<'a>> {
     #[serde(borrow)]
     api_version: Cow<'a, str>,
     #[serde(borrow)]
     kind: Cow<'a, str>,
     /// The question.
     #[serde(borrow)]
-    pub request: Request<'a>,
+    pub request: Request<'a, O>,
 }
 
 impl<'a> Review<'a> {
@@ -151,7 +175,19 @@ impl<'a> Review<'a> {
         if nests_too_deep(text) {
             return Err(BadReview::TooDeep);
         }
-        let review: Self = serde_json::from_str(text).map_err(|_| diagnose(text))?;
+        // Skipping JSON is most of what a review costs, so the usual one is read in a single pass.
+        let review = match serde_json::from_str::<Review<Outline>>(text) {
+            Ok(Review { api_version, kind, request }) => {
+                let new = |outline: Outline<'a>| Ok(outline.within(text, |body| locate(body, |raw| raw.object)));
+                let old = |outline: Outline<'a>| Ok(outline.within(text, |body| locate(body, |raw| raw.old_object)));
+                Self { api_version, kind, request: request.read_objects(new, old) }
+            }
+            Err(_) => {
+                let Review { api_version, kind, request } = serde_json::from_str(text).map_err(|_| diagnose(text))?;
+                let parse = |raw: &'a RawValue| Object::parse(raw.get());
+                Self { api_version, kind, request: request.read_objects(parse, parse) }
+            }
+        };
         if review.kind != KIND || !VERSIONS.contains(&&*review.api_version) {
             let (kind, version) = (Quoted(&review.kind), Quoted(&review.api_version));
             return Err(BadReview::Shape(format!("its kind is {kind} and its apiVersion {version}")));
@@ -180,9 +216,16 @@ impl<'a> Review<'a> {
     }
 }
 
+/// The text of one of the objects in a review.
+fn locate<'a>(body: &'a str, which: fn(Request<'a, &'a RawValue>) -> Option<&'a RawValue>) -> &'a str {
+    serde_json::from_str(body).ok().and_then(|review: Review<_>| which(review.request)).map_or("", RawValue::get)
+}
+
 fn nests_too_deep(text: &str) -> bool {
     // Most reviews have fewer brackets than the limit, and counting them is much quicker.
-    let opening = text.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count();
+    let in_chunk =
+        |chunk: &[u8]| chunk.iter().fold(0u8, |count, byte| count.wrapping_add(matches!(byte, b'{' | b'[').into()));
+    let opening: usize = text.as_bytes().chunks(128).map(|chunk| usize::from(in_chunk(chunk))).sum();
     let mut depth = 0usize;
     opening > MAX_DEPTH
         && crate::json::structure(text).any(|byte| {
@@ -200,7 +243,8 @@ fn diagnose(text: &str) -> BadReview {
         Err(error) if error.is_eof() => BadReview::CutOff,
         Err(error) => BadReview::NotJson(error),
         Ok(_) => {
-            let reread = serde_path_to_error::deserialize::<_, Review>(&mut serde_json::Deserializer::from_str(text));
+            let reread =
+                serde_path_to_error::deserialize::<_, Review<&RawValue>>(&mut serde_json::Deserializer::from_str(text));
             let cause = reread.err().map(|error| error.to_string()).unwrap_or_default();
             BadReview::Shape(one_line(&cause).chars().take(300).collect())
         }

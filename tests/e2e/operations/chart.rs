@@ -293,7 +293,7 @@ fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
     );
     assert_eq!(admitd.metric("admitd_view_synced", &[("resource", "gpuquotas.inference.llmkube.dev")]), 0.0);
     plane.patch_at(&service("team", "chat", 2), "scale", json!({"spec": {"replicas": 1}})).ok();
-    plane.create(&isvc("team", "no-gpus")).ok();
+    plane.create(&isvc("team", "no-gpus").with_spec(json!({"predictor": {"model": null}}))).ok();
 
     helm(&plane, &["upgrade", "admitd", CHART, "--reuse-values", "--set=multitenancy.enabled=true"], &json!({})).ok();
     wait_until("the watches to recover", || plane.create(&service("team", "more", 1)).is_ok());

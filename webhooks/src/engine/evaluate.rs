@@ -46,13 +46,13 @@ impl Engine {
                 return Ok(Verdict { findings: policies.map(finding).collect(), ..verdict });
             }
         };
-        if old.as_ref().is_some_and(|old| is_being_released(&object, old)) {
+        if old.is_some_and(|old| is_being_released(object, old)) {
             return Ok(verdict);
         }
         let cx = Context {
             request,
-            object: &object,
-            old: old.as_ref(),
+            object,
+            old,
             namespace: if request.namespace.is_empty() { &object.meta.namespace } else { &request.namespace },
             own_namespace: &self.own_namespace,
             read: Reader::new(around.view.store(), around.answers),
@@ -61,9 +61,9 @@ impl Engine {
         let mut draft: Option<Draft> = None;
         for active in policies {
             let patched = draft.as_ref().and_then(|draft| Object::parse(draft.text.get()).ok());
-            let cx = Context { object: patched.as_ref().unwrap_or(&object), ..cx };
+            let cx = Context { object: patched.as_ref().unwrap_or(object), ..cx };
             if let Some(tree) = self.run(active, route.phase, &cx, around.now, &mut verdict)? {
-                draft = Draft::revise(draft, &object, tree, active);
+                draft = Draft::revise(draft, object, tree, active);
             }
         }
         if verdict.allowed() {
@@ -131,14 +131,15 @@ impl Active {
 }
 
 /// The object to judge, and the one that it replaces.
-fn objects<'a>(request: &Request<'a>) -> Result<(Object<'a>, Option<Object<'a>>), DecodeError> {
+fn objects<'a>(request: &'a Request<'a>) -> Result<(&'a Object<'a>, Option<&'a Object<'a>>), DecodeError> {
     let (object, old) = match request.operation {
-        Operation::Delete => (request.old_object, None),
-        Operation::Update => (request.object, request.old_object),
-        Operation::Create | Operation::Connect => (request.object, None),
+        Operation::Delete => (&request.old_object, &None),
+        Operation::Update => (&request.object, &request.old_object),
+        Operation::Create | Operation::Connect => (&request.object, &None),
     };
-    let object = object.ok_or_else(|| DecodeError { path: ROOT.into(), cause: "the request has no object".into() })?;
-    Ok((Object::parse(object.get())?, old.and_then(|old| Object::parse(old.get()).ok())))
+    let object =
+        object.as_ref().ok_or_else(|| DecodeError { path: ROOT.into(), cause: "the request has no object".into() })?;
+    Ok((object.as_ref().map_err(Clone::clone)?, old.as_ref().and_then(|old| old.as_ref().ok())))
 }
 
 /// Whether an update only takes finalizers or owners off an object that is being deleted.

@@ -96,11 +96,11 @@ impl Policy for GpuQuota {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let Some(change) = Change::read(cx, self.defer_to_kueue)? else { return Ok(()) };
         let quotas = Quota::covering(cx.namespace, cx.read);
         if quotas.as_ref().is_ok_and(Vec::is_empty) {
             return Ok(());
         }
+        let Some(change) = Change::read(cx, self.defer_to_kueue)? else { return Ok(()) };
         let usage = cx.view.usage().ok_or_else(|| Undecided::because("the view keeps no GPU usage"))?;
         let affected = change.affected(cx.view.store(), usage.tariff(), cx.read)?;
         // Shrinking must work even while the quotas cannot be read.
