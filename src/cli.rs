@@ -137,6 +137,9 @@ pub struct Tls {
     /// Require client certificates signed by this CA
     #[arg(long, env = "ADMITD_CLIENT_CA", value_name = "FILE")]
     pub client_ca: Option<PathBuf>,
+    /// Trust these CAs, beside the system's, in calls to outside services and the trace collector
+    #[arg(long, env = "ADMITD_OUTSIDE_CA", value_name = "FILE")]
+    pub outside_ca: Option<PathBuf>,
 }
 
 /// What `check` and `audit` share.

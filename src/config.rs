@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::manifest::{self, Document};
 use crate::reconcilers::{self, Enabled};
+use crate::serving_api::ServingApi;
 
 /// A config file that has been checked and compiled.
 #[derive(Clone)]
@@ -17,6 +18,8 @@ pub struct Settings {
     pub config: Config,
     /// The reconcilers that are on.
     pub reconcilers: Enabled,
+    /// If it is on.
+    pub serving_api: Option<ServingApi>,
 }
 
 impl Settings {
@@ -35,7 +38,11 @@ impl Settings {
 
     pub fn parse(document: Value) -> Result<Self, ConfigError> {
         let config = Config::parse(document)?;
-        Ok(Self { reconcilers: reconcilers::enabled(&config)?, config })
+        Ok(Self {
+            reconcilers: reconcilers::enabled(&config)?,
+            serving_api: ServingApi::parse(config.serving_api.clone())?,
+            config,
+        })
     }
 
     pub fn engine(&self, own_namespace: &str) -> Engine {

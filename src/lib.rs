@@ -6,6 +6,7 @@ mod cluster;
 mod commands;
 mod config;
 mod files;
+mod grant;
 mod ledger;
 mod live;
 mod manifest;
@@ -19,6 +20,7 @@ mod reconcilers;
 mod registration;
 mod report;
 mod server;
+mod serving_api;
 mod tls;
 mod traces;
 

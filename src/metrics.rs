@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
-use admitd_certs::Resolver;
 use admitd_webhooks::gpu::Quota;
 use admitd_webhooks::resource::Key;
 use admitd_webhooks::store::{Feed, Health, Source};
 use admitd_webhooks::verdict::{Effect, Verdict};
+use admitd_webhooks::view::View;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
-
-use crate::live::Live;
 
 type Counters<const N: usize, V = &'static str> = Family<[(&'static str, V); N], Counter>;
 type Gauges<const N: usize, V = &'static str> = Family<[(&'static str, V); N], Gauge>;
@@ -75,6 +75,7 @@ pub struct Metrics {
     pub reconcile_failing: Gauges<1>,
     pub reconcile_synced: Gauges<1>,
     pub spans_dropped: Counter,
+    pub discovery_configs: Gauge,
 
     /// Used GPUs, their limit, used VRAM and its limit.
     quota_gauges: [Gauges<2, String>; 4],
@@ -87,6 +88,10 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
     metric
 }
 
+fn source_label(source: &Source) -> [(&'static str, String); 1] {
+    [("resource", source.resource.to_string())]
+}
+
 fn quota_labels(quota: &Key) -> [(&'static str, String); 2] {
     [("gpuquota", quota.name.clone()), ("namespace", quota.namespace.clone())]
 }
@@ -94,6 +99,8 @@ fn quota_labels(quota: &Key) -> [(&'static str, String); 2] {
 impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::default();
+        let discovery_configs =
+            add(&mut registry, "discovery_config_total", "DiscoveryConfigs, as the leader sees them");
         let r = registry.sub_registry_with_prefix("llmkube_gpuquota");
         let quota_gauges = [
             add(r, "used_gpu_count", "GPUs in use under a GPUQuota"),
@@ -144,6 +151,7 @@ impl Metrics {
             reconcile_failing: add(r, "reconcile_failing", "Objects or namespaces whose last pass failed"),
             reconcile_synced: add(r, "reconcile_synced", "1 if all watches of a running reconciler can be relied on"),
             spans_dropped: add(r, "spans_dropped", "Spans that did not reach the collector"),
+            discovery_configs,
             quota_gauges,
             quota_denials,
             registry: Mutex::new(registry),
@@ -175,36 +183,41 @@ impl Metrics {
         self.quota_denials.get_or_create(&quota_labels(quota)).inc();
     }
 
-    /// The answer to a scrape.
-    pub fn render(&self, live: &Live, certificate: &Resolver) -> String {
+    /// The answer to a scrape. `mirror` first refills the gauges that copy other state.
+    pub fn render(&self, mirror: impl FnOnce(&Self)) -> String {
         let registry = self.registry.lock();
-        self.certificate_expiry.set(certificate.expiry().map_or(0, |at| at.as_second()));
-        self.mirror_view(live);
-        self.mirror_quotas(live);
+        mirror(self);
         let mut text = String::new();
         // Writing to a String cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
         text
     }
 
-    fn mirror_view(&self, live: &Live) {
-        let label = |source: &Source| [("resource", source.resource.to_string())];
+    pub fn mirror_certificate(&self, expiry: Option<Timestamp>) {
+        self.certificate_expiry.set(expiry.map_or(0, Timestamp::as_second));
+    }
+
+    pub fn mirror_watches(&self, staleness: &[(Source, Duration)]) {
         self.view_staleness.clear();
-        live.feeders(|source, feeder| {
-            self.view_staleness.get_or_create(&label(source)).set(feeder.staleness().as_secs_f64())
-        });
-        self.view_synced.clear();
-        self.view_objects.clear();
-        for table in live.read().view.store().tables().iter().filter(|table| table.feed() != Feed::ByName) {
-            let synced = matches!(table.health(), Health::Synced | Health::Absent);
-            self.view_synced.get_or_create(&label(table.source())).set(synced.into());
-            self.view_objects.get_or_create(&label(table.source())).set(table.count() as i64);
+        for (source, since) in staleness {
+            self.view_staleness.get_or_create(&source_label(source)).set(since.as_secs_f64());
         }
     }
 
-    fn mirror_quotas(&self, live: &Live) {
+    pub fn mirror_view(&self, view: &View) {
+        self.mirror_quotas(view);
+        self.view_synced.clear();
+        self.view_objects.clear();
+        for table in view.store().tables().iter().filter(|table| table.feed() != Feed::ByName) {
+            let synced = matches!(table.health(), Health::Synced | Health::Absent);
+            self.view_synced.get_or_create(&source_label(table.source())).set(synced.into());
+            self.view_objects.get_or_create(&source_label(table.source())).set(table.count() as i64);
+        }
+    }
+
+    fn mirror_quotas(&self, view: &View) {
         self.quota_gauges.iter().for_each(Family::clear);
-        for (key, _, quota, used) in live.read().view.quotas() {
+        for (key, _, quota, used) in view.quotas() {
             let Quota { spec, .. } = quota;
             let values = [used.gpus, spec.gpu_limit(), used.vram_bytes, spec.vram_limit().unwrap_or(0)];
             for (gauge, value) in self.quota_gauges.iter().zip(values) {

@@ -1,43 +1,107 @@
 //! The one HTTP client for services outside the cluster.
 //!
-//! It trusts the system's CAs (or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`), obeys the proxy
-//! variables, follows no redirect, and limits the time and the size of a reply.
+//! It trusts the system's CAs and those that it is given, obeys the proxy variables, follows no
+//! redirect, and limits the time and the size of a reply. Its errors quote neither a header nor a body.
 
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use http::Method;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde_json::Value;
 use ureq::tls::{Certificate, TlsConfig};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REPLY: u64 = 32 << 20;
 
-#[derive(Clone)]
-pub struct Outside(ureq::Agent);
+type Pairs<'a> = &'a [(&'a str, &'a str)];
+
+/// A reply of any status. It has no `Debug`, since it may hold a token.
+pub struct Answer {
+    pub status: u16,
+    /// Null if the body is not JSON.
+    pub json: Value,
+}
+
+/// A query string, or the body of a form.
+pub fn form(pairs: Pairs) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}
+
+/// Someone else's text, as one segment of a URL's path.
+pub fn path_segment(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    let climbs = text.bytes().all(|byte| byte == b'.');
+    utf8_percent_encode(text, if climbs { NON_ALPHANUMERIC } else { RESERVED }).to_string()
+}
+
+/// Most installs never call out, so the system's CAs are loaded only for the first call.
+#[derive(Clone, Default)]
+pub struct Outside {
+    extra_roots: Vec<CertificateDer<'static>>,
+    agent: Arc<OnceLock<ureq::Agent>>,
+}
 
 impl Outside {
-    pub fn new() -> Self {
-        let system = rustls_native_certs::load_native_certs().certs;
-        let roots = system.iter().map(|der| Certificate::from_der(der).to_owned());
-        let config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(roots.into()).build())
-            .timeout_global(Some(TIMEOUT))
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .user_agent(concat!("admitd/", env!("CARGO_PKG_VERSION")));
-        Self(config.build().into())
+    /// A client that also trusts the CAs in a PEM file, if one is given.
+    pub fn trusting(self, file: Option<&Path>) -> Result<Self> {
+        let Some(file) = file else { return Ok(self) };
+        let read = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let roots = read.with_context(|| format!("cannot read {}", file.display()))?;
+        ensure!(!roots.is_empty(), "there is no certificate in {}", file.display());
+        Ok(Self { extra_roots: [self.extra_roots, roots].concat(), agent: Arc::default() })
     }
 
-    /// Sends a request, and returns the reply whatever its status.
-    pub async fn send(&self, request: http::Request<String>) -> Result<http::Response<Vec<u8>>> {
-        let agent = self.0.clone();
+    fn agent(&self) -> &ureq::Agent {
+        self.agent.get_or_init(|| {
+            let system = rustls_native_certs::load_native_certs().certs;
+            let roots = system.iter().chain(&self.extra_roots).map(|der| Certificate::from_der(der).to_owned());
+            let config = ureq::Agent::config_builder()
+                .tls_config(TlsConfig::builder().root_certs(roots.into()).build())
+                .timeout_global(Some(TIMEOUT))
+                .max_redirects(0)
+                .http_status_as_error(false)
+                .user_agent(concat!("admitd/", env!("CARGO_PKG_VERSION")));
+            config.build().into()
+        })
+    }
+
+    pub async fn get(&self, url: &str, headers: Pairs<'_>) -> Result<Answer> {
+        self.send(Method::GET, url, headers, None).await
+    }
+
+    pub async fn post_form(&self, url: &str, headers: Pairs<'_>, fields: Pairs<'_>) -> Result<Answer> {
+        self.send(Method::POST, url, headers, Some(("application/x-www-form-urlencoded", form(fields)))).await
+    }
+
+    pub async fn send_json(&self, method: Method, url: &str, headers: Pairs<'_>, body: &Value) -> Result<Answer> {
+        self.send(method, url, headers, Some(("application/json", body.to_string()))).await
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        url: &str,
+        headers: Pairs<'_>,
+        body: Option<(&'static str, String)>,
+    ) -> Result<Answer> {
+        let request =
+            headers.iter().fold(http::Request::builder().method(method).uri(url), |request, (name, value)| {
+                request.header(*name, *value)
+            });
+        let client = self.clone();
         let exchange = move || {
-            let (head, body) = request.into_parts();
-            let reply = match body.as_str() {
-                "" => agent.run(http::Request::from_parts(head, ())),
-                body => agent.run(http::Request::from_parts(head, body)),
+            let agent = client.agent();
+            let mut reply = match body {
+                Some((content_type, text)) => agent.run(request.header("content-type", content_type).body(text)?)?,
+                None => agent.run(request.body(())?)?,
             };
-            let (head, mut body) = reply?.into_parts();
-            Ok(http::Response::from_parts(head, body.with_config().limit(MAX_REPLY).read_to_vec()?))
+            let bytes = reply.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
+            Ok(Answer { status: reply.status().as_u16(), json: serde_json::from_slice(&bytes).unwrap_or_default() })
         };
         tokio::task::spawn_blocking(exchange).await?
     }

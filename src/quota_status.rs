@@ -2,7 +2,6 @@
 //! numbers that decisions use, and so it does not run on the shared engine.
 
 use std::collections::{HashMap, HashSet};
-
 use std::time::Duration;
 
 use admitd_webhooks::gpu::{Quota, QuotaStatus as Status};

@@ -1,6 +1,6 @@
 //! The permissions that a config needs, derived from what its policies and reconcilers declare.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use admitd_webhooks::config::Config;
 use admitd_webhooks::core::{CONFIG_MAPS, Namespace, SECRETS};
@@ -9,52 +9,13 @@ use admitd_webhooks::hook::Phase;
 use admitd_webhooks::policies::gpu_quota::GpuQuota;
 use admitd_webhooks::policies::{self, Builtin};
 use admitd_webhooks::policy::{Declaration, Mode};
-use admitd_webhooks::resource::Resource;
 use admitd_webhooks::store::{Projection, Source};
 use serde_json::{Value, json};
 
-use crate::cluster::{CRDS, LEASE_NAME, LEASES};
+use crate::cluster::{LEASE_NAME, LEASES};
 use crate::config::Settings;
-use crate::{ledger, quota_status, reconcilers, registration, tls};
-
-pub const READ: &[&str] = &["get", "list", "watch"];
-
-/// Leave to do some things with one resource.
-#[derive(Clone, Debug)]
-pub struct Grant {
-    group: &'static str,
-    resource: String,
-    verbs: &'static [&'static str],
-    name: Option<String>,
-    in_own_namespace: bool,
-}
-
-impl Grant {
-    pub fn new(resource: &Resource, verbs: &'static [&'static str]) -> Self {
-        Self { group: resource.group, resource: resource.plural.into(), verbs, name: None, in_own_namespace: false }
-    }
-
-    pub fn on_subresource(self, subresource: &str) -> Self {
-        Self { resource: format!("{}/{subresource}", self.resource), ..self }
-    }
-
-    pub fn named(self, name: impl ToString) -> Self {
-        Self { name: Some(name.to_string()), ..self }
-    }
-
-    /// What it takes to feed `source`.
-    pub fn to_read(source: &Source) -> Vec<Self> {
-        let objects = Self::new(source.resource, if source.watched { READ } else { &["get"] });
-        let crd = (source.watched && source.resource.custom).then(|| Self::new(&CRDS, READ).named(source.resource));
-        [Self { name: source.only_named.map(String::from), ..objects }].into_iter().chain(crd).collect()
-    }
-
-    /// What it takes to keep one object in our namespace. A `create` cannot be limited to a name.
-    fn to_keep(resource: &Resource, name: &str, verbs: &'static [&'static str]) -> Vec<Self> {
-        let grants = [Self::new(resource, &["create"]), Self::new(resource, verbs).named(name)];
-        grants.map(|grant| Self { in_own_namespace: true, ..grant }).into()
-    }
-}
+use crate::grant::{Grant, rules};
+use crate::{ledger, quota_status, reconcilers, registration, serving_api, tls};
 
 fn always() -> Vec<Grant> {
     let fill = |phase| {
@@ -94,6 +55,7 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Grant> {
         grants.extend(charged.iter().flat_map(Grant::to_read).chain(of_quota_status()));
     }
     grants.extend(settings.reconcilers.running.iter().flat_map(|running| running.reconciler.declare().grants()));
+    grants.extend(settings.serving_api.iter().flat_map(|_| serving_api::grants()));
     grants
 }
 
@@ -122,6 +84,7 @@ pub fn by_feature() -> anyhow::Result<Value> {
             .insert(format!("workload/{}", kind.source().resource), sources.flat_map(|s| Grant::to_read(&s)).collect());
     }
     features.insert(format!("reconciler/{}", quota_status::ID), of_quota_status());
+    features.insert("serving-api".into(), serving_api::grants());
     let config = Config::parse(Value::Null)?;
     for listing in reconcilers::ALL {
         features.insert(format!("reconciler/{}", listing.id), listing.build(Value::Null, &config)?.declare().grants());
@@ -134,27 +97,4 @@ pub fn by_feature() -> anyhow::Result<Value> {
         json_patch::merge(&mut all[format!("reconciler/{id}")], &json!({"follows": policy, "inModes": modes}));
     }
     Ok(all)
-}
-
-/// The rules of the Role, or of the ClusterRole.
-pub fn rules(grants: &[Grant], in_own_namespace: bool) -> Vec<Value> {
-    let mut verbs: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
-    for grant in grants.iter().filter(|grant| grant.in_own_namespace == in_own_namespace) {
-        verbs.entry((grant.group, grant.resource.as_str(), grant.name.as_deref())).or_default().extend(grant.verbs);
-    }
-    // Resources that differ in nothing else share a rule, and so do the names of one resource.
-    let mut merged: BTreeMap<_, (BTreeSet<&str>, BTreeSet<&str>)> = BTreeMap::new();
-    for ((group, resource, name), verbs) in verbs {
-        let (resources, names) = merged.entry((group, name.map(|_| resource), verbs)).or_default();
-        resources.insert(resource);
-        names.extend(name);
-    }
-    let rule = |((group, _, verbs), (resources, names)): (_, (_, BTreeSet<&str>))| {
-        let mut rule = json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
-        if !names.is_empty() {
-            rule["resourceNames"] = json!(names);
-        }
-        rule
-    };
-    merged.into_iter().map(rule).collect()
 }

@@ -16,6 +16,8 @@ mod declaration;
 mod derived;
 mod drift;
 mod item;
+mod memo;
+mod pass;
 mod plan;
 mod tracker;
 mod worker;

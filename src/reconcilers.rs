@@ -1,9 +1,18 @@
 //! The reconcilers. Each is one file, whose struct is its settings, and one line in [`ALL`].
 
 mod ca_bundle;
+mod cluster_discovery;
+mod cluster_import;
+mod cluster_status;
+mod clusters;
+mod conditions;
 mod connection_accounts;
+mod gateway_auth;
+mod gateways;
 mod keda_auth;
+mod model_registry;
 mod monitoring;
+mod nim;
 mod odh;
 mod port_discovery;
 mod ray_tls;
@@ -25,6 +34,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use gateways::Gateway;
+
 use crate::quota_status::{self, QuotaStatus};
 use crate::reconcile::Reconciler;
 
@@ -37,6 +48,12 @@ pub const ALL: &[Listing] = &[
     Listing::of::<routes::Routes>(),
     Listing::of::<monitoring::Monitoring>(),
     Listing::of::<keda_auth::KedaAuth>(),
+    Listing::of::<gateway_auth::GatewayAuth>(),
+    Listing::of::<nim::Nim>(),
+    Listing::of::<model_registry::ModelRegistry>(),
+    Listing::of::<cluster_status::ClusterStatus>(),
+    Listing::of::<cluster_import::ClusterImport>(),
+    Listing::of::<cluster_discovery::ClusterDiscovery>(),
     Listing::of::<wandb_ingress::WandbIngress>(),
     Listing::of::<wandb_services::WandbServices>(),
 ];

@@ -14,7 +14,7 @@ use http::{Response, StatusCode, header};
 use http_body_util::Full;
 
 pub use admission::Admission;
-pub use connection::{Shutdown, serve_admission};
+pub use connection::{Gate, Shutdown, serve_admission};
 pub use health::serve_health;
 
 use crate::live::Live;
@@ -28,9 +28,9 @@ pub struct Shared {
     pub ready: AtomicBool,
 }
 
-type Reply = Response<Full<Bytes>>;
+pub type Reply = Response<Full<Bytes>>;
 
-fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
+pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Reply {
     let mut reply = Response::new(Full::new(body.into()));
     *reply.status_mut() = status;
     reply.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));

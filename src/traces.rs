@@ -26,11 +26,11 @@ pub struct Tracer {
 
 impl Tracer {
     /// A tracer, and the task that sends its spans to `endpoint`.
-    pub fn new(endpoint: &Uri, metrics: Arc<Metrics>) -> (Self, impl Future<Output = ()> + use<>) {
+    pub fn new(endpoint: &Uri, client: Outside, metrics: Arc<Metrics>) -> (Self, impl Future<Output = ()> + use<>) {
         let base = endpoint.to_string();
         let url = format!("{}/v1/traces", base.trim_end_matches('/').trim_end_matches("/v1/traces"));
         let (queue, spans) = mpsc::channel(QUEUE);
-        (Self { queue, metrics: metrics.clone() }, export(url, spans, metrics))
+        (Self { queue, metrics: metrics.clone() }, export(client, url, spans, metrics))
     }
 
     /// Never waits: when the collector is slow, spans are dropped.
@@ -75,17 +75,15 @@ fn attributes(pairs: &[(&str, &str)]) -> Value {
     pairs.iter().map(|(key, value)| json!({"key": key, "value": {"stringValue": short(value)}})).collect()
 }
 
-async fn export(url: String, mut queue: mpsc::Receiver<Value>, metrics: Arc<Metrics>) {
-    let (client, mut spans, mut complained) = (Outside::new(), Vec::new(), false);
+async fn export(client: Outside, url: String, mut queue: mpsc::Receiver<Value>, metrics: Arc<Metrics>) {
+    let (mut spans, mut complained) = (Vec::new(), false);
     let resource = attributes(&[("service.name", "admitd"), ("service.version", env!("CARGO_PKG_VERSION"))]);
     while queue.recv_many(&mut spans, BATCH).await > 0 {
         let scope = json!({"scope": {"name": "admitd"}, "spans": spans});
         let body = json!({"resourceSpans": [{"resource": {"attributes": resource}, "scopeSpans": [scope]}]});
         let sent = async {
-            let request =
-                http::Request::post(&url).header("content-type", "application/json").body(body.to_string())?;
-            let status = client.send(request).await?.status();
-            anyhow::ensure!(status.is_success(), "the collector answered {status}");
+            let status = client.send_json(http::Method::POST, &url, &[], &body).await?.status;
+            anyhow::ensure!((200..300).contains(&status), "the collector answered {status}");
             Ok(())
         };
         match sent.await {

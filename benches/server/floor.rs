@@ -1,8 +1,6 @@
 //! The floor: admitd's HTTP and TLS stack, reading each body and parsing nothing.
 
-use std::sync::Arc;
-
-use admitd_certs::Resolver;
+use admitd_testkit::tls::{identity, server_config};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -20,15 +18,8 @@ async fn answer(request: http::Request<Incoming>) -> hyper::Result<http::Respons
 
 #[tokio::main]
 pub async fn serve(port: u16) {
-    let resolver = Arc::new(Resolver::default());
-    resolver.install(&admitd_testkit::tls::identity("localhost").1).unwrap();
-    let builder = rustls::ServerConfig::builder_with_provider(admitd_certs::provider().into());
-    let config =
-        builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth().with_cert_resolver(resolver);
-    let (tls, listener) = (
-        tokio_rustls::TlsAcceptor::from(Arc::new(config)),
-        tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap(),
-    );
+    let tls = tokio_rustls::TlsAcceptor::from(server_config(&identity("localhost").1));
+    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
     while let Ok((stream, _)) = listener.accept().await {
         stream.set_nodelay(true).unwrap();
         let handshake = tls.accept(stream);

@@ -41,8 +41,11 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 podAnnotations: {}
-# More environment, such as HTTPS_PROXY.
+# More environment, such as HTTPS_PROXY or ADMITD_OUTSIDE_CA.
 env: []
+# For files that the config names, such as a model registry's token and CA.
+extraVolumes: []
+extraVolumeMounts: []
 logFormat: json
 
 networkPolicy:

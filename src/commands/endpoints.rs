@@ -5,10 +5,9 @@ use std::io::Write;
 use admitd_webhooks::fma::{Member, Pool};
 use admitd_webhooks::names::is_dns_label;
 use admitd_webhooks::resource::Key;
-use admitd_webhooks::store::{Answers, Reader, Source, Update};
+use admitd_webhooks::store::{Answers, Reader, Source, Undecided, Update};
 use admitd_webhooks::text::one_line;
 use admitd_webhooks::view::{Contents, View};
-use admitd_webhooks::violation::Undecided;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::cli::Endpoints;

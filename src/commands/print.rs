@@ -7,6 +7,7 @@ use admitd_webhooks::hook::{Hook, Phase};
 use admitd_webhooks::text::listed;
 use anyhow::Result;
 use clap::CommandFactory;
+use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use super::crd;
@@ -14,14 +15,19 @@ use crate::cli::{Cli, ConfigFile, Print};
 use crate::config::Settings;
 use crate::registration::{NAME, Target};
 use crate::report::{write_json, write_yaml};
-use crate::{rbac, reconcilers};
+use crate::serving_api::ServingApi;
+use crate::{grant, rbac, reconcilers};
 
 pub fn run(what: Print) -> Result<()> {
     let load = |file: &ConfigFile| Settings::load(file.config.as_deref());
     let mut out = Vec::new();
     match what {
         Print::Policies(file) => policies(&load(&file)?, &mut out)?,
-        Print::Schema => write_json(&Config::schema(reconcilers::schemas), &mut out)?,
+        Print::Schema => {
+            let mut schema = Config::schema(reconcilers::schemas);
+            schema["properties"]["servingApi"] = ServingApi::json_schema(&mut Default::default()).into();
+            write_json(&schema, &mut out)?;
+        }
         Print::Crd => write_yaml(&crd::gpu_quota(), &mut out)?,
         Print::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "admitd", &mut out),
         Print::Webhooks { config, namespace, address } => {
@@ -40,7 +46,7 @@ pub fn run(what: Print) -> Result<()> {
                 ("Role", json!({"name": NAME, "namespace": namespace.resolve()})),
             ];
             for (kind, metadata) in roles {
-                let rules = rbac::rules(&grants, kind == "Role");
+                let rules = grant::rules(&grants, kind == "Role");
                 let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": metadata, "rules": rules});
                 write_yaml(&role, &mut out)?;
             }

@@ -29,9 +29,11 @@ use crate::cluster::Cluster;
 use crate::ledger::Keeper;
 use crate::live::Live;
 use crate::metrics::Metrics;
+use crate::outside::Outside;
 use crate::quota_status::Denials;
 use crate::registration::Target;
 use crate::server::{Admission, Shared, Shutdown, serve_admission, serve_health};
+use crate::serving_api;
 use crate::tls::{self, Profile, Supplied, Trust};
 use crate::traces::Tracer;
 
@@ -70,6 +72,7 @@ pub async fn run(options: Serve) -> Result<()> {
     ensure!(!is_offline || target.is_none(), "--state uses no cluster, so there is nothing to register in");
     ensure!(!options.state.state.iter().any(|path| path == Path::new("-")), "--state cannot be standard input here");
 
+    let outside = Outside::default().trusting(options.tls.outside_ca.as_deref()).context("--outside-ca")?;
     let (mut reloader, settings) = Reloader::new(&options, &namespace)?;
     let cluster = if is_offline { None } else { Some(Cluster::connect(&options.connection).await?) };
     let live = Arc::new(Live::new(settings.engine(&namespace), View::default(), cluster.clone()));
@@ -90,20 +93,32 @@ pub async fn run(options: Serve) -> Result<()> {
     if let Some(cluster) = &cluster {
         let (keeper, own_desk) = Keeper::new(cluster.clone(), &namespace, shared.live.clone(), shared.metrics.clone());
         tasks.spawn("ledger", keeper.run());
-        let own_duties = Duties::new(&options, cluster, &namespace, &shared, &denials).await;
+        let own_duties = Duties::new(&options, cluster, &namespace, &shared, &denials, &outside).await;
         (desk, duties, profile) = (Some(own_desk), Some(own_duties), Profile::of(cluster).await);
     }
     let host_name = target.clone().unwrap_or_else(|| Target::usual(&namespace)).host();
-    start_certificate(&options, cluster.map(|cluster| (cluster, namespace)), host_name, &shared, &trust, &mut tasks)?;
+    start_certificate(
+        &options,
+        cluster.clone().map(|cluster| (cluster, namespace)),
+        host_name,
+        &shared,
+        &trust,
+        &mut tasks,
+    )?;
     let tls = tls::server_config(shared.certificate.clone(), &profile, options.tls.client_ca.as_deref())?;
     let tracer = options.otlp_endpoint.as_ref().map(|endpoint| {
-        let (tracer, export) = Tracer::new(endpoint, shared.metrics.clone());
+        let (tracer, export) = Tracer::new(endpoint, outside, shared.metrics.clone());
         tasks.spawn("trace", export);
         tracer
     });
     let (admission, shutdown) = (Arc::new(Admission::new(shared.clone(), desk, denials, tracer)), Shutdown::default());
     let server = tokio::spawn(serve_admission(listener, Arc::new(tls).into(), admission, shutdown.clone()));
     let current = reloader.subscribe();
+    if let Some(cluster) = cluster {
+        // Its callers show tokens, not certificates.
+        let tls = Arc::new(tls::server_config(shared.certificate.clone(), &profile, None)?);
+        tasks.spawn("serving API", serving_api::run(current.serving_api.clone(), cluster, tls.into()));
+    }
     tasks.spawn("reload", reloader.run(shared.clone()));
 
     let life = async {

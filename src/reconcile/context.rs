@@ -2,32 +2,30 @@
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::time::Duration;
 
 use admitd_webhooks::core::SECRETS;
 use admitd_webhooks::object::{Labels, Meta};
-use admitd_webhooks::resource::Resource;
+use admitd_webhooks::resource::{Key, Resource};
 use admitd_webhooks::store::{Health, Row, Source, Store, Table};
 use anyhow::anyhow;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use futures::FutureExt;
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::memo::{self, Memo, Polled};
 use super::tracker::{Read, Which};
-use super::{Environment, Item, Watched};
+use super::writer::Obstacles;
+use super::{Environment, Item, Plan, Watched};
 use crate::cluster::Collection;
-
-type Fetched = Box<dyn Any + Send + Sync>;
-
-/// The results of one pass's fetches, by name.
-pub(super) type Memo = HashMap<String, Fetched>;
 
 /// Why a reconciler has no plan yet.
 pub enum Stop {
     /// The engine awaits this, and then runs the reconciler again.
-    Fetch(String, BoxFuture<'static, anyhow::Result<Fetched>>),
+    Fetch(String, memo::Step),
     /// Nothing is written, and the unit is retried with backoff.
     Failed(anyhow::Error),
 }
@@ -58,6 +56,7 @@ pub struct Context<'a> {
     pub(super) environment: &'a Environment,
     pub(super) store: &'a Store,
     pub(super) memo: &'a Memo,
+    pub(super) obstacles: &'a Obstacles,
     pub(super) reads: RefCell<Vec<Read>>,
     /// Whether an unreadable object was left out of an answer.
     pub(super) saw_gap: Cell<bool>,
@@ -104,13 +103,43 @@ impl<'a> Context<'a> {
         name: String,
         step: impl FnOnce(Environment) -> F,
     ) -> Result<&'a T, Stop> {
-        match self.memo.get(&name) {
-            Some(fetched) => Ok(fetched.downcast_ref().ok_or_else(|| anyhow!("two fetches are named {name}"))?),
-            None => Err(Stop::Fetch(
-                name,
-                step(self.environment.clone()).map(|result| Ok(Box::new(result?) as Fetched)).boxed(),
-            )),
-        }
+        self.memo.fetched(&name).ok_or_else(|| Stop::Fetch(name, memo::fetching(step(self.environment.clone()))))
+    }
+
+    /// The result of a call to an outside service. It is kept from pass to pass, until `inputs`
+    /// change or `period` is over; then the unit runs again. A failure is retried sooner.
+    pub fn poll<T: Any + Send + Sync, F: Future<Output = anyhow::Result<T>> + Send + 'static>(
+        &self,
+        name: &str,
+        inputs: impl Hash,
+        period: Duration,
+        step: impl FnOnce(Environment) -> F,
+    ) -> Result<&'a Polled<T>, Stop> {
+        let inputs = memo::hash(inputs);
+        self.memo.polled(name, inputs).map_err(|failures| {
+            Stop::Fetch(name.into(), memo::polling(step(self.environment.clone()), inputs, period, failures))
+        })
+    }
+
+    /// Why the unit's last pass could not write an object of `resource`, if it could not.
+    pub fn obstacle_to(&self, resource: Resource) -> Option<&'a str> {
+        self.obstacles.get(resource.plural).map(String::as_str)
+    }
+
+    /// GETs one object.
+    pub fn object(&self, resource: Resource, namespace: &str, name: &str) -> Result<Option<&'a Value>, Stop> {
+        let (at, key, name) =
+            (Collection::of(&resource).within(namespace), format!("{resource}/{namespace}/{name}"), name.to_owned());
+        self.fetch(key, |environment| async move { Ok(environment.cluster.get_as::<Value>(&at, &name).await?) })
+            .map(Option::as_ref)
+    }
+
+    /// The content of a Secret that a user names. It is watched by that name: when it changes, the
+    /// pass is abandoned and the unit runs again.
+    pub fn followed_secret(&self, namespace: &str, name: &str, plan: &mut Plan) -> Result<Option<&'a Content>, Stop> {
+        let secret = self.content(SECRETS, namespace, name)?;
+        plan.followed = Some((Key::new(namespace, name), secret.map(|secret| secret.meta.version())));
+        Ok(secret)
     }
 
     /// GETs a Secret or a ConfigMap. Their content is never cached beyond a pass.
@@ -122,8 +151,11 @@ impl<'a> Context<'a> {
             data: Labels,
         }
 
-        let (at, key, name) =
-            (Collection::of(&resource).within(namespace), format!("{resource}/{namespace}/{name}"), name.to_owned());
+        let (at, key, name) = (
+            Collection::of(&resource).within(namespace),
+            format!("content/{resource}/{namespace}/{name}"),
+            name.to_owned(),
+        );
         let fetched = self.fetch(key, |environment| async move {
             let Some(Stored { metadata, mut data }) = environment.cluster.get_as(&at, &name).await? else {
                 return Ok(None);

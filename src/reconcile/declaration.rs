@@ -3,11 +3,13 @@
 use admitd_webhooks::object::Meta;
 use admitd_webhooks::resource::Resource;
 use admitd_webhooks::store::{Row, Source};
+use prometheus_client::metrics::gauge::Gauge;
 
 use super::item::Made;
 use super::{Item, LABEL, Unit, Watched};
 use crate::cluster::{Collection, MANAGER};
-use crate::rbac::Grant;
+use crate::grant::Grant;
+use crate::metrics::Metrics;
 
 pub(super) const EVENTS: Resource = Resource::built_in("", "events", "Event");
 
@@ -20,6 +22,7 @@ pub struct Input {
     name: Option<&'static str>,
     in_own_namespace: bool,
     pub(super) units: Raiser,
+    pub(super) gauge: Option<fn(&Metrics) -> &Gauge>,
 }
 
 impl Input {
@@ -33,7 +36,7 @@ impl Input {
         units: impl Fn(&Item<T>) -> U + Send + Sync + 'static,
     ) -> Self {
         let units = Box::new(move |row: &Row| row.data().into_iter().flat_map(&units).collect());
-        Self { source: Source::of::<Item<T>>(), labels: None, name: None, in_own_namespace: false, units }
+        Self { source: Source::of::<Item<T>>(), labels: None, name: None, in_own_namespace: false, units, gauge: None }
     }
 
     /// Objects that are each a unit.
@@ -52,6 +55,11 @@ impl Input {
 
     pub fn named(self, name: &'static str) -> Self {
         Self { name: Some(name), ..self }
+    }
+
+    /// Exports how many there are.
+    pub fn counted_in(self, gauge: fn(&Metrics) -> &Gauge) -> Self {
+        Self { gauge: Some(gauge), ..self }
     }
 
     pub fn in_own_namespace(self) -> Self {

@@ -22,7 +22,8 @@ pub struct Derived {
     /// Fields in which nothing may stand that `body` lacks, whoever put it there.
     pub(super) exclusive: Vec<&'static [&'static str]>,
     adopts_by_labels: bool,
-    pub(super) yields_quietly: bool,
+    yields_quietly: bool,
+    is_released: fn(&Meta) -> bool,
 }
 
 impl Derived {
@@ -42,6 +43,7 @@ impl Derived {
             exclusive: Vec::new(),
             adopts_by_labels: true,
             yields_quietly: false,
+            is_released: |_| false,
         }
     }
 
@@ -112,11 +114,22 @@ impl Derived {
         Self { yields_quietly: true, ..self }
     }
 
+    /// Users may take the object over, by making `is_released` true of it.
+    pub fn released_when(self, is_released: fn(&Meta) -> bool) -> Self {
+        Self { is_released, ..self }
+    }
+
+    /// Whether an existing object that we may not write is worth an Event.
+    pub(super) fn minds(&self, existing: &Meta) -> bool {
+        !self.yields_quietly && !(self.is_released)(existing)
+    }
+
     /// Whether `reconciler` may write the existing object of this name.
     pub fn claims(&self, existing: &Meta, reconciler: &str) -> bool {
         let labels = self.body["metadata"]["labels"].as_object().into_iter().flatten();
         let mut listed = labels.filter(|(key, _)| *key != LABEL).peekable();
         match existing.label(LABEL) {
+            _ if (self.is_released)(existing) => false,
             Some(marked) => marked == reconciler,
             None if self.owners.iter().any(|owner| existing.is_owned_by(&owner.uid)) => true,
             None => {

@@ -16,12 +16,10 @@ pub struct Reference {
     pub uid: String,
 }
 
-/// A change to an object that is not ours.
-pub(super) struct Edit {
-    pub object: Reference,
-    pub subresource: &'static str,
-    pub how: Change,
-    pub body: Value,
+/// A change to an object that we do not keep. Edits run in order, until one fails.
+pub(super) enum Edit {
+    Patch { object: Reference, subresource: &'static str, how: Change, body: Value },
+    CreateIfAbsent(Derived),
 }
 
 /// A Warning Event.
@@ -37,7 +35,10 @@ pub struct Plan {
     pub(super) objects: Vec<Derived>,
     pub(super) edits: Vec<Edit>,
     pub(super) warnings: Vec<Warning>,
+    pub(super) kept: Vec<(Resource, Key)>,
     pub(super) is_partial: bool,
+    /// A Secret that no watch covers, and the version that was read.
+    pub(super) followed: Option<(Key, Option<u64>)>,
     pub(super) again_after: Option<Duration>,
 }
 
@@ -52,6 +53,22 @@ impl Plan {
         self.is_partial = true;
     }
 
+    /// This object, if the unit made it, is neither written nor deleted.
+    pub fn keep(&mut self, resource: Resource, namespace: &str, name: &str) {
+        self.kept.push((resource, Key::new(namespace, name)));
+    }
+
+    /// Creates an object unless there is one of its name, and never touches it again.
+    pub fn create(&mut self, object: Derived) {
+        self.edits.push(Edit::CreateIfAbsent(object));
+    }
+
+    /// A merge patch, whatever else has happened to the object. Call this only on a difference.
+    pub fn patch(&mut self, object: Reference, mut body: Value) {
+        body["metadata"]["uid"] = object.uid.as_str().into();
+        self.edits.push(Edit::Patch { object, subresource: "", how: Change::Merge, body });
+    }
+
     /// Patches `item`, as long as it is still as it was read. Call this only on a difference.
     pub fn edit<T: Watched>(&mut self, item: &Item<T>, subresource: &'static str, how: Change, mut body: Value) {
         let identity = json!({
@@ -61,17 +78,19 @@ impl Plan {
             "metadata": {"name": item.meta.name, "uid": item.meta.uid, "resourceVersion": item.meta.resource_version},
         });
         json_patch::merge(&mut body, &identity);
-        self.edits.push(Edit { object: item.reference(), subresource, how, body });
+        self.edits.push(Edit::Patch { object: item.reference(), subresource, how, body });
     }
 
-    /// Whether `item` should have `finalizer`. Others stay.
-    pub fn finalizer<T: Watched>(&mut self, item: &Item<T>, finalizer: &str, wanted: bool) {
+    /// Whether `item` should have `finalizer`. Others stay. Returns whether that takes an edit.
+    pub fn finalizer<T: Watched>(&mut self, item: &Item<T>, finalizer: &str, wanted: bool) -> bool {
         let mut all: Vec<&str> = item.meta.finalizers.iter().map(String::as_str).collect();
-        if all.contains(&finalizer) != wanted {
+        let differs = all.contains(&finalizer) != wanted;
+        if differs {
             all.retain(|other| *other != finalizer);
             all.extend(wanted.then_some(finalizer));
             self.edit(item, "", Change::Merge, json!({"metadata": {"finalizers": all}}));
         }
+        differs
     }
 
     /// Emits a Warning Event, once for as long as passes repeat it.

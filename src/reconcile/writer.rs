@@ -1,17 +1,18 @@
 //! Carrying out a plan. A write that fails does not stop the others.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use admitd_webhooks::object::Meta;
 use admitd_webhooks::resource::Key;
 use anyhow::Result;
+use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
 use super::declaration::EVENTS;
+use super::memo::hash;
 use super::plan::{Edit, Warning};
 use super::{Derived, Environment, LABEL, Output, Reference, drift};
 use crate::cluster::{ApiError, ApiResult, Change, Collection, decode, found};
@@ -19,12 +20,35 @@ use crate::cluster::{ApiError, ApiResult, Change, Collection, decode, found};
 /// A foreign object is in none of our watches, so we look this often whether it is still there.
 const FOREIGN_RECHECK: Duration = Duration::from_secs(30);
 
+const CONCURRENCY: usize = 8;
+
 /// What a unit's last pass found, so that a quiet pass needs no call at all.
 #[derive(Default)]
 pub(super) struct History {
     /// By plural and key: a hash of what was wanted, and the version that had it.
     in_order: HashMap<(&'static str, Key), (u64, u64)>,
     warnings: Vec<Warning>,
+    pub obstacles: Obstacles,
+}
+
+/// By plural, why an object cannot be written.
+pub(super) type Obstacles = BTreeMap<&'static str, String>;
+
+/// An object to apply.
+pub(super) struct Job<'a> {
+    pub object: Derived,
+    pub output: &'a Output,
+    /// Its version in our watch.
+    pub seen: Option<u64>,
+    /// Without its CRD, only this kind is skipped.
+    pub is_served: bool,
+}
+
+enum Settled {
+    /// This version is as wanted.
+    At(u64),
+    Foreign(Box<Meta>),
+    NoSuchKind,
 }
 
 pub(super) struct Writer<'a> {
@@ -34,11 +58,7 @@ pub(super) struct Writer<'a> {
     history: &'a mut History,
     warnings: Vec<Warning>,
     failure: Option<anyhow::Error>,
-    met_foreign: bool,
-}
-
-fn hash(value: impl std::hash::Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+    again_after: Option<Duration>,
 }
 
 fn meta_of(object: &Value) -> Meta {
@@ -59,48 +79,72 @@ impl<'a> Writer<'a> {
             history,
             warnings,
             failure: None,
-            met_foreign: false,
+            again_after: None,
         }
     }
 
-    /// Makes `object` so. `seen` is its version in our watch.
-    pub async fn apply(&mut self, object: Derived, output: &Output, seen: Option<u64>) {
+    /// Makes the objects so. A few are written in their order, and many several at a time.
+    pub async fn apply(&mut self, jobs: Vec<Job<'_>>) {
+        let width = if jobs.len() > CONCURRENCY { CONCURRENCY } else { 1 };
+        let settling: Vec<_> = jobs.into_iter().map(|job| self.settle_unless_known(job)).collect();
+        for (object, wanted, settled) in futures::stream::iter(settling).buffered(width).collect::<Vec<_>>().await {
+            let Derived { resource, key, owners, .. } = &object;
+            let about =
+                |uid| owners.first().cloned().unwrap_or(Reference { resource: *resource, key: key.clone(), uid });
+            let obstacle = match settled {
+                Ok(Settled::At(version)) => {
+                    self.history.in_order.insert((resource.plural, key.clone()), (wanted, version));
+                    continue;
+                }
+                Ok(Settled::NoSuchKind) => format!("the cluster has no {resource}"),
+                Ok(Settled::Foreign(meta)) => {
+                    let message = format!(
+                        "{} {key} is not admitd's, and is left alone; delete it to have it replaced",
+                        resource.kind
+                    );
+                    if object.minds(&meta) {
+                        self.warnings.push(Warning {
+                            about: about(meta.uid),
+                            reason: "NameTaken",
+                            message: message.clone(),
+                        });
+                    }
+                    self.again_after = Some(FOREIGN_RECHECK);
+                    message
+                }
+                Err(error) => {
+                    self.fail(&about(String::new()), &format!("write {} {key}", resource.kind), error.clone());
+                    if error.is_transient() {
+                        continue;
+                    }
+                    error.message
+                }
+            };
+            self.history.obstacles.insert(resource.plural, obstacle);
+        }
+    }
+
+    async fn settle_unless_known(
+        &self,
+        Job { object, output, seen, is_served }: Job<'_>,
+    ) -> (Derived, u64, ApiResult<Settled>) {
         let object = object.labels(output.is_marked.then_some((LABEL, self.reconciler)));
-        let (slot, wanted) = ((object.resource.plural, object.key.clone()), hash(&object.body));
-        let version = match self.before.in_order.get(&slot) {
-            Some(&(hash, version)) if (hash, Some(version)) == (wanted, seen) => Ok(Some(version)),
+        let wanted = hash(&object.body);
+        let settled = match self.before.in_order.get(&(object.resource.plural, object.key.clone())) {
+            _ if !is_served => Ok(Settled::NoSuchKind),
+            Some(&(hash, version)) if (hash, Some(version)) == (wanted, seen) => Ok(Settled::At(version)),
             _ => self.settle(&object, output.manager).await,
         };
-        match version {
-            Ok(version) => self.history.in_order.extend(version.map(|version| (slot, (wanted, version)))),
-            Err(error) => {
-                let itself = Reference { resource: object.resource, key: object.key.clone(), uid: String::new() };
-                self.fail(
-                    object.owners.first().unwrap_or(&itself),
-                    &format!("write {} {}", object.resource.kind, object.key),
-                    error,
-                );
-            }
-        }
+        (object, wanted, settled)
     }
 
-    /// Returns the version that is as wanted, or `None` if the name is someone else's.
-    async fn settle(&mut self, object: &Derived, manager: &'static str) -> ApiResult<Option<u64>> {
+    async fn settle(&self, object: &Derived, manager: &'static str) -> ApiResult<Settled> {
         let Derived { resource, key, body, .. } = object;
         let (cluster, at) = (&self.environment.cluster, Collection::of(resource).within(&key.namespace));
         let mut stored = cluster.get_as::<Value>(&at, &key.name).await?.unwrap_or_default();
         let meta = meta_of(&stored);
         if !stored.is_null() && !object.claims(&meta, self.reconciler) {
-            let about = object.owners.first().cloned().unwrap_or(Reference {
-                resource: *resource,
-                key: key.clone(),
-                uid: meta.uid,
-            });
-            let message =
-                format!("{} {key} is not admitd's, and is left alone; delete it to have it replaced", resource.kind);
-            self.warnings.extend((!object.yields_quietly).then_some(Warning { about, reason: "NameTaken", message }));
-            self.met_foreign = true;
-            return Ok(None);
+            return Ok(Settled::Foreign(meta.into()));
         }
         if !drift::is_applied(body, &stored, manager) {
             // Only over what we have just seen. If that was nothing, any version fails on an
@@ -117,29 +161,57 @@ impl<'a> Writer<'a> {
             stored = decode(&cluster.patch(&at, &key.name, "", Change::Merge, &patch).await?)?;
             self.wrote("patch", resource.kind, key);
         }
-        Ok(Some(meta_of(&stored).version()))
+        Ok(Settled::At(meta_of(&stored).version()))
     }
 
-    pub async fn delete(&mut self, output: &Output, meta: &Meta) {
-        let (resource, key) = (*output.resource(), meta.key());
-        match self
-            .environment
-            .cluster
-            .delete(&Collection::of(&resource).within(&key.namespace), &key.name, Some(&meta.uid))
-            .await
-        {
-            Ok(true) => self.wrote("delete", resource.kind, &key),
-            Ok(false) => {}
-            Err(error) => self.fail(&Reference { resource, key, uid: meta.uid.clone() }, "delete it", error),
+    /// Edits may report on our objects, or let their owner go. So they wait for a pass in which the
+    /// deletes worked, and whose plan knew of every obstacle.
+    pub async fn delete_then_edit(&mut self, unwanted: &[(&Output, Meta)], edits: Vec<Edit>) {
+        let mut is_clear = true;
+        for (output, meta) in unwanted {
+            let (resource, key) = (*output.resource(), meta.key());
+            let at = Collection::of(&resource).within(&key.namespace);
+            match self.environment.cluster.delete(&at, &key.name, Some(&meta.uid)).await {
+                Ok(true) => self.wrote("delete", resource.kind, &key),
+                Ok(false) => {}
+                Err(error) => {
+                    self.fail(&Reference { resource, key, uid: meta.uid.clone() }, "delete it", error);
+                    is_clear = false;
+                }
+            }
+        }
+        if !self.history.obstacles.keys().eq(self.before.obstacles.keys()) {
+            self.again_after = Some(Duration::ZERO);
+            return;
+        }
+        for edit in edits.into_iter().filter(|_| is_clear) {
+            if let Err((object, error)) = self.edit(edit).await {
+                return self.fail(&object, "write it", error);
+            }
         }
     }
 
-    pub async fn edit(&mut self, Edit { object, subresource, how, body }: Edit) {
-        let at = Collection::of(&object.resource).within(&object.key.namespace);
-        match found(self.environment.cluster.patch(&at, &object.key.name, subresource, how, &body).await) {
-            Ok(written) => written.into_iter().for_each(|_| self.wrote("patch", object.resource.kind, &object.key)),
-            Err(error) => self.fail(&object, "update it", error),
+    async fn edit(&self, edit: Edit) -> Result<(), (Reference, ApiError)> {
+        let cluster = &self.environment.cluster;
+        let (verb, object, written) = match edit {
+            Edit::Patch { object, subresource, how, body } => {
+                let at = Collection::of(&object.resource).within(&object.key.namespace);
+                let written = found(cluster.patch(&at, &object.key.name, subresource, how, &body).await);
+                ("patch", object, written)
+            }
+            Edit::CreateIfAbsent(Derived { resource, key, body, .. }) => {
+                let at = Collection::of(&resource).within(&key.namespace);
+                let written = match cluster.get(&at.clone().metadata(), &key.name).await {
+                    Ok(None) => cluster.swap(&at, &body).await.map(Some),
+                    present => present.map(|_| None),
+                };
+                ("create", Reference { resource, key, uid: String::new() }, written)
+            }
+        };
+        if written.map_err(|error| (object.clone(), error))?.is_some() {
+            self.wrote(verb, object.resource.kind, &object.key);
         }
+        Ok(())
     }
 
     /// Emits the new Events. Returns the first failure, or when to look again.
@@ -149,7 +221,7 @@ impl<'a> Writer<'a> {
                 self.history.warnings.push(warning);
             }
         }
-        self.failure.map_or(Ok(self.met_foreign.then_some(FOREIGN_RECHECK)), Err)
+        self.failure.map_or(Ok(self.again_after), Err)
     }
 
     async fn emit(&self, Warning { about, reason, message }: &Warning) -> bool {

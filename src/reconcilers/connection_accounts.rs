@@ -15,7 +15,7 @@ use serde_json::json;
 use super::Builtin;
 use super::odh::SERVICE_ACCOUNTS;
 use crate::cluster::Collection;
-use crate::rbac::Grant;
+use crate::grant::Grant;
 use crate::reconcile::{Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched};
 
 /// Connection Secrets have no label to watch them by, so each is looked at this often.

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Builtin;
 use super::odh::{Llm, LlmFields, RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS};
-use crate::rbac::{Grant, READ};
+use crate::grant::{Grant, READ};
 use crate::reconcile::{Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched};
 
 const NAME: &str = "inference-prometheus-auth";

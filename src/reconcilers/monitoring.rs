@@ -1,23 +1,26 @@
 //! The `monitoring` reconciler. Beside a unit for each service, it has one for each shared object.
 
 mod dashboard;
+mod gateway;
 mod runtime;
 
 use std::collections::BTreeSet;
 
-use admitd_webhooks::core::{CONFIG_MAPS, Namespace};
+use admitd_webhooks::core::CONFIG_MAPS;
 use admitd_webhooks::kserve::{ISVC_LABEL, ISVCS};
 use admitd_webhooks::object::{DecodeError, Meta, Object};
 use admitd_webhooks::resource::Resource;
-use admitd_webhooks::store::Projection;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::runtime::{ClusterRuntime, LocalRuntime, Model};
 use super::Builtin;
-use super::odh::{BY, ENABLE_AUTH, MANAGED, RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS, SERVICES, app_labels, is_annotated};
-use crate::rbac::Grant;
+use super::gateways::Gateway;
+use super::odh::{
+    BY, ENABLE_AUTH, MANAGED, NamespaceMeta, RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS, SERVICES, app_labels, is_annotated,
+};
+use crate::grant::Grant;
 use crate::reconcile::{
     Context, Declaration, Derived, Input, Item, LABEL, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
@@ -122,14 +125,6 @@ impl Watched for Binding {
     }
 }
 
-#[derive(Default, Deserialize)]
-struct NamespaceName;
-
-impl Watched for NamespaceName {
-    const RESOURCE: Resource = Namespace::RESOURCE;
-    const METADATA_ONLY: bool = true;
-}
-
 fn subject(namespace: &str, account: &str) -> Value {
     json!({"kind": "ServiceAccount", "namespace": namespace, "name": account})
 }
@@ -153,12 +148,12 @@ fn per_service(resource: &'static Resource) -> Output {
 impl Reconciler for Monitoring {
     fn declare(&self) -> Declaration {
         let own = self.monitoring_namespace.clone();
-        let scraped = move |Item { meta, .. }: &Item<NamespaceName>| {
+        let scraped = move |Item { meta, .. }: &Item<NamespaceMeta>| {
             let is_wanted =
                 !own.is_empty() && !meta.terminating() && [&own, "openshift-monitoring"].contains(&meta.name.as_str());
             is_wanted.then(|| Unit::namespace(&meta.name).in_part(PROMETHEUS))
         };
-        Declaration::default()
+        gateway::declare(Declaration::default())
             .reads(Input::raising(units_of))
             .reads(Input::raising(scraped))
             .reads(Input::of::<LocalRuntime>())
@@ -179,6 +174,7 @@ impl Reconciler for Monitoring {
     fn plan(&self, Unit { part, namespace, name }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
         match (*part, &self.service_account) {
             _ if !cx.is_raised => {}
+            (Gateway::PART, _) => gateway::plan(namespace, name, cx, plan)?,
             (BINDING, _) => {
                 // Different pairs can spell one name.
                 let subjects =

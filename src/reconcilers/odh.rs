@@ -1,6 +1,7 @@
 //! Open Data Hub's labels and conventions, as several reconcilers share them.
 
-use admitd_webhooks::kserve::{LLM_CONFIGS, LLMS, Platform};
+use admitd_webhooks::core::Namespace;
+use admitd_webhooks::kserve::{BaseRef, LLM_CONFIGS, LLMS, Platform, llm_layers};
 use admitd_webhooks::object::{DecodeError, Meta, Object};
 use admitd_webhooks::resource::Resource;
 use admitd_webhooks::store::Projection;
@@ -37,6 +38,14 @@ impl Watched for Platform {
     const RESOURCE: Resource = <Self as Projection>::RESOURCE;
 }
 
+#[derive(Default, Deserialize)]
+pub struct NamespaceMeta;
+
+impl Watched for NamespaceMeta {
+    const RESOURCE: Resource = Namespace::RESOURCE;
+    const METADATA_ONLY: bool = true;
+}
+
 /// The applications namespace; without one, ours.
 pub fn applications_namespace<'a>(cx: &Context<'a>) -> Result<&'a str, Stop> {
     Ok(cx.list::<Platform>("")?.into_iter().find_map(|platform| platform.namespace()).unwrap_or(cx.own_namespace()))
@@ -45,7 +54,7 @@ pub fn applications_namespace<'a>(cx: &Context<'a>) -> Result<&'a str, Stop> {
 /// An LLMInferenceService, with the fields `S` of its `spec`.
 #[derive(Default, Deserialize)]
 pub struct Llm<S> {
-    base_refs: Vec<String>,
+    base_refs: Vec<BaseRef>,
     own: S,
 }
 
@@ -63,22 +72,18 @@ impl<S: LlmFields> Watched for LlmConfig<S> {
 impl<S: LlmFields> Watched for Llm<S> {
     const RESOURCE: Resource = LLMS;
 
+    fn terms(_: &Item<Self>) -> Vec<&str> {
+        vec![""]
+    }
+
     fn read(object: &Object) -> Result<Self, DecodeError> {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Bases {
-            base_refs: Vec<Base>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Base {
-            name: String,
+            base_refs: Vec<BaseRef>,
         }
 
-        Ok(Self {
-            base_refs: object.spec::<Bases>()?.base_refs.into_iter().map(|base| base.name).collect(),
-            own: object.spec()?,
-        })
+        Ok(Self { base_refs: object.spec::<Bases>()?.base_refs, own: object.spec()? })
     }
 }
 
@@ -91,6 +96,11 @@ impl<S: LlmFields> Llm<S> {
         declaration.reads(Input::raising(units)).reads(Input::of::<LlmConfig<S>>()).reads(Input::of::<Platform>())
     }
 
+    /// Those of all namespaces.
+    pub fn all<'a>(cx: &Context<'a>) -> Result<Vec<&'a Item<Self>>, Stop> {
+        cx.indexed("", None)
+    }
+
     /// One field after merging `baseRefs`: the service's own value, else that of the last config
     /// that has one. A list is one value.
     pub fn merged<'a, T>(
@@ -98,18 +108,8 @@ impl<S: LlmFields> Llm<S> {
         cx: &Context<'a>,
         field: fn(&S) -> Option<&T>,
     ) -> Result<Option<&'a T>, Stop> {
-        if let Some(own) = field(&service.own) {
-            return Ok(Some(own));
-        }
-        for name in service.base_refs.iter().rev() {
-            let config = match cx.get::<LlmConfig<S>>(&service.meta.namespace, name)? {
-                None => cx.get(applications_namespace(cx)?, name)?,
-                local => local,
-            };
-            if let Some(inherited) = config.and_then(|config| field(&config.0)) {
-                return Ok(Some(inherited));
-            }
-        }
-        Ok(None)
+        let config = |namespace: &str, name: &str| cx.get::<LlmConfig<S>>(namespace, name).map(|found| Some(&found?.0));
+        let namespaces = [&service.meta.namespace, applications_namespace(cx)?];
+        Ok(llm_layers(&service.own, &service.base_refs, namespaces, config)?.into_iter().rev().find_map(field))
     }
 }

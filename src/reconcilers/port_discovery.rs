@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Builtin;
 use crate::cluster::{CRDS, Change};
-use crate::rbac::Grant;
+use crate::grant::Grant;
 use crate::reconcile::{Context, Declaration, Input, Plan, Reconciler, Stop, Unit, Watched};
 
 const MANAGER: &str = "admitd-port-discovery";

@@ -3,18 +3,15 @@
 use std::collections::BTreeSet;
 
 use admitd_webhooks::text::one_line;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Report;
 use crate::manifest::Place;
 
 fn physical(Place { file, line }: &Place) -> Value {
-    let encode = |byte: u8| match byte {
-        b'-' | b'.' | b'_' | b'~' | b'/' => char::from(byte).into(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).into(),
-        _ => format!("%{byte:02X}"),
-    };
-    let path: String = file.trim_start_matches("./").bytes().map(encode).collect();
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
+    let path = utf8_percent_encode(file.trim_start_matches("./"), RESERVED).to_string();
     let uri = if path.starts_with('/') { format!("file://{path}") } else { path };
     json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line.max(&1)}})
 }

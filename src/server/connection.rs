@@ -28,7 +28,7 @@ const IDLE: Duration = Duration::from_secs(100);
 const LAST_CALLS: Duration = Duration::from_secs(12);
 
 /// Accepts connections while there is room for them.
-pub(super) struct Gate {
+pub struct Gate {
     listener: TcpListener,
     room: Arc<Semaphore>,
 }

@@ -38,7 +38,11 @@ pub async fn serve_health(listener: TcpListener, shared: Arc<Shared>) {
 fn answer(path: &str, shared: &Shared) -> Reply {
     match path {
         "/metrics" => {
-            let text = shared.metrics.render(&shared.live, &shared.certificate);
+            let text = shared.metrics.render(|metrics| {
+                metrics.mirror_certificate(shared.certificate.expiry());
+                metrics.mirror_watches(&shared.live.feeders(|source, feeder| (*source, feeder.staleness())));
+                metrics.mirror_view(&shared.live.read().view);
+            });
             reply(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text)
         }
         "/readyz" if !shared.ready.load(Ordering::Relaxed) => text_reply(StatusCode::SERVICE_UNAVAILABLE, "not ready"),

@@ -51,12 +51,8 @@ impl ControlPlane {
             Ok(folder) => drop(plane.kubectl(&["create", "-f", &folder], "").ok()),
             Err(_) => {
                 crds::all().iter().for_each(|crd| drop(plane.create(crd).ok()));
-                plane
-                    .kubectl(
-                        &["create", "--validate=false", "-f", "-"],
-                        include_str!("../../manifests/chart/crds/gpuquotas.yaml"),
-                    )
-                    .ok();
+                let ours = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart/crds");
+                plane.kubectl(&["create", "--validate=false", "-f", ours], "").ok();
             }
         }
         plane.list(&crds::all()[0]).iter().for_each(|crd| plane.await_crd(crd));

@@ -25,7 +25,17 @@ const ALL: &str = "
     inference.networking.k8s.io/v1 InferencePool
     route.openshift.io/v1 Route
     monitoring.coreos.com/v1 ServiceMonitor
-    keda.sh/v1alpha1 TriggerAuthentication";
+    monitoring.coreos.com/v1 PodMonitor
+    keda.sh/v1alpha1 TriggerAuthentication
+    cluster.open-cluster-management.io/v1beta2 ManagedClusterSetBinding
+    cluster.open-cluster-management.io/v1beta1 Placement
+    addon.open-cluster-management.io/v1alpha1 AddOnDeploymentConfig
+    addon.open-cluster-management.io/v1alpha1 ClusterManagementAddOn cluster
+    agent.open-cluster-management.io/v1 KlusterletAddonConfig
+    gateway.networking.k8s.io/v1 Gateway
+    gateway.networking.k8s.io/v1 HTTPRoute
+    kuadrant.io/v1 AuthPolicy
+    networking.istio.io/v1alpha3 EnvoyFilter";
 
 /// The plural of a kind, by the rules of English.
 pub fn plural(kind: &str) -> String {

@@ -5,6 +5,7 @@ mod api;
 mod control_plane;
 pub mod crds;
 pub mod measure;
+mod mock;
 pub mod objects;
 mod pair;
 mod process;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use api::{Api, Reply, agent, path_of};
 pub use control_plane::{AuditEvent, ControlPlane};
+pub use mock::{Call, Mock};
 pub use pair::Pair;
 pub use process::{Output, Process, free_port, run};
 pub use programs::program;

@@ -17,6 +17,7 @@ use crate::{ControlPlane, Process, agent, free_port, objects, wait_for, wait_unt
 pub struct Launch {
     binary: PathBuf,
     arguments: Vec<OsString>,
+    environment: Vec<(String, String)>,
     config: Value,
     state: Option<String>,
     registers_url: bool,
@@ -28,6 +29,7 @@ impl Launch {
         Self {
             binary: binary.into(),
             arguments: Vec::new(),
+            environment: vec![("NO_PROXY".into(), "*".into())],
             config: json!({}),
             state: None,
             registers_url: false,
@@ -37,6 +39,11 @@ impl Launch {
 
     pub fn args<A: Into<OsString>>(mut self, arguments: impl IntoIterator<Item = A>) -> Self {
         self.arguments.extend(arguments.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.into(), value.into()));
         self
     }
 
@@ -85,7 +92,7 @@ impl Launch {
             command.arg("-c").arg(format!(r#"ulimit -d {}; exec "$0" "$@""#, mib << 10)).arg(&self.binary);
             command.env("TOKIO_WORKER_THREADS", "2");
         }
-        command.arg("serve").args(&self.arguments).env("NO_PROXY", "*");
+        command.arg("serve").args(&self.arguments).envs(self.environment.clone());
         // The arguments of the test win over these.
         command
             .env("ADMITD_LISTEN", format!("127.0.0.1:{port}"))

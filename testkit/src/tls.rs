@@ -8,7 +8,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::SingleCertAndKey;
 use rustls::{
-    ClientConfig, ClientConnection, DigitallySignedStruct, Error, SignatureScheme, StreamOwned,
+    ClientConfig, ClientConnection, DigitallySignedStruct, Error, ServerConfig, SignatureScheme, StreamOwned,
     SupportedProtocolVersion,
 };
 
@@ -37,6 +37,14 @@ pub fn connect(
     socket.set_read_timeout(Some(crate::PATIENCE)).unwrap();
     socket.set_nodelay(true).unwrap();
     StreamOwned::new(ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap(), socket)
+}
+
+/// The settings of a server that presents `pair`.
+pub fn server_config(pair: &KeyPair) -> Arc<ServerConfig> {
+    let builder = ServerConfig::builder_with_provider(admitd_certs::provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    builder.with_no_client_auth().with_cert_resolver(Arc::new(SingleCertAndKey::from(pair.certified().unwrap()))).into()
 }
 
 /// Whether the server on `port` presents the certificate of `pair`.

@@ -10,6 +10,8 @@ mod protocol;
 mod quota;
 mod reconcilers;
 mod rules;
+mod serving_api;
+mod traces;
 mod view;
 
 use std::path::Path;

@@ -1,7 +1,7 @@
 //! The server on the wire, with no cluster.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
 use admitd_testkit::objects::*;
 use admitd_testkit::tls::{connect, identity};
@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::{admitd, assert_has, json, launch, write};
 
-fn offline() -> admitd_testkit::Launch {
+pub fn offline() -> admitd_testkit::Launch {
     launch().state(&[namespace("team")])
 }
 
@@ -167,30 +167,4 @@ fn with_a_client_ca_only_its_clients_are_served() {
         stream.write_all(b"GET /validate HTTP/1.1\r\n\r\n").and_then(|()| stream.read_exact(&mut [0])).is_ok()
     };
     assert_eq!([Some(&client), Some(&stranger), None].map(is_served), [true, false, false]);
-}
-
-#[test]
-fn each_review_is_a_span_in_the_callers_trace() {
-    let collector = TcpListener::bind("127.0.0.1:0").unwrap();
-    let server = offline().args([format!("--otlp-endpoint=http://{}", collector.local_addr().unwrap())]).start();
-    let (body, trace) = (review(&isvc("team", "7b"), None).to_string(), "4bf92f3577b34da6a3ce929d0e0e4736");
-    let headers =
-        format!("connection: close\r\ntraceparent: 00-{trace}-00f067aa0ba902b7-01\r\ncontent-length: {}", body.len());
-    exchange(&server, &format!("POST /validate HTTP/1.1\r\n{headers}\r\n\r\n{body}"));
-
-    collector.set_nonblocking(true).unwrap();
-    let mut export = BufReader::new(admitd_testkit::wait_for("an export", || collector.accept().ok()).0);
-    let head: Vec<String> = export.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-    assert_eq!(head[0], "POST /v1/traces HTTP/1.1");
-    let sent: serde_json::Value = serde_json::Deserializer::from_reader(export).into_iter().next().unwrap().unwrap();
-    let span = &sent["resourceSpans"][0]["scopeSpans"][0]["spans"][0];
-    assert_eq!(["traceId", "parentSpanId", "name"].map(|key| &span[key]), [trace, "00f067aa0ba902b7", "validate"]);
-    assert!(
-        span["attributes"]
-            .as_array()
-            .unwrap()
-            .contains(&json!({"key": "admission.result", "value": {"stringValue": "denied"}}))
-    );
-    // The collector hung up without an answer.
-    server.until_metric("admitd_spans_dropped_total", &[], |dropped| dropped == 1.0);
 }

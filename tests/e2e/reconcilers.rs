@@ -1,9 +1,14 @@
 //! The reconcilers, and the rules that they all keep.
 
+mod clusters;
+pub mod discovery;
 mod engine;
+pub mod gateways;
 mod keda;
+pub mod model_registry;
 mod monitoring;
 mod namespaces;
+pub mod nim;
 mod port_discovery;
 mod ray_tls;
 mod routes;

@@ -34,6 +34,7 @@ struct File {
     exceptions: Vec<Exception>,
     /// The reconcilers, by id.
     reconcilers: BTreeMap<String, Value>,
+    serving_api: Value,
 }
 
 /// A built-in policy or a user's rule, with its settings.
@@ -56,6 +57,8 @@ pub struct Config {
     pub exceptions: Vec<Exception>,
     /// The reconcilers' settings, which are theirs to check.
     pub reconcilers: BTreeMap<String, Value>,
+    /// The settings of the serving API, which are its own to check.
+    pub serving_api: Value,
 }
 
 impl Config {
@@ -94,7 +97,12 @@ impl Config {
             let ids = configured.iter().map(|policy| &*policy.id);
             exception.check(ids).map_err(|error| error.below(&format!("exceptions[{index}]")))?;
         }
-        Ok(Self { policies: configured, exceptions: file.exceptions, reconcilers: file.reconcilers })
+        Ok(Self {
+            policies: configured,
+            exceptions: file.exceptions,
+            reconcilers: file.reconcilers,
+            serving_api: file.serving_api,
+        })
     }
 
     /// The mode and the settings of a built-in policy.

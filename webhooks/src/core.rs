@@ -5,8 +5,7 @@ use serde::Deserialize;
 use crate::object::{DecodeError, Labels, Object};
 use crate::resource::Resource;
 use crate::selector::Selector;
-use crate::store::{Projection, Reader};
-use crate::violation::Undecided;
+use crate::store::{Projection, Reader, Undecided};
 
 /// Pods.
 pub const PODS: Resource = Resource::built_in("", "pods", "Pod");
@@ -27,9 +26,14 @@ pub struct Condition {
 }
 
 impl Condition {
+    /// The status of the one of this type.
+    pub fn status<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a str> {
+        conditions.iter().find(|condition| condition.r#type == r#type).map(|condition| condition.status.as_str())
+    }
+
     /// Whether the one of this type is `True`.
     pub fn holds(conditions: &[Self], r#type: &str) -> bool {
-        conditions.iter().any(|condition| condition.r#type == r#type && condition.status == "True")
+        Self::status(conditions, r#type) == Some("True")
     }
 }
 

@@ -10,9 +10,8 @@ use crate::core::{Condition, PODS};
 use crate::names::port;
 use crate::object::{DecodeError, Labels, Meta, Object};
 use crate::resource::Resource;
-use crate::store::{Projection, Reader};
+use crate::store::{Projection, Reader, Undecided};
 use crate::text::{Quoted, listed};
-use crate::violation::Undecided;
 
 /// InferenceServerConfigs, in their two API groups.
 pub const CONFIGS: [Resource; 2] = [

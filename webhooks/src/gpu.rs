@@ -32,8 +32,7 @@ pub(crate) use usage::dependents;
 
 use crate::kserve::QUEUE_LABEL;
 use crate::object::Meta;
-use crate::store::{Projection, Reader};
-use crate::violation::Undecided;
+use crate::store::{Projection, Reader, Undecided};
 
 /// The label that gives a KServe workload its priority.
 pub const PRIORITY_LABEL: &str = "admitd.dev/priority";

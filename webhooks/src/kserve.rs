@@ -4,8 +4,7 @@ use serde::Deserialize;
 
 use crate::object::{DecodeError, Object};
 use crate::resource::Resource;
-use crate::store::{Projection, Reader};
-use crate::violation::Undecided;
+use crate::store::{Projection, Reader, Undecided};
 
 const GROUP: &str = "serving.kserve.io";
 const LLM_VERSIONS: &[&str] = &["v1alpha2", "v1alpha1"];
@@ -53,6 +52,33 @@ pub const MODEL_KEYS: [&str; 11] = [
 /// The name of the Service that KServe makes for a predictor, whose own name may be empty.
 pub fn predictor_service(isvc: &str, predictor: &str) -> String {
     if predictor.is_empty() { format!("{isvc}-predictor") } else { format!("{isvc}-{predictor}-predictor") }
+}
+
+/// An entry of an LLMInferenceService's `spec.baseRefs`.
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct BaseRef {
+    /// The name of an LLMInferenceServiceConfig.
+    pub name: String,
+}
+
+/// The specs that make up an LLMInferenceService, of which later ones win: its configs, then its `own`.
+/// `config` looks one up by namespace and name: first in the service's, then in the shared one.
+pub fn llm_layers<'a, S, E>(
+    own: &'a S,
+    base_refs: &[BaseRef],
+    [namespace, shared]: [&str; 2],
+    config: impl Fn(&str, &str) -> Result<Option<&'a S>, E>,
+) -> Result<Vec<&'a S>, E> {
+    let mut layers = Vec::new();
+    for BaseRef { name } in base_refs {
+        layers.extend(match config(namespace, name)? {
+            None => config(shared, name)?,
+            local => local,
+        });
+    }
+    layers.push(own);
+    Ok(layers)
 }
 
 /// Open Data Hub's DSCInitialization, which names the namespace of the platform's own parts.

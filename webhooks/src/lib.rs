@@ -8,11 +8,13 @@
 //! ```
 //!
 //! Modules import in one direction: the small types (`resource`, `object`, `selector`, …), then
-//! `store`, `gpu`, `view`, `policy` and `quota`, then `policies` and `rule`, then `config` and `engine`.
+//! `store`, `gpu`, `view`, `quota` and `policy`, then `policies` and `rule`, then `config` and `engine`.
 
 #![warn(missing_docs)]
 
+mod answer;
 pub mod config;
+mod context;
 pub mod core;
 pub mod engine;
 pub mod fma;

@@ -39,6 +39,7 @@ pub struct Owner {
     pub kind: String,
     pub name: String,
     pub uid: String,
+    pub controller: bool,
 }
 
 impl Meta {

@@ -3,19 +3,16 @@
 use std::any::Any;
 
 use schemars::JsonSchema;
-use serde::de::{DeserializeOwned, Error};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+pub use crate::context::Context;
 use crate::gpu::Tariff;
 use crate::hook::Hook;
-use crate::object::Object;
 use crate::quota::Claim;
-use crate::resource::{Key, Resource};
-use crate::review::{Operation, Request};
-use crate::store::{Projection, Reader, Source};
-use crate::view::View;
-use crate::violation::{Undecided, Violation};
+use crate::store::{Projection, Source, Undecided};
+use crate::violation::Violation;
 
 /// What a policy's violations do. A policy patches, and reserves GPUs, only when it is enforced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -100,47 +97,6 @@ pub trait Policy: Any + Send + Sync {
     /// Reports what is wrong with the object.
     fn validate(&self, _cx: &Context, _report: &mut Report) -> Result<(), Undecided> {
         Ok(())
-    }
-}
-
-/// What a policy may look at.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    /// The request.
-    pub request: &'a Request<'a>,
-    /// The object being written, as earlier policies patched it; on DELETE, the one that goes.
-    pub object: &'a Object<'a>,
-    /// The stored object on UPDATE, unless its metadata is unreadable.
-    pub old: Option<&'a Object<'a>>,
-    /// The object's namespace.
-    pub namespace: &'a str,
-    /// The namespace that admitd runs in.
-    pub own_namespace: &'a str,
-    /// Stored objects.
-    pub read: Reader<'a>,
-    /// The view behind `read`, for GPU usage.
-    pub view: &'a View,
-}
-
-impl Context<'_> {
-    /// Whether the object is new.
-    pub fn is_create(&self) -> bool {
-        self.request.operation == Operation::Create
-    }
-
-    /// Whether the request writes `resource`.
-    pub fn is(&self, resource: Resource) -> bool {
-        self.request.resource.resource == resource.plural && self.request.resource.group == resource.group
-    }
-
-    /// The object's namespace and name.
-    pub fn key(&self) -> Key {
-        Key::new(self.namespace, self.object.meta.name_or_prefix())
-    }
-
-    /// The old object's `spec`. An unreadable one counts as none, so that it can be repaired.
-    pub fn old_spec<T: DeserializeOwned + Default>(&self) -> Option<T> {
-        self.old?.spec().ok()
     }
 }
 

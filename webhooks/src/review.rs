@@ -1,22 +1,19 @@
 //! AdmissionReview on the wire. `admission.k8s.io/v1` and `v1beta1` have the same fields.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::object::{DecodeError, Object, Outline};
 use crate::text::{Quoted, one_line};
-use crate::verdict::Verdict;
 
 /// How deep a review may nest.
 pub const MAX_DEPTH: usize = 128;
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
-const KIND: &str = "AdmissionReview";
+pub(crate) const KIND: &str = "AdmissionReview";
 
 /// What the API server is asked to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -157,7 +154,7 @@ pub enum BadReview {
 #[serde(rename_all = "camelCase")]
 pub struct Review<'a, O = Sent<'a>> {
     #[serde(borrow)]
-    api_version: Cow<'a, str>,
+    pub(crate) api_version: Cow<'a, str>,
     #[serde(borrow)]
     kind: Cow<'a, str>,
     /// The question.
@@ -197,23 +194,6 @@ impl<'a> Review<'a> {
         }
         Ok(review)
     }
-
-    /// The response body that gives `verdict`.
-    pub fn answer(&self, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
-        let denial = verdict.denial();
-        let patch = verdict.patch().map(serde_json::to_vec).transpose()?;
-        let response = Response {
-            uid: &self.request.uid,
-            allowed: denial.is_none(),
-            // Never 422 or 409: on those, `kubectl apply --force` deletes the live object.
-            status: denial.map(|message| Status { code: 403, reason: "Forbidden", message }),
-            patch_type: patch.as_ref().map(|_| "JSONPatch"),
-            patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
-            warnings: verdict.warnings(),
-            audit_annotations: verdict.audit_annotations(),
-        };
-        serde_json::to_vec(&Answer { api_version: &self.api_version, kind: KIND, response })
-    }
 }
 
 /// The text of one of the objects in a review.
@@ -249,36 +229,4 @@ fn diagnose(text: &str) -> BadReview {
             BadReview::Shape(one_line(&cause).chars().take(300).collect())
         }
     }
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Answer<'a> {
-    api_version: &'a str,
-    kind: &'a str,
-    response: Response<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    audit_annotations: BTreeMap<&'a str, String>,
-}
-
-#[derive(Serialize)]
-struct Status {
-    code: u16,
-    reason: &'static str,
-    message: String,
 }

@@ -18,8 +18,9 @@ use crate::resource::ResourceName;
 use crate::review::Operation;
 use crate::selector::Selector;
 use crate::settings::ConfigError;
+use crate::store::Undecided;
 use crate::text::Quoted;
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 /// The cluster needs these to run, so a rule applies in them only if it spells out their names.
 const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];

@@ -3,13 +3,15 @@
 //! Watches and files fill a store through the same [`Update`]s. Policies read it through a
 //! [`Reader`], which knows when a missing row proves nothing.
 
+mod need;
 mod reader;
 mod source;
 mod table;
 
 use jiff::Timestamp;
 
-pub use reader::{Answers, Need, Reader};
+pub use need::{Answers, Need, Undecided};
+pub use reader::Reader;
 pub use source::{Projection, Row, Source};
 pub use table::{Feed, Health, Table};
 

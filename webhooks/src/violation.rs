@@ -1,8 +1,7 @@
-//! What a policy can object to, and why it may be unable to say.
+//! What a policy can object to.
 
 use crate::object::{DecodeError, ROOT};
 use crate::resource::Key;
-use crate::store::Need;
 
 /// One thing that is wrong with an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,27 +31,5 @@ impl Violation {
 impl From<DecodeError> for Violation {
     fn from(error: DecodeError) -> Self {
         Self::new("unreadable", error.path, format!("{}; correct the field", error.cause))
-    }
-}
-
-/// Why a policy has no answer.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Undecided {
-    /// The caller can get what is missing, and should then evaluate again.
-    Needs(Need),
-    /// Nothing more can be done. In `enforce` mode this is a denial.
-    Failed(Violation),
-}
-
-impl Undecided {
-    /// A failure with this cause.
-    pub fn because(cause: impl AsRef<str>) -> Self {
-        Self::Failed(Violation::undecided(cause.as_ref()))
-    }
-}
-
-impl From<DecodeError> for Undecided {
-    fn from(error: DecodeError) -> Self {
-        Self::Failed(error.into())
     }
 }

@@ -389,6 +389,190 @@ reconciler/ca-bundle:
     - list
     - watch
   namespace: []
+reconciler/cluster-discovery:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - discoveredclusters.discovery.open-cluster-management.io
+    - discoveryconfigs.discovery.open-cluster-management.io
+    - managedclusters.cluster.open-cluster-management.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - cluster.open-cluster-management.io
+    resources:
+    - managedclusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - discovery.open-cluster-management.io
+    resources:
+    - discoveredclusters
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - discovery.open-cluster-management.io
+    resources:
+    - discoveryconfigs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - discovery.open-cluster-management.io
+    resources:
+    - discoveryconfigs/finalizers
+    verbs:
+    - update
+  namespace: []
+reconciler/cluster-import:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    - secrets
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - addon.open-cluster-management.io
+    resources:
+    - addondeploymentconfigs
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - addon.open-cluster-management.io
+    resources:
+    - clustermanagementaddons
+    verbs:
+    - get
+    - patch
+  - apiGroups:
+    - agent.open-cluster-management.io
+    resources:
+    - klusterletaddonconfigs
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - discoveredclusters.discovery.open-cluster-management.io
+    - klusterletaddonconfigs.agent.open-cluster-management.io
+    - managedclusters.cluster.open-cluster-management.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - cluster.open-cluster-management.io
+    resources:
+    - managedclustersets/bind
+    - managedclustersets/join
+    verbs:
+    - create
+  - apiGroups:
+    - cluster.open-cluster-management.io
+    resources:
+    - managedclustersetbindings
+    - placements
+    verbs:
+    - create
+    - get
+  - apiGroups:
+    - cluster.open-cluster-management.io
+    resources:
+    - managedclusters
+    verbs:
+    - create
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - discovery.open-cluster-management.io
+    resources:
+    - discoveredclusters
+    verbs:
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - register.open-cluster-management.io
+    resources:
+    - managedclusters/accept
+    verbs:
+    - update
+  namespace: []
+reconciler/cluster-status:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - discoveredclusters.discovery.open-cluster-management.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - discovery.open-cluster-management.io
+    resources:
+    - discoveredclusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - discovery.open-cluster-management.io
+    resources:
+    - discoveredclusters/status
+    verbs:
+    - patch
+  namespace: []
 reconciler/connection-accounts:
   cluster:
   - apiGroups:
@@ -437,6 +621,138 @@ reconciler/connection-accounts:
   follows: connections
   inModes:
   - enforce
+  namespace: []
+reconciler/gateway-auth:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ""
+    resourceNames:
+    - inferenceservice-config
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - authentications.config.openshift.io
+    - authorinos.operator.authorino.kuadrant.io
+    - authpolicies.kuadrant.io
+    - dscinitializations.dscinitialization.opendatahub.io
+    - envoyfilters.networking.istio.io
+    - gateways.gateway.networking.k8s.io
+    - httproutes.gateway.networking.k8s.io
+    - kuadrants.kuadrant.io
+    - llminferenceserviceconfigs.serving.kserve.io
+    - llminferenceservices.serving.kserve.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - config.openshift.io
+    resourceNames:
+    - cluster
+    resources:
+    - authentications
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - dscinitialization.opendatahub.io
+    resources:
+    - dscinitializations
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways
+    - httproutes
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - kuadrant.io
+    resources:
+    - authpolicies
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - kuadrant.io
+    resources:
+    - kuadrants
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - networking.istio.io
+    resources:
+    - envoyfilters
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - operator.authorino.kuadrant.io
+    resources:
+    - authorinos
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.kserve.io
+    resources:
+    - llminferenceserviceconfigs
+    - llminferenceservices
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.kserve.io
+    resources:
+    - llminferenceservices/finalizers
+    verbs:
+    - update
   namespace: []
 reconciler/gpu-quota-status:
   cluster:
@@ -568,6 +884,42 @@ reconciler/keda-auth:
     verbs:
     - update
   namespace: []
+reconciler/model-registry:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - services
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - inferenceservices.serving.kserve.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.kserve.io
+    resources:
+    - inferenceservices
+    verbs:
+    - get
+    - list
+    - patch
+    - watch
+  namespace: []
 reconciler/monitoring:
   cluster:
   - apiGroups:
@@ -598,10 +950,25 @@ reconciler/monitoring:
     - list
     - watch
   - apiGroups:
+    - ""
+    resourceNames:
+    - inferenceservice-config
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
     - clusterservingruntimes.serving.kserve.io
+    - dscinitializations.dscinitialization.opendatahub.io
+    - gateways.gateway.networking.k8s.io
     - inferenceservices.serving.kserve.io
+    - llminferenceserviceconfigs.serving.kserve.io
+    - llminferenceservices.serving.kserve.io
+    - podmonitors.monitoring.coreos.com
     - servicemonitors.monitoring.coreos.com
     - servingruntimes.serving.kserve.io
     resources:
@@ -611,8 +978,31 @@ reconciler/monitoring:
     - list
     - watch
   - apiGroups:
+    - dscinitialization.opendatahub.io
+    resources:
+    - dscinitializations
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways/finalizers
+    verbs:
+    - update
+  - apiGroups:
     - monitoring.coreos.com
     resources:
+    - podmonitors
     - servicemonitors
     verbs:
     - create
@@ -655,6 +1045,8 @@ reconciler/monitoring:
     - serving.kserve.io
     resources:
     - clusterservingruntimes
+    - llminferenceserviceconfigs
+    - llminferenceservices
     - servingruntimes
     verbs:
     - get
@@ -666,6 +1058,88 @@ reconciler/monitoring:
     - inferenceservices/finalizers
     verbs:
     - update
+  namespace: []
+reconciler/nim:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - configmaps
+    - secrets
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - accounts.nim.opendatahub.io
+    - datascienceclusters.datasciencecluster.opendatahub.io
+    - dscinitializations.dscinitialization.opendatahub.io
+    - templates.template.openshift.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - datasciencecluster.opendatahub.io
+    resources:
+    - datascienceclusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - dscinitialization.opendatahub.io
+    resources:
+    - dscinitializations
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - nim.opendatahub.io
+    resources:
+    - accounts
+    verbs:
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - nim.opendatahub.io
+    resources:
+    - accounts/status
+    verbs:
+    - patch
+  - apiGroups:
+    - nim.opendatahub.io
+    resources:
+    - accounts/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - template.openshift.io
+    resources:
+    - templates
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+    - watch
   namespace: []
 reconciler/port-discovery:
   cluster:
@@ -933,6 +1407,27 @@ reconciler/wandb-services:
     - get
     - list
     - watch
+  namespace: []
+serving-api:
+  cluster:
+  - apiGroups:
+    - authentication.k8s.io
+    resources:
+    - tokenreviews
+    verbs:
+    - create
+  - apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+  - apiGroups:
+    - gateway.networking.k8s.io
+    resources:
+    - gateways
+    verbs:
+    - list
   namespace: []
 workload/inferenceservices.inference.llmkube.dev:
   cluster:

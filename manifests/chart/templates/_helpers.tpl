@@ -25,3 +25,9 @@ labels:
 {{- define "admitd.tlsSecret" -}}
 {{- .Values.tls.secretName | default (ternary "admitd-serving" "" .Values.tls.certManager.enabled) }}
 {{- end }}
+
+{{/* The port of the serving API; empty if that is off. */}}
+{{- define "admitd.servingPort" -}}
+{{- $api := .Values.config.servingApi | default dict }}
+{{- if $api.enabled }}{{ $api.listen | default ":8444" | splitList ":" | last }}{{ end }}
+{{- end }}

@@ -13,6 +13,7 @@ A test holds the result against what that command prints for the same config.
 {{- $all := .Files.Get "files/rbac.yaml" | fromYaml }}
 {{- $on := list "always" }}
 {{- if not (include "admitd.tlsSecret" .) }}{{ $on = append $on "managed-tls" }}{{ end }}
+{{- if include "admitd.servingPort" . }}{{ $on = append $on "serving-api" }}{{ end }}
 {{- range $feature, $about := $all }}
   {{- $id := base $feature }}
   {{- $wanted := false }}

@@ -81,6 +81,9 @@ spec:
             {{- if .Values.tls.clientCaConfigMap }}
             - {name: client-ca, mountPath: /etc/admitd/client-ca, readOnly: true}
             {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
         - {name: config, configMap: {name: admitd}}
         {{- with $tlsSecret }}
@@ -88,6 +91,9 @@ spec:
         {{- end }}
         {{- with .Values.tls.clientCaConfigMap }}
         - {name: client-ca, configMap: {name: {{ quote . }}}}
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
         {{- end }}
 ---
 apiVersion: policy/v1

@@ -11,4 +11,7 @@ spec:
       from: {{ toJson .Values.networkPolicy.webhookFrom }}
     - ports: [{port: metrics}]
       from: {{ toJson .Values.networkPolicy.metricsFrom }}
+    {{- with include "admitd.servingPort" . }}
+    - ports: [{port: {{ . }}}]
+    {{- end }}
 {{- end }}

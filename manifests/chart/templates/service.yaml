@@ -6,3 +6,6 @@ spec:
   ports:
     - {name: https, port: {{ .Values.service.port }}, targetPort: https}
     - {name: metrics, port: 8080, targetPort: metrics}
+    {{- with include "admitd.servingPort" . }}
+    - {name: serving-api, port: {{ . }}}
+    {{- end }}

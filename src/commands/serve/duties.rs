@@ -22,6 +22,7 @@ use super::Tasks;
 use super::reload::Current;
 use crate::cli::{Connection, Serve};
 use crate::cluster::{Cluster, Collection, Lease};
+use crate::outside::Outside;
 use crate::quota_status::Denials;
 use crate::reconcile::{self, Environment};
 use crate::reconcilers::{Enabled, Running};
@@ -36,6 +37,7 @@ const PARTING: Duration = Duration::from_secs(3);
 pub struct Duties {
     cluster: Cluster,
     connection: Connection,
+    outside: Outside,
     namespace: String,
     shared: Arc<Shared>,
     denials: Arc<Denials>,
@@ -51,6 +53,7 @@ impl Duties {
         namespace: &str,
         shared: &Arc<Shared>,
         denials: &Arc<Denials>,
+        outside: &Outside,
     ) -> Self {
         // Outside a cluster there is no install to make it. A failure shows when it is needed.
         if options.address.register_url.is_some() {
@@ -60,6 +63,7 @@ impl Duties {
         Self {
             cluster: cluster.clone(),
             connection: options.connection.clone(),
+            outside: outside.clone(),
             namespace: namespace.into(),
             shared: shared.clone(),
             denials: denials.clone(),
@@ -147,8 +151,12 @@ impl Duties {
         let (sender, ended) = tokio::sync::oneshot::channel();
         let work = async move {
             let cluster = Cluster::connect(&self.connection).await?;
-            let environment =
-                Environment { cluster, namespace: self.namespace.clone(), metrics: self.shared.metrics.clone() };
+            let environment = Environment {
+                cluster,
+                namespace: self.namespace.clone(),
+                metrics: self.shared.metrics.clone(),
+                outside: self.outside.clone(),
+            };
             self.lease.while_leading(|| self.reconcile(&environment)).await
         };
         std::thread::Builder::new()

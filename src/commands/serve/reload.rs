@@ -17,12 +17,14 @@ use crate::manifest::Kinds;
 use crate::offline::load_state;
 use crate::reconcilers::Enabled;
 use crate::server::Shared;
+use crate::serving_api::ServingApi;
 
 /// The config in force, for the parts that follow it.
 #[derive(Clone)]
 pub struct Current {
     pub engine: watch::Receiver<Arc<Engine>>,
     pub reconcilers: watch::Receiver<Enabled>,
+    pub serving_api: watch::Receiver<Option<ServingApi>>,
 }
 
 pub struct Reloader {
@@ -32,6 +34,7 @@ pub struct Reloader {
     state: Vec<PathBuf>,
     engine: watch::Sender<Arc<Engine>>,
     reconcilers: watch::Sender<Enabled>,
+    serving_api: watch::Sender<Option<ServingApi>>,
 }
 
 impl Reloader {
@@ -43,13 +46,25 @@ impl Reloader {
         let (engine, reconcilers) =
             (watch::Sender::new(Arc::new(settings.engine(namespace))), watch::Sender::default());
         Ok((
-            Self { path, file, namespace: namespace.into(), state: options.state.state.clone(), engine, reconcilers },
+            Self {
+                path,
+                file,
+                namespace: namespace.into(),
+                state: options.state.state.clone(),
+                engine,
+                reconcilers,
+                serving_api: watch::Sender::default(),
+            },
             settings,
         ))
     }
 
     pub fn subscribe(&self) -> Current {
-        Current { engine: self.engine.subscribe(), reconcilers: self.reconcilers.subscribe() }
+        Current {
+            engine: self.engine.subscribe(),
+            reconcilers: self.reconcilers.subscribe(),
+            serving_api: self.serving_api.subscribe(),
+        }
     }
 
     /// Swaps the engine and what the view holds in one step.
@@ -67,6 +82,7 @@ impl Reloader {
         }
         self.engine.send_replace(engine);
         self.reconcilers.send_replace(settings.reconcilers);
+        self.serving_api.send_replace(settings.serving_api);
         shared.metrics.config_valid.set(1);
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! The Helm chart and the plain install. With no kubelet, the test starts what the Deployment describes.
 
+mod features;
+
 use std::collections::BTreeSet;
 use std::process::Command;
 
@@ -7,6 +9,7 @@ use admitd_testkit::objects::*;
 use admitd_testkit::{Admitd, ControlPlane, Output, crds, free_port, program, run, wait_until};
 use serde_json::{Value, json};
 
+use self::features::{Surroundings, try_the_defaults, try_the_derived_resources};
 use crate::{admitd, assert_has, launch, validating_configuration, write, yaml_documents};
 
 const CHART: &str = "manifests/chart";
@@ -51,74 +54,8 @@ fn everything() -> Value {
     let ids = schema["properties"]["reconcilers"]["properties"].as_object().unwrap().keys();
     let reconcilers = ids.map(|id| (id.clone(), json!({"enabled": true}))).collect::<Value>();
     let monitoring = json!({"monitoring": {"monitoringNamespace": "team", "serviceAccount": {"name": "puller"}}});
-    json!({"multitenancy": {"enabled": true}, "config": {"reconcilers": reconcilers.with(monitoring)}})
-}
-
-fn try_the_defaults(plane: &ControlPlane, suffix: &str) {
-    plane.create(&isvc("team", "7b")).denied("[isvc-name]");
-    plane.create(&isvc("kube-system", "chat")).denied("[protected-namespaces]");
-    plane.create(&discovered_cluster("team", "lab", "OCP")).denied("[cluster-import]");
-    let pod = plane.create(&ray_pod("team", &format!("ray-{suffix}"))).ok();
-    assert_eq!(pod["spec"]["initContainers"][0]["image"], "busybox:1.37");
-    plane.patch_at(&pod, "status", json!({"status": {"podIP": format!("10.0.0.{suffix}")}})).ok();
-    plane.until(&named("v1", "Secret", "team", "ray-tls"), |secret| {
-        secret["data"][format!("10.0.0.{suffix}")].is_string()
-    });
-    plane.create(&secret("team", suffix, json!({})).annotated("opendatahub.io/connection-type-protocol", "s3")).ok();
-    plane.create(&isvc("team", &format!("s{suffix}")).annotated("opendatahub.io/connections", suffix)).ok();
-    plane.until_there(&named("v1", "ServiceAccount", "team", &format!("{suffix}-sa")));
-    let bound = json!({"dual-pods.llm-d.ai/requester": "r", "dual-pods.llm-d.ai/server-port": "9", "dual-pods.llm-d.ai/vllm-config": r#"{"annotations":{"isc-name":"q"}}"#});
-    let labels = json!({"dual-pods.llm-d.ai/launcher-config-name": "l", "dual-pods.llm-d.ai/sleeping": "false"});
-    let launcher = plane
-        .create(
-            &admitd_testkit::objects::pod("team", suffix)
-                .with(json!({"metadata": {"labels": labels, "annotations": bound}})),
-        )
-        .ok();
-    plane.until(&launcher, |pod| pod["metadata"]["labels"]["inference-server-config"] == "q");
-}
-
-/// Has each of the other reconcilers write.
-fn try_everything(plane: &ControlPlane) {
-    let metric = json!({"external": {"metric": {"backend": "prometheus"}}});
-    let chat = isvc("team", "chat")
-        .labelled("networking.kserve.io/visibility", "exposed")
-        .annotated("security.opendatahub.io/enable-auth", "true");
-    let install = named("apps.wandb.com/v2", "WeightsAndBiases", "team", "wb");
-    let ports = json!({"ports": [{"port": 80}]});
-    let [install, ..] = plane.create_all([
-        &install.with_spec(json!({"wandb": {"hostname": "a.example.com"}, "networking": {"mode": "ingress", "ingress": {"ingressClassName": "c"}}})),
-        &config_map("team", "openshift-service-ca.crt", json!({"service-ca.crt": "A"})),
-        &secret("team", "c", json!({})).labelled("opendatahub.io/managed", "true").labelled("opendatahub.io/dashboard", "true"),
-        &runtime("team", "r").with_spec(json!({"annotations": {"prometheus.io/port": "80"}})),
-        &chat.with_spec(json!({"predictor": {"model": {"runtime": "r"}, "autoScaling": {"metrics": [metric]}}})),
-        &named("v1", "Service", "team", "chat-predictor").labelled("serving.kserve.io/inferenceservice", "chat").with_spec(ports.clone()),
-    ]);
-    let owner = json!({"apiVersion": install["apiVersion"], "kind": install["kind"], "name": "wb", "uid": install["metadata"]["uid"]});
-    plane
-        .create(
-            &named("apps.wandb.com/v2", "Application", "team", "api")
-                .with(json!({"metadata": {"ownerReferences": [owner]}, "spec": {"serviceTemplate": ports}})),
-        )
-        .ok();
-    let rbac = "rbac.authorization.k8s.io/v1";
-    for (api_version, kind, namespace, name) in [
-        ("v1", "ConfigMap", "team", "odh-kserve-custom-ca-bundle"),
-        ("v1", "Secret", "team", "storage-config"),
-        ("route.openshift.io/v1", "Route", "team", "chat"),
-        ("monitoring.coreos.com/v1", "ServiceMonitor", "team", "chat-metrics"),
-        ("v1", "ServiceAccount", "team", "puller"),
-        (rbac, "RoleBinding", "team", "prometheus-ns-access"),
-        (rbac, "ClusterRoleBinding", "", "team-default-auth-delegator"),
-        (rbac, "RoleBinding", "team", "inference-prometheus-auth"),
-        ("keda.sh/v1alpha1", "TriggerAuthentication", "team", "inference-prometheus-auth"),
-        ("networking.k8s.io/v1", "Ingress", "team", "wb"),
-        ("v1", "Service", "team", "api"),
-    ] {
-        plane.until_there(&named(api_version, kind, namespace, name));
-    }
-    plane.delete(&chat).ok();
-    plane.until_gone(&chat);
+    let config = json!({"reconcilers": reconcilers.with(monitoring), "servingApi": {"enabled": true}});
+    json!({"multitenancy": {"enabled": true}, "config": config})
 }
 
 #[test]
@@ -145,7 +82,9 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
 
     let before = entries();
     admitd.stop();
-    helm(&plane, &["upgrade", "admitd", CHART, "--values=-"], &values.with(everything())).ok();
+    let surroundings = Surroundings::start();
+    let all_on = values.with(everything()).with(surroundings.values());
+    helm(&plane, &["upgrade", "admitd", CHART, "--values=-"], &all_on).ok();
     assert_eq!(entries(), before);
     let mut admitd = run_pod(&plane);
     plane
@@ -167,7 +106,9 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
         quota["status"]["usedGPUCount"] == 2 && quota["status"]["admissionDenials"] == 1
     });
     try_the_defaults(&plane, "2");
-    try_everything(&plane);
+    try_the_derived_resources(&plane);
+    surroundings.try_the_cluster_import(&plane);
+    surroundings.try_the_platform(&plane);
     admitd.stop();
     assert_eq!(plane.audit_log().into_iter().filter(|event| event.code == 403).collect::<Vec<_>>(), []);
 

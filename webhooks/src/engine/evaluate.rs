@@ -14,10 +14,10 @@ use crate::names::any_matches;
 use crate::object::{DecodeError, Object, ROOT};
 use crate::policy::{Context, Mode, Report};
 use crate::review::{Operation, Request};
-use crate::store::{Answers, Need, Projection, Reader};
+use crate::store::{Answers, Need, Projection, Reader, Undecided};
 use crate::verdict::{Advice, Effect, Finding, Mutation, Verdict};
 use crate::view::View;
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 /// All that a verdict depends on, beside the request and the config.
 #[derive(Clone, Copy)]

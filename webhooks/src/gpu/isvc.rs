@@ -8,8 +8,7 @@ use super::{Charge, ClusterRuntime, Demand, Kind, LocalRuntime, Marks, Tariff, W
 use crate::kserve::{ISVCS, MODEL_CONTAINER, MODEL_KEYS};
 use crate::object::{DecodeError, Labels, Object};
 use crate::resource::Resource;
-use crate::store::{Projection, Reader};
-use crate::violation::Undecided;
+use crate::store::{Projection, Reader, Undecided};
 
 /// A KServe InferenceService.
 #[derive(Debug, PartialEq, Eq)]

@@ -4,11 +4,10 @@ use serde::Deserialize;
 
 use super::pod::Pod;
 use super::{Charge, Demand, Kind, Marks, Tariff, Workload, count};
-use crate::kserve::{LLM_CONFIGS, LLMS};
+use crate::kserve::{BaseRef, LLM_CONFIGS, LLMS, llm_layers};
 use crate::object::{DecodeError, Object};
 use crate::resource::Resource;
-use crate::store::{Projection, Reader};
-use crate::violation::Undecided;
+use crate::store::{Projection, Reader, Undecided};
 
 /// An LLMInferenceService.
 #[derive(Debug, PartialEq, Eq)]
@@ -25,19 +24,13 @@ pub struct LlmConfig(Spec);
 #[derive(Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
-    base_refs: Vec<Reference>,
+    base_refs: Vec<BaseRef>,
     replicas: Option<i64>,
     scaling: Scaling,
     parallelism: Parallelism,
     template: Option<Pod>,
     worker: Option<Pod>,
     prefill: Option<Box<Spec>>,
-}
-
-#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-struct Reference {
-    name: String,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Deserialize)]
@@ -101,15 +94,8 @@ impl Workload for LlmService {
         if self.marks.stopped {
             return Ok(self.marks.demand(Charge::default()));
         }
-        let mut layers = Vec::new();
-        for Reference { name } in &self.spec.base_refs {
-            let config = match read.get::<LlmConfig>(namespace, name)? {
-                None => read.get(&tariff.kserve_namespace, name)?,
-                local => local,
-            };
-            layers.extend(config.map(|config| &config.0));
-        }
-        layers.push(&self.spec);
+        let config = |namespace: &str, name: &str| read.get::<LlmConfig>(namespace, name).map(|found| Some(&found?.0));
+        let layers = llm_layers(&self.spec, &self.spec.base_refs, [namespace, &tariff.kserve_namespace], config)?;
         let prefill: Vec<&Spec> = layers.iter().filter_map(|layer| layer.prefill.as_deref()).collect();
         Ok(self.marks.demand(charge(&layers, tariff) + charge(&prefill, tariff)))
     }

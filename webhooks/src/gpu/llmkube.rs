@@ -9,8 +9,7 @@ use crate::kserve::QUEUE_LABEL;
 use crate::object::{DecodeError, Object};
 use crate::quantity::Quantity;
 use crate::resource::Resource;
-use crate::store::{Projection, Reader};
-use crate::violation::Undecided;
+use crate::store::{Projection, Reader, Undecided};
 
 pub(super) const fn resource(plural: &'static str, kind: &'static str) -> Resource {
     Resource::custom("inference.llmkube.dev", plural, kind, &["v1alpha1"])

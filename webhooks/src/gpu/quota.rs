@@ -8,8 +8,7 @@ use crate::core::Namespace;
 use crate::object::{DecodeError, Object};
 use crate::resource::{Key, Resource};
 use crate::selector::Selector;
-use crate::store::{Projection, Reader};
-use crate::violation::Undecided;
+use crate::store::{Projection, Reader, Undecided};
 
 /// A cap on the GPUs of one namespace, or of several together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -9,9 +9,9 @@ use crate::names::{MAX_LABEL, has_dns_label_form};
 use crate::object::{DecodeError, Meta, Object};
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::resource::Resource;
-use crate::store::Projection;
+use crate::store::{Projection, Undecided};
 use crate::text::Quoted;
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 /// The API group of cluster discovery.
 pub const GROUP: &str = "discovery.open-cluster-management.io";

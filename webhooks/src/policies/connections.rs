@@ -11,9 +11,8 @@ use crate::core::SECRETS;
 use crate::object::{DecodeError, Labels, Meta, Object};
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::resource::Resource;
-use crate::store::Projection;
+use crate::store::{Projection, Undecided};
 use crate::text::Quoted;
-use crate::violation::Undecided;
 
 /// The annotation that names a service's connection Secret.
 pub const ANNOTATION: &str = "opendatahub.io/connections";

@@ -12,9 +12,8 @@ use crate::names::is_dns_subdomain;
 use crate::object::{DecodeError, Object};
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::resource::Resource;
-use crate::store::Projection;
+use crate::store::{Projection, Undecided};
 use crate::text::Quoted;
-use crate::violation::Undecided;
 
 /// DiscoveryConfigs.
 pub const CONFIGS: Resource = Resource::custom(GROUP, "discoveryconfigs", "DiscoveryConfig", &["v1"]);
@@ -36,7 +35,7 @@ const CLUSTER_TYPES: [&str; 11] = [
 ];
 
 /// Denies DiscoveryConfigs that would find nothing, or send their credential to an unlisted host.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct DiscoveryConfig {
     /// What the annotations ocmBaseURL and authBaseURL may be. Default: nothing.

@@ -13,7 +13,7 @@ use crate::object::Meta;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::review::Operation;
 use crate::settings::ConfigError;
-use crate::violation::Undecided;
+use crate::store::Undecided;
 
 const ANNOTATIONS: [&str; 6] =
     ["requester", "status", "instance-id", "server-port", "vllm-config", "isc-routing-metadata"];

@@ -12,7 +12,7 @@ use crate::names::Pattern;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::quota::{Affected, Change, Claim, Reservations, judge};
 use crate::settings::ConfigError;
-use crate::violation::Undecided;
+use crate::store::Undecided;
 
 /// Holds LLMKube's and KServe's services to the GPUQuotas that cover their namespace.
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -8,9 +8,9 @@ use crate::gpu::{Priority, Quota, QuotaSpec};
 use crate::hook::Hook;
 use crate::names::{Pattern, any_matches};
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::store::Projection;
+use crate::store::{Projection, Undecided};
 use crate::text::{Quoted, listed};
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 /// Denies malformed GPUQuotas, and those by which a tenant would limit other namespaces.
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -8,9 +8,9 @@ use crate::gpu::llmkube::{Model, Service, SharingMode};
 use crate::hook::Hook;
 use crate::object::{Labels, Object};
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::store::Projection;
+use crate::store::{Projection, Undecided};
 use crate::text::{Quoted, counted};
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 const MODE: &str = "spec.resources.gpuSharing.mode";
 

@@ -14,9 +14,8 @@ use crate::object::{DecodeError, Labels, Object, decode_tree};
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::quantity::Quantity;
 use crate::resource::{Key, Resource};
-use crate::store::Projection;
+use crate::store::{Projection, Undecided};
 use crate::text::Quoted;
-use crate::violation::Undecided;
 
 const NAME: &str = "opendatahub.io/hardware-profile-name";
 const NAMESPACE: &str = "opendatahub.io/hardware-profile-namespace";

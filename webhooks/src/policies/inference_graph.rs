@@ -11,8 +11,8 @@ use crate::kserve::GRAPHS;
 use crate::names::{is_dns_label, is_dns_subdomain, port};
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::settings::ConfigError;
+use crate::store::Undecided;
 use crate::text::Quoted;
-use crate::violation::Undecided;
 
 /// Lets the steps of an InferenceGraph call only Services of their own namespace, as the router
 /// can forward the caller's credentials.

@@ -11,8 +11,9 @@ use crate::hook::Hook;
 use crate::names::{MAX_LABEL, is_label_value, port};
 use crate::object::Labels;
 use crate::policy::{Context, Declaration, Policy, Report};
+use crate::store::Undecided;
 use crate::text::{Quoted, listed};
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 const LAUNCHER_PORT: u16 = 8001;
 const PORT: &str = "spec.modelServerConfig.port";

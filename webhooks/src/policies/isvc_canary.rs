@@ -8,7 +8,7 @@ use super::Builtin;
 use crate::hook::Hook;
 use crate::kserve::ISVCS;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::violation::Undecided;
+use crate::store::Undecided;
 
 /// How many alternate backends an OpenShift Route takes.
 pub const MAX_CANARIES: usize = 3;

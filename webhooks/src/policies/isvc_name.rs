@@ -8,8 +8,8 @@ use crate::hook::Hook;
 use crate::kserve::{ISVCS, predictor_service};
 use crate::names::{MAX_LABEL, has_dns_label_form};
 use crate::policy::{Context, Declaration, Policy, Report};
+use crate::store::Undecided;
 use crate::text::Quoted;
-use crate::violation::Undecided;
 
 const MAX_NAME: usize = MAX_LABEL - "-predictor".len();
 const MAX_DERIVED: usize = MAX_LABEL - "isvc.".len();

@@ -1,5 +1,7 @@
 //! The `nim-account` policy.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -8,9 +10,11 @@ use crate::hook::Hook;
 use crate::object::{DecodeError, Object};
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::resource::Resource;
-use crate::store::Projection;
+use crate::store::{Projection, Undecided};
 use crate::text::Quoted;
-use crate::violation::Undecided;
+
+/// NVIDIA NIM Accounts.
+pub const ACCOUNTS: Resource = Resource::custom("nim.opendatahub.io", "accounts", "Account", &["v1"]);
 
 /// Allows one NVIDIA NIM Account in a namespace, with a key of its own and valid refresh rates.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -18,7 +22,7 @@ use crate::violation::Undecided;
 pub struct NimAccount {
     /// Whether the API key may come from another namespace; it is then copied into the
     /// Account's. Default: false.
-    allow_cross_namespace_secret: bool,
+    pub allow_cross_namespace_secret: bool,
 }
 
 impl Builtin for NimAccount {
@@ -29,7 +33,7 @@ impl Builtin for NimAccount {
 struct Account;
 
 impl Projection for Account {
-    const RESOURCE: Resource = Resource::custom("nim.opendatahub.io", "accounts", "Account", &["v1"]);
+    const RESOURCE: Resource = ACCOUNTS;
     const METADATA_ONLY: bool = true;
 
     fn project(_: &Object) -> Result<Self, DecodeError> {
@@ -80,7 +84,7 @@ impl Policy for NimAccount {
         }
         let mut check_rate = |path: &str, of: fn(&Spec) -> &str| {
             let rate = of(&spec);
-            if !rate.is_empty() && old.as_ref().map(of) != Some(rate) && !is_positive_go_duration(rate) {
+            if !rate.is_empty() && old.as_ref().map(of) != Some(rate) && go_duration(rate).is_none() {
                 let message = format!("{} is no duration above zero; use h, m and s, as in 1h30m", Quoted(rate));
                 report.deny("duration", path, message);
             }
@@ -91,8 +95,8 @@ impl Policy for NimAccount {
     }
 }
 
-/// Whether Go's `time.ParseDuration` makes at least a nanosecond of `text`.
-fn is_positive_go_duration(text: &str) -> bool {
+/// What Go's `time.ParseDuration` makes of `text`, if that is above zero.
+pub fn go_duration(text: &str) -> Option<Duration> {
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
     let (mut rest, mut nanos) = (text.strip_prefix('+').unwrap_or(text), 0.0);
     while !rest.is_empty() {
@@ -105,13 +109,12 @@ fn is_positive_go_duration(text: &str) -> bool {
             "s" => 1e9,
             "m" => 60e9,
             "h" => 3600e9,
-            _ => return false,
+            _ => return None,
         };
-        let Ok(number) = number.parse::<f64>() else { return false };
-        nanos += (number * scale).floor();
+        nanos += (number.parse::<f64>().ok()? * scale).floor();
         rest = tail;
     }
-    (1.0..i64::MAX as f64).contains(&nanos)
+    (1.0..i64::MAX as f64).contains(&nanos).then(|| Duration::from_nanos(nanos as u64))
 }
 
 #[cfg(test)]
@@ -121,10 +124,10 @@ mod tests {
     #[test]
     fn durations_are_read_as_go_reads_them() {
         for good in ["24h", "1h30m", ".5s", "1.h", "1µs", "0h1ns"] {
-            assert!(is_positive_go_duration(good), "{good}");
+            assert!(go_duration(good).is_some(), "{good}");
         }
         for bad in ["1d", "0s", "0", "5", "-1h", "h", "1h 30m", "1.2.3s", "0.1ns", "9999999h"] {
-            assert!(!is_positive_go_duration(bad), "{bad}");
+            assert!(go_duration(bad).is_none(), "{bad}");
         }
     }
 }

@@ -10,8 +10,8 @@ use crate::fma::{Declared, PORT_ANNOTATIONS, Pool, effective_ports, port_annotat
 use crate::hook::Hook;
 use crate::json::{child_path, slot};
 use crate::policy::{Context, Declaration, Policy, Report};
+use crate::store::Undecided;
 use crate::text::listed;
-use crate::violation::Undecided;
 
 /// Tidies the annotations that list a Pod's active ports, and denies those that are no lists.
 #[derive(Clone, Default, Deserialize, JsonSchema)]

@@ -9,8 +9,8 @@ use crate::kserve::{GRAPHS, ISVCS, LLMS, Platform};
 use crate::names::{Pattern, any_matches};
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::review::Operation;
+use crate::store::Undecided;
 use crate::text::Quoted;
-use crate::violation::Undecided;
 
 /// Keeps KServe's services and graphs out of system namespaces and Open Data Hub's own.
 #[derive(Clone, Default, Deserialize, JsonSchema)]

@@ -15,8 +15,7 @@ use crate::policy::{Context, Declaration, Policy, Report};
 use crate::resource::Resource;
 use crate::review::Operation;
 use crate::selector::{Requirement, Selector};
-use crate::store::Projection;
-use crate::violation::Undecided;
+use crate::store::{Projection, Undecided};
 
 /// The Secret in which the `ray-tls` reconciler puts the CA and each Pod's certificate.
 pub const SECRET: &str = "ray-tls";

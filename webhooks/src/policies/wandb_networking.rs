@@ -10,9 +10,9 @@ use crate::json::slot;
 use crate::object::{DecodeError, Labels, Meta, Object};
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::resource::Resource;
-use crate::store::Projection;
+use crate::store::{Projection, Undecided};
 use crate::text::Quoted;
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 /// Weights & Biases installations.
 pub const INSTALLS: Resource = Resource::custom("apps.wandb.com", "weightsandbiases", "WeightsAndBiases", &["v2"]);

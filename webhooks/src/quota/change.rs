@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::context::Context;
 use crate::gpu::llmkube::{Model, Service};
 use crate::gpu::{Demand, Isvc, Kind, LlmConfig, LlmService, LocalRuntime, Tariff, Workload, dependents};
 use crate::object::DecodeError;
-use crate::policy::Context;
 use crate::resource::Key;
-use crate::store::{Projection, Reader, Source, Store};
+use crate::store::{Projection, Reader, Source, Store, Undecided};
 use crate::text::Quoted;
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 /// How to tell from a view that a write is over.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

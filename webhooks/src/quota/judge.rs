@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::{Affected, Change};
 use crate::gpu::{Budget, Charge, Kind, PRIORITY_LABEL, Quota, Usage};
 use crate::resource::Key;
-use crate::store::Reader;
+use crate::store::{Reader, Undecided};
 use crate::text::{counted, listed};
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 /// The largest charge that a write in flight may give each workload: by namespace, kind and name.
 #[derive(Debug, Default)]

@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Affected, Claim, Reservations, Stamp, Write, judge};
 use crate::gpu::{Charge, Kind, Quota, Usage};
-use crate::store::{Reader, Source, Table};
+use crate::store::{Reader, Source, Table, Undecided};
 use crate::view::View;
-use crate::violation::{Undecided, Violation};
+use crate::violation::Violation;
 
 /// The version of the stored format that this release reads and writes.
 pub const FORMAT: u64 = 1;

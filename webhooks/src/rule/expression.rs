@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use crate::core::Namespace;
 use crate::policy::Context;
 use crate::review::Operation;
+use crate::store::Undecided;
 use crate::text::{Quoted, listed};
-use crate::violation::Undecided;
 
 const VARIABLES: [&str; 4] = ["object", "oldObject", "request", "namespaceObject"];
 const TYPES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];

@@ -4,40 +4,10 @@
 //! notes the result in [`Answers`] and runs the function again.
 
 use std::any::Any;
-use std::fmt;
 
-use super::{Feed, Health, Projection, Row, Source, Store, Table};
+use super::{Answers, Feed, Health, Need, Projection, Row, Source, Store, Table, Undecided};
 use crate::names::{is_dns_label, is_dns_subdomain};
 use crate::resource::Key;
-use crate::violation::Undecided;
-
-/// Something that only the cluster can supply.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Need {
-    /// GET this object. If its source is watched, also let the store reach the version found.
-    Object(Source, Key),
-    /// Let the store reach this version of the source. Version 0 is its first list.
-    Version(Source, u64),
-}
-
-/// The needs of one request that have been met, or have failed.
-#[derive(Debug, Default)]
-pub struct Answers(Vec<(Need, Result<Option<Row>, String>)>);
-
-impl Answers {
-    /// Notes what came of `need`: the object if one was found, or the cause of failure.
-    pub fn record(&mut self, need: Need, answer: Result<Option<Row>, String>) {
-        self.0.push((need, answer));
-    }
-
-    fn to(&self, need: Need) -> Result<Option<&Row>, Undecided> {
-        match self.0.iter().find(|(asked, _)| *asked == need) {
-            Some((_, Ok(row))) => Ok(row.as_ref()),
-            Some((_, Err(cause))) => Err(Undecided::because(cause)),
-            None => Err(Undecided::Needs(need)),
-        }
-    }
-}
 
 /// An object that a reader shows instead of the stored one.
 #[derive(Clone, Copy)]
@@ -157,14 +127,5 @@ impl<'a> Reader<'a> {
     fn substitute_in<T: Projection>(&self, namespace: &str) -> Option<(&'a str, Option<&'a T>)> {
         let substitute = self.substitute.filter(|s| s.source == Source::of::<T>() && s.key.namespace == namespace)?;
         Some((&substitute.key.name, substitute.data.and_then(<dyn Any>::downcast_ref)))
-    }
-}
-
-impl fmt::Display for Need {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Object(source, key) => write!(f, "looking up {} {key}", source.resource.kind),
-            Self::Version(source, _) => write!(f, "catching up with {}", source.resource),
-        }
     }
 }

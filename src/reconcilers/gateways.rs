@@ -1,0 +1,179 @@
+//! Gateways, and which of them serve LLMInferenceServices.
+
+use admitd_webhooks::core::{CONFIG_MAPS, Namespace};
+use admitd_webhooks::names::MAX_LABEL;
+use admitd_webhooks::object::Labels;
+use admitd_webhooks::resource::{Key, Resource};
+use admitd_webhooks::selector::Selector;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::odh::{Llm, LlmFields, NamespaceMeta, applications_namespace, is_annotated};
+use crate::reconcile::{Context, Declaration, Input, Item, Stop, Unit, Watched};
+
+pub const GROUP: &str = "gateway.networking.k8s.io";
+const KSERVE_CONFIG: &str = "inferenceservice-config";
+
+/// `parent` and `suffix`, made to fit a label in the way that KServe names its own objects.
+pub fn child(parent: &str, suffix: &str) -> String {
+    if parent.len() + suffix.len() <= MAX_LABEL {
+        return format!("{parent}{suffix}");
+    }
+    let head: String = parent.chars().take(31usize.saturating_sub(suffix.len())).collect();
+    format!("{head}{:x}{suffix}", md5::compute(parent))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Gateway {
+    pub listeners: Vec<Listener>,
+}
+
+impl Watched for Gateway {
+    const RESOURCE: Resource = Resource::custom(GROUP, "gateways", "Gateway", &["v1"]);
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Listener {
+    pub name: String,
+    allowed_routes: AllowedRoutes,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AllowedRoutes {
+    namespaces: AllowedNamespaces,
+}
+
+#[derive(Default, Deserialize)]
+struct AllowedNamespaces {
+    from: Option<String>,
+    selector: Option<Selector>,
+}
+
+impl Listener {
+    /// Whether this listener of a Gateway in `own` takes routes from a namespace.
+    pub fn admits(&self, own: &str, namespace: &str, labels: &Labels) -> bool {
+        let AllowedNamespaces { from, selector } = &self.allowed_routes.namespaces;
+        match from.as_deref().unwrap_or("Same") {
+            "Same" => own == namespace,
+            "All" => true,
+            "Selector" => {
+                selector.as_ref().is_some_and(|selector| selector.faults().is_empty() && selector.matches(labels))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// An LLMInferenceService's `spec.router`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Routing {
+    router: Router,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Router {
+    gateway: References,
+    route: Route,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Route {
+    http: References,
+}
+
+#[derive(Default, Deserialize)]
+struct References {
+    refs: Option<Vec<Named>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: String,
+    namespace: String,
+}
+
+impl LlmFields for Routing {}
+
+/// The names of a service's HTTPRoutes.
+pub fn routes_of(service: &Item<Llm<Routing>>, cx: &Context) -> Result<Vec<String>, Stop> {
+    Ok(match Llm::merged(service, cx, |spec| spec.router.route.http.refs.as_ref())? {
+        Some(refs) if !refs.is_empty() => refs.iter().map(|route| route.name.clone()).collect(),
+        _ => vec![child(&service.meta.name, "-kserve-route")],
+    })
+}
+
+#[derive(Default, Deserialize)]
+struct KserveConfig;
+
+impl Watched for KserveConfig {
+    const RESOURCE: Resource = CONFIG_MAPS;
+    const METADATA_ONLY: bool = true;
+}
+
+/// A string in the `ingress` settings of KServe.
+pub fn ingress_setting(key: &str, cx: &Context) -> Result<Option<String>, Stop> {
+    let config = cx.content_of::<KserveConfig>(applications_namespace(cx)?, KSERVE_CONFIG)?;
+    let ingress = config.and_then(|config| serde_json::from_str::<Value>(config.get("ingress")).ok());
+    Ok(ingress.and_then(|ingress| ingress[key].as_str().map(String::from)))
+}
+
+impl Gateway {
+    pub const PART: &str = "gateway";
+
+    /// Declares a unit for each Gateway, and what [`Gateway::is_referenced`] reads but for the
+    /// Namespaces. The services raise `units`.
+    pub fn declare(declaration: Declaration, units: fn(&Item<Llm<Routing>>) -> Option<Unit>) -> Declaration {
+        Llm::declare(declaration, units)
+            .reads(Input::raising(|gateway: &Item<Self>| {
+                Some(Unit::object(&gateway.meta.namespace, &gateway.meta.name).in_part(Self::PART))
+            }))
+            .reads(Input::of::<KserveConfig>().named(KSERVE_CONFIG))
+            .owned_by(Self::RESOURCE)
+    }
+
+    /// Whether it is KServe's default, or a running service that it admits names it.
+    pub fn is_referenced(gateway: &Item<Self>, cx: &Context) -> Result<bool, Stop> {
+        let (key, default) =
+            (gateway.meta.key(), ingress_setting("kserveIngressGateway", cx)?.filter(|name| name.contains('/')));
+        if key.to_string() == default.as_deref().unwrap_or("openshift-ingress/openshift-ai-inference") {
+            return Ok(true);
+        }
+        for service in Llm::<Routing>::all(cx)? {
+            let namespace = service.meta.namespace.as_str();
+            let names_it = |named: &Named| {
+                key == Key::new(if named.namespace.is_empty() { namespace } else { &named.namespace }, &named.name)
+            };
+            if !service.is_live()
+                || is_annotated(&service.meta, "serving.kserve.io/stop", "true")
+                || !Llm::merged(service, cx, |spec| spec.router.gateway.refs.as_ref())?
+                    .is_some_and(|refs| refs.iter().any(names_it))
+            {
+                continue;
+            }
+            let unlisted = Namespace::unlisted(namespace);
+            let labels = cx.get::<NamespaceMeta>("", namespace)?.map_or(&unlisted.labels, |stored| &stored.meta.labels);
+            if gateway.listeners.iter().any(|listener| listener.admits(&key.namespace, namespace, labels)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_is_cut_and_gets_its_hash() {
+        assert_eq!(child(&"a".repeat(57), "-authn"), "a".repeat(57) + "-authn");
+        assert_eq!(child(&"a".repeat(58), "-authn"), "a".repeat(25) + "dc2f2f2462a0d72358b2f99389458606-authn");
+    }
+}

@@ -1,0 +1,238 @@
+//! `cluster-discovery`, against a mock of the OpenShift Cluster Manager.
+
+use admitd_testkit::objects::*;
+use admitd_testkit::{Admitd, Call, ControlPlane, Mock, wait_until};
+use serde_json::{Value, json};
+
+use super::clusters::{DETACHED, managed};
+use super::{Rig, assert_controlled_by};
+
+#[derive(Default)]
+pub struct Ocm {
+    pub items: Vec<Value>,
+    /// Replaces the answer to requests whose path and page end in this.
+    fault: Option<(&'static str, u16, &'static str)>,
+}
+
+pub fn ocm(state: &mut Ocm, call: &Call) -> (u16, String) {
+    if let Some((_, status, body)) =
+        state.fault.filter(|(end, ..)| format!("{}{}", call.path, call.parameter("page")).ends_with(end))
+    {
+        return (status, body.into());
+    }
+    let is_known = match call.parameter("grant_type").as_str() {
+        "refresh_token" => {
+            [call.parameter("client_id"), call.parameter("refresh_token")] == ["cloud-services", "hunter2 &"]
+        }
+        _ => [call.parameter("grant_type"), call.parameter("client_secret")] == ["client_credentials", "hunter2"],
+    };
+    let body = match call.path.as_str() {
+        "/base/auth/realms/redhat-external/protocol/openid-connect/token" if is_known => {
+            json!({"access_token": "hunter2-access"})
+        }
+        _ if call.header("authorization") != "Bearer hunter2-access" => {
+            return (401, json!({"error": "invalid_grant"}).to_string());
+        }
+        "/base/api/accounts_mgmt/v1/subscriptions" => {
+            json!({"items": state.items.chunks(1000).nth(call.parameter("page").parse::<usize>().unwrap() - 1)})
+        }
+        "/base/api/clusters_mgmt/v1/clusters/ocm-0" => json!({"api": {"url": "https://looked.up"}}),
+        _ => return (404, "{}".into()),
+    };
+    (200, body.to_string())
+}
+
+pub fn subscription(index: usize, plan: &str) -> Value {
+    json!({
+        "external_cluster_id": format!("id-{index}"), "cluster_id": format!("ocm-{index}"), "plan": {"id": plan}, "status": "Active",
+        "console_url": format!("https://console-openshift-console.apps.c{index}.example.com:443"), "metrics": [{"openshift_version": "4.15.2"}],
+        "created_at": "2026-01-02T04:04:05.678+01:00", "last_telemetry_date": jiff::Timestamp::now(), "region_id": "eu", "usage": null,
+    })
+}
+
+pub fn config(mock: &Mock<Ocm>) -> Value {
+    named("discovery.open-cluster-management.io/v1", "DiscoveryConfig", "team", "discovery")
+        .annotated("ocmBaseURL", &format!("{}/base/", mock.url))
+        .with_spec(json!({"credential": "login"}))
+}
+
+pub fn login() -> Value {
+    secret("team", "login", json!({"ocmAPIToken": "hunter2 &\n"}))
+}
+
+fn cluster(index: usize) -> Value {
+    named("discovery.open-cluster-management.io/v1", "DiscoveredCluster", "team", &format!("id-{index}"))
+}
+
+fn start(items: Vec<Value>, others: &[&str]) -> (Rig, Mock<Ocm>) {
+    let mock = Mock::start(Ocm { items, fault: None }, ocm);
+    let reconcilers: Value =
+        others.iter().chain(&["cluster-discovery"]).map(|id| (*id, json!({"enabled": true}))).collect();
+    let settings = json!({"policies": {"discovery-config": {"allowedBaseUrls": [format!("{}/base", mock.url)]}}, "reconcilers": reconcilers});
+    let rig = Rig::with("cluster-discovery", ControlPlane::start(), crate::launch().config(settings).registering());
+    Admitd::await_calls(&[&rig.admitd], &rig);
+    (rig, mock)
+}
+
+/// Touching the config polls at once.
+fn poll(rig: &Rig, mock: &Mock<Ocm>) {
+    let before = mock.calls("token").len();
+    rig.after(|| drop(rig.patch(&config(mock), json!({}).annotated("poke", &before.to_string())).ok()));
+    wait_until("a poll", || mock.calls("token").len() > before);
+    rig.settle_after(0.0);
+}
+
+#[track_caller]
+fn assert_no_token_shows(rig: &Rig) {
+    let shown =
+        rig.admitd.log() + &rig.read("/api/v1/events").ok().to_string() + &json!(rig.list(&cluster(0))).to_string();
+    assert!(!shown.contains("hunter2"));
+}
+
+#[test]
+fn from_a_config_to_an_import_and_its_end() {
+    let skipped = [
+        json!({"status": "Archived"}),
+        json!({"metrics": []}),
+        json!({"external_cluster_id": "No Name"}),
+        json!({"region_id": "us"}),
+    ];
+    let skipped = skipped.into_iter().map(|patch| subscription(9, "OCP").with(patch));
+    let items = [subscription(0, "MOA"), subscription(1, "ROSA"), subscription(0, "OCP"), subscription(2, "OCP")];
+    let (mut rig, mock) = start(items.into_iter().chain(skipped).collect(), &["cluster-import", "cluster-status"]);
+    let [secret, stored] =
+        rig.create_all([&login(), &config(&mock).with_spec(json!({"filters": {"lastActive": 7, "regions": ["eu"]}}))]);
+    let [first, second, _] = [0, 1, 2].map(|index| rig.until(&cluster(index), |stored| stored["status"].is_object()));
+    assert_controlled_by(&first, &stored);
+    let expected = json!({
+        "name": "id-0", "ocpClusterId": "id-0", "rhocmClusterId": "ocm-0", "displayName": "c0-example-com", "type": "ROSA", "apiUrl": "https://looked.up",
+        "console": "https://console-openshift-console.apps.c0.example.com:443", "openshiftVersion": "4.15.2", "creationTimestamp": "2026-01-02T03:04:05Z",
+        "region": "eu", "status": "Active", "isManagedCluster": false,
+        "credential": {"apiVersion": "v1", "kind": "Secret", "namespace": "team", "name": "login", "uid": secret["metadata"]["uid"]},
+    });
+    assert_eq!(first["spec"].with(json!({"activityTimestamp": null, "importAsManagedCluster": null})), expected);
+    assert_eq!(
+        (&second["spec"]["apiUrl"], rig.list(&cluster(0)).len()),
+        (&json!("https://api.c1.example.com:6443"), 3)
+    );
+    let searches: Vec<_> = mock.calls("subscriptions")[0]
+        .query
+        .iter()
+        .filter(|(key, _)| key == "search")
+        .map(|(_, search)| search[..10].to_owned())
+        .collect();
+    assert_eq!((searches.join("|"), mock.calls("token").len()), ("status NOT|external_c|updated_at".into(), 1));
+    assert_eq!(rig.admitd.metric("discovery_config_total", &[]), 1.0);
+    rig.assert_restart_writes_nothing();
+
+    let flag = json!({"spec": {"importAsManagedCluster": true}}).labelled("theirs", "x");
+    rig.patch(&cluster(2), flag.clone()).denied("[cluster-import] spec.type");
+    rig.patch(&cluster(0), flag).ok();
+    rig.until_there(&named("v1", "Secret", "c0-example-com", "auto-import-secret"));
+    mock.with(|state| state.items = vec![state.items[0].with(json!({"display_name": "renamed", "status": "Stale"}))]);
+    poll(&rig, &mock);
+    let changed = rig.until(&cluster(0), |stored| stored["spec"]["status"] == "Stale");
+    assert_eq!(
+        ["displayName", "importAsManagedCluster"].map(|key| &changed["spec"][key]),
+        [&json!("c0-example-com"), &json!(true)]
+    );
+    assert_eq!((&changed["metadata"]["labels"]["theirs"], rig.list(&cluster(0)).len()), (&json!("x"), 1));
+
+    rig.patch(&managed("c0-example-com"), json!({}).labelled("clusterID", "id-0")).ok();
+    rig.until(&cluster(0), |stored| stored["spec"]["isManagedCluster"] == true);
+    rig.delete(&managed("c0-example-com")).ok();
+    rig.until(&cluster(0), |stored| {
+        stored["metadata"]["annotations"][DETACHED] == "true" && stored["spec"]["displayName"] == "renamed"
+    });
+    poll(&rig, &mock);
+    assert_eq!((rig.list(&managed("")).len(), rig.admitd.metric("admitd_denials_total", &[])), (0, 1.0));
+    assert_no_token_shows(&rig);
+}
+
+#[test]
+fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
+    // A full first page, of which only three are kept.
+    let items = (0..1001).map(|index| {
+        subscription(index, "ROSA").with(json!({"status": if index % 500 == 0 { "Active" } else { "Reserved" }}))
+    });
+    let (rig, mock) = start(items.collect(), &[]);
+    let count = || rig.list(&cluster(0)).len();
+    rig.create_all([&discovered_cluster("team", "theirs", "ROSA"), &login(), &config(&mock)]);
+    wait_until("both pages", || count() == 4);
+    rig.patch(&cluster(1000), json!({"spec": {"importAsManagedCluster": true}})).ok();
+    let before = rig.list(&cluster(0));
+    for fault in [
+        ("subscriptions2", 429, "{}"),
+        ("subscriptions2", 503, "{}"),
+        ("subscriptions2", 200, r#"{"items": [{"sta"#),
+        ("subscriptions2", 200, r#"{"items": 7}"#),
+        ("subscriptions1", 200, r#"{"kind": "Error"}"#),
+        ("subscriptions1", 200, (r#"{"items": []}"#.to_owned() + &" ".repeat(32 << 20)).leak()),
+        ("subscriptions1", 404, "{}"),
+        ("subscriptions1", 302, "{}"),
+        ("token", 400, r#"{"error": "temporarily_unavailable"}"#),
+        ("token", 200, "{}"),
+    ] {
+        mock.with(|state| state.fault = Some(fault));
+        poll(&rig, &mock);
+        assert_eq!(rig.list(&cluster(0)), before, "{} {} {:.40}", fault.0, fault.1, fault.2);
+    }
+    assert!(
+        rig.until_event("team", "DiscoveryFailed", "discovery").contains("nothing is changed")
+            && mock.calls("redirected").is_empty()
+    );
+
+    let store = |data: Value| {
+        rig.delete(&login());
+        rig.create(&secret("team", "login", data)).ok();
+    };
+    let refill = || {
+        mock.with(|state| state.fault = None);
+        store(json!({"client_id": "id", "client_secret": "hunter2"}));
+        wait_until("a refill", || count() == 4);
+    };
+    let refuse = || {
+        mock.with(|state| state.fault = Some(("subscriptions2", 403, "{}")));
+        poll(&rig, &mock);
+    };
+    let causes: [&dyn Fn(); 4] = [
+        &|| drop(rig.delete(&login()).ok()),
+        &|| drop(rig.patch(&login(), json!({"stringData": {"auth_method": "password"}})).ok()),
+        &|| drop(rig.patch(&login(), json!({"stringData": {"client_secret": "revoked"}})).ok()),
+        &refuse,
+    ];
+    for wipe in causes {
+        refill();
+        wipe();
+        wait_until("a wipe", || count() == 1);
+    }
+    assert_eq!(rig.list(&cluster(0))[0]["metadata"]["name"], "theirs");
+    assert_no_token_shows(&rig);
+}
+
+#[test]
+fn a_base_that_is_not_listed_gets_no_request() {
+    let (rig, mock) = (Rig::start("cluster-discovery", json!({})), Mock::start(Ocm::default(), ocm));
+    rig.create_all([&login(), &config(&mock)]);
+    assert!(
+        rig.until_event("team", "DiscoveryFailed", "discovery").contains("allowedBaseUrls")
+            && mock.calls("").is_empty()
+    );
+}
+
+#[test]
+fn ten_thousand_subscriptions_sync_while_reviews_are_answered() {
+    let (rig, mock) = start(
+        (0..10_000).map(|index| subscription(index, if index % 20 == 0 { "ROSA" } else { "OCP" })).collect(),
+        &[],
+    );
+    rig.create_all([&login(), &config(&mock)]);
+    for thousands in 1..=10 {
+        rig.admitd.until_metric("admitd_reconcile_writes_total", &[("reconciler", "cluster-discovery")], |writes| {
+            writes >= f64::from(thousands) * 1000.0
+        });
+        rig.dry_run(&isvc("team", "7b")).denied("[isvc-name]");
+    }
+    assert!(rig.get(&cluster(9_999)).is_some());
+    assert_eq!(["token", "subscriptions", "clusters/"].map(|part| mock.calls(part).len()), [1, 11, 500]);
+}

@@ -1,0 +1,60 @@
+//! Traces. They go through the client for outside services, so its trust and its proxy are tested here.
+
+use admitd_testkit::objects::*;
+use admitd_testkit::tls::identity;
+use admitd_testkit::{Admitd, Launch, Mock, agent, wait_for};
+use serde_json::json;
+
+use crate::protocol::offline;
+use crate::{admitd, assert_has, json, write};
+
+const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
+const PARENT: &str = "00f067aa0ba902b7";
+
+fn accept(_: &mut (), _: &admitd_testkit::Call) -> (u16, String) {
+    (200, "{}".into())
+}
+
+/// A server that has judged one review, and sends its span to `collector`.
+fn traced(launch: Launch, collector: &Mock<()>) -> Admitd {
+    let server = launch.args(["--otlp-endpoint", &collector.url]).start();
+    let request = agent().post(format!("https://127.0.0.1:{}/validate", server.port));
+    let body = review(&isvc("team", "7b"), None).to_string();
+    request.header("traceparent", format!("00-{TRACE}-{PARENT}-01")).send(body).unwrap();
+    server
+}
+
+#[test]
+fn each_review_is_a_span_in_the_callers_trace() {
+    let collector = Mock::start((), accept);
+    let _server = traced(offline(), &collector);
+    let sent = json(&wait_for("an export", || collector.calls("/v1/traces").pop()).body);
+    let span = &sent["resourceSpans"][0]["scopeSpans"][0]["spans"][0];
+    assert_eq!(["traceId", "parentSpanId", "name"].map(|key| &span[key]), [TRACE, PARENT, "validate"]);
+    let denied = json!({"key": "admission.result", "value": {"stringValue": "denied"}});
+    assert!(span["attributes"].as_array().unwrap().contains(&denied));
+}
+
+#[test]
+fn a_private_ca_is_trusted_only_when_it_is_given() {
+    let ((ca, pair), folder) = (identity("127.0.0.1"), tempfile::tempdir().unwrap());
+    let collector = Mock::start_as(&pair, (), accept);
+    let wary = traced(offline(), &collector);
+    wary.until_logged("UnknownIssuer");
+    assert_eq!((wary.metric("admitd_spans_dropped_total", &[]), collector.calls("").len()), (1.0, 0));
+
+    let _trusting = traced(offline().args(["--outside-ca", &write(&folder, "ca.crt", ca)]), &collector);
+    wait_for("an export", || collector.calls("/v1/traces").pop());
+
+    let refused = admitd(&["serve", "--state=testdata/examples", "--outside-ca", &write(&folder, "empty", "")], "");
+    assert_has(&refused.stderr, &["--outside-ca: there is no certificate in"]);
+}
+
+#[test]
+fn calls_go_through_the_proxy_in_the_environment() {
+    let (collector, proxy) = (Mock::start((), accept), Mock::start((), |(), _| (502, String::new())));
+    let proxied = offline().env("ALL_PROXY", &proxy.url).env("NO_PROXY", "example.com");
+    let server = traced(proxied, &collector);
+    server.until_logged("cannot export spans");
+    assert_eq!((proxy.calls("")[0].method.as_str(), collector.calls("").len()), ("CONNECT", 0));
+}
