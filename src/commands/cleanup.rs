@@ -43,6 +43,7 @@ pub async fn run(options: &Cleanup) -> Result<()> {
             left.extend(made.iter().map(|meta| format!("left {} {} ({})", resource.kind, meta.key(), listing.id)));
         }
     }
+    let mut was_installed = false;
     for (resource, name) in [(LEASES, LEASE_NAME), (CONFIG_MAPS, ledger::NAME), (SECRETS, tls::SECRET_NAME)] {
         let at = Collection::of(&resource).within(&namespace).metadata();
         let existed = if options.dry_run {
@@ -53,6 +54,13 @@ pub async fn run(options: &Cleanup) -> Result<()> {
         if existed {
             writeln!(out, "{done} {} {namespace}/{name}", resource.kind)?;
         }
+        was_installed |= existed;
+    }
+    if !was_installed {
+        writeln!(
+            out,
+            "found no Lease, ledger or TLS Secret in {namespace}; if admitd ran elsewhere, pass --namespace"
+        )?;
     }
     Ok(left.iter().try_for_each(|line| writeln!(out, "{line}"))?)
 }

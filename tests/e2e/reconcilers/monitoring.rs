@@ -145,4 +145,6 @@ fn shared_objects_go_with_their_last_user() {
     );
     assert!(!is_held(&rig.get(&two).unwrap()) && rig.get(&binding).is_some());
     assert_eq!(rig.list(&named("v1", "Secret", "admitd-system", "")), [Value::Null; 0]);
+    let again = admitd_on(&rig, &["cleanup", "--namespace=admitd-system"]).ok();
+    assert_has(&again, &["found no Lease, ledger or TLS Secret in admitd-system"]);
 }
