@@ -4,8 +4,8 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 ## Apply the examples to a real API server with admitd behind it. KEEP=1 leaves it running.
 demo:
-	cargo build --quiet --locked --workspace --bins
-	@$(TARGET)/debug/demo $(TARGET)/debug/admitd testdata/examples $(if $(filter-out 0,$(KEEP)),--keep)
+	cargo build --quiet --locked --workspace --bins --examples
+	@$(TARGET)/debug/examples/demo $(TARGET)/debug/admitd testdata/examples $(if $(filter-out 0,$(KEEP)),--keep)
 
 ## Run all tests, those against a real API server included.
 test:

@@ -1,6 +1,7 @@
 //! `make demo`: the examples, applied with kubectl to a real API server that has admitd behind it.
 //!
-//! Usage: `demo ADMITD EXAMPLES [--keep]`
+//! Usage: `demo ADMITD EXAMPLES [--keep]`. It is an example, not a binary, so that
+//! `cargo install --git` finds only admitd.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
