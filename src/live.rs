@@ -40,9 +40,9 @@ pub struct Live {
 
 impl Live {
     /// With a cluster, what the view does not hold is fetched by name.
-    pub fn new(engine: Engine, view: View, cluster: Option<Cluster>) -> Self {
+    pub fn new(engine: Arc<Engine>, view: View, cluster: Option<Cluster>) -> Self {
         Self {
-            state: RwLock::new(State { engine: Arc::new(engine), view }),
+            state: RwLock::new(State { engine, view }),
             cluster,
             feeders: Mutex::default(),
             view_changed: Notify::new(),

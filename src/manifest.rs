@@ -101,13 +101,16 @@ pub fn read_documents(path: &Path, each: &mut dyn FnMut(Result<Document, Fault>)
 
 fn read_manifests(path: &Path, in_folder: bool, found: &mut dyn FnMut(Found)) {
     let (mut skipped, mut other) = (false, false);
-    read_documents(path, &mut |document| match document.and_then(|document| manifest(document, in_folder)) {
-        Ok(None) => skipped = true,
-        outcome => {
-            other = true;
-            found(outcome.map_or_else(Found::Fault, |manifest| manifest.map_or(Found::Skipped, Found::Manifest)));
-        }
-    });
+    read_documents(
+        path,
+        &mut |document| match document.and_then(|document| manifest(document, in_folder)).transpose() {
+            None => skipped = true,
+            Some(outcome) => {
+                other = true;
+                found(outcome.map_or_else(Found::Fault, Found::Manifest));
+            }
+        },
+    );
     if skipped && !other {
         found(Found::Skipped);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use admitd_webhooks::gpu::Quota;
 use admitd_webhooks::resource::Key;
-use admitd_webhooks::store::{Feed, Health, Source};
+use admitd_webhooks::store::{Feed, Source};
 use admitd_webhooks::verdict::{Effect, Verdict};
 use admitd_webhooks::view::View;
 use jiff::Timestamp;
@@ -209,8 +209,7 @@ impl Metrics {
         self.view_synced.clear();
         self.view_objects.clear();
         for table in view.store().tables().iter().filter(|table| table.feed() != Feed::ByName) {
-            let synced = matches!(table.health(), Health::Synced | Health::Absent);
-            self.view_synced.get_or_create(&source_label(table.source())).set(synced.into());
+            self.view_synced.get_or_create(&source_label(table.source())).set(table.health().is_reliable().into());
             self.view_objects.get_or_create(&source_label(table.source())).set(table.count() as i64);
         }
     }

@@ -82,7 +82,15 @@ impl Judge {
         };
         let user =
             UserInfo { username: options.user.clone().into(), groups: options.groups.clone(), ..UserInfo::default() };
-        Ok(Self { live: Live::new(engine, view, cluster.clone()), cluster, kinds, stored, state_size, faults, user })
+        Ok(Self {
+            live: Live::new(engine.into(), view, cluster.clone()),
+            cluster,
+            kinds,
+            stored,
+            state_size,
+            faults,
+            user,
+        })
     }
 
     pub fn guards(&self, subject: &Subject) -> bool {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use admitd_webhooks::gpu::{Quota, QuotaStatus as Status};
 use admitd_webhooks::object::Meta;
 use admitd_webhooks::resource::Key;
-use admitd_webhooks::store::{Health, Projection, Source};
+use admitd_webhooks::store::{Projection, Source};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -86,9 +86,7 @@ impl QuotaStatus {
 /// The quotas whose status differs from the view: key, uid, the wanted fields and the stored status.
 fn outdated(live: &Live) -> Vec<(Key, String, Value, Status)> {
     let view = &live.read().view;
-    let is_reliable = |source: &Source| {
-        view.store().table(source).is_some_and(|t| matches!(t.health(), Health::Synced | Health::Absent))
-    };
+    let is_reliable = |source: &Source| view.store().table(source).is_some_and(|table| table.health().is_reliable());
     if !view.usage().is_some_and(|usage| usage.tariff().sources().iter().all(is_reliable)) {
         return Vec::new();
     }

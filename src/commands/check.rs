@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::process::ExitCode;
 
+use admitd_webhooks::core::LAST_APPLIED;
 use admitd_webhooks::gpu::Kind;
 use admitd_webhooks::json::get_str;
 use admitd_webhooks::resource::{Key, ResourceName};
@@ -17,8 +18,6 @@ use crate::cluster::Collection;
 use crate::manifest::{self, Fault, Found};
 use crate::offline::{Identity, Judge, Subject};
 use crate::report::{Outcome, Report};
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub async fn run(options: &Check) -> Result<ExitCode> {
     let mut judge = Judge::new(&options.judging, options.cluster).await?;

@@ -29,7 +29,7 @@ pub async fn run(options: &Cleanup) -> Result<()> {
         let declaration = listing.build(Value::Null, &config)?.declare();
         for (resource, finalizer) in declaration.finalizers {
             let holders = list(&cluster, &resource, "").await?.into_iter();
-            for meta in holders.filter(|meta| meta.finalizers.iter().any(|own| own == finalizer)) {
+            for meta in holders.filter(|meta| meta.has_finalizer(finalizer)) {
                 if !options.dry_run {
                     release(&cluster, &resource, &meta, finalizer)
                         .await

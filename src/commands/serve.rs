@@ -75,7 +75,8 @@ pub async fn run(options: Serve) -> Result<()> {
     let outside = Outside::default().trusting(options.tls.outside_ca.as_deref()).context("--outside-ca")?;
     let (mut reloader, settings) = Reloader::new(&options, &namespace)?;
     let cluster = if is_offline { None } else { Some(Cluster::connect(&options.connection).await?) };
-    let live = Arc::new(Live::new(settings.engine(&namespace), View::default(), cluster.clone()));
+    let current = reloader.subscribe();
+    let live = Arc::new(Live::new(current.engine.borrow().clone(), View::default(), cluster.clone()));
     let (metrics, ready) = (Arc::new(Metrics::new()), AtomicBool::new(false));
     let shared = Arc::new(Shared { live, metrics, certificate: Arc::default(), ready });
     reloader.adopt(settings, &shared)?;
@@ -113,7 +114,6 @@ pub async fn run(options: Serve) -> Result<()> {
     });
     let (admission, shutdown) = (Arc::new(Admission::new(shared.clone(), desk, denials, tracer)), Shutdown::default());
     let server = tokio::spawn(serve_admission(listener, Arc::new(tls).into(), admission, shutdown.clone()));
-    let current = reloader.subscribe();
     if let Some(cluster) = cluster {
         // Its callers show tokens, not certificates.
         let tls = Arc::new(tls::server_config(shared.certificate.clone(), &profile, None)?);

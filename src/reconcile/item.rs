@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use admitd_webhooks::core::PODS;
+use admitd_webhooks::core::{LAST_APPLIED, PODS};
 use admitd_webhooks::object::{DecodeError, Meta, Object};
 use admitd_webhooks::resource::Resource;
 use admitd_webhooks::store::Projection;
@@ -58,7 +58,7 @@ impl<T: Watched> Projection for Item<T> {
     fn project(object: &Object) -> Result<Self, DecodeError> {
         let mut meta = object.meta.clone();
         // It repeats the whole object, and with it a Secret's data.
-        meta.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        meta.annotations.remove(LAST_APPLIED);
         Ok(Self { meta, fields: T::read(object)? })
     }
 

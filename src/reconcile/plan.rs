@@ -83,11 +83,10 @@ impl Plan {
 
     /// Whether `item` should have `finalizer`. Others stay. Returns whether that takes an edit.
     pub fn finalizer<T: Watched>(&mut self, item: &Item<T>, finalizer: &str, wanted: bool) -> bool {
-        let mut all: Vec<&str> = item.meta.finalizers.iter().map(String::as_str).collect();
-        let differs = all.contains(&finalizer) != wanted;
+        let differs = item.meta.has_finalizer(finalizer) != wanted;
         if differs {
-            all.retain(|other| *other != finalizer);
-            all.extend(wanted.then_some(finalizer));
+            let others = item.meta.finalizers.iter().map(String::as_str).filter(|other| *other != finalizer);
+            let all: Vec<&str> = others.chain(wanted.then_some(finalizer)).collect();
             self.edit(item, "", Change::Merge, json!({"metadata": {"finalizers": all}}));
         }
         differs

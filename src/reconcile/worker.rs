@@ -143,7 +143,7 @@ impl Worker {
 
     /// Whether what the watches lack really does not exist.
     pub(super) fn is_sound(&self) -> bool {
-        self.tracker.lock().health().all(|health| matches!(health, Health::Synced | Health::Absent))
+        self.tracker.lock().health().all(Health::is_reliable)
             && self.feeders.iter().all(|feeder| feeder.staleness() < STALE)
     }
 }

@@ -1,14 +1,15 @@
 //! Gateways, and which of them serve LLMInferenceServices.
 
 use admitd_webhooks::core::{CONFIG_MAPS, Namespace};
+use admitd_webhooks::kserve::STOP;
 use admitd_webhooks::names::MAX_LABEL;
 use admitd_webhooks::object::Labels;
-use admitd_webhooks::resource::{Key, Resource};
+use admitd_webhooks::resource::Resource;
 use admitd_webhooks::selector::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::odh::{Llm, LlmFields, NamespaceMeta, applications_namespace, is_annotated};
+use super::odh::{Llm, LlmFields, Named, NamespaceMeta, applications_namespace, is_annotated};
 use crate::reconcile::{Context, Declaration, Input, Item, Stop, Unit, Watched};
 
 pub const GROUP: &str = "gateway.networking.k8s.io";
@@ -92,13 +93,6 @@ struct References {
     refs: Option<Vec<Named>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    name: String,
-    namespace: String,
-}
-
 impl LlmFields for Routing {}
 
 /// The names of a service's HTTPRoutes.
@@ -147,11 +141,9 @@ impl Gateway {
         }
         for service in Llm::<Routing>::all(cx)? {
             let namespace = service.meta.namespace.as_str();
-            let names_it = |named: &Named| {
-                key == Key::new(if named.namespace.is_empty() { namespace } else { &named.namespace }, &named.name)
-            };
+            let names_it = |named: &Named| key == named.key(namespace);
             if !service.is_live()
-                || is_annotated(&service.meta, "serving.kserve.io/stop", "true")
+                || is_annotated(&service.meta, STOP, "true")
                 || !Llm::merged(service, cx, |spec| spec.router.gateway.refs.as_ref())?
                     .is_some_and(|refs| refs.iter().any(names_it))
             {

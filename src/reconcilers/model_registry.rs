@@ -90,10 +90,6 @@ fn is_registered(isvc: &Meta) -> bool {
     [RECORD_ID, MODEL_ID].iter().any(|label| isvc.label(&key(label)).is_some())
 }
 
-fn is_held(isvc: &Meta) -> bool {
-    isvc.finalizers.iter().any(|finalizer| finalizer == FINALIZER)
-}
-
 fn url_of(service: &Meta, ports: &[Value]) -> Option<String> {
     let inside = || {
         let port = &ports.iter().find(|port| port["name"] == "http-api")?["port"];
@@ -140,7 +136,7 @@ impl ModelRegistry {
 impl Reconciler for ModelRegistry {
     fn declare(&self) -> Declaration {
         let unit = |Item { meta, .. }: &Item<Isvc>| {
-            (is_registered(meta) || is_held(meta)).then(|| Unit::object(&meta.namespace, &meta.name))
+            (is_registered(meta) || meta.has_finalizer(FINALIZER)).then(|| Unit::object(&meta.namespace, &meta.name))
         };
         Declaration::default()
             .reads(Input::raising(unit))
@@ -153,7 +149,7 @@ impl Reconciler for ModelRegistry {
         let (meta, is_wanted) = (&isvc.meta, is_registered(&isvc.meta) && isvc.is_live());
         // The finalizer goes on before there is a record, and comes off whatever the registry says.
         plan.finalizer(isvc, FINALIZER, is_wanted);
-        if !is_held(meta) || !is_registered(meta) {
+        if !meta.has_finalizer(FINALIZER) || !is_registered(meta) {
             return Ok(());
         }
         let label = |name| meta.label(&key(name)).map(String::from);

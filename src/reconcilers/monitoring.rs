@@ -217,9 +217,8 @@ fn subjects_of<'a>(binding: &str, cx: &Context<'a>) -> Result<BTreeSet<(&'a str,
 /// No garbage collector removes a cluster-scoped binding, so the service stays until it is right.
 fn plan_finalizer(isvc: &Item<Isvc>, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
     let (namespace, account) = (isvc.meta.namespace.as_str(), isvc.account.as_str());
-    let is_held = isvc.meta.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
     let is_bound = |binding: &Item<Binding>| binding.subjects.contains(&subject(namespace, account));
-    let must_wait = is_held
+    let must_wait = isvc.meta.has_finalizer(FINALIZER)
         && !isvc.needs_binding
         && cx.get::<Binding>("", &isvc.binding)?.is_some_and(is_bound)
         && !subjects_of(&isvc.binding, cx)?.contains(&(namespace, account));

@@ -16,7 +16,7 @@ use admitd_webhooks::kserve::Platform;
 use admitd_webhooks::names::{is_dns_label, is_dns_subdomain};
 use admitd_webhooks::object::{DecodeError, Meta, Object};
 use admitd_webhooks::policies::nim_account::{ACCOUNTS, NimAccount, go_duration};
-use admitd_webhooks::resource::Resource;
+use admitd_webhooks::resource::{Key, Resource};
 use admitd_webhooks::settings::ConfigError;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 use self::ngc::{Ngc, Urls};
 use self::status::{Status, Step};
 use super::Builtin;
-use super::odh::{MANAGED, applications_namespace};
+use super::odh::{MANAGED, Named, applications_namespace};
 use crate::cluster::Change;
 use crate::grant::Grant;
 use crate::reconcile::{
@@ -93,22 +93,9 @@ struct Account {
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    name: String,
-    namespace: String,
-}
-
-impl Named {
-    fn content<'a>(&self, resource: Resource, own: &str, cx: &Context<'a>) -> Result<Option<&'a Content>, Stop> {
-        let namespace = if self.namespace.is_empty() { own } else { &self.namespace };
-        if is_dns_label(namespace) && is_dns_subdomain(&self.name) {
-            cx.content(resource, namespace, &self.name)
-        } else {
-            Ok(None)
-        }
-    }
+fn content_of<'a>(named: &Named, resource: Resource, own: &str, cx: &Context<'a>) -> Result<Option<&'a Content>, Stop> {
+    let Key { namespace, name } = named.key(own);
+    if is_dns_label(&namespace) && is_dns_subdomain(&name) { cx.content(resource, &namespace, &name) } else { Ok(None) }
 }
 
 impl Watched for Account {
@@ -161,7 +148,7 @@ impl Reconciler for Nim {
         // Either edit changes the Account, so the status waits for the next pass.
         if plan.finalizer(account, FINALIZER, is_active) && is_active {
             plan.keep_the_rest();
-        } else if account.is_live() && account.meta.finalizers.iter().any(|own| own == FINALIZER) == is_active {
+        } else if account.is_live() && account.meta.has_finalizer(FINALIZER) == is_active {
             let mut pass = Pass { nim: self, account, cx, plan, status: account.status.clone() };
             if is_active {
                 pass.run()?
@@ -245,7 +232,7 @@ impl Pass<'_, '_> {
     /// The key, if it is valid. If it surely is not, our objects go; if nobody can say, they stay.
     fn valid_key(&mut self) -> Result<Option<String>, Stop> {
         let (account, cx, meta) = (self.account, self.cx, &self.account.meta);
-        let secret = account.api_key_secret.content(SECRETS, &meta.namespace, cx)?;
+        let secret = content_of(&account.api_key_secret, SECRETS, &meta.namespace, cx)?;
         let secret =
             secret.filter(|secret| self.nim.allows_other_namespaces || secret.meta.namespace == meta.namespace);
         let Some((secret, key)) =
@@ -286,7 +273,7 @@ impl Pass<'_, '_> {
 
     fn keep_models(&mut self, key: &str) -> Result<bool, Stop> {
         let (account, cx, namespace) = (self.account, self.cx, &self.account.meta.namespace);
-        let list = account.model_list_config.content(CONFIG_MAPS, namespace, cx)?;
+        let list = content_of(&account.model_list_config, CONFIG_MAPS, namespace, cx)?;
         let only: Vec<String> = list.and_then(|list| serde_json::from_str(list.get("models")).ok()).unwrap_or_default();
         let (listed, validated) =
             (format!("{:x}", md5::compute(only.join("\n"))), self.status.last_successful_validation);

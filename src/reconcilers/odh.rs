@@ -3,7 +3,7 @@
 use admitd_webhooks::core::Namespace;
 use admitd_webhooks::kserve::{BaseRef, LLM_CONFIGS, LLMS, Platform, llm_layers};
 use admitd_webhooks::object::{DecodeError, Meta, Object};
-use admitd_webhooks::resource::Resource;
+use admitd_webhooks::resource::{Key, Resource};
 use admitd_webhooks::store::Projection;
 use serde::Deserialize;
 
@@ -32,6 +32,21 @@ pub fn app_labels<'a>(name: &'a str, component: &'a str, part_of: &'a str) -> [(
 /// Whether an annotation has this value, in any letter case.
 pub fn is_annotated(meta: &Meta, key: &str, value: &str) -> bool {
     meta.annotation(key).is_some_and(|given| given.eq_ignore_ascii_case(value))
+}
+
+/// A reference to an object, whose namespace may be left out.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Named {
+    pub name: String,
+    namespace: String,
+}
+
+impl Named {
+    /// What it names, seen from the namespace `own`.
+    pub fn key(&self, own: &str) -> Key {
+        Key::new(if self.namespace.is_empty() { own } else { &self.namespace }, &self.name)
+    }
 }
 
 impl Watched for Platform {

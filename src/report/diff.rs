@@ -1,7 +1,7 @@
 //! A patch as lines for people.
 
 use admitd_webhooks::json::child_path;
-use admitd_webhooks::text::one_line;
+use admitd_webhooks::text::{listed, one_line};
 use json_patch::{Patch, PatchOperation};
 use serde_json::Value;
 
@@ -57,12 +57,11 @@ fn block(head: &str, value: &Value) -> Vec<String> {
 }
 
 fn inline(value: &Value) -> String {
-    let join = |parts: Vec<String>| parts.join(", ");
     match value {
         Value::Object(fields) => {
-            format!("{{{}}}", join(fields.iter().map(|(k, v)| format!("{}: {}", one_line(k), inline(v))).collect()))
+            format!("{{{}}}", listed(fields.iter().map(|(k, v)| format!("{}: {}", one_line(k), inline(v)))))
         }
-        Value::Array(items) => format!("[{}]", join(items.iter().map(inline).collect())),
+        Value::Array(items) => format!("[{}]", listed(items.iter().map(inline))),
         Value::String(text) if text.lines().count() > 3 => format!("<{} lines>", text.lines().count()),
         Value::String(text) if is_plain(text) => text.clone(),
         other => one_line(&other.to_string()).into(),

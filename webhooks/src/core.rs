@@ -16,6 +16,8 @@ pub const CONFIG_MAPS: Resource = Resource::built_in("", "configmaps", "ConfigMa
 
 /// The label that holds a Namespace's own name.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// The annotation in which `kubectl apply` keeps what it last sent.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// An entry of `status.conditions`.
 #[derive(Debug, Default, Deserialize)]

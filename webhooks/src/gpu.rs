@@ -30,7 +30,7 @@ pub use tariff::{Kind, Tariff};
 pub use usage::Usage;
 pub(crate) use usage::dependents;
 
-use crate::kserve::QUEUE_LABEL;
+use crate::kserve::{QUEUE_LABEL, STOP};
 use crate::object::Meta;
 use crate::store::{Projection, Reader, Undecided};
 
@@ -70,13 +70,11 @@ struct Marks {
 }
 
 impl Marks {
-    const STOP: &str = "serving.kserve.io/stop";
-
     fn of(meta: &Meta) -> Self {
         Self {
             priority: meta.label(PRIORITY_LABEL).and_then(Priority::named).unwrap_or_default(),
             queued: meta.label(QUEUE_LABEL).is_some(),
-            stopped: meta.annotation(Self::STOP).is_some_and(Self::stops),
+            stopped: meta.annotation(STOP).is_some_and(Self::stops),
         }
     }
 

@@ -32,6 +32,8 @@ pub const MODEL_CONTAINER: &str = "kserve-container";
 pub const WORKER_CONTAINER: &str = "worker-container";
 /// The label that puts a workload into a Kueue queue.
 pub const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+/// The annotation that stops a service.
+pub const STOP: &str = "serving.kserve.io/stop";
 
 /// The keys under which a predictor gives its model. The first that is present counts, because
 /// KServe overwrites `model` with any of the others.

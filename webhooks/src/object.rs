@@ -58,6 +58,11 @@ impl Meta {
         self.labels.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// Whether it has this finalizer.
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|own| own == finalizer)
+    }
+
     /// Its namespace and name.
     pub fn key(&self) -> Key {
         Key::new(&self.namespace, &self.name)

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::pod::{self, Container, Pod, Resources};
 use super::runtime::{Runtime, Workers};
 use super::{Charge, ClusterRuntime, Demand, Kind, LocalRuntime, Marks, Tariff, Workload, count};
-use crate::kserve::{ISVCS, MODEL_CONTAINER, MODEL_KEYS};
+use crate::kserve::{ISVCS, MODEL_CONTAINER, MODEL_KEYS, STOP};
 use crate::object::{DecodeError, Labels, Object};
 use crate::resource::Resource;
 use crate::store::{Projection, Reader, Undecided};
@@ -98,7 +98,7 @@ impl ComponentSpec {
     }
 
     fn keeps_running(&self) -> Option<bool> {
-        self.annotations.get(Marks::STOP).map(|value| !Marks::stops(value))
+        self.annotations.get(STOP).map(|value| !Marks::stops(value))
     }
 
     fn component(&self, key: &'static str) -> Component {

@@ -36,6 +36,13 @@ pub enum Health {
     Failed(String),
 }
 
+impl Health {
+    /// Whether what the table lacks really does not exist.
+    pub fn is_reliable(&self) -> bool {
+        matches!(self, Self::Synced | Self::Absent)
+    }
+}
+
 /// The rows of one [`Source`].
 #[derive(Debug)]
 pub struct Table {
