@@ -19,6 +19,7 @@ use std::process::Command;
 
 use admitd_testkit::objects::named;
 use admitd_testkit::{Admitd, ControlPlane, Launch, Output, run};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_admitd");
@@ -51,6 +52,11 @@ fn validating_configuration() -> Value {
 
 fn json(text: &str) -> Value {
     serde_json::from_str(text).unwrap_or_else(|error| panic!("{error}: {text}"))
+}
+
+/// The text in a base64 field, or none if the field is absent.
+fn decoded(value: &Value) -> String {
+    String::from_utf8(BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap()).unwrap()
 }
 
 fn yaml_documents(text: &str) -> Vec<Value> {

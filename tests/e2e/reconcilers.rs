@@ -18,7 +18,6 @@ use std::ops::Deref;
 
 use admitd_testkit::objects::With;
 use admitd_testkit::{Admitd, ControlPlane, Launch, wait_until};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
 /// A cluster with one reconciler under test. It dereferences to the cluster.
@@ -112,7 +111,7 @@ impl Rig {
 
 /// One value of a Secret.
 fn secret_value(secret: &Value, key: &str) -> String {
-    String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap_or_default()).unwrap()).unwrap()
+    crate::decoded(&secret["data"][key])
 }
 
 fn keys(object: &Value) -> Vec<&str> {

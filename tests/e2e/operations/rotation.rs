@@ -6,17 +6,12 @@ use admitd_certs::{Material, Rotation, certificates};
 use admitd_testkit::objects::*;
 use admitd_testkit::tls::{identity, serves};
 use admitd_testkit::{ControlPlane, Pair, in_parallel, wait_until};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{launch, validating_configuration, write};
+use crate::{decoded, launch, validating_configuration, write};
 
 const HOST: &str = "admitd.admitd-system.svc";
-
-fn decoded(value: &Value) -> String {
-    String::from_utf8(BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap()).unwrap()
-}
 
 fn published(plane: &ControlPlane) -> String {
     decoded(&plane.get(&validating_configuration()).unwrap()["webhooks"][0]["clientConfig"]["caBundle"])
