@@ -7,6 +7,14 @@ use serde_json::{Value, json};
 use crate::reconcilers::gateways::gateway;
 use crate::reconcilers::{discovery, model_registry, nim};
 
+/// Each object is its API version, kind, namespace and name.
+#[track_caller]
+fn until_all_there(plane: &ControlPlane, objects: &[(&str, &str, &str, &str)]) {
+    for (api_version, kind, namespace, name) in objects {
+        plane.until_there(&named(api_version, kind, namespace, name));
+    }
+}
+
 pub fn try_the_defaults(plane: &ControlPlane, suffix: &str) {
     plane.create(&isvc("team", "7b")).denied("[isvc-name]");
     plane.create(&isvc("kube-system", "chat")).denied("[protected-namespaces]");
@@ -55,21 +63,22 @@ pub fn try_the_derived_resources(plane: &ControlPlane) {
         )
         .ok();
     let rbac = "rbac.authorization.k8s.io/v1";
-    for (api_version, kind, namespace, name) in [
-        ("v1", "ConfigMap", "team", "odh-kserve-custom-ca-bundle"),
-        ("v1", "Secret", "team", "storage-config"),
-        ("route.openshift.io/v1", "Route", "team", "chat"),
-        ("monitoring.coreos.com/v1", "ServiceMonitor", "team", "chat-metrics"),
-        ("v1", "ServiceAccount", "team", "puller"),
-        (rbac, "RoleBinding", "team", "prometheus-ns-access"),
-        (rbac, "ClusterRoleBinding", "", "team-default-auth-delegator"),
-        (rbac, "RoleBinding", "team", "inference-prometheus-auth"),
-        ("keda.sh/v1alpha1", "TriggerAuthentication", "team", "inference-prometheus-auth"),
-        ("networking.k8s.io/v1", "Ingress", "team", "wb"),
-        ("v1", "Service", "team", "api"),
-    ] {
-        plane.until_there(&named(api_version, kind, namespace, name));
-    }
+    until_all_there(
+        plane,
+        &[
+            ("v1", "ConfigMap", "team", "odh-kserve-custom-ca-bundle"),
+            ("v1", "Secret", "team", "storage-config"),
+            ("route.openshift.io/v1", "Route", "team", "chat"),
+            ("monitoring.coreos.com/v1", "ServiceMonitor", "team", "chat-metrics"),
+            ("v1", "ServiceAccount", "team", "puller"),
+            (rbac, "RoleBinding", "team", "prometheus-ns-access"),
+            (rbac, "ClusterRoleBinding", "", "team-default-auth-delegator"),
+            (rbac, "RoleBinding", "team", "inference-prometheus-auth"),
+            ("keda.sh/v1alpha1", "TriggerAuthentication", "team", "inference-prometheus-auth"),
+            ("networking.k8s.io/v1", "Ingress", "team", "wb"),
+            ("v1", "Service", "team", "api"),
+        ],
+    );
     plane.delete(&chat).ok();
     plane.until_gone(&chat);
 }
@@ -125,15 +134,21 @@ impl Surroundings {
             .annotated("modelregistry.opendatahub.io/url", &self.registry.url);
         let usual = gateway("openshift-ingress", "openshift-ai-inference", json!({"from": "All"}));
         plane.create_all([&key, &nim::account(), &recorded, &namespace("openshift-ingress"), &usual]);
-        for (api_version, kind, namespace, name) in [
-            ("template.openshift.io/v1", "Template", "team", "nim-template"),
-            ("v1", "Secret", "team", "nim-pull"),
-            ("kuadrant.io/v1", "AuthPolicy", "openshift-ingress", "openshift-ai-inference-authn"),
-            ("networking.istio.io/v1alpha3", "EnvoyFilter", "openshift-ingress", "openshift-ai-inference-authn-ssl"),
-            ("monitoring.coreos.com/v1", "PodMonitor", "openshift-ingress", "openshift-ai-inference-metrics"),
-        ] {
-            plane.until_there(&named(api_version, kind, namespace, name));
-        }
+        until_all_there(
+            plane,
+            &[
+                ("template.openshift.io/v1", "Template", "team", "nim-template"),
+                ("v1", "Secret", "team", "nim-pull"),
+                ("kuadrant.io/v1", "AuthPolicy", "openshift-ingress", "openshift-ai-inference-authn"),
+                (
+                    "networking.istio.io/v1alpha3",
+                    "EnvoyFilter",
+                    "openshift-ingress",
+                    "openshift-ai-inference-authn-ssl",
+                ),
+                ("monitoring.coreos.com/v1", "PodMonitor", "openshift-ingress", "openshift-ai-inference-metrics"),
+            ],
+        );
         plane.until(&key, |key| key["metadata"]["annotations"].is_null());
         plane.until(&recorded, |recorded| recorded["metadata"]["labels"][model_registry::RECORD_ID].is_string());
         for held in [nim::account(), recorded] {
