@@ -49,6 +49,15 @@ impl Content {
     }
 }
 
+/// An object that was fetched by name.
+#[derive(Deserialize)]
+pub struct Fetched {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    #[serde(default)]
+    pub spec: Value,
+}
+
 pub struct Context<'a> {
     pub now: Timestamp,
     /// Whether an input raises this unit. If not, only what it once made is left.
@@ -84,6 +93,11 @@ impl<'a> Context<'a> {
     pub fn list<T: Watched>(&self, namespace: &str) -> Result<Vec<&'a Item<T>>, Stop> {
         let rows = self.table::<T>(Some(namespace), Which::All)?.rows_in(namespace);
         Ok(rows.filter_map(|(_, row)| row.data().or_else(|| self.note_gap())).collect())
+    }
+
+    /// The readable objects of all namespaces, by namespace and name.
+    pub fn all<T: Watched>(&self) -> Result<Vec<&'a Item<T>>, Stop> {
+        Ok(self.table::<T>(None, Which::All)?.rows().filter_map(|(_, row)| row.data()).collect())
     }
 
     /// The objects with one of their [`Watched::terms`], in one namespace or in all.
@@ -127,10 +141,10 @@ impl<'a> Context<'a> {
     }
 
     /// GETs one object.
-    pub fn object(&self, resource: Resource, namespace: &str, name: &str) -> Result<Option<&'a Value>, Stop> {
+    pub fn object(&self, resource: Resource, namespace: &str, name: &str) -> Result<Option<&'a Fetched>, Stop> {
         let (at, key, name) =
             (Collection::of(&resource).within(namespace), format!("{resource}/{namespace}/{name}"), name.to_owned());
-        self.fetch(key, |environment| async move { Ok(environment.cluster.get_as::<Value>(&at, &name).await?) })
+        self.fetch(key, |environment| async move { Ok(environment.cluster.get_as::<Fetched>(&at, &name).await?) })
             .map(Option::as_ref)
     }
 
@@ -138,7 +152,9 @@ impl<'a> Context<'a> {
     /// pass is abandoned and the unit runs again.
     pub fn followed_secret(&self, namespace: &str, name: &str, plan: &mut Plan) -> Result<Option<&'a Content>, Stop> {
         let secret = self.content(SECRETS, namespace, name)?;
-        plan.followed = Some((Key::new(namespace, name), secret.map(|secret| secret.meta.version())));
+        if SECRETS.could_hold(namespace, name) {
+            plan.followed = Some((Key::new(namespace, name), secret.map(|secret| secret.meta.version())));
+        }
         Ok(secret)
     }
 
@@ -151,6 +167,9 @@ impl<'a> Context<'a> {
             data: Labels,
         }
 
+        if !resource.could_hold(namespace, name) {
+            return Ok(None);
+        }
         let (at, key, name) = (
             Collection::of(&resource).within(namespace),
             format!("content/{resource}/{namespace}/{name}"),

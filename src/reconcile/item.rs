@@ -39,7 +39,7 @@ impl<T: Watched> Item<T> {
     }
 
     pub fn reference(&self) -> Reference {
-        Reference { resource: T::RESOURCE, key: self.meta.key(), uid: self.meta.uid.clone() }
+        Reference::to(T::RESOURCE, &self.meta)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use admitd_webhooks::object::Meta;
 use admitd_webhooks::resource::{Key, Resource};
 use serde_json::{Value, json};
 
@@ -14,6 +15,12 @@ pub struct Reference {
     pub resource: Resource,
     pub key: Key,
     pub uid: String,
+}
+
+impl Reference {
+    pub fn to(resource: Resource, meta: &Meta) -> Self {
+        Self { resource, key: meta.key(), uid: meta.uid.clone() }
+    }
 }
 
 /// A change to an object that we do not keep. Edits run in order, until one fails.

@@ -108,14 +108,9 @@ impl Tracker {
             }
         }
         let here = Some(key.namespace.clone());
-        let by_term = old
-            .terms
-            .iter()
-            .chain(&new.terms)
-            .flat_map(|term| [here.clone(), None].map(|ns| (ns, Which::Indexed(term.clone()))));
-        for (namespace, which) in
-            by_term.chain([Which::All, Which::Named(key.name.clone())].map(|which| (here.clone(), which)))
-        {
+        let lists = old.terms.iter().chain(&new.terms).cloned().map(Which::Indexed).chain([Which::All]);
+        let lists = lists.flat_map(|which| [(here.clone(), which.clone()), (None, which)]);
+        for (namespace, which) in lists.chain([(here.clone(), Which::Named(key.name.clone()))]) {
             touched.extend(self.readers.get(&Read { table: *table, namespace, which }).into_iter().flatten().cloned());
         }
         if !(new.units.is_empty() && new.terms.is_empty()) {

@@ -175,7 +175,7 @@ impl<'a> Writer<'a> {
                 Ok(true) => self.wrote("delete", resource.kind, &key),
                 Ok(false) => {}
                 Err(error) => {
-                    self.fail(&Reference { resource, key, uid: meta.uid.clone() }, "delete it", error);
+                    self.fail(&Reference::to(resource, meta), "delete it", error);
                     is_clear = false;
                 }
             }

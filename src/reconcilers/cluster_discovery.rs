@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use admitd_webhooks::config::Config;
 use admitd_webhooks::core::SECRETS;
-use admitd_webhooks::names::is_dns_subdomain;
 use admitd_webhooks::object::Meta;
 use admitd_webhooks::policies::discovery_config::{CONFIGS, DiscoveryConfig, NAME, Spec};
 use admitd_webhooks::resource::Resource;
@@ -87,8 +86,7 @@ impl Reconciler for ClusterDiscovery {
             plan.keep_the_rest();
             return Ok(());
         }
-        let name = &config.credential;
-        let secret = if is_dns_subdomain(name) { cx.followed_secret(namespace, name, plan)? } else { None };
+        let secret = cx.followed_secret(namespace, &config.credential, plan)?;
         let (credential, secret) = match (Credential::read(secret), secret) {
             (Ok(credential), Some(secret)) => (credential, &secret.meta),
             (unusable, _) => {

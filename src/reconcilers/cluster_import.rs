@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use admitd_webhooks::core::{Namespace, SECRETS};
 use admitd_webhooks::json::{push, slot};
-use admitd_webhooks::names::is_dns_subdomain;
 use admitd_webhooks::object::Meta;
 use admitd_webhooks::policies::cluster_import::{DETACHED, is_detached};
 use admitd_webhooks::resource::Resource;
@@ -17,7 +16,7 @@ use super::Builtin;
 use super::clusters::{Credential, DISCOVERED, Discovered, IS_MANAGED, ManagedCluster};
 use crate::cluster::{CRDS, Change};
 use crate::grant::Grant;
-use crate::reconcile::{Context, Declaration, Derived, Input, Item, Plan, Reconciler, Stop, Unit, Watched};
+use crate::reconcile::{Context, Declaration, Derived, Input, Item, Plan, Reconciler, Reference, Stop, Unit, Watched};
 
 const CLUSTER: &str = "cluster.open-cluster-management.io";
 const ADDON: &str = "addon.open-cluster-management.io";
@@ -132,8 +131,7 @@ impl ClusterImport {
     fn import(&self, cluster: &Item<Discovered>, cx: &Context, plan: &mut Plan) -> Result<Result<(), String>, Stop> {
         let (name, key) = (cluster.spec.display_name.as_str(), cluster.meta.key().to_string());
         let meta_of = |resource, namespace: &str, name: &str| {
-            cx.object(resource, namespace, name)
-                .map(|found| found.and_then(|object| Meta::deserialize(&object["metadata"]).ok()))
+            cx.object(resource, namespace, name).map(|found| Some(&found?.meta))
         };
         // On an outdated cluster we might bring back a ManagedCluster that was just deleted.
         if meta_of(DISCOVERED, &cluster.meta.namespace, &cluster.meta.name)?
@@ -144,10 +142,10 @@ impl ClusterImport {
         let is_ours = |meta: &Meta| meta.annotation(MADE_FOR) == Some(&key);
         let is_the_hubs = |meta: &Meta| meta.label("cluster.open-cluster-management.io/managedCluster") == Some(name);
         let namespace = meta_of(Namespace::RESOURCE, "", name)?;
-        if meta_of(MANAGED, "", name)?.is_some_and(|managed| !is_ours(&managed)) {
+        if meta_of(MANAGED, "", name)?.is_some_and(|managed| !is_ours(managed)) {
             return Ok(Err(format!("ManagedCluster {name} exists, and is not this cluster's")));
         }
-        if namespace.as_ref().is_some_and(|namespace| !is_ours(namespace) && !is_the_hubs(namespace)) {
+        if namespace.is_some_and(|namespace| !is_ours(namespace) && !is_the_hubs(namespace)) {
             return Ok(Err(format!("namespace {name} exists, and is not this cluster's")));
         }
 
@@ -172,9 +170,7 @@ impl ClusterImport {
                 ("import.open-cluster-management.io/hosting-cluster-name", &cluster.meta.namespace),
             ]));
         } else {
-            let secret = &cluster.spec.credential.name;
-            let stored =
-                if is_dns_subdomain(secret) { cx.content(SECRETS, &cluster.meta.namespace, secret)? } else { None };
+            let stored = cx.content(SECRETS, &cluster.meta.namespace, &cluster.spec.credential.name)?;
             let login = match Credential::read(stored) {
                 Ok(Credential::OfflineToken(token)) => {
                     vec![("auth_method", "offline-token".into()), ("api_token", token)]
@@ -228,17 +224,16 @@ impl ClusterImport {
         }
         for name in ["cluster-proxy", "managed-serviceaccount", "work-manager"] {
             let Some(addon) = cx.object(ADDONS, "", name)? else { return Ok(false) };
-            let mut strategy = addon["spec"]["installStrategy"].clone();
+            let mut strategy = addon.spec["installStrategy"].clone();
             *slot(&mut strategy, &["type"]) = "Placements".into();
             let is_ours = |listed: &Value| listed["name"] == "default" && listed["namespace"] == hub;
             if !strategy["placements"].as_array().is_some_and(|listed| listed.iter().any(is_ours)) {
                 let config = json!({"group": ADDON, "resource": ADDON_CONFIGS.plural, "name": "addon-ns-config", "namespace": hub});
                 push(&mut strategy, &["placements"], json!({"name": "default", "namespace": hub, "configs": [config]}));
             }
-            if strategy != addon["spec"]["installStrategy"] {
-                let meta = Meta::deserialize(&addon["metadata"])?;
-                let patch = json!({"metadata": {"resourceVersion": meta.resource_version}, "spec": {"installStrategy": strategy}});
-                plan.patch(crate::reconcile::Reference { resource: ADDONS, key: meta.key(), uid: meta.uid }, patch);
+            if strategy != addon.spec["installStrategy"] {
+                let patch = json!({"metadata": {"resourceVersion": addon.meta.resource_version}, "spec": {"installStrategy": strategy}});
+                plan.patch(Reference::to(ADDONS, &addon.meta), patch);
             }
         }
         Ok(true)

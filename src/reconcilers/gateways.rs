@@ -139,7 +139,7 @@ impl Gateway {
         if key.to_string() == default.as_deref().unwrap_or("openshift-ingress/openshift-ai-inference") {
             return Ok(true);
         }
-        for service in Llm::<Routing>::all(cx)? {
+        for service in cx.all::<Llm<Routing>>()? {
             let namespace = service.meta.namespace.as_str();
             let names_it = |named: &Named| key == named.key(namespace);
             if !service.is_live()

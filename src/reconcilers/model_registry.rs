@@ -109,12 +109,9 @@ impl ModelRegistry {
         let given = isvc.annotation(&key("url"));
         let url = match (given, isvc.label(&key("name"))) {
             (Some(url), _) => Some(url.into()),
-            (None, Some(name)) => cx.object(SERVICES, namespace, name)?.and_then(|service| {
-                url_of(
-                    &Meta::deserialize(&service["metadata"]).ok()?,
-                    service["spec"]["ports"].as_array().map_or(&[], Vec::as_slice),
-                )
-            }),
+            (None, Some(name)) => cx
+                .object(SERVICES, namespace, name)?
+                .and_then(|service| url_of(&service.meta, service.spec["ports"].as_array().map_or(&[], Vec::as_slice))),
             (None, None) => match cx.list::<RegistryService>(namespace)?[..] {
                 [sole] => url_of(&sole.meta, &sole.ports),
                 _ => None,

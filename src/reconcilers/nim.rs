@@ -13,7 +13,6 @@ use std::time::Duration;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::core::{CONFIG_MAPS, SECRETS};
 use admitd_webhooks::kserve::Platform;
-use admitd_webhooks::names::{is_dns_label, is_dns_subdomain};
 use admitd_webhooks::object::{DecodeError, Meta, Object};
 use admitd_webhooks::policies::nim_account::{ACCOUNTS, NimAccount, go_duration};
 use admitd_webhooks::resource::{Key, Resource};
@@ -95,7 +94,7 @@ struct Account {
 
 fn content_of<'a>(named: &Named, resource: Resource, own: &str, cx: &Context<'a>) -> Result<Option<&'a Content>, Stop> {
     let Key { namespace, name } = named.key(own);
-    if is_dns_label(&namespace) && is_dns_subdomain(&name) { cx.content(resource, &namespace, &name) } else { Ok(None) }
+    cx.content(resource, &namespace, &name)
 }
 
 impl Watched for Account {
@@ -256,8 +255,7 @@ impl Pass<'_, '_> {
         let checked =
             cx.poll("key", (key, forced), self.period(), |environment| self.ngc(key, environment).check_key())?;
         if forced.is_some() && checked.result.is_ok() {
-            let secret = Reference { resource: SECRETS, key: secret.key(), uid: secret.uid.clone() };
-            self.plan.patch(secret, json!({"metadata": {"annotations": {FORCE: null}}}));
+            self.plan.patch(Reference::to(SECRETS, secret), json!({"metadata": {"annotations": {FORCE: null}}}));
         }
         match &checked.result {
             Ok(true) => {

@@ -87,10 +87,6 @@ impl<S: LlmFields> Watched for LlmConfig<S> {
 impl<S: LlmFields> Watched for Llm<S> {
     const RESOURCE: Resource = LLMS;
 
-    fn terms(_: &Item<Self>) -> Vec<&str> {
-        vec![""]
-    }
-
     fn read(object: &Object) -> Result<Self, DecodeError> {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
@@ -109,11 +105,6 @@ impl<S: LlmFields> Llm<S> {
         units: fn(&Item<Self>) -> U,
     ) -> Declaration {
         declaration.reads(Input::raising(units)).reads(Input::of::<LlmConfig<S>>()).reads(Input::of::<Platform>())
-    }
-
-    /// Those of all namespaces.
-    pub fn all<'a>(cx: &Context<'a>) -> Result<Vec<&'a Item<Self>>, Stop> {
-        cx.indexed("", None)
     }
 
     /// One field after merging `baseRefs`: the service's own value, else that of the last config

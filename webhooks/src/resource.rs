@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::names::{is_dns_label, is_dns_subdomain};
+
 /// A kind of object that a built-in policy knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Resource {
@@ -52,6 +54,12 @@ impl Resource {
     pub fn api_version(&self) -> String {
         let version = self.versions.first().copied().unwrap_or("v1");
         if self.group.is_empty() { version.into() } else { format!("{}/{version}", self.group) }
+    }
+
+    /// Whether an object could have this namespace and name. A user's text ends up in a URL, so
+    /// only such an object is asked for.
+    pub fn could_hold(&self, namespace: &str, name: &str) -> bool {
+        is_dns_subdomain(name) && (!self.namespaced || is_dns_label(namespace))
     }
 }
 

@@ -4,7 +4,7 @@ use admitd_webhooks::resource::Resource;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::reconcile::{Context, Item, Stop, Watched};
+use crate::reconcile::{Context, Stop, Watched};
 
 #[derive(Default, Deserialize)]
 pub struct Kuadrant;
@@ -12,10 +12,6 @@ pub struct Kuadrant;
 impl Watched for Kuadrant {
     const RESOURCE: Resource = Resource::custom("kuadrant.io", "kuadrants", "Kuadrant", &["v1beta1"]);
     const METADATA_ONLY: bool = true;
-
-    fn terms(_: &Item<Self>) -> Vec<&str> {
-        vec![""]
-    }
 }
 
 #[derive(Default, Deserialize)]
@@ -31,8 +27,7 @@ impl Watched for Authorino {
 
 /// The one item of the EnvoyFilter's `configPatches`, unless Authorino listens without TLS.
 pub fn tls_patch(preferred: &str, cx: &Context) -> Result<Option<Value>, Stop> {
-    let homes: Vec<&str> =
-        cx.indexed::<Kuadrant>("", None)?.into_iter().map(|kuadrant| kuadrant.meta.namespace.as_str()).collect();
+    let homes: Vec<&str> = cx.all::<Kuadrant>()?.into_iter().map(|kuadrant| kuadrant.meta.namespace.as_str()).collect();
     let namespace = homes.first().copied().filter(|_| !homes.contains(&preferred)).unwrap_or(preferred);
     if cx.list::<Authorino>(namespace)?.first().is_some_and(|authorino| authorino.listener["tls"]["enabled"] != true) {
         return Ok(None);

@@ -6,7 +6,6 @@
 use std::any::Any;
 
 use super::{Answers, Feed, Health, Need, Projection, Row, Source, Store, Table, Undecided};
-use crate::names::{is_dns_label, is_dns_subdomain};
 use crate::resource::Key;
 
 /// An object that a reader shows instead of the stored one.
@@ -78,12 +77,10 @@ impl<'a> Reader<'a> {
         let Some(table) = self.table(source)? else { return Ok(None) };
         let stored = table.row(namespace, name);
         let Some(answers) = self.answers else { return Ok(stored.and_then(Row::data)) };
-        // The name is a user's text and ends up in a URL, so ask only for what could exist.
         let worth_asking = || {
             table.feed() != Feed::Complete
                 && *table.health() != Health::Absent
-                && is_dns_subdomain(name)
-                && (!source.resource.namespaced || is_dns_label(namespace))
+                && source.resource.could_hold(namespace, name)
         };
         let row = match stored {
             None if worth_asking() => answers.to(Need::Object(source, Key::new(namespace, name)))?,
