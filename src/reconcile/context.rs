@@ -95,14 +95,23 @@ impl<'a> Context<'a> {
         Ok(rows.filter_map(|(_, row)| row.data().or_else(|| self.note_gap())).collect())
     }
 
-    /// The readable objects of all namespaces, by namespace and name.
+    /// The objects of all namespaces, by namespace and name.
     pub fn all<T: Watched>(&self) -> Result<Vec<&'a Item<T>>, Stop> {
-        Ok(self.table::<T>(None, Which::All)?.rows().filter_map(|(_, row)| row.data()).collect())
+        let rows = self.table::<T>(None, Which::All)?.rows();
+        Ok(rows.filter_map(|(_, row)| row.data().or_else(|| self.note_gap())).collect())
     }
 
     /// The objects with one of their [`Watched::terms`], in one namespace or in all.
     pub fn indexed<T: Watched>(&self, term: &str, namespace: Option<&str>) -> Result<Vec<&'a Item<T>>, Stop> {
         let table = self.table::<T>(namespace, Which::Indexed(term.into()))?;
+        // An unreadable object has no terms, so it may belong in any answer. Only one in the same
+        // namespace counts: else one tenant's bad object would hold up every tenant's finalizers.
+        if let Some(namespace) = namespace
+            && table.rows_in(namespace).any(|(_, row)| row.fault().is_some())
+        {
+            // Notes the gap, and runs the unit again when that object is mended or goes.
+            self.list::<T>(namespace)?;
+        }
         Ok(table
             .indexed(term, namespace)
             .iter()

@@ -66,6 +66,36 @@ fn nothing_is_removed_while_an_input_cannot_be_listed() {
     plane.until_gone(&account);
 }
 
+/// `user` is all that needs `derived`. `garbled` makes it unreadable, which must not count as gone.
+fn assert_kept_while_unreadable(rig: &Rig, user: &Value, garbled: Value, derived: &Value) {
+    rig.create(user).ok();
+    let made = rig.until_there(derived);
+    rig.patch(user, json!({"spec": garbled})).ok();
+    rig.admitd.until_logged("nothing is deleted while an input cannot be read");
+    assert_eq!(rig.get(derived), Some(made));
+    rig.delete(user).ok();
+    rig.until_gone(derived);
+}
+
+#[test]
+fn an_unreadable_object_in_any_namespace_keeps_what_it_may_need() {
+    let rig = Rig::start("gateway-auth", json!({}));
+    rig.create(&super::gateways::gateway("default", "shared", json!({"from": "All"}))).ok();
+    let refs = json!([{"name": "shared", "namespace": "default"}]);
+    let user = llm_isvc("team", "chat").with_spec(json!({"router": {"gateway": {"refs": refs}}}));
+    let guard = named("kuadrant.io/v1", "AuthPolicy", "default", "shared-authn");
+    assert_kept_while_unreadable(&rig, &user, json!({"router": {"route": 7}}), &guard);
+}
+
+#[test]
+fn an_unreadable_object_that_an_index_misses_keeps_what_it_may_need() {
+    let rig = Rig::start("keda-auth", json!({}));
+    let scaled_by = |metrics| json!({"predictor": {"autoScaling": {"metrics": metrics}}});
+    let user = isvc("team", "chat").with_spec(scaled_by(json!([{"external": {"metric": {"backend": "prometheus"}}}])));
+    let account = named("v1", "ServiceAccount", "team", "inference-prometheus-auth");
+    assert_kept_while_unreadable(&rig, &user, scaled_by(json!(7)), &account);
+}
+
 #[test]
 fn when_the_leader_is_killed_the_other_replica_takes_over() {
     let plane = ControlPlane::start();
