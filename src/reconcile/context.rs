@@ -104,11 +104,9 @@ impl<'a> Context<'a> {
     /// The objects with one of their [`Watched::terms`], in one namespace or in all.
     pub fn indexed<T: Watched>(&self, term: &str, namespace: Option<&str>) -> Result<Vec<&'a Item<T>>, Stop> {
         let table = self.table::<T>(namespace, Which::Indexed(term.into()))?;
-        // An unreadable object has no terms, so it may belong in any answer. Only one in the same
+        // An unreadable object has no known terms: it may belong in any answer. Only one in the same
         // namespace counts: else one tenant's bad object would hold up every tenant's finalizers.
-        if let Some(namespace) = namespace
-            && table.rows_in(namespace).any(|(_, row)| row.fault().is_some())
-        {
+        if let Some(namespace) = namespace.filter(|namespace| table.has_unreadable(namespace)) {
             // Notes the gap, and runs the unit again when that object is mended or goes.
             self.list::<T>(namespace)?;
         }

@@ -4,6 +4,7 @@ use admitd_testkit::objects::*;
 use admitd_testkit::{ControlPlane, Pair, in_parallel, wait_until};
 use serde_json::{Value, json};
 
+use super::gateways::{gateway, policy};
 use super::{Rig, keys};
 use crate::launch;
 
@@ -80,11 +81,10 @@ fn assert_kept_while_unreadable(rig: &Rig, user: &Value, garbled: Value, derived
 #[test]
 fn an_unreadable_object_in_any_namespace_keeps_what_it_may_need() {
     let rig = Rig::start("gateway-auth", json!({}));
-    rig.create(&super::gateways::gateway("default", "shared", json!({"from": "All"}))).ok();
+    rig.create(&gateway("default", "shared", json!({"from": "All"}))).ok();
     let refs = json!([{"name": "shared", "namespace": "default"}]);
     let user = llm_isvc("team", "chat").with_spec(json!({"router": {"gateway": {"refs": refs}}}));
-    let guard = named("kuadrant.io/v1", "AuthPolicy", "default", "shared-authn");
-    assert_kept_while_unreadable(&rig, &user, json!({"router": {"route": 7}}), &guard);
+    assert_kept_while_unreadable(&rig, &user, json!({"router": {"route": 7}}), &policy("default", "shared"));
 }
 
 #[test]

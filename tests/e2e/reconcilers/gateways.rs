@@ -14,7 +14,7 @@ pub fn gateway(namespace: &str, name: &str, allowed: Value) -> Value {
         .with_spec(json!({"gatewayClassName": "c", "listeners": [listener]}))
 }
 
-fn policy(namespace: &str, target: &str) -> Value {
+pub fn policy(namespace: &str, target: &str) -> Value {
     named("kuadrant.io/v1", "AuthPolicy", namespace, &format!("{target}-authn"))
 }
 

@@ -28,6 +28,9 @@ pub trait Projection: Sized + Send + Sync + 'static {
     }
 }
 
+/// The one index term of an object that could not be read.
+pub(super) const UNREADABLE: &str = "\0unreadable";
+
 type Data = Box<dyn Any + Send + Sync>;
 
 /// A [`Projection`] as a value, so that lists can hold several.
@@ -56,7 +59,7 @@ impl Source {
             only_named: T::ONLY_NAMED,
             projection: TypeId::of::<T>(),
             project: |object| Ok(Box::new(T::project(object)?)),
-            index_terms: |row| row.data().map(T::index_terms).unwrap_or_default(),
+            index_terms: |row| row.data().map_or_else(|| vec![UNREADABLE], T::index_terms),
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::source::UNREADABLE;
 use super::{Row, Source, Update};
 use crate::resource::Key;
 
@@ -139,6 +140,11 @@ impl Table {
             None => by_namespace.iter().collect(),
         };
         found.into_iter().flat_map(|(namespace, names)| names.iter().map(|name| Key::new(namespace, name))).collect()
+    }
+
+    /// Whether a namespace holds an object that could not be read.
+    pub fn has_unreadable(&self, namespace: &str) -> bool {
+        self.index.get(UNREADABLE).is_some_and(|by_namespace| by_namespace.contains_key(namespace))
     }
 
     pub(super) fn apply(&mut self, update: Update, now: Timestamp) -> Vec<Key> {
