@@ -1,7 +1,10 @@
 //! The `isvc-name` policy.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Builtin;
 use crate::hook::Hook;
@@ -29,7 +32,7 @@ impl Builtin for IsvcName {
 #[serde(default)]
 struct Spec {
     predictor: Predictor,
-    transformer: Option<serde::de::IgnoredAny>,
+    transformer: Option<IgnoredAny>,
     canary: Vec<Canary>,
 }
 
@@ -40,19 +43,45 @@ struct Canary {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Predictor {
     name: String,
+    worker_spec: Option<IgnoredAny>,
 }
 
 impl Spec {
-    fn derived_names(&self, name: &str) -> Vec<String> {
-        let predictors = [&self.predictor].into_iter().chain(self.canary.iter().map(|canary| &canary.predictor));
-        let mut names: Vec<_> = predictors.map(|predictor| predictor_service(name, &predictor.name)).collect();
-        names.extend(self.transformer.map(|_| format!("{name}-transformer")));
-        names.dedup();
+    fn derived_names(&self, name: &str) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        let predictor = predictor_service(name, &self.predictor.name);
+        if self.predictor.worker_spec.is_some() {
+            names.insert(format!("{predictor}-worker"));
+        }
+        names.insert(predictor);
+        for canary in &self.canary {
+            names.insert(predictor_service(name, &canary.predictor.name));
+        }
+        if self.transformer.is_some() {
+            names.insert(format!("{name}-transformer"));
+        }
         names
     }
+}
+
+/// The one warning for a derived name, with each limit that it passes.
+fn overflow(derived: &str, namespace: &str) -> Option<String> {
+    let mut faults = Vec::new();
+    if derived.len() > MAX_DERIVED {
+        faults.push(format!("{} has over {MAX_DERIVED} characters, too many for KServe's label", Quoted(derived)));
+    }
+    // KServe's default domain template makes this one DNS label.
+    let host = format!("{derived}-{namespace}");
+    if host.len() > MAX_LABEL {
+        faults.push(format!("{} has over {MAX_LABEL} characters, too many for KServe's host name", Quoted(&host)));
+    }
+    if faults.is_empty() {
+        return None;
+    }
+    Some(format!("{}; shorten the name", faults.join(", and ")))
 }
 
 impl Policy for IsvcName {
@@ -82,15 +111,20 @@ impl Policy for IsvcName {
             report.deny("format", path, message);
         }
 
-        let mut overlong = cx.object.spec::<Spec>()?.derived_names(&name);
-        overlong.retain(|derived| derived.len() > MAX_DERIVED);
-        if !overlong.is_empty() {
-            let known = cx.old_spec::<Spec>().map(|old| old.derived_names(&name)).unwrap_or_default();
-            for derived in overlong.iter().filter(|derived| !known.contains(derived)) {
-                report.warn(
-                    path,
-                    format!("{} has over {MAX_DERIVED} characters, too many for KServe's label", Quoted(derived)),
-                );
+        let mut warnings = Vec::new();
+        for derived in cx.object.spec::<Spec>()?.derived_names(&name) {
+            if let Some(message) = overflow(&derived, cx.namespace) {
+                warnings.push((derived, message));
+            }
+        }
+        // Most names fit, and then the old object need not be decoded.
+        if warnings.is_empty() {
+            return Ok(());
+        }
+        let known = cx.old_spec::<Spec>().map(|old| old.derived_names(&name)).unwrap_or_default();
+        for (derived, message) in warnings {
+            if !known.contains(&derived) {
+                report.warn(path, message);
             }
         }
         Ok(())

@@ -22,6 +22,27 @@ isvc-name:
       old: {is: isvc a23456789-123456789-123456789-123456789-123456789}
       new: {is: isvc a23456789-123456789-123456789-123456789-123456789, spec: {canary: [{predictor: {name: v2}}]}}
       warned: ["-v2-predictor"]
+    63 characters with the namespace are quiet: {new: {is: isvc n23456789-123456789-123456789-123456789-12345678/chat}}
+    64 make no host name:
+      new: &long-host {is: isvc n23456789-123456789-123456789-123456789-123456789/chat}
+      warned: ["metadata.name: … chat-predictor-n23456789 … 63"]
+    a stored host name is not warned of again: {old: *long-host, new: *long-host}
+    but a new transformer's and a new canary's are:
+      old: *long-host
+      new: {is: isvc n23456789-123456789-123456789-123456789-123456789/chat, spec: {transformer: {}, canary: [{predictor: {name: v2}}]}}
+      warned: ["chat-transformer-n23456789 … 63", "chat-v2-predictor-n23456789 … 63"]
+    one warning has both limits:
+      new: {is: isvc a23456789-123456789-123456789-123456789-123456789}
+      warned: ['-predictor" has over 58 … -predictor-team" has over 63']
+    a worker of 58 characters is quiet:
+      new: {is: isvc a23456789-123456789-123456789-123456789-1, spec: {predictor: {workerSpec: {}}}}
+    one of 59 is not:
+      new: {is: isvc a/a23456789-123456789-123456789-123456789-12, spec: {predictor: {workerSpec: {}}}}
+      warned: ["-12-predictor-worker … 58"]
+    a new worker takes the name of its predictor:
+      old: {is: isvc a23456789-123456789-123456789-123456789, spec: {predictor: {name: v2}}}
+      new: {is: isvc a23456789-123456789-123456789-123456789, spec: {predictor: {name: v2, workerSpec: {}}}}
+      warned: ["-v2-predictor-worker … 58"]
     LLMKube's kind is another: {new: {is: service 7.b, spec: null}}
 
 protected-namespaces:
