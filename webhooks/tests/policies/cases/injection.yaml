@@ -108,6 +108,10 @@ hardware-profile:
         spec: {predictor: {nodeSelector: {gpu: t4}, tolerations: [{key: mine}]}}
       warned: ["nodeSelector.gpu … a100"]
       patched: {spec: {predictor: {nodeSelector: {gpu: a100}, tolerations: [{key: gpu, effect: NoSchedule}, {key: mine}]}}}
+    an empty value is overwritten with a warning too:
+      new: {annotations: {opendatahub.io/hardware-profile-name: a100}, spec: {predictor: {nodeSelector: {gpu: ""}}}}
+      warned: ["nodeSelector.gpu … a100"]
+      patched: {spec: {predictor: {nodeSelector: {gpu: a100}, tolerations: [{key: gpu, effect: NoSchedule}]}}}
     a switch keeps what this request adds:
       old:
         annotations: {opendatahub.io/hardware-profile-name: a100}
@@ -130,3 +134,79 @@ hardware-profile:
       old: {annotations: {opendatahub.io/hardware-profile-name: gone}}
       new: {annotations: {opendatahub.io/hardware-profile-name: gone}}
       warned: [gone]
+
+a switch of scheduling:
+  state:
+    - {is: profile small, spec: {scheduling: {node: {nodeSelector: {pool: small}, tolerations: [{key: small}]}}}}
+    - {is: profile large, spec: {scheduling: {node: {nodeSelector: {pool: large}, tolerations: [{key: large}]}}}}
+    - {is: profile queued, spec: {scheduling: {kueue: {localQueueName: q}}}}
+    - {is: profile plain}
+  base: {is: isvc, annotations: {opendatahub.io/hardware-profile-namespace: team}}
+  cases:
+    what the user wrote stays:
+      old:
+        annotations: &small {opendatahub.io/hardware-profile-name: small}
+        labels: &own-queue {kueue.x-k8s.io/queue-name: mine}
+        spec: {predictor: &on-small {nodeSelector: {pool: small, zone: b}, tolerations: [{key: small}, {key: spot}]}}
+      new:
+        annotations: &large {opendatahub.io/hardware-profile-name: large}
+        labels: *own-queue
+        spec: {predictor: *on-small}
+      patched: {spec: {predictor: &on-large {nodeSelector: {pool: large}, tolerations: [{key: large}, {key: spot}]}}}
+    in an LLMInferenceService too:
+      old: {is: llm, annotations: *small, spec: {template: *on-small}}
+      new: {is: llm, annotations: *large, spec: {template: *on-small}}
+      patched: {spec: {template: *on-large}}
+    the user's own value for the old profile's key stays:
+      old: {annotations: *small, spec: {predictor: {nodeSelector: {pool: mine}}}}
+      new: {annotations: &plain {opendatahub.io/hardware-profile-name: plain}, spec: {predictor: {nodeSelector: {pool: mine}}}}
+    the old profile's queue goes:
+      old: {annotations: {opendatahub.io/hardware-profile-name: queued}, labels: {kueue.x-k8s.io/queue-name: q}}
+      new: {annotations: *plain, labels: {kueue.x-k8s.io/queue-name: q}}
+      patched: {metadata: {labels: {kueue.x-k8s.io/queue-name: null}}}
+    without the old profile, all that was stored goes:
+      old: {annotations: {opendatahub.io/hardware-profile-name: gone}, labels: *own-queue, spec: {predictor: *on-small}}
+      new: {annotations: *large, labels: *own-queue, spec: {predictor: *on-small}}
+      patched:
+        metadata: {labels: {kueue.x-k8s.io/queue-name: null}}
+        spec: {predictor: {nodeSelector: {pool: large, zone: null}, tolerations: [{key: large}]}}
+
+a switch of accelerator:
+  state:
+    - {is: profile green, spec: {identifiers: [{identifier: cpu, defaultCount: 2}, {identifier: nvidia.com/gpu, defaultCount: 1}]}}
+    - {is: profile greener, spec: {identifiers: [{identifier: nvidia.com/gpu, defaultCount: 4}]}}
+    - {is: profile red, spec: {identifiers: [{identifier: amd.com/gpu, defaultCount: 1}]}}
+    - {is: profile plain}
+  base: {is: isvc, annotations: {opendatahub.io/hardware-profile-namespace: team}}
+  cases:
+    the old default goes, and the CPUs stay:
+      old: &on-green
+        annotations: &green {opendatahub.io/hardware-profile-name: green}
+        spec: &one-gpu
+          predictor: {model: {resources: &green-defaults {requests: {cpu: "2", nvidia.com/gpu: "1"}, limits: {cpu: "2", nvidia.com/gpu: "1"}}}}
+      new: &to-red {annotations: &red {opendatahub.io/hardware-profile-name: red}, spec: *one-gpu}
+      patched:
+        spec: {predictor: {model: {resources: {requests: &swapped {nvidia.com/gpu: null, amd.com/gpu: "1"}, limits: *swapped}}}}
+    in an LLMInferenceService too, wherever main is:
+      old: {is: llm, annotations: *green, spec: {template: {containers: [{name: main, resources: *green-defaults}]}}}
+      new: {is: llm, annotations: *red, spec: {template: {containers: [{name: proxy}, {name: main, resources: *green-defaults}]}}}
+      patched:
+        spec:
+          template:
+            containers: [{name: proxy}, {name: main, resources: {requests: &red-cpu {cpu: "2", amd.com/gpu: "1"}, limits: *red-cpu}}]
+    however the count is written:
+      old: *on-green
+      new: {annotations: *red, spec: {predictor: {model: {resources: {limits: {nvidia.com/gpu: 1000m}}}}}}
+      patched: {spec: {predictor: {model: {resources: {requests: *swapped, limits: *swapped}}}}}
+    the user's count stays, with a warning:
+      old: {annotations: *green, spec: &two-gpus {predictor: {model: {resources: {limits: {nvidia.com/gpu: "2"}}}}}}
+      new: {annotations: *red, spec: *two-gpus}
+      warned: ["spec.predictor.model.resources: … nvidia.com/gpu"]
+      patched: &added {spec: {predictor: {model: {resources: {requests: {amd.com/gpu: "1"}, limits: {amd.com/gpu: "1"}}}}}}
+    what this request sets stays: {old: {annotations: *green, spec: *two-gpus}, new: *to-red, patched: *added}
+    nothing tells what a deleted profile gave:
+      old: {annotations: {opendatahub.io/hardware-profile-name: gone}, spec: *one-gpu}
+      new: *to-red
+      patched: *added
+    one that both name stays: {old: *on-green, new: {annotations: {opendatahub.io/hardware-profile-name: greener}, spec: *one-gpu}}
+    a profile without identifiers takes none: {old: *on-green, new: {annotations: {opendatahub.io/hardware-profile-name: plain}, spec: *one-gpu}}
