@@ -1,7 +1,8 @@
 //! Each further policy through the API server: one object admitted, and one denied or patched.
 
 use admitd_testkit::objects::*;
-use serde_json::json;
+use admitd_testkit::{Admitd, ControlPlane, wait_until};
+use serde_json::{Value, json};
 
 use crate::{admitd, admitd_on, assert_has, guarded, write};
 
@@ -53,6 +54,95 @@ fn kserve_and_nim() {
         plane.create(&profiled).ok()["spec"]["template"]["containers"][0]["resources"]["limits"],
         json!({"nvidia.com/gpu": "2"})
     );
+}
+
+/// A Ray Pod in `team` whose container has these further fields.
+fn ray_pod_with(name: &str, fields: Value) -> Value {
+    let pod = ray_pod("team", name);
+    let container = pod["spec"]["containers"][0].with(fields);
+    pod.with_spec(json!({"containers": [container]}))
+}
+
+fn guarded_with_ray() -> (ControlPlane, Admitd) {
+    guarded(json!({"policies": {"ray-tls": {"image": "sh"}}}))
+}
+
+/// Waits until the API server's own admission refuses a Pod without settings, saying `words`.
+#[track_caller]
+fn until_plain_pod_is_forbidden(plane: &ControlPlane, words: &str) {
+    wait_until(words, || {
+        let reply = plane.dry_run(&pod("team", "plain"));
+        reply.code == 403 && reply.message().contains(words)
+    });
+}
+
+/// The init container with which the API server stores `pod`.
+#[track_caller]
+fn ray_init_container(plane: &ControlPlane, pod: &Value) -> Value {
+    let stored = plane.create(pod).ok();
+    let container = &stored["spec"]["initContainers"][0];
+    assert_eq!(container["name"], "ray-tls-generator");
+    container.clone()
+}
+
+#[test]
+fn ray_init_container_passes_restricted_pod_security() {
+    let (plane, _admitd) = guarded_with_ray();
+    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    plane.patch(&namespace("team"), restricted).ok();
+    until_plain_pod_is_forbidden(&plane, "violates PodSecurity");
+
+    let unprivileged = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    let non_root = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+    let hardened = unprivileged.with(non_root.clone());
+    let nobody = json!({"runAsUser": 65534});
+    let user = json!({"runAsUser": 1000, "runAsGroup": 2000});
+    // The Pod's context, the Ray container's, and the one expected of the init container.
+    let cases = [
+        ("on-container", json!({}), hardened.clone(), hardened.with(nobody.clone())),
+        ("on-pod", non_root.clone(), unprivileged.clone(), unprivileged.with(nobody)),
+        ("user-on-container", json!({}), hardened.with(user.clone()), hardened.with(user.clone())),
+        ("user-on-pod", user, hardened.clone(), hardened),
+    ];
+    for (name, of_pod, of_container, expected) in cases {
+        let pod = ray_pod_with(name, json!({"securityContext": of_container}));
+        let pod = pod.with_spec(json!({"securityContext": of_pod}));
+        assert_eq!(ray_init_container(&plane, &pod)["securityContext"], expected, "{name}");
+    }
+}
+
+#[test]
+fn ray_init_container_passes_a_limit_range() {
+    let (plane, _admitd) = guarded_with_ray();
+    // A ratio brings no defaults, so each container must give its own request and limit.
+    let limits = json!([{"type": "Container", "maxLimitRequestRatio": {"cpu": "2"}}]);
+    plane.create(&named("v1", "LimitRange", "team", "ratio").with_spec(json!({"limits": limits}))).ok();
+    until_plain_pod_is_forbidden(&plane, "limit to request ratio");
+
+    let resources = json!({"requests": {"cpu": "1"}, "limits": {"cpu": "2"}});
+    let pod = ray_pod("team", "head");
+    let proxy = json!({"name": "proxy", "image": "proxy", "resources": {"limits": {"cpu": "100m"}}});
+    let ray = pod["spec"]["containers"][0].with(json!({"resources": resources}));
+    let pod = pod.with_spec(json!({"containers": [proxy, ray]}));
+    assert_eq!(ray_init_container(&plane, &pod)["resources"], resources);
+}
+
+#[test]
+fn ray_init_container_passes_a_resource_quota_that_the_pod_fills() {
+    let (plane, _admitd) = guarded_with_ray();
+    let hard = json!({"requests.cpu": "2", "limits.memory": "8Gi"});
+    let quota = named("v1", "ResourceQuota", "team", "compute").with_spec(json!({"hard": hard}));
+    plane.create(&quota).ok();
+    // No controller runs here, and a quota holds only once it has a status.
+    let unused = json!({"requests.cpu": "0", "limits.memory": "0"});
+    plane.patch_at(&quota, "status", json!({"status": {"hard": hard, "used": unused}})).ok();
+    until_plain_pod_is_forbidden(&plane, "must specify");
+
+    let compute = json!({"cpu": "2", "memory": "8Gi", "ephemeral-storage": "1Gi"});
+    let with_gpu = compute.with(json!({"nvidia.com/gpu": "1"}));
+    let pod = ray_pod_with("head", json!({"resources": {"limits": with_gpu}}));
+    assert_eq!(ray_init_container(&plane, &pod)["resources"], json!({"requests": compute, "limits": compute}));
+    plane.until(&quota, |quota| quota["status"]["used"] == hard);
 }
 
 #[test]
@@ -128,7 +218,7 @@ fn llm_d_and_ordinary_pods_stay_away() {
 
 #[test]
 fn endpoints_are_the_same_from_a_cluster_and_from_files() {
-    let plane = admitd_testkit::ControlPlane::start();
+    let plane = ControlPlane::start();
     let ports = [8009, 8007, 8008].map(|number| json!({"number": number}));
     let spec = json!({"selector": {"matchLabels": {"app": "llm"}}, "targetPorts": ports, "endpointPickerRef": {"name": "epp", "port": {"number": 1}}});
     plane.create(&named("inference.networking.k8s.io/v1", "InferencePool", "team", "pool").with_spec(spec)).ok();

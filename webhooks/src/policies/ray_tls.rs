@@ -1,5 +1,7 @@
 //! The `ray-tls` policy.
 
+mod init_container;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -21,6 +23,7 @@ use crate::store::{Projection, Undecided};
 pub const SECRET: &str = "ray-tls";
 
 const INIT_CONTAINER: &str = "ray-tls-generator";
+const RAY_CONTAINERS: [&str; 2] = [MODEL_CONTAINER, WORKER_CONTAINER];
 const FILES_VOLUME: &str = "ray-tls";
 const FILES_PATH: &str = "/etc/ray/tls";
 const SECRET_VOLUME: &str = "ray-tls-secret";
@@ -73,7 +76,7 @@ struct Container {
 
 impl Container {
     fn runs_ray(&self) -> bool {
-        [MODEL_CONTAINER, WORKER_CONTAINER].contains(&self.name.as_str())
+        RAY_CONTAINERS.contains(&self.name.as_str())
     }
 }
 
@@ -181,16 +184,7 @@ impl Policy for RayTls {
                 push(container, &["volumeMounts"], files.clone());
             }
         }
-        let init_container = json!({
-            "name": INIT_CONTAINER,
-            "image": image,
-            "command": ["sh", "-c", include_str!("ray_tls.sh")],
-            "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
-            "volumeMounts": [files, {"name": SECRET_VOLUME, "mountPath": "/etc/ray-secret"}],
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-        });
-        push(&mut pod, &["spec", "initContainers"], init_container);
+        push(&mut pod, &["spec", "initContainers"], init_container::build(cx.object, image)?);
         Ok(Some(pod))
     }
 }
