@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Builtin;
 use crate::fma::{CONFIG_LABEL, CONFIGS, PREFIX, Pool, port_annotation_faults};
 use crate::hook::Hook;
-use crate::names::{MAX_LABEL, is_label_value, port};
+use crate::names::{MAX_LABEL, is_label_key, is_label_value, port};
 use crate::object::Labels;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::store::Undecided;
@@ -16,6 +16,8 @@ use crate::text::{Quoted, listed};
 use crate::violation::Violation;
 
 const LAUNCHER_PORT: u16 = 8001;
+const RESERVED_PREFIXES: [&str; 3] = [PREFIX, "kubernetes.io/", "k8s.io/"];
+const LABEL_SYNTAX: &str = r#"up to 63 letters, digits and inner "-", "_" or ".""#;
 const PORT: &str = "spec.modelServerConfig.port";
 const OPTIONS: &str = "spec.modelServerConfig.options";
 const LABELS: &str = "spec.modelServerConfig.labels";
@@ -93,17 +95,41 @@ impl Server {
                 format!("it becomes a label value, so {MAX_LABEL} characters is the limit; shorten it"),
             );
         }
+        faults.extend(self.metadata_faults());
+        faults
+    }
+
+    /// What FMA could not, or may not, put on a Pod.
+    fn metadata_faults(&self) -> Vec<Violation> {
+        let mut faults = Vec::new();
         for (path, map) in [(LABELS, &self.labels), (ANNOTATIONS, &self.annotations)] {
-            for key in map.keys().filter(|key| [PREFIX, "kubernetes.io/", "k8s.io/"].iter().any(|p| key.starts_with(p)))
-            {
-                fault("reserved-key", path, format!("the key {} is reserved; remove it", Quoted(key)));
+            faults.extend(map.keys().filter_map(|key| key_fault(path, key)));
+        }
+        for (key, value) in &self.labels {
+            if !is_label_value(value) {
+                let message =
+                    format!("{} has {}, which is no label value; use {LABEL_SYNTAX}", Quoted(key), Quoted(value));
+                faults.push(Violation::new("label-value", LABELS, message));
             }
         }
         for (_, message) in port_annotation_faults(&self.annotations) {
-            fault("port-list", ANNOTATIONS, message);
+            faults.push(Violation::new("port-list", ANNOTATIONS, message));
         }
         faults
     }
+}
+
+fn key_fault(path: &str, key: &str) -> Option<Violation> {
+    if RESERVED_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) {
+        let message = format!("the key {} is reserved; remove it", Quoted(key));
+        return Some(Violation::new("reserved-key", path, message));
+    }
+    if !is_label_key(key) {
+        let message =
+            format!("{} is no valid key; after an optional DNS prefix and \"/\", use {LABEL_SYNTAX}", Quoted(key));
+        return Some(Violation::new("key", path, message));
+    }
+    None
 }
 
 impl Policy for InferenceServerConfig {

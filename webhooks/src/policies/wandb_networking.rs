@@ -17,6 +17,10 @@ use crate::violation::Violation;
 /// Weights & Biases installations.
 pub const INSTALLS: Resource = Resource::custom("apps.wandb.com", "weightsandbiases", "WeightsAndBiases", &["v2"]);
 
+/// The annotation that the operator's conversion leaves on an object written as `v1`.
+const V1_VALUES: &str = "legacy.operator.wandb.com/v1-values";
+const CLASS_NAME: &str = "spec.networking.ingress.ingressClassName";
+
 /// Denies a Weights & Biases installation whose networking settings contradict their mode.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -104,6 +108,11 @@ impl Networking {
     /// The Ingress settings, if the mode is `ingress`.
     pub fn ingress(&self) -> Option<Ingress> {
         (self.mode == "ingress").then(|| self.ingress.clone().unwrap_or_default())
+    }
+
+    /// Whether this is what a `v1` object converts to by default. Its author has no class to set.
+    fn is_converted_default(&self, install: &Meta) -> bool {
+        self.mode == "ingress" && self.ingress.is_none() && install.annotation(V1_VALUES).is_some()
     }
 
     fn faults(&self) -> Vec<Violation> {
@@ -200,7 +209,12 @@ impl Policy for WandbNetworking {
         let before = cx.old_spec::<Spec>().map(|old| old.networking.faults()).unwrap_or_default();
         let is_new =
             |fault: &Violation| !before.iter().any(|old| (old.reason, &old.path) == (fault.reason, &fault.path));
-        report.deny_all(networking.faults().into_iter().filter(is_new));
+        let mut faults = networking.faults();
+        if networking.is_converted_default(&cx.object.meta) {
+            faults.retain(|fault| fault.path != CLASS_NAME);
+            report.warn(CLASS_NAME, "this object, converted from v1, has none, so the cluster's default class is used");
+        }
+        report.deny_all(faults.into_iter().filter(is_new));
 
         if networking.mode.is_empty() && networking.tls.cert_manager.is_some() {
             report.warn("spec.networking.tls.certManager", "it has no effect without a mode");
@@ -209,7 +223,7 @@ impl Policy for WandbNetworking {
             && cx.read.surely_lacks::<IngressClass>("", &class)?
         {
             let message = format!("IngressClass {} does not exist", Quoted(&class));
-            report.warn("spec.networking.ingress.ingressClassName", message);
+            report.warn(CLASS_NAME, message);
         }
         Ok(())
     }

@@ -49,6 +49,18 @@ wandb-networking:
       warned: [alb]
     no class, and a Gateway: {new: {spec: {networking: {gatewayAPI: {}}}}, denied: [ingress.ingressClassName, "networking.gatewayAPI:"]}
     a stored fault stays: {old: {}, new: {labels: {a: b}}}
+    converted from v1:
+      new: &converted {annotations: {legacy.operator.wandb.com/v1-values: "{}"}}
+      warned: ["spec.networking.ingress.ingressClassName: … default class"]
+    and written again: {old: *converted, new: *converted, warned: [ingress.ingressClassName]}
+    a converted block needs its class:
+      new: {annotations: {legacy.operator.wandb.com/v1-values: "{}"}, spec: {networking: {ingress: {managed: true}}}}
+      denied: [ingress.ingressClassName]
+    a conversion excuses nothing else:
+      new: {annotations: {legacy.operator.wandb.com/v1-values: "{}"}, spec: {networking: {gatewayAPI: {}}}}
+      denied: ["networking.gatewayAPI:"]
+      warned: [ingress.ingressClassName]
+    converted without a mode: {new: {annotations: {legacy.operator.wandb.com/v1-values: "{}"}, spec: {networking: {mode: null}}}}
     another mode: {new: {spec: {networking: {mode: mesh}}}, denied: [spec.networking.mode]}
     an Ingress in mode gateway: {new: {spec: {networking: {mode: gateway, ingress: {}}}}, denied: ["networking.ingress:", "networking.gatewayAPI:"]}
     a managed Gateway:
@@ -67,6 +79,19 @@ inference-server-config:
     reserved keys and a bad list:
       new: {spec: {modelServerConfig: {labels: {k8s.io/a: b}, annotations: {inference.networking.k8s.io/active-ports: "1-2"}}}}
       denied: ["modelServerConfig.labels … k8s.io/a", "modelServerConfig.annotations … active-ports"]
+    what a Pod can carry:
+      new: {spec: {modelServerConfig: {labels: {example.com/model: Chat_7.b, empty: ""}, annotations: {model: org/model}}}}
+    keys that it cannot:
+      new: {spec: {modelServerConfig: {labels: {a b: c}, annotations: {a/b/c: d}}}}
+      denied: ['modelServerConfig.labels: "a b" is no valid key', 'modelServerConfig.annotations: "a/b/c" is no valid key']
+    a value that it cannot:
+      new: &slash {spec: {modelServerConfig: {labels: {model: org/model}}}}
+      denied: ['modelServerConfig.labels: "model" … no label value']
+    a stored value stays: {old: *slash, new: *slash}
+    but may not become another:
+      old: *slash
+      new: {spec: {modelServerConfig: {labels: {model: org/other}}}}
+      denied: ["org/other … no label value"]
     a pool without its port:
       state: [{is: pool p, spec: {selector: {matchLabels: {inference-server-config: x, app: a}}, targetPorts: [{number: 1}]}}]
       warned: ["InferencePool p … 8007"]
