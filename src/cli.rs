@@ -250,6 +250,9 @@ pub enum Print {
 
 #[derive(Args)]
 pub struct Cleanup {
+    /// Only take off the finalizers that odh-model-controller also sets; admitd may be running
+    #[arg(long, env = "ADMITD_FINALIZERS")]
+    pub finalizers: bool,
     /// Only say what would be done
     #[arg(long, env = "ADMITD_DRY_RUN")]
     pub dry_run: bool,
