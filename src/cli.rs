@@ -25,7 +25,7 @@ pub enum Command {
     Quota(Quota),
     /// List the ip:port endpoints of an InferencePool
     Endpoints(Endpoints),
-    /// Print what is derived from the policies and the config
+    /// Print what is derived from the policies and the config, or serving runtimes
     #[command(subcommand)]
     Print(Print),
     /// After an uninstall, remove admitd's finalizers, Lease, ledger and TLS Secret
@@ -241,11 +241,48 @@ pub enum Print {
     },
     /// The GPUQuota CRD
     Crd,
+    /// Serving runtimes for KServe, from admitd's catalogue
+    Runtimes(Runtimes),
     /// Completions for a shell
     Completions {
         #[arg(default_value = "bash")]
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args)]
+pub struct Runtimes {
+    /// Which ones, such as vllm-cuda [default: all]
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+    /// The kind of the objects
+    // ADMITD_AS is the user of `check` and `audit`.
+    #[arg(long = "as", env = "ADMITD_RUNTIME_KIND", value_enum, default_value_t)]
+    pub kind: RuntimeKind,
+    /// Give a runtime another image; repeatable
+    #[arg(long = "image", env = "ADMITD_IMAGE", value_name = "NAME=REF", value_parser = image_override)]
+    pub images: Vec<ImageOverride>,
+    /// Print the Templates by name, as the Helm chart reads them
+    #[arg(long, hide = true)]
+    pub by_name: bool,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+#[value(rename_all = "lower")]
+pub enum RuntimeKind {
+    /// An OpenShift Template, for the Open Data Hub dashboard
+    Template,
+    /// For one namespace
+    #[default]
+    ServingRuntime,
+    /// For all namespaces
+    ClusterServingRuntime,
+}
+
+#[derive(Clone)]
+pub struct ImageOverride {
+    pub runtime: String,
+    pub image: String,
 }
 
 #[derive(Args)]
@@ -288,6 +325,16 @@ pub enum Format {
 
 fn namespace(text: &str) -> Result<String, &'static str> {
     admitd_webhooks::names::is_dns_label(text).then(|| text.into()).ok_or("use up to 63 of a-z, 0-9 and inner `-`")
+}
+
+fn image_override(text: &str) -> Result<ImageOverride, &'static str> {
+    let Some((runtime, image)) = text.split_once('=') else {
+        return Err("give a runtime and its image, as in vllm-cuda=example.com/vllm:1");
+    };
+    if image.is_empty() || image.contains(char::is_whitespace) {
+        return Err("give an image after the `=`, without spaces");
+    }
+    Ok(ImageOverride { runtime: runtime.into(), image: image.into() })
 }
 
 fn web_url(text: &str) -> Result<http::Uri, &'static str> {

@@ -19,6 +19,7 @@ mod reconcile;
 mod reconcilers;
 mod registration;
 mod report;
+mod runtimes;
 mod server;
 mod serving_api;
 mod tls;

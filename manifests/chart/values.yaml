@@ -19,6 +19,17 @@ multitenancy:
   # The ClusterRoles llmkube-tenant and llmkube-tenant-admin. Set it to false if LLMKube makes them.
   createRoles: true
 
+# KServe runtimes from admitd's catalogue.
+runtimes:
+  # Their names, such as vllm-cuda.
+  install: []
+  # ClusterServingRuntime, ServingRuntime, or Template for the Open Data Hub dashboard.
+  kind: ClusterServingRuntime
+  # For a ServingRuntime or a Template. The default is the release's.
+  namespace: ""
+  # Other images, such as {vllm-cuda: "registry.example.com/vllm:0.21"}.
+  images: {}
+
 tls:
   # By default admitd keeps its own CA. Else name a Secret with tls.crt, tls.key and ca.crt ...
   secretName: ""

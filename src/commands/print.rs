@@ -1,5 +1,6 @@
 //! `admitd print`: what is derived from the declarations.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use admitd_webhooks::config::Config;
@@ -11,10 +12,11 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use super::crd;
-use crate::cli::{Cli, ConfigFile, Print};
+use crate::cli::{Cli, ConfigFile, Print, RuntimeKind, Runtimes};
 use crate::config::Settings;
 use crate::registration::{NAME, Target};
 use crate::report::{write_json, write_yaml};
+use crate::runtimes::{Catalogue, ServingRuntime, Template};
 use crate::serving_api::ServingApi;
 use crate::{grant, rbac, reconcilers};
 
@@ -29,6 +31,7 @@ pub fn run(what: Print) -> Result<()> {
             write_json(&schema, &mut out)?;
         }
         Print::Crd => write_yaml(&crd::gpu_quota(), &mut out)?,
+        Print::Runtimes(options) => runtimes(&options, &mut out)?,
         Print::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "admitd", &mut out),
         Print::Webhooks { config, namespace, address } => {
             let namespace = namespace.resolve();
@@ -53,6 +56,30 @@ pub fn run(what: Print) -> Result<()> {
         }
     }
     Ok(std::io::stdout().write_all(&out)?)
+}
+
+fn runtimes(options: &Runtimes, out: &mut dyn Write) -> Result<()> {
+    let mut catalogue = Catalogue::load()?;
+    for given in &options.images {
+        catalogue.set_image(&given.runtime, &given.image)?;
+    }
+    let selected = catalogue.select(&options.names)?;
+    if options.by_name {
+        let mut templates = BTreeMap::new();
+        for runtime in selected {
+            templates.insert(runtime.short_name, Template::new(runtime));
+        }
+        return Ok(write_yaml(&serde_json::to_value(templates)?, out)?);
+    }
+    for runtime in selected {
+        let object = match options.kind {
+            RuntimeKind::Template => serde_json::to_value(Template::new(runtime))?,
+            RuntimeKind::ServingRuntime => serde_json::to_value(ServingRuntime::namespaced(runtime))?,
+            RuntimeKind::ClusterServingRuntime => serde_json::to_value(ServingRuntime::cluster_scoped(runtime))?,
+        };
+        write_yaml(&object, out)?;
+    }
+    Ok(())
 }
 
 fn describe(hook: &Hook) -> String {

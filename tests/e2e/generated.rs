@@ -24,6 +24,11 @@ fn the_manifests_are_current() {
         "admitd print rbac --by-feature",
         &admitd(&["print", "rbac", "--by-feature"], "").ok(),
     );
+    assert_current(
+        "manifests/chart/files/runtimes.yaml",
+        "admitd print runtimes --by-name",
+        &admitd(&["print", "runtimes", "--by-name"], "").ok(),
+    );
     assert_current("manifests/install/admitd.yaml", "helm template", &helm_offline(&serde_json::json!({})).ok());
 }
 

@@ -10,6 +10,7 @@ mod protocol;
 mod quota;
 mod reconcilers;
 mod rules;
+mod runtimes;
 mod serving_api;
 mod traces;
 mod view;
