@@ -6,20 +6,27 @@ use serde_json::Value;
 /// Whether applying `wanted` as `manager` would change nothing: all of it is there, and the
 /// manager holds nothing else, which an apply would remove.
 pub fn is_applied(wanted: &Value, stored: &Value, manager: &str) -> bool {
-    let managers = stored["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let mut ours = managers.filter(|entry| entry["manager"] == manager && entry["operation"] == "Apply");
-    is_within(wanted, stored)
-        && ours.all(|entry| !entry["subresource"].is_null() || holds_only(&entry["fieldsV1"], wanted))
+    let mut managers = stored["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let is_ours =
+        |entry: &&Value| entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null();
+    let held = managers.find(is_ours).map_or(&Value::Null, |entry| &entry["fieldsV1"]);
+    is_within(wanted, stored, held) && holds_only(held, wanted)
 }
 
-/// The API server adds defaults and drops what is empty. A list must have the same items.
-fn is_within(wanted: &Value, stored: &Value) -> bool {
+/// The API server adds defaults and drops what is empty. An atomic list must have the same items.
+/// One that is merged by key, as our `fieldsV1` set `held` shows, may have others' items among ours.
+fn is_within(wanted: &Value, stored: &Value, held: &Value) -> bool {
     match (wanted, stored) {
         (Value::Object(fields), Value::Object(_) | Value::Null) => {
-            fields.iter().all(|(key, field)| is_within(field, &stored[key]))
+            fields.iter().all(|(key, field)| is_within(field, &stored[key], &held[format!("f:{key}")]))
         }
         (Value::Array(items), Value::Array(others)) => {
-            items.len() == others.len() && items.iter().zip(others).all(|(item, other)| is_within(item, other))
+            let is_keyed = held.as_object().is_some_and(|steps| steps.keys().any(|step| step.starts_with("k:")));
+            if !is_keyed && items.len() != others.len() {
+                return false;
+            }
+            let mut remaining = others.iter();
+            items.iter().all(|item| remaining.any(|other| is_within(item, other, &Value::Null)))
         }
         (Value::Array(items), Value::Null) => items.is_empty(),
         _ => wanted == stored,
