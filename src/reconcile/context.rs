@@ -19,8 +19,8 @@ use serde_json::Value;
 use super::memo::{self, Memo, Polled};
 use super::tracker::{Read, Which};
 use super::writer::Obstacles;
-use super::{Environment, Item, Plan, Watched};
-use crate::cluster::Collection;
+use super::{Environment, Item, Plan, Reference, Watched};
+use crate::cluster::{ApiError, ApiResult, Cluster, Collection};
 
 /// Why a reconciler has no plan yet.
 pub enum Stop {
@@ -56,6 +56,14 @@ pub struct Fetched {
     pub meta: Meta,
     #[serde(default)]
     pub spec: Value,
+    #[serde(default)]
+    pub(crate) status: Value,
+}
+
+/// The objects of a kind, by whether they could be decoded.
+pub(crate) struct Partition<'a, T> {
+    pub readable: Vec<&'a Item<T>>,
+    pub unreadable: Vec<Reference>,
 }
 
 pub struct Context<'a> {
@@ -101,14 +109,40 @@ impl<'a> Context<'a> {
         Ok(rows.filter_map(|(_, row)| row.data().or_else(|| self.note_gap())).collect())
     }
 
+    /// The objects of one namespace or of all. Unlike the other lists, this does not stop the unit's
+    /// deletes when one is unreadable: the caller decides what such an object may need.
+    pub(crate) fn partition<T: Watched>(&self, namespace: Option<&str>) -> Result<Partition<'a, T>, Stop> {
+        let table = self.table::<T>(namespace, Which::All)?;
+        let mut partition = Partition { readable: Vec::new(), unreadable: Vec::new() };
+        let mut add = |namespace: &str, name: &str, row: &'a Row| match row.data() {
+            Some(item) => partition.readable.push(item),
+            None => {
+                let key = Key::new(namespace, name);
+                partition.unreadable.push(Reference { resource: T::RESOURCE, key, uid: row.uid.to_string() });
+            }
+        };
+        match namespace {
+            Some(namespace) => table.rows_in(namespace).for_each(|(name, row)| add(namespace, name, row)),
+            None => table.rows().for_each(|(key, row)| add(&key.namespace, &key.name, row)),
+        }
+        Ok(partition)
+    }
+
+    /// Has the unit delete nothing while `namespace` holds an unreadable `T`.
+    pub(crate) fn keep_while_unreadable<T: Watched>(&self, namespace: &str) -> Result<(), Stop> {
+        if self.table::<T>(Some(namespace), Which::All)?.has_unreadable(namespace) {
+            self.saw_gap.set(true);
+        }
+        Ok(())
+    }
+
     /// The objects with one of their [`Watched::terms`], in one namespace or in all.
     pub fn indexed<T: Watched>(&self, term: &str, namespace: Option<&str>) -> Result<Vec<&'a Item<T>>, Stop> {
         let table = self.table::<T>(namespace, Which::Indexed(term.into()))?;
         // An unreadable object has no known terms: it may belong in any answer. Only one in the same
         // namespace counts: else one tenant's bad object would hold up every tenant's finalizers.
         if let Some(namespace) = namespace.filter(|namespace| table.has_unreadable(namespace)) {
-            // Notes the gap, and runs the unit again when that object is mended or goes.
-            self.list::<T>(namespace)?;
+            self.keep_while_unreadable::<T>(namespace)?;
         }
         Ok(table
             .indexed(term, namespace)
@@ -155,43 +189,39 @@ impl<'a> Context<'a> {
             .map(Option::as_ref)
     }
 
-    /// The content of a Secret that a user names. It is watched by that name: when it changes, the
-    /// pass is abandoned and the unit runs again.
-    pub fn followed_secret(&self, namespace: &str, name: &str, plan: &mut Plan) -> Result<Option<&'a Content>, Stop> {
-        let secret = self.content(SECRETS, namespace, name)?;
-        if SECRETS.could_hold(namespace, name) {
-            plan.followed = Some((Key::new(namespace, name), secret.map(|secret| secret.meta.version())));
+    /// The content of a Secret that a user names, or why the API server does not give it. It is
+    /// watched by that name: when it changes, the pass is abandoned and the unit runs again.
+    pub fn followed_secret(
+        &self,
+        namespace: &str,
+        name: &str,
+        plan: &mut Plan,
+    ) -> Result<Result<Option<&'a Content>, &'a ApiError>, Stop> {
+        if !SECRETS.could_hold(namespace, name) {
+            return Ok(Ok(None));
         }
-        Ok(secret)
+        let key = Key::new(namespace, name);
+        let fetched = self.fetch(format!("followed/{key}"), |environment| {
+            let get = get_content(environment.cluster, SECRETS, key.clone());
+            async move { Ok(get.await) }
+        })?;
+        if let Ok(secret) = fetched {
+            let version = secret.as_ref().map(|secret| secret.meta.version());
+            plan.followed = Some((key, version));
+        }
+        Ok(fetched.as_ref().map(Option::as_ref))
     }
 
     /// GETs a Secret or a ConfigMap. Their content is never cached beyond a pass.
     pub fn content(&self, resource: Resource, namespace: &str, name: &str) -> Result<Option<&'a Content>, Stop> {
-        #[derive(Deserialize)]
-        struct Stored {
-            metadata: Meta,
-            #[serde(default)]
-            data: Labels,
-        }
-
         if !resource.could_hold(namespace, name) {
             return Ok(None);
         }
-        let (at, key, name) = (
-            Collection::of(&resource).within(namespace),
-            format!("content/{resource}/{namespace}/{name}"),
-            name.to_owned(),
-        );
-        let fetched = self.fetch(key, |environment| async move {
-            let Some(Stored { metadata, mut data }) = environment.cluster.get_as(&at, &name).await? else {
-                return Ok(None);
-            };
-            for value in data.values_mut().filter(|_| resource == SECRETS) {
-                *value = String::from_utf8_lossy(&BASE64_STANDARD.decode(&*value).unwrap_or_default()).into();
-            }
-            Ok(Some(Content { meta: metadata, data }))
-        });
-        fetched.map(Option::as_ref)
+        let key = Key::new(namespace, name);
+        let fetched = self.fetch(format!("content/{resource}/{key}"), |environment| async move {
+            Ok(get_content(environment.cluster, resource, key).await?)
+        })?;
+        Ok(fetched.as_ref())
     }
 
     /// The content of a Secret or a ConfigMap whose metadata is watched as `T`.
@@ -215,4 +245,25 @@ impl<'a> Context<'a> {
         self.saw_gap.set(true);
         None
     }
+}
+
+async fn get_content(cluster: Cluster, resource: Resource, key: Key) -> ApiResult<Option<Content>> {
+    #[derive(Deserialize)]
+    struct Stored {
+        metadata: Meta,
+        #[serde(default)]
+        data: Labels,
+    }
+
+    let at = Collection::of(&resource).within(&key.namespace);
+    let Some(Stored { metadata, mut data }) = cluster.get_as(&at, &key.name).await? else {
+        return Ok(None);
+    };
+    if resource == SECRETS {
+        for value in data.values_mut() {
+            let bytes = BASE64_STANDARD.decode(&*value).unwrap_or_default();
+            *value = String::from_utf8_lossy(&bytes).into();
+        }
+    }
+    Ok(Some(Content { meta: metadata, data }))
 }

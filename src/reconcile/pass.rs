@@ -55,12 +55,20 @@ impl Worker {
         let wanted: HashSet<_> = wanted.map(|(resource, key)| (resource.plural, key)).collect();
         let mut objects = plan.objects.into_iter().peekable();
         while objects.peek().is_some() && !is_outdated() {
-            writer.apply(objects.by_ref().take(BATCH).map(|object| self.job(object)).collect::<Result<_>>()?).await;
+            let batch = objects.by_ref().take(BATCH);
+            let mut jobs = batch.map(|object| self.job(object)).collect::<Result<Vec<_>>>()?;
+            if plan.only_creates {
+                jobs.retain(|job| job.seen.is_none());
+            }
+            writer.apply(jobs).await;
         }
         if is_outdated() {
             return Ok(Some(Duration::ZERO));
         }
-        let unwanted = if plan.is_partial { Vec::new() } else { self.unwanted(unit, &wanted) };
+        let mut unwanted = self.unwanted(unit, &wanted);
+        if plan.is_partial {
+            unwanted.retain(|(output, meta)| plan.deleted.contains(&(*output.resource(), meta.key())));
+        }
         // Edits wait too, since one may take off a finalizer.
         let may_go_on = unwanted.is_empty() || (is_complete && self.is_sound());
         if may_go_on {

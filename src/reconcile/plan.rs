@@ -44,6 +44,9 @@ pub struct Plan {
     pub(super) warnings: Vec<Warning>,
     pub(super) kept: Vec<(Resource, Key)>,
     pub(super) is_partial: bool,
+    pub(super) only_creates: bool,
+    /// What goes even though the plan is partial.
+    pub(super) deleted: Vec<(Resource, Key)>,
     /// A Secret that no watch covers, and the version that was read.
     pub(super) followed: Option<(Key, Option<u64>)>,
     pub(super) again_after: Option<Duration>,
@@ -58,6 +61,17 @@ impl Plan {
     /// Nothing that the unit made before is deleted in this pass.
     pub fn keep_the_rest(&mut self) {
         self.is_partial = true;
+    }
+
+    /// Nothing that the unit made before is written or deleted in this pass. What is missing is made.
+    pub(crate) fn only_create(&mut self) {
+        self.keep_the_rest();
+        self.only_creates = true;
+    }
+
+    /// This object, if the unit made it, is deleted in spite of [`Plan::keep_the_rest`].
+    pub(crate) fn delete(&mut self, resource: Resource, namespace: &str, name: &str) {
+        self.deleted.push((resource, Key::new(namespace, name)));
     }
 
     /// This object, if the unit made it, is neither written nor deleted.
@@ -102,6 +116,11 @@ impl Plan {
     /// Emits a Warning Event, once for as long as passes repeat it.
     pub fn warn(&mut self, about: Reference, reason: &'static str, message: impl Into<String>) {
         self.warnings.push(Warning { about, reason, message: message.into() });
+    }
+
+    /// Emits a Warning Event on an object that cannot be decoded, saying what follows from that.
+    pub(crate) fn warn_unreadable(&mut self, about: Reference, consequence: &str) {
+        self.warn(about, "Unreadable", format!("admitd cannot read this object, so {consequence}"));
     }
 
     /// Runs the unit again after `pause`, even if nothing changes.

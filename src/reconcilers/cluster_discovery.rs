@@ -86,7 +86,19 @@ impl Reconciler for ClusterDiscovery {
             plan.keep_the_rest();
             return Ok(());
         }
-        let secret = cx.followed_secret(namespace, &config.credential, plan)?;
+        let interval = Duration::from_secs(self.interval_seconds.map_or(1200, NonZeroU32::get).into());
+        let secret = match cx.followed_secret(namespace, &config.credential, plan)? {
+            Ok(secret) => secret,
+            Err(error) => {
+                // This counts as a failed poll, and so backs off like one.
+                let failure = Err::<(), _>(anyhow::anyhow!("cannot read the Secret"));
+                cx.poll("clusters", config.meta.version(), interval, |_| std::future::ready(failure))?;
+                let message = format!("cannot read the Secret: {error}; nothing is changed");
+                plan.warn(config.reference(), "DiscoveryFailed", message);
+                plan.keep_the_rest();
+                return Ok(());
+            }
+        };
         let (credential, secret) = match (Credential::read(secret), secret) {
             (Ok(credential), Some(secret)) => (credential, &secret.meta),
             (unusable, _) => {
@@ -100,7 +112,6 @@ impl Reconciler for ClusterDiscovery {
             }
         };
 
-        let interval = Duration::from_secs(self.interval_seconds.map_or(1200, NonZeroU32::get).into());
         let listed = cx.poll("clusters", (config.meta.version(), secret.version()), interval, |environment| {
             let (ocm, filters, now) =
                 (Ocm::new(environment.outside, api, auth, credential), config.filters.clone(), cx.now);
@@ -140,12 +151,18 @@ impl ClusterDiscovery {
         plan: &mut Plan,
     ) -> Result<(), Stop> {
         let namespace = &config.meta.namespace;
-        let stored: HashMap<_, _> =
-            cx.list::<Discovered>(namespace)?.into_iter().map(|stored| (&stored.meta.name, stored)).collect();
+        let discovered = cx.partition::<Discovered>(Some(namespace))?;
+        let stored: HashMap<_, _> = discovered.readable.into_iter().map(|stored| (&stored.meta.name, stored)).collect();
         let managed: HashSet<&str> =
             cx.list::<ManagedCluster>("")?.into_iter().flat_map(ManagedCluster::terms).collect();
         let credential = json!({"apiVersion": "v1", "kind": "Secret", "namespace": namespace, "name": secret.name, "uid": secret.uid});
         for Cluster { id, spec } in clusters {
+            // Its flag is unknown, so an apply might rename an imported cluster, or detach it.
+            if let Some(unreadable) = discovered.unreadable.iter().find(|cluster| cluster.key.name == *id) {
+                plan.warn_unreadable(unreadable.clone(), "it is not updated");
+                plan.keep(DISCOVERED, namespace, id);
+                continue;
+            }
             let (mut spec, stored) = (spec.clone(), stored.get(id));
             // `cluster-import` must be the one to see this turn false, since that is a detach.
             let is_managed = stored

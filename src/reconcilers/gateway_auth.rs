@@ -144,24 +144,37 @@ fn plan_routes(namespace: &str, cx: &Context, plan: &mut Plan) -> Result<(), Sto
     type Users<'a> = Vec<&'a Item<Llm<Routing>>>;
 
     let is_public = |service: &&Item<Llm<Routing>>| is_annotated(&service.meta, ENABLE_AUTH, "false");
-    let (mut routes, mut groups): (BTreeMap<String, Users>, BTreeMap<&str, Users>) = Default::default();
-    for service in cx.list::<Llm<Routing>>(namespace)?.into_iter().filter(|service| service.is_live()) {
-        routes_of(service, cx)?.into_iter().for_each(|route| routes.entry(route).or_default().push(service));
-        service
-            .meta
-            .label("serving.kserve.io/routing-group")
-            .into_iter()
-            .for_each(|group| groups.entry(group).or_default().push(service));
+    let services = cx.partition::<Llm<Routing>>(Some(namespace))?;
+    let mut unreadable = services.unreadable;
+    let mut routes: BTreeMap<String, Users> = BTreeMap::new();
+    let mut groups: BTreeMap<&str, Users> = BTreeMap::new();
+    for service in services.readable.into_iter().filter(|service| service.is_live()) {
+        match routes_of(service, cx) {
+            Ok(names) => names.into_iter().for_each(|route| routes.entry(route).or_default().push(service)),
+            Err(Stop::Failed(_)) => unreadable.push(service.reference()),
+            Err(fetch) => return Err(fetch),
+        }
+        if let Some(group) = service.meta.label("serving.kserve.io/routing-group") {
+            groups.entry(group).or_default().push(service);
+        }
+    }
+    // An unreadable service may be behind any route: it neither opens one nor closes one.
+    let knows_all_users = unreadable.is_empty();
+    for service in unreadable {
+        let message = "admitd cannot read this service or its configs, so it opens no more routes in the namespace";
+        plan.warn(service, "Unreadable", message);
+        plan.keep_the_rest();
     }
     for (route, users) in routes {
-        if let Some(first) = users.first().filter(|_| users.iter().all(is_public))
+        let name = child(&route, "-authn");
+        if !users.iter().all(is_public) {
+            plan.delete(AUTH_POLICIES, namespace, &name);
+        } else if let Some(first) = users.first()
+            && knows_all_users
             && cx.get::<HttpRoute>(namespace, &route)?.is_some()
         {
             let spec = json!({"targetRef": target("HTTPRoute", &route), "rules": rules::anonymous()});
-            plan.want(
-                make(AUTH_POLICIES, namespace, &child(&route, "-authn"), &first.meta.name, spec)
-                    .owned_by(first.reference()),
-            );
+            plan.want(make(AUTH_POLICIES, namespace, &name, &first.meta.name, spec).owned_by(first.reference()));
         }
     }
     for (group, members) in

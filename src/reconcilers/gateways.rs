@@ -139,23 +139,40 @@ impl Gateway {
         if key.to_string() == default.as_deref().unwrap_or("openshift-ingress/openshift-ai-inference") {
             return Ok(true);
         }
-        for service in cx.all::<Llm<Routing>>()? {
-            let namespace = service.meta.namespace.as_str();
-            let names_it = |named: &Named| key == named.key(namespace);
-            if !service.is_live()
-                || is_annotated(&service.meta, STOP, "true")
-                || !Llm::merged(service, cx, |spec| spec.router.gateway.refs.as_ref())?
-                    .is_some_and(|refs| refs.iter().any(names_it))
-            {
+        let services = cx.partition::<Llm<Routing>>(None)?;
+        // One tenant's unreadable config must not hide the services of the others.
+        let mut undecided = None;
+        for service in services.readable {
+            let is_named = Self::is_named_by(gateway, service, cx);
+            if matches!(is_named, Ok(false)) || !Self::admits(gateway, &service.meta.namespace, cx)? {
                 continue;
             }
-            let unlisted = Namespace::unlisted(namespace);
-            let labels = cx.get::<NamespaceMeta>("", namespace)?.map_or(&unlisted.labels, |stored| &stored.meta.labels);
-            if gateway.listeners.iter().any(|listener| listener.admits(&key.namespace, namespace, labels)) {
-                return Ok(true);
+            match is_named {
+                Ok(_) => return Ok(true),
+                Err(stop) => undecided = Some(stop),
             }
         }
-        Ok(false)
+        for service in services.unreadable {
+            if Self::admits(gateway, &service.key.namespace, cx)? {
+                cx.keep_while_unreadable::<Llm<Routing>>(&service.key.namespace)?;
+            }
+        }
+        undecided.map_or(Ok(false), Err)
+    }
+
+    fn is_named_by(gateway: &Item<Self>, service: &Item<Llm<Routing>>, cx: &Context) -> Result<bool, Stop> {
+        if !service.is_live() || is_annotated(&service.meta, STOP, "true") {
+            return Ok(false);
+        }
+        let key = gateway.meta.key();
+        let refs = Llm::merged(service, cx, |spec| spec.router.gateway.refs.as_ref())?;
+        Ok(refs.into_iter().flatten().any(|named| named.key(&service.meta.namespace) == key))
+    }
+
+    fn admits(gateway: &Item<Self>, namespace: &str, cx: &Context) -> Result<bool, Stop> {
+        let unlisted = Namespace::unlisted(namespace);
+        let labels = cx.get::<NamespaceMeta>("", namespace)?.map_or(&unlisted.labels, |stored| &stored.meta.labels);
+        Ok(gateway.listeners.iter().any(|listener| listener.admits(&gateway.meta.namespace, namespace, labels)))
     }
 }
 

@@ -10,7 +10,9 @@ use serde_json::json;
 use super::Builtin;
 use super::odh::{Llm, LlmFields, RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS};
 use crate::grant::{Grant, READ};
-use crate::reconcile::{Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched};
+use crate::reconcile::{
+    Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Reference, Stop, Unit, Watched,
+};
 
 const NAME: &str = "inference-prometheus-auth";
 const PROMETHEUS: &str = "prometheus";
@@ -88,6 +90,17 @@ fn scales_by_prometheus(service: &Item<Llm<Workload>>, cx: &Context) -> Result<b
     Ok(service.is_live() && main.into_iter().chain(prefill).flatten().any(|trigger| trigger.r#type == PROMETHEUS))
 }
 
+/// An unreadable service stays an owner: else the garbage collector would take the set with the others.
+fn unreadable_owners(namespace: &str, cx: &Context) -> Result<Vec<Reference>, Stop> {
+    let mut services = cx.partition::<Isvc>(Some(namespace))?.unreadable;
+    services.extend(cx.partition::<Llm<Workload>>(Some(namespace))?.unreadable);
+    if !services.is_empty() {
+        let account = cx.object(SERVICE_ACCOUNTS, namespace, NAME)?;
+        services.retain(|service| account.is_some_and(|account| account.meta.is_owned_by(&service.uid)));
+    }
+    Ok(services)
+}
+
 impl Reconciler for KedaAuth {
     fn declare(&self) -> Declaration {
         let scaling =
@@ -114,6 +127,7 @@ impl Reconciler for KedaAuth {
         if owners.is_empty() {
             return Ok(());
         }
+        owners.extend(unreadable_owners(namespace, cx)?);
         let make = |resource, content| {
             let object =
                 Derived::new(resource, namespace, NAME, content).labels([("odh-model-controller", "keda-reconciler")]);

@@ -1,39 +1,36 @@
 //! The `monitoring` reconciler. Beside a unit for each service, it has one for each shared object.
 
+mod account;
+mod binding;
 mod dashboard;
 mod gateway;
+mod isvc;
 mod runtime;
-
-use std::collections::BTreeSet;
 
 use admitd_webhooks::core::CONFIG_MAPS;
 use admitd_webhooks::kserve::{ISVC_LABEL, ISVCS};
-use admitd_webhooks::object::{DecodeError, Meta, Object};
+use admitd_webhooks::object::Meta;
 use admitd_webhooks::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use self::runtime::{ClusterRuntime, LocalRuntime, Model};
+use self::account::{Account, ServiceAccount};
+use self::binding::{Binding, CLUSTER_ROLE_BINDINGS, DELEGATOR, Subject, binding_of};
+use self::isvc::Isvc;
+use self::runtime::{ClusterRuntime, LocalRuntime};
 use super::Builtin;
 use super::gateways::Gateway;
-use super::odh::{
-    BY, ENABLE_AUTH, MANAGED, NamespaceMeta, RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS, SERVICES, app_labels, is_annotated,
-};
+use super::odh::{BY, MANAGED, NamespaceMeta, RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS, SERVICES, app_labels};
 use crate::grant::Grant;
-use crate::reconcile::{
-    Context, Declaration, Derived, Input, Item, LABEL, Output, Plan, Reconciler, Stop, Unit, Watched,
-};
+use crate::reconcile::{Context, Declaration, Derived, Input, Item, LABEL, Output, Plan, Reconciler, Stop, Unit};
 
 const SERVICE_MONITORS: Resource =
     Resource::custom("monitoring.coreos.com", "servicemonitors", "ServiceMonitor", &["v1"]);
 const CLUSTER_ROLES: Resource = Resource::built_in(RBAC, "clusterroles", "ClusterRole").cluster_scoped();
-const CLUSTER_ROLE_BINDINGS: Resource =
-    Resource::built_in(RBAC, "clusterrolebindings", "ClusterRoleBinding").cluster_scoped();
 
 const SCRAPE: (&str, &str) = ("monitoring.opendatahub.io/scrape", "true");
 const FINALIZER: &str = "odh.inferenceservice.finalizers";
-const DELEGATOR: &str = "system:auth-delegator";
 const PROMETHEUS_ACCESS: &str = "prometheus-ns-access";
 
 const BINDING: &str = "auth-delegator";
@@ -51,93 +48,20 @@ pub struct Monitoring {
     service_account: Option<Account>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(inline)]
-struct Account {
-    /// Its name.
-    name: String,
-    /// The names of its image pull Secrets.
-    #[serde(default)]
-    image_pull_secrets: Vec<PullSecret>,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a Secret's name")]
-#[schemars(inline)]
-enum PullSecret {
-    Name(String),
-    Reference { name: String },
-}
-
 impl Builtin for Monitoring {
     const ID: &str = "monitoring";
 }
 
-#[derive(Default, Deserialize)]
-struct Isvc {
-    model: Option<Model>,
-    account: String,
-    /// The name of the account's ClusterRoleBinding.
-    binding: String,
-    needs_binding: bool,
-}
-
-impl Watched for Isvc {
-    const RESOURCE: Resource = ISVCS;
-
-    fn read(object: &Object) -> Result<Self, DecodeError> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Spec {
-            predictor: Predictor,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Predictor {
-            model: Option<Model>,
-            service_account_name: String,
-        }
-
-        let (meta, Predictor { model, service_account_name: given }) = (&object.meta, object.spec::<Spec>()?.predictor);
-        let account = if given.is_empty() { "default".into() } else { given };
-        let needs_binding = !meta.terminating() && is_annotated(meta, ENABLE_AUTH, "true");
-        Ok(Self { model, binding: format!("{}-{account}-auth-delegator", meta.namespace), account, needs_binding })
-    }
-
-    fn terms(isvc: &Item<Self>) -> Vec<&str> {
-        isvc.needs_binding.then_some(isvc.binding.as_str()).into_iter().collect()
-    }
-}
-
-/// One of our ClusterRoleBindings.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Binding {
-    subjects: Vec<Value>,
-}
-
-impl Watched for Binding {
-    const RESOURCE: Resource = CLUSTER_ROLE_BINDINGS;
-
-    fn read(object: &Object) -> Result<Self, DecodeError> {
-        object.decode()
-    }
-}
-
-fn subject(namespace: &str, account: &str) -> Value {
-    json!({"kind": "ServiceAccount", "namespace": namespace, "name": account})
-}
-
-fn binding_of(cluster_role: &str, subjects: impl IntoIterator<Item = Value>) -> Value {
-    json!({"roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": cluster_role}, "subjects": Value::from_iter(subjects)})
-}
-
-fn units_of(isvc: &Item<Isvc>) -> impl Iterator<Item = Unit> + use<> {
+fn units_of(isvc: &Item<Isvc>) -> Vec<Unit> {
     let Meta { namespace, name, .. } = &isvc.meta;
-    let account = isvc.is_live().then(|| Unit::namespace(namespace).in_part(ACCOUNT));
-    let binding = isvc.needs_binding.then(|| Unit::object("", &isvc.binding).in_part(BINDING));
-    [Some(Unit::object(namespace, name)), account, binding].into_iter().flatten()
+    let mut units = vec![Unit::object(namespace, name)];
+    if isvc.is_live() {
+        units.push(Unit::namespace(namespace).in_part(ACCOUNT));
+    }
+    if let Some(binding) = isvc.needed_binding() {
+        units.push(Unit::object("", binding).in_part(BINDING));
+    }
+    units
 }
 
 /// By name, since an owner reference may be lost.
@@ -153,12 +77,14 @@ impl Reconciler for Monitoring {
                 !own.is_empty() && !meta.terminating() && [&own, "openshift-monitoring"].contains(&meta.name.as_str());
             is_wanted.then(|| Unit::namespace(&meta.name).in_part(PROMETHEUS))
         };
+        let ours = format!("{LABEL}={}", Self::ID);
         gateway::declare(Declaration::default())
             .reads(Input::raising(units_of))
             .reads(Input::raising(scraped))
             .reads(Input::of::<LocalRuntime>())
             .reads(Input::of::<ClusterRuntime>())
-            .reads(Input::of::<Binding>().labelled(format!("{LABEL}={}", Self::ID)))
+            .reads(Input::of::<Binding>().labelled(&ours))
+            .reads(Input::of::<ServiceAccount>().labelled(&ours))
             .makes(per_service(&SERVICES))
             .makes(per_service(&SERVICE_MONITORS))
             .makes(per_service(&CONFIG_MAPS))
@@ -172,30 +98,25 @@ impl Reconciler for Monitoring {
     }
 
     fn plan(&self, Unit { part, namespace, name }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        match (*part, &self.service_account) {
-            _ if !cx.is_raised => {}
-            (Gateway::PART, _) => gateway::plan(namespace, name, cx, plan)?,
-            (BINDING, _) => {
-                // Different pairs can spell one name.
-                let subjects =
-                    subjects_of(name, cx)?.into_iter().map(|(namespace, account)| subject(namespace, account));
-                plan.want(Derived::new(CLUSTER_ROLE_BINDINGS, "", name, binding_of(DELEGATOR, subjects)));
-            }
-            (PROMETHEUS, _) => {
-                let content = binding_of(PROMETHEUS_ACCESS, [subject(&self.monitoring_namespace, "prometheus-custom")]);
+        match *part {
+            Gateway::PART => gateway::plan(namespace, name, cx, plan)?,
+            BINDING => binding::plan(name, cx, plan)?,
+            PROMETHEUS if cx.is_raised => {
+                let prometheus = Subject::new(&self.monitoring_namespace, "prometheus-custom");
+                let content = binding_of(PROMETHEUS_ACCESS, [prometheus]);
                 plan.want(Derived::new(ROLE_BINDINGS, namespace, PROMETHEUS_ACCESS, content).labels([MANAGED]));
             }
-            (ACCOUNT, None) => {}
-            (ACCOUNT, Some(Account { name, image_pull_secrets })) => {
-                let listed =
-                    |(PullSecret::Name(name) | PullSecret::Reference { name }): &PullSecret| json!({"name": name});
-                let secrets =
-                    Some(image_pull_secrets.iter().map(listed).collect::<Vec<_>>()).filter(|all| !all.is_empty());
-                plan.want(Derived::new(SERVICE_ACCOUNTS, namespace, name, json!({"imagePullSecrets": secrets})));
+            PROMETHEUS => {}
+            ACCOUNT => {
+                if let Some(account) = &self.service_account
+                    && cx.is_raised
+                {
+                    account.plan(namespace, cx, plan)?;
+                }
             }
             _ => {
                 let Some(isvc) = cx.get::<Isvc>(namespace, name)? else { return Ok(()) };
-                plan_finalizer(isvc, cx, plan)?;
+                plan.finalizer(isvc, FINALIZER, self.needs_finalizer(isvc, cx)?);
                 if isvc.is_live() {
                     plan_metrics(isvc, cx, plan)?;
                 }
@@ -205,30 +126,36 @@ impl Reconciler for Monitoring {
     }
 }
 
-/// The namespaces and accounts that a binding must have.
-fn subjects_of<'a>(binding: &str, cx: &Context<'a>) -> Result<BTreeSet<(&'a str, &'a str)>, Stop> {
-    Ok(cx
-        .indexed::<Isvc>(binding, None)?
-        .into_iter()
-        .map(|user| (user.meta.namespace.as_str(), user.account.as_str()))
-        .collect())
-}
-
-/// No garbage collector removes a cluster-scoped binding, so the service stays until it is right.
-fn plan_finalizer(isvc: &Item<Isvc>, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-    let (namespace, account) = (isvc.meta.namespace.as_str(), isvc.account.as_str());
-    let is_bound = |binding: &Item<Binding>| binding.subjects.contains(&subject(namespace, account));
-    let must_wait = isvc.meta.has_finalizer(FINALIZER)
-        && !isvc.needs_binding
-        && cx.get::<Binding>("", &isvc.binding)?.is_some_and(is_bound)
-        && !subjects_of(&isvc.binding, cx)?.contains(&(namespace, account));
-    plan.finalizer(isvc, FINALIZER, isvc.needs_binding || must_wait);
-    Ok(())
+impl Monitoring {
+    /// No garbage collector removes the shared objects, so the service stays until they are right.
+    fn needs_finalizer(&self, isvc: &Item<Isvc>, cx: &Context) -> Result<bool, Stop> {
+        if isvc.uses_auth {
+            return Ok(true);
+        }
+        if !isvc.meta.has_finalizer(FINALIZER) {
+            return Ok(false);
+        }
+        if binding::is_left_over(isvc, cx)? {
+            return Ok(true);
+        }
+        match &self.service_account {
+            Some(account) => account.is_left_over(&isvc.meta.namespace, cx),
+            None => Ok(false),
+        }
+    }
 }
 
 fn plan_metrics(isvc: &Item<Isvc>, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
     let Meta { namespace, name, .. } = &isvc.meta;
-    let runtime = isvc.model.as_ref().map(|model| model.runtime(namespace, cx)).transpose()?.flatten();
+    let Some(predictor) = &isvc.predictor else {
+        plan.warn_unreadable(isvc.reference(), "its monitoring objects stay as they are");
+        plan.keep_the_rest();
+        return Ok(());
+    };
+    let runtime = match &predictor.model {
+        Some(model) => model.runtime(namespace, cx, plan)?,
+        None => None,
+    };
     let make = |resource, suffix, content| {
         Derived::new(resource, namespace, &format!("{name}-{suffix}"), content).owned_by(isvc.reference())
     };

@@ -125,6 +125,9 @@ impl Reconciler for RayTls {
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
         let is_ca = *unit == ca_unit();
         if !cx.is_raised && !is_ca {
+            // An unreadable object raises no unit, yet may need the Secret.
+            cx.keep_while_unreadable::<Runtime>(&unit.namespace)?;
+            cx.keep_while_unreadable::<Pod>(&unit.namespace)?;
             return Ok(());
         }
         plan.again_after(RECHECK);

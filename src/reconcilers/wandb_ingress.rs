@@ -112,8 +112,14 @@ impl Reconciler for WandbIngress {
         let paths: Vec<Value> =
             cx.indexed::<App>(uid, Some(namespace))?.into_iter().flat_map(|app| self.paths(app)).collect();
         let (hosts, secret) = (hosts(&install.wandb), &install.networking.tls.secret_name);
+        let name = if ingress.name.is_empty() { &install.meta.name } else { &ingress.name };
+        for app in cx.partition::<App>(Some(namespace))?.unreadable {
+            // An apply would take this app's paths away.
+            plan.warn_unreadable(app, "the Ingress stays as it is");
+            plan.only_create();
+        }
         if paths.is_empty() || hosts.is_empty() {
-            plan.keep_the_rest();
+            plan.keep(INGRESSES, namespace, name);
             return Ok(());
         }
         let spec = json!({
@@ -121,7 +127,6 @@ impl Reconciler for WandbIngress {
             "rules": hosts.iter().map(|host| json!({"host": host, "http": {"paths": paths}})).collect::<Value>(),
             "tls": (!secret.is_empty()).then(|| json!([{"secretName": secret, "hosts": hosts}])),
         });
-        let name = if ingress.name.is_empty() { &install.meta.name } else { &ingress.name };
         let object = Derived::new(INGRESSES, namespace, name, json!({"spec": spec}))
             .labels([MANAGED_BY, (INSTANCE, &install.meta.name)])
             .annotations(annotations(&install.networking, &ingress.ingress_class_name))

@@ -12,6 +12,8 @@ pub mod nim;
 mod port_discovery;
 mod ray_tls;
 mod routes;
+mod service_accounts;
+mod unreadable;
 mod wandb;
 
 use std::ops::Deref;

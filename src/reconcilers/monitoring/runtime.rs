@@ -8,7 +8,7 @@ use admitd_webhooks::object::{Labels, Meta};
 use admitd_webhooks::resource::Resource;
 use serde::Deserialize;
 
-use crate::reconcile::{Context, Item, Stop, Watched};
+use crate::reconcile::{Context, Item, Plan, Stop, Watched};
 
 /// `spec.predictor.model`.
 #[derive(Default, Deserialize)]
@@ -55,14 +55,19 @@ pub struct Runtime<'a> {
 }
 
 impl Model {
-    pub fn runtime<'a>(&self, namespace: &str, cx: &Context<'a>) -> Result<Option<Runtime<'a>>, Stop> {
+    pub fn runtime<'a>(&self, namespace: &str, cx: &Context<'a>, plan: &mut Plan) -> Result<Option<Runtime<'a>>, Stop> {
         let local = |item: &'a Item<LocalRuntime>| Runtime { meta: &item.meta, spec: &item.0 };
         let cluster = |item: &'a Item<ClusterRuntime>| Runtime { meta: &item.meta, spec: &item.0 };
         if !self.runtime.is_empty() {
-            return Ok(cx.get(namespace, &self.runtime)?.map(local).or(cx.get("", &self.runtime)?.map(cluster)));
+            return match cx.get(namespace, &self.runtime)? {
+                Some(runtime) => Ok(Some(local(runtime))),
+                None => Ok(cx.get("", &self.runtime)?.map(cluster)),
+            };
         }
-        let in_namespace = self.newest_of(cx.list(namespace)?.into_iter().map(local));
-        Ok(in_namespace.or(self.newest_of(cx.list("")?.into_iter().map(cluster))))
+        if let Some(runtime) = self.newest_of(candidates(namespace, cx, plan)?.into_iter().map(local)) {
+            return Ok(Some(runtime));
+        }
+        Ok(self.newest_of(candidates("", cx, plan)?.into_iter().map(cluster)))
     }
 
     fn newest_of<'a>(&self, runtimes: impl Iterator<Item = Runtime<'a>>) -> Option<Runtime<'a>> {
@@ -72,6 +77,16 @@ impl Model {
         });
         suitable.min_by_key(|Runtime { meta, .. }| (Reverse(&meta.creation_timestamp), &meta.name))
     }
+}
+
+/// The readable runtimes. An unreadable one may be the service's, so what it has then stays as it is.
+fn candidates<'a, T: Watched>(namespace: &str, cx: &Context<'a>, plan: &mut Plan) -> Result<Vec<&'a Item<T>>, Stop> {
+    let runtimes = cx.partition::<T>(Some(namespace))?;
+    for runtime in runtimes.unreadable {
+        plan.warn_unreadable(runtime, "the monitoring objects of services that name no runtime stay as they are");
+        plan.only_create();
+    }
+    Ok(runtimes.readable)
 }
 
 impl<'a> Runtime<'a> {

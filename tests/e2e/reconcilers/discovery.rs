@@ -1,7 +1,7 @@
 //! `cluster-discovery`, against a mock of the OpenShift Cluster Manager.
 
 use admitd_testkit::objects::*;
-use admitd_testkit::{Admitd, Call, ControlPlane, Mock, wait_until};
+use admitd_testkit::{Admitd, Call, ControlPlane, Launch, Mock, wait_until};
 use serde_json::{Value, json};
 
 use super::clusters::{DETACHED, managed};
@@ -72,6 +72,14 @@ fn start(items: Vec<Value>, others: &[&str]) -> (Rig, Mock<Ocm>) {
     let rig = Rig::with("cluster-discovery", ControlPlane::start(), crate::launch().config(settings).registering());
     Admitd::await_calls(&[&rig.admitd], &rig);
     (rig, mock)
+}
+
+fn without_policies(mock: &Mock<Ocm>) -> Launch {
+    crate::launch().config(json!({
+        "defaultMode": "off",
+        "policies": {"discovery-config": {"allowedBaseUrls": [format!("{}/base", mock.url)]}},
+        "reconcilers": {"cluster-discovery": {"enabled": true}},
+    }))
 }
 
 /// Touching the config polls at once.
@@ -235,4 +243,36 @@ fn ten_thousand_subscriptions_sync_while_reviews_are_answered() {
     }
     assert!(rig.get(&cluster(9_999)).is_some());
     assert_eq!(["token", "subscriptions", "clusters/"].map(|part| mock.calls(part).len()), [1, 11, 500]);
+}
+
+#[test]
+fn an_unreadable_cluster_is_left_as_it_is_and_holds_up_no_other() {
+    let mock = Mock::start(Ocm { items: vec![subscription(0, "ROSA"), subscription(1, "OCP")], fault: None }, ocm);
+    let mut rig = Rig::with("cluster-discovery", ControlPlane::start(), without_policies(&mock));
+    rig.create_all([&login(), &config(&mock)]);
+    rig.until_there(&cluster(0));
+    rig.until_there(&cluster(1));
+    rig.patch(&cluster(0), json!({"spec": {"displayName": "imported", "importAsManagedCluster": "yes"}})).ok();
+    rig.until_event("team", "Unreadable", "id-0");
+    rig.restart(|_| mock.with(|state| state.items.truncate(1)));
+    rig.until_gone(&cluster(1));
+    assert_eq!(rig.get(&cluster(0)).unwrap()["spec"]["displayName"], "imported");
+}
+
+#[test]
+fn a_secret_that_cannot_be_read_gives_an_event_and_is_tried_again() {
+    let mock = Mock::start(Ocm { items: vec![subscription(0, "OCP")], fault: None }, ocm);
+    let plane = ControlPlane::start();
+    plane.create_all([&namespace("admitd-system"), &login(), &config(&mock)]);
+    let kubectl = |command: &str| plane.kubectl(&command.split(' ').collect::<Vec<_>>(), "").ok();
+    kubectl("create clusterrole most --verb=* --resource=leases,events,discoveredclusters,managedclusters");
+    kubectl("create clusterrolebinding most --clusterrole=most --user=bob");
+    kubectl("create clusterrole configs --verb=* --resource=discoveryconfigs,discoveryconfigs/finalizers");
+    kubectl("create clusterrolebinding configs --clusterrole=configs --user=bob");
+    kubectl("create clusterrole secrets --verb=* --resource=secrets");
+    kubectl("create rolebinding secrets --clusterrole=secrets --user=bob --namespace=admitd-system");
+    let _admitd = without_policies(&mock).kubeconfig(&plane.kubeconfig("bob")).start();
+    assert!(plane.until_event("team", "DiscoveryFailed", "discovery").contains("cannot read the Secret"));
+    kubectl("create rolebinding secrets --clusterrole=secrets --user=bob --namespace=team");
+    plane.until_there(&cluster(0));
 }

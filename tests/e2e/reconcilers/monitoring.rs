@@ -97,7 +97,7 @@ fn shared_objects_go_with_their_last_user() {
         |service: &Value| service["metadata"]["finalizers"].to_string().contains("odh.inferenceservice.finalizers");
     [&one, &two, &namesake].into_iter().for_each(|service| drop(rig.until(service, is_held)));
     let account = named("v1", "ServiceAccount", "team-a", "puller");
-    assert_eq!(rig.until_there(&account)["imagePullSecrets"], json!([{"name": "key"}]));
+    rig.until(&account, |account| account["imagePullSecrets"] == json!([{"name": "key"}]));
     rig.assert_restart_writes_nothing();
     let access = rig
         .read("/apis/rbac.authorization.k8s.io/v1/rolebindings?fieldSelector=metadata.name=prometheus-ns-access")
@@ -117,7 +117,7 @@ fn shared_objects_go_with_their_last_user() {
     rig.delete(&namesake).ok();
     rig.until_gone(&namesake);
     assert_eq!(rig.get(&binding).unwrap()["subjects"], json!([subject("team", "a-b")]));
-    rig.until_gone(&account);
+    assert_eq!(rig.get(&account), None);
     rig.delete(&one).ok();
     rig.until(&one, |service| service["metadata"]["finalizers"] == json!(["example.com/f"]));
     rig.patch(&two, two.annotated(AUTH, "false")).ok();

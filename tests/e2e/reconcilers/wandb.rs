@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Rig, assert_controlled_by};
 
-fn install() -> Value {
+pub(super) fn install() -> Value {
     named("apps.wandb.com/v2", "WeightsAndBiases", "team", "wb").with_spec(json!({
         "retentionPolicy": {"onDelete": "detach"},
         "wandb": {"hostname": "https://WB.example.com:8443/x", "additionalHostnames": ["b.example.com", "wb.example.com"], "version": "1", "features": {}, "bucketProxy": false},
@@ -13,7 +13,7 @@ fn install() -> Value {
     }))
 }
 
-fn app(name: &str, install: &Value) -> Value {
+pub(super) fn app(name: &str, install: &Value) -> Value {
     let owner = json!({"apiVersion": install["apiVersion"], "kind": install["kind"], "name": "wb", "uid": install["metadata"]["uid"]});
     named("apps.wandb.com/v2", "Application", "team", name)
         .with(json!({"metadata": {"ownerReferences": [owner]}}))
@@ -80,6 +80,19 @@ fn one_ingress_routes_to_all_apps_while_it_is_managed() {
         rig.after(|| drop(rig.patch(&wb, way_out.clone()).ok()));
         assert_eq!(rig.get(&ingress("renamed")), foreign);
     }
+}
+
+#[test]
+fn an_ingress_without_paths_stays_until_it_is_renamed() {
+    let mut rig = Rig::start("wandb-ingress", json!({}));
+    let ingress = named("networking.k8s.io/v1", "Ingress", "team", "wb");
+    let wb = rig.create(&install()).ok();
+    let api = rig.create(&app("api", &wb)).ok();
+    let made = rig.until_there(&ingress);
+    rig.restart(|plane| drop(plane.delete(&api).ok()));
+    assert_eq!(rig.get(&ingress), Some(made));
+    rig.patch(&wb, networking(json!({"ingress": {"name": "renamed"}}))).ok();
+    rig.until_gone(&ingress);
 }
 
 #[test]
