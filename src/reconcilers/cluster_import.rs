@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::Builtin;
 use super::clusters::{Credential, DISCOVERED, Discovered, IS_MANAGED, ManagedCluster};
+use super::conditions::Conditions;
 use crate::cluster::{CRDS, Change};
 use crate::grant::Grant;
 use crate::reconcile::{Context, Declaration, Derived, Input, Item, Plan, Reconciler, Reference, Stop, Unit, Watched};
@@ -40,6 +41,7 @@ const MADE_FOR: &str = "admitd.dev/discovered-cluster";
 /// On a flagged DiscoveredCluster: its ManagedCluster, so that we notice when that has gone, even
 /// if it never joined or we were down at the time.
 const IMPORTED_AS: &str = "admitd.dev/managed-cluster";
+const IMPORT_SECRET: &str = "auto-import-secret";
 /// What an import waits for is not all watched.
 const RECHECK: Duration = Duration::from_secs(15);
 
@@ -126,6 +128,13 @@ impl Reconciler for ClusterImport {
     }
 }
 
+/// Whether a ManagedCluster's status says that the hub is done with the import Secret. The hub then
+/// deletes it, which can be before it sets `clusterID`.
+fn is_imported(status: &Value) -> bool {
+    let conditions = Conditions::deserialize(status).unwrap_or_default();
+    ["ManagedClusterImportSucceeded", "ManagedClusterJoined"].iter().any(|name| conditions.status(name) == Some("True"))
+}
+
 impl ClusterImport {
     /// Plans the steps in order, as far as they can go. The inner error says why there are none.
     fn import(&self, cluster: &Item<Discovered>, cx: &Context, plan: &mut Plan) -> Result<Result<(), String>, Stop> {
@@ -142,7 +151,12 @@ impl ClusterImport {
         let is_ours = |meta: &Meta| meta.annotation(MADE_FOR) == Some(&key);
         let is_the_hubs = |meta: &Meta| meta.label("cluster.open-cluster-management.io/managedCluster") == Some(name);
         let namespace = meta_of(Namespace::RESOURCE, "", name)?;
-        if meta_of(MANAGED, "", name)?.is_some_and(|managed| !is_ours(managed)) {
+        let is_hosted = cluster.spec.r#type == HCP;
+        // Read before the ManagedCluster: if the hub has deleted the Secret, that then shows why.
+        let lacks_secret = !is_hosted && meta_of(SECRETS, name, IMPORT_SECRET)?.is_none();
+        let stored_cluster = cx.object(MANAGED, "", name)?;
+        let needs_secret = lacks_secret && !stored_cluster.is_some_and(|stored| is_imported(&stored.status));
+        if stored_cluster.is_some_and(|stored| !is_ours(&stored.meta)) {
             return Ok(Err(format!("ManagedCluster {name} exists, and is not this cluster's")));
         }
         if namespace.is_some_and(|namespace| !is_ours(namespace) && !is_the_hubs(namespace)) {
@@ -160,7 +174,7 @@ impl ClusterImport {
             json!({"metadata": {"labels": labels}, "spec": {"hubAcceptsClient": true, "leaseDurationSeconds": 60}}),
         );
         let mut import_secret = None;
-        if cluster.spec.r#type == HCP {
+        if is_hosted {
             if !self.prepare_hub(cx, plan)? {
                 return Ok(Ok(()));
             }
@@ -181,8 +195,10 @@ impl ClusterImport {
                 Err(fault) => return Ok(Err(format!("the Secret in spec.credential {fault}"))),
             };
             let data = login.into_iter().chain([("cluster_id", cluster.rhocm_cluster_id.clone())]);
-            import_secret =
-                Some(make(SECRETS, name, "auto-import-secret", json!({"type": "auto-import/rosa"})).data(data));
+            if needs_secret {
+                import_secret =
+                    Some(make(SECRETS, name, IMPORT_SECRET, json!({"type": "auto-import/rosa"})).data(data));
+            }
             plan.create(
                 make(Namespace::RESOURCE, "", name, json!({})).labels([("openshift.io/cluster-monitoring", "true")]),
             );
@@ -192,7 +208,7 @@ impl ClusterImport {
             plan.patch(cluster.reference(), json!({"metadata": {"annotations": {IMPORTED_AS: name}}}));
         }
         // For a hosted control plane, the hub makes the namespace.
-        if cx.get::<KlusterletCrd>("", KLUSTERLET_CRD)?.is_some() && (namespace.is_some() || import_secret.is_some()) {
+        if cx.get::<KlusterletCrd>("", KLUSTERLET_CRD)?.is_some() && (namespace.is_some() || !is_hosted) {
             let mut spec = json!({"clusterName": name, "clusterNamespace": name, "clusterLabels": labels});
             for part in ["applicationManager", "certPolicyController", "policyController", "searchCollector"] {
                 spec[part] = json!({"enabled": true});

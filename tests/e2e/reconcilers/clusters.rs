@@ -116,6 +116,34 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
 }
 
 #[test]
+fn the_import_secret_returns_only_until_the_hub_has_used_it() {
+    let mut rig = Rig::start("cluster-import", json!({}));
+    rig.create(&secret("team", "token", json!({"ocmAPIToken": "hunter2"}))).ok();
+    for (name, condition, status, returns) in [
+        ("joined", "ManagedClusterJoined", "True", false),
+        ("imported", "ManagedClusterImportSucceeded", "True", false),
+        ("failed", "ManagedClusterImportSucceeded", "False", true),
+    ] {
+        let import_secret = named("v1", "Secret", name, "auto-import-secret");
+        let addons = named("agent.open-cluster-management.io/v1", "KlusterletAddonConfig", name, name);
+        rig.create(&rosa(name, "token")).ok();
+        rig.until_there(&import_secret);
+        let condition = json!({
+            "type": condition, "status": status, "reason": "Test", "message": "", "lastTransitionTime": "2026-01-02T03:04:05Z",
+        });
+        rig.restart(|plane| {
+            plane.patch_at(&managed(name), "status", json!({"status": {"conditions": [condition]}})).ok();
+            plane.delete(&import_secret).ok();
+            plane.delete(&addons).ok();
+        });
+        // The same pass makes both.
+        rig.until_there(&addons);
+        rig.settle_after(0.0);
+        assert_eq!(rig.get(&import_secret).is_some(), returns, "{name}");
+    }
+}
+
+#[test]
 fn hosted_control_planes_share_one_placement() {
     let mut rig = Rig::start("cluster-import", json!({"hubNamespace": "default"}));
     let addons = ["cluster-proxy", "managed-serviceaccount", "work-manager"].map(|name| {
