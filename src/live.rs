@@ -8,7 +8,7 @@ use admitd_webhooks::resource::Key;
 use admitd_webhooks::review::Request;
 use admitd_webhooks::store::{Answers, Feed, Health, Need, Row, Source, Table, Update};
 use admitd_webhooks::verdict::Verdict;
-use admitd_webhooks::view::{Contents, View};
+use admitd_webhooks::view::{View, ViewSpec};
 use anyhow::Context;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -59,17 +59,17 @@ impl Live {
         self.state.write()
     }
 
-    /// Makes `engine` the current one, and watches `contents` and nothing else.
-    pub fn watch(self: &Arc<Self>, engine: Arc<Engine>, contents: &Contents, metrics: &Arc<Metrics>) {
+    /// Makes `engine` the current one, and watches `spec` and nothing else.
+    pub fn watch(self: &Arc<Self>, engine: Arc<Engine>, spec: &ViewSpec, metrics: &Arc<Metrics>) {
         let Some(cluster) = &self.cluster else { return };
         {
             let mut state = self.write();
-            state.view.configure(contents, |source| if source.watched { Feed::Watch } else { Feed::ByName });
+            state.view.declare(spec, |source| if source.watched { Feed::Watch } else { Feed::ByName });
             state.engine = engine;
         }
         let mut feeders = self.feeders.lock();
-        feeders.retain(|(source, _)| contents.sources.contains(source));
-        for &source in contents.sources.iter().filter(|source| source.watched) {
+        feeders.retain(|(source, _)| spec.sources.contains(source));
+        for &source in spec.sources.iter().filter(|source| source.watched) {
             if !feeders.iter().any(|(fed, _)| *fed == source) {
                 let live = self.clone();
                 let sink = move |update| {
@@ -177,10 +177,10 @@ impl Live {
 }
 
 /// A view of the cluster as it is now, from one list of each source.
-pub async fn snapshot(cluster: &Cluster, contents: &Contents) -> anyhow::Result<View> {
+pub async fn snapshot(cluster: &Cluster, spec: &ViewSpec) -> anyhow::Result<View> {
     let mut view = View::default();
-    view.configure(contents, |source| if source.watched { Feed::Complete } else { Feed::ByName });
-    for source in contents.sources.iter().filter(|source| source.watched) {
+    view.declare(spec, |source| if source.watched { Feed::Complete } else { Feed::ByName });
+    for source in spec.sources.iter().filter(|source| source.watched) {
         let listed = list_into(cluster, source, &Collection::feeding(source), |text| source.row(text).ok()).await;
         let listed = listed.with_context(|| format!("cannot list {}", source.resource))?;
         view.apply(source, listed.map_or(Update::Absent, |(_, rows, at)| Update::List(rows, at)), Timestamp::now());

@@ -10,7 +10,7 @@ use admitd_webhooks::hook::Phase;
 use admitd_webhooks::object::Object;
 use admitd_webhooks::review::{Operation, Request, UserInfo};
 use admitd_webhooks::verdict::Verdict;
-use admitd_webhooks::view::{Contents, View};
+use admitd_webhooks::view::{View, ViewSpec};
 use anyhow::Result;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
@@ -29,12 +29,12 @@ const LOOKUP_TIME: Duration = Duration::from_secs(30);
 /// that it could not read; a file that cannot be read is an error.
 pub fn load_state(
     paths: &[PathBuf],
-    contents: &Contents,
+    spec: &ViewSpec,
     kinds: &mut Kinds,
     mut each: impl FnMut(Subject),
 ) -> Result<(View, Vec<Fault>)> {
-    contents.sources.iter().for_each(|source| kinds.add(source.resource));
-    let (mut view, mut unreadable, mut broken) = (View::offline(contents), Vec::new(), None);
+    spec.sources.iter().for_each(|source| kinds.add(source.resource));
+    let (mut view, mut unreadable, mut broken) = (View::for_files(spec), Vec::new(), None);
     manifest::read_all(paths, &mut |found| match found {
         Found::Manifest(document) => {
             kinds.learn(&document.value);
@@ -71,8 +71,8 @@ impl Judge {
         let (mut kinds, mut stored, mut state_size) = (Kinds::of(&engine), Vec::new(), 0);
         let cluster = if on_cluster { Some(Cluster::connect(&options.connection).await?) } else { None };
         let (view, faults) = match &cluster {
-            Some(cluster) => (live::snapshot(cluster, engine.contents()).await?, Vec::new()),
-            None => load_state(&options.state.state, engine.contents(), &mut kinds, |mut subject| {
+            Some(cluster) => (live::snapshot(cluster, engine.view_spec()).await?, Vec::new()),
+            None => load_state(&options.state.state, engine.view_spec(), &mut kinds, |mut subject| {
                 state_size += 1;
                 if is_guarded(&engine, &subject) {
                     subject.apply_defaults();

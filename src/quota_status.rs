@@ -87,7 +87,7 @@ impl QuotaStatus {
 fn outdated(live: &Live) -> Vec<(Key, String, Value, Status)> {
     let view = &live.read().view;
     let is_reliable = |source: &Source| view.store().table(source).is_some_and(|table| table.health().is_reliable());
-    if !view.usage().is_some_and(|usage| usage.tariff().sources().iter().all(is_reliable)) {
+    if !view.usage().is_some_and(|usage| usage.settings().sources().iter().all(is_reliable)) {
         return Vec::new();
     }
     let differing = view.quotas().into_iter().filter_map(|(key, uid, Quota { status, .. }, used)| {

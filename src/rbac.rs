@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use admitd_webhooks::config::Config;
 use admitd_webhooks::core::{CONFIG_MAPS, Namespace, SECRETS};
-use admitd_webhooks::gpu::{Kind, Quota};
+use admitd_webhooks::gpu::{Quota, builtin_kinds};
 use admitd_webhooks::hook::Phase;
 use admitd_webhooks::policies::gpu_quota::GpuQuota;
+use admitd_webhooks::policies::ray_tls::RayTls;
 use admitd_webhooks::policies::{self, Builtin};
-use admitd_webhooks::policy::{Declaration, Mode};
+use admitd_webhooks::policy::{Mode, Policy};
 use admitd_webhooks::store::{Projection, Source};
 use serde_json::{Value, json};
 
@@ -33,10 +34,13 @@ fn managed_tls() -> Vec<Grant> {
     Grant::to_keep(&SECRETS, tls::SECRET_NAME, &["list", "watch", "update"])
 }
 
-fn of_policy(Declaration { sources, tariff, .. }: Declaration) -> Vec<Grant> {
-    let ledger = tariff.iter().flat_map(|_| Grant::to_keep(&CONFIG_MAPS, ledger::NAME, &["get", "update"]));
-    let charged = tariff.iter().flat_map(|tariff| tariff.sources());
-    sources.into_iter().chain(charged).flat_map(|source| Grant::to_read(&source)).chain(ledger).collect()
+fn of_policy(policy: &dyn Policy) -> Vec<Grant> {
+    let mut grants: Vec<Grant> = policy.declare().sources.iter().flat_map(Grant::to_read).collect();
+    if let Some(charges) = policy.charges() {
+        grants.extend(charges.sources().iter().flat_map(Grant::to_read));
+        grants.extend(Grant::to_keep(&CONFIG_MAPS, ledger::NAME, &["get", "update"]));
+    }
+    grants
 }
 
 fn of_quota_status() -> Vec<Grant> {
@@ -49,9 +53,9 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Grant> {
     let mut grants = always();
     grants.extend(managed_tls().into_iter().filter(|_| !supplied_tls));
     let on = settings.config.policies.iter().filter(|policy| policy.mode != Mode::Off);
-    grants.extend(on.flat_map(|configured| of_policy(configured.policy.declare())));
+    grants.extend(on.flat_map(|configured| of_policy(&*configured.policy)));
     if settings.reconcilers.quota_status.is_some() {
-        let charged = settings.config.builtin::<GpuQuota>().1.tariff().sources();
+        let charged = settings.config.builtin::<GpuQuota>().1.charge_settings().sources();
         grants.extend(charged.iter().flat_map(Grant::to_read).chain(of_quota_status()));
     }
     grants.extend(settings.reconcilers.running.iter().flat_map(|running| running.reconciler.declare().grants()));
@@ -62,26 +66,19 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Grant> {
 /// The rules of each feature, from which the chart picks those that are on.
 pub fn by_feature() -> anyhow::Result<Value> {
     let mut features = BTreeMap::from([("always".to_owned(), always()), ("managed-tls".into(), managed_tls())]);
-    let declared = |id: &str, settings: Value| {
-        let listing = policies::ALL.iter().find(|listing| listing.id == id);
-        listing.map(|listing| listing.build(settings).map(|policy| policy.declare())).transpose()
-    };
     for listing in policies::ALL {
-        // The least that it can need. What its settings add is a feature of its own, below.
+        // The least that it can need. What its settings add is a feature of its own.
         let least = match listing.id {
             GpuQuota::ID => json!({"workloads": []}),
-            "ray-tls" => json!({"image": "given"}),
+            RayTls::ID => json!({"image": "given"}),
             _ => Value::Null,
         };
-        features
-            .insert(format!("policy/{}", listing.id), declared(listing.id, least)?.map(of_policy).unwrap_or_default());
+        features.insert(format!("policy/{}", listing.id), of_policy(&*listing.build(least)?));
     }
-    features
-        .insert("ray-tls-image-lookup".into(), declared("ray-tls", Value::Null)?.map(of_policy).unwrap_or_default());
-    for kind in Kind::ALL {
-        let sources = [kind.source()].into_iter().chain(kind.references());
-        features
-            .insert(format!("workload/{}", kind.source().resource), sources.flat_map(|s| Grant::to_read(&s)).collect());
+    features.insert("ray-tls-image-lookup".into(), of_policy(&RayTls::default()));
+    for kind in builtin_kinds() {
+        let grants = kind.sources().flat_map(|source| Grant::to_read(&source));
+        features.insert(format!("workload/{}", kind.name), grants.collect());
     }
     features.insert(format!("reconciler/{}", quota_status::ID), of_quota_status());
     features.insert("serving-api".into(), serving_api::grants());

@@ -42,7 +42,11 @@ impl Collection {
 
     /// All that feeds `source`.
     pub fn feeding(source: &Source) -> Self {
-        Self { metadata_only: source.metadata_only, ..Self::of(source.resource) }
+        let all = Self { metadata_only: source.metadata_only, ..Self::of(source.resource) };
+        match source.only_named {
+            Some(name) => all.only(name),
+            None => all,
+        }
     }
 
     pub fn version(self, version: &str) -> Self {

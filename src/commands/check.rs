@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::process::ExitCode;
 
 use admitd_webhooks::core::LAST_APPLIED;
-use admitd_webhooks::gpu::Kind;
+use admitd_webhooks::gpu::builtin_kinds;
 use admitd_webhooks::json::get_str;
+use admitd_webhooks::object::Object;
 use admitd_webhooks::resource::{Key, ResourceName};
 use admitd_webhooks::review::{Operation, Review};
 use admitd_webhooks::verdict::Verdict;
@@ -60,7 +61,7 @@ pub async fn run(options: &Check) -> Result<ExitCode> {
 
 /// Objects that others depend on go first.
 fn turn(judge: &Judge, Identity { group, kind, .. }: &Identity) -> u8 {
-    let is_workload = Kind::ALL.iter().map(|of| of.source().resource).any(|r| r.group == group && r.kind == kind);
+    let is_workload = builtin_kinds().iter().map(|of| of.source.resource).any(|r| r.group == group && r.kind == kind);
     match (group.as_str(), kind.as_str()) {
         ("", "Namespace") => 0,
         _ if !is_workload && judge.live.read().view.holds(group, kind) => 1,
@@ -84,6 +85,9 @@ impl Session {
         let old = self.old(&subject.identity).await.with_context(|| format!("cannot read {}", subject.identity))?;
         if let Some(merged) = old.as_deref().and_then(|old| as_kubectl_applies(old, &subject.json)) {
             subject.json = merged;
+        }
+        if let Some(kept) = old.as_deref().and_then(|old| with_status_of(old, &subject.json)) {
+            subject.json = kept;
         }
         subject.apply_defaults();
         let request = self.judge.request(&subject, &subject.json, old.as_deref());
@@ -132,6 +136,14 @@ impl Session {
         // A policy that only warns has already said what is unreadable.
         inserted.or_else(|fault| if outcome.verdict.findings.is_empty() { Err(fault) } else { Ok(()) })
     }
+}
+
+/// An update leaves the stored status as it is, whatever the manifest says.
+fn with_status_of(old: &RawValue, new: &RawValue) -> Option<Box<RawValue>> {
+    let status = Object::parse(old.get()).ok()?.status::<Option<Value>>().ok()??;
+    let mut object: serde_json::Map<String, Value> = serde_json::from_str(new.get()).ok()?;
+    object.insert("status".into(), status);
+    to_raw_value(&object).ok()
 }
 
 /// What `kubectl apply` makes of `old`, if kubectl manages it: fields that others have set stay.

@@ -7,7 +7,7 @@ use admitd_webhooks::names::is_dns_label;
 use admitd_webhooks::resource::Key;
 use admitd_webhooks::store::{Answers, Reader, Source, Undecided, Update};
 use admitd_webhooks::text::one_line;
-use admitd_webhooks::view::{Contents, View};
+use admitd_webhooks::view::{View, ViewSpec};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::cli::Endpoints;
@@ -18,14 +18,13 @@ use crate::offline::load_state;
 pub async fn run(options: &Endpoints) -> Result<()> {
     let (namespace, name) = options.pool.split_once('/').unwrap_or(("default", &options.pool));
     ensure!(is_dns_label(namespace), "{namespace:?} cannot be a namespace");
-    let (key, contents) = (
-        Key::new(namespace, name),
-        Contents { sources: vec![Source::of::<Pool>(), Source::of::<Member>()], tariff: None },
-    );
+    let key = Key::new(namespace, name);
+    let mut spec = ViewSpec::default();
+    spec.extend([Source::of::<Pool>(), Source::of::<Member>()], None);
     let view = if options.state.state.is_empty() {
-        fetch(&Cluster::connect(&options.connection).await?, &key, &contents).await?
+        fetch(&Cluster::connect(&options.connection).await?, &key, &spec).await?
     } else {
-        load_state(&options.state.state, &contents, &mut Kinds::default(), drop)?.0
+        load_state(&options.state.state, &spec, &mut Kinds::default(), drop)?.0
     };
     let answers = Answers::default();
     let read = Reader::new(view.store(), &answers);
@@ -45,8 +44,8 @@ pub async fn run(options: &Endpoints) -> Result<()> {
 }
 
 /// A view of only the pool and its Pods.
-async fn fetch(cluster: &Cluster, key: &Key, contents: &Contents) -> Result<View> {
-    let (mut view, pools, pods) = (View::offline(contents), Source::of::<Pool>(), Source::of::<Member>());
+async fn fetch(cluster: &Cluster, key: &Key, spec: &ViewSpec) -> Result<View> {
+    let (mut view, pools, pods) = (View::for_files(spec), Source::of::<Pool>(), Source::of::<Member>());
     let Some(text) = cluster.get(&Collection::feeding(&pools).within(&key.namespace), &key.name).await? else {
         return Ok(view);
     };

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::io::Write;
 
-use admitd_webhooks::gpu::{Charge, Kind};
+use admitd_webhooks::gpu::{self, Charge};
 use admitd_webhooks::policies::gpu_quota::GpuQuota;
 use admitd_webhooks::quota::ledger::Ledger;
-use admitd_webhooks::store::Reader;
+use admitd_webhooks::store::{Reader, Source};
 use admitd_webhooks::text::{listed, one_line};
-use admitd_webhooks::view::{Contents, View};
+use admitd_webhooks::view::{View, ViewSpec};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
@@ -36,7 +36,7 @@ struct Row {
 
 #[derive(Serialize)]
 struct Consumer {
-    resource: Kind,
+    resource: &'static str,
     namespace: String,
     name: String,
     #[serde(flatten)]
@@ -44,21 +44,24 @@ struct Consumer {
 }
 
 pub async fn run(options: &Quota) -> Result<()> {
-    let mut contents = Contents::default();
-    contents
-        .extend([], Some(Settings::load(options.config.config.as_deref())?.config.builtin::<GpuQuota>().1.tariff()));
+    let mut spec = ViewSpec::default();
+    spec.extend(
+        [],
+        Some(Settings::load(options.config.config.as_deref())?.config.builtin::<GpuQuota>().1.charge_settings()),
+    );
     let (ledger, view) = if options.state.state.is_empty() {
         let (cluster, namespace) = (Cluster::connect(&options.connection).await?, options.namespace.resolve());
         // The ledger first: a view that is listed later has reached its watermark.
         let stored = ledger::read(&cluster, &namespace).await;
         let stored =
             stored.with_context(|| format!("cannot read the ledger, ConfigMap {namespace}/{}", ledger::NAME))?;
-        (stored.ledger, live::snapshot(&cluster, &contents).await?)
+        (stored.ledger, live::snapshot(&cluster, &spec).await?)
     } else {
-        let (view, unreadable) = offline::load_state(&options.state.state, &contents, &mut Kinds::default(), drop)?;
+        let (view, unreadable) = offline::load_state(&options.state.state, &spec, &mut Kinds::default(), drop)?;
         unreadable.into_iter().next().map_or(Ok(()), Err)?;
         (Ledger::default(), view)
     };
+    warn_of_unreadable(&view);
     let (rows, out) = (rows(&view, ledger), &mut std::io::stdout().lock());
     match options.output {
         Style::Json => report::write_json(&serde_json::json!({"quotas": rows}), out)?,
@@ -68,20 +71,31 @@ pub async fn run(options: &Quota) -> Result<()> {
     Ok(())
 }
 
+/// They have no row, as their limits are not known.
+fn warn_of_unreadable(view: &View) {
+    let Some(quotas) = view.store().table(&Source::of::<gpu::Quota>()) else { return };
+    for (key, row) in quotas.rows() {
+        if let Some(fault) = row.fault() {
+            let warning = format!("GPUQuota {key} is unreadable at {fault}; nothing under it can grow");
+            let _ = writeln!(std::io::stderr(), "warning: {}", one_line(&warning));
+        }
+    }
+}
+
 fn rows(view: &View, mut ledger: Ledger) -> Vec<Row> {
     let Some(usage) = view.usage() else { return Vec::new() };
     // Only to drop the entries that are resolved.
     ledger.step(view, &[], jiff::Timestamp::now());
     let reservations = ledger.reservations();
     let rows = view.quotas().into_iter().map(|(key, _, quota, used)| {
-        let mut consumers = usage.consumers(&key);
+        let mut consumers = usage.workloads_under(&key);
         consumers.sort_by_key(|(kind, key, charge)| (Reverse((charge.gpus, charge.vram_bytes)), key.clone(), *kind));
         let largest = consumers.into_iter().take(LARGEST);
         Row {
             gpu_count: quota.spec.gpu_limit(),
             vram_bytes: quota.spec.vram_limit(),
             used,
-            reserved: reservations.beyond_usage(quota, usage, Reader::as_is(view.store()), |_, _, _| false),
+            reserved: reservations.under(quota, usage, Reader::as_is(view.store()), |_, _, _| false),
             admission_denials: quota.status.admission_denials.unwrap_or(0),
             largest_consumers: largest
                 .map(|(resource, key, charge)| Consumer { resource, namespace: key.namespace, name: key.name, charge })

@@ -30,7 +30,7 @@ fn main() {
     let (review, answers) = (Review::parse(body.as_bytes()).unwrap(), Answers::default());
     for count in [100, 10_000, 100_000] {
         // One quota over all of them, so that a decision which scanned would show.
-        let mut view = View::offline(engine.contents());
+        let mut view = View::for_files(engine.view_spec());
         let quota =
             json!({"metadata": {"namespace": "ops", "name": "all"}, "spec": {"selector": {}, "gpuCount": count + 1}});
         view.insert(GROUP, "GPUQuota", &quota.to_string()).unwrap();

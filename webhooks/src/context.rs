@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::object::Object;
+use crate::quota::change::Written;
 use crate::resource::{Key, Resource};
 use crate::review::{Operation, Request};
 use crate::store::Reader;
@@ -41,6 +42,10 @@ impl Context<'_> {
     /// The object's namespace and name.
     pub fn key(&self) -> Key {
         Key::new(self.namespace, self.object.meta.name_or_prefix())
+    }
+
+    pub(crate) fn written(&self) -> Written<'_> {
+        Written { request: self.request, key: self.key(), object: self.object, old: self.old }
     }
 
     /// The old object's `spec`. An unreadable one counts as none, so that it can be repaired.

@@ -3,6 +3,7 @@
 mod aliases;
 mod entries;
 mod evaluate;
+mod probe;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -14,13 +15,14 @@ use crate::config::{Config, Configured};
 use crate::hook::{Hook, Phase};
 use crate::policy::Mode;
 use crate::resource::{Resource, ResourceName};
-use crate::view::Contents;
+use crate::view::{Contents, ViewSpec};
 
 /// The policies that are on, and all that is derived from their declarations.
 pub struct Engine {
     config: Config,
     own_namespace: String,
     active: Vec<Active>,
+    view_spec: ViewSpec,
     contents: Contents,
     entries: Vec<Entry>,
     routes: HashMap<String, Route>,
@@ -54,14 +56,16 @@ pub struct Route {
 impl Engine {
     /// Prepares `config` for a server that runs in `own_namespace`.
     pub fn new(config: Config, own_namespace: &str) -> Self {
-        let (mut active, mut contents, mut builtin_hooks) = (Vec::new(), Contents::default(), Vec::new());
+        let mut active = Vec::new();
+        let mut view_spec = ViewSpec::default();
+        let mut builtin_hooks = Vec::new();
         for configured in &config.policies {
             let mut declaration = configured.policy.declare();
             declaration.hooks.iter_mut().for_each(|hook| exempt(hook, own_namespace));
             let builtin = declaration.hooks.iter().filter(|hook| hook.known.is_some());
             builtin_hooks.extend(builtin.map(|hook| (configured.id.clone(), hook.clone())));
             if configured.mode != Mode::Off {
-                contents.extend(declaration.sources, declaration.tariff);
+                view_spec.extend(declaration.sources, configured.policy.charges());
                 active.push(Active { configured: configured.clone(), hooks: declaration.hooks });
             }
         }
@@ -91,7 +95,8 @@ impl Engine {
             guarded,
             own_namespace: own_namespace.into(),
             active,
-            contents,
+            contents: Contents::from(&view_spec),
+            view_spec,
             entries: plan.entries,
             routes,
             everything,
@@ -115,6 +120,12 @@ impl Engine {
     }
 
     /// What the view must hold.
+    #[doc(hidden)]
+    pub fn view_spec(&self) -> &ViewSpec {
+        &self.view_spec
+    }
+
+    /// What the view must hold, as far as release 0.1 describes it.
     pub fn contents(&self) -> &Contents {
         &self.contents
     }
@@ -131,7 +142,7 @@ impl Engine {
 
     /// Every resource that a built-in policy that is on guards or reads.
     pub fn known_resources(&self) -> impl Iterator<Item = Resource> {
-        let read = self.contents.sources.iter().map(|source| *source.resource);
+        let read = self.view_spec.sources.iter().map(|source| *source.resource);
         self.hooks().filter_map(|(_, hook)| hook.known).chain(read)
     }
 

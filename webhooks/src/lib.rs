@@ -29,6 +29,7 @@ pub mod policies;
 pub mod policy;
 pub mod quantity;
 pub mod quota;
+mod released;
 pub mod resource;
 pub mod review;
 pub mod rule;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 pub use crate::context::Context;
-use crate::gpu::Tariff;
+use crate::gpu::{ChargeSettings, Tariff};
 use crate::hook::Hook;
 use crate::quota::Claim;
 use crate::store::{Projection, Source, Undecided};
@@ -87,6 +87,12 @@ impl Declaration {
 pub trait Policy: Any + Send + Sync {
     /// What it guards and reads.
     fn declare(&self) -> Declaration;
+
+    /// [`Declaration::tariff`], with the settings that it has no fields for.
+    #[doc(hidden)]
+    fn charges(&self) -> Option<ChargeSettings> {
+        self.declare().tariff.as_ref().map(ChargeSettings::from)
+    }
 
     /// Returns the object as it should be, or `None` to leave it. Applying this to its own result
     /// must change nothing.

@@ -1,15 +1,20 @@
 //! Whether a write fits the quotas that cover it.
 //!
-//! A request is read into a [`Change`], which has *affected* workloads, each with an old and a new
-//! demand. [`judge`] holds them against each quota. Growth that fits the view becomes a [`Claim`],
+//! A request is read into a [`Change`], which has *affected* workloads, each assessed before and
+//! after. The judge holds them against each quota. Growth that fits the view becomes a [`Claim`],
 //! which the [`ledger`] judges again beside the other writes in flight.
 
-mod change;
-mod judge;
+pub(crate) mod affected;
+pub(crate) mod change;
+pub(crate) mod deletion;
+pub(crate) mod judge;
 pub mod ledger;
+mod reservations;
 
-pub use change::{Affected, Change, Stamp, Write};
-pub use judge::{Reservations, judge};
+pub use change::{Change, Stamp, Write};
+pub use reservations::Reservations;
+
+pub use crate::released::{Affected, judge};
 
 use std::sync::Arc;
 

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 
 pub use need::{Answers, Need, Undecided};
 pub use reader::Reader;
+pub(crate) use source::Data;
 pub use source::{Projection, Row, Source};
 pub use table::{Feed, Health, Table};
 

@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use crate::gpu::{Charge, Quota, Tariff, Usage};
+use crate::gpu::{Charge, ChargeSettings, Quota, Tariff, Usage};
 use crate::object::DecodeError;
 use crate::resource::Key;
 use crate::store::{Feed, Source, Store, Update};
 
-/// What a view must hold.
+/// A [`ViewSpec`] as release 0.1 describes it.
 #[derive(Clone, Debug, Default)]
 pub struct Contents {
     /// Its tables.
@@ -16,15 +16,26 @@ pub struct Contents {
     pub tariff: Option<Tariff>,
 }
 
-impl Contents {
-    /// Also holds `sources`, and charges by `tariff` if one is given.
-    pub fn extend(&mut self, sources: impl IntoIterator<Item = Source>, tariff: Option<Tariff>) {
-        for source in sources.into_iter().chain(tariff.iter().flat_map(Tariff::sources)) {
+/// What a view must hold.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ViewSpec {
+    /// Its tables.
+    pub sources: Vec<Source>,
+    /// How to charge workloads, if GPU usage is wanted.
+    pub charges: Option<ChargeSettings>,
+}
+
+impl ViewSpec {
+    /// Also holds `sources`, and charges by `charges` if they are given.
+    pub fn extend(&mut self, sources: impl IntoIterator<Item = Source>, charges: Option<ChargeSettings>) {
+        for source in sources.into_iter().chain(charges.iter().flat_map(ChargeSettings::sources)) {
             if !self.sources.contains(&source) {
                 self.sources.push(source);
             }
         }
-        self.tariff = tariff.or(self.tariff.take());
+        self.charges = charges.or(self.charges.take());
     }
 }
 
@@ -37,17 +48,19 @@ pub struct View {
 
 impl View {
     /// An empty view, to be filled from files.
-    pub fn offline(contents: &Contents) -> Self {
+    #[doc(hidden)]
+    pub fn for_files(spec: &ViewSpec) -> Self {
         let mut view = Self::default();
-        view.configure(contents, |_| Feed::Complete);
+        view.declare(spec, |_| Feed::Complete);
         view
     }
 
     /// Changes what the view holds. Tables that stay keep their rows.
-    pub fn configure(&mut self, contents: &Contents, feed: impl Fn(&Source) -> Feed) {
-        self.store.declare(&contents.sources, feed);
-        if self.usage.as_ref().map(Usage::tariff) != contents.tariff.as_ref() {
-            self.usage = contents.tariff.clone().map(|tariff| Usage::of(&self.store, tariff));
+    #[doc(hidden)]
+    pub fn declare(&mut self, spec: &ViewSpec, feed: impl Fn(&Source) -> Feed) {
+        self.store.declare(&spec.sources, feed);
+        if self.usage.as_ref().map(Usage::settings) != spec.charges.as_ref() {
+            self.usage = spec.charges.clone().map(|settings| Usage::new(&self.store, settings));
         }
     }
 

@@ -1455,13 +1455,32 @@ workload/inferenceservices.inference.llmkube.dev:
 workload/inferenceservices.serving.kserve.io:
   cluster:
   - apiGroups:
+    - ""
+    resourceNames:
+    - inferenceservice-config
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
     - clusterservingruntimes.serving.kserve.io
+    - dscinitializations.dscinitialization.opendatahub.io
     - inferenceservices.serving.kserve.io
     - servingruntimes.serving.kserve.io
     resources:
     - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - dscinitialization.opendatahub.io
+    resources:
+    - dscinitializations
     verbs:
     - get
     - list
@@ -1482,10 +1501,19 @@ workload/llminferenceservices.serving.kserve.io:
   - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
+    - dscinitializations.dscinitialization.opendatahub.io
     - llminferenceserviceconfigs.serving.kserve.io
     - llminferenceservices.serving.kserve.io
     resources:
     - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - dscinitialization.opendatahub.io
+    resources:
+    - dscinitializations
     verbs:
     - get
     - list

@@ -70,13 +70,15 @@ impl Reloader {
     /// Swaps the engine and what the view holds in one step.
     pub fn adopt(&mut self, settings: Settings, shared: &Shared) -> Result<()> {
         let engine = Arc::new(settings.engine(&self.namespace).succeeding(&self.engine.borrow()));
-        let mut contents = engine.contents().clone();
-        contents
-            .extend([], settings.reconcilers.quota_status.map(|_| settings.config.builtin::<GpuQuota>().1.tariff()));
+        let mut spec = engine.view_spec().clone();
+        spec.extend(
+            [],
+            settings.reconcilers.quota_status.map(|_| settings.config.builtin::<GpuQuota>().1.charge_settings()),
+        );
         if self.state.is_empty() {
-            shared.live.watch(engine.clone(), &contents, &shared.metrics);
+            shared.live.watch(engine.clone(), &spec, &shared.metrics);
         } else {
-            let (view, unreadable) = load_state(&self.state, &contents, &mut Kinds::of(&engine), drop)?;
+            let (view, unreadable) = load_state(&self.state, &spec, &mut Kinds::of(&engine), drop)?;
             unreadable.iter().for_each(|fault| warn!(fault = fault.to_string(), "cannot read a stored object"));
             *shared.live.write() = State { engine: engine.clone(), view };
         }

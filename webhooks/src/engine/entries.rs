@@ -2,15 +2,17 @@
 //!
 //! The user sees one entry's denial only, and a GPU reservation must come after every other
 //! check. So all hooks on a guarded custom resource share an entry, named after the resource.
+//! Only a hook that fails open stands apart, as an entry has one failure policy.
 //! Elsewhere a wide entry would put ordinary objects at risk, so there each built-in policy has its
 //! own, and rules share one only if they select the same objects.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Active;
+use super::{Active, probe};
 use crate::core::NAME_LABEL;
 use crate::hook::{Hook, Phase, Scope};
+use crate::kserve::LLMS;
 use crate::policy::Mode;
 use crate::resource::ResourceName;
 use crate::review::Operation;
@@ -59,6 +61,7 @@ pub(super) fn plan(active: &[Active], builtin_hooks: &[(Arc<str>, Hook)]) -> Pla
     let known = builtin_hooks.iter().filter_map(|(_, hook)| hook.known).filter(|resource| resource.custom);
     let guarded: BTreeSet<ResourceName> = known.map(|resource| resource.name()).collect();
     let entry_of = |id: &str, hook: &Hook| match hook.known {
+        Some(resource) if resource.custom && hook.fail_open => (hook.phase, format!("{id}.{resource}")),
         _ if guarded.contains(&hook.resource) => (hook.phase, hook.resource.to_string()),
         Some(_) => (hook.phase, id.to_owned()),
         None => (hook.phase, format!("rules-{:08x}.{}", fingerprint(&hook.scope), hook.resource)),
@@ -140,6 +143,9 @@ fn conditions(hook: &Hook) -> Vec<String> {
             None => format!("{namespace} == '{pattern}'"),
         });
         all.push(tests.collect::<Vec<_>>().join(" || "));
+    }
+    if hook.resource == LLMS.name() {
+        all.push(probe::condition());
     }
     let relabelled = Hook::METADATA_CHANGES;
     // These let finalizers be removed while admitd is down.

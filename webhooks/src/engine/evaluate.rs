@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Active, Engine, Route};
+use super::{Active, Engine, Route, probe};
 use crate::core::{NAME_LABEL, Namespace};
 use crate::hook::{Hook, Phase, Scope};
 use crate::names::any_matches;
@@ -46,7 +46,7 @@ impl Engine {
                 return Ok(Verdict { findings: policies.map(finding).collect(), ..verdict });
             }
         };
-        if old.is_some_and(|old| is_being_released(object, old)) {
+        if probe::is_probe(request, object) || old.is_some_and(|old| is_being_released(object, old)) {
             return Ok(verdict);
         }
         let cx = Context {

@@ -2,18 +2,37 @@
 
 use serde::Deserialize;
 
+use super::assessment::{Assessment, ReplicaField};
+use super::kinds::{Assessor, Reference, UNNAMED, Workload, WorkloadKind};
+use super::kserve::{self, ServiceMeta};
 use super::pod::Pod;
-use super::{Charge, Demand, Kind, Marks, Tariff, Workload, count};
-use crate::kserve::{BaseRef, LLM_CONFIGS, LLMS, llm_layers};
-use crate::object::{DecodeError, Object};
+use super::settings::ChargeSettings;
+use super::{Charge, count};
+use crate::kserve::{BaseRef, LLM_CONFIGS, LLMS, Platform};
+use crate::object::{DecodeError, Labels, Object};
 use crate::resource::Resource;
-use crate::store::{Projection, Reader, Undecided};
+use crate::store::{Projection, Source, Undecided};
+use crate::text::Quoted;
+
+/// What the name of every preset starts with, after the installation's prefix.
+const PRESET: &str = "config-llm-";
+
+pub(super) fn kind() -> WorkloadKind {
+    let config = Reference { may_be_implied: |name| name.contains(PRESET), ..Reference::to::<LlmConfig>() };
+    let mut kind = WorkloadKind::new::<LlmService>(Source::of::<LlmService>(), kserve::priority_path());
+    kind.references = vec![config];
+    kind.operator_settings = vec![Source::of::<Platform>()];
+    kind.shared_namespace = kserve::shared_namespace;
+    kind
+}
 
 /// An LLMInferenceService.
 #[derive(Debug, PartialEq, Eq)]
 pub struct LlmService {
-    marks: Marks,
+    meta: ServiceMeta,
     spec: Spec,
+    /// The configs that KServe has tied it to, by preset, so that an upgrade does not restart it.
+    pinned_presets: Vec<(String, String)>,
 }
 
 /// An LLMInferenceServiceConfig.
@@ -47,24 +66,72 @@ struct Parallelism {
     pipeline: Option<i64>,
 }
 
-/// The charge of `layers` laid over each other, the last on top.
-fn charge(layers: &[&Spec], tariff: &Tariff) -> Charge {
-    let number = |of: fn(&Spec) -> Option<i64>| layers.iter().rev().find_map(|layer| of(layer)).map(count);
-    let pod = |of: fn(&Spec) -> Option<&Pod>| {
-        let mut given = layers.iter().filter_map(|layer| of(layer));
-        let mut merged = given.next()?.clone();
-        given.for_each(|later| merged.overlay(later));
-        Some(merged.charge(tariff))
-    };
-    let size = match (number(|s| s.parallelism.data), number(|s| s.parallelism.data_local)) {
-        (None, None) => number(|s| s.parallelism.pipeline).unwrap_or(1),
-        (data, local) => data.unwrap_or(1) / local.unwrap_or(1).max(1),
-    };
-    let group = match (pod(|s| s.template.as_ref()), pod(|s| s.worker.as_ref())) {
-        (leader, Some(worker)) => leader.unwrap_or(worker) + worker.times(size.saturating_sub(1)),
-        (leader, None) => leader.unwrap_or_default(),
-    };
-    group.times(number(|s| s.replicas).max(number(|s| s.scaling.max_replicas)).unwrap_or(1))
+/// Specs laid over each other, the last on top.
+struct Overlay<'a>(Vec<&'a Spec>);
+
+impl Overlay<'_> {
+    fn prefill(&self) -> Option<Self> {
+        let layers: Vec<&Spec> = self.0.iter().filter_map(|layer| layer.prefill.as_deref()).collect();
+        (!layers.is_empty()).then_some(Self(layers))
+    }
+
+    fn number(&self, field: fn(&Spec) -> Option<i64>) -> Option<u64> {
+        self.0.iter().rev().find_map(|layer| field(layer)).map(count)
+    }
+
+    fn pod(&self, field: fn(&Spec) -> Option<&Pod>) -> Option<Pod> {
+        let mut layers = self.0.iter().filter_map(|layer| field(layer));
+        let mut pod = layers.next()?.clone();
+        layers.for_each(|later| pod.overlay(later));
+        Some(pod)
+    }
+
+    fn replicas(&self) -> Option<u64> {
+        let fixed = self.number(|spec| spec.replicas);
+        fixed.max(self.number(|spec| spec.scaling.max_replicas))
+    }
+
+    /// The Pods of one replica, if its data is parallel.
+    fn data_parallel_size(&self) -> Option<u64> {
+        let data = self.number(|spec| spec.parallelism.data);
+        let data_local = self.number(|spec| spec.parallelism.data_local);
+        data.or(data_local)?;
+        Some(data.unwrap_or(1) / data_local.unwrap_or(1).max(1))
+    }
+
+    fn pipeline_size(&self) -> Option<u64> {
+        self.number(|spec| spec.parallelism.pipeline)
+    }
+
+    /// The end of the name of the preset that KServe lays under it.
+    fn shape(&self) -> Option<&'static str> {
+        if self.0.iter().all(|layer| layer.worker.is_none()) {
+            Some("template")
+        } else if self.data_parallel_size().is_some() {
+            Some("worker-data-parallel")
+        } else {
+            self.pipeline_size().map(|_| "worker-pipeline-parallel")
+        }
+    }
+
+    fn presets(&self) -> Vec<String> {
+        let shapes = match self.prefill() {
+            Some(prefill) => vec![("prefill-", prefill.shape()), ("decode-", self.shape())],
+            None => vec![("", self.shape())],
+        };
+        shapes.into_iter().filter_map(|(role, shape)| Some(format!("{PRESET}{role}{}", shape?))).collect()
+    }
+
+    fn charge(&self, settings: &ChargeSettings) -> Charge {
+        let leader = self.pod(|spec| spec.template.as_ref()).map(|pod| pod.charge(settings));
+        let worker = self.pod(|spec| spec.worker.as_ref()).map(|pod| pod.charge(settings));
+        let size = self.data_parallel_size().or(self.pipeline_size()).unwrap_or(1);
+        let group = match worker {
+            Some(worker) => leader.unwrap_or(worker) + worker.times(size.saturating_sub(1)),
+            None => leader.unwrap_or_default(),
+        };
+        group.times(self.replicas().unwrap_or(1))
+    }
 }
 
 impl Projection for LlmConfig {
@@ -79,24 +146,72 @@ impl Projection for LlmService {
     const RESOURCE: Resource = LLMS;
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
-        Ok(Self { marks: Marks::of(&object.meta), spec: object.spec()? })
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            annotations: Labels,
+        }
+
+        let status: Status = object.status().unwrap_or_default();
+        let pinned = status.annotations.into_iter().filter_map(|(key, name)| {
+            let preset = key.strip_prefix("serving.kserve.io/").filter(|preset| preset.starts_with(PRESET))?;
+            (!name.is_empty()).then(|| (preset.to_owned(), name))
+        });
+        Ok(Self { meta: ServiceMeta::of(&object.meta), spec: object.spec()?, pinned_presets: pinned.collect() })
     }
 
     fn index_terms(&self) -> Vec<&str> {
-        self.spec.base_refs.iter().map(|base| base.name.as_str()).collect()
+        let bases = self.spec.base_refs.iter().map(|base| base.name.as_str());
+        let pinned = self.pinned_presets.iter().map(|(_, name)| name.as_str());
+        bases.chain(pinned).chain([UNNAMED]).collect()
     }
 }
 
-impl Workload for LlmService {
-    const KIND: Kind = Kind::Llm;
-
-    fn demand(&self, namespace: &str, tariff: &Tariff, read: Reader) -> Result<Demand, Undecided> {
-        if self.marks.stopped {
-            return Ok(self.marks.demand(Charge::default()));
+impl LlmService {
+    fn name_of_preset(&self, preset: &str, settings: &ChargeSettings) -> String {
+        match self.pinned_presets.iter().find(|(pinned, _)| pinned == preset) {
+            Some((_, name)) => name.clone(),
+            None => format!("{}{preset}", settings.kserve_preset_prefix),
         }
-        let config = |namespace: &str, name: &str| read.get::<LlmConfig>(namespace, name).map(|found| Some(&found?.0));
-        let layers = llm_layers(&self.spec, &self.spec.base_refs, [namespace, &tariff.kserve_namespace], config)?;
-        let prefill: Vec<&Spec> = layers.iter().filter_map(|layer| layer.prefill.as_deref()).collect();
-        Ok(self.marks.demand(charge(&layers, tariff) + charge(&prefill, tariff)))
+    }
+}
+
+/// The config of this name in the service's namespace, else in KServe's.
+fn config<'a>(name: &str, assessor: Assessor<'a>) -> Result<Option<&'a Spec>, Undecided> {
+    let Assessor { namespace, settings, read } = assessor;
+    let found = match read.get::<LlmConfig>(namespace, name)? {
+        None => read.get::<LlmConfig>(kserve::namespace(settings, read)?, name)?,
+        local => local,
+    };
+    Ok(found.map(|config| &config.0))
+}
+
+impl Workload for LlmService {
+    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+        let mut assessment = Assessment::from(self.meta.idle_demand());
+        let mut own = Overlay(Vec::new());
+        for BaseRef { name } in &self.spec.base_refs {
+            match config(name, assessor)? {
+                Some(base) => own.0.push(base),
+                None => assessment.stalled_on = Some(format!("LLMInferenceServiceConfig {}", Quoted(name))),
+            }
+        }
+        own.0.push(&self.spec);
+        if self.meta.stopped {
+            return Ok(assessment);
+        }
+
+        let mut whole = Overlay(Vec::new());
+        for preset in own.presets() {
+            whole.0.extend(config(&self.name_of_preset(&preset, assessor.settings), assessor)?);
+        }
+        whole.0.extend(own.0);
+        let prefill = whole.prefill();
+        for (path, part) in [("spec.replicas", Some(whole)), ("spec.prefill.replicas", prefill)] {
+            let Some(part) = part else { continue };
+            assessment.demand.charge = assessment.demand.charge + part.charge(assessor.settings);
+            assessment.replica_fields.push(ReplicaField { path, replicas: part.replicas() });
+        }
+        Ok(assessment)
     }
 }

@@ -3,16 +3,27 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::tariff::gib_before_gb;
-use super::{Charge, Demand, Kind, Priority, Tariff, Workload, count};
+use super::assessment::Assessment;
+use super::kinds::{Assessor, Reference, Workload, WorkloadKind};
+use super::settings::gib_before_gb;
+use super::{Charge, Demand, Priority, count};
 use crate::kserve::QUEUE_LABEL;
 use crate::object::{DecodeError, Object};
 use crate::quantity::Quantity;
 use crate::resource::Resource;
-use crate::store::{Projection, Reader, Undecided};
+use crate::store::{Projection, Source, Undecided};
+use crate::text::Quoted;
 
 pub(super) const fn resource(plural: &'static str, kind: &'static str) -> Resource {
     Resource::custom("inference.llmkube.dev", plural, kind, &["v1alpha1"])
+}
+
+pub(super) fn kind() -> WorkloadKind {
+    let model = Reference { path: "spec.hardware.gpu", is_prerequisite: true, ..Reference::to::<Model>() };
+    let mut kind = WorkloadKind::new::<Service>(Source::of::<Service>(), "spec.priority");
+    kind.references = vec![model];
+    kind.has_scale = true;
+    kind
 }
 
 /// How a service takes its GPUs.
@@ -119,24 +130,29 @@ impl Projection for Service {
 }
 
 impl Workload for Service {
-    const KIND: Kind = Kind::LlmKube;
-
-    fn demand(&self, namespace: &str, tariff: &Tariff, read: Reader) -> Result<Demand, Undecided> {
-        let model = read.get::<Model>(namespace, &self.model)?;
+    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+        let model = assessor.read.get::<Model>(assessor.namespace, &self.model)?;
         let gpus = self.gpus_per_replica(model);
         let replica = match (self.sharing.mode, count(self.sharing.memory_limit_gib)) {
-            (SharingMode::Exclusive, _) => tariff.whole_devices(gpus),
+            (SharingMode::Exclusive, _) => assessor.settings.whole_devices(gpus),
             (SharingMode::Partitioned, _) => Charge::in_gib(gpus, self.sharing.profile_gib().unwrap_or(0)),
             (SharingMode::Shared, 0) => Charge::sized(gpus, model.and_then(Model::memory_bytes).unwrap_or(0)),
             (SharingMode::Shared, limit) => Charge::in_gib(gpus, limit),
         };
-        Ok(Demand {
-            charge: replica.times(if self.suspended { 0 } else { self.replicas.max(self.max_replicas) }),
+        let replicas = if self.suspended { 0 } else { self.replicas.max(self.max_replicas) };
+        let demand = Demand {
+            charge: replica.times(replicas),
             priority: self.priority,
             unbounded: Vec::new(),
             queued: self.queued,
             shared: self.sharing.mode == SharingMode::Shared,
-        })
+        };
+        let stalled_on = model.is_none().then(|| format!("Model {}", Quoted(&self.model)));
+        Ok(Assessment { stalled_on, ..demand.into() })
+    }
+
+    fn scaled_to(&self, replicas: u64) -> Option<Box<dyn Workload>> {
+        Some(Box::new(Self { replicas, ..self.clone() }))
     }
 }
 

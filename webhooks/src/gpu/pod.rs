@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Charge, Tariff};
+use super::Charge;
+use super::settings::ChargeSettings;
 use crate::quantity::Quantity;
 
 /// Amounts of extended resources. Every GPU is one, and CPU and memory need not be kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "BTreeMap<String, Quantity>")]
-struct Amounts(Vec<(String, u64)>);
+pub(super) struct Amounts(Vec<(String, u64)>);
 
 impl From<BTreeMap<String, Quantity>> for Amounts {
     fn from(all: BTreeMap<String, Quantity>) -> Self {
@@ -22,7 +23,7 @@ impl From<BTreeMap<String, Quantity>> for Amounts {
 }
 
 impl Amounts {
-    fn overlay(&mut self, later: &Self) {
+    pub fn overlay(&mut self, later: &Self) {
         self.0.retain(|(name, _)| !later.has(name));
         self.0.extend(later.0.iter().cloned());
     }
@@ -47,11 +48,12 @@ impl Resources {
 
     /// For each name the limit, else the request.
     fn effective(&self) -> impl Iterator<Item = &(String, u64)> {
-        self.limits.0.iter().chain(self.requests.0.iter().filter(|(name, _)| !self.limits.has(name)))
+        let unlimited = self.requests.0.iter().filter(|(name, _)| !self.limits.has(name));
+        self.limits.0.iter().chain(unlimited)
     }
 
-    pub fn requested_gpus(&self, tariff: &Tariff) -> u64 {
-        let gpus = self.requests.0.iter().filter(|(name, _)| tariff.is_gpu(name));
+    pub fn requested_gpus(&self, settings: &ChargeSettings) -> u64 {
+        let gpus = self.requests.0.iter().filter(|(name, _)| settings.is_gpu(name));
         gpus.fold(0, |sum, (_, count)| sum.saturating_add(*count))
     }
 }
@@ -64,19 +66,27 @@ pub(super) struct Container {
     pub restart_policy: Option<String>,
 }
 
-/// Lays `later` over `containers`, matching them by name.
+impl Container {
+    fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+}
+
+/// Lays `later` over `containers`, matching them by name. New ones go first, as in a strategic merge.
 pub(super) fn overlay(containers: &mut Vec<Container>, later: &[Container]) {
     // Containers of one list never merge with each other, even if they have no names.
     let mut unmatched: BTreeMap<String, usize> = containers.iter().map(|c| c.name.clone()).zip(0..).collect();
+    let mut added = Vec::new();
     for container in later {
         match unmatched.remove(&container.name).and_then(|index| containers.get_mut(index)) {
             Some(earlier) => {
                 earlier.resources.overlay(&container.resources);
                 earlier.restart_policy = container.restart_policy.clone().or(earlier.restart_policy.take());
             }
-            None => containers.push(container.clone()),
+            None => added.push(container.clone()),
         }
     }
+    containers.splice(..0, added);
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -84,28 +94,52 @@ pub(super) fn overlay(containers: &mut Vec<Container>, later: &[Container]) {
 pub(super) struct Pod {
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
+    pub overhead: Amounts,
+}
+
+/// An amount for each resource name.
+type Totals<'a> = BTreeMap<&'a str, u64>;
+
+fn add<'a>(totals: &mut Totals<'a>, amounts: impl Iterator<Item = &'a (String, u64)>) {
+    for (name, count) in amounts {
+        let total = totals.entry(name).or_default();
+        *total = total.saturating_add(*count);
+    }
+}
+
+fn raise<'a>(totals: &mut Totals<'a>, name: &'a str, count: u64) {
+    let total = totals.entry(name).or_default();
+    *total = count.max(*total);
 }
 
 impl Pod {
     pub fn overlay(&mut self, later: &Self) {
         overlay(&mut self.containers, &later.containers);
         overlay(&mut self.init_containers, &later.init_containers);
+        self.overhead.overlay(&later.overhead);
     }
 
-    /// As the scheduler counts: all that runs together, or the largest init container.
-    pub fn charge(&self, tariff: &Tariff) -> Charge {
-        let is_sidecar = |container: &&Container| container.restart_policy.as_deref() == Some("Always");
-        let together = self.containers.iter().chain(self.init_containers.iter().filter(is_sidecar));
-        let alone = self.init_containers.iter().filter(|container| !is_sidecar(container));
-        let mut peak: BTreeMap<&str, u64> = BTreeMap::new();
-        for (name, count) in together.flat_map(|container| container.resources.effective()) {
-            let sum = peak.entry(name).or_default();
-            *sum = sum.saturating_add(*count);
+    /// As the scheduler counts: the most that runs at any one time, and the overhead.
+    pub fn charge(&self, settings: &ChargeSettings) -> Charge {
+        let mut running = Totals::new();
+        let mut peak = Totals::new();
+        for container in &self.init_containers {
+            if container.is_sidecar() {
+                add(&mut running, container.resources.effective());
+                continue;
+            }
+            for (name, count) in container.resources.effective() {
+                let sidecars = running.get(name.as_str()).copied().unwrap_or(0);
+                raise(&mut peak, name, count.saturating_add(sidecars));
+            }
         }
-        for (name, count) in alone.flat_map(|container| container.resources.effective()) {
-            let largest = peak.entry(name).or_default();
-            *largest = (*largest).max(*count);
+        for container in &self.containers {
+            add(&mut running, container.resources.effective());
         }
-        peak.into_iter().map(|(name, count)| tariff.price(name, count)).sum()
+        for (name, count) in peak {
+            raise(&mut running, name, count);
+        }
+        add(&mut running, self.overhead.0.iter());
+        running.into_iter().map(|(name, count)| settings.charge_for(name, count)).sum()
     }
 }

@@ -8,7 +8,7 @@ use crate::core::Namespace;
 use crate::object::{DecodeError, Object};
 use crate::resource::{Key, Resource};
 use crate::selector::Selector;
-use crate::store::{Projection, Reader, Undecided};
+use crate::store::{Projection, Reader, Row, Source, Undecided};
 
 /// A cap on the GPUs of one namespace, or of several together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -93,16 +93,43 @@ const SELECTING: &str = "";
 
 impl Quota {
     /// The quotas that cover `namespace`, by their own namespace and name.
+    /// One that cannot be read is among them if its scope can, and then has room for nothing.
     pub fn covering<'a>(namespace: &str, read: Reader<'a>) -> Result<Vec<(Key, &'a Self)>, Undecided> {
-        let mut found = read.indexed::<Self>(namespace, None)?;
-        for (key, quota) in read.indexed::<Self>(SELECTING, None)? {
-            if quota.covers(namespace, read)? {
+        let Some(table) = read.table(Source::of::<Self>())? else { return Ok(Vec::new()) };
+        let mut keys = table.indexed(namespace, None);
+        keys.extend(table.indexed(SELECTING, None));
+        keys.sort();
+        keys.dedup();
+        let mut found = Vec::new();
+        for key in keys {
+            if let Some(quota) = Self::stored(&key, read)
+                && quota.covers(namespace, read)?
+            {
                 found.push((key, quota));
             }
         }
-        found.sort_by(|a, b| a.0.cmp(&b.0));
-        found.dedup_by(|a, b| a.0 == b.0);
         Ok(found)
+    }
+
+    /// As much of the stored quota as could be read.
+    pub(crate) fn stored<'a>(key: &Key, read: Reader<'a>) -> Option<&'a Self> {
+        Self::row(key, read)?.salvaged()
+    }
+
+    /// Why the stored quota cannot be read, if it cannot.
+    pub(crate) fn fault<'a>(key: &Key, read: Reader<'a>) -> Option<&'a DecodeError> {
+        Self::row(key, read)?.fault()
+    }
+
+    fn row<'a>(key: &Key, read: Reader<'a>) -> Option<&'a Row> {
+        read.store().table(&Source::of::<Self>())?.row(&key.namespace, &key.name)
+    }
+
+    fn new(mut spec: QuotaSpec, object: &Object) -> Self {
+        // A malformed selector covers nothing.
+        spec.selector.take_if(|selector| !selector.faults().is_empty());
+        // Whatever is in the status, the limits hold.
+        Self { spec, status: object.status().unwrap_or_default() }
     }
 
     /// Whether it covers `namespace`.
@@ -120,11 +147,35 @@ impl Projection for Quota {
     const RESOURCE: Resource = llmkube::resource("gpuquotas", "GPUQuota");
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
-        let mut spec: QuotaSpec = object.spec()?;
-        // A malformed selector covers nothing.
-        spec.selector.take_if(|selector| !selector.faults().is_empty());
-        // Whatever is in the status, the limits hold.
-        Ok(Self { spec, status: object.status().unwrap_or_default() })
+        let spec: QuotaSpec = object.spec()?;
+        // Passing over these would lift a limit that someone meant to set.
+        let fault = |path: &str, cause: &str| Err(DecodeError { path: path.into(), cause: cause.into() });
+        if spec.vram_bytes.is_some_and(|bytes| bytes < 0) {
+            return fault("spec.vramBytes", "expected 0 or more");
+        }
+        if spec.min_priority.as_ref().is_some_and(|name| !name.is_empty()) && spec.floor().is_none() {
+            return fault("spec.minPriority", "expected critical, high, normal, low or batch");
+        }
+        Ok(Self::new(spec, object))
+    }
+
+    fn salvage(object: &Object) -> Option<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Named {
+            namespace_ref: Option<String>,
+        }
+        #[derive(Default, Deserialize)]
+        struct Selecting {
+            selector: Option<Selector>,
+        }
+
+        let scope = QuotaSpec {
+            namespace_ref: object.spec::<Named>().unwrap_or_default().namespace_ref,
+            selector: object.spec::<Selecting>().unwrap_or_default().selector,
+            ..QuotaSpec::default()
+        };
+        Some(Self::new(scope, object))
     }
 
     fn index_terms(&self) -> Vec<&str> {

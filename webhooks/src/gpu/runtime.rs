@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
+use super::count;
 use super::pod::{Container, Resources};
-use super::{Tariff, count};
+use super::settings::ChargeSettings;
 use crate::kserve::{CLUSTER_RUNTIMES, RUNTIMES, WORKER_CONTAINER};
 use crate::object::{DecodeError, Object};
 use crate::resource::Resource;
@@ -37,7 +38,7 @@ impl Projection for ClusterRuntime {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Runtime {
     pub containers: Vec<Container>,
-    disabled: bool,
+    pub disabled: bool,
     supported_model_formats: Vec<Format>,
     worker_spec: Option<Workers>,
     annotations: Annotations,
@@ -73,23 +74,48 @@ impl Runtime {
             && self.supported_model_formats.iter().any(|supported| supported.auto_select && supported.name == format)
     }
 
-    /// The whole devices of the head, which has the resources `head`, and all its workers.
-    pub fn multi_node_gpus(&self, head: &Resources, workers: &Workers, tariff: &Tariff) -> u64 {
-        let defaults = self.worker_spec.as_ref();
-        let size = |of: fn(&Workers) -> Option<i64>| of(workers).or(defaults.and_then(of)).map_or(1, count).max(1);
-        let needed = size(|w| w.tensor_parallel_size).saturating_mul(size(|w| w.pipeline_parallel_size));
-
-        let base = defaults.and_then(|spec| spec.containers.iter().find(|c| c.name == WORKER_CONTAINER));
-        let mut worker = base.map(|container| container.resources.clone()).unwrap_or_default();
-        if let Some(own) = workers.containers.first() {
-            worker.overlay(&own.resources);
+    /// How KServe spreads a model over nodes, given the resources of its head.
+    pub fn multi_node_gpus(&self, head: &Resources, workers: &Workers, settings: &ChargeSettings) -> MultiNodeGpus {
+        let tensor_size = self.parallel_size(workers, |spec| spec.tensor_parallel_size);
+        let pipeline_size = self.parallel_size(workers, |spec| spec.pipeline_parallel_size);
+        let needed = tensor_size.saturating_mul(pipeline_size);
+        if self.annotations.executor.as_deref() == Some("mp") {
+            return MultiNodeGpus { group: needed, head: tensor_size };
         }
-        match (head.requested_gpus(tariff), worker.requested_gpus(tariff)) {
-            _ if self.annotations.executor.as_deref() == Some("mp") => needed,
-            (0, _) => needed,
-            (head, 0) => head.max(needed),
-            (head, worker) if head.max(worker) >= needed => needed,
-            (head, worker) => needed.max(head.saturating_add(worker.saturating_mul(needed.div_ceil(worker) - 1))),
+        let head = head.requested_gpus(settings);
+        let worker = self.worker_resources(workers).requested_gpus(settings);
+        if head == 0 {
+            MultiNodeGpus { group: needed, head: worker.clamp(1, needed) }
+        } else if worker == 0 {
+            MultiNodeGpus { group: head.max(needed), head }
+        } else if head.max(worker) >= needed {
+            MultiNodeGpus { group: needed, head: needed }
+        } else {
+            let on_workers = worker.saturating_mul(needed.div_ceil(worker) - 1);
+            MultiNodeGpus { group: needed.max(head.saturating_add(on_workers)), head }
         }
     }
+
+    fn parallel_size(&self, workers: &Workers, field: fn(&Workers) -> Option<i64>) -> u64 {
+        let default = self.worker_spec.as_ref().and_then(field);
+        field(workers).or(default).map_or(1, count).max(1)
+    }
+
+    fn worker_resources(&self, workers: &Workers) -> Resources {
+        let mut defaults = self.worker_spec.iter().flat_map(|spec| &spec.containers);
+        let default = defaults.find(|container| container.name == WORKER_CONTAINER);
+        let mut resources = default.map(|container| container.resources.clone()).unwrap_or_default();
+        if let Some(own) = workers.containers.first() {
+            resources.overlay(&own.resources);
+        }
+        resources
+    }
+}
+
+/// The whole devices of a model that spans nodes.
+pub(super) struct MultiNodeGpus {
+    /// Of one head and all the workers.
+    pub group: u64,
+    /// Of the head alone.
+    pub head: u64,
 }

@@ -6,20 +6,27 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Builtin;
-use crate::gpu::{Budget, Isvc, Kind, Quota, Tariff};
+use crate::gpu::kserve::{DEPLOYMENT_MODES, is_knative};
+use crate::gpu::settings::DEFAULT_PRESET_PREFIX;
+use crate::gpu::{Budget, ChargeSettings, Quota, Tariff, Usage, WorkloadKind, builtin_kinds};
 use crate::hook::Hook;
 use crate::names::Pattern;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::quota::{Affected, Change, Claim, Reservations, judge};
+use crate::quota::affected::AffectedWorkload;
+use crate::quota::judge::violations;
+use crate::quota::{Change, Claim, Reservations, deletion};
+use crate::review::Operation;
 use crate::settings::ConfigError;
 use crate::store::Undecided;
+use crate::violation::Violation;
 
 /// Holds LLMKube's and KServe's services to the GPUQuotas that cover their namespace.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct GpuQuota {
     /// The kinds that are checked and counted. Default: all three.
-    workloads: Vec<Kind>,
+    #[schemars(extend("items" = {"type": "string", "enum": kind_names()}))]
+    workloads: Vec<String>,
     /// The memory of a whole device. Default: 0, unknown.
     #[serde(rename = "vramPerDeviceGiB")]
     vram_per_device_gib: u32,
@@ -28,10 +35,17 @@ pub struct GpuQuota {
     gpu_resource_names: Vec<Pattern>,
     /// Whether workloads in a Kueue queue pass unchecked; they still count as used. Default: false.
     defer_to_kueue: bool,
-    /// Where the shared LLMInferenceServiceConfigs are. Default: kserve.
+    /// Where KServe's ConfigMap, presets and shared LLMInferenceServiceConfigs are. Default: Open Data
+    /// Hub's applications namespace, else kserve.
     kserve_namespace: String,
-    /// KServe's mode for services that name none. Default: Standard.
+    /// The mode of services for which neither they nor KServe's ConfigMap name one. Default: Standard.
     kserve_deployment_mode: String,
+    /// What comes before the names of KServe's presets. Default: kserve-.
+    kserve_preset_prefix: String,
+}
+
+fn kind_names() -> Vec<&'static str> {
+    builtin_kinds().iter().map(|kind| kind.name.as_str()).collect()
 }
 
 impl Default for GpuQuota {
@@ -47,12 +61,13 @@ impl Default for GpuQuota {
             "habana.ai/gaudi",
         ];
         Self {
-            workloads: Kind::ALL.into(),
+            workloads: kind_names().into_iter().map(String::from).collect(),
             vram_per_device_gib: 0,
             gpu_resource_names: names.map(Pattern::trusted).into(),
             defer_to_kueue: false,
-            kserve_namespace: "kserve".into(),
+            kserve_namespace: String::new(),
             kserve_deployment_mode: "Standard".into(),
+            kserve_preset_prefix: DEFAULT_PRESET_PREFIX.into(),
         }
     }
 }
@@ -61,62 +76,115 @@ impl Builtin for GpuQuota {
     const ID: &str = "gpu-quota";
 
     fn check(&self) -> Result<(), ConfigError> {
-        const MODES: [&str; 5] = ["Standard", "RawDeployment", "Knative", "Serverless", "ModelMesh"];
+        for (index, name) in self.workloads.iter().enumerate() {
+            if !kind_names().contains(&name.as_str()) {
+                return Err(ConfigError::unknown(&format!("workloads[{index}]"), "value", name, kind_names()));
+            }
+        }
         let mode = self.kserve_deployment_mode.as_str();
-        MODES
-            .contains(&mode)
-            .then_some(())
-            .ok_or_else(|| ConfigError::unknown("kserveDeploymentMode", "value", mode, MODES))
+        if is_knative(mode).is_none() {
+            let modes = DEPLOYMENT_MODES.map(|(name, _)| name);
+            return Err(ConfigError::unknown("kserveDeploymentMode", "value", mode, modes));
+        }
+        Ok(())
     }
 }
 
 impl GpuQuota {
     /// How these settings charge workloads.
-    pub fn tariff(&self) -> Tariff {
-        Tariff {
-            workloads: Kind::ALL.into_iter().filter(|kind| self.workloads.contains(kind)).collect(),
+    #[doc(hidden)]
+    pub fn charge_settings(&self) -> ChargeSettings {
+        ChargeSettings {
+            kinds: builtin_kinds().iter().filter(|kind| self.workloads.contains(&kind.name)).collect(),
             vram_per_device_gib: self.vram_per_device_gib.into(),
             gpu_resource_names: self.gpu_resource_names.clone(),
-            kserve_namespace: self.kserve_namespace.clone(),
-            serverless_by_default: Isvc::is_serverless(&self.kserve_deployment_mode),
+            kserve_namespace: Some(self.kserve_namespace.clone()).filter(|name| !name.is_empty()),
+            knative_by_default: is_knative(&self.kserve_deployment_mode) == Some(true),
+            kserve_preset_prefix: self.kserve_preset_prefix.clone(),
         }
     }
-}
 
-impl Policy for GpuQuota {
-    fn declare(&self) -> Declaration {
-        let tariff = self.tariff();
-        let written = tariff.workloads.iter().flat_map(|kind| [kind.source()].into_iter().chain(kind.references()));
-        // A ClusterServingRuntime is an admin's to edit, and usage follows it.
-        let resources = written.map(|source| *source.resource).filter(|resource| resource.namespaced);
-        let scale = tariff.workloads.iter().filter(|kind| **kind == Kind::LlmKube);
-        let scale = scale.map(|kind| Hook::validate(*kind.source().resource).subresource("scale"));
-        let hooks: Vec<_> = resources.map(Hook::validate).chain(scale).map(Hook::reserving).collect();
-        Declaration { tariff: Some(tariff), ..Declaration::new(hooks) }.reading::<Budget>()
+    fn change(&self, cx: &Context, usage: &Usage) -> Result<Option<Change>, Undecided> {
+        Ok(Change::of(cx.written(), usage.settings().kinds.iter().copied(), self.defer_to_kueue)?)
     }
 
-    fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+    fn validate_write(&self, cx: &Context, usage: &Usage, report: &mut Report) -> Result<(), Undecided> {
         let quotas = Quota::covering(cx.namespace, cx.read);
         if quotas.as_ref().is_ok_and(Vec::is_empty) {
             return Ok(());
         }
-        let Some(change) = Change::read(cx, self.defer_to_kueue)? else { return Ok(()) };
-        let usage = cx.view.usage().ok_or_else(|| Undecided::because("the view keeps no GPU usage"))?;
-        let affected = change.affected(cx.view.store(), usage.tariff(), cx.read)?;
+        let Some(change) = self.change(cx, usage)? else { return Ok(()) };
+        let affected = change.affected_workloads(usage.settings(), cx.read)?;
         // Shrinking must work even while the quotas cannot be read.
-        if affected.iter().all(Affected::only_shrinks) {
+        if affected.iter().all(AffectedWorkload::is_harmless) {
             return Ok(());
         }
-        let grows = affected.iter().any(Affected::grows);
+        let grows = affected.iter().any(AffectedWorkload::grows);
         if grows {
-            usage.tariff().sources().into_iter().try_for_each(|source| cx.read.table(source).map(drop))?;
+            for source in usage.settings().sources() {
+                cx.read.table(source)?;
+            }
         }
-        let violations = judge(&change, &affected, &quotas?, usage, &Reservations::default(), cx.read)?;
+        let violations = violations(&change, &affected, &quotas?, usage, &Reservations::default(), cx.read)?;
         if grows && violations.is_empty() {
             change.reach_base(cx.read)?;
             report.claim = Some(Claim { change: Arc::new(change), dry_run: cx.request.dry_run });
         }
         report.deny_all(violations);
+        Ok(())
+    }
+
+    fn against_deletion(&self, cx: &Context, usage: &Usage) -> Result<Vec<Violation>, Undecided> {
+        let quotas = Quota::covering(cx.namespace, cx.read)?;
+        if quotas.is_empty() {
+            return Ok(Vec::new());
+        }
+        let Some(change) = self.change(cx, usage)? else { return Ok(Vec::new()) };
+        let users = deletion::users(&change, usage.settings(), cx.read)?;
+        if users.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(deletion::violations(&change, &users, &quotas))
+    }
+}
+
+fn hooks(kind: &WorkloadKind) -> Vec<Hook> {
+    let workloads = Hook::validate(*kind.source.resource).reserving();
+    let mut hooks = vec![workloads.clone()];
+    if kind.has_scale {
+        hooks.push(workloads.subresource("scale"));
+    }
+    // A ClusterServingRuntime is an admin's to edit, and usage follows it.
+    for reference in kind.references.iter().filter(|reference| reference.source.resource.namespaced) {
+        let hook = Hook::validate(*reference.source.resource);
+        hooks.push(hook.clone().reserving());
+        // A namespace must be able to go while admitd is down.
+        hooks.push(hook.only(Operation::Delete).fail_open());
+    }
+    hooks
+}
+
+impl Policy for GpuQuota {
+    fn declare(&self) -> Declaration {
+        let settings = self.charge_settings();
+        let hooks = settings.kinds.iter().flat_map(|kind| hooks(kind));
+        Declaration { tariff: Some(Tariff::from(&settings)), ..Declaration::new(hooks) }.reading::<Budget>()
+    }
+
+    fn charges(&self) -> Option<ChargeSettings> {
+        Some(self.charge_settings())
+    }
+
+    fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+        let usage = cx.view.usage().ok_or_else(|| Undecided::because("the view keeps no GPU usage"))?;
+        if cx.request.operation != Operation::Delete {
+            return self.validate_write(cx, usage, report);
+        }
+        match self.against_deletion(cx, usage) {
+            Ok(violations) => report.deny_all(violations),
+            Err(Undecided::Failed(Violation { path, message, .. })) => report.warn(path, message),
+            Err(need) => return Err(need),
+        }
         Ok(())
     }
 }

@@ -1,13 +1,17 @@
 //! A write that can change what workloads cost, and the workloads that it affects.
 
+use std::any::Any;
+
 use serde::{Deserialize, Serialize};
 
-use crate::context::Context;
-use crate::gpu::llmkube::{Model, Service};
-use crate::gpu::{Demand, Isvc, Kind, LlmConfig, LlmService, LocalRuntime, Tariff, Workload, dependents};
-use crate::object::DecodeError;
+use super::affected::AffectedWorkload;
+use crate::gpu::assessment::Assessment;
+use crate::gpu::kinds::{Assessor, Reference, Workload};
+use crate::gpu::{Charge, ChargeSettings, WorkloadKind};
+use crate::object::{DecodeError, Object};
 use crate::resource::Key;
-use crate::store::{Projection, Reader, Source, Store, Undecided};
+use crate::review::{Operation, Request};
+use crate::store::{Data, Reader, Row, Source, Undecided};
 use crate::text::Quoted;
 use crate::violation::Violation;
 
@@ -32,30 +36,13 @@ pub struct Write {
     pub stamp: Stamp,
 }
 
-/// A workload before and after a change.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct Affected {
-    pub kind: Kind,
-    pub name: String,
-    pub old: Demand,
-    pub new: Demand,
-}
-
-impl Affected {
-    /// Whether its GPUs or its VRAM rise.
-    pub fn grows(&self) -> bool {
-        self.new.charge.exceeds(self.old.charge)
-    }
-
-    /// Whether no quota could object, whatever it says.
-    pub fn only_shrinks(&self) -> bool {
-        let (old, new) = (&self.old, &self.new);
-        !self.grows()
-            && new.charge.unsized_gpus <= old.charge.unsized_gpus
-            && new.priority >= old.priority
-            && new.unbounded.iter().all(|component| old.unbounded.contains(component))
-    }
+/// A request, with its objects read.
+pub(crate) struct Written<'a> {
+    pub request: &'a Request<'a>,
+    pub key: Key,
+    /// On DELETE, the object that goes.
+    pub object: &'a Object<'a>,
+    pub old: Option<&'a Object<'a>>,
 }
 
 /// A write to a workload, or to something that workloads refer to.
@@ -67,68 +54,100 @@ pub struct Change {
     pub source: Source,
     /// Which attempt this is.
     pub stamp: Stamp,
+    /// The kind of the workloads that it affects.
+    pub(super) kind: &'static WorkloadKind,
     subject: Subject,
     defer_to_kueue: bool,
 }
 
 #[derive(Debug)]
 enum Subject {
-    Service(Edit<Service>),
-    Isvc(Edit<Isvc>),
-    Llm(Edit<LlmService>),
+    Workload(Edit),
     Scale { old: u64, new: u64 },
-    Model(Edit<Model>),
-    Runtime(Edit<LocalRuntime>),
-    Config(Edit<LlmConfig>),
+    Reference(&'static Reference, Edit),
 }
 
+/// An object's projection before and after. `None` is no object.
 #[derive(Debug)]
-struct Edit<T> {
-    old: Option<T>,
-    new: T,
+struct Edit {
+    old: Option<Data>,
+    new: Option<Data>,
 }
 
-type Read = Result<Option<(Source, Subject)>, DecodeError>;
-
-/// Reads a write to `T`, unless the request is for another resource or changes nothing that counts.
-fn edit<T: Projection + PartialEq>(cx: &Context, subject: fn(Edit<T>) -> Subject) -> Read {
-    if !cx.is(T::RESOURCE) {
-        return Ok(None);
+impl Edit {
+    fn old(&self) -> Option<&dyn Any> {
+        Some(self.old.as_deref()?)
     }
-    let (old, new) = (cx.old.and_then(|old| T::project(old).ok()), T::project(cx.object)?);
-    Ok((old.as_ref() != Some(&new)).then(|| (Source::of::<T>(), subject(Edit { old, new }))))
+
+    fn new(&self) -> Option<&dyn Any> {
+        Some(self.new.as_deref()?)
+    }
 }
 
-fn scale_up(cx: &Context) -> Read {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Scale {
-        replicas: i64,
+impl Written<'_> {
+    fn is_to(&self, source: &Source) -> bool {
+        self.request.resource.resource == source.resource.plural && self.request.resource.group == source.resource.group
     }
 
-    let replicas = |scale: Scale| u64::try_from(scale.replicas).unwrap_or(0);
-    let (old, new) = (cx.old_spec().map_or(0, replicas), replicas(cx.object.spec()?));
-    Ok((new > old).then(|| (Source::of::<Service>(), Subject::Scale { old, new })))
+    /// What it does to the workloads of `kind`. `None` if nothing that counts.
+    fn subject(&self, kind: &'static WorkloadKind) -> Result<Option<(Source, Subject)>, DecodeError> {
+        if self.is_to(&kind.source) {
+            let subject = match &*self.request.sub_resource {
+                "scale" => self.scale_up()?,
+                _ => self.edit(&kind.source, kind.equal)?.map(Subject::Workload),
+            };
+            return Ok(subject.map(|subject| (kind.source, subject)));
+        }
+        let Some(reference) = kind.references.iter().find(|reference| self.is_to(&reference.source)) else {
+            return Ok(None);
+        };
+        let edit = self.edit(&reference.source, reference.equal)?;
+        Ok(edit.map(|edit| (reference.source, Subject::Reference(reference, edit))))
+    }
+
+    fn edit(&self, source: &Source, equal: fn(&dyn Any, &dyn Any) -> bool) -> Result<Option<Edit>, DecodeError> {
+        let projection = source.project(self.object)?;
+        if self.request.operation == Operation::Delete {
+            return Ok(Some(Edit { old: Some(projection), new: None }));
+        }
+        // An unreadable old object counts as none, so that it can be repaired.
+        let old = self.old.and_then(|old| source.project(old).ok());
+        if old.as_deref().is_some_and(|old| equal(old, &*projection)) {
+            return Ok(None);
+        }
+        Ok(Some(Edit { old, new: Some(projection) }))
+    }
+
+    fn scale_up(&self) -> Result<Option<Subject>, DecodeError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct ScaleSpec {
+            replicas: i64,
+        }
+
+        let replicas = |spec: ScaleSpec| u64::try_from(spec.replicas).unwrap_or(0);
+        let old = self.old.and_then(|old| old.spec().ok()).map_or(0, replicas);
+        let new = replicas(self.object.spec()?);
+        Ok((new > old).then_some(Subject::Scale { old, new }))
+    }
 }
 
 impl Change {
-    /// Reads a request. `None` means that no charge can rise by it.
-    pub fn read(cx: &Context, defer_to_kueue: bool) -> Result<Option<Self>, DecodeError> {
-        let found = if cx.request.sub_resource == "scale" {
-            scale_up(cx)?
-        } else {
-            (edit(cx, Subject::Service)?.or(edit(cx, Subject::Isvc)?).or(edit(cx, Subject::Llm)?)).or(edit(
-                cx,
-                Subject::Model,
-            )?
-            .or(edit(cx, Subject::Runtime)?)
-            .or(edit(cx, Subject::Config)?))
-        };
-        let stamp = match cx.old {
-            Some(old) => Stamp::Base(old.meta.version()),
-            None => Stamp::Uid(cx.object.meta.uid.clone()),
-        };
-        Ok(found.map(|(source, subject)| Self { key: cx.key(), source, stamp, subject, defer_to_kueue }))
+    /// Reads a request. `None` means that it leaves the workloads of `kinds` as they are.
+    pub(crate) fn of(
+        written: Written,
+        kinds: impl IntoIterator<Item = &'static WorkloadKind>,
+        defer_to_kueue: bool,
+    ) -> Result<Option<Self>, DecodeError> {
+        for kind in kinds {
+            let Some((source, subject)) = written.subject(kind)? else { continue };
+            let stamp = match written.old {
+                Some(old) => Stamp::Base(old.meta.version()),
+                None => Stamp::Uid(written.object.meta.uid.clone()),
+            };
+            return Ok(Some(Self { key: written.key, source, stamp, kind, subject, defer_to_kueue }));
+        }
+        Ok(None)
     }
 
     /// The write, as the ledger records it.
@@ -139,9 +158,9 @@ impl Change {
     /// The field that a denial points at.
     pub fn path(&self) -> &'static str {
         match self.subject {
+            Subject::Workload(_) => "spec",
             Subject::Scale { .. } => "spec.replicas",
-            Subject::Model(_) => "spec.hardware.gpu",
-            _ => "spec",
+            Subject::Reference(reference, _) => reference.path,
         }
     }
 
@@ -154,78 +173,86 @@ impl Change {
     }
 
     /// The workloads that it affects. All are in its own namespace.
-    pub fn affected(&self, store: &Store, tariff: &Tariff, read: Reader) -> Result<Vec<Affected>, Undecided> {
-        let by = Assessor { change: self, store, tariff, read };
-        let changed = |mut all: Vec<Affected>| {
-            all.retain(|workload| workload.old.charge != workload.new.charge);
-            all
-        };
+    pub(crate) fn affected_workloads(
+        &self,
+        settings: &ChargeSettings,
+        read: Reader,
+    ) -> Result<Vec<AffectedWorkload>, Undecided> {
+        let assessor = Assessor { namespace: &self.key.namespace, settings, read };
         let mut affected = match &self.subject {
-            Subject::Service(edit) => by.itself(edit)?,
-            Subject::Isvc(edit) => by.itself(edit)?,
-            Subject::Llm(edit) => by.itself(edit)?,
-            Subject::Scale { old, new } => by.scaled(*old, *new)?,
-            Subject::Runtime(edit) => changed(by.dependents::<Isvc, _>(edit)?),
-            Subject::Config(edit) => changed(by.dependents::<LlmService, _>(edit)?),
-            Subject::Model(edit) => {
-                let mut services = by.dependents::<Service, _>(edit)?;
-                if edit.old.is_none() {
-                    // They could not start without their Model.
-                    services.iter_mut().for_each(|service| service.old.charge = Default::default());
-                }
-                services
+            Subject::Workload(edit) => {
+                let old = edit.old().and_then(|data| self.kind.workload(data));
+                let new = edit.new().and_then(|data| self.kind.workload(data));
+                vec![self.itself(old, new, assessor)?]
             }
+            Subject::Scale { old, new } => vec![self.scaled(*old, *new, assessor)?],
+            Subject::Reference(reference, edit) => self.dependents(reference, edit, assessor)?,
         };
         if self.defer_to_kueue {
-            affected.retain(|workload| !workload.new.queued);
-            affected.iter_mut().filter(|w| w.old.queued).for_each(|workload| workload.old = Demand::default());
+            affected.retain(|workload| !workload.new.demand.queued);
+            for leaving_its_queue in affected.iter_mut().filter(|workload| workload.old.demand.queued) {
+                leaving_its_queue.old = Assessment::default();
+            }
         }
         Ok(affected)
     }
-}
 
-struct Assessor<'a> {
-    change: &'a Change,
-    store: &'a Store,
-    tariff: &'a Tariff,
-    read: Reader<'a>,
-}
-
-impl Assessor<'_> {
-    fn itself<W: Workload>(&self, edit: &Edit<W>) -> Result<Vec<Affected>, Undecided> {
-        let Key { namespace, name } = &self.change.key;
-        let demand = |workload: &W| workload.demand(namespace, self.tariff, self.read);
-        let old = edit.old.as_ref().map(demand).transpose()?.unwrap_or_default();
-        Ok(vec![Affected { kind: W::KIND, name: name.clone(), old, new: demand(&edit.new)? }])
-    }
-
-    fn scaled(&self, old: u64, new: u64) -> Result<Vec<Affected>, Undecided> {
-        // A Scale has no template, and an outdated one might have no GPUs.
-        self.change.reach_base(self.read)?;
-        let Key { namespace, name } = &self.change.key;
-        let stored = self.read.get::<Service>(namespace, name)?.ok_or_else(|| {
-            let message = format!("service {} is not known, so its GPUs cannot be counted; try again", Quoted(name));
-            Undecided::Failed(Violation::new("unknown-service", self.change.path(), message))
-        })?;
-        let with = |replicas| {
-            let mut service = stored.clone();
-            service.replicas = replicas;
-            service
+    fn itself(
+        &self,
+        old: Option<&dyn Workload>,
+        new: Option<&dyn Workload>,
+        assessor: Assessor,
+    ) -> Result<AffectedWorkload, Undecided> {
+        let assess = |workload: Option<&dyn Workload>| match workload {
+            Some(workload) => workload.assess(assessor),
+            None => Ok(Assessment::default()),
         };
-        self.itself(&Edit { old: Some(with(old)), new: with(new) })
+        Ok(AffectedWorkload { kind: self.kind, name: self.key.name.clone(), old: assess(old)?, new: assess(new)? })
     }
 
-    fn dependents<W: Workload, T: Projection>(&self, edit: &Edit<T>) -> Result<Vec<Affected>, Undecided> {
-        self.read.table(W::KIND.source())?;
-        let key = &self.change.key;
+    fn scaled(&self, old: u64, new: u64, assessor: Assessor) -> Result<AffectedWorkload, Undecided> {
+        // A Scale has no template, and an outdated one might have no GPUs.
+        self.reach_base(assessor.read)?;
+        let row = assessor.read.row(self.source, &self.key.namespace, &self.key.name)?;
+        let Some(stored) = row.and_then(|row| self.workload_in(row)) else {
+            let name = Quoted(&self.key.name);
+            let message = format!("service {name} is not known, so its GPUs cannot be counted; try again");
+            return Err(Undecided::Failed(Violation::new("unknown-service", self.path(), message)));
+        };
+        self.itself(stored.scaled_to(old).as_deref(), stored.scaled_to(new).as_deref(), assessor)
+    }
+
+    fn dependents(
+        &self,
+        reference: &Reference,
+        edit: &Edit,
+        assessor: Assessor,
+    ) -> Result<Vec<AffectedWorkload>, Undecided> {
+        let store = assessor.read.store();
+        let Some(table) = assessor.read.table(self.kind.source)? else { return Ok(Vec::new()) };
         // There may be thousands, so what else they refer to is not fetched.
-        let stored = Reader::as_is(self.store);
+        let assessor_with = |data| {
+            let read = Reader::as_is(store).substituting_in(self.source, &self.key, data);
+            Assessor { read, ..assessor }
+        };
         let mut affected = Vec::new();
-        for Key { namespace, name } in dependents(self.store, W::KIND, &key.name, Some(&key.namespace)) {
-            let Some(workload) = stored.get::<W>(&namespace, &name)? else { continue };
-            let with = |object: Option<&T>| workload.demand(&namespace, self.tariff, stored.substituting(key, object));
-            affected.push(Affected { kind: W::KIND, old: with(edit.old.as_ref())?, new: with(Some(&edit.new))?, name });
+        for Key { namespace, name } in self.kind.dependents(store, reference, &self.key.name, Some(assessor.namespace))
+        {
+            let Some(workload) = table.row(&namespace, &name).and_then(|row| self.workload_in(row)) else { continue };
+            let old = workload.assess(assessor_with(edit.old()))?;
+            let new = workload.assess(assessor_with(edit.new()))?;
+            let mut workload = AffectedWorkload { kind: self.kind, name, old, new };
+            if reference.is_prerequisite && edit.old.is_none() {
+                workload.old.demand.charge = Charge::default();
+            }
+            if reference.is_prerequisite || workload.changes_charge() || !workload.is_harmless() {
+                affected.push(workload);
+            }
         }
         Ok(affected)
+    }
+
+    fn workload_in<'a>(&self, row: &'a Row) -> Option<&'a dyn Workload> {
+        self.kind.workload(row.untyped()?)
     }
 }

@@ -14,7 +14,8 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Affected, Claim, Reservations, Stamp, Write, judge};
+use super::affected::AffectedWorkload;
+use super::{Claim, Reservations, Stamp, Write, judge::violations};
 use crate::gpu::{Charge, Kind, Quota, Usage};
 use crate::store::{Reader, Source, Table, Undecided};
 use crate::view::View;
@@ -56,6 +57,23 @@ pub struct Reserved {
     pub kind: Kind,
     pub name: String,
     pub charge: Charge,
+}
+
+impl Reserved {
+    /// Format 1 has names for three kinds. A workload of another is named `<kind>/<name>`, which
+    /// no object can be, so that a replica that does not know the kind counts it in full.
+    fn of(workload: AffectedWorkload) -> Self {
+        let charge = Charge { unsized_gpus: 0, ..workload.new.demand.charge };
+        match workload.kind.released() {
+            Some(kind) => Self { kind, name: workload.name, charge },
+            None => Self { kind: Kind::LlmKube, name: format!("{}/{}", workload.kind.name, workload.name), charge },
+        }
+    }
+
+    /// The name of its kind, and its own.
+    fn workload(&self) -> (&str, &str) {
+        self.name.split_once('/').unwrap_or((&self.kind.row().name, &self.name))
+    }
 }
 
 /// Why stored text is no ledger that we may use or replace.
@@ -179,8 +197,8 @@ impl Ledger {
     ) -> Outcome {
         let (change, read) = (&*claim.change, Reader::as_is(view.store()));
         let judged = Quota::covering(&change.key.namespace, read).and_then(|quotas| {
-            let affected = change.affected(view.store(), usage.tariff(), read)?;
-            Ok((judge(change, &affected, &quotas, usage, held, read)?, affected))
+            let affected = change.affected_workloads(usage.settings(), read)?;
+            Ok((violations(change, &affected, &quotas, usage, held, read)?, affected))
         });
         let affected = match judged {
             Ok((violations, affected)) if violations.is_empty() => affected,
@@ -188,14 +206,9 @@ impl Ledger {
             Err(Undecided::Failed(violation)) => return Outcome::Denied(vec![violation]),
             Err(Undecided::Needs(_)) => return Outcome::Denied(vec![Violation::undecided("the view is incomplete")]),
         };
-        let growing = affected.into_iter().filter(Affected::grows);
-        let reserved = |Affected { kind, name, new, .. }| Reserved {
-            kind,
-            name,
-            charge: Charge { unsized_gpus: 0, ..new.charge },
-        };
+        let growing = affected.into_iter().filter(AffectedWorkload::grows);
         let deadline = now.saturating_add(LIFETIME).unwrap_or(now);
-        let entry = Entry { write: change.write(), charges: growing.map(reserved).collect(), deadline };
+        let entry = Entry { write: change.write(), charges: growing.map(Reserved::of).collect(), deadline };
         if claim.dry_run || entry.charges.is_empty() {
             return Outcome::Granted;
         }
@@ -222,14 +235,15 @@ impl Entry {
     }
 
     fn add_to(&self, reservations: &mut Reservations) {
-        for Reserved { kind, name, charge } in &self.charges {
-            reservations.add(&self.write.object.namespace, *kind, name, *charge);
+        for reserved in &self.charges {
+            let (kind, name) = reserved.workload();
+            reservations.add(&self.write.object.namespace, kind, name, reserved.charge);
         }
     }
 }
 
 fn tables<'a>(view: &'a View, usage: &Usage) -> BTreeMap<String, &'a Table> {
-    let sources = usage.tariff().sources();
+    let sources = usage.settings().sources();
     sources.iter().filter_map(|source| Some((source.resource.to_string(), view.store().table(source)?))).collect()
 }
 

@@ -37,9 +37,17 @@ impl<'a> Reader<'a> {
     }
 
     /// This reader, as if the object at `key` were `data`.
-    pub fn substituting<T: Projection>(mut self, key: &'a Key, data: Option<&'a T>) -> Self {
-        self.substitute = Some(Substitute { source: Source::of::<T>(), key, data: data.map(|data| data as &dyn Any) });
+    pub fn substituting<T: Projection>(self, key: &'a Key, data: Option<&'a T>) -> Self {
+        self.substituting_in(Source::of::<T>(), key, data.map(|data| data as &dyn Any))
+    }
+
+    pub(crate) fn substituting_in(mut self, source: Source, key: &'a Key, data: Option<&'a dyn Any>) -> Self {
+        self.substitute = Some(Substitute { source, key, data });
         self
+    }
+
+    pub(crate) fn store(&self) -> &'a Store {
+        self.store
     }
 
     /// The table of `source`, once it can be relied on.
@@ -73,10 +81,14 @@ impl<'a> Reader<'a> {
         if let Some((_, data)) = self.substitute_in::<T>(namespace).filter(|(substituted, _)| *substituted == name) {
             return Ok(data);
         }
-        let source = Source::of::<T>();
+        Ok(self.row(Source::of::<T>(), namespace, name)?.and_then(Row::data))
+    }
+
+    /// Like [`Self::get`], for a projection of any type.
+    pub(crate) fn row(&self, source: Source, namespace: &str, name: &str) -> Result<Option<&'a Row>, Undecided> {
         let Some(table) = self.table(source)? else { return Ok(None) };
         let stored = table.row(namespace, name);
-        let Some(answers) = self.answers else { return Ok(stored.and_then(Row::data)) };
+        let Some(answers) = self.answers else { return Ok(stored) };
         let worth_asking = || {
             table.feed() != Feed::Complete
                 && *table.health() != Health::Absent
@@ -88,10 +100,20 @@ impl<'a> Reader<'a> {
         };
         match row.and_then(Row::fault) {
             Some(fault) => {
-                let (kind, key) = (source.resource.kind, Key::new(namespace, name));
+                let kind = source.resource.kind;
+                let key = Key::new(namespace, name);
                 Err(Undecided::because(format!("the stored {kind} {key} is unreadable at {fault}")))
             }
-            None => Ok(row.and_then(Row::data)),
+            None => Ok(row),
+        }
+    }
+
+    /// An object as it is right now. A watch may still show one that is gone, so there it is fetched.
+    pub(crate) fn current_row(&self, source: Source, key: &Key) -> Result<Option<&'a Row>, Undecided> {
+        let Some(table) = self.table(source)? else { return Ok(None) };
+        match self.answers {
+            Some(answers) if table.feed() == Feed::Watch => answers.to(Need::Object(source, key.clone())),
+            _ => Ok(table.row(&key.namespace, &key.name)),
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use crate::object::{DecodeError, Object};
+use crate::object::{DecodeError, Meta, Object};
 use crate::resource::{Key, Resource};
 
 /// The few fields of a stored object that decisions read.
@@ -16,11 +16,17 @@ pub trait Projection: Sized + Send + Sync + 'static {
     const WATCHED: bool = true;
     /// Whether the API server need send only metadata.
     const METADATA_ONLY: bool = false;
-    /// The one name that is ever asked for, if there is one, so that RBAC can be that narrow.
+    /// The one name that is ever asked for, if there is one, so that RBAC and a watch can be that narrow.
     const ONLY_NAMED: Option<&'static str> = None;
 
     /// Reads the fields.
     fn project(object: &Object) -> Result<Self, DecodeError>;
+
+    /// The part of an unreadable object that still counts, such as the scope of a quota.
+    #[doc(hidden)]
+    fn salvage(_object: &Object) -> Option<Self> {
+        None
+    }
 
     /// The terms under which [`Reader::indexed`](super::Reader::indexed) finds this object.
     fn index_terms(&self) -> Vec<&str> {
@@ -28,10 +34,11 @@ pub trait Projection: Sized + Send + Sync + 'static {
     }
 }
 
-/// The one index term of an object that could not be read.
+/// The index term of an object that could not be read.
 pub(super) const UNREADABLE: &str = "\0unreadable";
 
-type Data = Box<dyn Any + Send + Sync>;
+/// A projection of any type.
+pub(crate) type Data = Box<dyn Any + Send + Sync>;
 
 /// A [`Projection`] as a value, so that lists can hold several.
 #[derive(Clone, Copy)]
@@ -46,6 +53,7 @@ pub struct Source {
     pub only_named: Option<&'static str>,
     projection: TypeId,
     project: fn(&Object) -> Result<Data, DecodeError>,
+    salvage: fn(&Object) -> Option<Data>,
     index_terms: fn(&Row) -> Vec<&str>,
 }
 
@@ -59,7 +67,8 @@ impl Source {
             only_named: T::ONLY_NAMED,
             projection: TypeId::of::<T>(),
             project: |object| Ok(Box::new(T::project(object)?)),
-            index_terms: |row| row.data().map_or_else(|| vec![UNREADABLE], T::index_terms),
+            salvage: |object| Some(Box::new(T::salvage(object)?)),
+            index_terms: |row| row.salvaged().map(T::index_terms).unwrap_or_default(),
         }
     }
 
@@ -79,21 +88,32 @@ impl Source {
             metadata: Identity,
         }
 
-        let (id, data) = match Object::parse(text) {
+        let (meta, data) = match Object::parse(text) {
             Ok(object) => {
-                let data = (self.project)(&object);
-                let meta = object.meta;
-                let (name, namespace) = (meta.name, meta.namespace);
-                (Identity { name, namespace, uid: meta.uid, resource_version: meta.resource_version }, data)
+                let unreadable = |fault| Box::new(Unreadable { fault, salvaged: (self.salvage)(&object) });
+                let data = self.project(&object).map_err(unreadable);
+                (object.meta, data)
             }
-            Err(error) => match serde_json::from_str::<Identified>(text) {
-                Ok(identified) => (identified.metadata, Err(error)),
-                Err(_) => return Err(error),
-            },
+            Err(fault) => {
+                let Ok(Identified { metadata }) = serde_json::from_str(text) else { return Err(fault) };
+                let Identity { name, namespace, uid, resource_version } = metadata;
+                let meta = Meta { name, namespace, uid, resource_version, ..Meta::default() };
+                (meta, Err(Box::new(Unreadable { fault, salvaged: None })))
+            }
         };
-        let namespace = if self.resource.namespaced { id.namespace } else { String::new() };
-        let version = id.resource_version.parse().unwrap_or(0);
-        Ok((Key { namespace, name: id.name }, Row { uid: id.uid.into(), version, data: data.map_err(Box::new) }))
+        let row = Row { version: meta.version(), terminating: meta.terminating(), uid: meta.uid.into(), data };
+        let namespace = if self.resource.namespaced { meta.namespace } else { String::new() };
+        Ok((Key { namespace, name: meta.name }, row))
+    }
+
+    /// See [`Projection::project`].
+    pub(crate) fn project(&self, object: &Object) -> Result<Data, DecodeError> {
+        (self.project)(object)
+    }
+
+    /// Whether an object of this name is one that it is for.
+    pub(crate) fn may_name(&self, name: &str) -> bool {
+        self.only_named.is_none_or(|only| only == name)
     }
 
     /// The same projection, made from the objects of another resource.
@@ -103,7 +123,9 @@ impl Source {
 
     /// See [`Projection::index_terms`].
     pub fn index_terms<'a>(&self, row: &'a Row) -> Vec<&'a str> {
-        (self.index_terms)(row)
+        let mut terms = (self.index_terms)(row);
+        terms.extend(row.fault().map(|_| UNREADABLE));
+        terms
     }
 }
 
@@ -129,17 +151,37 @@ pub struct Row {
     pub uid: Box<str>,
     /// `metadata.resourceVersion`; 0 if the object has none.
     pub version: u64,
-    data: Result<Data, Box<DecodeError>>,
+    /// Whether the object is being deleted.
+    pub(crate) terminating: bool,
+    data: Result<Data, Box<Unreadable>>,
+}
+
+#[derive(Debug)]
+struct Unreadable {
+    fault: DecodeError,
+    salvaged: Option<Data>,
 }
 
 impl Row {
     /// The projection, unless the object was unreadable.
     pub fn data<T: Projection>(&self) -> Option<&T> {
-        self.data.as_ref().ok()?.downcast_ref()
+        self.untyped()?.downcast_ref()
+    }
+
+    pub(crate) fn untyped(&self) -> Option<&dyn Any> {
+        Some(self.data.as_deref().ok()?)
+    }
+
+    /// The projection, or what [`Projection::salvage`] saved of an unreadable object.
+    pub(crate) fn salvaged<T: Projection>(&self) -> Option<&T> {
+        match &self.data {
+            Ok(data) => data.downcast_ref(),
+            Err(unreadable) => unreadable.salvaged.as_ref()?.downcast_ref(),
+        }
     }
 
     /// Why the object was unreadable, if it was.
     pub fn fault(&self) -> Option<&DecodeError> {
-        self.data.as_ref().err().map(Box::as_ref)
+        self.data.as_ref().err().map(|unreadable| &unreadable.fault)
     }
 }

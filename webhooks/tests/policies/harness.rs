@@ -84,6 +84,9 @@ impl Thing {
         if extra.is_object() {
             json_patch::merge(&mut request, extra);
         }
+        if request["operation"] == "DELETE" {
+            request["oldObject"] = request["object"].take();
+        }
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
     }
 }
@@ -93,8 +96,11 @@ pub fn engine(config: Value) -> Engine {
 }
 
 pub fn view(engine: &Engine, state: &[Thing]) -> View {
-    let mut view = View::offline(engine.contents());
-    state.iter().for_each(|thing| view.insert(thing.group, thing.kind, &thing.json.to_string()).unwrap());
+    let mut view = View::for_files(engine.view_spec());
+    for thing in state {
+        let is_unreadable = view.insert(thing.group, thing.kind, &thing.json.to_string()).is_err();
+        assert_eq!(is_unreadable, thing.json["metadata"]["name"] == "unreadable", "{}", thing.json);
+    }
     view
 }
 

@@ -80,7 +80,7 @@ fn damaged_objects_cause_no_panic_and_no_bad_patch() {
 #[test]
 fn fields_that_we_do_not_know_survive_a_patch() {
     let (mut rng, mut patched) = (Rng::with_seed(2), 0);
-    for case in cases().into_iter().filter(|case| case.old.is_none() && !case.name.contains("work is bounded")) {
+    for case in cases().into_iter().filter(|case| case.is_create() && !case.name.contains("work is bounded")) {
         let engine = engine(case.config.clone());
         let view = view(&engine, &case.state);
         for _ in 0..30 {

@@ -48,6 +48,12 @@ pub struct Case {
     row: Row,
 }
 
+impl Case {
+    pub fn is_create(&self) -> bool {
+        self.old.is_none() && self.request["operation"] != "DELETE"
+    }
+}
+
 pub fn cases() -> Vec<Case> {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/policies/cases")).unwrap();
     let mut paths: Vec<_> = files.map(|file| file.unwrap().path()).collect();

@@ -1,0 +1,66 @@
+//! A workload before and after a write, and the ways in which it can get worse for a quota.
+
+use crate::gpu::WorkloadKind;
+use crate::gpu::assessment::{Assessment, Revision};
+
+#[derive(Clone, Debug)]
+pub(crate) struct AffectedWorkload {
+    pub kind: &'static WorkloadKind,
+    pub name: String,
+    pub old: Assessment,
+    pub new: Assessment,
+}
+
+impl AffectedWorkload {
+    /// Whether its GPUs or its VRAM rise.
+    pub fn grows(&self) -> bool {
+        self.new.demand.charge.exceeds(self.old.demand.charge)
+    }
+
+    pub fn changes_charge(&self) -> bool {
+        self.new.demand.charge != self.old.demand.charge
+    }
+
+    /// Whether no quota could object, whatever it says.
+    pub fn is_harmless(&self) -> bool {
+        let old = &self.old.demand;
+        let new = &self.new.demand;
+        !self.grows()
+            && new.charge.unsized_gpus <= old.charge.unsized_gpus
+            && new.priority >= old.priority
+            && self.unbounded_components().next().is_none()
+            && self.stalls_on().is_none()
+            && self.dropped_replicas().next().is_none()
+            && self.hidden_revisions().next().is_none()
+    }
+
+    /// The components without a bound on their replicas, unless that is old and nothing grows.
+    pub fn unbounded_components(&self) -> impl Iterator<Item = &'static str> {
+        let unbounded = self.new.demand.unbounded.iter().copied();
+        unbounded.filter(|component| self.grows() || !self.old.demand.unbounded.contains(component))
+    }
+
+    /// What the write takes away from a workload that may be running on GPUs.
+    pub fn stalls_on(&self) -> Option<&str> {
+        let was_running = self.old.demand.charge.gpus > 0 && self.old.stalled_on.is_none();
+        self.new.stalled_on.as_deref().filter(|_| was_running)
+    }
+
+    /// Each replica field that is removed while above 1, with its old number.
+    pub fn dropped_replicas(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let unset = self.new.replica_fields.iter().filter(|field| field.replicas.is_none());
+        unset.filter_map(|new| {
+            let old = self.old.replica_fields.iter().find(|old| old.path == new.path)?;
+            old.replicas.filter(|&replicas| replicas > 1).map(|replicas| (new.path, replicas))
+        })
+    }
+
+    /// The old revisions that stay beside a smaller new one.
+    pub fn hidden_revisions(&self) -> impl Iterator<Item = &Revision> {
+        let split = self.new.revisions.iter().filter(|new| new.is_split);
+        split.filter_map(|new| {
+            let old = self.old.revisions.iter().find(|old| old.component == new.component)?;
+            old.charge.exceeds(new.charge).then_some(old)
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! Deleting a Model, a runtime or a config frees nothing: the Pods that use it keep running.
+
+use super::Change;
+use super::affected::AffectedWorkload;
+use super::judge::{NAMES_SHOWN, names};
+use crate::gpu::{ChargeSettings, Quota};
+use crate::resource::Key;
+use crate::store::{Reader, Undecided};
+use crate::violation::Violation;
+
+/// The workloads that `deletion` would stall while they have GPUs, or charge differently.
+pub(crate) fn users(
+    deletion: &Change,
+    settings: &ChargeSettings,
+    read: Reader,
+) -> Result<Vec<AffectedWorkload>, Undecided> {
+    let mut users = Vec::new();
+    for workload in deletion.affected_workloads(settings, read)? {
+        if workload.stalls_on().is_none() && !workload.changes_charge() {
+            continue;
+        }
+        // Clients delete a service and its Model in a row, sooner than a watch can tell.
+        let current = read.current_row(workload.kind.source, &Key::new(&deletion.key.namespace, &workload.name))?;
+        if current.is_some_and(|row| !row.terminating) {
+            users.push(workload);
+        }
+        if users.len() == NAMES_SHOWN {
+            break;
+        }
+    }
+    Ok(users)
+}
+
+/// What each of `quotas` has against a deletion that has `users`.
+pub(crate) fn violations(deletion: &Change, users: &[AffectedWorkload], quotas: &[(Key, &Quota)]) -> Vec<Violation> {
+    let kind = deletion.source.resource.kind;
+    let users = names(users);
+    let violation = |(quota, _): &(Key, _)| {
+        let message = format!(
+            "the {kind} is in use by {users}, whose GPUs count under GPUQuota {quota}; delete or stop what uses it first"
+        );
+        Violation { quota: Some(quota.clone()), ..Violation::new("in-use", "metadata.name", message) }
+    };
+    quotas.iter().map(violation).collect()
+}
