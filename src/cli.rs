@@ -1,347 +1,40 @@
-//! The command line.
+//! The command line: its flags, and a file for each command.
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
+mod audit;
+mod check;
+mod cleanup;
+mod endpoints;
+mod flags;
+mod print;
+mod quota;
+mod serve;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::process::ExitCode;
 
-/// An admission server for Kubernetes clusters that serve AI models.
-#[derive(Parser)]
-#[command(name = "admitd", version)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-}
+use anyhow::Result;
+use tokio::runtime::Builder;
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// Answer the API server's admission reviews, and keep the derived resources
-    Serve(Box<Serve>),
-    /// Would the cluster take these manifests? Exits 1 if one is denied
-    Check(Check),
-    /// Judge what a cluster already holds, as if it were new. Exits 1 if something would be denied
-    Audit(Audit),
-    /// Show each GPUQuota's use, reservations and largest consumers
-    Quota(Quota),
-    /// List the ip:port endpoints of an InferencePool
-    Endpoints(Endpoints),
-    /// Print what is derived from the policies and the config, or serving runtimes
-    #[command(subcommand)]
-    Print(Print),
-    /// After an uninstall, remove admitd's finalizers, Lease, ledger and TLS Secret
-    Cleanup(Cleanup),
-}
+pub use flags::Cli;
 
-/// Which cluster.
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Cluster")]
-pub struct Connection {
-    /// The kubeconfig file [default: in-cluster, else as kubectl finds it]
-    #[arg(long, env = "ADMITD_KUBECONFIG", value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context
-    #[arg(long, env = "ADMITD_CONTEXT", value_name = "NAME")]
-    pub context: Option<String>,
-}
+use self::flags::Command;
 
-#[derive(Args, Clone)]
-pub struct ConfigFile {
-    /// The config file
-    #[arg(long, env = "ADMITD_CONFIG", value_name = "FILE")]
-    pub config: Option<PathBuf>,
-}
-
-#[derive(Args, Clone)]
-pub struct OwnNamespace {
-    /// The namespace of admitd's Secret, Lease and ledger [default: the Pod's, else admitd-system]
-    #[arg(long, env = "ADMITD_NAMESPACE", value_name = "NS", value_parser = namespace)]
-    namespace: Option<String>,
-}
-
-pub const DEFAULT_NAMESPACE: &str = "admitd-system";
-
-impl OwnNamespace {
-    pub fn resolve(&self) -> String {
-        let of_pod = || std::fs::read_to_string("/var/run/secrets/kubernetes.io/serviceaccount/namespace").ok();
-        self.namespace.clone().or_else(of_pod).map_or(DEFAULT_NAMESPACE.into(), |name| name.trim().into())
-    }
-}
-
-#[derive(Args, Clone)]
-pub struct State {
-    /// Take the cluster's objects from this file or folder, and use no cluster; repeatable
-    #[arg(long, env = "ADMITD_STATE", value_name = "PATH")]
-    pub state: Vec<PathBuf>,
-}
-
-/// Where the API server finds us.
-#[derive(Args, Clone)]
-pub struct Address {
-    /// Keep the webhook configurations pointing at this Service
-    #[arg(long, env = "ADMITD_SERVICE", value_name = "NAME", value_parser = namespace)]
-    pub service: Option<String>,
-    /// That Service's port
-    #[arg(long, env = "ADMITD_SERVICE_PORT", value_name = "PORT", default_value_t = 443)]
-    pub service_port: u16,
-    /// Outside a cluster: create the webhook configurations, pointing at this base URL
-    #[arg(long, env = "ADMITD_REGISTER_URL", value_name = "URL", value_parser = https_url, conflicts_with = "service")]
-    pub register_url: Option<http::Uri>,
-}
-
-#[derive(Args)]
-pub struct Serve {
-    #[command(flatten)]
-    pub config: ConfigFile,
-    /// The HTTPS address [default: 0.0.0.0:8443; with --state, 127.0.0.1:8443]
-    #[arg(long, env = "ADMITD_LISTEN", value_name = "ADDR")]
-    pub listen: Option<SocketAddr>,
-    /// The address of /metrics, /healthz and /readyz [default: 0.0.0.0:8080; with --state, 127.0.0.1:8080]
-    #[arg(long, env = "ADMITD_METRICS_LISTEN", value_name = "ADDR")]
-    pub metrics_listen: Option<SocketAddr>,
-    #[command(flatten)]
-    pub namespace: OwnNamespace,
-    #[command(flatten)]
-    pub state: State,
-    #[command(flatten)]
-    pub address: Address,
-    /// How long to go on serving after SIGTERM, until the API server has stopped calling [default: 5; with --state, 0]
-    #[arg(long, env = "ADMITD_DRAIN_SECONDS", value_name = "N")]
-    pub drain_seconds: Option<u16>,
-    /// Export a span for each review to this OTLP/HTTP collector
-    #[arg(long, env = "ADMITD_OTLP_ENDPOINT", value_name = "URL", value_parser = web_url)]
-    pub otlp_endpoint: Option<http::Uri>,
-    /// The format of the log, which goes to stderr
-    #[arg(long, env = "ADMITD_LOG_FORMAT", value_enum, default_value_t)]
-    pub log_format: Style,
-    #[command(flatten)]
-    pub tls: Tls,
-    #[command(flatten)]
-    pub connection: Connection,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "TLS")]
-pub struct Tls {
-    /// Serve this certificate, reloaded on change [default: self-managed]
-    #[arg(long, env = "ADMITD_TLS_CERT", value_name = "FILE", requires = "tls_key")]
-    pub tls_cert: Option<PathBuf>,
-    /// Its private key
-    #[arg(long, env = "ADMITD_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
-    pub tls_key: Option<PathBuf>,
-    /// The CA for the API server to trust [default: the certificate's own chain]
-    #[arg(long, env = "ADMITD_TLS_CA", value_name = "FILE", requires = "tls_cert")]
-    pub tls_ca: Option<PathBuf>,
-    /// The time between the steps of replacing a CA
-    #[arg(long, env = "ADMITD_TLS_OVERLAP_SECONDS", value_name = "N", default_value_t = 600)]
-    pub tls_overlap_seconds: u32,
-    /// Require client certificates signed by this CA
-    #[arg(long, env = "ADMITD_CLIENT_CA", value_name = "FILE")]
-    pub client_ca: Option<PathBuf>,
-    /// Trust these CAs, beside the system's, in calls to outside services and the trace collector
-    #[arg(long, env = "ADMITD_OUTSIDE_CA", value_name = "FILE")]
-    pub outside_ca: Option<PathBuf>,
-}
-
-/// What `check` and `audit` share.
-#[derive(Args)]
-pub struct Judging {
-    #[command(flatten)]
-    pub config: ConfigFile,
-    #[command(flatten)]
-    pub state: State,
-    /// The namespace that admitd runs in
-    #[arg(long, env = "ADMITD_SERVER_NAMESPACE", value_name = "NS", default_value = DEFAULT_NAMESPACE, value_parser = namespace)]
-    pub server_namespace: String,
-    /// The user who writes the objects
-    #[arg(long = "as", env = "ADMITD_AS", value_name = "USER", default_value = "admitd:check")]
-    pub user: String,
-    /// One of that user's groups; repeatable
-    #[arg(long = "as-group", env = "ADMITD_AS_GROUP", value_name = "GROUP")]
-    pub groups: Vec<String>,
-    /// The format of the report
-    #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
-    pub output: Format,
-    #[command(flatten)]
-    pub connection: Connection,
-}
-
-#[derive(Args)]
-pub struct Check {
-    /// Files, folders, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    pub paths: Vec<PathBuf>,
-    /// Judge against the live cluster, which is only read
-    #[arg(long, env = "ADMITD_CLUSTER", conflicts_with = "state")]
-    pub cluster: bool,
-    /// The namespace of objects that name none
-    #[arg(short, long, env = "ADMITD_DEFAULT_NAMESPACE", value_name = "NS", default_value = "default", value_parser = namespace)]
-    pub namespace: String,
-    #[command(flatten)]
-    pub judging: Judging,
-}
-
-#[derive(Args)]
-pub struct Audit {
-    #[command(flatten)]
-    pub judging: Judging,
-}
-
-#[derive(Args)]
-pub struct Quota {
-    #[command(flatten)]
-    pub config: ConfigFile,
-    #[command(flatten)]
-    pub state: State,
-    #[command(flatten)]
-    pub namespace: OwnNamespace,
-    /// The format
-    #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
-    pub output: Style,
-    #[command(flatten)]
-    pub connection: Connection,
-}
-
-#[derive(Args)]
-pub struct Endpoints {
-    /// namespace/name, or a name in the namespace default
-    pub pool: String,
-    #[command(flatten)]
-    pub state: State,
-    #[command(flatten)]
-    pub connection: Connection,
-}
-
-#[derive(Subcommand)]
-pub enum Print {
-    /// Each policy: its mode, what it guards, and its settings
-    Policies(ConfigFile),
-    /// The JSON Schema of the config file
-    Schema,
-    /// The two webhook configurations, without their caBundle
-    Webhooks {
-        #[command(flatten)]
-        config: ConfigFile,
-        #[command(flatten)]
-        namespace: OwnNamespace,
-        #[command(flatten)]
-        address: Address,
-    },
-    /// The ClusterRole and the Role that the config needs
-    Rbac {
-        #[command(flatten)]
-        config: ConfigFile,
-        #[command(flatten)]
-        namespace: OwnNamespace,
-        /// Leave out what only the self-managed certificate needs
-        #[arg(long)]
-        supplied_tls: bool,
-        /// Print what each feature needs, as the Helm chart reads it
-        #[arg(long, hide = true)]
-        by_feature: bool,
-    },
-    /// The GPUQuota CRD
-    Crd,
-    /// Serving runtimes for KServe, from admitd's catalogue
-    Runtimes(Runtimes),
-    /// Completions for a shell
-    Completions {
-        #[arg(default_value = "bash")]
-        shell: clap_complete::Shell,
-    },
-}
-
-#[derive(Args)]
-pub struct Runtimes {
-    /// Which ones, such as vllm-cuda [default: all]
-    #[arg(value_name = "NAME")]
-    pub names: Vec<String>,
-    /// The kind of the objects
-    // ADMITD_AS is the user of `check` and `audit`.
-    #[arg(long = "as", env = "ADMITD_RUNTIME_KIND", value_enum, default_value_t)]
-    pub kind: RuntimeKind,
-    /// Give a runtime another image; repeatable
-    #[arg(long = "image", env = "ADMITD_IMAGE", value_name = "NAME=REF", value_parser = image_override)]
-    pub images: Vec<ImageOverride>,
-    /// Print the Templates by name, as the Helm chart reads them
-    #[arg(long, hide = true)]
-    pub by_name: bool,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-#[value(rename_all = "lower")]
-pub enum RuntimeKind {
-    /// An OpenShift Template, for the Open Data Hub dashboard
-    Template,
-    /// For one namespace
-    #[default]
-    ServingRuntime,
-    /// For all namespaces
-    ClusterServingRuntime,
-}
-
-#[derive(Clone)]
-pub struct ImageOverride {
-    pub runtime: String,
-    pub image: String,
-}
-
-#[derive(Args)]
-pub struct Cleanup {
-    /// Only take off the finalizers that odh-model-controller also sets; admitd may be running
-    #[arg(long, env = "ADMITD_FINALIZERS")]
-    pub finalizers: bool,
-    /// Only say what would be done
-    #[arg(long, env = "ADMITD_DRY_RUN")]
-    pub dry_run: bool,
-    #[command(flatten)]
-    pub namespace: OwnNamespace,
-    #[command(flatten)]
-    pub connection: Connection,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum Style {
-    #[default]
-    Text,
-    Json,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    /// For people
-    #[default]
-    Text,
-    /// Every verdict and patch
-    Json,
-    /// The admitted objects, as patched
-    Yaml,
-    /// A test case for each object
-    Junit,
-    /// For code scanning
-    Sarif,
-    /// A wgpolicyk8s.io PolicyReport for each namespace
-    Policyreport,
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    admitd_webhooks::names::is_dns_label(text).then(|| text.into()).ok_or("use up to 63 of a-z, 0-9 and inner `-`")
-}
-
-fn image_override(text: &str) -> Result<ImageOverride, &'static str> {
-    let Some((runtime, image)) = text.split_once('=') else {
-        return Err("give a runtime and its image, as in vllm-cuda=example.com/vllm:1");
-    };
-    if image.is_empty() || image.contains(char::is_whitespace) {
-        return Err("give an image after the `=`, without spaces");
-    }
-    Ok(ImageOverride { runtime: runtime.into(), image: image.into() })
-}
-
-fn web_url(text: &str) -> Result<http::Uri, &'static str> {
-    let is_plain = |url: &http::Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none();
-    text.parse().ok().filter(is_plain).ok_or("give an http:// or https:// URL without a query")
-}
-
-fn https_url(text: &str) -> Result<http::Uri, &'static str> {
-    web_url(text).ok().filter(|url| url.scheme_str() == Some("https")).ok_or("give an https:// URL without a query")
+pub fn run(command: Command) -> Result<ExitCode> {
+    let mut builder =
+        if matches!(command, Command::Serve(_)) { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let runtime = builder.enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Check(options) => return check::run(&options).await,
+            Command::Audit(options) => return audit::run(&options).await,
+            Command::Serve(options) => serve::run(*options).await,
+            Command::Quota(options) => quota::run(&options).await,
+            Command::Endpoints(options) => endpoints::run(&options).await,
+            Command::Cleanup(options) => cleanup::run(&options).await,
+            Command::Print(what) => print::run(what),
+        }
+        .map(|()| ExitCode::SUCCESS)
+    });
+    // A call to an outside service may still be blocking a thread.
+    runtime.shutdown_background();
+    outcome
 }

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::settings::ConfigError;
+use admitd_webhooks::policy::settings::ConfigError;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::manifest::{self, Document};
-use crate::reconcilers::{self, Enabled};
-use crate::serving_api::ServingApi;
+use crate::check::manifest::{self, Document};
+use crate::controller::{self, Enabled};
+use crate::server::serving_api::ServingApi;
 
 /// A config file that has been checked and compiled.
 #[derive(Clone)]
@@ -39,7 +39,7 @@ impl Settings {
     pub fn parse(document: Value) -> Result<Self, ConfigError> {
         let config = Config::parse(document)?;
         Ok(Self {
-            reconcilers: reconcilers::enabled(&config)?,
+            reconcilers: controller::enabled(&config)?,
             serving_api: ServingApi::parse(config.serving_api.clone())?,
             config,
         })

@@ -1,29 +1,19 @@
 //! The `admitd` program: everything that does I/O around the policies of `admitd-webhooks`.
 //! Its only stable interface is the command line.
+//!
+//! Each module imports only from those after it: `cli`, `rbac`, `config`, `check`, `server`,
+//! `controller`, `quota`, `kube`, `telemetry`, `outside`.
 
+mod check;
 mod cli;
-mod cluster;
-mod commands;
 mod config;
-mod files;
-mod grant;
-mod ledger;
-mod live;
-mod manifest;
-mod metrics;
-mod offline;
+mod controller;
+mod kube;
 mod outside;
-mod quota_status;
+mod quota;
 mod rbac;
-mod reconcile;
-mod reconcilers;
-mod registration;
-mod report;
-mod runtimes;
 mod server;
-mod serving_api;
-mod tls;
-mod traces;
+mod telemetry;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -34,14 +24,15 @@ use clap::Parser;
 pub fn main() -> ExitCode {
     // An error here only means that a provider is installed already.
     let _ = admitd_certs::provider().install_default();
-    match commands::run(cli::Cli::parse().command) {
+    match cli::run(cli::Cli::parse().command) {
         Ok(code) => code,
         // The reader of our output has seen enough.
         Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) => {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let _ = writeln!(std::io::stderr(), "error: {}", admitd_webhooks::text::one_line(&format!("{error:#}")));
+            let _ =
+                writeln!(std::io::stderr(), "error: {}", admitd_webhooks::k8s::text::one_line(&format!("{error:#}")));
             ExitCode::from(2)
         }
     }

@@ -2,21 +2,24 @@
 
 use std::collections::BTreeMap;
 
+use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::config::Config;
-use admitd_webhooks::core::{CONFIG_MAPS, Namespace, SECRETS};
-use admitd_webhooks::gpu::{Quota, builtin_kinds};
-use admitd_webhooks::hook::Phase;
-use admitd_webhooks::policies::gpu_quota::GpuQuota;
-use admitd_webhooks::policies::ray_tls::RayTls;
-use admitd_webhooks::policies::{self, Builtin};
+use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
+use admitd_webhooks::policy::builtin::kinds::builtin_kinds;
+use admitd_webhooks::policy::builtin::kserve::ray_tls::RayTls;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::policy::builtin::{self, Builtin};
 use admitd_webhooks::policy::{Mode, Policy};
-use admitd_webhooks::store::{Projection, Source};
+use admitd_webhooks::quota::gpu_quota::Quota;
+use admitd_webhooks::view::{Namespace, Projection, Source};
 use serde_json::{Value, json};
 
-use crate::cluster::{LEASE_NAME, LEASES};
 use crate::config::Settings;
-use crate::grant::{Grant, rules};
-use crate::{ledger, quota_status, reconcilers, registration, serving_api, tls};
+use crate::controller;
+use crate::kube::permission::{Grant, rules};
+use crate::kube::{LEASE_NAME, LEASES};
+use crate::quota::{ledger, status};
+use crate::server::{registration, serving_api, tls};
 
 fn always() -> Vec<Grant> {
     let fill = |phase| {
@@ -66,7 +69,7 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Grant> {
 /// The rules of each feature, from which the chart picks those that are on.
 pub fn by_feature() -> anyhow::Result<Value> {
     let mut features = BTreeMap::from([("always".to_owned(), always()), ("managed-tls".into(), managed_tls())]);
-    for listing in policies::ALL {
+    for listing in builtin::ALL {
         // The least that it can need. What its settings add is a feature of its own.
         let least = match listing.id {
             GpuQuota::ID => json!({"workloads": []}),
@@ -80,17 +83,16 @@ pub fn by_feature() -> anyhow::Result<Value> {
         let grants = kind.sources().flat_map(|source| Grant::to_read(&source));
         features.insert(format!("workload/{}", kind.name), grants.collect());
     }
-    features.insert(format!("reconciler/{}", quota_status::ID), of_quota_status());
+    features.insert(format!("reconciler/{}", status::ID), of_quota_status());
     features.insert("serving-api".into(), serving_api::grants());
     let config = Config::parse(Value::Null)?;
-    for listing in reconcilers::ALL {
+    for listing in controller::ALL {
         features.insert(format!("reconciler/{}", listing.id), listing.build(Value::Null, &config)?.declare().grants());
     }
     let scoped = |grants: &[Grant]| json!({"cluster": rules(grants, false), "namespace": rules(grants, true)});
     let mut all = Value::Object(features.into_iter().map(|(feature, grants)| (feature, scoped(&grants))).collect());
-    let following =
-        reconcilers::ALL.iter().filter_map(|listing| Some((listing.id, listing.follows?, &["enforce"][..])));
-    for (id, policy, modes) in following.chain([(quota_status::ID, GpuQuota::ID, &["enforce", "warn", "audit"][..])]) {
+    let following = controller::ALL.iter().filter_map(|listing| Some((listing.id, listing.follows?, &["enforce"][..])));
+    for (id, policy, modes) in following.chain([(status::ID, GpuQuota::ID, &["enforce", "warn", "audit"][..])]) {
         json_patch::merge(&mut all[format!("reconciler/{id}")], &json!({"follows": policy, "inModes": modes}));
     }
     Ok(all)

@@ -3,7 +3,11 @@
 mod admission;
 mod body;
 mod connection;
+pub mod file_watch;
 mod health;
+pub mod registration;
+pub mod serving_api;
+pub mod tls;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -17,8 +21,8 @@ pub use admission::Admission;
 pub use connection::{Gate, Shutdown, serve_admission};
 pub use health::serve_health;
 
-use crate::live::Live;
-use crate::metrics::Metrics;
+use crate::kube::live_view::Live;
+use crate::telemetry::metrics::Metrics;
 
 /// What both listeners look at.
 pub struct Shared {

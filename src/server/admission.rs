@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::policies::Builtin;
-use admitd_webhooks::policies::gpu_quota::GpuQuota;
-use admitd_webhooks::review::{BadReview, Request, Review};
-use admitd_webhooks::text::listed;
-use admitd_webhooks::verdict::Verdict;
+use admitd_webhooks::admission::review::{BadReview, Request, Review};
+use admitd_webhooks::engine::verdict::Verdict;
+use admitd_webhooks::k8s::text::listed;
+use admitd_webhooks::policy::builtin::Builtin;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
 use http::{HeaderValue, Method, StatusCode, header};
 use hyper::body::Incoming;
 use tokio::time::Instant;
@@ -16,10 +16,10 @@ use tracing::info;
 
 use super::body::{BadBody, Budget};
 use super::{Reply, Shared, reply, text_reply};
-use crate::ledger::Desk;
-use crate::metrics::RequestLabels;
-use crate::quota_status::Denials;
-use crate::traces::Tracer;
+use crate::quota::ledger::Desk;
+use crate::quota::status::Denials;
+use crate::telemetry::metrics::RequestLabels;
+use crate::telemetry::traces::Tracer;
 
 /// Judging a body above this size takes long enough to hold up others on its thread.
 const HEAVY: usize = 256 << 10;

@@ -3,12 +3,11 @@
 use std::hint::black_box;
 use std::time::Duration;
 
+use admitd_webhooks::admission::hook::Phase;
+use admitd_webhooks::admission::review::Review;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::{Engine, Surroundings};
-use admitd_webhooks::hook::Phase;
-use admitd_webhooks::review::Review;
-use admitd_webhooks::store::Answers;
-use admitd_webhooks::view::View;
+use admitd_webhooks::view::{Answers, View};
 use criterion::Criterion;
 use serde_json::{Value, json};
 

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 
 pub use exception::Exception;
 
-use crate::json::child_path;
-use crate::policies::{self, Builtin};
+use crate::k8s::json::child_path;
+use crate::policy::builtin::{self, Builtin};
+use crate::policy::rules::{Rule, RuleSpec};
+use crate::policy::settings::{ConfigError, decode, take};
 use crate::policy::{Mode, Policy};
-use crate::rule::{Rule, RuleSpec};
-use crate::settings::{ConfigError, decode, take};
 
 /// The configuration of admitd.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -72,7 +72,7 @@ impl Config {
         }
         let mut file: File = decode(document, &[])?;
         let mut configured = Vec::new();
-        for listing in policies::ALL {
+        for listing in builtin::ALL {
             let mut settings = file.policies.remove(listing.id).unwrap_or_default();
             let located = |error: ConfigError| error.below(&child_path("policies", listing.id));
             let mode = take(&mut settings, "mode").map_err(located)?.unwrap_or(file.default_mode);
@@ -83,7 +83,7 @@ impl Config {
             });
         }
         if let Some(id) = file.policies.keys().next() {
-            let known = policies::ALL.iter().map(|listing| listing.id);
+            let known = builtin::ALL.iter().map(|listing| listing.id);
             return Err(ConfigError::unknown(&child_path("policies", id), "policy", id, known));
         }
         for (index, rule) in file.rules.into_iter().enumerate() {
@@ -115,7 +115,7 @@ impl Config {
     /// The JSON Schema of the file. `reconcilers` gives that of each reconciler's settings.
     pub fn schema(reconcilers: impl FnOnce(&mut SchemaGenerator) -> BTreeMap<&'static str, Value>) -> Value {
         let mut generator = SchemaGenerator::default();
-        let policies: BTreeMap<_, _> = policies::ALL.iter().map(|l| (l.id, l.schema(&mut generator))).collect();
+        let policies: BTreeMap<_, _> = builtin::ALL.iter().map(|l| (l.id, l.schema(&mut generator))).collect();
         let reconcilers = reconcilers(&mut generator);
         let mut schema = generator.into_root_schema_for::<File>().to_value();
         for (key, entries) in [("policies", policies), ("reconcilers", reconcilers)] {

@@ -1,9 +1,11 @@
 //! One config, ready to judge requests. The server, `check` and `audit` all go through here.
 
 mod aliases;
+mod answer;
 mod entries;
 mod evaluate;
-mod probe;
+#[doc(hidden)]
+pub mod verdict;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -11,11 +13,12 @@ use std::sync::Arc;
 pub use entries::{Entry, EntryRule};
 pub use evaluate::Surroundings;
 
+use crate::admission::hook::{Hook, Phase};
 use crate::config::{Config, Configured};
-use crate::hook::{Hook, Phase};
+use crate::k8s::resource::{Resource, ResourceName};
 use crate::policy::Mode;
-use crate::resource::{Resource, ResourceName};
-use crate::view::{Contents, ViewSpec};
+use crate::quota::view::ViewSpec;
+use crate::view::Contents;
 
 /// The policies that are on, and all that is derived from their declarations.
 pub struct Engine {
@@ -65,7 +68,8 @@ impl Engine {
             let builtin = declaration.hooks.iter().filter(|hook| hook.known.is_some());
             builtin_hooks.extend(builtin.map(|hook| (configured.id.clone(), hook.clone())));
             if configured.mode != Mode::Off {
-                view_spec.extend(declaration.sources, configured.policy.charges());
+                let charges = configured.policy.charges().or(declaration.tariff.as_ref().map(Into::into));
+                view_spec.extend(declaration.sources, charges);
                 active.push(Active { configured: configured.clone(), hooks: declaration.hooks });
             }
         }

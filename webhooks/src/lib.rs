@@ -1,42 +1,33 @@
 //! The policies of admitd, as pure functions of a request and a view. No I/O and no async.
 //!
-//! ```text
-//! config::Config ──▶ engine::Engine ──▶ Engine::evaluate(route, request, view) ──▶ verdict::Verdict
-//!                         │                                             ▲
-//!                         ├──▶ registration entries                     │
-//!                         └──▶ view::Contents ──▶ watches or files ──▶ view::View
-//! ```
+//! Each module is a layer, and imports only from those below it:
 //!
-//! Modules import in one direction: the small types (`resource`, `object`, `selector`, …), then
-//! `store`, `gpu`, `view`, `quota` and `policy`, then `policies` and `rule`, then `config` and `engine`.
+//! | | |
+//! | --- | --- |
+//! | [`engine`], [`config`] | The one evaluation path, and the config file that it is made from |
+//! | [`policy`] | The trait, the built-in policies by guarded system, and users' rules |
+//! | [`quota`] | Charges, quotas, sums and the ledger's arithmetic |
+//! | [`view`] | Tables of stored objects, and what is missing from them |
+//! | `admission` | Reviews, hooks, violations and patches |
+//! | `apis` | The operators' names |
+//! | `k8s` | Objects, selectors and quantities |
+//!
+//! The other modules are the supported paths into these layers. What is hidden from this
+//! documentation is public only for the `admitd` program, and may change.
 
 #![warn(missing_docs)]
 
-mod answer;
+#[doc(hidden)]
+pub mod admission;
+#[doc(hidden)]
+pub mod apis;
 pub mod config;
-mod context;
-pub mod core;
 pub mod engine;
-pub mod fma;
-pub mod gpu;
-pub mod hook;
-pub mod json;
-pub mod kserve;
-pub mod names;
-pub mod object;
-pub mod patch;
-pub mod policies;
+#[doc(hidden)]
+pub mod k8s;
 pub mod policy;
-pub mod quantity;
 pub mod quota;
 mod released;
-pub mod resource;
-pub mod review;
-pub mod rule;
-pub mod selector;
-pub mod settings;
-pub mod store;
-pub mod text;
-pub mod verdict;
 pub mod view;
-pub mod violation;
+
+pub use released::paths::*;

@@ -1,5 +1,13 @@
 //! The interface between the engine and a policy.
 
+#[doc(hidden)]
+pub mod builtin;
+mod context;
+#[doc(hidden)]
+pub mod rules;
+#[doc(hidden)]
+pub mod settings;
+
 use std::any::Any;
 
 use schemars::JsonSchema;
@@ -7,12 +15,13 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-pub use crate::context::Context;
-use crate::gpu::{ChargeSettings, Tariff};
-use crate::hook::Hook;
+use crate::admission::hook::Hook;
+use crate::admission::violation::Violation;
 use crate::quota::Claim;
-use crate::store::{Projection, Source, Undecided};
-use crate::violation::Violation;
+use crate::quota::settings::ChargeSettings;
+use crate::view::contents::Tariff;
+use crate::view::{Projection, Source, Undecided};
+pub use context::Context;
 
 /// What a policy's violations do. A policy patches, and reserves GPUs, only when it is enforced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -91,7 +100,7 @@ pub trait Policy: Any + Send + Sync {
     /// [`Declaration::tariff`], with the settings that it has no fields for.
     #[doc(hidden)]
     fn charges(&self) -> Option<ChargeSettings> {
-        self.declare().tariff.as_ref().map(ChargeSettings::from)
+        None
     }
 
     /// Returns the object as it should be, or `None` to leave it. Applying this to its own result

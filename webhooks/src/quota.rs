@@ -1,20 +1,40 @@
-//! Whether a write fits the quotas that cover it.
+//! What workloads cost, and whether a write fits the quotas that cover it.
 //!
-//! A request is read into a [`Change`], which has *affected* workloads, each assessed before and
-//! after. The judge holds them against each quota. Growth that fits the view becomes a [`Claim`],
-//! which the [`ledger`] judges again beside the other writes in flight.
+//! ```text
+//! a stored workload ──assess──▶ Charge ──▶ Usage: a total per namespace and per quota
+//!                                                        │
+//! a request ──▶ Change ──▶ affected workloads ──▶ judge ◀┘ ──▶ Claim ──▶ ledger
+//! ```
+//!
+//! Growth that fits the view becomes a [`Claim`], which the [`ledger`] judges again beside the
+//! other writes in flight.
 
 pub(crate) mod affected;
+pub(crate) mod assessment;
+pub(crate) mod budget;
 pub(crate) mod change;
+#[doc(hidden)]
+pub mod charge;
 pub(crate) mod deletion;
+mod first_release;
+#[doc(hidden)]
+pub mod gpu_quota;
 pub(crate) mod judge;
+#[doc(hidden)]
+pub mod kind;
 pub mod ledger;
+pub(crate) mod pod;
 mod reservations;
+#[doc(hidden)]
+pub mod settings;
+#[doc(hidden)]
+pub mod usage;
+#[doc(hidden)]
+pub mod view;
 
 pub use change::{Change, Stamp, Write};
+pub use first_release::{Affected, judge};
 pub use reservations::Reservations;
-
-pub use crate::released::{Affected, judge};
 
 use std::sync::Arc;
 

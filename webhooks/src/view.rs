@@ -1,94 +1,58 @@
-//! What admitd knows about the cluster: the store, and the GPU usage that follows from it.
+//! What admitd knows about the cluster: a table of small typed projections for each [`Source`].
+//!
+//! Watches and files fill a view through the same [`Update`]s. Policies read it through a
+//! [`Reader`], which knows when a missing row proves nothing.
+
+#[doc(hidden)]
+pub mod contents;
+mod namespace;
+mod need;
+mod reader;
+mod source;
+mod store;
+mod table;
+
+use std::any::Any;
+use std::fmt::Debug;
 
 use jiff::Timestamp;
 
-use crate::gpu::{Charge, ChargeSettings, Quota, Tariff, Usage};
-use crate::object::DecodeError;
-use crate::resource::Key;
-use crate::store::{Feed, Source, Store, Update};
+pub use contents::Contents;
+pub use namespace::Namespace;
+pub use need::{Answers, Need, Undecided};
+pub use reader::Reader;
+pub(crate) use source::Data;
+pub use source::{Projection, Row, Source};
+pub use store::{Store, Update};
+pub use table::{Feed, Health, Table};
 
-/// A [`ViewSpec`] as release 0.1 describes it.
-#[derive(Clone, Debug, Default)]
-pub struct Contents {
-    /// Its tables.
-    pub sources: Vec<Source>,
-    /// How to charge workloads, if GPU usage is wanted.
-    pub tariff: Option<Tariff>,
+use crate::k8s::object::DecodeError;
+use crate::k8s::resource::Key;
+
+/// Sums over the tables that are kept up to date as updates arrive, so that no decision scans.
+pub(crate) trait Aggregate: Any + Debug + Send + Sync {
+    /// Catches up with a change to the object `key` of `source`.
+    fn follow(&mut self, store: &Store, source: &Source, key: &Key);
 }
 
-/// What a view must hold.
-#[doc(hidden)]
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ViewSpec {
-    /// Its tables.
-    pub sources: Vec<Source>,
-    /// How to charge workloads, if GPU usage is wanted.
-    pub charges: Option<ChargeSettings>,
-}
-
-impl ViewSpec {
-    /// Also holds `sources`, and charges by `charges` if they are given.
-    pub fn extend(&mut self, sources: impl IntoIterator<Item = Source>, charges: Option<ChargeSettings>) {
-        for source in sources.into_iter().chain(charges.iter().flat_map(ChargeSettings::sources)) {
-            if !self.sources.contains(&source) {
-                self.sources.push(source);
-            }
-        }
-        self.charges = charges.or(self.charges.take());
-    }
-}
-
-/// The in-memory view. Usage is kept up to date as updates arrive, so no decision scans workloads.
+/// The in-memory view.
 #[derive(Debug, Default)]
 pub struct View {
-    store: Store,
-    usage: Option<Usage>,
+    pub(crate) store: Store,
+    pub(crate) aggregate: Option<Box<dyn Aggregate>>,
 }
 
 impl View {
-    /// An empty view, to be filled from files.
-    #[doc(hidden)]
-    pub fn for_files(spec: &ViewSpec) -> Self {
-        let mut view = Self::default();
-        view.declare(spec, |_| Feed::Complete);
-        view
-    }
-
-    /// Changes what the view holds. Tables that stay keep their rows.
-    #[doc(hidden)]
-    pub fn declare(&mut self, spec: &ViewSpec, feed: impl Fn(&Source) -> Feed) {
-        self.store.declare(&spec.sources, feed);
-        if self.usage.as_ref().map(Usage::settings) != spec.charges.as_ref() {
-            self.usage = spec.charges.clone().map(|settings| Usage::new(&self.store, settings));
-        }
-    }
-
     /// The tables.
     pub fn store(&self) -> &Store {
         &self.store
     }
 
-    /// GPU usage, if the view keeps it.
-    pub fn usage(&self) -> Option<&Usage> {
-        self.usage.as_ref()
-    }
-
-    /// Each GPUQuota with its uid and what it uses, if the view keeps usage.
-    pub fn quotas(&self) -> Vec<(Key, &str, &Quota, Charge)> {
-        let (Some(usage), Some(table)) = (&self.usage, self.store.table(&Source::of::<Quota>())) else {
-            return Vec::new();
-        };
-        let readable =
-            table.rows().filter_map(|(key, row)| Some((usage.of_quota(&key).charge(), key, row, row.data()?)));
-        readable.map(|(used, key, row, quota)| (key, &*row.uid, quota, used)).collect()
-    }
-
     /// Applies news about one source.
     pub fn apply(&mut self, source: &Source, update: Update, now: Timestamp) {
         let changed = self.store.apply(source, update, now);
-        if let Some(usage) = &mut self.usage {
-            changed.iter().for_each(|key| usage.follow(&self.store, source, key));
+        if let Some(aggregate) = &mut self.aggregate {
+            changed.iter().for_each(|key| aggregate.follow(&self.store, source, key));
         }
     }
 

@@ -6,9 +6,9 @@ use jiff::tz::Offset;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::names::{Pattern, any_matches};
+use crate::k8s::names::{Pattern, any_matches};
 use crate::policy::Context;
-use crate::settings::ConfigError;
+use crate::policy::settings::ConfigError;
 
 /// Turns the denials of one policy into warnings. All the lists that are given must match.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -1,7 +1,7 @@
 //! The webhook paths of the operators that admitd replaces, so that their registrations can be
 //! pointed here as they are.
 
-use crate::hook::Phase;
+use crate::admission::hook::Phase;
 
 pub struct Alias {
     pub path: &'static str,

@@ -9,14 +9,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Active, probe};
-use crate::core::NAME_LABEL;
-use crate::hook::{Hook, Phase, Scope};
-use crate::kserve::LLMS;
+use super::Active;
+use crate::admission::hook::{Hook, Phase, Scope};
+use crate::admission::review::Operation;
+use crate::apis::kserve::LLMS;
+use crate::k8s::core::NAME_LABEL;
+use crate::k8s::resource::ResourceName;
+use crate::k8s::selector::{Requirement, Selector};
 use crate::policy::Mode;
-use crate::resource::ResourceName;
-use crate::review::Operation;
-use crate::selector::{Requirement, Selector};
+use crate::policy::builtin::kserve::probe;
 
 /// One entry of a webhook configuration.
 #[derive(Clone, Debug, PartialEq, Eq)]

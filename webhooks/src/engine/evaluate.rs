@@ -7,17 +7,17 @@ use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Active, Engine, Route, probe};
-use crate::core::{NAME_LABEL, Namespace};
-use crate::hook::{Hook, Phase, Scope};
-use crate::names::any_matches;
-use crate::object::{DecodeError, Object, ROOT};
+use super::verdict::{Advice, Effect, Finding, Mutation, Verdict};
+use super::{Active, Engine, Route};
+use crate::admission::hook::{Hook, Phase, Scope};
+use crate::admission::review::{Operation, Request};
+use crate::admission::violation::Violation;
+use crate::k8s::core::NAME_LABEL;
+use crate::k8s::names::any_matches;
+use crate::k8s::object::{DecodeError, Object, ROOT};
+use crate::policy::builtin::kserve::probe;
 use crate::policy::{Context, Mode, Report};
-use crate::review::{Operation, Request};
-use crate::store::{Answers, Need, Projection, Reader, Undecided};
-use crate::verdict::{Advice, Effect, Finding, Mutation, Verdict};
-use crate::view::View;
-use crate::violation::Violation;
+use crate::view::{Answers, Namespace, Need, Projection, Reader, Undecided, View};
 
 /// All that a verdict depends on, beside the request and the config.
 #[derive(Clone, Copy)]
@@ -146,7 +146,7 @@ fn objects<'a>(request: &'a Request<'a>) -> Result<(&'a Object<'a>, Option<&'a O
 fn is_being_released(object: &Object, old: &Object) -> bool {
     let content = |object: &Object| {
         let mut tree = object.to_value().ok()?;
-        crate::json::remove(&mut tree, &["metadata"]);
+        crate::k8s::json::remove(&mut tree, &["metadata"]);
         Some(tree)
     };
     object.meta.terminating()
@@ -195,7 +195,7 @@ impl Draft {
     }
 
     fn finish(self) -> Option<Mutation> {
-        let patch = crate::patch::between(&self.original, &self.tree);
+        let patch = crate::admission::patch::between(&self.original, &self.tree);
         (!patch.is_empty()).then_some(Mutation { policies: self.policies, patch, object: self.text })
     }
 }

@@ -1,11 +1,9 @@
 //! A workload before and after a write, and the ways in which it can get worse for a quota.
 
-use crate::gpu::WorkloadKind;
-use crate::gpu::assessment::{Assessment, Revision};
+use super::assessment::{Assessment, Revision};
 
 #[derive(Clone, Debug)]
 pub(crate) struct AffectedWorkload {
-    pub kind: &'static WorkloadKind,
     pub name: String,
     pub old: Assessment,
     pub new: Assessment,

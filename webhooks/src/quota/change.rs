@@ -5,15 +5,16 @@ use std::any::Any;
 use serde::{Deserialize, Serialize};
 
 use super::affected::AffectedWorkload;
-use crate::gpu::assessment::Assessment;
-use crate::gpu::kinds::{Assessor, Reference, Workload};
-use crate::gpu::{Charge, ChargeSettings, WorkloadKind};
-use crate::object::{DecodeError, Object};
-use crate::resource::Key;
-use crate::review::{Operation, Request};
-use crate::store::{Data, Reader, Row, Source, Undecided};
-use crate::text::Quoted;
-use crate::violation::Violation;
+use super::assessment::Assessment;
+use super::charge::Charge;
+use super::kind::{Assessor, Reference, Workload, WorkloadKind};
+use super::settings::ChargeSettings;
+use crate::admission::review::{Operation, Request};
+use crate::admission::violation::Violation;
+use crate::k8s::object::{DecodeError, Object};
+use crate::k8s::resource::Key;
+use crate::k8s::text::Quoted;
+use crate::view::{Data, Reader, Row, Source, Undecided};
 
 /// How to tell from a view that a write is over.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,7 +56,7 @@ pub struct Change {
     /// Which attempt this is.
     pub stamp: Stamp,
     /// The kind of the workloads that it affects.
-    pub(super) kind: &'static WorkloadKind,
+    pub(crate) kind: &'static WorkloadKind,
     subject: Subject,
     defer_to_kueue: bool,
 }
@@ -207,7 +208,7 @@ impl Change {
             Some(workload) => workload.assess(assessor),
             None => Ok(Assessment::default()),
         };
-        Ok(AffectedWorkload { kind: self.kind, name: self.key.name.clone(), old: assess(old)?, new: assess(new)? })
+        Ok(AffectedWorkload { name: self.key.name.clone(), old: assess(old)?, new: assess(new)? })
     }
 
     fn scaled(&self, old: u64, new: u64, assessor: Assessor) -> Result<AffectedWorkload, Undecided> {
@@ -241,7 +242,7 @@ impl Change {
             let Some(workload) = table.row(&namespace, &name).and_then(|row| self.workload_in(row)) else { continue };
             let old = workload.assess(assessor_with(edit.old()))?;
             let new = workload.assess(assessor_with(edit.new()))?;
-            let mut workload = AffectedWorkload { kind: self.kind, name, old, new };
+            let mut workload = AffectedWorkload { name, old, new };
             if reference.is_prerequisite && edit.old.is_none() {
                 workload.old.demand.charge = Charge::default();
             }

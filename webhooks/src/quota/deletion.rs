@@ -2,11 +2,12 @@
 
 use super::Change;
 use super::affected::AffectedWorkload;
+use super::gpu_quota::Quota;
 use super::judge::{NAMES_SHOWN, names};
-use crate::gpu::{ChargeSettings, Quota};
-use crate::resource::Key;
-use crate::store::{Reader, Undecided};
-use crate::violation::Violation;
+use super::settings::ChargeSettings;
+use crate::admission::violation::Violation;
+use crate::k8s::resource::Key;
+use crate::view::{Reader, Undecided};
 
 /// The workloads that `deletion` would stall while they have GPUs, or charge differently.
 pub(crate) fn users(
@@ -20,7 +21,7 @@ pub(crate) fn users(
             continue;
         }
         // Clients delete a service and its Model in a row, sooner than a watch can tell.
-        let current = read.current_row(workload.kind.source, &Key::new(&deletion.key.namespace, &workload.name))?;
+        let current = read.current_row(deletion.kind.source, &Key::new(&deletion.key.namespace, &workload.name))?;
         if current.is_some_and(|row| !row.terminating) {
             users.push(workload);
         }

@@ -1,13 +1,16 @@
 //! Holding the workloads that a change affects against each quota.
 
 use super::affected::AffectedWorkload;
+use super::budget::Budget;
+use super::charge::Charge;
+use super::gpu_quota::Quota;
+use super::usage::Usage;
 use super::{Change, Reservations};
-use crate::gpu::{Budget, Charge, Quota, Usage};
-use crate::object::DecodeError;
-use crate::resource::Key;
-use crate::store::{Reader, Undecided};
-use crate::text::{counted, listed};
-use crate::violation::Violation;
+use crate::admission::violation::Violation;
+use crate::k8s::object::DecodeError;
+use crate::k8s::resource::Key;
+use crate::k8s::text::{counted, listed};
+use crate::view::{Reader, Undecided};
 
 /// How many workloads a denial names.
 pub(super) const NAMES_SHOWN: usize = 20;
@@ -23,14 +26,13 @@ pub(crate) fn violations(
 ) -> Result<Vec<Violation>, Undecided> {
     let own_namespace = change.key.namespace.as_str();
     let is_affected = |namespace: &str, kind: &str, name: &str| {
-        namespace == own_namespace
-            && affected.iter().any(|workload| workload.kind.name == kind && workload.name == name)
+        namespace == own_namespace && change.kind.name == kind && affected.iter().any(|workload| workload.name == name)
     };
     let mut violations = Vec::new();
     for (key, quota) in quotas {
         let mut others = usage.of_quota(key);
         for workload in affected {
-            others -= usage.charge(&workload.kind.name, own_namespace, &workload.name);
+            others -= usage.charge(&change.kind.name, own_namespace, &workload.name);
         }
         let reserved = reservations.under(quota, usage, read, is_affected);
         let mut check = QuotaCheck {
@@ -38,6 +40,7 @@ pub(crate) fn violations(
             quota,
             affected,
             path: change.path(),
+            priority_path: &change.kind.priority_path,
             before: affected.iter().map(|workload| workload.old.demand.charge).sum(),
             requested: affected.iter().map(|workload| workload.new.demand.charge).sum(),
             used: others.charge() + reserved,
@@ -64,6 +67,7 @@ struct QuotaCheck<'a> {
     quota: &'a Quota,
     affected: &'a [AffectedWorkload],
     path: &'static str,
+    priority_path: &'a str,
     before: Charge,
     requested: Charge,
     /// By all other workloads, reservations included.
@@ -217,7 +221,7 @@ impl QuotaCheck<'_> {
                     self.key,
                     floor.as_str()
                 );
-                self.deny("priority", &workload.kind.priority_path, message);
+                self.deny("priority", self.priority_path, message);
             }
         }
     }

@@ -15,11 +15,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::affected::AffectedWorkload;
-use super::{Claim, Reservations, Stamp, Write, judge::violations};
-use crate::gpu::{Charge, Kind, Quota, Usage};
-use crate::store::{Reader, Source, Table, Undecided};
-use crate::view::View;
-use crate::violation::Violation;
+use super::charge::Charge;
+use super::gpu_quota::Quota;
+use super::judge::violations;
+use super::usage::Usage;
+use super::{Claim, Reservations, Stamp, Write};
+use crate::admission::violation::Violation;
+use crate::view::contents::Kind;
+use crate::view::{Reader, Source, Table, Undecided, View};
 
 /// The version of the stored format that this release reads and writes.
 pub const FORMAT: u64 = 1;
@@ -62,17 +65,17 @@ pub struct Reserved {
 impl Reserved {
     /// Format 1 has names for three kinds. A workload of another is named `<kind>/<name>`, which
     /// no object can be, so that a replica that does not know the kind counts it in full.
-    fn of(workload: AffectedWorkload) -> Self {
+    fn of(kind: &str, workload: AffectedWorkload) -> Self {
         let charge = Charge { unsized_gpus: 0, ..workload.new.demand.charge };
-        match workload.kind.released() {
+        match Kind::named(kind) {
             Some(kind) => Self { kind, name: workload.name, charge },
-            None => Self { kind: Kind::LlmKube, name: format!("{}/{}", workload.kind.name, workload.name), charge },
+            None => Self { kind: Kind::LlmKube, name: format!("{kind}/{}", workload.name), charge },
         }
     }
 
     /// The name of its kind, and its own.
     fn workload(&self) -> (&str, &str) {
-        self.name.split_once('/').unwrap_or((&self.kind.row().name, &self.name))
+        self.name.split_once('/').unwrap_or((self.kind.name(), &self.name))
     }
 }
 
@@ -208,7 +211,11 @@ impl Ledger {
         };
         let growing = affected.into_iter().filter(AffectedWorkload::grows);
         let deadline = now.saturating_add(LIFETIME).unwrap_or(now);
-        let entry = Entry { write: change.write(), charges: growing.map(Reserved::of).collect(), deadline };
+        let entry = Entry {
+            write: change.write(),
+            charges: growing.map(|workload| Reserved::of(&change.kind.name, workload)).collect(),
+            deadline,
+        };
         if claim.dry_run || entry.charges.is_empty() {
             return Outcome::Granted;
         }

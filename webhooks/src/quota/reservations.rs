@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::gpu::{Charge, Quota, Usage};
-use crate::store::Reader;
+use super::charge::Charge;
+use super::gpu_quota::Quota;
+use super::usage::Usage;
+use crate::view::Reader;
 
 /// The largest charge that a write in flight may give each workload: by namespace, kind and name.
 #[derive(Debug, Default)]

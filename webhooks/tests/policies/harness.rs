@@ -1,12 +1,11 @@
 //! Objects in shorthand, and judging them.
 
+use admitd_webhooks::admission::hook::Phase;
+use admitd_webhooks::admission::review::Review;
 use admitd_webhooks::config::Config;
+use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::engine::{Engine, Surroundings};
-use admitd_webhooks::hook::Phase;
-use admitd_webhooks::review::Review;
-use admitd_webhooks::store::{Answers, Need};
-use admitd_webhooks::verdict::Verdict;
-use admitd_webhooks::view::View;
+use admitd_webhooks::view::{Answers, Need, View};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -1,7 +1,8 @@
 //! Seeded properties over the objects of the case tables.
 
-use admitd_webhooks::gpu::{Quota, Usage};
-use admitd_webhooks::store::{Source, Update};
+use admitd_webhooks::quota::gpu_quota::Quota;
+use admitd_webhooks::quota::usage::Usage;
+use admitd_webhooks::view::{Source, Update};
 use fastrand::Rng;
 use serde_json::{Value, json};
 

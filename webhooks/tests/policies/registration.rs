@@ -1,10 +1,9 @@
 //! The entries and the paths that are derived from the policies.
 
+use admitd_webhooks::admission::hook::Phase;
+use admitd_webhooks::admission::review::Review;
 use admitd_webhooks::engine::{Engine, Entry, Surroundings};
-use admitd_webhooks::hook::Phase;
-use admitd_webhooks::review::Review;
-use admitd_webhooks::store::{Answers, Feed, Need, Source, Update};
-use admitd_webhooks::view::View;
+use admitd_webhooks::view::{Answers, Feed, Need, Source, Update, View};
 use serde_json::{Value, json};
 
 use crate::harness::{NOW, engine, evaluate, thing, view};
@@ -77,7 +76,7 @@ fn a_miss_costs_one_lookup_and_a_failed_one_denies() {
     let engine = engine(
         json!({"rules": [{"id": "r", "match": {"resources": ["configmaps"]}, "cel": "namespaceObject != null"}]}),
     );
-    let (mut view, namespaces) = (View::default(), Source::of::<admitd_webhooks::core::Namespace>());
+    let (mut view, namespaces) = (View::default(), Source::of::<admitd_webhooks::view::Namespace>());
     view.configure(engine.contents(), |_| Feed::Watch);
     let known = namespaces.row(&thing(json!({"is": "namespace known"})).json.to_string()).unwrap();
     view.apply(&namespaces, Update::List(vec![known], 1), NOW);

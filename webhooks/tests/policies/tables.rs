@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::gpu::Kind;
+use admitd_webhooks::view::contents::Kind;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -111,7 +111,7 @@ fn faults(case: &Case) -> Vec<String> {
         let charge = Kind::ALL
             .into_iter()
             .map(|kind| view.usage().unwrap().of_workload(kind, "team", "x"))
-            .sum::<admitd_webhooks::gpu::Charge>();
+            .sum::<admitd_webhooks::quota::charge::Charge>();
         if (charge.gpus, charge.vram_bytes) != (gpus, gib << 30) {
             faults.push(format!("its charge is {charge:?}"));
         }

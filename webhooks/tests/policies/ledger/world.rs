@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::hook::Phase;
+use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::quota::Claim;
 use admitd_webhooks::quota::ledger::{Ledger, Outcome, Step};
-use admitd_webhooks::resource::Key;
-use admitd_webhooks::store::{Answers, Feed, Need, Source, Update};
-use admitd_webhooks::view::View;
+use admitd_webhooks::view::{Answers, Feed, Need, Source, Update, View};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};

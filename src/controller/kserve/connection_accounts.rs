@@ -1,0 +1,84 @@
+//! The `connection-accounts` reconciler.
+
+use std::time::Duration;
+
+use admitd_webhooks::apis::kserve::{ISVCS, LLMS};
+use admitd_webhooks::k8s::core::SECRETS;
+use admitd_webhooks::k8s::names::is_dns_subdomain;
+use admitd_webhooks::k8s::object::{Meta, Object};
+use admitd_webhooks::k8s::resource::Resource;
+use admitd_webhooks::policy::builtin::kserve::connections::{ANNOTATION, Protocol, account_name};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::odh::SERVICE_ACCOUNTS;
+use crate::controller::Builtin;
+use crate::controller::runtime::{
+    Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
+};
+use crate::kube::Collection;
+use crate::kube::permission::Grant;
+
+/// Connection Secrets have no label to watch them by, so each is looked at this often.
+const RECHECK: Duration = Duration::from_secs(60);
+
+/// Keeps the ServiceAccount that the `connections` policy gives to services with an S3 connection.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConnectionAccounts {}
+
+impl Builtin for ConnectionAccounts {
+    const ID: &str = "connection-accounts";
+    const FOLLOWS: Option<&str> = Some("connections");
+}
+
+#[derive(Default, Deserialize)]
+struct Isvc;
+
+impl Watched for Isvc {
+    const RESOURCE: Resource = ISVCS;
+    const METADATA_ONLY: bool = true;
+}
+
+#[derive(Default, Deserialize)]
+struct Llm;
+
+impl Watched for Llm {
+    const RESOURCE: Resource = LLMS;
+    const METADATA_ONLY: bool = true;
+}
+
+/// A unit is a Secret that some service names.
+fn named_secret<T>(service: &Item<T>) -> Option<Unit> {
+    let secret = service.meta.annotation(ANNOTATION).filter(|name| is_dns_subdomain(name))?;
+    Some(Unit::object(&service.meta.namespace, secret))
+}
+
+impl Reconciler for ConnectionAccounts {
+    fn declare(&self) -> Declaration {
+        let secret_of = |account: &Meta| Some(Unit::object(&account.namespace, account.name.strip_suffix("-sa")?));
+        Declaration::default()
+            .reads(Input::raising(named_secret::<Isvc>))
+            .reads(Input::raising(named_secret::<Llm>))
+            .needs(Grant::new(&SECRETS, &["get"]))
+            .makes(Output::new(&SERVICE_ACCOUNTS, secret_of))
+    }
+
+    fn plan(&self, Unit { namespace, name, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+        if !cx.is_raised {
+            return Ok(());
+        }
+        let (at, secret) = (Collection::of(&SECRETS).within(namespace).metadata(), name.clone());
+        let is_s3 = cx.fetch("type".into(), |environment| async move {
+            let Some(text) = environment.cluster.get(&at, &secret).await? else { return Ok(false) };
+            Ok(Protocol::of(&Object::parse(&text)?.meta) == Ok(Protocol::S3))
+        })?;
+        if *is_s3 {
+            let content = json!({"secrets": [{"name": name}]});
+            plan.want(Derived::new(SERVICE_ACCOUNTS, namespace, &account_name(name), content).unless_present());
+        }
+        plan.again_after(RECHECK);
+        Ok(())
+    }
+}

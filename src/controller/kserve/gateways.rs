@@ -1,0 +1,189 @@
+//! Gateways, and which of them serve LLMInferenceServices.
+
+use admitd_webhooks::apis::kserve::STOP;
+use admitd_webhooks::k8s::core::CONFIG_MAPS;
+use admitd_webhooks::k8s::names::MAX_LABEL;
+use admitd_webhooks::k8s::object::Labels;
+use admitd_webhooks::k8s::resource::Resource;
+use admitd_webhooks::k8s::selector::Selector;
+use admitd_webhooks::view::Namespace;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::odh::{Llm, LlmFields, Named, NamespaceMeta, applications_namespace, is_annotated};
+use crate::controller::runtime::{Context, Declaration, Input, Item, Stop, Unit, Watched};
+
+pub const GROUP: &str = "gateway.networking.k8s.io";
+const KSERVE_CONFIG: &str = "inferenceservice-config";
+
+/// `parent` and `suffix`, made to fit a label in the way that KServe names its own objects.
+pub fn child(parent: &str, suffix: &str) -> String {
+    if parent.len() + suffix.len() <= MAX_LABEL {
+        return format!("{parent}{suffix}");
+    }
+    let head: String = parent.chars().take(31usize.saturating_sub(suffix.len())).collect();
+    format!("{head}{:x}{suffix}", md5::compute(parent))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Gateway {
+    pub listeners: Vec<Listener>,
+}
+
+impl Watched for Gateway {
+    const RESOURCE: Resource = Resource::custom(GROUP, "gateways", "Gateway", &["v1"]);
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Listener {
+    pub name: String,
+    allowed_routes: AllowedRoutes,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct AllowedRoutes {
+    namespaces: AllowedNamespaces,
+}
+
+#[derive(Default, Deserialize)]
+struct AllowedNamespaces {
+    from: Option<String>,
+    selector: Option<Selector>,
+}
+
+impl Listener {
+    /// Whether this listener of a Gateway in `own` takes routes from a namespace.
+    pub fn admits(&self, own: &str, namespace: &str, labels: &Labels) -> bool {
+        let AllowedNamespaces { from, selector } = &self.allowed_routes.namespaces;
+        match from.as_deref().unwrap_or("Same") {
+            "Same" => own == namespace,
+            "All" => true,
+            "Selector" => {
+                selector.as_ref().is_some_and(|selector| selector.faults().is_empty() && selector.matches(labels))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// An LLMInferenceService's `spec.router`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Routing {
+    router: Router,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Router {
+    gateway: References,
+    route: Route,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Route {
+    http: References,
+}
+
+#[derive(Default, Deserialize)]
+struct References {
+    refs: Option<Vec<Named>>,
+}
+
+impl LlmFields for Routing {}
+
+/// The names of a service's HTTPRoutes.
+pub fn routes_of(service: &Item<Llm<Routing>>, cx: &Context) -> Result<Vec<String>, Stop> {
+    Ok(match Llm::merged(service, cx, |spec| spec.router.route.http.refs.as_ref())? {
+        Some(refs) if !refs.is_empty() => refs.iter().map(|route| route.name.clone()).collect(),
+        _ => vec![child(&service.meta.name, "-kserve-route")],
+    })
+}
+
+#[derive(Default, Deserialize)]
+struct KserveConfig;
+
+impl Watched for KserveConfig {
+    const RESOURCE: Resource = CONFIG_MAPS;
+    const METADATA_ONLY: bool = true;
+}
+
+/// A string in the `ingress` settings of KServe.
+pub fn ingress_setting(key: &str, cx: &Context) -> Result<Option<String>, Stop> {
+    let config = cx.content_of::<KserveConfig>(applications_namespace(cx)?, KSERVE_CONFIG)?;
+    let ingress = config.and_then(|config| serde_json::from_str::<Value>(config.get("ingress")).ok());
+    Ok(ingress.and_then(|ingress| ingress[key].as_str().map(String::from)))
+}
+
+impl Gateway {
+    pub const PART: &str = "gateway";
+
+    /// Declares a unit for each Gateway, and what [`Gateway::is_referenced`] reads but for the
+    /// Namespaces. The services raise `units`.
+    pub fn declare(declaration: Declaration, units: fn(&Item<Llm<Routing>>) -> Option<Unit>) -> Declaration {
+        Llm::declare(declaration, units)
+            .reads(Input::raising(|gateway: &Item<Self>| {
+                Some(Unit::object(&gateway.meta.namespace, &gateway.meta.name).in_part(Self::PART))
+            }))
+            .reads(Input::of::<KserveConfig>().named(KSERVE_CONFIG))
+            .owned_by(Self::RESOURCE)
+    }
+
+    /// Whether it is KServe's default, or a running service that it admits names it.
+    pub fn is_referenced(gateway: &Item<Self>, cx: &Context) -> Result<bool, Stop> {
+        let (key, default) =
+            (gateway.meta.key(), ingress_setting("kserveIngressGateway", cx)?.filter(|name| name.contains('/')));
+        if key.to_string() == default.as_deref().unwrap_or("openshift-ingress/openshift-ai-inference") {
+            return Ok(true);
+        }
+        let services = cx.partition::<Llm<Routing>>(None)?;
+        // One tenant's unreadable config must not hide the services of the others.
+        let mut undecided = None;
+        for service in services.readable {
+            let is_named = Self::is_named_by(gateway, service, cx);
+            if matches!(is_named, Ok(false)) || !Self::admits(gateway, &service.meta.namespace, cx)? {
+                continue;
+            }
+            match is_named {
+                Ok(_) => return Ok(true),
+                Err(stop) => undecided = Some(stop),
+            }
+        }
+        for service in services.unreadable {
+            if Self::admits(gateway, &service.key.namespace, cx)? {
+                cx.keep_while_unreadable::<Llm<Routing>>(&service.key.namespace)?;
+            }
+        }
+        undecided.map_or(Ok(false), Err)
+    }
+
+    fn is_named_by(gateway: &Item<Self>, service: &Item<Llm<Routing>>, cx: &Context) -> Result<bool, Stop> {
+        if !service.is_live() || is_annotated(&service.meta, STOP, "true") {
+            return Ok(false);
+        }
+        let key = gateway.meta.key();
+        let refs = Llm::merged(service, cx, |spec| spec.router.gateway.refs.as_ref())?;
+        Ok(refs.into_iter().flatten().any(|named| named.key(&service.meta.namespace) == key))
+    }
+
+    fn admits(gateway: &Item<Self>, namespace: &str, cx: &Context) -> Result<bool, Stop> {
+        let unlisted = Namespace::unlisted(namespace);
+        let labels = cx.get::<NamespaceMeta>("", namespace)?.map_or(&unlisted.labels, |stored| &stored.meta.labels);
+        Ok(gateway.listeners.iter().any(|listener| listener.admits(&gateway.meta.namespace, namespace, labels)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_is_cut_and_gets_its_hash() {
+        assert_eq!(child(&"a".repeat(57), "-authn"), "a".repeat(57) + "-authn");
+        assert_eq!(child(&"a".repeat(58), "-authn"), "a".repeat(25) + "dc2f2f2462a0d72358b2f99389458606-authn");
+    }
+}

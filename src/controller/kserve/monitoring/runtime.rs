@@ -1,0 +1,114 @@
+//! Which runtime serves a model, and where that runtime has its metrics.
+
+use std::cmp::Reverse;
+
+use admitd_webhooks::apis::kserve::{CLUSTER_RUNTIMES, RUNTIMES};
+use admitd_webhooks::k8s::names::{MAX_LABEL, port};
+use admitd_webhooks::k8s::object::{Labels, Meta};
+use admitd_webhooks::k8s::resource::Resource;
+use serde::Deserialize;
+
+use crate::controller::runtime::{Context, Item, Plan, Stop, Watched};
+
+/// `spec.predictor.model`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Model {
+    runtime: String,
+    model_format: Format,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Format {
+    name: String,
+    auto_select: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    annotations: Labels,
+    disabled: bool,
+    multi_model: bool,
+    supported_model_formats: Vec<Format>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct LocalRuntime(Spec);
+
+impl Watched for LocalRuntime {
+    const RESOURCE: Resource = RUNTIMES;
+}
+
+#[derive(Default, Deserialize)]
+pub struct ClusterRuntime(Spec);
+
+impl Watched for ClusterRuntime {
+    const RESOURCE: Resource = CLUSTER_RUNTIMES;
+}
+
+/// A runtime of either kind.
+pub struct Runtime<'a> {
+    meta: &'a Meta,
+    spec: &'a Spec,
+}
+
+impl Model {
+    pub fn runtime<'a>(&self, namespace: &str, cx: &Context<'a>, plan: &mut Plan) -> Result<Option<Runtime<'a>>, Stop> {
+        let local = |item: &'a Item<LocalRuntime>| Runtime { meta: &item.meta, spec: &item.0 };
+        let cluster = |item: &'a Item<ClusterRuntime>| Runtime { meta: &item.meta, spec: &item.0 };
+        if !self.runtime.is_empty() {
+            return match cx.get(namespace, &self.runtime)? {
+                Some(runtime) => Ok(Some(local(runtime))),
+                None => Ok(cx.get("", &self.runtime)?.map(cluster)),
+            };
+        }
+        if let Some(runtime) = self.newest_of(candidates(namespace, cx, plan)?.into_iter().map(local)) {
+            return Ok(Some(runtime));
+        }
+        Ok(self.newest_of(candidates("", cx, plan)?.into_iter().map(cluster)))
+    }
+
+    fn newest_of<'a>(&self, runtimes: impl Iterator<Item = Runtime<'a>>) -> Option<Runtime<'a>> {
+        let serves = |format: &Format| format.auto_select && format.name == self.model_format.name;
+        let suitable = runtimes.filter(|Runtime { spec, .. }| {
+            !spec.disabled && !spec.multi_model && spec.supported_model_formats.iter().any(serves)
+        });
+        suitable.min_by_key(|Runtime { meta, .. }| (Reverse(&meta.creation_timestamp), &meta.name))
+    }
+}
+
+/// The readable runtimes. An unreadable one may be the service's, so what it has then stays as it is.
+fn candidates<'a, T: Watched>(namespace: &str, cx: &Context<'a>, plan: &mut Plan) -> Result<Vec<&'a Item<T>>, Stop> {
+    let runtimes = cx.partition::<T>(Some(namespace))?;
+    for runtime in runtimes.unreadable {
+        plan.warn_unreadable(runtime, "the monitoring objects of services that name no runtime stay as they are");
+        plan.only_create();
+    }
+    Ok(runtimes.readable)
+}
+
+impl<'a> Runtime<'a> {
+    pub fn metrics_port(&self) -> Option<u16> {
+        port(self.spec.annotations.get("prometheus.io/port")?)
+    }
+
+    pub fn metrics_path(&self) -> Option<String> {
+        let path = self.spec.annotations.get("prometheus.io/path")?.trim();
+        (!path.is_empty()).then(|| format!("/{}", path.strip_prefix('/').unwrap_or(path)))
+    }
+
+    pub fn port_name(&self) -> String {
+        let name: String = format!("{}-metrics", self.meta.name).replace('.', "-").chars().take(MAX_LABEL).collect();
+        name.trim_end_matches('-').into()
+    }
+
+    /// Which metrics it exports.
+    pub fn family(&self) -> Option<&'a str> {
+        if self.meta.annotation("runtimes.opendatahub.io/nvidia-nim") == Some("true") {
+            return Some("nim");
+        }
+        self.spec.annotations.get("opendatahub.io/kserve-runtime").map(String::as_str)
+    }
+}

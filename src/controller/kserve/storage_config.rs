@@ -1,0 +1,86 @@
+//! The `storage-config` reconciler.
+
+use std::collections::BTreeMap;
+
+use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
+use admitd_webhooks::k8s::resource::Resource;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::ca_bundle;
+use super::odh::MANAGED;
+use crate::controller::Builtin;
+use crate::controller::runtime::{
+    Content, Context, Declaration, Derived, Input, Output, Plan, Reconciler, Stop, Unit, Watched,
+};
+
+/// Collects a namespace's data connections into the Secret that KServe's storage initializer reads.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StorageConfig {}
+
+impl Builtin for StorageConfig {
+    const ID: &str = "storage-config";
+}
+
+#[derive(Default, Deserialize)]
+struct Connection;
+
+impl Watched for Connection {
+    const RESOURCE: Resource = SECRETS;
+    const METADATA_ONLY: bool = true;
+}
+
+#[derive(Default, Deserialize)]
+struct Bundle;
+
+impl Watched for Bundle {
+    const RESOURCE: Resource = CONFIG_MAPS;
+    const METADATA_ONLY: bool = true;
+}
+
+impl Reconciler for StorageConfig {
+    fn declare(&self) -> Declaration {
+        Declaration::default()
+            .reads(
+                Input::each_namespace::<Connection>()
+                    .labelled("opendatahub.io/managed=true,opendatahub.io/dashboard=true"),
+            )
+            .reads(Input::of::<Bundle>().named(ca_bundle::BUNDLE))
+            .makes(Output::per_namespace(&SECRETS))
+    }
+
+    fn plan(&self, Unit { namespace, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+        let bundle = cx.content_of::<Bundle>(namespace, ca_bundle::BUNDLE)?;
+        let has_bundle = bundle.is_some_and(|bundle| !bundle.get(ca_bundle::KEY).is_empty());
+        let mut entries = Vec::new();
+        for connection in cx.list::<Connection>(namespace)? {
+            let secret = cx.content(SECRETS, namespace, &connection.meta.name)?;
+            entries.extend(secret.map(|secret| (&connection.meta.name, entry(secret, has_bundle))));
+        }
+        if !entries.is_empty() {
+            plan.want(
+                Derived::new(SECRETS, namespace, "storage-config", json!({"type": "Opaque"}))
+                    .labels([MANAGED])
+                    .data(entries),
+            );
+        }
+        Ok(())
+    }
+}
+
+fn entry(secret: &Content, has_bundle: bool) -> String {
+    let mut fields = BTreeMap::from([
+        ("type", secret.meta.annotation("opendatahub.io/connection-type").unwrap_or_default()),
+        ("access_key_id", secret.get("AWS_ACCESS_KEY_ID")),
+        ("secret_access_key", secret.get("AWS_SECRET_ACCESS_KEY")),
+        ("endpoint_url", secret.get("AWS_S3_ENDPOINT")),
+        ("bucket", secret.get("AWS_S3_BUCKET")),
+        ("region", secret.get("AWS_DEFAULT_REGION")),
+    ]);
+    if has_bundle && secret.get("AWS_S3_ENDPOINT").starts_with("https://") {
+        fields.insert("cabundle_configmap", ca_bundle::BUNDLE);
+    }
+    json!(fields).to_string()
+}

@@ -1,0 +1,3 @@
+//! llm-d's Fast Model Actuation.
+
+pub mod port_discovery;

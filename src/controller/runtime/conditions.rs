@@ -1,0 +1,40 @@
+//! `status.conditions`, for the reconcilers that write them.
+
+use admitd_webhooks::k8s::object::Meta;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// A status, of which only the conditions are read. Those of other controllers stay as they are.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conditions {
+    conditions: Vec<Value>,
+}
+
+impl Conditions {
+    pub fn status(&self, name: &str) -> Option<&str> {
+        self.conditions.iter().find(|condition| condition["type"] == name)?["status"].as_str()
+    }
+
+    /// Its `lastTransitionTime` moves only if its status does.
+    pub fn set(&mut self, name: &str, status: &str, reason: &str, message: &str, of: &Meta, now: Timestamp) {
+        let mut new = json!({
+            "type": name,
+            "status": status,
+            "reason": reason,
+            "message": message,
+            "observedGeneration": of.generation,
+            "lastTransitionTime": format!("{now:.0}"),
+        });
+        match self.conditions.iter_mut().find(|old| old["type"] == name) {
+            Some(old) => {
+                if old["status"] == status && old["lastTransitionTime"].is_string() {
+                    new["lastTransitionTime"] = old["lastTransitionTime"].take();
+                }
+                *old = new;
+            }
+            None => self.conditions.push(new),
+        }
+    }
+}

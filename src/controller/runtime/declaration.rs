@@ -1,0 +1,175 @@
+//! What a reconciler watches and writes.
+
+use admitd_webhooks::k8s::object::Meta;
+use admitd_webhooks::k8s::resource::Resource;
+use admitd_webhooks::view::{Row, Source};
+use prometheus_client::metrics::gauge::Gauge;
+
+use super::item::Made;
+use super::{Item, LABEL, Unit, Watched};
+use crate::kube::permission::Grant;
+use crate::kube::{Collection, MANAGER};
+use crate::telemetry::metrics::Metrics;
+
+pub(super) const EVENTS: Resource = Resource::built_in("", "events", "Event");
+
+type Raiser = Box<dyn Fn(&Row) -> Vec<Unit> + Send + Sync>;
+
+/// Objects to watch and read.
+pub struct Input {
+    pub(super) source: Source,
+    labels: Option<String>,
+    name: Option<&'static str>,
+    in_own_namespace: bool,
+    pub(super) units: Raiser,
+    pub(super) gauge: Option<fn(&Metrics) -> &Gauge>,
+}
+
+impl Input {
+    /// Objects that units read.
+    pub fn of<T: Watched>() -> Self {
+        Self::raising(|_: &Item<T>| None)
+    }
+
+    /// Objects that also bring units into being.
+    pub fn raising<T: Watched, U: IntoIterator<Item = Unit>>(
+        units: impl Fn(&Item<T>) -> U + Send + Sync + 'static,
+    ) -> Self {
+        let units = Box::new(move |row: &Row| row.data().into_iter().flat_map(&units).collect());
+        Self { source: Source::of::<Item<T>>(), labels: None, name: None, in_own_namespace: false, units, gauge: None }
+    }
+
+    /// Objects that are each a unit.
+    pub fn each<T: Watched>() -> Self {
+        Self::raising(|item: &Item<T>| Some(Unit::object(&item.meta.namespace, &item.meta.name)))
+    }
+
+    /// Objects whose namespaces are each a unit.
+    pub fn each_namespace<T: Watched>() -> Self {
+        Self::raising(|item: &Item<T>| Some(Unit::namespace(&item.meta.namespace)))
+    }
+
+    pub fn labelled(self, selector: impl Into<String>) -> Self {
+        Self { labels: Some(selector.into()), ..self }
+    }
+
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name: Some(name), ..self }
+    }
+
+    /// Exports how many there are.
+    pub fn counted_in(self, gauge: fn(&Metrics) -> &Gauge) -> Self {
+        Self { gauge: Some(gauge), ..self }
+    }
+
+    pub fn in_own_namespace(self) -> Self {
+        Self { in_own_namespace: true, ..self }
+    }
+
+    pub(super) fn collection(&self, own_namespace: &str) -> Collection {
+        let all = Collection::feeding(&self.source).within(if self.in_own_namespace { own_namespace } else { "" });
+        self.name.into_iter().fold(all.labelled(self.labels.as_deref().unwrap_or_default()), Collection::only)
+    }
+
+    fn grants(&self) -> impl Iterator<Item = Grant> {
+        let mut source = self.source;
+        source.only_named = self.name;
+        Grant::to_read(&source).into_iter()
+    }
+}
+
+/// A kind of object that a reconciler makes.
+pub struct Output {
+    /// Its own objects are watched too: to repair them, and to find what a unit made before.
+    pub(super) watch: Input,
+    pub(super) manager: &'static str,
+    pub(super) is_pruned: bool,
+    /// Whether its objects carry [`LABEL`].
+    pub(super) is_marked: bool,
+}
+
+impl Output {
+    /// `unit` tells from one of our objects which unit made it.
+    pub fn new(resource: &'static Resource, unit: fn(&Meta) -> Option<Unit>) -> Self {
+        let watch = Input::raising(move |item: &Item<Made>| unit(&item.meta));
+        Self {
+            watch: Input { source: watch.source.over(resource), ..watch },
+            manager: MANAGER,
+            is_pruned: true,
+            is_marked: true,
+        }
+    }
+
+    /// Objects that each belong to the unit of their namespace.
+    pub fn per_namespace(resource: &'static Resource) -> Self {
+        Self::new(resource, |meta| Some(Unit::namespace(&meta.namespace)))
+    }
+
+    /// For objects that must look exactly like another operator's: they are found by `selector`,
+    /// and are ours by their owner alone.
+    pub fn unmarked(self, selector: &str) -> Self {
+        Self { watch: self.watch.labelled(selector), is_marked: false, ..self }
+    }
+
+    pub fn applied_as(self, manager: &'static str) -> Self {
+        Self { manager, ..self }
+    }
+
+    pub fn never_deleted(self) -> Self {
+        Self { is_pruned: false, ..self }
+    }
+
+    pub fn resource(&self) -> &'static Resource {
+        self.watch.source.resource
+    }
+
+    pub(super) fn collection(&self, reconciler: &str) -> Collection {
+        let all = self.watch.collection("");
+        if self.is_marked { all.labelled(&format!("{LABEL}={reconciler}")) } else { all }
+    }
+}
+
+#[derive(Default)]
+pub struct Declaration {
+    pub(super) inputs: Vec<Input>,
+    pub outputs: Vec<Output>,
+    /// The finalizers that it sets, for `admitd cleanup` to take off.
+    pub finalizers: Vec<(Resource, &'static str)>,
+    further: Vec<Grant>,
+}
+
+impl Declaration {
+    pub fn reads(mut self, input: Input) -> Self {
+        self.inputs.push(input);
+        self
+    }
+
+    pub fn makes(mut self, output: Output) -> Self {
+        self.outputs.push(output);
+        self
+    }
+
+    /// A permission beyond those of its inputs and outputs.
+    pub fn needs(mut self, grant: Grant) -> Self {
+        self.further.push(grant);
+        self
+    }
+
+    /// Its objects block the deletion of their owners, which are of `resource`.
+    pub fn owned_by(self, resource: Resource) -> Self {
+        self.needs(Grant::new(&resource, &["update"]).on_subresource("finalizers"))
+    }
+
+    pub fn finalizes(mut self, resource: Resource, finalizer: &'static str) -> Self {
+        self.finalizers.push((resource, finalizer));
+        self.needs(Grant::new(&resource, &["patch"]))
+    }
+
+    pub fn grants(&self) -> Vec<Grant> {
+        let watches = self.inputs.iter().chain(self.outputs.iter().map(|output| &output.watch)).flat_map(Input::grants);
+        let verbs =
+            |output: &Output| if output.is_pruned { &["create", "patch", "delete"][..] } else { &["create", "patch"] };
+        let writes = self.outputs.iter().map(|output| Grant::new(output.resource(), verbs(output)));
+        watches.chain(writes).chain(self.further.clone()).chain([Grant::new(&EVENTS, &["create"])]).collect()
+    }
+}

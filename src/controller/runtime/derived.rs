@@ -1,0 +1,142 @@
+//! An object that should exist, and when an existing one of its name counts as ours.
+
+use std::collections::BTreeMap;
+
+use admitd_webhooks::k8s::core::SECRETS;
+use admitd_webhooks::k8s::json::slot;
+use admitd_webhooks::k8s::object::Meta;
+use admitd_webhooks::k8s::resource::{Key, Resource};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::{Value, json};
+
+use super::Reference;
+
+/// The label that makes an object ours. Its value is the reconciler's id.
+pub const LABEL: &str = "admitd.dev/reconciler";
+
+pub struct Derived {
+    pub(super) resource: Resource,
+    pub(super) key: Key,
+    pub(super) body: Value,
+    pub(super) owners: Vec<Reference>,
+    /// Fields in which nothing may stand that `body` lacks, whoever put it there.
+    pub(super) exclusive: Vec<&'static [&'static str]>,
+    adopts_by_labels: bool,
+    yields_quietly: bool,
+    is_released: fn(&Meta) -> bool,
+}
+
+impl Derived {
+    /// `content` is the object less its type and metadata. Its nulls are left out.
+    pub fn new(resource: Resource, namespace: &str, name: &str, mut content: Value) -> Self {
+        admitd_webhooks::k8s::json::drop_nulls(&mut content);
+        let metadata = json!({"name": name, "namespace": Some(namespace).filter(|namespace| !namespace.is_empty())});
+        json_patch::merge(
+            &mut content,
+            &json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata}),
+        );
+        Self {
+            resource,
+            key: Key::new(namespace, name),
+            body: content,
+            owners: Vec::new(),
+            exclusive: Vec::new(),
+            adopts_by_labels: true,
+            yields_quietly: false,
+            is_released: |_| false,
+        }
+    }
+
+    /// Gives a Secret or a ConfigMap exactly these keys.
+    pub fn data<K: Into<String>, V: AsRef<str>>(mut self, data: impl IntoIterator<Item = (K, V)>) -> Self {
+        let stored = |text: &str| if self.resource == SECRETS { BASE64_STANDARD.encode(text) } else { text.into() };
+        let data: BTreeMap<String, String> =
+            data.into_iter().map(|(key, text)| (key.into(), stored(text.as_ref()))).collect();
+        self.body["data"] = json!(data);
+        self.exclusive(&["data"])
+    }
+
+    pub fn exclusive(mut self, path: &'static [&'static str]) -> Self {
+        self.exclusive.push(path);
+        self
+    }
+
+    pub fn labels<K: AsRef<str>, V: AsRef<str>>(self, labels: impl IntoIterator<Item = (K, V)>) -> Self {
+        self.with_metadata("labels", labels)
+    }
+
+    pub fn annotations<K: AsRef<str>, V: AsRef<str>>(self, annotations: impl IntoIterator<Item = (K, V)>) -> Self {
+        self.with_metadata("annotations", annotations)
+    }
+
+    fn with_metadata<K: AsRef<str>, V: AsRef<str>>(
+        mut self,
+        map: &str,
+        entries: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        for (key, value) in entries {
+            *slot(&mut self.body, &["metadata", map, key.as_ref()]) = value.as_ref().into();
+        }
+        self
+    }
+
+    /// Gives it its controlling owner. An existing object is then adopted only if it has that owner.
+    pub fn owned_by(self, owner: Reference) -> Self {
+        Self {
+            adopts_by_labels: false,
+            ..self.with_owner(owner, json!({"controller": true, "blockOwnerDeletion": true}))
+        }
+    }
+
+    /// As [`Derived::owned_by`], for an owner that does not control it.
+    pub fn attached_to(self, owner: Reference) -> Self {
+        Self { adopts_by_labels: false, ..self.with_owner(owner, json!({})) }
+    }
+
+    /// Adds one of several owners.
+    pub fn shared_by(self, owner: Reference) -> Self {
+        self.with_owner(owner, json!({"controller": false, "blockOwnerDeletion": true}))
+    }
+
+    fn with_owner(mut self, owner: Reference, mut entry: Value) -> Self {
+        let Reference { resource, key, uid } = &owner;
+        json_patch::merge(
+            &mut entry,
+            &json!({"apiVersion": resource.api_version(), "kind": resource.kind, "name": key.name, "uid": uid}),
+        );
+        admitd_webhooks::k8s::json::push(&mut self.body, &["metadata", "ownerReferences"], entry);
+        self.owners.push(owner);
+        self
+    }
+
+    /// A foreign object of its name serves as well, and is no cause for an Event.
+    pub fn unless_present(self) -> Self {
+        Self { yields_quietly: true, ..self }
+    }
+
+    /// Users may take the object over, by making `is_released` true of it.
+    pub fn released_when(self, is_released: fn(&Meta) -> bool) -> Self {
+        Self { is_released, ..self }
+    }
+
+    /// Whether an existing object that we may not write is worth an Event.
+    pub(super) fn minds(&self, existing: &Meta) -> bool {
+        !self.yields_quietly && !(self.is_released)(existing)
+    }
+
+    /// Whether `reconciler` may write the existing object of this name.
+    pub fn claims(&self, existing: &Meta, reconciler: &str) -> bool {
+        let labels = self.body["metadata"]["labels"].as_object().into_iter().flatten();
+        let mut listed = labels.filter(|(key, _)| *key != LABEL).peekable();
+        match existing.label(LABEL) {
+            _ if (self.is_released)(existing) => false,
+            Some(marked) => marked == reconciler,
+            None if self.owners.iter().any(|owner| existing.is_owned_by(&owner.uid)) => true,
+            None => {
+                self.adopts_by_labels
+                    && listed.peek().is_some()
+                    && listed.all(|(key, value)| existing.labels.get(key).is_some_and(|own| value == own))
+            }
+        }
+    }
+}

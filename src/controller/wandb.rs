@@ -1,0 +1,5 @@
+//! Weights & Biases.
+
+pub mod ingress;
+mod install;
+pub mod services;

@@ -1,0 +1,4 @@
+//! What admitd tells about itself.
+
+pub mod metrics;
+pub mod traces;

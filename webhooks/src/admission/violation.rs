@@ -1,0 +1,35 @@
+//! What a policy can object to.
+
+use crate::k8s::object::{DecodeError, ROOT};
+use crate::k8s::resource::Key;
+
+/// One thing that is wrong with an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// A short name from a closed set; the `reason` label of the denial metric.
+    pub reason: &'static str,
+    /// The field at fault, as in `spec.containers[0].name`.
+    pub path: String,
+    /// What is wrong, with the numbers; then how to fix it.
+    pub message: String,
+    /// The GPUQuota that was broken, whose status counts the denial.
+    pub quota: Option<Key>,
+}
+
+impl Violation {
+    /// A violation at `path`.
+    pub fn new(reason: &'static str, path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { reason, path: path.into(), message: message.into(), quota: None }
+    }
+
+    /// The violation that stands for a policy that could not decide.
+    pub fn undecided(cause: &str) -> Self {
+        Self::new("undecided", ROOT, format!("cannot decide: {cause}"))
+    }
+}
+
+impl From<DecodeError> for Violation {
+    fn from(error: DecodeError) -> Self {
+        Self::new("unreadable", error.path, format!("{}; correct the field", error.cause))
+    }
+}

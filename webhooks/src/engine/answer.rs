@@ -1,0 +1,60 @@
+//! A verdict on the wire.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde::Serialize;
+
+use super::verdict::Verdict;
+use crate::admission::review::{KIND, Review};
+
+impl Review<'_> {
+    /// The response body that gives `verdict`.
+    pub fn answer(&self, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
+        let denial = verdict.denial();
+        let patch = verdict.patch().map(serde_json::to_vec).transpose()?;
+        let response = Response {
+            uid: &self.request.uid,
+            allowed: denial.is_none(),
+            // Never 422 or 409: on those, `kubectl apply --force` deletes the live object.
+            status: denial.map(|message| Status { code: 403, reason: "Forbidden", message }),
+            patch_type: patch.as_ref().map(|_| "JSONPatch"),
+            patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
+            warnings: verdict.warnings(),
+            audit_annotations: verdict.audit_annotations(),
+        };
+        serde_json::to_vec(&Answer { api_version: &self.api_version, kind: KIND, response })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'a str, String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}

@@ -1,0 +1,155 @@
+//! The result of judging a request, after modes and exceptions.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use json_patch::Patch;
+use serde_json::value::RawValue;
+
+use crate::admission::violation::Violation;
+use crate::k8s::text::one_line;
+use crate::quota::Claim;
+
+/// The API server and kubectl handle long answers badly, and nobody reads this far.
+const MAX_LINES: usize = 100;
+
+/// What a violation does to its request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// The request is denied.
+    Denied,
+    /// The policy is in `warn` mode.
+    Warned,
+    /// The policy is in `audit` mode.
+    Audited,
+    /// An exception applies, for this reason.
+    Excepted(String),
+}
+
+impl Effect {
+    /// The name in logs, metrics and reports.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::Warned => "warned",
+            Self::Audited => "audited",
+            Self::Excepted(_) => "excepted",
+        }
+    }
+}
+
+/// A violation of one policy. It displays as `[policy] path: message`, on one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// The policy's id.
+    pub policy: Arc<str>,
+    /// What is wrong.
+    pub violation: Violation,
+    /// What follows from it.
+    pub effect: Effect,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Violation { path, message, .. } = &self.violation;
+        write!(f, "[{}] {}: {}", self.policy, one_line(path), one_line(message))?;
+        match &self.effect {
+            Effect::Excepted(reason) => write!(f, " (excepted: {})", one_line(reason)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A policy's remark on something that it allows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Advice {
+    /// The policy's id.
+    pub policy: Arc<str>,
+    /// The field that it is about.
+    pub path: String,
+    /// The remark.
+    pub message: String,
+}
+
+impl fmt::Display for Advice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}] {}: {}", self.policy, one_line(&self.path), one_line(&self.message))
+    }
+}
+
+/// The changes of all mutating policies together.
+#[derive(Clone, Debug)]
+pub struct Mutation {
+    /// The policies that changed something.
+    pub policies: Vec<Arc<str>>,
+    /// From the request's object to `object`.
+    pub patch: Patch,
+    /// The object as patched.
+    pub object: Box<RawValue>,
+}
+
+/// Everything that the policies said about a request.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    /// Violations, in the order of the policies.
+    pub findings: Vec<Finding>,
+    /// Remarks for the user.
+    pub advice: Vec<Advice>,
+    /// The changes to make. A denied request has none.
+    pub mutation: Option<Mutation>,
+    /// GPU growth that fits the view. In a cluster it stands only once the ledger grants it.
+    pub claim: Option<Claim>,
+}
+
+impl Verdict {
+    /// The findings that deny the request.
+    pub fn denials(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.effect == Effect::Denied)
+    }
+
+    /// Denies the request because the ledger did not grant its claim.
+    pub fn refuse_claim(&mut self, policy: &str, violations: Vec<Violation>) {
+        let denied = |violation| Finding { policy: policy.into(), violation, effect: Effect::Denied };
+        self.findings.extend(violations.into_iter().map(denied));
+    }
+
+    /// Whether the request is admitted.
+    pub fn allowed(&self) -> bool {
+        self.denials().next().is_none()
+    }
+
+    /// The message of the denial, a line for each violation.
+    pub fn denial(&self) -> Option<String> {
+        (!self.allowed()).then(|| capped(self.denials().map(Finding::to_string)).join("\n"))
+    }
+
+    /// The patch, if anything changes.
+    pub fn patch(&self) -> Option<&Patch> {
+        self.mutation.as_ref().map(|mutation| &mutation.patch)
+    }
+
+    /// What the user is warned of.
+    pub fn warnings(&self) -> Vec<String> {
+        let softened = self.findings.iter().filter(|f| matches!(f.effect, Effect::Warned | Effect::Excepted(_)));
+        capped(softened.map(Finding::to_string).chain(self.advice.iter().map(Advice::to_string)))
+    }
+
+    /// For the API server's audit log: by policy, the violations that did not deny.
+    pub fn audit_annotations(&self) -> BTreeMap<&str, String> {
+        let mut lines: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for finding in self.findings.iter().filter(|finding| finding.effect != Effect::Denied) {
+            lines.entry(&finding.policy).or_default().push(finding.to_string());
+        }
+        lines.into_iter().map(|(policy, lines)| (policy, capped(lines.into_iter()).join("\n"))).collect()
+    }
+}
+
+fn capped(mut lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut shown: Vec<String> = lines.by_ref().take(MAX_LINES).collect();
+    match lines.count() {
+        0 => {}
+        more => shown.push(format!("and {more} more")),
+    }
+    shown
+}

@@ -1,0 +1,10 @@
+//! Kubernetes objects as JSON text, and the formats of their fields.
+
+pub mod core;
+pub mod json;
+pub mod names;
+pub mod object;
+pub mod quantity;
+pub mod resource;
+pub mod selector;
+pub mod text;

@@ -1,0 +1,37 @@
+//! Kubernetes' own resources, as far as several policies share them.
+
+use serde::Deserialize;
+
+use super::resource::Resource;
+
+/// Pods.
+pub const PODS: Resource = Resource::built_in("", "pods", "Pod");
+/// Secrets.
+pub const SECRETS: Resource = Resource::built_in("", "secrets", "Secret");
+/// ConfigMaps.
+pub const CONFIG_MAPS: Resource = Resource::built_in("", "configmaps", "ConfigMap");
+
+/// The label that holds a Namespace's own name.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// The annotation in which `kubectl apply` keeps what it last sent.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// An entry of `status.conditions`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    r#type: String,
+    status: String,
+}
+
+impl Condition {
+    /// The status of the one of this type.
+    pub fn status<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a str> {
+        conditions.iter().find(|condition| condition.r#type == r#type).map(|condition| condition.status.as_str())
+    }
+
+    /// Whether the one of this type is `True`.
+    pub fn holds(conditions: &[Self], r#type: &str) -> bool {
+        Self::status(conditions, r#type) == Some("True")
+    }
+}

@@ -1,0 +1,155 @@
+//! The charge of a KServe InferenceService.
+
+mod spec;
+
+use serde::Deserialize;
+
+use self::spec::{Component, Model, Spec};
+use super::common::{self, KserveConfig, ServiceMeta};
+use super::runtime::{ClusterRuntime, LocalRuntime, Runtime};
+use crate::apis::kserve::{ISVCS, MODEL_CONTAINER};
+use crate::k8s::object::{DecodeError, Object};
+use crate::k8s::resource::Resource;
+use crate::k8s::text::Quoted;
+use crate::policy::builtin::kserve::platform::Platform;
+use crate::quota::assessment::{Assessment, Revision};
+use crate::quota::charge::Charge;
+use crate::quota::kind::{Assessor, Reference, Workload, WorkloadKind};
+use crate::quota::pod::{self, Container, Pod};
+use crate::quota::settings::ChargeSettings;
+use crate::view::{Projection, Source, Undecided};
+
+const DEPLOYMENT_MODE: &str = "serving.kserve.io/deploymentMode";
+
+pub(crate) fn kind() -> WorkloadKind {
+    // KServe may choose any runtime for a model that names none.
+    let runtime = |reference| Reference { may_be_implied: |_| true, ..reference };
+    let mut kind = WorkloadKind::new::<Isvc>(Source::of::<Isvc>(), common::priority_path());
+    kind.references = vec![runtime(Reference::to::<LocalRuntime>()), runtime(Reference::to::<ClusterRuntime>())];
+    kind.operator_settings = vec![Source::of::<Platform>(), Source::of::<KserveConfig>()];
+    kind.shared_namespace = common::shared_namespace;
+    kind
+}
+
+/// A KServe InferenceService.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Isvc {
+    meta: ServiceMeta,
+    /// `None` leaves it to KServe's default.
+    is_knative: Option<bool>,
+    components: Box<[Component]>,
+}
+
+impl Projection for Isvc {
+    const RESOURCE: Resource = ISVCS;
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Status {
+            deployment_mode: String,
+        }
+
+        // Once a service is deployed, KServe keeps to the mode in its status.
+        let status: Status = object.status().unwrap_or_default();
+        let annotated = object.meta.annotation(DEPLOYMENT_MODE).and_then(common::is_knative);
+        Ok(Self {
+            meta: ServiceMeta::of(&object.meta),
+            is_knative: common::is_knative(&status.deployment_mode).or(annotated),
+            components: object.spec::<Spec>()?.components(&object.meta.annotations),
+        })
+    }
+
+    /// The runtimes that it names; the empty name stands for any.
+    fn index_terms(&self) -> Vec<&str> {
+        let models = self.components.iter().filter_map(|component| component.model.as_ref());
+        models.map(|model| model.runtime.as_str()).collect()
+    }
+}
+
+impl Workload for Isvc {
+    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+        let is_knative = match self.is_knative {
+            Some(is_knative) => is_knative,
+            None => common::is_knative_by_default(assessor.settings, assessor.read)?,
+        };
+        let mut assessment = Assessment::from(self.meta.idle_demand());
+        for component in &self.components {
+            let runtimes = candidate_runtimes(component, assessor)?;
+            if runtimes.iter().all(|runtime| runtime.disabled) && assessment.stalled_on.is_none() {
+                assessment.stalled_on = component.model.as_ref().map(missing_runtime);
+            }
+            if component.stopped {
+                continue;
+            }
+            let charge = highest_charge(component, &runtimes, is_knative, assessor.settings);
+            let is_split = is_knative && component.splits_traffic;
+            assessment.demand.charge = assessment.demand.charge + charge.times(if is_split { 2 } else { 1 });
+            if is_knative && let Some(key) = component.key {
+                assessment.revisions.push(Revision { component: key, charge, is_split });
+                if component.max_replicas == 0 && charge.gpus > 0 {
+                    assessment.demand.unbounded.push(key);
+                }
+            }
+        }
+        Ok(assessment)
+    }
+}
+
+fn missing_runtime(model: &Model) -> String {
+    if model.runtime.is_empty() {
+        format!("a runtime for the format {}", Quoted(&model.model_format.name))
+    } else {
+        format!("the runtime {}", Quoted(&model.runtime))
+    }
+}
+
+/// The runtimes that the model of `component` may end up on.
+fn candidate_runtimes<'a>(component: &Component, assessor: Assessor<'a>) -> Result<Vec<&'a Runtime>, Undecided> {
+    let Assessor { namespace, read, .. } = assessor;
+    let Some(model) = &component.model else { return Ok(Vec::new()) };
+    if !model.runtime.is_empty() {
+        if let Some(local) = read.get::<LocalRuntime>(namespace, &model.runtime)? {
+            return Ok(vec![&local.0]);
+        }
+        let cluster = read.get::<ClusterRuntime>("", &model.runtime)?;
+        return Ok(cluster.map(|runtime| &runtime.0).into_iter().collect());
+    }
+    let local = read.list::<LocalRuntime>(namespace)?.into_iter().map(|(_, runtime)| &runtime.0);
+    let cluster = read.list::<ClusterRuntime>("")?.into_iter().map(|(_, runtime)| &runtime.0);
+    let is_multi_node = component.workers.is_some();
+    Ok(local.chain(cluster).filter(|runtime| runtime.may_serve(&model.model_format.name, is_multi_node)).collect())
+}
+
+fn highest_charge(component: &Component, runtimes: &[&Runtime], is_knative: bool, settings: &ChargeSettings) -> Charge {
+    let charge_on = |runtime: &Runtime| charge(component, runtime, is_knative, settings);
+    let charges = runtimes.iter().map(|runtime| charge_on(runtime));
+    let highest = charges.max_by_key(|charge| (charge.gpus, charge.vram_bytes));
+    highest.unwrap_or_else(|| charge_on(&Runtime::default()))
+}
+
+/// The charge of all replicas of `component` on one runtime.
+fn charge(component: &Component, runtime: &Runtime, is_knative: bool, settings: &ChargeSettings) -> Charge {
+    let mut pod = Pod { containers: runtime.containers.clone(), ..Pod::default() };
+    pod.overlay(&component.pod);
+    if let Some(model) = &component.model {
+        let container =
+            Container { name: MODEL_CONTAINER.into(), resources: model.resources.clone(), restart_policy: None };
+        pod::overlay(&mut pod.containers, &[container]);
+    }
+    let replicas = if is_knative || component.has_autoscaler {
+        component.min_replicas.max(component.max_replicas)
+    } else {
+        component.min_replicas
+    };
+    let Some(workers) = component.workers.as_ref().filter(|_| !is_knative) else {
+        return pod.charge(settings).times(replicas);
+    };
+
+    // KServe works out the GPUs of the head and the workers itself, and replicas repeat only the head.
+    let head = pod.containers.iter_mut().find(|container| container.name == MODEL_CONTAINER);
+    let head = head.map(|container| std::mem::take(&mut container.resources)).unwrap_or_default();
+    let gpus = runtime.multi_node_gpus(&head, workers, settings);
+    let further_heads = settings.whole_devices(gpus.head).times(replicas - 1);
+    settings.whole_devices(gpus.group) + further_heads + pod.charge(settings).times(replicas)
+}

@@ -1,0 +1,219 @@
+//! The charge of an LLMInferenceService.
+
+use serde::Deserialize;
+
+use super::common::{self, ServiceMeta};
+use crate::apis::kserve::{BaseRef, LLM_CONFIGS, LLMS};
+use crate::k8s::object::{DecodeError, Labels, Object};
+use crate::k8s::resource::Resource;
+use crate::k8s::text::Quoted;
+use crate::policy::builtin::kserve::platform::Platform;
+use crate::quota::assessment::{Assessment, ReplicaField};
+use crate::quota::charge::Charge;
+use crate::quota::charge::count;
+use crate::quota::kind::{Assessor, Reference, UNNAMED, Workload, WorkloadKind};
+use crate::quota::pod::Pod;
+use crate::quota::settings::ChargeSettings;
+use crate::view::{Projection, Source, Undecided};
+
+/// What the name of every preset starts with, after the installation's prefix.
+const PRESET: &str = "config-llm-";
+
+pub(crate) fn kind() -> WorkloadKind {
+    let config = Reference { may_be_implied: |name| name.contains(PRESET), ..Reference::to::<LlmConfig>() };
+    let mut kind = WorkloadKind::new::<LlmService>(Source::of::<LlmService>(), common::priority_path());
+    kind.references = vec![config];
+    kind.operator_settings = vec![Source::of::<Platform>()];
+    kind.shared_namespace = common::shared_namespace;
+    kind
+}
+
+/// An LLMInferenceService.
+#[derive(Debug, PartialEq, Eq)]
+pub struct LlmService {
+    meta: ServiceMeta,
+    spec: Spec,
+    /// The configs that KServe has tied it to, by preset, so that an upgrade does not restart it.
+    pinned_presets: Vec<(String, String)>,
+}
+
+/// An LLMInferenceServiceConfig.
+#[derive(Debug, PartialEq, Eq)]
+pub struct LlmConfig(Spec);
+
+/// `spec`, or `spec.prefill`, which has the same fields.
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    base_refs: Vec<BaseRef>,
+    replicas: Option<i64>,
+    scaling: Scaling,
+    parallelism: Parallelism,
+    template: Option<Pod>,
+    worker: Option<Pod>,
+    prefill: Option<Box<Spec>>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Scaling {
+    max_replicas: Option<i64>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Parallelism {
+    data: Option<i64>,
+    data_local: Option<i64>,
+    pipeline: Option<i64>,
+}
+
+/// Specs laid over each other, the last on top.
+struct Overlay<'a>(Vec<&'a Spec>);
+
+impl Overlay<'_> {
+    fn prefill(&self) -> Option<Self> {
+        let layers: Vec<&Spec> = self.0.iter().filter_map(|layer| layer.prefill.as_deref()).collect();
+        (!layers.is_empty()).then_some(Self(layers))
+    }
+
+    fn number(&self, field: fn(&Spec) -> Option<i64>) -> Option<u64> {
+        self.0.iter().rev().find_map(|layer| field(layer)).map(count)
+    }
+
+    fn pod(&self, field: fn(&Spec) -> Option<&Pod>) -> Option<Pod> {
+        let mut layers = self.0.iter().filter_map(|layer| field(layer));
+        let mut pod = layers.next()?.clone();
+        layers.for_each(|later| pod.overlay(later));
+        Some(pod)
+    }
+
+    fn replicas(&self) -> Option<u64> {
+        let fixed = self.number(|spec| spec.replicas);
+        fixed.max(self.number(|spec| spec.scaling.max_replicas))
+    }
+
+    /// The Pods of one replica, if its data is parallel.
+    fn data_parallel_size(&self) -> Option<u64> {
+        let data = self.number(|spec| spec.parallelism.data);
+        let data_local = self.number(|spec| spec.parallelism.data_local);
+        data.or(data_local)?;
+        Some(data.unwrap_or(1) / data_local.unwrap_or(1).max(1))
+    }
+
+    fn pipeline_size(&self) -> Option<u64> {
+        self.number(|spec| spec.parallelism.pipeline)
+    }
+
+    /// The end of the name of the preset that KServe lays under it.
+    fn shape(&self) -> Option<&'static str> {
+        if self.0.iter().all(|layer| layer.worker.is_none()) {
+            Some("template")
+        } else if self.data_parallel_size().is_some() {
+            Some("worker-data-parallel")
+        } else {
+            self.pipeline_size().map(|_| "worker-pipeline-parallel")
+        }
+    }
+
+    fn presets(&self) -> Vec<String> {
+        let shapes = match self.prefill() {
+            Some(prefill) => vec![("prefill-", prefill.shape()), ("decode-", self.shape())],
+            None => vec![("", self.shape())],
+        };
+        shapes.into_iter().filter_map(|(role, shape)| Some(format!("{PRESET}{role}{}", shape?))).collect()
+    }
+
+    fn charge(&self, settings: &ChargeSettings) -> Charge {
+        let leader = self.pod(|spec| spec.template.as_ref()).map(|pod| pod.charge(settings));
+        let worker = self.pod(|spec| spec.worker.as_ref()).map(|pod| pod.charge(settings));
+        let size = self.data_parallel_size().or(self.pipeline_size()).unwrap_or(1);
+        let group = match worker {
+            Some(worker) => leader.unwrap_or(worker) + worker.times(size.saturating_sub(1)),
+            None => leader.unwrap_or_default(),
+        };
+        group.times(self.replicas().unwrap_or(1))
+    }
+}
+
+impl Projection for LlmConfig {
+    const RESOURCE: Resource = LLM_CONFIGS;
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        object.spec().map(Self)
+    }
+}
+
+impl Projection for LlmService {
+    const RESOURCE: Resource = LLMS;
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            annotations: Labels,
+        }
+
+        let status: Status = object.status().unwrap_or_default();
+        let pinned = status.annotations.into_iter().filter_map(|(key, name)| {
+            let preset = key.strip_prefix("serving.kserve.io/").filter(|preset| preset.starts_with(PRESET))?;
+            (!name.is_empty()).then(|| (preset.to_owned(), name))
+        });
+        Ok(Self { meta: ServiceMeta::of(&object.meta), spec: object.spec()?, pinned_presets: pinned.collect() })
+    }
+
+    fn index_terms(&self) -> Vec<&str> {
+        let bases = self.spec.base_refs.iter().map(|base| base.name.as_str());
+        let pinned = self.pinned_presets.iter().map(|(_, name)| name.as_str());
+        bases.chain(pinned).chain([UNNAMED]).collect()
+    }
+}
+
+impl LlmService {
+    fn name_of_preset(&self, preset: &str, settings: &ChargeSettings) -> String {
+        match self.pinned_presets.iter().find(|(pinned, _)| pinned == preset) {
+            Some((_, name)) => name.clone(),
+            None => format!("{}{preset}", settings.kserve_preset_prefix),
+        }
+    }
+}
+
+/// The config of this name in the service's namespace, else in KServe's.
+fn config<'a>(name: &str, assessor: Assessor<'a>) -> Result<Option<&'a Spec>, Undecided> {
+    let Assessor { namespace, settings, read } = assessor;
+    let found = match read.get::<LlmConfig>(namespace, name)? {
+        None => read.get::<LlmConfig>(common::namespace(settings, read)?, name)?,
+        local => local,
+    };
+    Ok(found.map(|config| &config.0))
+}
+
+impl Workload for LlmService {
+    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+        let mut assessment = Assessment::from(self.meta.idle_demand());
+        let mut own = Overlay(Vec::new());
+        for BaseRef { name } in &self.spec.base_refs {
+            match config(name, assessor)? {
+                Some(base) => own.0.push(base),
+                None => assessment.stalled_on = Some(format!("LLMInferenceServiceConfig {}", Quoted(name))),
+            }
+        }
+        own.0.push(&self.spec);
+        if self.meta.stopped {
+            return Ok(assessment);
+        }
+
+        let mut whole = Overlay(Vec::new());
+        for preset in own.presets() {
+            whole.0.extend(config(&self.name_of_preset(&preset, assessor.settings), assessor)?);
+        }
+        whole.0.extend(own.0);
+        let prefill = whole.prefill();
+        for (path, part) in [("spec.replicas", Some(whole)), ("spec.prefill.replicas", prefill)] {
+            let Some(part) = part else { continue };
+            assessment.demand.charge = assessment.demand.charge + part.charge(assessor.settings);
+            assessment.replica_fields.push(ReplicaField { path, replicas: part.replicas() });
+        }
+        Ok(assessment)
+    }
+}

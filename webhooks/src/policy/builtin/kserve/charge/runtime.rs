@@ -1,0 +1,121 @@
+//! KServe's serving runtimes, and the GPUs of a model that spans several nodes.
+
+use serde::Deserialize;
+
+use crate::apis::kserve::{CLUSTER_RUNTIMES, RUNTIMES, WORKER_CONTAINER};
+use crate::k8s::object::{DecodeError, Object};
+use crate::k8s::resource::Resource;
+use crate::quota::charge::count;
+use crate::quota::pod::{Container, Resources};
+use crate::quota::settings::ChargeSettings;
+use crate::view::Projection;
+
+/// A ServingRuntime.
+#[derive(Debug, PartialEq, Eq)]
+pub struct LocalRuntime(pub(super) Runtime);
+
+/// A ClusterServingRuntime.
+#[derive(Debug, PartialEq, Eq)]
+pub struct ClusterRuntime(pub(super) Runtime);
+
+impl Projection for LocalRuntime {
+    const RESOURCE: Resource = RUNTIMES;
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        object.spec().map(Self)
+    }
+}
+
+impl Projection for ClusterRuntime {
+    const RESOURCE: Resource = CLUSTER_RUNTIMES;
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        object.spec().map(Self)
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Runtime {
+    pub containers: Vec<Container>,
+    pub disabled: bool,
+    supported_model_formats: Vec<Format>,
+    worker_spec: Option<Workers>,
+    annotations: Annotations,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Format {
+    name: String,
+    auto_select: bool,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+struct Annotations {
+    #[serde(rename = "multinode/executor-backend")]
+    executor: Option<String>,
+}
+
+/// The `workerSpec` of a predictor or a runtime.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Workers {
+    containers: Vec<Container>,
+    tensor_parallel_size: Option<i64>,
+    pipeline_parallel_size: Option<i64>,
+}
+
+impl Runtime {
+    /// Whether KServe might choose it for a model that names no runtime.
+    pub fn may_serve(&self, format: &str, multi_node: bool) -> bool {
+        !self.disabled
+            && self.worker_spec.is_some() == multi_node
+            && self.supported_model_formats.iter().any(|supported| supported.auto_select && supported.name == format)
+    }
+
+    /// How KServe spreads a model over nodes, given the resources of its head.
+    pub fn multi_node_gpus(&self, head: &Resources, workers: &Workers, settings: &ChargeSettings) -> MultiNodeGpus {
+        let tensor_size = self.parallel_size(workers, |spec| spec.tensor_parallel_size);
+        let pipeline_size = self.parallel_size(workers, |spec| spec.pipeline_parallel_size);
+        let needed = tensor_size.saturating_mul(pipeline_size);
+        if self.annotations.executor.as_deref() == Some("mp") {
+            return MultiNodeGpus { group: needed, head: tensor_size };
+        }
+        let head = head.requested_gpus(settings);
+        let worker = self.worker_resources(workers).requested_gpus(settings);
+        if head == 0 {
+            MultiNodeGpus { group: needed, head: worker.clamp(1, needed) }
+        } else if worker == 0 {
+            MultiNodeGpus { group: head.max(needed), head }
+        } else if head.max(worker) >= needed {
+            MultiNodeGpus { group: needed, head: needed }
+        } else {
+            let on_workers = worker.saturating_mul(needed.div_ceil(worker) - 1);
+            MultiNodeGpus { group: needed.max(head.saturating_add(on_workers)), head }
+        }
+    }
+
+    fn parallel_size(&self, workers: &Workers, field: fn(&Workers) -> Option<i64>) -> u64 {
+        let default = self.worker_spec.as_ref().and_then(field);
+        field(workers).or(default).map_or(1, count).max(1)
+    }
+
+    fn worker_resources(&self, workers: &Workers) -> Resources {
+        let mut defaults = self.worker_spec.iter().flat_map(|spec| &spec.containers);
+        let default = defaults.find(|container| container.name == WORKER_CONTAINER);
+        let mut resources = default.map(|container| container.resources.clone()).unwrap_or_default();
+        if let Some(own) = workers.containers.first() {
+            resources.overlay(&own.resources);
+        }
+        resources
+    }
+}
+
+/// The whole devices of a model that spans nodes.
+pub(super) struct MultiNodeGpus {
+    /// Of one head and all the workers.
+    pub group: u64,
+    /// Of the head alone.
+    pub head: u64,
+}

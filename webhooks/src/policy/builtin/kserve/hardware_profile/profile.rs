@@ -1,0 +1,101 @@
+//! A HardwareProfile, as the view keeps it.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::k8s::json;
+use crate::k8s::object::{DecodeError, Labels, Object};
+use crate::k8s::quantity::Quantity;
+use crate::k8s::resource::Resource;
+use crate::view::Projection;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Profile {
+    pub identifiers: Vec<Identifier>,
+    pub scheduling: Scheduling,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Identifier {
+    #[serde(rename = "identifier")]
+    pub name: String,
+    default_count: Option<Quantity>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Scheduling {
+    kueue: Kueue,
+    pub node: Node,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Kueue {
+    local_queue_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Node {
+    pub node_selector: Labels,
+    pub tolerations: Vec<Value>,
+}
+
+impl Projection for Profile {
+    const RESOURCE: Resource =
+        Resource::custom("infrastructure.opendatahub.io", "hardwareprofiles", "HardwareProfile", &["v1", "v1alpha1"]);
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        object.spec()
+    }
+}
+
+impl Identifier {
+    /// Its `defaultCount`, if that is a quantity.
+    pub fn count(&self) -> Option<&Quantity> {
+        self.default_count.as_ref().filter(|count| count.nanos().is_some())
+    }
+
+    /// Devices are extended resources, whose names have a domain. A profile's `resourceType` is
+    /// optional, and so cannot tell.
+    pub fn is_accelerator(&self) -> bool {
+        self.name.contains('/')
+    }
+}
+
+impl Profile {
+    pub fn names(&self, resource: &str) -> bool {
+        self.identifiers.iter().any(|identifier| identifier.name == resource)
+    }
+
+    pub fn queue(&self) -> Option<&str> {
+        Some(self.scheduling.kueue.local_queue_name.as_str()).filter(|queue| !queue.is_empty())
+    }
+
+    /// Its node scheduling, which a queue overrides.
+    pub fn node(&self) -> Option<&Node> {
+        self.queue().is_none().then_some(&self.scheduling.node)
+    }
+}
+
+impl Node {
+    pub fn selects(&self, key: &str, value: &Value) -> bool {
+        self.node_selector.get(key).is_some_and(|own| value == own)
+    }
+
+    pub fn tolerates(&self, toleration: &Value) -> bool {
+        has_toleration(&self.tolerations, toleration)
+    }
+}
+
+pub(super) fn has_toleration(list: &[Value], toleration: &Value) -> bool {
+    fn identity(toleration: &Value) -> ([&str; 4], Option<i64>) {
+        let text = |key, default| json::get_str(toleration, &[key]).unwrap_or(default);
+        let texts = [text("key", ""), text("operator", "Equal"), text("value", ""), text("effect", "")];
+        (texts, toleration["tolerationSeconds"].as_i64())
+    }
+    list.iter().any(|other| identity(other) == identity(toleration))
+}

@@ -1,0 +1,191 @@
+//! The `ray-tls` policy.
+
+mod init_container;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::platform::Platform;
+use crate::admission::hook::Hook;
+use crate::admission::review::Operation;
+use crate::apis::kserve::{ISVC_LABEL, MODEL_CONTAINER, WORKER_CONTAINER};
+use crate::k8s::core::{CONFIG_MAPS, PODS};
+use crate::k8s::json::push;
+use crate::k8s::object::{DecodeError, Labels, Object};
+use crate::k8s::resource::Resource;
+use crate::k8s::selector::{Requirement, Selector};
+use crate::policy::builtin::Builtin;
+use crate::policy::{Context, Declaration, Policy, Report};
+use crate::view::{Projection, Undecided};
+
+/// The Secret in which the `ray-tls` reconciler puts the CA and each Pod's certificate.
+pub const SECRET: &str = "ray-tls";
+
+const INIT_CONTAINER: &str = "ray-tls-generator";
+const RAY_CONTAINERS: [&str; 2] = [MODEL_CONTAINER, WORKER_CONTAINER];
+const FILES_VOLUME: &str = "ray-tls";
+const FILES_PATH: &str = "/etc/ray/tls";
+const SECRET_VOLUME: &str = "ray-tls-secret";
+const PARAMETERS: &str = "odh-model-controller-parameters";
+
+/// Gives the Pods of multi-node KServe models an init container that fetches their Ray certificate.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RayTls {
+    /// The init container's image; it needs only a POSIX shell. Default: ray-tls-generator-image
+    /// of the ConfigMap odh-model-controller-parameters.
+    image: String,
+}
+
+impl Builtin for RayTls {
+    const ID: &str = "ray-tls";
+}
+
+/// The labels of a Pod that may run Ray.
+pub fn selector() -> Selector {
+    let requirements =
+        [Requirement::new(ISVC_LABEL, "Exists", []), Requirement::new("control-plane", "DoesNotExist", [])];
+    Selector { match_expressions: requirements.into(), ..Selector::default() }
+}
+
+/// What a Pod's `spec` says about Ray.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    volumes: Vec<Volume>,
+}
+
+impl PodSpec {
+    /// Whether it runs Ray with TLS.
+    pub fn wants_tls(&self) -> bool {
+        let turns_on = |variable: &Variable| variable.name == "RAY_USE_TLS" && variable.value != "0";
+        self.containers.iter().any(|container| container.runs_ray() && container.env.iter().any(turns_on))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    name: String,
+    env: Vec<Variable>,
+    volume_mounts: Vec<Mount>,
+}
+
+impl Container {
+    fn runs_ray(&self) -> bool {
+        RAY_CONTAINERS.contains(&self.name.as_str())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Variable {
+    name: String,
+    value: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Mount {
+    mount_path: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    empty_dir: Option<IgnoredAny>,
+    secret: SecretVolume,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SecretVolume {
+    secret_name: String,
+}
+
+/// The ConfigMap in which Open Data Hub names its images.
+#[derive(Deserialize)]
+struct Parameters {
+    #[serde(default)]
+    data: Labels,
+}
+
+impl Projection for Parameters {
+    const RESOURCE: Resource = CONFIG_MAPS;
+    const WATCHED: bool = false;
+    const ONLY_NAMED: Option<&str> = Some(PARAMETERS);
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        object.decode()
+    }
+}
+
+impl RayTls {
+    fn image<'a>(&'a self, cx: &Context<'a>) -> Result<Option<&'a str>, Undecided> {
+        if !self.image.is_empty() {
+            return Ok(Some(&self.image));
+        }
+        for namespace in [cx.own_namespace].into_iter().chain(Platform::namespaces(cx.read)?) {
+            let parameters = cx.read.get::<Parameters>(namespace, PARAMETERS)?;
+            if let Some(image) =
+                parameters.and_then(|p| p.data.get("ray-tls-generator-image")).filter(|i| !i.is_empty())
+            {
+                return Ok(Some(image));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Policy for RayTls {
+    fn declare(&self) -> Declaration {
+        let declaration = Declaration::new([Hook::mutate(PODS).only(Operation::Create).selecting(selector())]);
+        if self.image.is_empty() { declaration.reading::<Platform>().reading::<Parameters>() } else { declaration }
+    }
+
+    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
+        let spec: PodSpec = cx.object.spec()?;
+        if !spec.wants_tls() || spec.init_containers.iter().any(|container| container.name == INIT_CONTAINER) {
+            return Ok(None);
+        }
+        let Some(image) = self.image(cx)? else {
+            let message =
+                "Ray's TLS needs an init container, and no image is set; ask an admin to set policies.ray-tls.image";
+            report.deny("no-image", "spec.initContainers", message);
+            return Ok(None);
+        };
+        let mut pod = cx.object.to_value()?;
+        let mut add_volume = |name: &str, wanted: Value, what: &str, fits: fn(&Volume) -> bool| match spec
+            .volumes
+            .iter()
+            .enumerate()
+            .find(|(_, volume)| volume.name == name)
+        {
+            None => push(&mut pod, &["spec", "volumes"], wanted),
+            Some((_, volume)) if fits(volume) => {}
+            Some((i, _)) => {
+                report.warn(format!("spec.volumes[{i}]"), format!("volume {name} is kept, but is not {what}"))
+            }
+        };
+        add_volume(FILES_VOLUME, json!({"name": FILES_VOLUME, "emptyDir": {}}), "an emptyDir", |v| {
+            v.empty_dir.is_some()
+        });
+        let secret = json!({"name": SECRET_VOLUME, "secret": {"secretName": SECRET}});
+        add_volume(SECRET_VOLUME, secret, "the Secret ray-tls", |volume| volume.secret.secret_name == SECRET);
+
+        let files = json!({"name": FILES_VOLUME, "mountPath": FILES_PATH});
+        for (index, container) in spec.containers.iter().enumerate().filter(|(_, container)| container.runs_ray()) {
+            let mounted = container.volume_mounts.iter().any(|m| m.mount_path.trim_end_matches('/') == FILES_PATH);
+            if let Some(container) = pod.pointer_mut(&format!("/spec/containers/{index}")).filter(|_| !mounted) {
+                push(container, &["volumeMounts"], files.clone());
+            }
+        }
+        push(&mut pod, &["spec", "initContainers"], init_container::build(cx.object, image)?);
+        Ok(Some(pod))
+    }
+}

@@ -1,0 +1,158 @@
+//! The `inference-server-config` policy.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::pool::Pool;
+use crate::admission::hook::Hook;
+use crate::admission::violation::Violation;
+use crate::apis::llmd::{CONFIG_LABEL, CONFIGS, PREFIX, port_annotation_faults};
+use crate::k8s::names::{MAX_LABEL, is_label_key, is_label_value, port};
+use crate::k8s::object::Labels;
+use crate::k8s::text::{Quoted, listed};
+use crate::policy::builtin::Builtin;
+use crate::policy::{Context, Declaration, Policy, Report};
+use crate::view::Undecided;
+
+const LAUNCHER_PORT: u16 = 8001;
+const RESERVED_PREFIXES: [&str; 3] = [PREFIX, "kubernetes.io/", "k8s.io/"];
+const LABEL_SYNTAX: &str = r#"up to 63 letters, digits and inner "-", "_" or ".""#;
+const PORT: &str = "spec.modelServerConfig.port";
+const OPTIONS: &str = "spec.modelServerConfig.options";
+const LABELS: &str = "spec.modelServerConfig.labels";
+const ANNOTATIONS: &str = "spec.modelServerConfig.annotations";
+
+/// Denies llm-d InferenceServerConfigs whose port is unclear, or that set reserved keys.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InferenceServerConfig {}
+
+impl Builtin for InferenceServerConfig {
+    const ID: &str = "inference-server-config";
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    model_server_config: Server,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Server {
+    port: Option<i64>,
+    options: String,
+    labels: Labels,
+    annotations: Labels,
+}
+
+impl Server {
+    /// The value of each `--port` in the options; empty where it is missing.
+    fn port_flags(&self) -> Vec<&str> {
+        let words: Vec<&str> = self.options.split_whitespace().collect();
+        let value = |(index, word): (usize, &&str)| match *word {
+            "--port" => Some(words.get(index + 1).copied().unwrap_or_default()),
+            _ => words[index].strip_prefix("--port="),
+        };
+        words.iter().enumerate().filter_map(value).collect()
+    }
+
+    fn port(&self) -> Option<u16> {
+        match self.port {
+            Some(number) => u16::try_from(number).ok().filter(|&port| port > 0),
+            None => self.port_flags().into_iter().find_map(port),
+        }
+    }
+
+    fn faults(&self, name: &str, field_required: bool) -> Vec<Violation> {
+        let mut faults = Vec::new();
+        let mut fault = |reason, path, message: String| faults.push(Violation::new(reason, path, message));
+        let flags = self.port_flags();
+        match self.port {
+            None if flags.is_empty() || field_required => {
+                fault("port", PORT, "it is missing; set the server's port".into())
+            }
+            Some(bad) if self.port().is_none() => fault("port", PORT, format!("{bad} is no port; use 1 to 65535")),
+            _ => {}
+        }
+        for bad in flags.iter().filter(|flag| port(flag).is_none()) {
+            fault("port", OPTIONS, format!("--port has the value {}, which is no port; use 1 to 65535", Quoted(bad)));
+        }
+        let numbers: BTreeSet<i64> =
+            flags.iter().filter_map(|flag| port(flag)).map(i64::from).chain(self.port).collect();
+        if numbers.len() > 1 {
+            fault("port-conflict", OPTIONS, format!("the port is given as {}; keep one", listed(numbers)));
+        }
+        if self.port() == Some(LAUNCHER_PORT) {
+            let path = if self.port.is_some() { PORT } else { OPTIONS };
+            fault("launcher-port", path, format!("{LAUNCHER_PORT} is the launcher's own port; choose another"));
+        }
+        if !is_label_value(name) {
+            fault(
+                "name",
+                "metadata.name",
+                format!("it becomes a label value, so {MAX_LABEL} characters is the limit; shorten it"),
+            );
+        }
+        faults.extend(self.metadata_faults());
+        faults
+    }
+
+    /// What FMA could not, or may not, put on a Pod.
+    fn metadata_faults(&self) -> Vec<Violation> {
+        let mut faults = Vec::new();
+        for (path, map) in [(LABELS, &self.labels), (ANNOTATIONS, &self.annotations)] {
+            faults.extend(map.keys().filter_map(|key| key_fault(path, key)));
+        }
+        for (key, value) in &self.labels {
+            if !is_label_value(value) {
+                let message =
+                    format!("{} has {}, which is no label value; use {LABEL_SYNTAX}", Quoted(key), Quoted(value));
+                faults.push(Violation::new("label-value", LABELS, message));
+            }
+        }
+        for (_, message) in port_annotation_faults(&self.annotations) {
+            faults.push(Violation::new("port-list", ANNOTATIONS, message));
+        }
+        faults
+    }
+}
+
+fn key_fault(path: &str, key: &str) -> Option<Violation> {
+    if RESERVED_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) {
+        let message = format!("the key {} is reserved; remove it", Quoted(key));
+        return Some(Violation::new("reserved-key", path, message));
+    }
+    if !is_label_key(key) {
+        let message =
+            format!("{} is no valid key; after an optional DNS prefix and \"/\", use {LABEL_SYNTAX}", Quoted(key));
+        return Some(Violation::new("key", path, message));
+    }
+    None
+}
+
+impl Policy for InferenceServerConfig {
+    fn declare(&self) -> Declaration {
+        Declaration::new(CONFIGS.map(Hook::validate)).reading::<Pool>()
+    }
+
+    fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+        let (name, server) = (&cx.object.meta.name, cx.object.spec::<Spec>()?.model_server_config);
+        // Only this group's CRD requires the field.
+        let faults = |server: &Server| server.faults(name, cx.is(CONFIGS[0]));
+        report.deny_new(faults(&server), cx.old_spec::<Spec>().map(|old| faults(&old.model_server_config)));
+
+        let Some(port) = server.port() else { return Ok(()) };
+        let mut labels = server.labels;
+        labels.entry(CONFIG_LABEL.into()).or_insert_with(|| name.clone());
+        for (pool_name, pool) in Pool::all(cx.namespace, cx.read)? {
+            let selected = pool.selects(&labels) || pool.match_labels.get(CONFIG_LABEL) == labels.get(CONFIG_LABEL);
+            if selected && !pool.ports.contains(&port) {
+                report.warn(PORT, format!("InferencePool {pool_name} selects this config but lacks the port {port}"));
+            }
+        }
+        Ok(())
+    }
+}

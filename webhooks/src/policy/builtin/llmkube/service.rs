@@ -1,0 +1,201 @@
+//! LLMKube's InferenceServices and Models.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::apis::kserve::QUEUE_LABEL;
+use crate::k8s::object::{DecodeError, Object};
+use crate::k8s::quantity::Quantity;
+use crate::k8s::resource::Resource;
+use crate::k8s::text::Quoted;
+use crate::quota::assessment::{Assessment, Demand};
+use crate::quota::charge::count;
+use crate::quota::charge::{Charge, Priority};
+use crate::quota::kind::{Assessor, Reference, Workload, WorkloadKind};
+use crate::quota::settings::gib_before_gb;
+use crate::view::{Projection, Source, Undecided};
+
+const fn resource(plural: &'static str, kind: &'static str) -> Resource {
+    Resource::custom("inference.llmkube.dev", plural, kind, &["v1alpha1"])
+}
+
+pub(crate) fn kind() -> WorkloadKind {
+    let model = Reference { path: "spec.hardware.gpu", is_prerequisite: true, ..Reference::to::<Model>() };
+    let mut kind = WorkloadKind::new::<Service>(Source::of::<Service>(), "spec.priority");
+    kind.references = vec![model];
+    kind.has_scale = true;
+    kind
+}
+
+/// How a service takes its GPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SharingMode {
+    /// Whole devices.
+    #[default]
+    #[serde(alias = "")]
+    Exclusive,
+    /// MIG slices.
+    Partitioned,
+    /// Seats on devices that others use too.
+    Shared,
+}
+
+/// `spec.resources.gpuSharing`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Sharing {
+    /// The mode.
+    pub mode: SharingMode,
+    /// The MIG profile, when partitioned.
+    pub profile: String,
+    #[serde(rename = "memoryLimitGiB")]
+    memory_limit_gib: i64,
+}
+
+impl Sharing {
+    /// The GiB of the profile, if it has the form `<N>g.<M>gb`.
+    pub fn profile_gib(&self) -> Option<u64> {
+        let profile = self.profile.trim();
+        let (slices, gib) = profile.strip_suffix("gb")?.split_once("g.")?;
+        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        (is_number(slices) && is_number(gib)).then(|| gib_before_gb(profile))
+    }
+}
+
+/// An LLMKube InferenceService.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Service {
+    /// The name of its Model.
+    pub model: Box<str>,
+    /// How it takes its GPUs.
+    pub sharing: Sharing,
+    /// `spec.replicas`.
+    pub replicas: u64,
+    max_replicas: u64,
+    gpus: u64,
+    suspended: bool,
+    priority: Priority,
+    queued: bool,
+}
+
+impl Service {
+    /// The GPUs of one replica. The Model's count wins over the service's own.
+    pub fn gpus_per_replica(&self, model: Option<&Model>) -> u64 {
+        model.map(|model| count(model.count)).filter(|&gpus| gpus > 0).unwrap_or(self.gpus)
+    }
+}
+
+impl Projection for Service {
+    const RESOURCE: Resource = resource("inferenceservices", "InferenceService");
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Spec {
+            model_ref: String,
+            replicas: Option<i64>,
+            autoscaling: Autoscaling,
+            resources: Resources,
+            suspend: bool,
+            priority: String,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Autoscaling {
+            max_replicas: i64,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Resources {
+            gpu: i64,
+            gpu_sharing: Sharing,
+        }
+
+        let spec: Spec = object.spec()?;
+        Ok(Self {
+            model: spec.model_ref.into(),
+            sharing: spec.resources.gpu_sharing,
+            replicas: spec.replicas.map_or(1, count),
+            max_replicas: count(spec.autoscaling.max_replicas),
+            gpus: count(spec.resources.gpu),
+            suspended: spec.suspend,
+            priority: Priority::named(&spec.priority).unwrap_or_default(),
+            queued: object.meta.label(QUEUE_LABEL).is_some(),
+        })
+    }
+
+    fn index_terms(&self) -> Vec<&str> {
+        vec![&self.model]
+    }
+}
+
+impl Workload for Service {
+    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+        let model = assessor.read.get::<Model>(assessor.namespace, &self.model)?;
+        let gpus = self.gpus_per_replica(model);
+        let replica = match (self.sharing.mode, count(self.sharing.memory_limit_gib)) {
+            (SharingMode::Exclusive, _) => assessor.settings.whole_devices(gpus),
+            (SharingMode::Partitioned, _) => Charge::in_gib(gpus, self.sharing.profile_gib().unwrap_or(0)),
+            (SharingMode::Shared, 0) => Charge::sized(gpus, model.and_then(Model::memory_bytes).unwrap_or(0)),
+            (SharingMode::Shared, limit) => Charge::in_gib(gpus, limit),
+        };
+        let replicas = if self.suspended { 0 } else { self.replicas.max(self.max_replicas) };
+        let demand = Demand {
+            charge: replica.times(replicas),
+            priority: self.priority,
+            unbounded: Vec::new(),
+            queued: self.queued,
+            shared: self.sharing.mode == SharingMode::Shared,
+        };
+        let stalled_on = model.is_none().then(|| format!("Model {}", Quoted(&self.model)));
+        Ok(Assessment { stalled_on, ..demand.into() })
+    }
+
+    fn scaled_to(&self, replicas: u64) -> Option<Box<dyn Workload>> {
+        Some(Box::new(Self { replicas, ..self.clone() }))
+    }
+}
+
+/// A Model's `spec.hardware.gpu`.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Model {
+    count: i64,
+    memory: Option<Quantity>,
+    vendor: String,
+    /// The extended resource to request in place of the vendor's usual one.
+    pub resource_name: String,
+    /// Its DRA claims.
+    pub resource_claims: Vec<IgnoredAny>,
+}
+
+impl Model {
+    /// The maker of its GPUs.
+    pub fn vendor(&self) -> &str {
+        if self.vendor.is_empty() { "nvidia" } else { &self.vendor }
+    }
+
+    fn memory_bytes(&self) -> Option<u64> {
+        self.memory.as_ref().map(Quantity::ceiling)
+    }
+}
+
+impl Projection for Model {
+    const RESOURCE: Resource = resource("models", "Model");
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            hardware: Hardware,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Hardware {
+            gpu: Model,
+        }
+
+        Ok(object.spec::<Spec>()?.hardware.gpu)
+    }
+}

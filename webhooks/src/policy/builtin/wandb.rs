@@ -1,0 +1,3 @@
+//! Weights & Biases.
+
+pub mod wandb_networking;

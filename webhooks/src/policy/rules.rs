@@ -1,0 +1,191 @@
+//! Users' own policies: a JSON Schema, a CEL expression, defaults, or several of them.
+
+mod expression;
+mod schema;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use self::expression::Expression;
+use self::schema::Schema;
+use super::settings::ConfigError;
+use super::{Context, Declaration, Mode, Policy, Report};
+use crate::admission::hook::{Hook, Phase, Scope};
+use crate::admission::review::Operation;
+use crate::admission::violation::Violation;
+use crate::k8s::names::{Pattern, is_dns_label, is_dns_subdomain};
+use crate::k8s::object::ROOT;
+use crate::k8s::resource::ResourceName;
+use crate::k8s::selector::Selector;
+use crate::k8s::text::Quoted;
+use crate::view::{Namespace, Undecided};
+
+/// The cluster needs these to run, so a rule applies in them only if it spells out their names.
+const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
+
+/// A policy of your own.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Rule")]
+pub struct RuleSpec {
+    /// Its name in denials, metrics and exceptions: lower-case letters, digits and `-`.
+    pub id: String,
+    /// Its mode. The default is defaultMode.
+    pub mode: Option<Mode>,
+    /// The requests that it sees.
+    r#match: Match,
+    /// A JSON Schema that the object must satisfy.
+    schema: Option<Value>,
+    /// CEL that must be true. It sees object, oldObject, request and namespaceObject.
+    cel: Option<String>,
+    /// A partial object, filled in where the object lacks a field.
+    defaults: Option<Map<String, Value>>,
+    /// What a denial tells the user to do.
+    message: Option<String>,
+}
+
+/// Which requests a rule sees. All that is given must hold.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Match {
+    /// Each as `plural.group`, or only `plural` in the core group.
+    resources: Vec<String>,
+    /// The default is CREATE and UPDATE.
+    operations: Option<Vec<Operation>>,
+    /// A final `*` makes a prefix. The default is all.
+    #[serde(default)]
+    namespaces: Vec<Pattern>,
+    /// Labels of the object's namespace.
+    #[serde(default)]
+    namespace_selector: Selector,
+    /// Labels of the new or the old object.
+    #[serde(default)]
+    object_selector: Selector,
+}
+
+impl Match {
+    fn check(&self) -> Result<(), ConfigError> {
+        if self.resources.is_empty() {
+            return Err(ConfigError::new("resources", "name at least one, as plural.group"));
+        }
+        if let Some((index, bad)) = self.resources.iter().enumerate().find(|(_, name)| !is_dns_subdomain(name)) {
+            let message = format!("{} is not a lower-case plural.group, such as deployments.apps", Quoted(bad));
+            return Err(ConfigError::new(format!("resources[{index}]"), message));
+        }
+        if self.operations.as_ref().is_some_and(|given| given.is_empty() || given.contains(&Operation::Connect)) {
+            return Err(ConfigError::new("operations", "give one or more of CREATE, UPDATE and DELETE"));
+        }
+        let can_match = |pattern: &Pattern| match pattern.prefix() {
+            Some(prefix) => is_dns_label(&format!("{prefix}a")),
+            None => is_dns_label(pattern.as_str()),
+        };
+        if let Some(index) = self.namespaces.iter().position(|pattern| !can_match(pattern)) {
+            return Err(ConfigError::new(format!("namespaces[{index}]"), "no namespace can have this name"));
+        }
+        // One bad selector would make the API server refuse every webhook entry.
+        for (key, selector) in
+            [("namespaceSelector", &self.namespace_selector), ("objectSelector", &self.object_selector)]
+        {
+            if let Some((path, fault)) = selector.faults().into_iter().next() {
+                return Err(ConfigError::new(path, fault).below(key));
+            }
+        }
+        Ok(())
+    }
+
+    fn hooks(&self, phase: Phase) -> Vec<Hook> {
+        let named = |namespace: &&str| self.namespaces.iter().any(|pattern| pattern.as_str() == *namespace);
+        let scope = Scope {
+            namespaces: self.namespaces.clone(),
+            exempt_namespaces: SYSTEM_NAMESPACES.into_iter().filter(|ns| !named(ns)).map(String::from).collect(),
+            namespace_selector: self.namespace_selector.clone(),
+            object_selector: self.object_selector.clone(),
+            conditions: Vec::new(),
+        };
+        let mut operations = self.operations.clone().unwrap_or(vec![Operation::Create, Operation::Update]);
+        operations.retain(|operation| phase == Phase::Validate || *operation != Operation::Delete);
+        let hook = |name: &String| Hook {
+            operations: operations.clone(),
+            scope: scope.clone(),
+            ..Hook::on(phase, ResourceName::from(name.as_str()))
+        };
+        self.resources.iter().map(hook).filter(|hook| !hook.operations.is_empty()).collect()
+    }
+}
+
+/// A compiled rule.
+pub struct Rule {
+    r#match: Match,
+    schema: Option<Schema>,
+    cel: Option<Expression>,
+    defaults: Option<Map<String, Value>>,
+    message: Option<String>,
+}
+
+impl Rule {
+    /// Checks and compiles a rule.
+    pub fn compile(spec: RuleSpec) -> Result<Self, ConfigError> {
+        if !is_dns_label(&spec.id) {
+            return Err(ConfigError::new("id", "use up to 63 lower-case letters, digits and `-`"));
+        }
+        spec.r#match.check().map_err(|error| error.below("match"))?;
+        if spec.schema.is_none() && spec.cel.is_none() && spec.defaults.is_none() {
+            return Err(ConfigError::new("", "give one or more of schema, cel and defaults"));
+        }
+        Ok(Self {
+            schema: spec.schema.as_ref().map(Schema::compile).transpose().map_err(|error| error.below("schema"))?,
+            cel: spec.cel.map(Expression::compile).transpose().map_err(|cause| ConfigError::new("cel", cause))?,
+            r#match: spec.r#match,
+            defaults: spec.defaults,
+            message: spec.message,
+        })
+    }
+
+    fn schema_violations(&self, object: &Value) -> Vec<Violation> {
+        let fix = self.message.as_ref().map(|message| format!("; {message}")).unwrap_or_default();
+        let faults = self.schema.iter().flat_map(|schema| schema.faults(object));
+        faults.map(|(path, fault)| Violation::new("schema", path, fault + &fix)).collect()
+    }
+}
+
+impl Policy for Rule {
+    fn declare(&self) -> Declaration {
+        let mutating = self.defaults.is_some().then(|| self.r#match.hooks(Phase::Mutate));
+        let validating = (self.schema.is_some() || self.cel.is_some()).then(|| self.r#match.hooks(Phase::Validate));
+        let declaration = Declaration::new(mutating.into_iter().chain(validating).flatten());
+        let reads_namespaces =
+            !self.r#match.namespace_selector.is_empty() || self.cel.as_ref().is_some_and(Expression::reads_namespace);
+        if reads_namespaces { declaration.reading::<Namespace>() } else { declaration }
+    }
+
+    fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Value>, Undecided> {
+        let Some(defaults) = &self.defaults else { return Ok(None) };
+        let mut object = cx.object.to_value()?;
+        fill(&mut object, defaults);
+        Ok(Some(object))
+    }
+
+    fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+        let (object, old) = (cx.object.to_value()?, cx.old.and_then(|old| old.to_value().ok()));
+        report.deny_new(self.schema_violations(&object), old.as_ref().map(|old| self.schema_violations(old)));
+        if let Some(cel) = &self.cel
+            && cel.is_broken_by(cx, &object, old.as_ref())?
+        {
+            report.deny("cel", ROOT, self.message.clone().unwrap_or_else(|| format!("this must be true: {cel}")));
+        }
+        Ok(())
+    }
+}
+
+/// Gives `object` each field of `defaults` that it lacks. A list is one value.
+fn fill(object: &mut Value, defaults: &Map<String, Value>) {
+    let Some(fields) = object.as_object_mut() else { return };
+    for (key, default) in defaults.iter().filter(|(_, default)| !default.is_null()) {
+        match (fields.entry(key).or_insert(Value::Null), default) {
+            (absent @ Value::Null, _) => *absent = default.clone(),
+            (present, Value::Object(nested)) => fill(present, nested),
+            _ => {}
+        }
+    }
+}

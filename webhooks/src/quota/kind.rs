@@ -1,0 +1,142 @@
+//! What the quota code needs to know of a kind of workload. It names none itself.
+
+use std::any::Any;
+use std::fmt;
+
+use super::assessment::Assessment;
+use super::settings::ChargeSettings;
+use crate::k8s::resource::Key;
+use crate::view::{Projection, Reader, Source, Store, Undecided};
+
+/// The index term of a workload that may use an object without naming it.
+pub(crate) const UNNAMED: &str = "";
+
+/// Something that runs on GPUs.
+pub(crate) trait Workload {
+    /// What it asks for, given the objects that it refers to.
+    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided>;
+
+    /// The same workload after a write to its `/scale`.
+    fn scaled_to(&self, _replicas: u64) -> Option<Box<dyn Workload>> {
+        None
+    }
+}
+
+/// What a workload is assessed against.
+#[derive(Clone, Copy)]
+pub(crate) struct Assessor<'a> {
+    /// The workload's namespace.
+    pub namespace: &'a str,
+    pub settings: &'a ChargeSettings,
+    pub read: Reader<'a>,
+}
+
+type Equality = fn(&dyn Any, &dyn Any) -> bool;
+
+fn equality<T: Any + PartialEq>(one: &dyn Any, other: &dyn Any) -> bool {
+    one.downcast_ref::<T>() == other.downcast_ref::<T>()
+}
+
+/// A row of the table of kinds: where the workloads of one kind come from, and what else their charge reads.
+pub struct WorkloadKind {
+    /// Its resource, as `plural.group`.
+    pub name: String,
+    /// Its objects, which are indexed by the names of what they refer to.
+    pub source: Source,
+    pub(crate) references: Vec<Reference>,
+    /// Its operator's own settings, which bear on every workload.
+    pub(crate) operator_settings: Vec<Source>,
+    /// The namespace whose objects serve workloads in all others.
+    pub(crate) shared_namespace: fn(&ChargeSettings, Reader) -> Option<String>,
+    /// The field that gives a workload its priority.
+    pub(crate) priority_path: String,
+    /// Whether it has the subresource `scale`. Its workloads then implement [`Workload::scaled_to`].
+    pub(crate) has_scale: bool,
+    pub(crate) equal: Equality,
+    downcast: fn(&dyn Any) -> Option<&dyn Workload>,
+}
+
+/// A kind of object that workloads build on, such as a Model.
+#[derive(Debug)]
+pub(crate) struct Reference {
+    pub source: Source,
+    /// The field that a denial points at.
+    pub path: &'static str,
+    /// Whether its workloads cannot start without it, so that creating it is all growth.
+    pub is_prerequisite: bool,
+    /// Whether the object of this name may be used by workloads that do not name it.
+    pub may_be_implied: fn(&str) -> bool,
+    pub equal: Equality,
+}
+
+impl Reference {
+    pub fn to<T: Projection + PartialEq>() -> Self {
+        Self {
+            source: Source::of::<T>(),
+            path: "spec",
+            is_prerequisite: false,
+            may_be_implied: |_| false,
+            equal: equality::<T>,
+        }
+    }
+}
+
+impl WorkloadKind {
+    /// A kind whose objects come from `source`, as `W`s, and refer to nothing.
+    pub(crate) fn new<W: Workload + Any + PartialEq>(source: Source, priority_path: impl Into<String>) -> Self {
+        Self {
+            name: source.resource.to_string(),
+            source,
+            references: Vec::new(),
+            operator_settings: Vec::new(),
+            shared_namespace: |_, _| None,
+            priority_path: priority_path.into(),
+            has_scale: false,
+            equal: equality::<W>,
+            downcast: |data| Some(data.downcast_ref::<W>()?),
+        }
+    }
+
+    /// Everything that its charges depend on.
+    pub fn sources(&self) -> impl Iterator<Item = Source> {
+        let references = self.references.iter().map(|reference| reference.source);
+        [self.source].into_iter().chain(references).chain(self.operator_settings.iter().copied())
+    }
+
+    /// The workload in a projection of its source.
+    pub(crate) fn workload<'a>(&self, data: &'a dyn Any) -> Option<&'a dyn Workload> {
+        (self.downcast)(data)
+    }
+
+    /// The workloads whose charge may depend on the object `name` of `reference`, in one namespace or in all.
+    pub(crate) fn dependents(
+        &self,
+        store: &Store,
+        reference: &Reference,
+        name: &str,
+        namespace: Option<&str>,
+    ) -> Vec<Key> {
+        let Some(table) = store.table(&self.source) else { return Vec::new() };
+        let mut keys = table.indexed(name, namespace);
+        if (reference.may_be_implied)(name) {
+            keys.extend(table.indexed(UNNAMED, namespace));
+            keys.sort();
+            keys.dedup();
+        }
+        keys
+    }
+}
+
+impl PartialEq for WorkloadKind {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source
+    }
+}
+
+impl Eq for WorkloadKind {}
+
+impl fmt::Debug for WorkloadKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}

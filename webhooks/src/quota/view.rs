@@ -1,0 +1,74 @@
+//! A view that keeps GPU usage.
+
+use std::any::Any;
+
+use super::charge::Charge;
+use super::gpu_quota::Quota;
+use super::settings::ChargeSettings;
+use super::usage::Usage;
+use crate::k8s::resource::Key;
+use crate::view::{Aggregate, Feed, Source, Store, View};
+
+/// What a view must hold.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ViewSpec {
+    /// Its tables.
+    pub sources: Vec<Source>,
+    /// How to charge workloads, if GPU usage is wanted.
+    pub charges: Option<ChargeSettings>,
+}
+
+impl ViewSpec {
+    /// Also holds `sources`, and charges by `charges` if they are given.
+    pub fn extend(&mut self, sources: impl IntoIterator<Item = Source>, charges: Option<ChargeSettings>) {
+        for source in sources.into_iter().chain(charges.iter().flat_map(ChargeSettings::sources)) {
+            if !self.sources.contains(&source) {
+                self.sources.push(source);
+            }
+        }
+        self.charges = charges.or(self.charges.take());
+    }
+}
+
+impl Aggregate for Usage {
+    fn follow(&mut self, store: &Store, source: &Source, key: &Key) {
+        Usage::follow(self, store, source, key);
+    }
+}
+
+impl View {
+    /// An empty view, to be filled from files.
+    #[doc(hidden)]
+    pub fn for_files(spec: &ViewSpec) -> Self {
+        let mut view = Self::default();
+        view.declare(spec, |_| Feed::Complete);
+        view
+    }
+
+    /// Changes what the view holds. Tables that stay keep their rows.
+    #[doc(hidden)]
+    pub fn declare(&mut self, spec: &ViewSpec, feed: impl Fn(&Source) -> Feed) {
+        self.store.declare(&spec.sources, feed);
+        if self.usage().map(Usage::settings) != spec.charges.as_ref() {
+            let usage = spec.charges.clone().map(|settings| Usage::new(&self.store, settings));
+            self.aggregate = usage.map(|usage| Box::new(usage) as _);
+        }
+    }
+
+    /// GPU usage, if the view keeps it.
+    pub fn usage(&self) -> Option<&Usage> {
+        let aggregate: &dyn Any = self.aggregate.as_deref()?;
+        aggregate.downcast_ref()
+    }
+
+    /// Each GPUQuota with its uid and what it uses, if the view keeps usage.
+    pub fn quotas(&self) -> Vec<(Key, &str, &Quota, Charge)> {
+        let (Some(usage), Some(table)) = (self.usage(), self.store.table(&Source::of::<Quota>())) else {
+            return Vec::new();
+        };
+        let readable =
+            table.rows().filter_map(|(key, row)| Some((usage.of_quota(&key).charge(), key, row, row.data()?)));
+        readable.map(|(used, key, row, quota)| (key, &*row.uid, quota, used)).collect()
+    }
+}

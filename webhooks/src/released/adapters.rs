@@ -1,0 +1,205 @@
+//! The functions of release 0.1 that speak of a `Kind`, a `Tariff` or `Contents`.
+
+use crate::admission::review::Operation;
+use crate::k8s::object::DecodeError;
+use crate::k8s::resource::Key;
+use crate::policy::Context;
+use crate::policy::builtin::kinds::builtin_kinds;
+use crate::policy::builtin::kserve::charge::common::is_knative;
+use crate::policy::builtin::kserve::charge::isvc::Isvc;
+use crate::policy::builtin::kserve::charge::llmisvc::LlmService;
+use crate::policy::builtin::llmkube::service::Service;
+use crate::policy::builtin::quota::gpu_quota::GpuQuota;
+use crate::quota::affected::AffectedWorkload;
+use crate::quota::assessment::Demand;
+use crate::quota::charge::Charge;
+use crate::quota::gpu_quota::Quota;
+use crate::quota::kind::{self, Assessor, WorkloadKind};
+use crate::quota::settings::{ChargeSettings, DEFAULT_PRESET_PREFIX};
+use crate::quota::usage::Usage;
+use crate::quota::view::ViewSpec;
+use crate::quota::{Affected, Change, Reservations};
+use crate::view::contents::{Kind, Tariff};
+use crate::view::{Contents, Feed, Projection, Reader, Source, Store, Undecided, View};
+
+impl Kind {
+    /// Its objects.
+    pub fn source(self) -> Source {
+        self.row().source
+    }
+
+    /// The objects that its workloads refer to. Its own are indexed by their names.
+    pub fn references(self) -> Vec<Source> {
+        self.row().references.iter().map(|reference| reference.source).collect()
+    }
+
+    fn row(self) -> &'static WorkloadKind {
+        // The table starts with these three, in this order.
+        &builtin_kinds()[self as usize]
+    }
+}
+
+impl Tariff {
+    /// Everything that usage depends on.
+    pub fn sources(&self) -> Vec<Source> {
+        ChargeSettings::from(self).sources()
+    }
+}
+
+impl From<&Tariff> for ChargeSettings {
+    fn from(tariff: &Tariff) -> Self {
+        let kinds = Kind::ALL.into_iter().filter(|kind| tariff.workloads.contains(kind));
+        Self {
+            kinds: kinds.map(Kind::row).collect(),
+            vram_per_device_gib: tariff.vram_per_device_gib,
+            gpu_resource_names: tariff.gpu_resource_names.clone(),
+            kserve_namespace: Some(tariff.kserve_namespace.clone()).filter(|name| !name.is_empty()),
+            knative_by_default: tariff.serverless_by_default,
+            kserve_preset_prefix: DEFAULT_PRESET_PREFIX.into(),
+        }
+    }
+}
+
+impl From<&ChargeSettings> for Tariff {
+    fn from(settings: &ChargeSettings) -> Self {
+        Self {
+            workloads: settings.kinds.iter().filter_map(|kind| Kind::named(&kind.name)).collect(),
+            vram_per_device_gib: settings.vram_per_device_gib,
+            gpu_resource_names: settings.gpu_resource_names.clone(),
+            kserve_namespace: settings.kserve_namespace.clone().unwrap_or_default(),
+            serverless_by_default: settings.knative_by_default,
+        }
+    }
+}
+
+impl GpuQuota {
+    /// How these settings charge workloads.
+    pub fn tariff(&self) -> Tariff {
+        Tariff::from(&self.charge_settings())
+    }
+}
+
+impl Contents {
+    /// Also holds `sources`, and charges by `tariff` if one is given.
+    pub fn extend(&mut self, sources: impl IntoIterator<Item = Source>, tariff: Option<Tariff>) {
+        let mut spec = ViewSpec::from(&*self);
+        spec.extend(sources, tariff.as_ref().map(ChargeSettings::from));
+        self.sources = spec.sources;
+        self.tariff = tariff.or(self.tariff.take());
+    }
+}
+
+impl From<&Contents> for ViewSpec {
+    fn from(contents: &Contents) -> Self {
+        Self { sources: contents.sources.clone(), charges: contents.tariff.as_ref().map(ChargeSettings::from) }
+    }
+}
+
+impl From<&ViewSpec> for Contents {
+    fn from(spec: &ViewSpec) -> Self {
+        Self { sources: spec.sources.clone(), tariff: spec.charges.as_ref().map(Tariff::from) }
+    }
+}
+
+impl View {
+    /// An empty view, to be filled from files.
+    pub fn offline(contents: &Contents) -> Self {
+        Self::for_files(&contents.into())
+    }
+
+    /// Changes what the view holds. Tables that stay keep their rows.
+    pub fn configure(&mut self, contents: &Contents, feed: impl Fn(&Source) -> Feed) {
+        self.declare(&contents.into(), feed);
+    }
+}
+
+impl Usage {
+    /// Adds up all that `store` holds.
+    pub fn of(store: &Store, tariff: Tariff) -> Self {
+        let usage = Self::new(store, ChargeSettings::from(&tariff));
+        usage.tariff.get_or_init(|| tariff);
+        usage
+    }
+
+    /// How it charges.
+    pub fn tariff(&self) -> &Tariff {
+        self.tariff.get_or_init(|| self.settings().into())
+    }
+
+    /// What one workload uses.
+    pub fn of_workload(&self, kind: Kind, namespace: &str, name: &str) -> Charge {
+        self.charge(kind.name(), namespace, name)
+    }
+
+    /// Every workload that uses some of a quota. This scans, so it is for reports.
+    pub fn consumers(&self, quota: &Key) -> Vec<(Kind, Key, Charge)> {
+        let workloads = self.workloads_under(quota).into_iter();
+        workloads.filter_map(|(kind, key, charge)| Some((Kind::named(kind)?, key, charge))).collect()
+    }
+}
+
+/// Something that runs on GPUs.
+pub trait Workload: Projection + PartialEq {
+    /// Its kind.
+    const KIND: Kind;
+
+    /// What it asks for in `namespace`, given the objects that it refers to.
+    fn demand(&self, namespace: &str, tariff: &Tariff, read: Reader) -> Result<Demand, Undecided>;
+}
+
+macro_rules! workload {
+    ($projection:ty, $kind:expr) => {
+        impl Workload for $projection {
+            const KIND: Kind = $kind;
+
+            fn demand(&self, namespace: &str, tariff: &Tariff, read: Reader) -> Result<Demand, Undecided> {
+                let assessor = Assessor { namespace, settings: &tariff.into(), read };
+                Ok(kind::Workload::assess(self, assessor)?.demand)
+            }
+        }
+    };
+}
+
+workload!(Service, Kind::LlmKube);
+workload!(Isvc, Kind::Isvc);
+workload!(LlmService, Kind::Llm);
+
+impl Isvc {
+    /// Whether a deployment mode leaves scaling to Knative.
+    pub fn is_serverless(mode: &str) -> bool {
+        is_knative(mode) == Some(true)
+    }
+}
+
+impl Change {
+    /// Reads a request. `None` means that no charge can rise by it.
+    pub fn read(cx: &Context, defer_to_kueue: bool) -> Result<Option<Self>, DecodeError> {
+        if cx.request.operation == Operation::Delete {
+            return Ok(None);
+        }
+        Self::of(cx.written(), builtin_kinds(), defer_to_kueue)
+    }
+
+    /// The workloads that it affects. All are in its own namespace. `read` reads `_store`.
+    pub fn affected(&self, _store: &Store, tariff: &Tariff, read: Reader) -> Result<Vec<Affected>, Undecided> {
+        let released = |AffectedWorkload { name, old, new }| {
+            Some(Affected { kind: Kind::named(&self.kind.name)?, name, old: old.demand, new: new.demand })
+        };
+        Ok(self.affected_workloads(&tariff.into(), read)?.into_iter().filter_map(released).collect())
+    }
+}
+
+impl Reservations {
+    /// What they add to the usage of `quota`, leaving out the workloads for which `skip` holds.
+    pub fn beyond_usage(
+        &self,
+        quota: &Quota,
+        usage: &Usage,
+        read: Reader,
+        skip: impl Fn(&str, Kind, &str) -> bool,
+    ) -> Charge {
+        let skip =
+            |namespace: &str, kind: &str, name: &str| Kind::named(kind).is_some_and(|kind| skip(namespace, kind, name));
+        self.under(quota, usage, read, skip)
+    }
+}

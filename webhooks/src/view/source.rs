@@ -1,0 +1,187 @@
+//! What a table holds, and how an object becomes one of its rows.
+
+use std::any::{Any, TypeId};
+use std::fmt;
+
+use serde::Deserialize;
+
+use crate::k8s::object::{DecodeError, Meta, Object};
+use crate::k8s::resource::{Key, Resource};
+
+/// The few fields of a stored object that decisions read.
+pub trait Projection: Sized + Send + Sync + 'static {
+    /// Whose objects it is made from.
+    const RESOURCE: Resource;
+    /// If false, objects are never listed or cached in a cluster, only fetched by name.
+    const WATCHED: bool = true;
+    /// Whether the API server need send only metadata.
+    const METADATA_ONLY: bool = false;
+    /// The one name that is ever asked for, if there is one, so that RBAC and a watch can be that narrow.
+    const ONLY_NAMED: Option<&'static str> = None;
+
+    /// Reads the fields.
+    fn project(object: &Object) -> Result<Self, DecodeError>;
+
+    /// The part of an unreadable object that still counts, such as the scope of a quota.
+    #[doc(hidden)]
+    fn salvage(_object: &Object) -> Option<Self> {
+        None
+    }
+
+    /// The terms under which [`Reader::indexed`](super::Reader::indexed) finds this object.
+    fn index_terms(&self) -> Vec<&str> {
+        Vec::new()
+    }
+}
+
+/// The index term of an object that could not be read.
+pub(super) const UNREADABLE: &str = "\0unreadable";
+
+/// A projection of any type.
+pub(crate) type Data = Box<dyn Any + Send + Sync>;
+
+/// A [`Projection`] as a value, so that lists can hold several.
+#[derive(Clone, Copy)]
+pub struct Source {
+    /// See [`Projection::RESOURCE`].
+    pub resource: &'static Resource,
+    /// See [`Projection::WATCHED`].
+    pub watched: bool,
+    /// See [`Projection::METADATA_ONLY`].
+    pub metadata_only: bool,
+    /// See [`Projection::ONLY_NAMED`].
+    pub only_named: Option<&'static str>,
+    projection: TypeId,
+    project: fn(&Object) -> Result<Data, DecodeError>,
+    salvage: fn(&Object) -> Option<Data>,
+    index_terms: fn(&Row) -> Vec<&str>,
+}
+
+impl Source {
+    /// The source of `T`.
+    pub fn of<T: Projection>() -> Self {
+        Self {
+            resource: const { &T::RESOURCE },
+            watched: T::WATCHED,
+            metadata_only: T::METADATA_ONLY,
+            only_named: T::ONLY_NAMED,
+            projection: TypeId::of::<T>(),
+            project: |object| Ok(Box::new(T::project(object)?)),
+            salvage: |object| Some(Box::new(T::salvage(object)?)),
+            index_terms: |row| row.salvaged().map(T::index_terms).unwrap_or_default(),
+        }
+    }
+
+    /// Turns an object's JSON into a row. An object with a bad field still gives one, marked
+    /// unreadable, so that its existence and version are known; one without a name does not.
+    pub fn row(&self, text: &str) -> Result<(Key, Row), DecodeError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Identity {
+            name: String,
+            namespace: String,
+            uid: String,
+            resource_version: String,
+        }
+        #[derive(Deserialize)]
+        struct Identified {
+            metadata: Identity,
+        }
+
+        let (meta, data) = match Object::parse(text) {
+            Ok(object) => {
+                let unreadable = |fault| Box::new(Unreadable { fault, salvaged: (self.salvage)(&object) });
+                let data = self.project(&object).map_err(unreadable);
+                (object.meta, data)
+            }
+            Err(fault) => {
+                let Ok(Identified { metadata }) = serde_json::from_str(text) else { return Err(fault) };
+                let Identity { name, namespace, uid, resource_version } = metadata;
+                let meta = Meta { name, namespace, uid, resource_version, ..Meta::default() };
+                (meta, Err(Box::new(Unreadable { fault, salvaged: None })))
+            }
+        };
+        let row = Row { version: meta.version(), terminating: meta.terminating(), uid: meta.uid.into(), data };
+        let namespace = if self.resource.namespaced { meta.namespace } else { String::new() };
+        Ok((Key { namespace, name: meta.name }, row))
+    }
+
+    /// See [`Projection::project`].
+    pub(crate) fn project(&self, object: &Object) -> Result<Data, DecodeError> {
+        (self.project)(object)
+    }
+
+    /// Whether an object of this name is one that it is for.
+    pub(crate) fn may_name(&self, name: &str) -> bool {
+        self.only_named.is_none_or(|only| only == name)
+    }
+
+    /// The same projection, made from the objects of another resource.
+    pub fn over(self, resource: &'static Resource) -> Self {
+        Self { resource, ..self }
+    }
+
+    /// See [`Projection::index_terms`].
+    pub fn index_terms<'a>(&self, row: &'a Row) -> Vec<&'a str> {
+        let mut terms = (self.index_terms)(row);
+        terms.extend(row.fault().map(|_| UNREADABLE));
+        terms
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.projection == other.projection
+            && (std::ptr::eq(self.resource, other.resource) || self.resource == other.resource)
+    }
+}
+
+impl Eq for Source {}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Source({})", self.resource)
+    }
+}
+
+/// One stored object.
+#[derive(Debug)]
+pub struct Row {
+    /// `metadata.uid`.
+    pub uid: Box<str>,
+    /// `metadata.resourceVersion`; 0 if the object has none.
+    pub version: u64,
+    /// Whether the object is being deleted.
+    pub(crate) terminating: bool,
+    data: Result<Data, Box<Unreadable>>,
+}
+
+#[derive(Debug)]
+struct Unreadable {
+    fault: DecodeError,
+    salvaged: Option<Data>,
+}
+
+impl Row {
+    /// The projection, unless the object was unreadable.
+    pub fn data<T: Projection>(&self) -> Option<&T> {
+        self.untyped()?.downcast_ref()
+    }
+
+    pub(crate) fn untyped(&self) -> Option<&dyn Any> {
+        Some(self.data.as_deref().ok()?)
+    }
+
+    /// The projection, or what [`Projection::salvage`] saved of an unreadable object.
+    pub(crate) fn salvaged<T: Projection>(&self) -> Option<&T> {
+        match &self.data {
+            Ok(data) => data.downcast_ref(),
+            Err(unreadable) => unreadable.salvaged.as_ref()?.downcast_ref(),
+        }
+    }
+
+    /// Why the object was unreadable, if it was.
+    pub fn fault(&self) -> Option<&DecodeError> {
+        self.data.as_ref().err().map(|unreadable| &unreadable.fault)
+    }
+}

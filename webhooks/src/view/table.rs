@@ -1,0 +1,249 @@
+//! The rows of one source, their index, and how far they are up to date.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::source::UNREADABLE;
+use super::{Row, Source, Update};
+use crate::k8s::resource::Key;
+
+/// Long enough for the ledger to learn that a reserved object came and went.
+const REMEMBER_DELETED: SignedDuration = SignedDuration::from_mins(2);
+
+type ByName<T> = BTreeMap<Box<str>, T>;
+
+/// How a table is filled, and so what a missing row means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feed {
+    /// From files or one list: what it lacks does not exist.
+    Complete,
+    /// By a watch, which may lag.
+    Watch,
+    /// Not at all: objects are fetched for each request.
+    ByName,
+}
+
+/// Whether a table can be relied on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// Its first list has not arrived.
+    Pending,
+    /// It follows its feed.
+    Synced,
+    /// Its CRD is not installed, so it is empty.
+    Absent,
+    /// It cannot be listed, for this reason.
+    Failed(String),
+}
+
+impl Health {
+    /// Whether what the table lacks really does not exist.
+    pub fn is_reliable(&self) -> bool {
+        matches!(self, Self::Synced | Self::Absent)
+    }
+}
+
+/// The rows of one [`Source`].
+#[derive(Debug)]
+pub struct Table {
+    source: Source,
+    feed: Feed,
+    health: Health,
+    reached: u64,
+    newest: u64,
+    /// By namespace, then by name.
+    rows: ByName<ByName<Row>>,
+    /// By term, then by namespace: names.
+    index: ByName<ByName<BTreeSet<Box<str>>>>,
+    deleted: HashSet<Box<str>>,
+    deleted_in_order: VecDeque<(Timestamp, Box<str>)>,
+}
+
+impl Table {
+    pub(super) fn new(source: Source, feed: Feed) -> Self {
+        Self {
+            source,
+            feed,
+            health: if feed == Feed::Watch { Health::Pending } else { Health::Synced },
+            reached: 0,
+            newest: 0,
+            rows: BTreeMap::new(),
+            index: BTreeMap::new(),
+            deleted: HashSet::new(),
+            deleted_in_order: VecDeque::new(),
+        }
+    }
+
+    /// What it holds.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// How it is filled.
+    pub fn feed(&self) -> Feed {
+        self.feed
+    }
+
+    /// Whether it can be relied on.
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
+    /// The version of its last event, bookmark or list.
+    pub fn reached(&self) -> u64 {
+        self.reached
+    }
+
+    /// Whether it shows everything that happened up to `version`.
+    pub fn has_reached(&self, version: u64) -> bool {
+        self.feed != Feed::Watch || (self.health != Health::Pending && self.reached >= version)
+    }
+
+    /// The newest object version that it has applied. Any other watch of the resource gets there
+    /// too, which is not true of a list's or a bookmark's version.
+    pub fn newest(&self) -> u64 {
+        self.newest
+    }
+
+    /// How many objects it holds.
+    pub fn count(&self) -> usize {
+        self.rows.values().map(BTreeMap::len).sum()
+    }
+
+    /// One object.
+    pub fn row(&self, namespace: &str, name: &str) -> Option<&Row> {
+        self.rows.get(namespace)?.get(name)
+    }
+
+    /// Whether an object with this uid went in the last two minutes.
+    pub fn saw_deleted(&self, uid: &str) -> bool {
+        self.deleted.contains(uid)
+    }
+
+    /// The objects of one namespace, by name.
+    pub fn rows_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a str, &'a Row)> + use<'a> {
+        self.rows.get(namespace).into_iter().flatten().map(|(name, row)| (&**name, row))
+    }
+
+    /// Every object, by namespace and name.
+    pub fn rows(&self) -> impl Iterator<Item = (Key, &Row)> {
+        let namespaces = self.rows.iter();
+        namespaces.flat_map(|(namespace, rows)| rows.iter().map(|(name, row)| (Key::new(namespace, name), row)))
+    }
+
+    /// The objects with an index term, in one namespace or in all.
+    pub fn indexed(&self, term: &str, namespace: Option<&str>) -> Vec<Key> {
+        let Some(by_namespace) = self.index.get(term) else { return Vec::new() };
+        let found: Vec<_> = match namespace {
+            Some(namespace) => by_namespace.get_key_value(namespace).into_iter().collect(),
+            None => by_namespace.iter().collect(),
+        };
+        found.into_iter().flat_map(|(namespace, names)| names.iter().map(|name| Key::new(namespace, name))).collect()
+    }
+
+    /// Whether a namespace holds an object that could not be read.
+    pub fn has_unreadable(&self, namespace: &str) -> bool {
+        self.index.get(UNREADABLE).is_some_and(|by_namespace| by_namespace.contains_key(namespace))
+    }
+
+    pub(super) fn apply(&mut self, update: Update, now: Timestamp) -> Vec<Key> {
+        self.forget_deleted(now);
+        match update {
+            Update::Put(key, row) => {
+                self.advance(row.version);
+                self.set(&key, Some(row), now);
+                vec![key]
+            }
+            Update::Delete(key, version) => {
+                self.advance(version);
+                self.set(&key, None, now);
+                vec![key]
+            }
+            Update::Bookmark(version) => {
+                self.reached = self.reached.max(version);
+                Vec::new()
+            }
+            Update::List(rows, version) => self.replace(rows, version, Health::Synced, now),
+            Update::Absent => self.replace(Vec::new(), 0, Health::Absent, now),
+            Update::Failed(cause) => {
+                self.health = Health::Failed(cause);
+                Vec::new()
+            }
+        }
+    }
+
+    fn advance(&mut self, version: u64) {
+        self.reached = self.reached.max(version);
+        self.newest = self.newest.max(version);
+    }
+
+    fn replace(&mut self, rows: Vec<(Key, Row)>, version: u64, health: Health, now: Timestamp) -> Vec<Key> {
+        // Versions go backwards when etcd is restored, and then an equal version proves nothing.
+        let restored = version < self.reached;
+        let listed: HashSet<(&str, &str)> = rows.iter().map(|(key, _)| (&*key.namespace, &*key.name)).collect();
+        let held = self.rows.iter().flat_map(|(namespace, rows)| rows.keys().map(|name| (&**namespace, &**name)));
+        let mut changed: Vec<Key> =
+            held.filter(|key| !listed.contains(key)).map(|(ns, name)| Key::new(ns, name)).collect();
+        for key in &changed {
+            self.set(key, None, now);
+        }
+        if restored {
+            self.newest = 0;
+        }
+        for (key, row) in rows {
+            self.newest = self.newest.max(row.version);
+            let known = self.row(&key.namespace, &key.name).is_some_and(|old| old.version == row.version);
+            if restored || !known {
+                self.set(&key, Some(row), now);
+                changed.push(key);
+            }
+        }
+        self.reached = version;
+        self.health = health;
+        changed
+    }
+
+    fn set(&mut self, key: &Key, row: Option<Row>, now: Timestamp) {
+        let (namespace, name) = (key.namespace.as_str(), key.name.as_str());
+        if let Some(old) = self.take(namespace, name)
+            && row.as_ref().is_none_or(|new| new.uid != old.uid)
+            && self.deleted.insert(old.uid.clone())
+        {
+            self.deleted_in_order.push_back((now, old.uid));
+        }
+        if let Some(row) = row {
+            for term in self.source.index_terms(&row) {
+                self.index.entry(term.into()).or_default().entry(namespace.into()).or_default().insert(name.into());
+            }
+            self.rows.entry(namespace.into()).or_default().insert(name.into(), row);
+        }
+    }
+
+    /// Removes a row and its index terms, and leaves no empty maps behind.
+    fn take(&mut self, namespace: &str, name: &str) -> Option<Row> {
+        let rows = self.rows.get_mut(namespace)?;
+        let row = rows.remove(name)?;
+        if rows.is_empty() {
+            self.rows.remove(namespace);
+        }
+        for term in self.source.index_terms(&row) {
+            let Some(by_namespace) = self.index.get_mut(term) else { continue };
+            if by_namespace.get_mut(namespace).is_some_and(|names| names.remove(name) && names.is_empty()) {
+                by_namespace.remove(namespace);
+            }
+            if by_namespace.is_empty() {
+                self.index.remove(term);
+            }
+        }
+        Some(row)
+    }
+
+    fn forget_deleted(&mut self, now: Timestamp) {
+        while let Some((_, uid)) =
+            self.deleted_in_order.pop_front_if(|(at, _)| now.duration_since(*at) > REMEMBER_DELETED)
+        {
+            self.deleted.remove(&uid);
+        }
+    }
+}
