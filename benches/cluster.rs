@@ -46,7 +46,10 @@ fn latency() {
             .with_spec(json!({"policyName": "name", "validationActions": ["Deny"]})),
     ]);
     wait_until("the policy to apply", || {
-        plane.dry_run(&isvc("team", "7b")).message().contains("ValidatingAdmissionPolicy")
+        plane
+            .dry_run(&isvc("team", "7b"))
+            .message()
+            .contains("ValidatingAdmissionPolicy")
     });
     let built_in = creates(&plane);
     plane.delete(&binding).ok();
@@ -54,10 +57,15 @@ fn latency() {
     let _admitd = launch().start_behind(&plane);
     plane.until_denied(&isvc("team", "7b"), "[isvc-name]");
     let ours = creates(&plane);
-    heading("A create through the API server", "name rule | p50 ms | added ms | p99 ms");
-    for (title, samples) in
-        [("none", &bare), ("ValidatingAdmissionPolicy", &built_in), ("admitd, all policies on", &ours)]
-    {
+    heading(
+        "A create through the API server",
+        "name rule | p50 ms | added ms | p99 ms",
+    );
+    for (title, samples) in [
+        ("none", &bare),
+        ("ValidatingAdmissionPolicy", &built_in),
+        ("admitd, all policies on", &ours),
+    ] {
         println!(
             "| {title} | {:.2} | {:.2} | {:.2} |",
             median(samples),
@@ -73,7 +81,9 @@ fn bursts(plane: &ControlPlane, impose: impl Fn(&str)) -> f64 {
         let team = new_namespace(plane);
         impose(&team);
         let started = Instant::now();
-        in_parallel(200, 32, |index| drop(plane.create(&service(&team, &format!("s{index}"), 1)).ok()));
+        in_parallel(200, 32, |index| {
+            drop(plane.create(&service(&team, &format!("s{index}"), 1)).ok())
+        });
         started.elapsed().as_secs_f64() * 1e3
     };
     median(&(0..12).map(burst).collect::<Vec<_>>()[3..])
@@ -82,10 +92,17 @@ fn bursts(plane: &ControlPlane, impose: impl Fn(&str)) -> f64 {
 fn quota_burst() {
     let resource_quota = |plane: &ControlPlane, team: &str| {
         let limit = |count: &str| json!({"count/inferenceservices.inference.llmkube.dev": count});
-        let quota =
-            plane.create(&named("v1", "ResourceQuota", team, "quota").with_spec(json!({"hard": limit("200")}))).ok();
+        let quota = plane
+            .create(&named("v1", "ResourceQuota", team, "quota").with_spec(json!({"hard": limit("200")})))
+            .ok();
         // There is no controller to do this.
-        plane.patch_at(&quota, "status", json!({"status": {"hard": limit("200"), "used": limit("0")}})).ok();
+        plane
+            .patch_at(
+                &quota,
+                "status",
+                json!({"status": {"hard": limit("200"), "used": limit("0")}}),
+            )
+            .ok();
         plane.until_admitted(&service(team, "probe", 1));
     };
     let gpu_quota = |plane: &ControlPlane, team: &str| {
@@ -93,18 +110,32 @@ fn quota_burst() {
         plane.until(&quota(team, 200), |quota| quota["status"].is_object());
     };
     let plane = ControlPlane::start();
-    let (none, built_in) = (bursts(&plane, |_| {}), bursts(&plane, |team| resource_quota(&plane, team)));
+    let (none, built_in) = (
+        bursts(&plane, |_| {}),
+        bursts(&plane, |team| resource_quota(&plane, team)),
+    );
     drop(plane);
     let plane = ControlPlane::start();
-    let one = (launch().start_behind(&plane), bursts(&plane, |team| gpu_quota(&plane, team))).1;
+    let one = (
+        launch().start_behind(&plane),
+        bursts(&plane, |team| gpu_quota(&plane, team)),
+    )
+        .1;
     drop(plane);
     let plane = ControlPlane::start();
-    let two = (Pair::start(&plane, launch()), bursts(&plane, |team| gpu_quota(&plane, team))).1;
+    let two = (
+        Pair::start(&plane, launch()),
+        bursts(&plane, |team| gpu_quota(&plane, team)),
+    )
+        .1;
 
     heading("200 admitted creates from 32 clients", "quota | ms | ÷ ResourceQuota");
-    for (title, millis) in
-        [("none", none), ("ResourceQuota", built_in), ("admitd, one replica", one), ("admitd, two replicas", two)]
-    {
+    for (title, millis) in [
+        ("none", none),
+        ("ResourceQuota", built_in),
+        ("admitd, one replica", one),
+        ("admitd, two replicas", two),
+    ] {
         println!("| {title} | {millis:.0} | {:.2} |", millis / built_in);
     }
 }
@@ -114,7 +145,9 @@ fn memory_by_watch() {
     (0..100).for_each(|index| drop(plane.create(&namespace(&format!("team-{index}"))).ok()));
     in_parallel(objects.len(), 16, |index| {
         drop(
-            plane.create(&objects[index].with(json!({"metadata": {"uid": Value::Null, "resourceVersion": null}}))).ok(),
+            plane
+                .create(&objects[index].with(json!({"metadata": {"uid": Value::Null, "resourceVersion": null}})))
+                .ok(),
         )
     });
     let started = Instant::now();
@@ -122,7 +155,11 @@ fn memory_by_watch() {
     let startup = started.elapsed().as_secs_f64();
     plane.until(&quota("team-99", 0), |quota| quota["status"]["usedGPUCount"] == 100);
     heading("With 10,000 services in view, by watch", "start-up s | MiB | peak MiB");
-    println!("| {startup:.2} | {:.0} | {:.0} |", admitd.memory("VmRSS"), admitd.memory("VmHWM"));
+    println!(
+        "| {startup:.2} | {:.0} | {:.0} |",
+        admitd.memory("VmRSS"),
+        admitd.memory("VmHWM")
+    );
 }
 
 fn main() {

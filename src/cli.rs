@@ -19,8 +19,11 @@ pub use flags::Cli;
 use self::flags::Command;
 
 pub fn run(command: Command) -> Result<ExitCode> {
-    let mut builder =
-        if matches!(command, Command::Serve(_)) { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let mut builder = if matches!(command, Command::Serve(_)) {
+        Builder::new_multi_thread()
+    } else {
+        Builder::new_current_thread()
+    };
     let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {

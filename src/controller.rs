@@ -74,7 +74,12 @@ impl Listing {
             reconciler.prepare(config)?;
             Ok(Arc::new(reconciler) as Arc<dyn Reconciler>)
         };
-        Self { id: R::ID, follows: R::FOLLOWS, build, schema: schema_with::<R> }
+        Self {
+            id: R::ID,
+            follows: R::FOLLOWS,
+            build,
+            schema: schema_with::<R>,
+        }
     }
 
     pub fn build(&self, settings: Value, config: &Config) -> Built {
@@ -97,18 +102,35 @@ pub struct Enabled {
 
 pub fn enabled(config: &Config) -> Result<Enabled, ConfigError> {
     let ids = ALL.iter().map(|listing| listing.id).chain([status::ID]);
-    if let Some(id) = config.reconcilers.keys().find(|given| !ids.clone().any(|id| id == *given)) {
-        return Err(ConfigError::unknown(&child_path("reconcilers", id), "reconciler", id, ids));
+    if let Some(id) = config
+        .reconcilers
+        .keys()
+        .find(|given| !ids.clone().any(|id| id == *given))
+    {
+        return Err(ConfigError::unknown(
+            &child_path("reconcilers", id),
+            "reconciler",
+            id,
+            ids,
+        ));
     }
     let mut running = Vec::new();
     for listing in ALL {
-        let follows =
-            config.policies.iter().any(|policy| Some(&*policy.id) == listing.follows && policy.mode == Mode::Enforce);
+        let follows = config
+            .policies
+            .iter()
+            .any(|policy| Some(&*policy.id) == listing.follows && policy.mode == Mode::Enforce);
         let reconciler = if_enabled(config, listing.id, follows, |settings| listing.build(settings, config))?;
-        running.extend(reconciler.map(|reconciler| Running { id: listing.id, reconciler }));
+        running.extend(reconciler.map(|reconciler| Running {
+            id: listing.id,
+            reconciler,
+        }));
     }
     let follows = config.builtin::<GpuQuota>().0 != Mode::Off;
-    Ok(Enabled { running, quota_status: if_enabled(config, status::ID, follows, |s| decode(s, &["enabled"]))? })
+    Ok(Enabled {
+        running,
+        quota_status: if_enabled(config, status::ID, follows, |s| decode(s, &["enabled"]))?,
+    })
 }
 
 /// Settings are checked even where the reconciler is off.
@@ -129,7 +151,9 @@ pub fn schemas(generator: &mut SchemaGenerator) -> BTreeMap<&'static str, Value>
         |default: &str| json!({"type": "boolean", "description": format!("Whether it runs. Default: {default}.")});
     let status = schema_with::<QuotaStatus>(generator, "enabled", switch("unless gpu-quota is off"));
     let of = |listing: &Listing| {
-        let default = listing.follows.map_or("false".into(), |policy| format!("when {policy} is enforced"));
+        let default = listing
+            .follows
+            .map_or("false".into(), |policy| format!("when {policy} is enforced"));
         (listing.id, (listing.schema)(generator, "enabled", switch(&default)))
     };
     ALL.iter().map(of).chain([(status::ID, status)]).collect()

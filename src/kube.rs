@@ -25,9 +25,12 @@ pub use reflector::{Feeder, list_into};
 /// The field manager of our writes, unless one has its own.
 pub const MANAGER: &str = "admitd";
 
-pub const CRDS: Resource =
-    Resource::built_in("apiextensions.k8s.io", "customresourcedefinitions", "CustomResourceDefinition")
-        .cluster_scoped();
+pub const CRDS: Resource = Resource::built_in(
+    "apiextensions.k8s.io",
+    "customresourcedefinitions",
+    "CustomResourceDefinition",
+)
+.cluster_scoped();
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -42,7 +45,10 @@ pub struct ApiError {
 
 impl ApiError {
     fn unanswered(cause: impl std::fmt::Display) -> Self {
-        Self { code: 0, message: format!("no answer from the API server: {cause}") }
+        Self {
+            code: 0,
+            message: format!("no answer from the API server: {cause}"),
+        }
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -63,7 +69,10 @@ impl ApiError {
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => Self { code: status.code, message: status.message },
+            kube::Error::Api(status) => Self {
+                code: status.code,
+                message: status.message,
+            },
             other => Self::unanswered(anyhow::Error::from(other).root_cause()),
         }
     }
@@ -73,7 +82,9 @@ pub type ApiResult<T> = Result<T, ApiError>;
 
 /// Turns "not found" into `None`.
 pub fn found<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
-    result.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
+    result
+        .map(Some)
+        .or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
 }
 
 /// Decodes an answer. The error leaves out serde's message, which may quote a Secret.
@@ -97,11 +108,16 @@ type Call = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// Names come from users' objects, and go into a URL.
 fn path_segment(name: &str) -> ApiResult<&str> {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte));
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-._:".contains(&byte));
     if is_plain && !name.trim_matches('.').is_empty() {
         return Ok(name);
     }
-    Err(ApiError { code: 422, message: format!("{} cannot be the name of an object", Quoted(name)) })
+    Err(ApiError {
+        code: 422,
+        message: format!("{} cannot be the name of an object", Quoted(name)),
+    })
 }
 
 /// Which cluster.
@@ -121,7 +137,10 @@ pub struct Cluster(kube::Client);
 
 impl Cluster {
     pub async fn connect(connection: &Connection) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: connection.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         let in_cluster = || kube::Config::incluster().ok().filter(|_| connection.context.is_none());
         let mut config = match (&connection.kubeconfig, in_cluster()) {
             (Some(path), _) => {
@@ -139,7 +158,10 @@ impl Cluster {
     }
 
     async fn call_within(&self, call: Call, timeout: Duration) -> ApiResult<String> {
-        let request = call.map_err(|error| ApiError { code: 400, message: error.to_string() })?;
+        let request = call.map_err(|error| ApiError {
+            code: 400,
+            message: error.to_string(),
+        })?;
         let answer = tokio::time::timeout(timeout, self.0.request_text(request)).await;
         Ok(answer.map_err(|_| ApiError::unanswered(format_args!("timed out after {timeout:?}")))??)
     }
@@ -152,8 +174,12 @@ impl Cluster {
     pub async fn get(&self, at: &Collection, name: &str) -> ApiResult<Option<String>> {
         let (request, name, params) = (at.request(), path_segment(name)?, GetParams::default());
         found(
-            self.call(if at.metadata_only { request.get_metadata(name, &params) } else { request.get(name, &params) })
-                .await,
+            self.call(if at.metadata_only {
+                request.get_metadata(name, &params)
+            } else {
+                request.get(name, &params)
+            })
+            .await,
         )
     }
 
@@ -164,14 +190,27 @@ impl Cluster {
 
     /// Creates `object`, or replaces it if it has a `resourceVersion`: a compare-and-swap.
     pub async fn swap(&self, at: &Collection, object: &impl Serialize) -> ApiResult<String> {
-        let object =
-            serde_json::to_value(object).map_err(|error| ApiError { code: 400, message: error.to_string() })?;
-        let params = PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() };
+        let object = serde_json::to_value(object).map_err(|error| ApiError {
+            code: 400,
+            message: error.to_string(),
+        })?;
+        let params = PostParams {
+            field_manager: Some(MANAGER.into()),
+            ..PostParams::default()
+        };
         let (metadata, body) = (&object["metadata"], object.to_string().into_bytes());
-        match metadata["name"].as_str().filter(|_| metadata["resourceVersion"].is_string()) {
+        match metadata["name"]
+            .as_str()
+            .filter(|_| metadata["resourceVersion"].is_string())
+        {
             // Deleted since it was read is one more way of losing the race.
-            Some(name) => (self.call(at.request().replace(name, &params, body)).await)
-                .map_err(|error| if error.is_not_found() { ApiError { code: 409, ..error } } else { error }),
+            Some(name) => (self.call(at.request().replace(name, &params, body)).await).map_err(|error| {
+                if error.is_not_found() {
+                    ApiError { code: 409, ..error }
+                } else {
+                    error
+                }
+            }),
             None => self.call(at.request().create(&params, body)).await,
         }
     }
@@ -189,8 +228,14 @@ impl Cluster {
             Change::Merge => (MANAGER, false, Patch::Merge(body)),
             Change::Apply { manager, force } => (manager, force, Patch::Apply(body)),
         };
-        let (request, name, params) =
-            (at.request(), path_segment(name)?, PatchParams { force, ..PatchParams::apply(manager) });
+        let (request, name, params) = (
+            at.request(),
+            path_segment(name)?,
+            PatchParams {
+                force,
+                ..PatchParams::apply(manager)
+            },
+        );
         self.call(match subresource {
             "" => request.patch(name, &params, &patch),
             _ => request.patch_subresource(subresource, name, &params, &patch),
@@ -201,7 +246,10 @@ impl Cluster {
     /// Deletes an object, and with a `uid` only that one. Returns whether it was there.
     pub async fn delete(&self, at: &Collection, name: &str, uid: Option<&str>) -> ApiResult<bool> {
         let params = DeleteParams {
-            preconditions: uid.map(|uid| Preconditions { uid: Some(uid.into()), resource_version: None }),
+            preconditions: uid.map(|uid| Preconditions {
+                uid: Some(uid.into()),
+                resource_version: None,
+            }),
             propagation_policy: Some(PropagationPolicy::Background),
             ..DeleteParams::default()
         };
@@ -211,7 +259,10 @@ impl Cluster {
     /// One object of a resource that has several versions, in the first that is served.
     pub async fn get_any_version(&self, of: Collection, versions: &[&str], key: &Key) -> ApiResult<Option<String>> {
         for version in versions {
-            if let Some(text) = self.get(&of.clone().version(version).within(&key.namespace), &key.name).await? {
+            if let Some(text) = self
+                .get(&of.clone().version(version).within(&key.namespace), &key.name)
+                .await?
+            {
                 return Ok(Some(text));
             }
         }

@@ -27,12 +27,19 @@ pub fn main() -> ExitCode {
     match cli::run(cli::Cli::parse().command) {
         Ok(code) => code,
         // The reader of our output has seen enough.
-        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) => {
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) =>
+        {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let _ =
-                writeln!(std::io::stderr(), "error: {}", admitd_webhooks::k8s::text::one_line(&format!("{error:#}")));
+            let _ = writeln!(
+                std::io::stderr(),
+                "error: {}",
+                admitd_webhooks::k8s::text::one_line(&format!("{error:#}"))
+            );
             ExitCode::from(2)
         }
     }

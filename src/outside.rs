@@ -29,7 +29,9 @@ pub struct Answer {
 
 /// A query string, or the body of a form.
 pub fn form(pairs: Pairs) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+    form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(pairs)
+        .finish()
 }
 
 /// Someone else's text, as one segment of a URL's path.
@@ -53,13 +55,19 @@ impl Outside {
         let read = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let roots = read.with_context(|| format!("cannot read {}", file.display()))?;
         ensure!(!roots.is_empty(), "there is no certificate in {}", file.display());
-        Ok(Self { extra_roots: [self.extra_roots, roots].concat(), agent: Arc::default() })
+        Ok(Self {
+            extra_roots: [self.extra_roots, roots].concat(),
+            agent: Arc::default(),
+        })
     }
 
     fn agent(&self) -> &ureq::Agent {
         self.agent.get_or_init(|| {
             let system = rustls_native_certs::load_native_certs().certs;
-            let roots = system.iter().chain(&self.extra_roots).map(|der| Certificate::from_der(der).to_owned());
+            let roots = system
+                .iter()
+                .chain(&self.extra_roots)
+                .map(|der| Certificate::from_der(der).to_owned());
             let config = ureq::Agent::config_builder()
                 .tls_config(TlsConfig::builder().root_certs(roots.into()).build())
                 .timeout_global(Some(TIMEOUT))
@@ -75,11 +83,18 @@ impl Outside {
     }
 
     pub async fn post_form(&self, url: &str, headers: Pairs<'_>, fields: Pairs<'_>) -> Result<Answer> {
-        self.send(Method::POST, url, headers, Some(("application/x-www-form-urlencoded", form(fields)))).await
+        self.send(
+            Method::POST,
+            url,
+            headers,
+            Some(("application/x-www-form-urlencoded", form(fields))),
+        )
+        .await
     }
 
     pub async fn send_json(&self, method: Method, url: &str, headers: Pairs<'_>, body: &Value) -> Result<Answer> {
-        self.send(method, url, headers, Some(("application/json", body.to_string()))).await
+        self.send(method, url, headers, Some(("application/json", body.to_string())))
+            .await
     }
 
     async fn send(
@@ -89,10 +104,10 @@ impl Outside {
         headers: Pairs<'_>,
         body: Option<(&'static str, String)>,
     ) -> Result<Answer> {
-        let request =
-            headers.iter().fold(http::Request::builder().method(method).uri(url), |request, (name, value)| {
-                request.header(*name, *value)
-            });
+        let request = headers.iter().fold(
+            http::Request::builder().method(method).uri(url),
+            |request, (name, value)| request.header(*name, *value),
+        );
         let client = self.clone();
         let exchange = move || {
             let agent = client.agent();
@@ -101,7 +116,10 @@ impl Outside {
                 None => agent.run(request.body(())?)?,
             };
             let bytes = reply.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
-            Ok(Answer { status: reply.status().as_u16(), json: serde_json::from_slice(&bytes).unwrap_or_default() })
+            Ok(Answer {
+                status: reply.status().as_u16(),
+                json: serde_json::from_slice(&bytes).unwrap_or_default(),
+            })
         };
         tokio::task::spawn_blocking(exchange).await?
     }

@@ -25,8 +25,11 @@ fn always() -> Vec<Grant> {
     let fill = |phase| {
         Grant::new(&registration::resource(phase), &["get", "list", "watch", "patch"]).named(registration::NAME)
     };
-    let mut grants =
-        vec![fill(Phase::Mutate), fill(Phase::Validate), Grant::new(&tls::API_SERVERS, &["get"]).named("cluster")];
+    let mut grants = vec![
+        fill(Phase::Mutate),
+        fill(Phase::Validate),
+        Grant::new(&tls::API_SERVERS, &["get"]).named("cluster"),
+    ];
     // Any rule may come to need them, with no more than a reload.
     grants.extend(Grant::to_read(&Source::of::<Namespace>()));
     grants.extend(Grant::to_keep(&LEASES, LEASE_NAME, &["get", "update"]));
@@ -48,20 +51,33 @@ fn of_policy(policy: &dyn Policy) -> Vec<Grant> {
 
 fn of_quota_status() -> Vec<Grant> {
     let status = Grant::new(&Quota::RESOURCE, &["patch"]).on_subresource("status");
-    Grant::to_read(&Source::of::<Quota>()).into_iter().chain([status]).collect()
+    Grant::to_read(&Source::of::<Quota>())
+        .into_iter()
+        .chain([status])
+        .collect()
 }
 
 /// All that `settings` need.
 pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Grant> {
     let mut grants = always();
     grants.extend(managed_tls().into_iter().filter(|_| !supplied_tls));
-    let on = settings.config.policies.iter().filter(|policy| policy.mode != Mode::Off);
+    let on = settings
+        .config
+        .policies
+        .iter()
+        .filter(|policy| policy.mode != Mode::Off);
     grants.extend(on.flat_map(|configured| of_policy(&*configured.policy)));
     if settings.reconcilers.quota_status.is_some() {
         let charged = settings.config.builtin::<GpuQuota>().1.charge_settings().sources();
         grants.extend(charged.iter().flat_map(Grant::to_read).chain(of_quota_status()));
     }
-    grants.extend(settings.reconcilers.running.iter().flat_map(|running| running.reconciler.declare().grants()));
+    grants.extend(
+        settings
+            .reconcilers
+            .running
+            .iter()
+            .flat_map(|running| running.reconciler.declare().grants()),
+    );
     grants.extend(settings.serving_api.iter().flat_map(|_| serving_api::grants()));
     grants
 }
@@ -87,13 +103,26 @@ pub fn by_feature() -> anyhow::Result<Value> {
     features.insert("serving-api".into(), serving_api::grants());
     let config = Config::parse(Value::Null)?;
     for listing in controller::ALL {
-        features.insert(format!("reconciler/{}", listing.id), listing.build(Value::Null, &config)?.declare().grants());
+        features.insert(
+            format!("reconciler/{}", listing.id),
+            listing.build(Value::Null, &config)?.declare().grants(),
+        );
     }
     let scoped = |grants: &[Grant]| json!({"cluster": rules(grants, false), "namespace": rules(grants, true)});
-    let mut all = Value::Object(features.into_iter().map(|(feature, grants)| (feature, scoped(&grants))).collect());
-    let following = controller::ALL.iter().filter_map(|listing| Some((listing.id, listing.follows?, &["enforce"][..])));
+    let mut all = Value::Object(
+        features
+            .into_iter()
+            .map(|(feature, grants)| (feature, scoped(&grants)))
+            .collect(),
+    );
+    let following = controller::ALL
+        .iter()
+        .filter_map(|listing| Some((listing.id, listing.follows?, &["enforce"][..])));
     for (id, policy, modes) in following.chain([(status::ID, GpuQuota::ID, &["enforce", "warn", "audit"][..])]) {
-        json_patch::merge(&mut all[format!("reconciler/{id}")], &json!({"follows": policy, "inModes": modes}));
+        json_patch::merge(
+            &mut all[format!("reconciler/{id}")],
+            &json!({"follows": policy, "inModes": modes}),
+        );
     }
     Ok(all)
 }

@@ -57,11 +57,18 @@ impl Recording {
     }
 
     fn answer(&self, mut stream: TcpStream) -> io::Result<()> {
-        let head: Vec<String> =
-            BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<String> = BufReader::new(&stream)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
         let asks = |words: &str| head.first().is_some_and(|line| line.contains(words));
         let (is_services, is_quotas) = (asks("llmkube.dev/v1alpha1/inferenceservices?"), asks("/gpuquotas?"));
-        let status = if asks("GET") && asks("?") { "200 OK" } else { "404 Not Found" };
+        let status = if asks("GET") && asks("?") {
+            "200 OK"
+        } else {
+            "404 Not Found"
+        };
         stream.set_nodelay(true)?;
         write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n")?;
         if asks("watch=true") {
@@ -83,7 +90,10 @@ impl Recording {
     }
 
     fn watch(&self, mut stream: TcpStream, is_services: bool) -> io::Result<()> {
-        let (started, tick) = (Instant::now(), Duration::from_millis(if is_services { 1 } else { 1000 }));
+        let (started, tick) = (
+            Instant::now(),
+            Duration::from_millis(if is_services { 1 } else { 1000 }),
+        );
         for due in (1..).map(|count| tick * count).take_while(|due| due.as_secs() < 20) {
             thread::sleep(due.saturating_sub(started.elapsed()));
             match self.mode.load(Relaxed) {
@@ -99,17 +109,23 @@ impl Recording {
 }
 
 pub fn run() {
-    let (listener, recording, folder) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Recording::new()), tempfile::tempdir().unwrap());
+    let (listener, recording, folder) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        Arc::new(Recording::new()),
+        tempfile::tempdir().unwrap(),
+    );
     let cluster = json!({"name": "c", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}});
     let kubeconfig = json!({"current-context": "c", "clusters": [cluster], "contexts": [{"name": "c", "context": {"cluster": "c"}}]});
     let leaf = identity("localhost").1;
-    let files = [("kubeconfig", kubeconfig.to_string()), ("tls-cert", leaf.certificate), ("tls-key", leaf.key)].map(
-        |(flag, text)| {
-            std::fs::write(folder.path().join(flag), text).unwrap();
-            format!("--{flag}={}", folder.path().join(flag).display())
-        },
-    );
+    let files = [
+        ("kubeconfig", kubeconfig.to_string()),
+        ("tls-cert", leaf.certificate),
+        ("tls-key", leaf.key),
+    ]
+    .map(|(flag, text)| {
+        std::fs::write(folder.path().join(flag), text).unwrap();
+        format!("--{flag}={}", folder.path().join(flag).display())
+    });
     let replay = recording.clone();
     thread::spawn(move || {
         for (stream, replay) in listener.incoming().flatten().zip(std::iter::repeat(replay)) {
@@ -120,7 +136,10 @@ pub fn run() {
     let admitd = Launch::new(BINARY).args(files).config(config).start();
     assert_eq!(admitd.metric("llmkube_gpuquota_used_gpu_count", &[]), 10_000.0);
 
-    let (url, body) = (format!("https://127.0.0.1:{}/validate", admitd.port), realistic(&isvc("other", "chat")));
+    let (url, body) = (
+        format!("https://127.0.0.1:{}/validate", admitd.port),
+        realistic(&isvc("other", "chat")),
+    );
     let measure = |mode| {
         recording.mode.store(mode, Relaxed);
         let counts = || [&recording.updates, &recording.lists].map(|count| count.load(Relaxed) as f64);
@@ -130,10 +149,18 @@ pub fn run() {
     };
     let rounds: Vec<_> = (0..5).map(|_| [QUIET, UPDATES, RELISTS].map(measure)).collect();
     let figures = |row: usize| Figures::typical(&rounds.iter().map(|round| round[row].0).collect::<Vec<_>>());
-    heading("While 10,000 watched services change", "view | updates/s | relists/s | p50 µs | p99 µs | p99 ÷ quiet");
+    heading(
+        "While 10,000 watched services change",
+        "view | updates/s | relists/s | p50 µs | p99 µs | p99 ÷ quiet",
+    );
     for (row, title) in ["quiet", "updates", "relists"].into_iter().enumerate() {
         let rate = |index: usize| rounds.iter().map(|round| round[row].1[index]).sum::<f64>() / rounds.len() as f64;
         let Figures { p50, p99, .. } = figures(row);
-        println!("| {title} | {:.0} | {:.1} | {p50:.0} | {p99:.0} | {:.2} |", rate(0), rate(1), p99 / figures(0).p99);
+        println!(
+            "| {title} | {:.0} | {:.1} | {p50:.0} | {p99:.0} | {:.2} |",
+            rate(0),
+            rate(1),
+            p99 / figures(0).p99
+        );
     }
 }

@@ -14,7 +14,9 @@ pub fn realistic(object: &Value) -> String {
         .annotated("kubectl.kubernetes.io/last-applied-configuration", &object.to_string())
         .labelled("app.kubernetes.io/name", "chat");
     let with_fields = |count: usize| {
-        let fields: Value = (0..count).map(|index| (format!("f:setting{index}"), json!({}))).collect();
+        let fields: Value = (0..count)
+            .map(|index| (format!("f:setting{index}"), json!({})))
+            .collect();
         let managed = json!([{"manager": "kubectl-client-side-apply", "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": fields}}]);
         let metadata = json!({"uid": "6b1f0c52-93a4-4c4e-8d0e-2f6a1c7e5b90", "generation": 1, "creationTimestamp": "2026-01-01T00:00:00Z", "managedFields": managed});
         let mut body = review(&object.with(json!({"metadata": metadata})), None);
@@ -28,7 +30,11 @@ pub fn realistic(object: &Value) -> String {
 
 /// The `response` of the server at `url` to one review.
 pub fn ask(url: &str, body: &str) -> Option<Value> {
-    let mut reply = agent().post(url).header("content-type", "application/json").send(body).ok()?;
+    let mut reply = agent()
+        .post(url)
+        .header("content-type", "application/json")
+        .send(body)
+        .ok()?;
     Some(serde_json::from_reader::<_, Value>(reply.body_mut().as_reader()).ok()?["response"].take())
 }
 
@@ -67,7 +73,11 @@ pub fn send(server: &Process, url: &str, body: &str, count: usize) -> Figures {
         "--log-file=log",
         "--connection-active-timeout=120",
     ]);
-    h2load.args(["--header=content-type: application/json", &format!("--requests={count}"), url]);
+    h2load.args([
+        "--header=content-type: application/json",
+        &format!("--requests={count}"),
+        url,
+    ]);
     let (cpu, started) = (server.cpu_time(), Instant::now());
     run(&mut h2load, "").ok();
     let (cpu, took) = (server.cpu_time() - cpu, started.elapsed());
@@ -77,5 +87,10 @@ pub fn send(server: &Process, url: &str, body: &str, count: usize) -> Figures {
     let micros: Vec<f64> = answered.map(|(_, duration)| duration.parse().unwrap()).collect();
     assert_eq!(micros.len(), count, "not every review was answered");
     let (p50, p99) = (percentile(&micros, 0.5), percentile(&micros, 0.99));
-    Figures { cpu: cpu.as_secs_f64() * 1e6 / count as f64, per_second: count as f64 / took.as_secs_f64(), p50, p99 }
+    Figures {
+        cpu: cpu.as_secs_f64() * 1e6 / count as f64,
+        per_second: count as f64 / took.as_secs_f64(),
+        p50,
+        p99,
+    }
 }

@@ -10,16 +10,24 @@ mod scale;
 const BINARY: &str = env!("CARGO_BIN_EXE_admitd");
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let arguments: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
     if let [role, port] = &arguments[..]
         && role == floor::ROLE
     {
         return floor::serve(port.parse().unwrap());
     }
-    let parts: [(&str, fn()); 4] =
-        [("peers", peers::run), ("scale", scale::run), ("churn", churn::run), ("check", scale::check)];
-    for (_, run) in
-        parts.iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|wanted| wanted == name))
+    let parts: [(&str, fn()); 4] = [
+        ("peers", peers::run),
+        ("scale", scale::run),
+        ("churn", churn::run),
+        ("check", scale::check),
+    ];
+    for (_, run) in parts
+        .iter()
+        .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|wanted| wanted == name))
     {
         run();
     }

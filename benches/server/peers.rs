@@ -57,13 +57,18 @@ fn opa(folder: &Path, objects: &[Value]) -> (Process, String) {
 
 pub fn run() {
     let (folder, objects, port) = (tempfile::tempdir().unwrap(), fleet(10_000), free_port());
-    let admitd =
-        Launch::new(BINARY).state(&objects).config(json!({"policies": {"ray-tls": {"image": "busybox"}}})).start();
+    let admitd = Launch::new(BINARY)
+        .state(&objects)
+        .config(json!({"policies": {"ray-tls": {"image": "busybox"}}}))
+        .start();
     let [validate, mutate] = ["validate", "mutate"].map(|path| format!("https://127.0.0.1:{}/{path}", admitd.port));
     let (opa, opa_url) = opa(folder.path(), &objects);
     let mut command = Command::new(std::env::current_exe().unwrap());
-    let (floor, floor_url) =
-        listening(command.args([floor::ROLE, &port.to_string()]), &folder.path().join("floor.log"), port);
+    let (floor, floor_url) = listening(
+        command.args([floor::ROLE, &port.to_string()]),
+        &folder.path().join("floor.log"),
+        port,
+    );
 
     let [named, misnamed, fits, overruns, ray] = [
         isvc("other", "chat"),
@@ -80,7 +85,12 @@ pub fn run() {
             [true, false, true, false],
             "{url}"
         );
-        assert!(said(&overruns)["status"]["message"].as_str().unwrap().contains("chat needs 29 GPUs, 100 are used"));
+        assert!(
+            said(&overruns)["status"]["message"]
+                .as_str()
+                .unwrap()
+                .contains("chat needs 29 GPUs, 100 are used")
+        );
     }
     assert!(ask(&mutate, &ray).unwrap()["patch"].is_string());
 
@@ -93,17 +103,35 @@ pub fn run() {
         ("OPA | quota decision", &opa, &opa_url, &fits, 3_000, None),
         ("admitd | quota decision", &admitd, &validate, &fits, 100_000, Some(3)),
         ("OPA | denial, not logged", &opa, &opa_url, &misnamed, 10_000, None),
-        ("admitd | denial, logged", &admitd, &validate, &misnamed, 50_000, Some(5)),
+        (
+            "admitd | denial, logged",
+            &admitd,
+            &validate,
+            &misnamed,
+            50_000,
+            Some(5),
+        ),
         ("admitd | Ray Pod patch, logged", &admitd, &mutate, &ray, 20_000, None),
     ];
     // In turns, so that a slow spell of the machine hits all alike.
-    let rounds: Vec<_> =
-        (0..ROUNDS).map(|_| rows.map(|(_, server, url, body, count, _)| send(server, url, body, count))).collect();
+    let rounds: Vec<_> = (0..ROUNDS)
+        .map(|_| rows.map(|(_, server, url, body, count, _)| send(server, url, body, count)))
+        .collect();
     let figures = |row: usize| Figures::typical(&rounds.iter().map(|round| round[row]).collect::<Vec<_>>());
-    heading("Beside the peers", "server | review | CPU µs | OPA's CPU ÷ this | reviews/s | p50 µs | p99 µs | MiB");
+    heading(
+        "Beside the peers",
+        "server | review | CPU µs | OPA's CPU ÷ this | reviews/s | p50 µs | p99 µs | MiB",
+    );
     for (row, (title, server, .., rival)) in rows.iter().enumerate() {
-        let Figures { cpu, per_second, p50, p99 } = figures(row);
-        let ratio = rival.map(|rival| format!("{:.1}", figures(rival).cpu / cpu)).unwrap_or_default();
+        let Figures {
+            cpu,
+            per_second,
+            p50,
+            p99,
+        } = figures(row);
+        let ratio = rival
+            .map(|rival| format!("{:.1}", figures(rival).cpu / cpu))
+            .unwrap_or_default();
         println!(
             "| {title} | {cpu:.1} | {ratio} | {per_second:.0} | {p50:.0} | {p99:.0} | {:.0} |",
             server.memory("VmRSS")

@@ -26,8 +26,14 @@ pub struct Certificate {
 /// The certificates in PEM text, in order. There is at least one.
 pub fn certificates(pem: &str) -> Result<Vec<Certificate>, Error> {
     let read = |der: Result<_, _>| der.ok().and_then(Certificate::from_der).ok_or(Error::Certificate);
-    let all: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).map(read).collect::<Result<_, _>>()?;
-    if all.is_empty() { Err(Error::Certificate) } else { Ok(all) }
+    let all: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
+        .map(read)
+        .collect::<Result<_, _>>()?;
+    if all.is_empty() {
+        Err(Error::Certificate)
+    } else {
+        Ok(all)
+    }
 }
 
 impl Certificate {
@@ -52,7 +58,11 @@ impl Certificate {
         Some(Self {
             not_before: time(parsed.validity().not_before.timestamp()),
             not_after: time(parsed.validity().not_after.timestamp()),
-            names: alternatives.iter().flat_map(|all| &all.value.general_names).filter_map(name).collect(),
+            names: alternatives
+                .iter()
+                .flat_map(|all| &all.value.general_names)
+                .filter_map(name)
+                .collect(),
             is_ca: parsed.is_ca(),
             der,
         })

@@ -40,7 +40,9 @@ impl Subject<'_> {
         // With no serial number given, one is derived from the key, which is random.
         let mut params = CertificateParams::new(names)?;
         params.distinguished_name = DistinguishedName::new();
-        params.distinguished_name.push(DnType::OrganizationName, self.organization);
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, self.organization);
         params.distinguished_name.push(DnType::CommonName, self.common_name);
         (params.not_before, params.not_after) = (time(-BACKDATE)?, time(self.lifetime)?);
         Ok(params)
@@ -60,7 +62,10 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
         let key = rcgen::KeyPair::generate()?;
-        Ok(KeyPair { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+        Ok(KeyPair {
+            certificate: params.self_signed(&key)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 
     /// Opens the first certificate of `pair` with its key.
@@ -69,7 +74,10 @@ impl Authority {
         if !certificate.has_public_key(key.public_key_raw()) {
             return Err(Error::Mismatch);
         }
-        Ok(Self { issuer: Issuer::from_ca_cert_der(&certificate.der, key)?, certificate })
+        Ok(Self {
+            issuer: Issuer::from_ca_cert_der(&certificate.der, key)?,
+            certificate,
+        })
     }
 
     /// Its own certificate.
@@ -86,7 +94,10 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         params.use_authority_key_identifier_extension = true;
         let key = rcgen::KeyPair::generate()?;
-        Ok(KeyPair { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
+        Ok(KeyPair {
+            certificate: params.signed_by(&key, &self.issuer)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 }
 
@@ -94,7 +105,10 @@ impl Authority {
 fn signing_key(pem: &str) -> Result<rcgen::KeyPair, Error> {
     let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| Error::Key)?;
     let as_rsa = || rcgen::KeyPair::try_from(rsa_in_pkcs8(&PrivatePkcs1KeyDer::from(der.secret_der()))?).ok();
-    rcgen::KeyPair::try_from(der.secret_der()).ok().or_else(as_rsa).ok_or(Error::Key)
+    rcgen::KeyPair::try_from(der.secret_der())
+        .ok()
+        .or_else(as_rsa)
+        .ok_or(Error::Key)
 }
 
 /// Wraps an RSA key as `PrivateKeyInfo` (RFC 5208), the only form that rcgen reads with ring.
@@ -103,7 +117,17 @@ fn rsa_in_pkcs8(key: &PrivatePkcs1KeyDer) -> Option<Vec<u8>> {
         b"\x02\x01\x00\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00";
     // Every RSA key is long enough to need a length of two bytes.
     let tagged = |tag: u8, content: &[u8]| {
-        Some([&[tag, 0x82][..], &u16::try_from(content.len()).ok()?.to_be_bytes(), content].concat())
+        Some(
+            [
+                &[tag, 0x82][..],
+                &u16::try_from(content.len()).ok()?.to_be_bytes(),
+                content,
+            ]
+            .concat(),
+        )
     };
-    tagged(0x30, &[VERSION_AND_RSA_ENCRYPTION, &tagged(0x04, key.secret_pkcs1_der())?].concat())
+    tagged(
+        0x30,
+        &[VERSION_AND_RSA_ENCRYPTION, &tagged(0x04, key.secret_pkcs1_der())?].concat(),
+    )
 }

@@ -25,8 +25,10 @@ pub struct Resolver(ArcSwapOption<(Arc<CertifiedKey>, Timestamp)>);
 impl Resolver {
     /// Serves `pair` from now on. A bad pair changes nothing.
     pub fn install(&self, pair: &KeyPair) -> Result<(), Error> {
-        self.0
-            .store(Some(Arc::new((Arc::new(pair.certified()?), Certificate::first_in(&pair.certificate)?.not_after))));
+        self.0.store(Some(Arc::new((
+            Arc::new(pair.certified()?),
+            Certificate::first_in(&pair.certificate)?.not_after,
+        ))));
         Ok(())
     }
 
@@ -45,7 +47,10 @@ impl ResolvesServerCert for Resolver {
 impl KeyPair {
     /// The pair as rustls uses it, if the key is the certificate's.
     pub fn certified(&self) -> Result<CertifiedKey, Error> {
-        let chain = certificates(&self.certificate)?.into_iter().map(|certificate| certificate.der).collect();
+        let chain = certificates(&self.certificate)?
+            .into_iter()
+            .map(|certificate| certificate.der)
+            .collect();
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(|_| Error::Key)?;
         CertifiedKey::from_der(chain, key, &provider()).map_err(|_| Error::Mismatch)
     }

@@ -26,7 +26,9 @@ impl Material {
         self.leaf.certified()?;
         Authority::open(&self.authorities)?;
         let leaf = Certificate::first_in(&self.leaf.certificate)?;
-        let is_trusted = certificates(&self.authorities.certificate)?.iter().any(|ca| leaf.is_signed_by(ca));
+        let is_trusted = certificates(&self.authorities.certificate)?
+            .iter()
+            .any(|ca| leaf.is_signed_by(ca));
         is_trusted.then_some(()).ok_or(Error::Mismatch)
     }
 }
@@ -58,7 +60,10 @@ impl Rotation {
     /// A new CA and its leaf.
     pub fn start(&self, now: Timestamp) -> Result<Material, Error> {
         let authorities = new_ca(now)?;
-        Ok(Material { leaf: new_leaf(&Authority::open(&authorities)?, &self.names, now)?, authorities })
+        Ok(Material {
+            leaf: new_leaf(&Authority::open(&authorities)?, &self.names, now)?,
+            authorities,
+        })
     }
 
     /// The next state, if a step is due. `published` says that the API server has the whole bundle.
@@ -68,8 +73,10 @@ impl Rotation {
         published: bool,
         now: Timestamp,
     ) -> Result<Option<(Step, Material)>, Error> {
-        let (newest, leaf) =
-            (Authority::open(&current.authorities)?, Certificate::first_in(&current.leaf.certificate)?);
+        let (newest, leaf) = (
+            Authority::open(&current.authorities)?,
+            Certificate::first_in(&current.leaf.certificate)?,
+        );
         let (bundle, ca) = (&current.authorities.certificate, newest.certificate());
         let has_old_ca = certificates(bundle)?.len() > 1;
         let has_settled = |issued: &Certificate| now.duration_since(issued.not_before) >= BACKDATE + self.overlap;
@@ -83,7 +90,12 @@ impl Rotation {
             next.authorities = new_ca(now)?;
             next.authorities.certificate += bundle;
             Step::AddedCa
-        } else if is_useless || if leaf.is_signed_by(ca) { is_aging(&leaf, now) } else { published && has_settled(ca) }
+        } else if is_useless
+            || if leaf.is_signed_by(ca) {
+                is_aging(&leaf, now)
+            } else {
+                published && has_settled(ca)
+            }
         {
             next.leaf = new_leaf(&newest, &names, now)?;
             Step::RenewedLeaf
@@ -104,11 +116,26 @@ fn is_aging(certificate: &Certificate, now: Timestamp) -> bool {
 fn new_ca(now: Timestamp) -> Result<KeyPair, Error> {
     // Two CAs in one bundle should not share a name.
     let common_name = &format!("admitd CA {}", now.as_second());
-    Authority::generate(Subject { common_name, organization: "admitd", lifetime: Rotation::CA_LIFETIME }, now)
+    Authority::generate(
+        Subject {
+            common_name,
+            organization: "admitd",
+            lifetime: Rotation::CA_LIFETIME,
+        },
+        now,
+    )
 }
 
 fn new_leaf(ca: &Authority, names: &[String], now: Timestamp) -> Result<KeyPair, Error> {
-    ca.issue(Subject { common_name: "admitd", organization: "admitd", lifetime: Rotation::LEAF_LIFETIME }, names, now)
+    ca.issue(
+        Subject {
+            common_name: "admitd",
+            organization: "admitd",
+            lifetime: Rotation::LEAF_LIFETIME,
+        },
+        names,
+        now,
+    )
 }
 
 #[cfg(test)]
@@ -118,7 +145,10 @@ mod tests {
     const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
     fn rotation(name: &str) -> Rotation {
-        Rotation { names: vec![name.into()], overlap: SignedDuration::from_mins(10) }
+        Rotation {
+            names: vec![name.into()],
+            overlap: SignedDuration::from_mins(10),
+        }
     }
 
     /// Takes every step that is due.
@@ -159,14 +189,20 @@ mod tests {
     #[test]
     fn everything_expired_recovers_at_once() {
         let mut material = rotation("a.svc").start(START).unwrap();
-        assert_eq!(settle(&mut material, false, START + DAY * 4000), [Step::AddedCa, Step::RenewedLeaf]);
+        assert_eq!(
+            settle(&mut material, false, START + DAY * 4000),
+            [Step::AddedCa, Step::RenewedLeaf]
+        );
     }
 
     #[test]
     fn a_new_name_joins_the_old_ones() {
         let mut material = rotation("127.0.0.1").start(START).unwrap();
         assert_eq!(settle(&mut material, true, START), [Step::RenewedLeaf]);
-        assert_eq!(Certificate::first_in(&material.leaf.certificate).unwrap().names, ["127.0.0.1", "a.svc"]);
+        assert_eq!(
+            Certificate::first_in(&material.leaf.certificate).unwrap().names,
+            ["127.0.0.1", "a.svc"]
+        );
     }
 
     #[test]

@@ -28,7 +28,11 @@ pub struct Place {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&one_line(&self.file))?;
-        if self.line == 0 { Ok(()) } else { write!(f, ":{}", self.line) }
+        if self.line == 0 {
+            Ok(())
+        } else {
+            write!(f, ":{}", self.line)
+        }
     }
 }
 
@@ -50,11 +54,17 @@ pub struct Document {
 impl Document {
     /// Where the field at `path` is, or else its nearest parent.
     pub fn place(&self, path: &str) -> Place {
-        Place { file: self.file.clone(), line: self.lines.of(path) }
+        Place {
+            file: self.file.clone(),
+            line: self.lines.of(path),
+        }
     }
 
     pub fn fault(&self, path: &str, cause: impl Into<String>) -> Fault {
-        Fault { place: self.place(path), cause: cause.into() }
+        Fault {
+            place: self.place(path),
+            cause: cause.into(),
+        }
     }
 }
 
@@ -91,11 +101,24 @@ pub fn read_documents(path: &Path, each: &mut dyn FnMut(Result<Document, Fault>)
         Ok(node) => {
             let mut emit = |node: yaml::Node| {
                 let (value, lines) = Lines::split(node);
-                each(Ok(Document { file: file.clone(), value, lines }));
+                each(Ok(Document {
+                    file: file.clone(),
+                    value,
+                    lines,
+                }));
             };
-            node.into_list_items().into_iter().filter(|node| !node.is_null()).for_each(&mut emit);
+            node.into_list_items()
+                .into_iter()
+                .filter(|node| !node.is_null())
+                .for_each(&mut emit);
         }
-        Err(error) => each(Err(Fault { place: Place { file: file.clone(), line: error.line }, cause: error.cause })),
+        Err(error) => each(Err(Fault {
+            place: Place {
+                file: file.clone(),
+                line: error.line,
+            },
+            cause: error.cause,
+        })),
     });
 }
 
@@ -136,9 +159,19 @@ fn manifest(document: Document, in_folder: bool) -> Result<Option<Document>, Fau
 }
 
 fn display_name(path: &Path) -> Arc<str> {
-    if path == Path::new("-") { "stdin".into() } else { path.to_string_lossy().into() }
+    if path == Path::new("-") {
+        "stdin".into()
+    } else {
+        path.to_string_lossy().into()
+    }
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Fault {
-    Fault { place: Place { file: display_name(path), line: 0 }, cause: error.to_string() }
+    Fault {
+        place: Place {
+            file: display_name(path),
+            line: 0,
+        },
+        cause: error.to_string(),
+    }
 }

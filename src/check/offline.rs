@@ -92,7 +92,11 @@ impl Judge {
                 }
             })?,
         };
-        let user = UserInfo { username: options.user.into(), groups: options.groups, ..UserInfo::default() };
+        let user = UserInfo {
+            username: options.user.into(),
+            groups: options.groups,
+            ..UserInfo::default()
+        };
         Ok(Self {
             live: Live::new(engine.into(), view, cluster.clone()),
             cluster,
@@ -111,7 +115,11 @@ impl Judge {
     /// The request that writes `object` as `subject`, over `old` if that is given.
     pub fn request<'a>(&'a self, subject: &'a Subject, object: &'a RawValue, old: Option<&'a RawValue>) -> Request<'a> {
         Request {
-            operation: if old.is_some() { Operation::Update } else { Operation::Create },
+            operation: if old.is_some() {
+                Operation::Update
+            } else {
+                Operation::Create
+            },
             user_info: self.user.clone(),
             object: Some(Object::parse(object.get())),
             old_object: old.map(|old| Object::parse(old.get())),
@@ -123,10 +131,10 @@ impl Judge {
     pub async fn admit(&self, request: &Request<'_>) -> Verdict {
         let mut verdict = self.run(Phase::Mutate, request).await;
         if verdict.allowed() {
-            let patched = verdict
-                .mutation
-                .as_ref()
-                .map(|mutation| Request { object: Some(Object::parse(mutation.object.get())), ..request.clone() });
+            let patched = verdict.mutation.as_ref().map(|mutation| Request {
+                object: Some(Object::parse(mutation.object.get())),
+                ..request.clone()
+            });
             let Verdict { findings, advice, .. } = self.run(Phase::Validate, patched.as_ref().unwrap_or(request)).await;
             verdict.findings.extend(findings);
             verdict.advice.extend(advice);
@@ -139,7 +147,10 @@ impl Judge {
 
     async fn run(&self, phase: Phase, request: &Request<'_>) -> Verdict {
         let deadline = Instant::now() + LOOKUP_TIME;
-        self.live.judge(|engine| Some(engine.everything(phase)), request, deadline).await.unwrap_or_default()
+        self.live
+            .judge(|engine| Some(engine.everything(phase)), request, deadline)
+            .await
+            .unwrap_or_default()
     }
 }
 

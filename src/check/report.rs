@@ -72,7 +72,11 @@ impl Outcome {
             reason: finding.violation.reason,
             path: &finding.violation.path,
             message: &finding.violation.message,
-            excuse: if let Effect::Excepted(reason) = &finding.effect { Some(reason) } else { None },
+            excuse: if let Effect::Excepted(reason) = &finding.effect {
+                Some(reason)
+            } else {
+                None
+            },
             line: finding.to_string(),
             place: self.subject.place(&finding.violation.path),
         });
@@ -116,7 +120,15 @@ struct Summary {
 
 impl std::fmt::Display for Summary {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { checked, admitted, patched, warned, denied, skipped, errors } = *self;
+        let Self {
+            checked,
+            admitted,
+            patched,
+            warned,
+            denied,
+            skipped,
+            errors,
+        } = *self;
         write!(
             f,
             "{checked} checked: {denied} denied, {admitted} admitted ({patched} patched, {warned} with warnings)"
@@ -124,7 +136,11 @@ impl std::fmt::Display for Summary {
         if skipped > 0 {
             write!(f, "; {} skipped", counted(skipped as u64, "other file"))?;
         }
-        if errors > 0 { write!(f, "; {}", counted(errors as u64, "error")) } else { Ok(()) }
+        if errors > 0 {
+            write!(f, "; {}", counted(errors as u64, "error"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -165,13 +181,16 @@ impl Report {
             Format::Json => write_json(&json::of(self), out),
             Format::Sarif => write_json(&sarif::of(self), out),
             Format::Junit => junit::write(self, out),
-            Format::Policyreport => policy_report::of(self).iter().try_for_each(|report| write_yaml(report, out)),
+            Format::Policyreport => policy_report::of(self)
+                .iter()
+                .try_for_each(|report| write_yaml(report, out)),
             Format::Yaml => {
                 for outcome in &self.outcomes {
                     // What is left out must not go unnoticed.
                     for note in outcome.notes() {
-                        let place =
-                            note.place.map_or_else(|| outcome.subject.identity.to_string(), |place| place.to_string());
+                        let place = note
+                            .place
+                            .map_or_else(|| outcome.subject.identity.to_string(), |place| place.to_string());
                         let _ = writeln!(io::stderr(), "{}: {}: {}", one_line(&place), note.effect, note.line);
                     }
                     if let Some(json) = outcome.admitted() {
@@ -191,5 +210,9 @@ pub fn write_json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Res
 
 /// One document of a stream.
 pub fn write_yaml(value: &Value, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, "---\n{}", serde_saphyr::to_string(value).map_err(io::Error::other)?)
+    write!(
+        out,
+        "---\n{}",
+        serde_saphyr::to_string(value).map_err(io::Error::other)?
+    )
 }

@@ -21,12 +21,22 @@ use crate::kube::{Cluster, Collection, Page, found};
 pub async fn run(Audit { judging }: &Audit) -> Result<ExitCode> {
     let mut judge = Judge::new(judging.options(judging.state.state.is_empty())?).await?;
     let (stored, faults) = (std::mem::take(&mut judge.stored), std::mem::take(&mut judge.faults));
-    let report = Report { faults, ..Report::default() };
-    let mut auditor = Auditor { judge, report, keeps_objects: judging.output == Format::Yaml };
+    let report = Report {
+        faults,
+        ..Report::default()
+    };
+    let mut auditor = Auditor {
+        judge,
+        report,
+        keeps_objects: judging.output == Format::Yaml,
+    };
     match auditor.judge.cluster.clone() {
         Some(cluster) => auditor.audit_cluster(&cluster).await,
         None => {
-            ensure!(auditor.judge.state_size > 0, "nothing was audited: there is no manifest in --state");
+            ensure!(
+                auditor.judge.state_size > 0,
+                "nothing was audited: there is no manifest in --state"
+            );
             auditor.audit(stored).await;
         }
     }
@@ -50,29 +60,51 @@ impl Auditor {
     async fn audit(&mut self, subjects: Vec<Subject>) {
         for mut subject in subjects {
             if self.report.outcomes.len().is_multiple_of(500) {
-                show_progress(&format!("{} audited; now {}", self.report.outcomes.len(), subject.identity.plural));
+                show_progress(&format!(
+                    "{} audited; now {}",
+                    self.report.outcomes.len(),
+                    subject.identity.plural
+                ));
             }
-            let verdict = self.judge.admit(&self.judge.request(&subject, &subject.json, None)).await;
+            let verdict = self
+                .judge
+                .admit(&self.judge.request(&subject, &subject.json, None))
+                .await;
             if !self.keeps_objects && verdict.mutation.is_none() {
                 subject.json = RawValue::NULL.to_owned();
             }
-            self.report.outcomes.push(Outcome { subject, operation: Operation::Create, verdict });
+            self.report.outcomes.push(Outcome {
+                subject,
+                operation: Operation::Create,
+                verdict,
+            });
         }
     }
 
     async fn audit_cluster(&mut self, cluster: &Cluster) {
         let engine = self.judge.live.read().engine.clone();
-        let on_create =
-            engine.hooks().map(|(_, hook)| hook).filter(|hook| hook.operations.contains(&Operation::Create));
+        let on_create = engine
+            .hooks()
+            .map(|(_, hook)| hook)
+            .filter(|hook| hook.operations.contains(&Operation::Create));
         for resource in on_create.map(|hook| &hook.resource).collect::<BTreeSet<_>>() {
             show_progress(&format!("{} audited; listing {resource}", self.report.outcomes.len()));
-            let readable = engine.known_resources().find(|known| known.name() == *resource).map(|known| known.versions);
+            let readable = engine
+                .known_resources()
+                .find(|known| known.name() == *resource)
+                .map(|known| known.versions);
             match list(cluster, resource, readable).await {
                 Ok(subjects) => self.audit(subjects).await,
                 // The audit is incomplete, and says so, but the rest is still worth having.
                 Err(error) => {
-                    let place = Place { file: resource.to_string().into(), line: 0 };
-                    self.report.faults.push(Fault { place, cause: format!("cannot be listed: {error}") });
+                    let place = Place {
+                        file: resource.to_string().into(),
+                        line: 0,
+                    };
+                    self.report.faults.push(Fault {
+                        place,
+                        cause: format!("cannot be listed: {error}"),
+                    });
                 }
             }
         }
@@ -88,9 +120,18 @@ async fn list(cluster: &Cluster, resource: &ResourceName, readable: Option<&[&st
         }
         let mut subjects = Vec::new();
         let read = |page: &Page| {
-            let (group, plural, kind) =
-                (resource.group.clone(), resource.plural.clone(), page.kind.trim_end_matches("List").into());
-            let identity = Identity { group, version: version.clone(), kind, plural, ..Identity::default() };
+            let (group, plural, kind) = (
+                resource.group.clone(),
+                resource.plural.clone(),
+                page.kind.trim_end_matches("List").into(),
+            );
+            let identity = Identity {
+                group,
+                version: version.clone(),
+                kind,
+                plural,
+                ..Identity::default()
+            };
             subjects.extend(page.items().filter_map(|text| subject(text, identity.clone())));
         };
         match found(cluster.list(&Collection::named(resource).version(&version), read).await) {
@@ -111,5 +152,9 @@ fn subject(text: &str, mut identity: Identity) -> Option<Subject> {
     );
     let field = |key| object["metadata"][key].as_str().unwrap_or_default();
     identity.key = admitd_webhooks::k8s::resource::Key::new(field("namespace"), field("name"));
-    Some(Subject { identity, json: to_raw_value(&object).ok()?, origin: None })
+    Some(Subject {
+        identity,
+        json: to_raw_value(&object).ok()?,
+        origin: None,
+    })
 }

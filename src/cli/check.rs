@@ -22,7 +22,10 @@ use crate::kube::Collection;
 
 pub async fn run(options: &Check) -> Result<ExitCode> {
     let mut judge = Judge::new(options.judging.options(options.cluster)?).await?;
-    let mut report = Report { faults: std::mem::take(&mut judge.faults), ..Report::default() };
+    let mut report = Report {
+        faults: std::mem::take(&mut judge.faults),
+        ..Report::default()
+    };
     let mut subjects = Vec::new();
     manifest::read_all(&options.paths, &mut |found| match found {
         Found::Manifest(document) => {
@@ -41,12 +44,22 @@ pub async fn run(options: &Check) -> Result<ExitCode> {
     );
 
     subjects.sort_by_cached_key(|(_, subject)| turn(&judge, &subject.identity));
-    let stored = std::mem::take(&mut judge.stored).into_iter().map(|subject| (subject.identity.slot(), subject.json));
-    let mut session = Session { stored: stored.collect(), judge, generated: 0 };
+    let stored = std::mem::take(&mut judge.stored)
+        .into_iter()
+        .map(|subject| (subject.identity.slot(), subject.json));
+    let mut session = Session {
+        stored: stored.collect(),
+        judge,
+        generated: 0,
+    };
     let mut outcomes = Vec::with_capacity(subjects.len());
     for (position, subject) in subjects {
         let is_review = subject.identity.kind == "AdmissionReview";
-        match if is_review { session.replay(subject).await } else { Ok(session.apply(subject).await?) } {
+        match if is_review {
+            session.replay(subject).await
+        } else {
+            Ok(session.apply(subject).await?)
+        } {
             Ok(outcome) => {
                 report.faults.extend(session.store(&outcome).err());
                 outcomes.push((position, outcome));
@@ -61,7 +74,10 @@ pub async fn run(options: &Check) -> Result<ExitCode> {
 
 /// Objects that others depend on go first.
 fn turn(judge: &Judge, Identity { group, kind, .. }: &Identity) -> u8 {
-    let is_workload = builtin_kinds().iter().map(|of| of.source.resource).any(|r| r.group == group && r.kind == kind);
+    let is_workload = builtin_kinds()
+        .iter()
+        .map(|of| of.source.resource)
+        .any(|r| r.group == group && r.kind == kind);
     match (group.as_str(), kind.as_str()) {
         ("", "Namespace") => 0,
         _ if !is_workload && judge.live.read().view.holds(group, kind) => 1,
@@ -80,9 +96,16 @@ struct Session {
 impl Session {
     async fn apply(&self, mut subject: Subject) -> Result<Outcome> {
         if !self.judge.guards(&subject) {
-            return Ok(Outcome { subject, operation: Operation::Create, verdict: Verdict::default() });
+            return Ok(Outcome {
+                subject,
+                operation: Operation::Create,
+                verdict: Verdict::default(),
+            });
         }
-        let old = self.old(&subject.identity).await.with_context(|| format!("cannot read {}", subject.identity))?;
+        let old = self
+            .old(&subject.identity)
+            .await
+            .with_context(|| format!("cannot read {}", subject.identity))?;
         if let Some(merged) = old.as_deref().and_then(|old| as_kubectl_applies(old, &subject.json)) {
             subject.json = merged;
         }
@@ -92,15 +115,32 @@ impl Session {
         subject.apply_defaults();
         let request = self.judge.request(&subject, &subject.json, old.as_deref());
         let (operation, verdict) = (request.operation, self.judge.admit(&request).await);
-        Ok(Outcome { subject, operation, verdict })
+        Ok(Outcome {
+            subject,
+            operation,
+            verdict,
+        })
     }
 
     async fn old(&self, identity: &Identity) -> Result<Option<Box<RawValue>>> {
-        let Identity { group, plural, version, key, .. } = identity;
+        let Identity {
+            group,
+            plural,
+            version,
+            key,
+            ..
+        } = identity;
         match (self.stored.get(&identity.slot()), &self.judge.cluster) {
             (None, Some(cluster)) if !key.name.is_empty() => {
-                let at = Collection::named(&ResourceName { group: group.clone(), plural: plural.clone() });
-                Ok(cluster.get_any_version(at, &[version], key).await?.map(RawValue::from_string).transpose()?)
+                let at = Collection::named(&ResourceName {
+                    group: group.clone(),
+                    plural: plural.clone(),
+                });
+                Ok(cluster
+                    .get_any_version(at, &[version], key)
+                    .await?
+                    .map(RawValue::from_string)
+                    .transpose()?)
             }
             (stored, _) => Ok(stored.cloned()),
         }
@@ -112,16 +152,35 @@ impl Session {
             Review::parse(document.json.get().as_bytes()).map_err(|error| document.fault("", error.to_string()))?;
         let request = &review.request;
         // Only an object that would be stored as it is can join the view.
-        let object = request.object.iter().flatten().find(|_| request.sub_resource.is_empty());
-        let json = object.and_then(|object| RawValue::from_string(object.text().into()).ok()).unwrap_or_default();
-        let origin = document.origin.clone().map(|(file, lines)| (file, lines.below("request.object")));
-        let subject = Subject { identity: Identity::of_request(request), json, origin };
-        Ok(Outcome { subject, operation: request.operation, verdict: self.judge.admit(request).await })
+        let object = request
+            .object
+            .iter()
+            .flatten()
+            .find(|_| request.sub_resource.is_empty());
+        let json = object
+            .and_then(|object| RawValue::from_string(object.text().into()).ok())
+            .unwrap_or_default();
+        let origin = document
+            .origin
+            .clone()
+            .map(|(file, lines)| (file, lines.below("request.object")));
+        let subject = Subject {
+            identity: Identity::of_request(request),
+            json,
+            origin,
+        };
+        Ok(Outcome {
+            subject,
+            operation: request.operation,
+            verdict: self.judge.admit(request).await,
+        })
     }
 
     /// Lets later objects see an admitted one.
     fn store(&mut self, outcome: &Outcome) -> Result<(), Fault> {
-        let (subject, Some(json)) = (&outcome.subject, outcome.admitted()) else { return Ok(()) };
+        let (subject, Some(json)) = (&outcome.subject, outcome.admitted()) else {
+            return Ok(());
+        };
         let mut text = json.get().to_owned();
         if subject.identity.key.name.is_empty() {
             self.generated += 1;
@@ -134,7 +193,13 @@ impl Session {
         }
         let inserted = subject.insert_into(&mut self.judge.live.write().view, &text);
         // A policy that only warns has already said what is unreadable.
-        inserted.or_else(|fault| if outcome.verdict.findings.is_empty() { Err(fault) } else { Ok(()) })
+        inserted.or_else(|fault| {
+            if outcome.verdict.findings.is_empty() {
+                Err(fault)
+            } else {
+                Ok(())
+            }
+        })
     }
 }
 
@@ -160,7 +225,9 @@ fn as_kubectl_applies(old: &RawValue, new: &RawValue) -> Option<Box<RawValue>> {
 }
 
 fn drop_removed(object: &mut Value, last: &Value, new: &Value) {
-    let (Value::Object(fields), Value::Object(last)) = (object, last) else { return };
+    let (Value::Object(fields), Value::Object(last)) = (object, last) else {
+        return;
+    };
     for (key, before) in last {
         match (fields.get_mut(key), new.get(key)) {
             (Some(field), Some(now)) => drop_removed(field, before, now),

@@ -23,14 +23,21 @@ const MAX_ATTEMPTS: usize = 10;
 
 pub async fn run(options: &Cleanup) -> Result<()> {
     let cluster = Cluster::connect(&options.connection).await?;
-    if options.finalizers { after_cutover(&cluster, options).await } else { after_uninstall(&cluster, options).await }
+    if options.finalizers {
+        after_cutover(&cluster, options).await
+    } else {
+        after_uninstall(&cluster, options).await
+    }
 }
 
 /// Safe while the server runs, since a reconciler that is on puts its finalizer back.
 async fn after_cutover(cluster: &Cluster, options: &Cleanup) -> Result<()> {
     let config = Config::parse(Value::Null)?;
     let mut removed = 0;
-    for listing in controller::ALL.iter().filter(|listing| SHARED_WITH_ODH.contains(&listing.id)) {
+    for listing in controller::ALL
+        .iter()
+        .filter(|listing| SHARED_WITH_ODH.contains(&listing.id))
+    {
         let declaration = listing.build(Value::Null, &config)?.declare();
         removed += remove_finalizers(cluster, &declaration, options).await?;
     }
@@ -42,7 +49,10 @@ async fn after_cutover(cluster: &Cluster, options: &Cleanup) -> Result<()> {
 
 async fn after_uninstall(cluster: &Cluster, options: &Cleanup) -> Result<()> {
     let namespace = options.namespace.resolve();
-    let is_running = Lease::new(cluster.clone(), &namespace).is_held().await.context("cannot read the Lease")?;
+    let is_running = Lease::new(cluster.clone(), &namespace)
+        .is_held()
+        .await
+        .context("cannot read the Lease")?;
     ensure!(
         options.dry_run || !is_running,
         "admitd is still running in {namespace}, and would undo this; uninstall it first"
@@ -57,11 +67,18 @@ async fn after_uninstall(cluster: &Cluster, options: &Cleanup) -> Result<()> {
         remove_finalizers(cluster, &declaration, options).await?;
         for resource in declaration.outputs.iter().map(|output| output.resource()) {
             let made = list(cluster, resource, &format!("{LABEL}={}", listing.id)).await?;
-            left.extend(made.iter().map(|meta| format!("left {} {} ({})", resource.kind, meta.key(), listing.id)));
+            left.extend(
+                made.iter()
+                    .map(|meta| format!("left {} {} ({})", resource.kind, meta.key(), listing.id)),
+            );
         }
     }
     let mut was_installed = false;
-    for (resource, name) in [(LEASES, LEASE_NAME), (CONFIG_MAPS, ledger::NAME), (SECRETS, tls::SECRET_NAME)] {
+    for (resource, name) in [
+        (LEASES, LEASE_NAME),
+        (CONFIG_MAPS, ledger::NAME),
+        (SECRETS, tls::SECRET_NAME),
+    ] {
         let at = Collection::of(&resource).within(&namespace).metadata();
         let existed = if options.dry_run {
             cluster.get(&at, name).await?.is_some()
@@ -85,7 +102,9 @@ async fn after_uninstall(cluster: &Cluster, options: &Cleanup) -> Result<()> {
 async fn list(cluster: &Cluster, resource: &Resource, selector: &str) -> Result<Vec<Meta>> {
     let mut all = Vec::new();
     let read = |page: &Page| all.extend(page.items().filter_map(|text| Some(Object::parse(text).ok()?.meta)));
-    let listed = cluster.list(&Collection::of(resource).metadata().labelled(selector), read).await;
+    let listed = cluster
+        .list(&Collection::of(resource).metadata().labelled(selector), read)
+        .await;
     found(listed).with_context(|| format!("cannot list {resource}"))?;
     Ok(all)
 }
@@ -105,7 +124,11 @@ async fn remove_finalizers(cluster: &Cluster, declaration: &Declaration, options
                 let outcome = remove_finalizer(cluster, resource, meta, finalizer).await;
                 outcome.with_context(|| format!("cannot patch {object}"))?;
             }
-            writeln!(std::io::stdout(), "{} the finalizer {finalizer} of {object}", verb(options))?;
+            writeln!(
+                std::io::stdout(),
+                "{} the finalizer {finalizer} of {object}",
+                verb(options)
+            )?;
             removed += 1;
         }
     }

@@ -38,7 +38,9 @@ pub async fn run(options: &Endpoints) -> Result<()> {
         .with_context(|| format!("there is no InferencePool {key}"))?;
     let mut out = std::io::stdout().lock();
     for (_, pod) in read.list::<Member>(namespace).map_err(explain)? {
-        pool.endpoints(pod).iter().try_for_each(|endpoint| writeln!(out, "{}", one_line(endpoint)))?;
+        pool.endpoints(pod)
+            .iter()
+            .try_for_each(|endpoint| writeln!(out, "{}", one_line(endpoint)))?;
     }
     Ok(())
 }
@@ -46,15 +48,27 @@ pub async fn run(options: &Endpoints) -> Result<()> {
 /// A view of only the pool and its Pods.
 async fn fetch(cluster: &Cluster, key: &Key, spec: &ViewSpec) -> Result<View> {
     let (mut view, pools, pods) = (View::for_files(spec), Source::of::<Pool>(), Source::of::<Member>());
-    let Some(text) = cluster.get(&Collection::feeding(&pools).within(&key.namespace), &key.name).await? else {
+    let Some(text) = cluster
+        .get(&Collection::feeding(&pools).within(&key.namespace), &key.name)
+        .await?
+    else {
         return Ok(view);
     };
     let (key, row) = pools.row(&text)?;
     let labels = row.data::<Pool>().into_iter().flat_map(|pool| &pool.match_labels);
-    let selector = labels.map(|(label, value)| format!("{label}={value}")).collect::<Vec<_>>().join(",");
-    let (selected, mut rows) = (Collection::feeding(&pods).within(&key.namespace).labelled(&selector), Vec::new());
-    let version =
-        cluster.list(&selected, |page| rows.extend(page.items().filter_map(|text| pods.row(text).ok()))).await?;
+    let selector = labels
+        .map(|(label, value)| format!("{label}={value}"))
+        .collect::<Vec<_>>()
+        .join(",");
+    let (selected, mut rows) = (
+        Collection::feeding(&pods).within(&key.namespace).labelled(&selector),
+        Vec::new(),
+    );
+    let version = cluster
+        .list(&selected, |page| {
+            rows.extend(page.items().filter_map(|text| pods.row(text).ok()))
+        })
+        .await?;
     view.apply(&pods, Update::List(rows, version), jiff::Timestamp::now());
     view.apply(&pools, Update::Put(key, row), jiff::Timestamp::now());
     Ok(view)

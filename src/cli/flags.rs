@@ -57,7 +57,10 @@ pub const DEFAULT_NAMESPACE: &str = "admitd-system";
 impl OwnNamespace {
     pub fn resolve(&self) -> String {
         let of_pod = || std::fs::read_to_string("/var/run/secrets/kubernetes.io/serviceaccount/namespace").ok();
-        self.namespace.clone().or_else(of_pod).map_or(DEFAULT_NAMESPACE.into(), |name| name.trim().into())
+        self.namespace
+            .clone()
+            .or_else(of_pod)
+            .map_or(DEFAULT_NAMESPACE.into(), |name| name.trim().into())
     }
 }
 
@@ -86,9 +89,11 @@ impl Address {
     /// `None` registers nothing.
     pub fn target(&self, namespace: &str) -> Option<Target> {
         match &self.service {
-            Some(name) => {
-                Some(Target::Service { namespace: namespace.into(), name: name.clone(), port: self.service_port })
-            }
+            Some(name) => Some(Target::Service {
+                namespace: namespace.into(),
+                name: name.clone(),
+                port: self.service_port,
+            }),
             None => self.register_url.clone().map(Target::Url),
         }
     }
@@ -326,7 +331,9 @@ pub enum Style {
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
-    admitd_webhooks::k8s::names::is_dns_label(text).then(|| text.into()).ok_or("use up to 63 of a-z, 0-9 and inner `-`")
+    admitd_webhooks::k8s::names::is_dns_label(text)
+        .then(|| text.into())
+        .ok_or("use up to 63 of a-z, 0-9 and inner `-`")
 }
 
 fn image_override(text: &str) -> Result<ImageOverride, &'static str> {
@@ -336,14 +343,23 @@ fn image_override(text: &str) -> Result<ImageOverride, &'static str> {
     if image.is_empty() || image.contains(char::is_whitespace) {
         return Err("give an image after the `=`, without spaces");
     }
-    Ok(ImageOverride { runtime: runtime.into(), image: image.into() })
+    Ok(ImageOverride {
+        runtime: runtime.into(),
+        image: image.into(),
+    })
 }
 
 fn web_url(text: &str) -> Result<http::Uri, &'static str> {
     let is_plain = |url: &http::Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none();
-    text.parse().ok().filter(is_plain).ok_or("give an http:// or https:// URL without a query")
+    text.parse()
+        .ok()
+        .filter(is_plain)
+        .ok_or("give an http:// or https:// URL without a query")
 }
 
 fn https_url(text: &str) -> Result<http::Uri, &'static str> {
-    web_url(text).ok().filter(|url| url.scheme_str() == Some("https")).ok_or("give an https:// URL without a query")
+    web_url(text)
+        .ok()
+        .filter(|url| url.scheme_str() == Some("https"))
+        .ok_or("give an https:// URL without a query")
 }

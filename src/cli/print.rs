@@ -34,7 +34,11 @@ pub fn run(what: Print) -> Result<()> {
         Print::Crd => write_yaml(&crd::gpu_quota(), &mut out)?,
         Print::Runtimes(options) => runtimes(&options, &mut out)?,
         Print::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "admitd", &mut out),
-        Print::Webhooks { config, namespace, address } => {
+        Print::Webhooks {
+            config,
+            namespace,
+            address,
+        } => {
             let namespace = namespace.resolve();
             let (engine, target) = (load(&config)?.engine(&namespace), address.target(&namespace));
             let target = target.unwrap_or_else(|| Target::usual(&namespace));
@@ -43,7 +47,12 @@ pub fn run(what: Print) -> Result<()> {
             }
         }
         Print::Rbac { by_feature: true, .. } => write_yaml(&rbac::by_feature()?, &mut out)?,
-        Print::Rbac { config, namespace, supplied_tls, .. } => {
+        Print::Rbac {
+            config,
+            namespace,
+            supplied_tls,
+            ..
+        } => {
             let grants = rbac::needed(&load(&config)?, supplied_tls);
             let roles = [
                 ("ClusterRole", json!({"name": NAME})),
@@ -84,7 +93,11 @@ fn runtimes(options: &Runtimes, out: &mut dyn Write) -> Result<()> {
 }
 
 fn describe(hook: &Hook) -> String {
-    let subresource = if hook.subresource.is_empty() { String::new() } else { format!("/{}", hook.subresource) };
+    let subresource = if hook.subresource.is_empty() {
+        String::new()
+    } else {
+        format!("/{}", hook.subresource)
+    };
     format!(
         "{}s {}{subresource} on {}",
         hook.phase.as_str(),
@@ -95,14 +108,34 @@ fn describe(hook: &Hook) -> String {
 
 fn policies(settings: &Settings, out: &mut dyn Write) -> Result<()> {
     let schema = Config::schema(|_| Default::default());
-    let description =
-        |of: &Value| of["description"].as_str().unwrap_or("A rule from the config file.").replace('\n', " ");
+    let description = |of: &Value| {
+        of["description"]
+            .as_str()
+            .unwrap_or("A rule from the config file.")
+            .replace('\n', " ")
+    };
     for configured in &settings.config.policies {
-        let (own, declaration) =
-            (&schema["properties"]["policies"]["properties"][&*configured.id], configured.policy.declare());
-        writeln!(out, "{} ({})\n  {}", configured.id, configured.mode.as_str(), description(own))?;
-        declaration.hooks.iter().try_for_each(|hook| writeln!(out, "  {}", describe(hook)))?;
-        for (key, setting) in own["properties"].as_object().into_iter().flatten().filter(|(key, _)| *key != "mode") {
+        let (own, declaration) = (
+            &schema["properties"]["policies"]["properties"][&*configured.id],
+            configured.policy.declare(),
+        );
+        writeln!(
+            out,
+            "{} ({})\n  {}",
+            configured.id,
+            configured.mode.as_str(),
+            description(own)
+        )?;
+        declaration
+            .hooks
+            .iter()
+            .try_for_each(|hook| writeln!(out, "  {}", describe(hook)))?;
+        for (key, setting) in own["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| *key != "mode")
+        {
             writeln!(out, "  setting {key}: {}", description(setting))?;
         }
         writeln!(out)?;

@@ -49,10 +49,19 @@ pub async fn run(options: &Quota) -> Result<()> {
     let mut spec = ViewSpec::default();
     spec.extend(
         [],
-        Some(Settings::load(options.config.config.as_deref())?.config.builtin::<GpuQuota>().1.charge_settings()),
+        Some(
+            Settings::load(options.config.config.as_deref())?
+                .config
+                .builtin::<GpuQuota>()
+                .1
+                .charge_settings(),
+        ),
     );
     let (ledger, view) = if options.state.state.is_empty() {
-        let (cluster, namespace) = (Cluster::connect(&options.connection).await?, options.namespace.resolve());
+        let (cluster, namespace) = (
+            Cluster::connect(&options.connection).await?,
+            options.namespace.resolve(),
+        );
         // The ledger first: a view that is listed later has reached its watermark.
         let stored = ledger::read(&cluster, &namespace).await;
         let stored =
@@ -75,7 +84,9 @@ pub async fn run(options: &Quota) -> Result<()> {
 
 /// They have no row, as their limits are not known.
 fn warn_of_unreadable(view: &View) {
-    let Some(quotas) = view.store().table(&Source::of::<gpu::Quota>()) else { return };
+    let Some(quotas) = view.store().table(&Source::of::<gpu::Quota>()) else {
+        return;
+    };
     for (key, row) in quotas.rows() {
         if let Some(fault) = row.fault() {
             let warning = format!("GPUQuota {key} is unreadable at {fault}; nothing under it can grow");
@@ -100,7 +111,12 @@ fn rows(view: &View, mut ledger: Ledger) -> Vec<Row> {
             reserved: reservations.under(quota, usage, Reader::as_is(view.store()), |_, _, _| false),
             admission_denials: quota.status.admission_denials.unwrap_or(0),
             largest_consumers: largest
-                .map(|(resource, key, charge)| Consumer { resource, namespace: key.namespace, name: key.name, charge })
+                .map(|(resource, key, charge)| Consumer {
+                    resource,
+                    namespace: key.namespace,
+                    name: key.name,
+                    charge,
+                })
                 .collect(),
             namespace: key.namespace,
             name: key.name,
@@ -114,20 +130,30 @@ fn bar(row: &Row) -> String {
     let cells = |gpus: u64| gpus.saturating_mul(BAR).div_ceil(row.gpu_count.max(1)).min(BAR) as usize;
     let (used, taken) = (cells(row.used.gpus), cells((row.used + row.reserved).gpus));
     let over = if row.used.gpus > row.gpu_count { "!" } else { "" };
-    format!("[{}{}{}]{over}", "#".repeat(used), "+".repeat(taken - used), ".".repeat(BAR as usize - taken))
+    format!(
+        "[{}{}{}]{over}",
+        "#".repeat(used),
+        "+".repeat(taken - used),
+        ".".repeat(BAR as usize - taken)
+    )
 }
 
 fn table(rows: &[Row], out: &mut dyn Write) -> std::io::Result<()> {
     let gib = |bytes: u64| format!("{:.0}", bytes as f64 / f64::from(1 << 30));
     let cells = |row: &Row| {
-        let largest =
-            row.largest_consumers.iter().take(3).map(|c| format!("{}/{} ({})", c.namespace, c.name, c.charge.gpus));
+        let largest = row
+            .largest_consumers
+            .iter()
+            .take(3)
+            .map(|c| format!("{}/{} ({})", c.namespace, c.name, c.charge.gpus));
         [
             format!("{}/{}", row.namespace, row.name),
             format!("{}/{}", row.used.gpus, row.gpu_count),
             bar(row),
             row.reserved.gpus.to_string(),
-            row.vram_bytes.map_or("-".into(), |limit| format!("{}/{}", gib(row.used.vram_bytes), gib(limit))),
+            row.vram_bytes.map_or("-".into(), |limit| {
+                format!("{}/{}", gib(row.used.vram_bytes), gib(limit))
+            }),
             listed(largest),
         ]
         .map(|cell| one_line(&cell).into_owned())
@@ -137,7 +163,11 @@ fn table(rows: &[Row], out: &mut dyn Write) -> std::io::Result<()> {
     let widths: [usize; 6] =
         std::array::from_fn(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
     for line in &lines {
-        let padded: String = line.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let padded: String = line
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
         writeln!(out, "{}", padded.trim_end())?;
     }
     Ok(())

@@ -49,7 +49,10 @@ impl Tasks {
 
     fn spawn_fallible(&mut self, name: &'static str, task: impl Future<Output = Result<()>> + Send + 'static) {
         self.0.spawn(async move {
-            task.await.err().unwrap_or_else(|| anyhow!("it ended")).context(format!("the {name} task failed"))
+            task.await
+                .err()
+                .unwrap_or_else(|| anyhow!("it ended"))
+                .context(format!("the {name} task failed"))
         });
     }
 
@@ -67,21 +70,50 @@ pub async fn run(options: Serve) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (namespace, is_offline) = (options.namespace.resolve(), !options.state.state.is_empty());
     let target = options.address.target(&namespace);
-    ensure!(!is_offline || target.is_none(), "--state uses no cluster, so there is nothing to register in");
-    ensure!(!options.state.state.iter().any(|path| path == Path::new("-")), "--state cannot be standard input here");
+    ensure!(
+        !is_offline || target.is_none(),
+        "--state uses no cluster, so there is nothing to register in"
+    );
+    ensure!(
+        !options.state.state.iter().any(|path| path == Path::new("-")),
+        "--state cannot be standard input here"
+    );
 
-    let outside = Outside::default().trusting(options.tls.outside_ca.as_deref()).context("--outside-ca")?;
+    let outside = Outside::default()
+        .trusting(options.tls.outside_ca.as_deref())
+        .context("--outside-ca")?;
     let (mut reloader, settings) = Reloader::new(&options, &namespace)?;
-    let cluster = if is_offline { None } else { Some(Cluster::connect(&options.connection).await?) };
+    let cluster = if is_offline {
+        None
+    } else {
+        Some(Cluster::connect(&options.connection).await?)
+    };
     let current = reloader.subscribe();
-    let live = Arc::new(Live::new(current.engine.borrow().clone(), View::default(), cluster.clone()));
+    let live = Arc::new(Live::new(
+        current.engine.borrow().clone(),
+        View::default(),
+        cluster.clone(),
+    ));
     let (metrics, ready) = (Arc::new(Metrics::new()), AtomicBool::new(false));
-    let shared = Arc::new(Shared { live, metrics, certificate: Arc::default(), ready });
+    let shared = Arc::new(Shared {
+        live,
+        metrics,
+        certificate: Arc::default(),
+        ready,
+    });
     reloader.adopt(settings, &shared)?;
 
-    let host = if is_offline { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED };
+    let host = if is_offline {
+        Ipv4Addr::LOCALHOST
+    } else {
+        Ipv4Addr::UNSPECIFIED
+    };
     let listener = bind("--listen", options.listen.unwrap_or((host, 8443).into())).await?;
-    let health = bind("--metrics-listen", options.metrics_listen.unwrap_or((host, 8080).into())).await?;
+    let health = bind(
+        "--metrics-listen",
+        options.metrics_listen.unwrap_or((host, 8080).into()),
+    )
+    .await?;
     info!(https = %listener.local_addr()?, metrics = %health.local_addr()?, "listening");
     let mut tasks = Tasks::default();
     tasks.spawn("health", serve_health(health, shared.clone()));
@@ -110,12 +142,23 @@ pub async fn run(options: Serve) -> Result<()> {
         tasks.spawn("trace", export);
         tracer
     });
-    let (admission, shutdown) = (Arc::new(Admission::new(shared.clone(), desk, denials, tracer)), Shutdown::default());
-    let server = tokio::spawn(serve_admission(listener, Arc::new(tls).into(), admission, shutdown.clone()));
+    let (admission, shutdown) = (
+        Arc::new(Admission::new(shared.clone(), desk, denials, tracer)),
+        Shutdown::default(),
+    );
+    let server = tokio::spawn(serve_admission(
+        listener,
+        Arc::new(tls).into(),
+        admission,
+        shutdown.clone(),
+    ));
     if let Some(cluster) = cluster {
         // Its callers show tokens, not certificates.
         let tls = Arc::new(tls::server_config(shared.certificate.clone(), &profile, None)?);
-        tasks.spawn("serving API", serving_api::run(current.serving_api.clone(), cluster, tls.into()));
+        tasks.spawn(
+            "serving API",
+            serving_api::run(current.serving_api.clone(), cluster, tls.into()),
+        );
     }
     tasks.spawn("reload", reloader.run(shared.clone()));
 
@@ -153,8 +196,10 @@ pub async fn run(options: Serve) -> Result<()> {
 fn start_logging(style: Style) {
     // Only ours: the Kubernetes client logs the bodies of answers, Secrets among them.
     let registry = tracing_subscriber::registry().with(Targets::new().with_target("admitd", tracing::Level::INFO));
-    let layer =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let layer = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     match style {
         Style::Text => registry.with(layer).init(),
         Style::Json => registry.with(layer.json().flatten_event(true)).init(),
@@ -162,7 +207,9 @@ fn start_logging(style: Style) {
 }
 
 async fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address} ({flag})"))
 }
 
 fn start_certificate(
@@ -174,17 +221,25 @@ fn start_certificate(
     tasks: &mut Tasks,
 ) -> Result<()> {
     let overlap = Duration::from_secs(options.tls.tls_overlap_seconds.into());
-    let mut rotation = Rotation { names: vec![host_name], overlap: overlap.try_into()? };
+    let mut rotation = Rotation {
+        names: vec![host_name],
+        overlap: overlap.try_into()?,
+    };
     match (options.tls.tls_cert.as_ref().zip(options.tls.tls_key.as_ref()), home) {
         (Some((certificate, key)), _) => {
             let supplied = Supplied::new(certificate, key, options.tls.tls_ca.as_deref(), overlap);
             tasks.spawn("certificate", supplied.start(shared.clone(), trust.clone())?);
         }
         (None, Some((cluster, namespace))) => {
-            tasks.spawn("certificate", tls::keep_secret(cluster, namespace, rotation, shared.clone(), trust.clone()));
+            tasks.spawn(
+                "certificate",
+                tls::keep_secret(cluster, namespace, rotation, shared.clone(), trust.clone()),
+            );
         }
         (None, None) => {
-            rotation.names.extend(["localhost", "127.0.0.1", "::1"].map(String::from));
+            rotation
+                .names
+                .extend(["localhost", "127.0.0.1", "::1"].map(String::from));
             let material = rotation.start(jiff::Timestamp::now())?;
             shared.certificate.install(&material.leaf)?;
             trust.bundle.send_replace(material.authorities.certificate);
@@ -194,7 +249,12 @@ fn start_certificate(
 }
 
 async fn await_view_and_certificate(live: &Live, mut bundle: watch::Receiver<String>) {
-    let listed = live.until(|view| view.store().tables().iter().all(|table| *table.health() != Health::Pending));
+    let listed = live.until(|view| {
+        view.store()
+            .tables()
+            .iter()
+            .all(|table| *table.health() != Health::Pending)
+    });
     if timeout(FIRST_SYNC, listed).await.is_err() {
         warn!("some resources are still not listed; decisions that need them fail closed");
     }

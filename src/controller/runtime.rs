@@ -54,7 +54,11 @@ pub struct Unit {
 
 impl Unit {
     pub fn object(namespace: &str, name: &str) -> Self {
-        Self { part: "", namespace: namespace.into(), name: name.into() }
+        Self {
+            part: "",
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub fn namespace(namespace: &str) -> Self {
@@ -69,6 +73,12 @@ impl Unit {
 impl fmt::Display for Unit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words = [self.part, &self.namespace, &self.name];
-        f.write_str(&words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join("/"))
+        f.write_str(
+            &words
+                .into_iter()
+                .filter(|word| !word.is_empty())
+                .collect::<Vec<_>>()
+                .join("/"),
+        )
     }
 }

@@ -37,12 +37,19 @@ impl Collection {
 
     /// All objects of a resource whose version is still to be set.
     pub fn named(name: &ResourceName) -> Self {
-        Self { group: name.group.clone(), plural: name.plural.clone(), ..Self::default() }
+        Self {
+            group: name.group.clone(),
+            plural: name.plural.clone(),
+            ..Self::default()
+        }
     }
 
     /// All that feeds `source`.
     pub fn feeding(source: &Source) -> Self {
-        let all = Self { metadata_only: source.metadata_only, ..Self::of(source.resource) };
+        let all = Self {
+            metadata_only: source.metadata_only,
+            ..Self::of(source.resource)
+        };
         match source.only_named {
             Some(name) => all.only(name),
             None => all,
@@ -50,30 +57,59 @@ impl Collection {
     }
 
     pub fn version(self, version: &str) -> Self {
-        Self { version: version.into(), ..self }
+        Self {
+            version: version.into(),
+            ..self
+        }
     }
 
     /// Only those of one namespace; of all if it is empty.
     pub fn within(self, namespace: &str) -> Self {
-        Self { namespace: namespace.into(), ..self }
+        Self {
+            namespace: namespace.into(),
+            ..self
+        }
     }
 
     pub fn labelled(self, selector: &str) -> Self {
-        Self { labels: selector.into(), ..self }
+        Self {
+            labels: selector.into(),
+            ..self
+        }
     }
 
     pub fn only(self, name: &str) -> Self {
-        Self { fields: format!("metadata.name={name}"), ..self }
+        Self {
+            fields: format!("metadata.name={name}"),
+            ..self
+        }
     }
 
     pub fn metadata(self) -> Self {
-        Self { metadata_only: true, ..self }
+        Self {
+            metadata_only: true,
+            ..self
+        }
     }
 
     pub(super) fn request(&self) -> kube::core::Request {
-        let Self { group, version, plural, namespace, .. } = self;
-        let root = if group.is_empty() { "/api".into() } else { format!("/apis/{group}") };
-        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+        let Self {
+            group,
+            version,
+            plural,
+            namespace,
+            ..
+        } = self;
+        let root = if group.is_empty() {
+            "/api".into()
+        } else {
+            format!("/apis/{group}")
+        };
+        let scope = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!("/namespaces/{namespace}")
+        };
         kube::core::Request::new(format!("{root}/{version}{scope}/{plural}"))
     }
 
@@ -122,9 +158,18 @@ impl Cluster {
     /// A consistent list, a page at a time. Returns its version.
     pub async fn list(&self, of: &Collection, mut each: impl FnMut(&Page)) -> ApiResult<u64> {
         let (label_selector, field_selector) = of.selectors();
-        let mut params = ListParams { label_selector, field_selector, limit: Some(PAGE), ..ListParams::default() };
+        let mut params = ListParams {
+            label_selector,
+            field_selector,
+            limit: Some(PAGE),
+            ..ListParams::default()
+        };
         loop {
-            let call = if of.metadata_only { of.request().list_metadata(&params) } else { of.request().list(&params) };
+            let call = if of.metadata_only {
+                of.request().list_metadata(&params)
+            } else {
+                of.request().list(&params)
+            };
             let text = self.call_within(call, PAGE_TIMEOUT).await?;
             let page: Page = decode(&text)?;
             each(&page);
@@ -150,11 +195,18 @@ impl Cluster {
         }
 
         let (label_selector, field_selector) = of.selectors();
-        let params =
-            WatchParams { label_selector, field_selector, timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
+        let params = WatchParams {
+            label_selector,
+            field_selector,
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
         let (request, version) = (of.request(), version.to_string());
-        let call =
-            if of.metadata_only { request.watch_metadata(&params, &version) } else { request.watch(&params, &version) };
+        let call = if of.metadata_only {
+            request.watch_metadata(&params, &version)
+        } else {
+            request.watch(&params, &version)
+        };
         let events = async {
             let opened = tokio::time::timeout(CALL_TIMEOUT, self.0.request_stream(call.map_err(ApiError::unanswered)?));
             let mut lines = std::pin::pin!(opened.await.map_err(ApiError::unanswered)??.lines());
@@ -171,14 +223,18 @@ impl Cluster {
             Ok(())
         };
         let limit = Duration::from_secs(WATCH_SECONDS.into()) + WATCH_GRACE;
-        tokio::time::timeout(limit, events).await.map_err(|_| ApiError::unanswered("the watch went silent"))?
+        tokio::time::timeout(limit, events)
+            .await
+            .map_err(|_| ApiError::unanswered("the watch went silent"))?
     }
 
     /// One object, and a version from which [`Cluster::changed`] can wait for it to change.
     pub async fn observe(&self, at: &Collection, name: &str) -> ApiResult<(Option<String>, u64)> {
         let mut object = None;
         let version = self
-            .list(&at.clone().only(name), |page| object = page.items().next().map(String::from).or(object.take()))
+            .list(&at.clone().only(name), |page| {
+                object = page.items().next().map(String::from).or(object.take())
+            })
             .await?;
         Ok((object, version))
     }
@@ -186,7 +242,11 @@ impl Cluster {
     /// Returns when the object may have changed since `version`, and at the latest after a watch's time.
     pub async fn changed(&self, at: &Collection, name: &str, version: u64) {
         let at = at.clone().only(name).metadata();
-        if self.watch(&at, version, |event, _| event == EventType::Bookmark).await.is_err() {
+        if self
+            .watch(&at, version, |event, _| event == EventType::Bookmark)
+            .await
+            .is_err()
+        {
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
@@ -197,8 +257,15 @@ impl Cluster {
             return Ok(vec!["v1".into()]);
         }
         let call = kube::core::Request::new("/apis").get(group, &Default::default());
-        let Some(text) = found(self.call(call).await)? else { return Ok(Vec::new()) };
+        let Some(text) = found(self.call(call).await)? else {
+            return Ok(Vec::new());
+        };
         let group: k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup = decode(&text)?;
-        Ok(group.preferred_version.into_iter().chain(group.versions).map(|served| served.version).collect())
+        Ok(group
+            .preferred_version
+            .into_iter()
+            .chain(group.versions)
+            .map(|served| served.version)
+            .collect())
     }
 }

@@ -30,7 +30,12 @@ impl Lease {
     pub fn new(cluster: Cluster, namespace: &str) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "admitd".into());
         let identity = format!("{host}_{}_{:08x}", std::process::id(), fastrand::u32(..));
-        Self { cluster, at: Collection::of(&LEASES).within(namespace), identity, leading: watch::Sender::new(None) }
+        Self {
+            cluster,
+            at: Collection::of(&LEASES).within(namespace),
+            identity,
+            leading: watch::Sender::new(None),
+        }
     }
 
     pub fn leading(&self) -> watch::Receiver<Option<bool>> {
@@ -63,7 +68,11 @@ impl Lease {
         let (mut renewed, mut complained) = (Instant::now(), false);
         loop {
             let started = Instant::now();
-            let limit = if self.is_leading() { RENEW_WITHIN.saturating_sub(renewed.elapsed()) } else { RENEW_WITHIN };
+            let limit = if self.is_leading() {
+                RENEW_WITHIN.saturating_sub(renewed.elapsed())
+            } else {
+                RENEW_WITHIN
+            };
             match tokio::time::timeout(limit, self.attempt(&mut seen)).await {
                 Ok(Ok(holds)) => {
                     (renewed, complained) = (started, false);
@@ -90,7 +99,10 @@ impl Lease {
         if seen.0 != lease.metadata.resource_version {
             *seen = (lease.metadata.resource_version.clone(), Instant::now());
         }
-        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(jiff::Timestamp::now())));
+        let (spec, now) = (
+            lease.spec.get_or_insert_default(),
+            Some(MicroTime(jiff::Timestamp::now())),
+        );
         let holder = spec.holder_identity.as_deref().unwrap_or_default();
         if holder != self.identity {
             let duration = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
@@ -109,8 +121,14 @@ impl Lease {
 
     /// Whether some replica has renewed it lately, by our clock.
     pub async fn is_held(&self) -> ApiResult<bool> {
-        let spec = self.cluster.get_as::<api::Lease>(&self.at, LEASE_NAME).await?.and_then(|lease| lease.spec);
-        let renewed = spec.filter(|spec| spec.holder_identity.is_some()).and_then(|spec| spec.renew_time);
+        let spec = self
+            .cluster
+            .get_as::<api::Lease>(&self.at, LEASE_NAME)
+            .await?
+            .and_then(|lease| lease.spec);
+        let renewed = spec
+            .filter(|spec| spec.holder_identity.is_some())
+            .and_then(|spec| spec.renew_time);
         Ok(renewed.is_some_and(|at| jiff::Timestamp::now().duration_since(at.0).as_secs() < DURATION_SECONDS.into()))
     }
 
@@ -118,7 +136,12 @@ impl Lease {
     pub async fn resign(&self) -> ApiResult<()> {
         self.announce(false);
         if let Some(mut lease) = self.cluster.get_as::<api::Lease>(&self.at, LEASE_NAME).await?
-            && lease.spec.as_mut().and_then(|spec| spec.holder_identity.take()).as_ref() == Some(&self.identity)
+            && lease
+                .spec
+                .as_mut()
+                .and_then(|spec| spec.holder_identity.take())
+                .as_ref()
+                == Some(&self.identity)
         {
             self.cluster.swap(&self.at, &lease).await?;
         }
@@ -126,7 +149,10 @@ impl Lease {
     }
 
     fn announce(&self, leading: bool) {
-        if self.leading.send_if_modified(|known| known.replace(leading) != Some(leading)) {
+        if self
+            .leading
+            .send_if_modified(|known| known.replace(leading) != Some(leading))
+        {
             info!(leading, identity = self.identity, "leadership");
         }
     }

@@ -64,7 +64,9 @@ impl Live {
         let Some(cluster) = &self.cluster else { return };
         {
             let mut state = self.write();
-            state.view.declare(spec, |source| if source.watched { Feed::Watch } else { Feed::ByName });
+            state
+                .view
+                .declare(spec, |source| if source.watched { Feed::Watch } else { Feed::ByName });
             state.engine = engine;
         }
         let mut feeders = self.feeders.lock();
@@ -78,7 +80,13 @@ impl Live {
                 };
                 feeders.push((
                     source,
-                    Feeder::start(cluster.clone(), source, Collection::feeding(&source), metrics.clone(), sink),
+                    Feeder::start(
+                        cluster.clone(),
+                        source,
+                        Collection::feeding(&source),
+                        metrics.clone(),
+                        sink,
+                    ),
                 ));
             }
         }
@@ -87,7 +95,11 @@ impl Live {
 
     /// Something about each watch.
     pub fn feeders<T>(&self, about: impl Fn(&Source, &Feeder) -> T) -> Vec<T> {
-        self.feeders.lock().iter().map(|(source, feeder)| about(source, feeder)).collect()
+        self.feeders
+            .lock()
+            .iter()
+            .map(|(source, feeder)| about(source, feeder))
+            .collect()
     }
 
     /// Waits until `holds` is true of the view.
@@ -116,7 +128,11 @@ impl Live {
                 match engine.evaluate(
                     route(engine)?,
                     request,
-                    Surroundings { view, answers: &answers, now: Timestamp::now() },
+                    Surroundings {
+                        view,
+                        answers: &answers,
+                        now: Timestamp::now(),
+                    },
                 ) {
                     Ok(verdict) => return Some(verdict),
                     Err(need) => need,
@@ -139,7 +155,10 @@ impl Live {
         let (source, row, version) = match need {
             Need::Version(source, version) => (source, None, Some(*version)),
             Need::Object(source, key) => {
-                let row = self.fetch(source, key).await.map_err(|error| format!("{need} failed: {error}"))?;
+                let row = self
+                    .fetch(source, key)
+                    .await
+                    .map_err(|error| format!("{need} failed: {error}"))?;
                 let version = row.as_ref().map(|row| row.version);
                 (source, row, version)
             }
@@ -156,17 +175,28 @@ impl Live {
     pub async fn fetch(&self, source: &Source, key: &Key) -> ApiResult<Option<Row>> {
         let Some(cluster) = &self.cluster else { return Ok(None) };
         let _permit = self.lookups.acquire().await;
-        let text = cluster.get_any_version(Collection::feeding(source), source.resource.versions, key).await?;
+        let text = cluster
+            .get_any_version(Collection::feeding(source), source.resource.versions, key)
+            .await?;
         Ok(text.and_then(|text| source.row(&text).ok()).map(|(_, row)| row))
     }
 
     /// Lets the view reach a version of `source`. False means that even a fresh list did not.
     pub async fn reach(&self, source: &Source, version: u64) -> bool {
-        let reached = |view: &View| view.store().table(source).is_none_or(|table| table.has_reached(version));
+        let reached = |view: &View| {
+            view.store()
+                .table(source)
+                .is_none_or(|table| table.has_reached(version))
+        };
         let pending = |view: &View| view.store().table(source).map(Table::health) == Some(&Health::Pending);
         self.until(|view| !pending(view)).await;
         if timeout(BRIEFLY, self.until(reached)).await.is_err() {
-            let relisted = self.feeders.lock().iter().find(|(fed, _)| fed == source).map(|(_, feeder)| feeder.relist());
+            let relisted = self
+                .feeders
+                .lock()
+                .iter()
+                .find(|(fed, _)| fed == source)
+                .map(|(_, feeder)| feeder.relist());
             tokio::select! {
                 _ = futures::future::OptionFuture::from(relisted) => {}
                 () = self.until(reached) => {}
@@ -179,11 +209,21 @@ impl Live {
 /// A view of the cluster as it is now, from one list of each source.
 pub async fn snapshot(cluster: &Cluster, spec: &ViewSpec) -> anyhow::Result<View> {
     let mut view = View::default();
-    view.declare(spec, |source| if source.watched { Feed::Complete } else { Feed::ByName });
+    view.declare(
+        spec,
+        |source| if source.watched { Feed::Complete } else { Feed::ByName },
+    );
     for source in spec.sources.iter().filter(|source| source.watched) {
-        let listed = list_into(cluster, source, &Collection::feeding(source), |text| source.row(text).ok()).await;
+        let listed = list_into(cluster, source, &Collection::feeding(source), |text| {
+            source.row(text).ok()
+        })
+        .await;
         let listed = listed.with_context(|| format!("cannot list {}", source.resource))?;
-        view.apply(source, listed.map_or(Update::Absent, |(_, rows, at)| Update::List(rows, at)), Timestamp::now());
+        view.apply(
+            source,
+            listed.map_or(Update::Absent, |(_, rows, at)| Update::List(rows, at)),
+            Timestamp::now(),
+        );
     }
     Ok(view)
 }

@@ -22,28 +22,51 @@ pub struct Grant {
 
 impl Grant {
     pub fn new(resource: &Resource, verbs: &'static [&'static str]) -> Self {
-        Self { group: resource.group, resource: resource.plural.into(), verbs, name: None, in_own_namespace: false }
+        Self {
+            group: resource.group,
+            resource: resource.plural.into(),
+            verbs,
+            name: None,
+            in_own_namespace: false,
+        }
     }
 
     pub fn on_subresource(self, subresource: &str) -> Self {
-        Self { resource: format!("{}/{subresource}", self.resource), ..self }
+        Self {
+            resource: format!("{}/{subresource}", self.resource),
+            ..self
+        }
     }
 
     pub fn named(self, name: impl ToString) -> Self {
-        Self { name: Some(name.to_string()), ..self }
+        Self {
+            name: Some(name.to_string()),
+            ..self
+        }
     }
 
     /// What it takes to feed `source`.
     pub fn to_read(source: &Source) -> Vec<Self> {
         let objects = Self::new(source.resource, if source.watched { READ } else { &["get"] });
         let crd = (source.watched && source.resource.custom).then(|| Self::new(&CRDS, READ).named(source.resource));
-        [Self { name: source.only_named.map(String::from), ..objects }].into_iter().chain(crd).collect()
+        [Self {
+            name: source.only_named.map(String::from),
+            ..objects
+        }]
+        .into_iter()
+        .chain(crd)
+        .collect()
     }
 
     /// What it takes to keep one object in our namespace. A `create` cannot be limited to a name.
     pub fn to_keep(resource: &Resource, name: &str, verbs: &'static [&'static str]) -> Vec<Self> {
         let grants = [Self::new(resource, &["create"]), Self::new(resource, verbs).named(name)];
-        grants.map(|grant| Self { in_own_namespace: true, ..grant }).into()
+        grants
+            .map(|grant| Self {
+                in_own_namespace: true,
+                ..grant
+            })
+            .into()
     }
 }
 
@@ -51,7 +74,10 @@ impl Grant {
 pub fn rules(grants: &[Grant], in_own_namespace: bool) -> Vec<Value> {
     let mut verbs: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
     for grant in grants.iter().filter(|grant| grant.in_own_namespace == in_own_namespace) {
-        verbs.entry((grant.group, grant.resource.as_str(), grant.name.as_deref())).or_default().extend(grant.verbs);
+        verbs
+            .entry((grant.group, grant.resource.as_str(), grant.name.as_deref()))
+            .or_default()
+            .extend(grant.verbs);
     }
     // Resources that differ in nothing else share a rule, and so do the names of one resource.
     let mut merged: BTreeMap<_, (BTreeSet<&str>, BTreeSet<&str>)> = BTreeMap::new();

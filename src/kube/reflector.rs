@@ -48,8 +48,18 @@ impl Feeder {
             done: watch::Sender::new(0),
             last_contact: Mutex::new(Instant::now()),
         });
-        let task = Task { cluster, source, collection, metrics, sink: Box::new(sink), progress: progress.clone() };
-        Self { progress, task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
+        let task = Task {
+            cluster,
+            source,
+            collection,
+            metrics,
+            sink: Box::new(sink),
+            progress: progress.clone(),
+        };
+        Self {
+            progress,
+            task: AbortOnDropHandle::new(tokio::spawn(task.run())),
+        }
     }
 
     /// Asks for a fresh list. The future ends once one has been applied.
@@ -111,12 +121,19 @@ impl Task {
                 }
             };
             if let Some(error) = failure {
-                self.metrics.watch_errors.get_or_create(&[("resource", resource.to_string())]).inc();
+                self.metrics
+                    .watch_errors
+                    .get_or_create(&[("resource", resource.to_string())])
+                    .inc();
                 if complaint.replace(error.code) != Some(error.code) {
                     warn!(%resource, error = error.message, "cannot list or watch; retrying");
                 }
             }
-            pause = if started.elapsed() > 5 * LAST_RETRY { FIRST_RETRY } else { (pause * 2).min(LAST_RETRY) };
+            pause = if started.elapsed() > 5 * LAST_RETRY {
+                FIRST_RETRY
+            } else {
+                (pause * 2).min(LAST_RETRY)
+            };
             let _ = tokio::time::timeout(pause.mul_f32(0.5 + fastrand::f32() / 2.0), asked.changed()).await;
         }
     }
@@ -134,7 +151,9 @@ impl Task {
 
     /// Returns when it is time to list again.
     async fn follow(&self, listed: Option<(Collection, u64)>) -> ApiResult<()> {
-        let Some((collection, mut version)) = listed else { return self.await_crd().await };
+        let Some((collection, mut version)) = listed else {
+            return self.await_crd().await;
+        };
         loop {
             let (from, started) = (version, Instant::now());
             let on_event = |event, text: &str| {
@@ -184,7 +203,12 @@ impl Task {
         };
         if let Some(fault) = fault {
             let (resource, object) = (self.source.resource.to_string(), object.map(Key::to_string));
-            warn!(resource, object, fault = fault.to_string(), "cannot read a stored object");
+            warn!(
+                resource,
+                object,
+                fault = fault.to_string(),
+                "cannot read a stored object"
+            );
             self.metrics.undecodable.get_or_create(&[("resource", resource)]).inc();
         }
         read.ok()
@@ -204,8 +228,11 @@ pub async fn list_into<T>(
 ) -> Result<Option<(Collection, Vec<T>, u64)>, ApiError> {
     for version in readable_versions(cluster, source).await {
         let (collection, mut rows) = (collection.clone().version(version), Vec::new());
-        if let Some(at) = found(cluster.list(&collection, |page| rows.extend(page.items().filter_map(&convert))).await)?
-        {
+        if let Some(at) = found(
+            cluster
+                .list(&collection, |page| rows.extend(page.items().filter_map(&convert)))
+                .await,
+        )? {
             return Ok(Some((collection, rows, at)));
         }
     }
@@ -233,7 +260,12 @@ async fn readable_versions(cluster: &Cluster, source: &Source) -> Vec<&'static s
         && let Ok(Some(text)) = cluster.get(&Collection::of(&CRDS), &source.resource.to_string()).await
         && let Ok(Crd { spec }) = decode(&text)
     {
-        versions.sort_by_key(|ours| !spec.versions.iter().any(|theirs| theirs.storage && theirs.name == *ours));
+        versions.sort_by_key(|ours| {
+            !spec
+                .versions
+                .iter()
+                .any(|theirs| theirs.storage && theirs.name == *ours)
+        });
     }
     versions
 }

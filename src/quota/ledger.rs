@@ -39,13 +39,28 @@ pub struct Stored {
 
 /// Reads the ledger. A missing one is empty; an unreadable one is an error, and is never replaced.
 pub async fn read(cluster: &Cluster, namespace: &str) -> Result<Stored, ApiError> {
-    let Some(map) = cluster.get_as::<ConfigMap>(&Collection::of(&CONFIG_MAPS).within(namespace), NAME).await? else {
-        return Ok(Stored { ledger: Ledger::default(), map: ConfigMap::default() });
+    let Some(map) = cluster
+        .get_as::<ConfigMap>(&Collection::of(&CONFIG_MAPS).within(namespace), NAME)
+        .await?
+    else {
+        return Ok(Stored {
+            ledger: Ledger::default(),
+            map: ConfigMap::default(),
+        });
     };
-    let text = map.data.as_ref().and_then(|data| data.get(KEY)).map_or("", String::as_str);
-    let unreadable =
-        |cause| ApiError { code: 422, message: format!("{cause}; an admin must upgrade admitd or delete it") };
-    Ok(Stored { ledger: Ledger::parse(text).map_err(unreadable)?, map })
+    let text = map
+        .data
+        .as_ref()
+        .and_then(|data| data.get(KEY))
+        .map_or("", String::as_str);
+    let unreadable = |cause| ApiError {
+        code: 422,
+        message: format!("{cause}; an admin must upgrade admitd or delete it"),
+    };
+    Ok(Stored {
+        ledger: Ledger::parse(text).map_err(unreadable)?,
+        map,
+    })
 }
 
 struct Waiter {
@@ -68,13 +83,29 @@ impl Desk {
         let (path, (reply, answer)) = (claim.change.path(), oneshot::channel());
         // The queue is bounded by the requests in flight.
         let _ = self.queue.send(Waiter { claim, reply });
-        timeout_at(deadline, answer).await.ok().and_then(Result::ok).unwrap_or_else(|| {
-            vec![self.failure(path, self.trouble.lock().as_deref().unwrap_or("it did not answer in time; try again"))]
-        })
+        timeout_at(deadline, answer)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_else(|| {
+                vec![
+                    self.failure(
+                        path,
+                        self.trouble
+                            .lock()
+                            .as_deref()
+                            .unwrap_or("it did not answer in time; try again"),
+                    ),
+                ]
+            })
     }
 
     fn failure(&self, path: &str, cause: &str) -> Violation {
-        Violation::new("ledger", path, format!("cannot reserve GPUs in the ledger, ConfigMap {}: {cause}", self.name))
+        Violation::new(
+            "ledger",
+            path,
+            format!("cannot reserve GPUs in the ledger, ConfigMap {}: {cause}", self.name),
+        )
     }
 }
 
@@ -96,7 +127,11 @@ pub struct Keeper {
 impl Keeper {
     pub fn new(cluster: Cluster, namespace: &str, live: Arc<Live>, metrics: Arc<Metrics>) -> (Self, Desk) {
         let (sender, queue) = mpsc::unbounded_channel();
-        let desk = Desk { queue: sender, trouble: Arc::default(), name: format!("{namespace}/{NAME}") };
+        let desk = Desk {
+            queue: sender,
+            trouble: Arc::default(),
+            name: format!("{namespace}/{NAME}"),
+        };
         let keeper = Self {
             cluster,
             namespace: namespace.into(),
@@ -122,11 +157,20 @@ impl Keeper {
                     continue;
                 }
             }
-            let timed_out = ApiError { code: 0, message: "reading it and catching up with it timed out".into() };
-            match timeout(ROUND_TIMEOUT, self.round(&mut waiting)).await.unwrap_or(Err(timed_out)) {
+            let timed_out = ApiError {
+                code: 0,
+                message: "reading it and catching up with it timed out".into(),
+            };
+            match timeout(ROUND_TIMEOUT, self.round(&mut waiting))
+                .await
+                .unwrap_or(Err(timed_out))
+            {
                 Ok(outcomes) => self.deliver(outcomes, &mut waiting).await,
                 Err(error) if error.is_conflict() => {
-                    self.metrics.ledger_rounds.get_or_create(&[("result", "conflict")]).inc();
+                    self.metrics
+                        .ledger_rounds
+                        .get_or_create(&[("result", "conflict")])
+                        .inc();
                     self.contended_until = Instant::now() + SWEEP;
                     sleep(Duration::from_micros(fastrand::u64(..3000))).await;
                 }
@@ -138,7 +182,10 @@ impl Keeper {
     /// Judges all that is waiting against the stored ledger, and stores the result.
     async fn round(&mut self, waiting: &mut Vec<Waiter>) -> Result<Vec<Outcome>, ApiError> {
         // A swap proves that the ledger was current, so a round that ends in one need not read it.
-        let mut guess = self.last_written.take().filter(|_| Instant::now() >= self.contended_until);
+        let mut guess = self
+            .last_written
+            .take()
+            .filter(|_| Instant::now() >= self.contended_until);
         loop {
             let is_guess = guess.is_some();
             let Stored { ledger: stored, map } = match guess.take() {
@@ -153,8 +200,10 @@ impl Keeper {
             self.has_entries = !ledger.entries.is_empty();
             self.metrics.ledger_entries.set(ledger.entries.len() as i64);
             // Cleaning up alone is worth one write a second.
-            let reserves =
-                claims.iter().zip(&outcomes).any(|(claim, outcome)| !claim.dry_run && *outcome == Outcome::Granted);
+            let reserves = claims
+                .iter()
+                .zip(&outcomes)
+                .any(|(claim, outcome)| !claim.dry_run && *outcome == Outcome::Granted);
             if was_reset || (ledger.entries != stored.entries && (reserves || self.written_at.elapsed() >= SWEEP)) {
                 self.write(ledger, map).await?;
             } else if is_guess {
@@ -180,7 +229,9 @@ impl Keeper {
                 }
                 Step::Reach(..) => {}
                 Step::Probe(writes) => {
-                    let probes = writes.iter().map(|(source, write)| self.live.fetch(source, &write.object));
+                    let probes = writes
+                        .iter()
+                        .map(|(source, write)| self.live.fetch(source, &write.object));
                     for ((_, write), row) in writes.iter().zip(futures::future::try_join_all(probes).await?) {
                         ledger.expire(write, row.map(|row| row.version));
                     }
@@ -190,13 +241,22 @@ impl Keeper {
     }
 
     async fn write(&mut self, ledger: Ledger, mut map: ConfigMap) -> Result<(), ApiError> {
-        let text = ledger.to_json().map_err(|error| ApiError { code: 422, message: error.to_string() })?;
+        let text = ledger.to_json().map_err(|error| ApiError {
+            code: 422,
+            message: error.to_string(),
+        })?;
         map.metadata.name = Some(NAME.into());
         map.data.get_or_insert_default().insert(KEY.into(), text);
-        let written = self.cluster.swap(&Collection::of(&CONFIG_MAPS).within(&self.namespace), &map).await?;
+        let written = self
+            .cluster
+            .swap(&Collection::of(&CONFIG_MAPS).within(&self.namespace), &map)
+            .await?;
         self.metrics.ledger_rounds.get_or_create(&[("result", "written")]).inc();
         self.written_at = Instant::now();
-        self.last_written = Some(Stored { ledger, map: decode(&written)? });
+        self.last_written = Some(Stored {
+            ledger,
+            map: decode(&written)?,
+        });
         Ok(())
     }
 
@@ -218,7 +278,11 @@ impl Keeper {
     async fn fail(&mut self, error: ApiError, waiting: &mut Vec<Waiter>) {
         self.metrics.ledger_rounds.get_or_create(&[("result", "error")]).inc();
         if self.desk.trouble.lock().replace(error.message.clone()).as_ref() != Some(&error.message) {
-            warn!(ledger = self.desk.name, error = error.message, "cannot use the ledger; GPU growth is denied");
+            warn!(
+                ledger = self.desk.name,
+                error = error.message,
+                "cannot use the ledger; GPU growth is denied"
+            );
         }
         waiting.retain(|waiter| !waiter.reply.is_closed());
         if error.is_transient() {

@@ -47,13 +47,23 @@ impl QuotaStatus {
             let (outdated, mut pause) = (outdated(live), PERIOD);
             tried.retain(|uid, _| outdated.iter().any(|(_, other, ..)| other == uid));
             for (key, uid, wanted, stored) in outdated {
-                if tried.get(&uid).is_some_and(|(sent, against)| (sent, against) == (&wanted, &stored)) {
+                if tried
+                    .get(&uid)
+                    .is_some_and(|(sent, against)| (sent, against) == (&wanted, &stored))
+                {
                     continue;
                 }
                 let (resource, metadata) = (Quota::RESOURCE, json!({"name": key.name, "uid": uid}));
                 let body = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": metadata, "status": wanted});
-                let how = Change::Apply { manager: MANAGER, force: self.force };
-                let result = found(cluster.patch(&quotas_in(&key.namespace), &key.name, "status", how, &body).await);
+                let how = Change::Apply {
+                    manager: MANAGER,
+                    force: self.force,
+                };
+                let result = found(
+                    cluster
+                        .patch(&quotas_in(&key.namespace), &key.name, "status", how, &body)
+                        .await,
+                );
                 let failed = result.as_ref().is_err_and(|error| !error.is_conflict());
                 metrics
                     .reconcile_passes
@@ -61,10 +71,17 @@ impl QuotaStatus {
                     .inc();
                 match result {
                     Ok(_) => {
-                        metrics.reconcile_writes.get_or_create(&[("reconciler", ID), ("verb", "apply")]).inc();
+                        metrics
+                            .reconcile_writes
+                            .get_or_create(&[("reconciler", ID), ("verb", "apply")])
+                            .inc();
                     }
                     Err(error) if failed => {
-                        warn!(quota = key.to_string(), error = error.message, "cannot write a quota's usage");
+                        warn!(
+                            quota = key.to_string(),
+                            error = error.message,
+                            "cannot write a quota's usage"
+                        );
                         pause = AFTER_FAILURE;
                         continue;
                     }
@@ -86,15 +103,34 @@ impl QuotaStatus {
 /// The quotas whose status differs from the view: key, uid, the wanted fields and the stored status.
 fn outdated(live: &Live) -> Vec<(Key, String, Value, Status)> {
     let view = &live.read().view;
-    let is_reliable = |source: &Source| view.store().table(source).is_some_and(|table| table.health().is_reliable());
-    if !view.usage().is_some_and(|usage| usage.settings().sources().iter().all(is_reliable)) {
+    let is_reliable = |source: &Source| {
+        view.store()
+            .table(source)
+            .is_some_and(|table| table.health().is_reliable())
+    };
+    if !view
+        .usage()
+        .is_some_and(|usage| usage.settings().sources().iter().all(is_reliable))
+    {
         return Vec::new();
     }
-    let differing = view.quotas().into_iter().filter_map(|(key, uid, Quota { status, .. }, used)| {
-        let (gpus, bytes) = (used.gpus.try_into().unwrap_or(i32::MAX), used.vram_bytes.try_into().unwrap_or(i64::MAX));
-        ((status.used_gpu_count, status.used_vram_bytes) != (Some(gpus), Some(bytes)))
-            .then(|| (key, uid.into(), json!({"usedGPUCount": gpus, "usedVRAMBytes": bytes}), status.clone()))
-    });
+    let differing = view
+        .quotas()
+        .into_iter()
+        .filter_map(|(key, uid, Quota { status, .. }, used)| {
+            let (gpus, bytes) = (
+                used.gpus.try_into().unwrap_or(i32::MAX),
+                used.vram_bytes.try_into().unwrap_or(i64::MAX),
+            );
+            ((status.used_gpu_count, status.used_vram_bytes) != (Some(gpus), Some(bytes))).then(|| {
+                (
+                    key,
+                    uid.into(),
+                    json!({"usedGPUCount": gpus, "usedVRAMBytes": bytes}),
+                    status.clone(),
+                )
+            })
+        });
     differing.collect()
 }
 
@@ -151,8 +187,14 @@ async fn add_to_status(cluster: &Cluster, (key, uid): &(Key, String), count: i64
     let at = quotas_in(&key.namespace);
     let stored = cluster.get_as::<Stored>(&at, &key.name).await?;
     // A quota that was recreated starts again from 0.
-    let Some(Stored { metadata, status }) = stored.filter(|stored| stored.metadata.uid == *uid) else { return Ok(()) };
-    let last = status.last_denial.and_then(|text| text.parse().ok()).unwrap_or(last).max(last);
+    let Some(Stored { metadata, status }) = stored.filter(|stored| stored.metadata.uid == *uid) else {
+        return Ok(());
+    };
+    let last = status
+        .last_denial
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(last)
+        .max(last);
     let patch = json!({
         "metadata": {"resourceVersion": metadata.resource_version},
         "status": {"admissionDenials": status.admission_denials.unwrap_or(0).saturating_add(count), "lastDenial": format!("{last:.0}")},

@@ -64,7 +64,13 @@ pub struct Admission {
 
 impl Admission {
     pub fn new(shared: Arc<Shared>, desk: Option<Desk>, denials: Arc<Denials>, tracer: Option<Tracer>) -> Self {
-        Self { shared, budget: Budget::new(), desk, denials, tracer }
+        Self {
+            shared,
+            budget: Budget::new(),
+            desk,
+            denials,
+            tracer,
+        }
     }
 
     pub(super) async fn answer(&self, request: http::Request<Incoming>) -> Reply {
@@ -76,7 +82,9 @@ impl Admission {
                 let mut reply = text_reply(status, rejection);
                 // With this header, the API server sends the review again.
                 if status == StatusCode::TOO_MANY_REQUESTS {
-                    reply.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+                    reply
+                        .headers_mut()
+                        .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
                 }
                 reply
             }
@@ -89,7 +97,15 @@ impl Admission {
 
     async fn review(&self, request: http::Request<Incoming>) -> Result<Vec<u8>, Rejection> {
         let ((head, body), started) = (request.into_parts(), Instant::now());
-        let webhook = self.shared.live.read().engine.route(head.uri.path()).ok_or(Rejection::Path)?.name.clone();
+        let webhook = self
+            .shared
+            .live
+            .read()
+            .engine
+            .route(head.uri.path())
+            .ok_or(Rejection::Path)?
+            .name
+            .clone();
         if head.method != Method::POST {
             return Err(Rejection::Method);
         }
@@ -97,11 +113,19 @@ impl Admission {
         let body = self.budget.read(body, deadline).await?;
         let judged = std::pin::pin!(async {
             let review = Review::parse(&body.bytes)?;
-            let verdict = self.judge(head.uri.path(), &review.request, deadline).await.ok_or(Rejection::Path)?;
+            let verdict = self
+                .judge(head.uri.path(), &review.request, deadline)
+                .await
+                .ok_or(Rejection::Path)?;
             let labels = self.record(webhook, &review.request, &verdict);
             self.shared.metrics.duration.observe(started.elapsed().as_secs_f64());
             if let Some(tracer) = &self.tracer {
-                tracer.record(head.headers.get("traceparent"), &labels, &review.request, started.elapsed());
+                tracer.record(
+                    head.headers.get("traceparent"),
+                    &labels,
+                    &review.request,
+                    started.elapsed(),
+                );
             }
             Ok(review.answer(&verdict)?)
         });
@@ -113,7 +137,11 @@ impl Admission {
     }
 
     async fn judge(&self, path: &str, request: &Request<'_>, deadline: Instant) -> Option<Verdict> {
-        let mut verdict = self.shared.live.judge(|engine| engine.route(path), request, deadline).await?;
+        let mut verdict = self
+            .shared
+            .live
+            .judge(|engine| engine.route(path), request, deadline)
+            .await?;
         if let (Some(claim), Some(desk)) = (verdict.claim.take(), &self.desk) {
             verdict.refuse_claim(GpuQuota::ID, Box::pin(desk.reserve(claim, deadline)).await);
         }
@@ -123,18 +151,30 @@ impl Admission {
     /// Counts and logs a verdict.
     fn record(&self, webhook: Arc<str>, request: &Request, verdict: &Verdict) -> RequestLabels {
         let Shared { live, metrics, .. } = &*self.shared;
-        let guarded = live.read().engine.guarded(&request.resource.group, &request.resource.resource).cloned();
+        let guarded = live
+            .read()
+            .engine
+            .guarded(&request.resource.group, &request.resource.resource)
+            .cloned();
         let result = match verdict.mutation {
             Some(_) => "patched",
             None if verdict.allowed() => "allowed",
             None => "denied",
         };
         let resource = guarded.unwrap_or_else(|| "other".into());
-        let labels = RequestLabels { webhook, resource, operation: request.operation.as_str(), result };
+        let labels = RequestLabels {
+            webhook,
+            resource,
+            operation: request.operation.as_str(),
+            result,
+        };
         metrics.requests.get_or_create(&labels).inc();
         metrics.count_verdict(verdict);
         log(request, &labels, verdict);
-        let broken: BTreeSet<_> = verdict.denials().filter_map(|denial| denial.violation.quota.as_ref()).collect();
+        let broken: BTreeSet<_> = verdict
+            .denials()
+            .filter_map(|denial| denial.violation.quota.as_ref())
+            .collect();
         for quota in broken.into_iter().filter(|_| !request.dry_run) {
             metrics.count_quota_denial(quota);
             self.denials.add(quota, live);
@@ -167,16 +207,27 @@ fn log(request: &Request, labels: &RequestLabels, verdict: &Verdict) {
         );
     }
     if let Some(mutation) = &verdict.mutation {
-        let (policy, paths) = (listed(&mutation.policies), listed(mutation.patch.iter().map(|change| change.path())));
-        info!(user, operation, resource, namespace, name, dry_run, policy, paths, "patched");
+        let (policy, paths) = (
+            listed(&mutation.policies),
+            listed(mutation.patch.iter().map(|change| change.path())),
+        );
+        info!(
+            user,
+            operation, resource, namespace, name, dry_run, policy, paths, "patched"
+        );
     }
 }
 
 /// The API server's `?timeout=` is the time that it has left, rounded up to a second.
 fn time_to_answer(query: Option<&str>) -> Duration {
-    let given = query.into_iter().flat_map(|query| query.split('&')).find_map(|pair| pair.strip_prefix("timeout="));
+    let given = query
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .find_map(|pair| pair.strip_prefix("timeout="));
     let timeout = given.and_then(|text| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
-    let timeout = timeout.unwrap_or(Duration::from_secs(10)).clamp(Duration::from_millis(100), Duration::from_secs(30));
+    let timeout = timeout
+        .unwrap_or(Duration::from_secs(10))
+        .clamp(Duration::from_millis(100), Duration::from_secs(30));
     timeout.saturating_sub(Duration::from_millis(1200)).max(timeout / 3)
 }
 
@@ -190,6 +241,9 @@ mod tests {
         assert_eq!(millis(Some("a=b&timeout=5s")), 3800);
         assert_eq!(millis(Some("timeout=1s")), 333);
         assert_eq!(millis(Some("timeout=1m0s")), 28_800);
-        assert_eq!([millis(None), millis(Some("timeout=soon")), millis(Some("timeout=-1s"))], [8800; 3]);
+        assert_eq!(
+            [millis(None), millis(Some("timeout=soon")), millis(Some("timeout=-1s"))],
+            [8800; 3]
+        );
     }
 }

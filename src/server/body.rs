@@ -47,18 +47,28 @@ pub struct Held<'a> {
 impl Budget {
     pub fn new() -> Self {
         let classes = [(64 * KIB, 32 * MIB), (2 * MIB, 16 * MIB), (MAX_REVIEW, 44 * MIB)];
-        Self(classes.map(|(largest, room)| Pool { largest, room: Semaphore::new(room), waiting: AtomicUsize::new(0) }))
+        Self(classes.map(|(largest, room)| Pool {
+            largest,
+            room: Semaphore::new(room),
+            waiting: AtomicUsize::new(0),
+        }))
     }
 
     /// Reads `body`. Its room is taken first, so that bodies cannot starve each other half read.
     pub async fn read(&self, mut body: Incoming, deadline: Instant) -> Result<Held<'_>, BadBody> {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let room = self.pool(announced)?.take(announced, deadline).await?;
-        let mut held = Held { bytes: Vec::with_capacity(announced), room };
-        while let Some(frame) =
-            timeout_at(deadline.min(Instant::now() + STALL), body.frame()).await.map_err(|_| BadBody::Slow)?
+        let mut held = Held {
+            bytes: Vec::with_capacity(announced),
+            room,
+        };
+        while let Some(frame) = timeout_at(deadline.min(Instant::now() + STALL), body.frame())
+            .await
+            .map_err(|_| BadBody::Slow)?
         {
-            let Ok(chunk) = frame.map_err(|_| BadBody::Broken)?.into_data() else { continue };
+            let Ok(chunk) = frame.map_err(|_| BadBody::Broken)?.into_data() else {
+                continue;
+            };
             let size = held.bytes.len() + chunk.len();
             // Only without a Content-Length.
             if size > held.room.num_permits() {
@@ -93,6 +103,10 @@ impl Pool {
         if ahead >= MAX_WAITING {
             return Err(BadBody::Busy);
         }
-        timeout_at(deadline, self.room.acquire_many(size)).await.ok().and_then(Result::ok).ok_or(BadBody::Busy)
+        timeout_at(deadline, self.room.acquire_many(size))
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .ok_or(BadBody::Busy)
     }
 }

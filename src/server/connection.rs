@@ -35,7 +35,10 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(listener: TcpListener, room: usize) -> Self {
-        Self { listener, room: Arc::new(Semaphore::new(room)) }
+        Self {
+            listener,
+            room: Arc::new(Semaphore::new(room)),
+        }
     }
 
     pub async fn next(&self) -> (TcpStream, OwnedSemaphorePermit) {
@@ -80,7 +83,10 @@ async fn serve(stream: TcpStream, tls: TlsAcceptor, admission: Arc<Admission>, s
         return None;
     };
     let closing = shutdown.closing.child_token();
-    timeout(IDLE, closing.run_until_cancelled(stream.fill_buf())).await.ok()??.ok()?;
+    timeout(IDLE, closing.run_until_cancelled(stream.fill_buf()))
+        .await
+        .ok()??
+        .ok()?;
 
     struct State {
         admission: Arc<Admission>,
@@ -88,7 +94,12 @@ async fn serve(stream: TcpStream, tls: TlsAcceptor, admission: Arc<Admission>, s
         closing: CancellationToken,
         was_asked: AtomicBool,
     }
-    let state = Arc::new(State { admission, draining: shutdown.draining, closing, was_asked: AtomicBool::new(false) });
+    let state = Arc::new(State {
+        admission,
+        draining: shutdown.draining,
+        closing,
+        was_asked: AtomicBool::new(false),
+    });
     let service = service_fn(|request: http::Request<_>| {
         let (state, version) = (state.clone(), request.version());
         async move {
@@ -97,15 +108,25 @@ async fn serve(stream: TcpStream, tls: TlsAcceptor, admission: Arc<Admission>, s
             match version {
                 _ if !state.draining.is_cancelled() => {}
                 Version::HTTP_2 => state.closing.cancel(),
-                _ => drop(reply.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"))),
+                _ => drop(
+                    reply
+                        .headers_mut()
+                        .insert(header::CONNECTION, HeaderValue::from_static("close")),
+                ),
             }
             Ok::<_, Infallible>(reply)
         }
     });
 
     let mut http = auto::Builder::new(TokioExecutor::new());
-    http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(64 << 10);
-    http.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE).initial_stream_window_size(64 << 10);
+    http.http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE)
+        .max_buf_size(64 << 10);
+    http.http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(IDLE)
+        .initial_stream_window_size(64 << 10);
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     let http = if is_http2 { http.http2_only() } else { http.http1_only() };
     let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
@@ -123,6 +144,10 @@ async fn serve(stream: TcpStream, tls: TlsAcceptor, admission: Arc<Admission>, s
     };
     connection.as_mut().graceful_shutdown();
     // HTTP/2 may have a request on its way, which the notice of shutdown lets through.
-    let patience = if is_slow { Duration::from_secs(is_http2.into()) } else { LAST_CALLS };
+    let patience = if is_slow {
+        Duration::from_secs(is_http2.into())
+    } else {
+        LAST_CALLS
+    };
     timeout(patience, connection).await.ok()?.ok()
 }

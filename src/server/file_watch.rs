@@ -33,10 +33,20 @@ impl FileWatch {
         };
         let mut watcher = notify::recommended_watcher(on_event).ok();
         for path in &paths {
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let _ = watcher.as_mut().map(|watcher| watcher.watch(folder, RecursiveMode::NonRecursive));
+            let folder = path
+                .parent()
+                .filter(|folder| !folder.as_os_str().is_empty())
+                .unwrap_or(Path::new("."));
+            let _ = watcher
+                .as_mut()
+                .map(|watcher| watcher.watch(folder, RecursiveMode::NonRecursive));
         }
-        Self { seen: contents(&paths), paths, stirred, _watcher: watcher }
+        Self {
+            seen: contents(&paths),
+            paths,
+            stirred,
+            _watcher: watcher,
+        }
     }
 
     /// Waits until their contents differ from those at the last call.
@@ -55,5 +65,8 @@ impl FileWatch {
 
 fn contents(paths: &[PathBuf]) -> Vec<Option<Vec<u8>>> {
     // A pipe, as from `<(…)`, can be read only once.
-    paths.iter().map(|path| path.is_file().then(|| std::fs::read(path).ok()).flatten()).collect()
+    paths
+        .iter()
+        .map(|path| path.is_file().then(|| std::fs::read(path).ok()).flatten())
+        .collect()
 }

@@ -28,8 +28,11 @@ pub async fn serve_health(listener: TcpListener, shared: Arc<Shared>) {
                 .header_read_timeout(Duration::from_secs(5))
                 .max_buf_size(16 << 10)
                 .keep_alive(false);
-            let _ = tokio::time::timeout(Duration::from_secs(30), http.serve_connection(TokioIo::new(stream), service))
-                .await;
+            let _ = tokio::time::timeout(
+                Duration::from_secs(30),
+                http.serve_connection(TokioIo::new(stream), service),
+            )
+            .await;
             drop(place);
         });
     }
@@ -43,7 +46,11 @@ fn answer(path: &str, shared: &Shared) -> Reply {
                 metrics.mirror_watches(&shared.live.feeders(|source, feeder| (*source, feeder.staleness())));
                 metrics.mirror_view(&shared.live.read().view);
             });
-            reply(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text)
+            reply(
+                StatusCode::OK,
+                "application/openmetrics-text; version=1.0.0; charset=utf-8",
+                text,
+            )
         }
         "/readyz" if !shared.ready.load(Ordering::Relaxed) => text_reply(StatusCode::SERVICE_UNAVAILABLE, "not ready"),
         "/readyz" | "/healthz" => text_reply(StatusCode::OK, "ok"),

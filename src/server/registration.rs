@@ -43,7 +43,11 @@ pub enum Target {
 impl Target {
     /// The Service that the chart installs.
     pub fn usual(namespace: &str) -> Self {
-        Self::Service { namespace: namespace.into(), name: NAME.into(), port: 443 }
+        Self::Service {
+            namespace: namespace.into(),
+            name: NAME.into(),
+            port: 443,
+        }
     }
 
     /// The name that the certificate must have.
@@ -134,7 +138,9 @@ impl Registrar {
         let mut complaint = None;
         loop {
             let engine = self.engine.borrow_and_update().clone();
-            let wanted = self.target.configuration(&engine, self.phase, &bundle.borrow_and_update());
+            let wanted = self
+                .target
+                .configuration(&engine, self.phase, &bundle.borrow_and_update());
             let leading = *self.leading.borrow_and_update();
             let outcome = self.pass(&at, wanted, leading).await;
             let wait = async {
@@ -147,7 +153,11 @@ impl Registrar {
                     Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => {}
                     Err(error) => {
                         if complaint.replace(error.to_string()) != complaint {
-                            warn!(configuration = self.phase.as_str(), error = complaint, "cannot register");
+                            warn!(
+                                configuration = self.phase.as_str(),
+                                error = complaint,
+                                "cannot register"
+                            );
                         }
                         tokio::time::sleep(Duration::from_secs(1)).await;
                     }
@@ -166,16 +176,26 @@ impl Registrar {
     async fn pass(&self, at: &Collection, wanted: Value, leading: Option<bool>) -> Result<Option<u64>> {
         let (text, version) = self.cluster.observe(at, NAME).await?;
         let stored: Option<Stored> = text.as_deref().map(decode).transpose()?;
-        let paused = stored.as_ref().is_some_and(|stored| stored.metadata.annotation(PAUSED) == Some("true"));
-        let mut in_sync = stored.as_ref().is_some_and(|stored| wanted["webhooks"].as_array() == Some(&stored.webhooks));
+        let paused = stored
+            .as_ref()
+            .is_some_and(|stored| stored.metadata.annotation(PAUSED) == Some("true"));
+        let mut in_sync = stored
+            .as_ref()
+            .is_some_and(|stored| wanted["webhooks"].as_array() == Some(&stored.webhooks));
         let bundle = stored.as_ref().and_then(|stored| stored.webhooks.first()).map(|first| {
             let encoded = first["clientConfig"]["caBundle"].as_str().unwrap_or_default();
             String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap_or_default()).into()
         });
         self.trust.note_published(self.phase, bundle);
         let label = [("configuration", self.phase.as_str())];
-        self.metrics.registration_paused.get_or_create(&label).set(paused.into());
-        self.metrics.registration_in_sync.get_or_create(&label).set(in_sync.into());
+        self.metrics
+            .registration_paused
+            .get_or_create(&label)
+            .set(paused.into());
+        self.metrics
+            .registration_in_sync
+            .get_or_create(&label)
+            .set(in_sync.into());
 
         if leading == Some(true) && !paused && !in_sync {
             let before = stored.as_ref().map(|stored| stored.metadata.resource_version.clone());

@@ -47,7 +47,11 @@ pub struct ServingApi {
 
 impl Default for ServingApi {
     fn default() -> Self {
-        Self { enabled: false, listen: ([0, 0, 0, 0], 8444).into(), gateway_label_selector: String::new() }
+        Self {
+            enabled: false,
+            listen: ([0, 0, 0, 0], 8444).into(),
+            gateway_label_selector: String::new(),
+        }
     }
 }
 
@@ -98,8 +102,15 @@ async fn listen(api: &ServingApi, cluster: &Cluster, tls: &TlsAcceptor) {
             let (stream, _place) = (timeout(Duration::from_secs(5), handshake).await.ok()?.ok()?, place);
             let service = service_fn(move |request| answer(request, cluster.clone(), selector.clone()));
             let mut http = auto::Builder::new(TokioExecutor::new());
-            http.http1().keep_alive(false).max_buf_size(64 << 10).http2().max_concurrent_streams(8);
-            timeout(CONNECTION_TIME, http.serve_connection(TokioIo::new(stream), service)).await.ok()?.ok()
+            http.http1()
+                .keep_alive(false)
+                .max_buf_size(64 << 10)
+                .http2()
+                .max_concurrent_streams(8);
+            timeout(CONNECTION_TIME, http.serve_connection(TokioIo::new(stream), service))
+                .await
+                .ok()?
+                .ok()
         });
     }
 }
@@ -124,6 +135,8 @@ async fn answer(request: http::Request<Incoming>, cluster: Cluster, selector: St
         _ => Err(Refusal(StatusCode::NOT_FOUND, "there is no such path")),
     };
     let mut reply = outcome.unwrap_or_else(|Refusal(status, error)| as_json(status, json!({"error": error})));
-    reply.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    reply
+        .headers_mut()
+        .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(reply)
 }

@@ -36,11 +36,16 @@ impl Trust {
     }
 
     fn is_published(&self, pem: &str) -> bool {
-        self.published.lock().iter().flatten().all(|bundle| bundle.contains(pem))
+        self.published
+            .lock()
+            .iter()
+            .flatten()
+            .all(|bundle| bundle.contains(pem))
     }
 
     fn want(&self, bundle: &str) {
-        self.bundle.send_if_modified(|wanted| std::mem::replace(wanted, bundle.into()) != bundle);
+        self.bundle
+            .send_if_modified(|wanted| std::mem::replace(wanted, bundle.into()) != bundle);
     }
 }
 

@@ -19,8 +19,9 @@ use prometheus_client::registry::{Metric, Registry};
 type Counters<const N: usize, V = &'static str> = Family<[(&'static str, V); N], Counter>;
 type Gauges<const N: usize, V = &'static str> = Family<[(&'static str, V); N], Gauge>;
 
-const LATENCIES: [f64; 14] =
-    [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
+const LATENCIES: [f64; 14] = [
+    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0,
+];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, prometheus_client::encoding::EncodeLabelSet)]
 pub struct RequestLabels {
@@ -98,8 +99,11 @@ fn quota_labels(quota: &Key) -> [(&'static str, String); 2] {
 impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::default();
-        let discovery_configs =
-            add(&mut registry, "discovery_config_total", "DiscoveryConfigs, as the leader sees them");
+        let discovery_configs = add(
+            &mut registry,
+            "discovery_config_total",
+            "DiscoveryConfigs, as the leader sees them",
+        );
         let r = registry.sub_registry_with_prefix("llmkube_gpuquota");
         let quota_gauges = [
             add(r, "used_gpu_count", "GPUs in use under a GPUQuota"),
@@ -107,29 +111,57 @@ impl Metrics {
             add(r, "used_vram_bytes", "VRAM in use under a GPUQuota"),
             add(r, "vram_bytes_limit", "A GPUQuota's vramBytes; 0 is no cap"),
         ];
-        let quota_denials = add(r, "admission_denials", "Requests that this replica denied for breaking a GPUQuota");
+        let quota_denials = add(
+            r,
+            "admission_denials",
+            "Requests that this replica denied for breaking a GPUQuota",
+        );
 
         let r = registry.sub_registry_with_prefix("admitd");
         let duration = Histogram::new(LATENCIES);
-        r.register("admission_duration_seconds", "Time from a review's headers to its answer", duration.clone());
+        r.register(
+            "admission_duration_seconds",
+            "Time from a review's headers to its answer",
+            duration.clone(),
+        );
         let info: Gauges<1> = add(r, "build_info", "Always 1");
         info.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
         Self {
-            requests: add(r, "admission_requests", "Reviews answered; the result is allowed, patched or denied"),
+            requests: add(
+                r,
+                "admission_requests",
+                "Reviews answered; the result is allowed, patched or denied",
+            ),
             duration,
             rejected: add(r, "rejected_requests", "Requests answered with an HTTP error"),
             denials: add(r, "denials", "Requests denied, once for each policy and reason"),
-            violations: add(r, "violations", "Requests admitted in spite of a policy: warned, audited or excepted"),
+            violations: add(
+                r,
+                "violations",
+                "Requests admitted in spite of a policy: warned, audited or excepted",
+            ),
             patches: add(r, "patches", "Requests that a policy patched"),
             view_synced: add(r, "view_synced", "1 if a resource's watch can be relied on"),
             view_objects: add(r, "view_objects", "Objects in the view"),
-            view_staleness: add(r, "view_staleness_seconds", "Time since a watch last heard from the API server"),
+            view_staleness: add(
+                r,
+                "view_staleness_seconds",
+                "Time since a watch last heard from the API server",
+            ),
             watch_errors: add(r, "watch_errors", "Lists and watches that failed"),
             undecodable: add(r, "undecodable_objects", "Stored objects that could not be read"),
-            certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When the served certificate expires"),
+            certificate_expiry: add(
+                r,
+                "certificate_expiry_timestamp_seconds",
+                "When the served certificate expires",
+            ),
             certificate_reloads: add(r, "certificate_reloads", "Attempts to take up a new certificate"),
             config_reloads: add(r, "config_reloads", "Attempts to take up a changed config file"),
-            config_valid: add(r, "config_valid", "0 while the config file is broken and the last good one is in use"),
+            config_valid: add(
+                r,
+                "config_valid",
+                "0 while the config file is broken and the last good one is in use",
+            ),
             leader: add(r, "leader", "1 on the replica that holds the Lease"),
             registration_in_sync: add(
                 r,
@@ -142,13 +174,25 @@ impl Metrics {
                 "registration_writes",
                 "Times that a webhook configuration was filled in or repaired",
             ),
-            ledger_rounds: add(r, "ledger_swaps", "Attempts to change the ledger: written, conflict or error"),
+            ledger_rounds: add(
+                r,
+                "ledger_swaps",
+                "Attempts to change the ledger: written, conflict or error",
+            ),
             ledger_entries: add(r, "ledger_entries", "Reservations in the ledger, as last seen"),
-            reconcile_passes: add(r, "reconcile_passes", "Passes of a reconciler over one object or namespace"),
+            reconcile_passes: add(
+                r,
+                "reconcile_passes",
+                "Passes of a reconciler over one object or namespace",
+            ),
             reconcile_writes: add(r, "reconcile_writes", "Writes by a reconciler"),
             reconcile_active: add(r, "reconcile_active", "Passes under way; 0 means that nothing is due"),
             reconcile_failing: add(r, "reconcile_failing", "Objects or namespaces whose last pass failed"),
-            reconcile_synced: add(r, "reconcile_synced", "1 if all watches of a running reconciler can be relied on"),
+            reconcile_synced: add(
+                r,
+                "reconcile_synced",
+                "1 if all watches of a running reconciler can be relied on",
+            ),
             spans_dropped: add(r, "spans_dropped", "Spans that did not reach the collector"),
             discovery_configs,
             quota_gauges,
@@ -162,15 +206,25 @@ impl Metrics {
         let mut counted = Vec::new();
         for finding in &verdict.findings {
             let denied = finding.effect == Effect::Denied;
-            let label = if denied { finding.violation.reason } else { finding.effect.as_str() };
+            let label = if denied {
+                finding.violation.reason
+            } else {
+                finding.effect.as_str()
+            };
             if counted.contains(&(&finding.policy, label)) {
                 continue;
             }
             counted.push((&finding.policy, label));
             let policy = finding.policy.clone();
             match denied {
-                true => self.denials.get_or_create(&DenialLabels { policy, reason: label }).inc(),
-                false => self.violations.get_or_create(&ViolationLabels { policy, mode: label }).inc(),
+                true => self
+                    .denials
+                    .get_or_create(&DenialLabels { policy, reason: label })
+                    .inc(),
+                false => self
+                    .violations
+                    .get_or_create(&ViolationLabels { policy, mode: label })
+                    .inc(),
             };
         }
         for policy in verdict.mutation.iter().flat_map(|mutation| &mutation.policies) {
@@ -199,7 +253,9 @@ impl Metrics {
     pub fn mirror_watches(&self, staleness: &[(Source, Duration)]) {
         self.view_staleness.clear();
         for (source, since) in staleness {
-            self.view_staleness.get_or_create(&source_label(source)).set(since.as_secs_f64());
+            self.view_staleness
+                .get_or_create(&source_label(source))
+                .set(since.as_secs_f64());
         }
     }
 
@@ -207,9 +263,18 @@ impl Metrics {
         self.mirror_quotas(view);
         self.view_synced.clear();
         self.view_objects.clear();
-        for table in view.store().tables().iter().filter(|table| table.feed() != Feed::ByName) {
-            self.view_synced.get_or_create(&source_label(table.source())).set(table.health().is_reliable().into());
-            self.view_objects.get_or_create(&source_label(table.source())).set(table.count() as i64);
+        for table in view
+            .store()
+            .tables()
+            .iter()
+            .filter(|table| table.feed() != Feed::ByName)
+        {
+            self.view_synced
+                .get_or_create(&source_label(table.source()))
+                .set(table.health().is_reliable().into());
+            self.view_objects
+                .get_or_create(&source_label(table.source()))
+                .set(table.count() as i64);
         }
     }
 
@@ -217,9 +282,16 @@ impl Metrics {
         self.quota_gauges.iter().for_each(Family::clear);
         for (key, _, quota, used) in view.quotas() {
             let Quota { spec, .. } = quota;
-            let values = [used.gpus, spec.gpu_limit(), used.vram_bytes, spec.vram_limit().unwrap_or(0)];
+            let values = [
+                used.gpus,
+                spec.gpu_limit(),
+                used.vram_bytes,
+                spec.vram_limit().unwrap_or(0),
+            ];
             for (gauge, value) in self.quota_gauges.iter().zip(values) {
-                gauge.get_or_create(&quota_labels(&key)).set(value.try_into().unwrap_or(i64::MAX));
+                gauge
+                    .get_or_create(&quota_labels(&key))
+                    .set(value.try_into().unwrap_or(i64::MAX));
             }
             // A counter that starts at 0 shows its first denial in a rate.
             self.quota_denials.get_or_create(&quota_labels(&key)).inc_by(0);

@@ -28,9 +28,18 @@ impl Tracer {
     /// A tracer, and the task that sends its spans to `endpoint`.
     pub fn new(endpoint: &Uri, client: Outside, metrics: Arc<Metrics>) -> (Self, impl Future<Output = ()> + use<>) {
         let base = endpoint.to_string();
-        let url = format!("{}/v1/traces", base.trim_end_matches('/').trim_end_matches("/v1/traces"));
+        let url = format!(
+            "{}/v1/traces",
+            base.trim_end_matches('/').trim_end_matches("/v1/traces")
+        );
         let (queue, spans) = mpsc::channel(QUEUE);
-        (Self { queue, metrics: metrics.clone() }, export(client, url, spans, metrics))
+        (
+            Self {
+                queue,
+                metrics: metrics.clone(),
+            },
+            export(client, url, spans, metrics),
+        )
     }
 
     /// Never waits: when the collector is slow, spans are dropped.
@@ -40,7 +49,9 @@ impl Tracer {
             return;
         };
         let fresh = || (format!("{:032x}", fastrand::u128(1..)), "");
-        let (trace, parent) = traceparent.and_then(parent).map_or_else(fresh, |(trace, span)| (trace.into(), span));
+        let (trace, parent) = traceparent
+            .and_then(parent)
+            .map_or_else(fresh, |(trace, span)| (trace.into(), span));
         let end = Timestamp::now().as_nanosecond().unsigned_abs();
         slot.send(json!({
             "traceId": trace,
@@ -66,18 +77,28 @@ impl Tracer {
 /// The trace and the span in a W3C `traceparent` header.
 fn parent(header: &HeaderValue) -> Option<(&str, &str)> {
     let mut parts = header.to_str().ok()?.split('-').skip(1);
-    let mut hex = |digits| parts.next().filter(|id| id.len() == digits && id.bytes().all(|b| b.is_ascii_hexdigit()));
+    let mut hex = |digits| {
+        parts
+            .next()
+            .filter(|id| id.len() == digits && id.bytes().all(|b| b.is_ascii_hexdigit()))
+    };
     Some((hex(32)?, hex(16)?))
 }
 
 fn attributes(pairs: &[(&str, &str)]) -> Value {
     let short = |text: &str| text.chars().take(253).collect::<String>();
-    pairs.iter().map(|(key, value)| json!({"key": key, "value": {"stringValue": short(value)}})).collect()
+    pairs
+        .iter()
+        .map(|(key, value)| json!({"key": key, "value": {"stringValue": short(value)}}))
+        .collect()
 }
 
 async fn export(client: Outside, url: String, mut queue: mpsc::Receiver<Value>, metrics: Arc<Metrics>) {
     let (mut spans, mut complained) = (Vec::new(), false);
-    let resource = attributes(&[("service.name", "admitd"), ("service.version", env!("CARGO_PKG_VERSION"))]);
+    let resource = attributes(&[
+        ("service.name", "admitd"),
+        ("service.version", env!("CARGO_PKG_VERSION")),
+    ]);
     while queue.recv_many(&mut spans, BATCH).await > 0 {
         let scope = json!({"scope": {"name": "admitd"}, "spans": spans});
         let body = json!({"resourceSpans": [{"resource": {"attributes": resource}, "scopeSpans": [scope]}]});

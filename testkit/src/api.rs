@@ -11,8 +11,16 @@ pub fn agent() -> Agent {
     let tls = TlsConfig::builder()
         .disable_verification(true)
         .unversioned_rustls_crypto_provider(admitd_certs::provider().into());
-    let config = Agent::config_builder().tls_config(tls.build()).proxy(None).http_status_as_error(false);
-    config.timeout_global(Some(PATIENCE)).max_idle_connections(128).max_idle_connections_per_host(128).build().into()
+    let config = Agent::config_builder()
+        .tls_config(tls.build())
+        .proxy(None)
+        .http_status_as_error(false);
+    config
+        .timeout_global(Some(PATIENCE))
+        .max_idle_connections(128)
+        .max_idle_connections_per_host(128)
+        .build()
+        .into()
 }
 
 fn collection_of(object: &Value) -> String {
@@ -27,7 +35,11 @@ fn collection_of(object: &Value) -> String {
 
 /// The URL path of an object.
 pub fn path_of(object: &Value) -> String {
-    format!("{}/{}", collection_of(object), object["metadata"]["name"].as_str().unwrap())
+    format!(
+        "{}/{}",
+        collection_of(object),
+        object["metadata"]["name"].as_str().unwrap()
+    )
 }
 
 #[derive(Debug)]
@@ -61,7 +73,12 @@ impl Reply {
 
     #[track_caller]
     pub fn denied(&self, words: &str) {
-        assert!(self.is_denial(words), "expected a denial with {words:?}, got {}: {}", self.code, self.body);
+        assert!(
+            self.is_denial(words),
+            "expected a denial with {words:?}, got {}: {}",
+            self.code,
+            self.body
+        );
     }
 }
 
@@ -74,15 +91,34 @@ pub struct Api {
 
 impl Api {
     pub fn new(url: &str, token: &str) -> Self {
-        Self { agent: agent(), url: url.into(), token: token.into() }
+        Self {
+            agent: agent(),
+            url: url.into(),
+            token: token.into(),
+        }
     }
 
     pub fn call(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Reply {
-        let request = http::Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request =
-            request.header("authorization", format!("Bearer {}", self.token)).header("content-type", content_type);
-        match self.agent.run(request.body(if body.is_null() { String::new() } else { body.to_string() }).unwrap()) {
-            Err(error) => Reply { code: 0, body: json!({"message": error.to_string()}), warnings: Vec::new() },
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url));
+        let request = request
+            .header("authorization", format!("Bearer {}", self.token))
+            .header("content-type", content_type);
+        match self.agent.run(
+            request
+                .body(if body.is_null() {
+                    String::new()
+                } else {
+                    body.to_string()
+                })
+                .unwrap(),
+        ) {
+            Err(error) => Reply {
+                code: 0,
+                body: json!({"message": error.to_string()}),
+                warnings: Vec::new(),
+            },
             Ok(mut reply) => Reply {
                 code: reply.status().as_u16(),
                 warnings: reply
@@ -112,7 +148,12 @@ impl Api {
     }
 
     pub fn dry_run(&self, object: &Value) -> Reply {
-        self.call("POST", &format!("{}?dryRun=All", collection_of(object)), "application/json", object)
+        self.call(
+            "POST",
+            &format!("{}?dryRun=All", collection_of(object)),
+            "application/json",
+            object,
+        )
     }
 
     pub fn replace(&self, object: &Value) -> Reply {
@@ -126,22 +167,37 @@ impl Api {
 
     /// A merge patch of a subresource.
     pub fn patch_at(&self, object: &Value, subresource: &str, patch: Value) -> Reply {
-        self.call("PATCH", &format!("{}/{subresource}", path_of(object)), "application/merge-patch+json", &patch)
+        self.call(
+            "PATCH",
+            &format!("{}/{subresource}", path_of(object)),
+            "application/merge-patch+json",
+            &patch,
+        )
     }
 
     pub fn delete(&self, object: &Value) -> Reply {
-        self.call("DELETE", &path_of(object), "application/json", &json!({"gracePeriodSeconds": 0}))
+        self.call(
+            "DELETE",
+            &path_of(object),
+            "application/json",
+            &json!({"gracePeriodSeconds": 0}),
+        )
     }
 
     #[track_caller]
     pub fn get(&self, object: &Value) -> Option<Value> {
-        Some(self.read(&path_of(object))).filter(|reply| reply.code != 404).map(Reply::ok)
+        Some(self.read(&path_of(object)))
+            .filter(|reply| reply.code != 404)
+            .map(Reply::ok)
     }
 
     /// All objects of the kind and the namespace of `object`.
     #[track_caller]
     pub fn list(&self, object: &Value) -> Vec<Value> {
-        self.read(&collection_of(object)).ok()["items"].as_array().cloned().unwrap_or_default()
+        self.read(&collection_of(object)).ok()["items"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// Waits for `object` to be stored, and to pass `check`.
@@ -190,7 +246,9 @@ impl Api {
     #[track_caller]
     pub fn until_event(&self, namespace: &str, reason: &str, about: &str) -> String {
         wait_for(&format!("the Event {reason}"), || {
-            let mut events = self.list(&crate::objects::named("v1", "Event", namespace, "")).into_iter();
+            let mut events = self
+                .list(&crate::objects::named("v1", "Event", namespace, ""))
+                .into_iter();
             let event = events
                 .find(|e| e["type"] == "Warning" && e["reason"] == reason && e["involvedObject"]["name"] == about)?;
             event["message"].as_str().map(String::from)
@@ -204,7 +262,10 @@ struct LastSeen(Option<Value>);
 impl Drop for LastSeen {
     fn drop(&mut self) {
         if let Some(object) = self.0.as_mut().filter(|_| std::thread::panicking()) {
-            object.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("managedFields"));
+            object
+                .get_mut("metadata")
+                .and_then(Value::as_object_mut)
+                .map(|metadata| metadata.remove("managedFields"));
             eprintln!("last seen: {object}");
         }
     }

@@ -12,8 +12,12 @@ use tempfile::TempDir;
 use crate::{Api, Output, Process, crds, free_port, objects, program, run, wait_until};
 
 /// Each user's token is their name. admitd is an admin too, under a name that the audit log shows.
-const USERS: [(&str, &str); 4] =
-    [("admin", "system:masters"), ("admitd", "system:masters"), ("alice", "tenants"), ("bob", "tenants")];
+const USERS: [(&str, &str); 4] = [
+    ("admin", "system:masters"),
+    ("admitd", "system:masters"),
+    ("alice", "tenants"),
+    ("bob", "tenants"),
+];
 
 /// One request that admitd, or a ServiceAccount, made.
 #[derive(Debug, PartialEq)]
@@ -66,7 +70,12 @@ impl ControlPlane {
         let key = rcgen::KeyPair::generate().unwrap();
         write("sa.key", key.serialize_pem());
         write("sa.pub", key.public_key_pem());
-        write("tokens", USERS.map(|(user, group)| format!("{user},{user},{user},{group}\n")).concat());
+        write(
+            "tokens",
+            USERS
+                .map(|(user, group)| format!("{user},{user},{user},{group}\n"))
+                .concat(),
+        );
         let rules = json!([{"level": "Metadata", "users": ["admitd"]}, {"level": "Metadata", "userGroups": ["system:serviceaccounts"]}]);
         write("audit.json", json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules}).to_string());
 
@@ -74,15 +83,30 @@ impl ControlPlane {
         let mut etcd = Command::new(program("etcd"));
         etcd.current_dir(&folder).args(["--data-dir=etcd", "--log-level=error"]);
         // Tests need no durability, but a benchmark should pay for it as a cluster does.
-        etcd.args(std::env::var_os("ADMITD_TEST_FSYNC").is_none().then_some("--unsafe-no-fsync"));
+        etcd.args(
+            std::env::var_os("ADMITD_TEST_FSYNC")
+                .is_none()
+                .then_some("--unsafe-no-fsync"),
+        );
         etcd.args(["listen-client-urls", "advertise-client-urls"].map(|flag| format!("--{flag}={etcd_url}")));
         etcd.args(
-            ["listen-peer-urls=", "initial-advertise-peer-urls=", "initial-cluster=default="]
-                .map(|flag| format!("--{flag}{peer}")),
+            [
+                "listen-peer-urls=",
+                "initial-advertise-peer-urls=",
+                "initial-cluster=default=",
+            ]
+            .map(|flag| format!("--{flag}{peer}")),
         );
         let (_etcd, port) = (Process::spawn(&mut etcd, &folder.path().join("etcd.log")), free_port());
         let admin = Api::new(&format!("https://127.0.0.1:{port}"), "admin");
-        let mut plane = Self { admin, port, api_server: None, _etcd, etcd_url, folder };
+        let mut plane = Self {
+            admin,
+            port,
+            api_server: None,
+            _etcd,
+            etcd_url,
+            folder,
+        };
         plane.start_api_server(&[]);
         plane.create(&objects::namespace("team")).ok();
         plane
@@ -92,9 +116,10 @@ impl ControlPlane {
     pub fn start_api_server(&mut self, flags: &[&str]) {
         self.api_server = None;
         let mut command = Command::new(program("kube-apiserver"));
-        command
-            .current_dir(&self.folder)
-            .args([format!("--etcd-servers={}", self.etcd_url), format!("--secure-port={}", self.port)]);
+        command.current_dir(&self.folder).args([
+            format!("--etcd-servers={}", self.etcd_url),
+            format!("--secure-port={}", self.port),
+        ]);
         command.args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -120,8 +145,12 @@ impl ControlPlane {
     /// Waits until a CRD is served.
     pub fn await_crd(&self, crd: &Value) {
         let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let stored =
-            crd["spec"]["versions"].as_array().unwrap().iter().find(|version| version["storage"] == true).unwrap();
+        let stored = crd["spec"]["versions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|version| version["storage"] == true)
+            .unwrap();
         let path = format!(
             "/apis/{}/{}/{}",
             text(&crd["spec"]["group"]),
@@ -155,8 +184,12 @@ impl ControlPlane {
             "users": [{"name": "test", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         });
-        let (_, path) =
-            tempfile::Builder::new().prefix("kubeconfig-").tempfile_in(&self.folder).unwrap().keep().unwrap();
+        let (_, path) = tempfile::Builder::new()
+            .prefix("kubeconfig-")
+            .tempfile_in(&self.folder)
+            .unwrap()
+            .keep()
+            .unwrap();
         fs::write(&path, config.to_string()).unwrap();
         path
     }
@@ -164,9 +197,14 @@ impl ControlPlane {
     /// A program that talks to this cluster as an admin, and keeps its caches here.
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        command.env("KUBECONFIG", self.kubeconfig("admin")).env("HOME", self.folder.path()).env("NO_PROXY", "*");
+        command
+            .env("KUBECONFIG", self.kubeconfig("admin"))
+            .env("HOME", self.folder.path())
+            .env("NO_PROXY", "*");
         // Inside a Pod, these would lead to the cluster around us.
-        command.env_remove("KUBERNETES_SERVICE_HOST").env_remove("KUBERNETES_SERVICE_PORT");
+        command
+            .env_remove("KUBERNETES_SERVICE_HOST")
+            .env_remove("KUBERNETES_SERVICE_PORT");
         command
     }
 
@@ -177,16 +215,19 @@ impl ControlPlane {
     /// Every request by admitd or a ServiceAccount so far.
     pub fn audit_log(&self) -> Vec<AuditEvent> {
         let log = fs::read_to_string(self.path("audit.log")).unwrap_or_default();
-        let events = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).map(|event| {
-            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-            let code = event["responseStatus"]["code"].as_u64().unwrap_or(0);
-            AuditEvent {
-                verb: text(&event["verb"]),
-                resource: text(&event["objectRef"]["resource"]),
-                uri: text(&event["requestURI"]),
-                code,
-            }
-        });
+        let events = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+            .map(|event| {
+                let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+                let code = event["responseStatus"]["code"].as_u64().unwrap_or(0);
+                AuditEvent {
+                    verb: text(&event["verb"]),
+                    resource: text(&event["objectRef"]["resource"]),
+                    uri: text(&event["requestURI"]),
+                    code,
+                }
+            });
         events.collect()
     }
 

@@ -75,7 +75,10 @@ pub fn crd(api_version: &str, kind: &str, cluster_scoped: bool) -> Value {
 
 /// All stand-ins. The GPUQuota CRD is not among them: tests use the one that admitd ships.
 pub fn all() -> Vec<Value> {
-    let rows = ALL.trim().lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let rows = ALL
+        .trim()
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>());
     rows.map(|row| crd(row[0], row[1], row.len() > 2)).collect()
 }
 

@@ -54,11 +54,17 @@ pub fn in_parallel<T: Send>(count: usize, threads: usize, work: impl Fn(usize) -
     let start = std::sync::Barrier::new(threads);
     let share = |first| {
         start.wait();
-        (first..count).step_by(threads).map(|index| (index, work(index))).collect::<Vec<_>>()
+        (first..count)
+            .step_by(threads)
+            .map(|index| (index, work(index)))
+            .collect::<Vec<_>>()
     };
     let mut results: Vec<_> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..threads).map(|first| scope.spawn(move || share(first))).collect();
-        workers.into_iter().flat_map(|worker| worker.join().expect("a worker panicked")).collect()
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().expect("a worker panicked"))
+            .collect()
     });
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()

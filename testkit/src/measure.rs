@@ -17,7 +17,10 @@ pub fn median(samples: &[f64]) -> f64 {
 
 /// Starts a Markdown table whose columns are separated by ` | `.
 pub fn heading(title: &str, columns: &str) {
-    println!("\n{title}\n\n| {columns} |\n|{}", " --- |".repeat(columns.split(" | ").count()));
+    println!(
+        "\n{title}\n\n| {columns} |\n|{}",
+        " --- |".repeat(columns.split(" | ").count())
+    );
 }
 
 /// `count` LLMKube services of one GPU, a hundred to a namespace, each of which has a quota with room.

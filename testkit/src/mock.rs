@@ -26,7 +26,11 @@ pub struct Call {
 impl Call {
     /// A parameter of the query or of a form; empty if there is none.
     pub fn parameter(&self, name: &str) -> String {
-        let mut all = self.query.iter().cloned().chain(form_urlencoded::parse(self.body.as_bytes()).into_owned());
+        let mut all = self
+            .query
+            .iter()
+            .cloned()
+            .chain(form_urlencoded::parse(self.body.as_bytes()).into_owned());
         all.find(|(key, _)| key == name).unwrap_or_default().1
     }
 
@@ -60,11 +64,23 @@ impl<S: Send + 'static> Mock<S> {
     fn listen(state: S, handler: Handler<S>, tls: Option<TlsAcceptor>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
+        let url = format!(
+            "{}://{}",
+            if tls.is_some() { "https" } else { "http" },
+            listener.local_addr().unwrap()
+        );
         let shared = Arc::new(Mutex::new((state, Vec::new())));
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         runtime.spawn(serve(listener, tls, shared.clone(), handler));
-        Self { url, shared, _runtime: runtime }
+        Self {
+            url,
+            shared,
+            _runtime: runtime,
+        }
     }
 
     pub fn with<T>(&self, change: impl FnOnce(&mut S) -> T) -> T {
@@ -73,7 +89,14 @@ impl<S: Send + 'static> Mock<S> {
 
     /// The requests so far whose path has `part`.
     pub fn calls(&self, part: &str) -> Vec<Call> {
-        self.shared.lock().unwrap().1.iter().filter(|call| call.path.contains(part)).cloned().collect()
+        self.shared
+            .lock()
+            .unwrap()
+            .1
+            .iter()
+            .filter(|call| call.path.contains(part))
+            .cloned()
+            .collect()
     }
 }
 
@@ -87,10 +110,15 @@ async fn serve<S: Send + 'static>(
     while let Ok((stream, _)) = listener.accept().await {
         let (tls, shared) = (tls.clone(), shared.clone());
         tokio::spawn(async move {
-            let (http, service) =
-                (http1::Builder::new(), service_fn(move |request| answer(request, shared.clone(), handler)));
+            let (http, service) = (
+                http1::Builder::new(),
+                service_fn(move |request| answer(request, shared.clone(), handler)),
+            );
             match tls {
-                Some(tls) => http.serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service).await.ok(),
+                Some(tls) => http
+                    .serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service)
+                    .await
+                    .ok(),
                 None => http.serve_connection(TokioIo::new(stream), service).await.ok(),
             }
         });
@@ -104,12 +132,23 @@ async fn answer<S>(
 ) -> hyper::Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let body = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into();
-    let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-    let call =
-        Call { method: head.method.to_string(), path: head.uri.path().into(), query, headers: head.headers, body };
+    let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
+        .into_owned()
+        .collect();
+    let call = Call {
+        method: head.method.to_string(),
+        path: head.uri.path().into(),
+        query,
+        headers: head.headers,
+        body,
+    };
     let (state, calls) = &mut *shared.lock().unwrap();
     calls.push(call.clone());
     let (status, text) = handler(state, &call);
     // A client that followed redirects would show up under this path.
-    Ok(Response::builder().status(status).header("location", "/redirected").body(text.into()).unwrap())
+    Ok(Response::builder()
+        .status(status)
+        .header("location", "/redirected")
+        .body(text.into())
+        .unwrap())
 }

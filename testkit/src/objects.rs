@@ -94,7 +94,13 @@ pub fn quota(namespace: &str, gpus: u32) -> Value {
 
 /// A DiscoveredCluster that is flagged for import.
 pub fn discovered_cluster(namespace: &str, name: &str, r#type: &str) -> Value {
-    named("discovery.open-cluster-management.io/v1", "DiscoveredCluster", namespace, name).with_spec(json!({
+    named(
+        "discovery.open-cluster-management.io/v1",
+        "DiscoveredCluster",
+        namespace,
+        name,
+    )
+    .with_spec(json!({
         "name": name, "displayName": name, "type": r#type, "apiUrl": "https://api.example.com:6443",
         "isManagedCluster": false, "importAsManagedCluster": true,
     }))

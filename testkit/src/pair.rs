@@ -21,28 +21,46 @@ impl Pair {
             .create(&named("v1", "Service", "admitd-system", "admitd").with_spec(json!({"ports": [{"port": port}]})))
             .ok();
         for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
-            plane.create(&named("admissionregistration.k8s.io/v1", kind, "", "admitd")).ok();
+            plane
+                .create(&named("admissionregistration.k8s.io/v1", kind, "", "admitd"))
+                .ok();
         }
         let launch = launch
             .kubeconfig(&plane.kubeconfig("admitd"))
             .args(["--service=admitd".into(), format!("--service-port={port}")]);
         let mut replicas = [launch.spawn(), launch.spawn()];
-        let address = (service["spec"]["clusterIP"].as_str().unwrap().parse::<std::net::IpAddr>().unwrap(), port);
+        let address = (
+            service["spec"]["clusterIP"]
+                .as_str()
+                .unwrap()
+                .parse::<std::net::IpAddr>()
+                .unwrap(),
+            port,
+        );
         let proxy = Proxy::start(address.into(), &replicas.each_ref().map(|replica| replica.port));
         replicas.iter_mut().for_each(Admitd::await_ready);
         Admitd::await_calls(&replicas.each_ref(), plane);
-        Self { replicas, proxy, launch }
+        Self {
+            replicas,
+            proxy,
+            launch,
+        }
     }
 
     /// The index of the replica that holds the Lease.
     pub fn leader(&self) -> usize {
-        wait_for("a leader", || self.replicas.iter().position(|replica| replica.metric("admitd_leader", &[]) == 1.0))
+        wait_for("a leader", || {
+            self.replicas
+                .iter()
+                .position(|replica| replica.metric("admitd_leader", &[]) == 1.0)
+        })
     }
 
     /// Starts a new replica in the place of one, and returns the old one, which gets no new connections.
     pub fn replace(&mut self, index: usize) -> Admitd {
         let old = std::mem::replace(&mut self.replicas[index], self.launch.start());
-        self.proxy.set_backends(&self.replicas.each_ref().map(|replica| replica.port));
+        self.proxy
+            .set_backends(&self.replicas.each_ref().map(|replica| replica.port));
         old
     }
 

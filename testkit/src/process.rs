@@ -13,7 +13,10 @@ pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let next = || {
         10_000
-            + (std::process::id().wrapping_mul(997).wrapping_add(TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16
+            + (std::process::id()
+                .wrapping_mul(997)
+                .wrapping_add(TAKEN.fetch_add(1, Ordering::Relaxed))
+                % 20_000) as u16
     };
     std::iter::repeat_with(next)
         .take(20_000)
@@ -30,7 +33,11 @@ impl Process {
     /// Starts `command`, with its output going to the file `log`.
     pub fn spawn(command: &mut Command, log: &Path) -> Self {
         let file = File::create(log).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .spawn();
         Self {
             child: child.unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program())),
             log: log.into(),
@@ -53,14 +60,25 @@ impl Process {
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
         crate::wait_until(what, || {
-            assert!(self.exit_status().is_none(), "the process ended while we waited for {what}:\n{}", self.log());
+            assert!(
+                self.exit_status().is_none(),
+                "the process ended while we waited for {what}:\n{}",
+                self.log()
+            );
             holds()
         });
     }
 
     /// Sends a signal, such as `TERM`.
     pub fn signal(&self, name: &str) {
-        assert!(Command::new("sh").arg("-c").arg(format!("kill -{name} {}", self.id())).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .arg("-c")
+                .arg(format!("kill -{name} {}", self.id()))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn kill(&mut self) {
@@ -79,7 +97,12 @@ impl Process {
     pub fn memory(&self, key: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
-        line.trim_start_matches(':').trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
+        line.trim_start_matches(':')
+            .trim()
+            .trim_end_matches(" kB")
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0
     }
 }
 
@@ -108,12 +131,21 @@ impl Output {
 
 /// Runs `command` to its end, with `input` on its standard input.
 pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
     let output = std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(input));
         child.wait_with_output().unwrap()
     });
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Output { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Output {
+        code: output.status.code(),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }

@@ -21,11 +21,17 @@ fn packages(name: &str) -> (&'static str, &'static [&'static str]) {
 
 fn cache() -> PathBuf {
     let home = || Some(Path::new(&env::var_os("HOME")?).join(".cache"));
-    env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(home).unwrap_or_else(env::temp_dir).join("admitd")
+    env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(home)
+        .unwrap_or_else(env::temp_dir)
+        .join("admitd")
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {
-    let folders = [env::var_os("KUBEBUILDER_ASSETS"), env::var_os("PATH")].into_iter().flatten();
+    let folders = [env::var_os("KUBEBUILDER_ASSETS"), env::var_os("PATH")]
+        .into_iter()
+        .flatten();
     folders
         .flat_map(|list| env::split_paths(&list).collect::<Vec<_>>())
         .map(|folder| folder.join(name))
@@ -35,8 +41,9 @@ fn on_path(name: &str) -> Option<PathBuf> {
 /// The path of a program: from `KUBEBUILDER_ASSETS`, `PATH`, or the cache, into which it is installed once.
 pub fn program(name: &str) -> PathBuf {
     // The kubectl that came with the API server is of its version.
-    let sibling =
-        (name == "kubectl").then(|| program("kube-apiserver").with_file_name(name)).filter(|path| path.is_file());
+    let sibling = (name == "kubectl")
+        .then(|| program("kube-apiserver").with_file_name(name))
+        .filter(|path| path.is_file());
     let (folder, packages) = packages(name);
     sibling.or_else(|| on_path(name)).or_else(|| install(name, &cache().join(folder), packages)).unwrap_or_else(|| {
         let how = match packages {
@@ -66,15 +73,35 @@ fn install(name: &str, prefix: &Path, packages: &[&str]) -> Option<PathBuf> {
         eprintln!("installing {} into {}", packages.join(", "), prefix.display());
         let mut create = Command::new(installer);
         create
-            .args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
+            .args([
+                "create",
+                "--quiet",
+                "--yes",
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
             .arg(prefix);
-        create.args(packages).stdout(Stdio::null()).status().is_ok_and(|status| status.success())
+        create
+            .args(packages)
+            .stdout(Stdio::null())
+            .status()
+            .is_ok_and(|status| status.success())
     };
-    if ["micromamba", "mamba", "conda"].into_iter().filter_map(on_path).any(with_conda) {
+    if ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .filter_map(on_path)
+        .any(with_conda)
+    {
         return File::create(complete).ok().map(|_| path);
     }
     let mut envtest = Command::new(on_path("setup-envtest").filter(|_| CONTROL_PLANE.contains(&name))?);
-    let printed =
-        envtest.args(["use", "--print", "path", "--bin-dir"]).arg(cache().join("envtest")).output().ok()?.stdout;
+    let printed = envtest
+        .args(["use", "--print", "path", "--bin-dir"])
+        .arg(cache().join("envtest"))
+        .output()
+        .ok()?
+        .stdout;
     Some(Path::new(String::from_utf8(printed).ok()?.trim()).join(name)).filter(|path| path.is_file())
 }

@@ -24,10 +24,17 @@ pub struct Proxy {
 impl Proxy {
     pub fn start(address: SocketAddr, backends: &[u16]) -> Self {
         let (listener, state) = (TcpListener::bind(address).unwrap(), Arc::new(State::default()));
-        let proxy = Self { address: listener.local_addr().unwrap(), state: state.clone() };
+        let proxy = Self {
+            address: listener.local_addr().unwrap(),
+            state: state.clone(),
+        };
         proxy.set_backends(backends);
         thread::spawn(move || {
-            for client in listener.incoming().flatten().take_while(|_| !state.stopped.load(SeqCst)) {
+            for client in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !state.stopped.load(SeqCst))
+            {
                 let backends = state.backends.lock().unwrap().clone();
                 let port = backends.get(state.turn.fetch_add(1, SeqCst) % backends.len().max(1));
                 let Some(server) = port.and_then(|&port| TcpStream::connect(("127.0.0.1", port)).ok()) else {
@@ -51,12 +58,22 @@ impl Proxy {
 
     /// The open connections stay open, and carry nothing more.
     pub fn silence(&self) {
-        self.state.connections.lock().unwrap().iter().for_each(|(_, silent)| silent.store(true, SeqCst));
+        self.state
+            .connections
+            .lock()
+            .unwrap()
+            .iter()
+            .for_each(|(_, silent)| silent.store(true, SeqCst));
     }
 
     /// Closes the open connections.
     pub fn cut(&self) {
-        self.state.connections.lock().unwrap().drain(..).for_each(|(client, _)| drop(client.shutdown(Shutdown::Both)));
+        self.state
+            .connections
+            .lock()
+            .unwrap()
+            .drain(..)
+            .for_each(|(client, _)| drop(client.shutdown(Shutdown::Both)));
     }
 }
 

@@ -53,7 +53,10 @@ impl Launch {
 
     /// Without a cluster, and with these objects in its view.
     pub fn state(self, objects: &[Value]) -> Self {
-        Self { state: Some(objects.iter().map(|object| format!("---\n{object}\n")).collect()), ..self }
+        Self {
+            state: Some(objects.iter().map(|object| format!("---\n{object}\n")).collect()),
+            ..self
+        }
     }
 
     pub fn kubeconfig(self, path: &Path) -> Self {
@@ -62,12 +65,18 @@ impl Launch {
 
     /// Registers its own address.
     pub fn registering(self) -> Self {
-        Self { registers_url: true, ..self }
+        Self {
+            registers_url: true,
+            ..self
+        }
     }
 
     /// With a limit on its heap and stacks, at which an allocation aborts it.
     pub fn memory_cap(self, mib: u32) -> Self {
-        Self { memory_cap_mib: Some(mib), ..self }
+        Self {
+            memory_cap_mib: Some(mib),
+            ..self
+        }
     }
 
     /// Starts it, and waits until it is ready.
@@ -79,7 +88,11 @@ impl Launch {
 
     /// Starts it as the webhook of `plane`, and waits until the API server calls it.
     pub fn start_behind(&self, plane: &ControlPlane) -> Admitd {
-        let admitd = self.clone().kubeconfig(&plane.kubeconfig("admitd")).registering().start();
+        let admitd = self
+            .clone()
+            .kubeconfig(&plane.kubeconfig("admitd"))
+            .registering()
+            .start();
         Admitd::await_calls(&[&admitd], plane);
         admitd
     }
@@ -89,15 +102,23 @@ impl Launch {
         let mut command = Command::new(&self.binary);
         if let Some(mib) = self.memory_cap_mib {
             command = Command::new("sh");
-            command.arg("-c").arg(format!(r#"ulimit -d {}; exec "$0" "$@""#, mib << 10)).arg(&self.binary);
+            command
+                .arg("-c")
+                .arg(format!(r#"ulimit -d {}; exec "$0" "$@""#, mib << 10))
+                .arg(&self.binary);
             command.env("TOKIO_WORKER_THREADS", "2");
         }
-        command.arg("serve").args(&self.arguments).envs(self.environment.clone());
+        command
+            .arg("serve")
+            .args(&self.arguments)
+            .envs(self.environment.clone());
         // The arguments of the test win over these.
         command
             .env("ADMITD_LISTEN", format!("127.0.0.1:{port}"))
             .env("ADMITD_METRICS_LISTEN", format!("127.0.0.1:{metrics_port}"));
-        command.env("ADMITD_NAMESPACE", "admitd-system").env("ADMITD_DRAIN_SECONDS", "0");
+        command
+            .env("ADMITD_NAMESPACE", "admitd-system")
+            .env("ADMITD_DRAIN_SECONDS", "0");
         command.env("ADMITD_CONFIG", mount(folder.path(), &self.config.to_string()));
         if let Some(state) = &self.state {
             fs::write(folder.path().join("state.yaml"), state).unwrap();
@@ -107,7 +128,13 @@ impl Launch {
             command.arg(format!("--register-url=https://127.0.0.1:{port}"));
         }
         let process = Process::spawn(&mut command, &folder.path().join("admitd.log"));
-        Admitd { process, port, metrics_port, agent: agent(), folder }
+        Admitd {
+            process,
+            port,
+            metrics_port,
+            agent: agent(),
+            folder,
+        }
     }
 }
 
@@ -157,18 +184,29 @@ impl Admitd {
     }
 
     pub fn await_ready(&mut self) {
-        self.process
-            .wait_until("admitd to be ready", || Self::probe(&self.agent, self.metrics_port, "/readyz").is_some());
+        self.process.wait_until("admitd to be ready", || {
+            Self::probe(&self.agent, self.metrics_port, "/readyz").is_some()
+        });
     }
 
     /// Waits until the API server acts on both webhook configurations, which takes it a moment.
     /// The dry runs that show this are admitted, and count as requests.
     pub fn await_calls(replicas: &[&Self], plane: &ControlPlane) {
-        let pod =
-            objects::With::annotated(&objects::pod("team", "probe"), "inference.networking.k8s.io/active-ports", "1");
-        for (webhook, kind) in [("mutate/port-discovery", "Mutating"), ("validate/port-discovery", "Validating")] {
-            let configuration =
-                objects::named("admissionregistration.k8s.io/v1", &format!("{kind}WebhookConfiguration"), "", "admitd");
+        let pod = objects::With::annotated(
+            &objects::pod("team", "probe"),
+            "inference.networking.k8s.io/active-ports",
+            "1",
+        );
+        for (webhook, kind) in [
+            ("mutate/port-discovery", "Mutating"),
+            ("validate/port-discovery", "Validating"),
+        ] {
+            let configuration = objects::named(
+                "admissionregistration.k8s.io/v1",
+                &format!("{kind}WebhookConfiguration"),
+                "",
+                "admitd",
+            );
             let stored = plane.until(&configuration, |stored| stored["webhooks"].is_array());
             assert!(
                 stored["webhooks"].to_string().contains(webhook),
@@ -181,7 +219,9 @@ impl Admitd {
                     .sum::<f64>()
             };
             let before = calls();
-            wait_until("the API server to call admitd", || plane.dry_run(&pod).is_ok() && calls() > before);
+            wait_until("the API server to call admitd", || {
+                plane.dry_run(&pod).is_ok() && calls() > before
+            });
         }
     }
 
@@ -192,14 +232,19 @@ impl Admitd {
     /// The sum of the series that have these labels; 0 if there is none.
     pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         let value = |line: &str| {
-            let (series, value) =
-                line.strip_prefix(name).filter(|rest| rest.starts_with(['{', ' ']))?.rsplit_once(' ')?;
+            let (series, value) = line
+                .strip_prefix(name)
+                .filter(|rest| rest.starts_with(['{', ' ']))?
+                .rsplit_once(' ')?;
             labels
                 .iter()
                 .all(|(key, wanted)| series.contains(&format!("{key}=\"{wanted}\"")))
                 .then(|| value.parse::<f64>().unwrap())
         };
-        self.metrics().lines().filter_map(value).fold(0.0, |sum, value| sum + value)
+        self.metrics()
+            .lines()
+            .filter_map(value)
+            .fold(0.0, |sum, value| sum + value)
     }
 
     #[track_caller]
@@ -214,7 +259,11 @@ impl Admitd {
 
     /// Posts a body, and returns the status and the text of the answer.
     pub fn post(&self, path: &str, body: impl AsRef<[u8]>) -> (u16, String) {
-        let mut reply = self.agent.post(format!("https://127.0.0.1:{}{path}", self.port)).send(body.as_ref()).unwrap();
+        let mut reply = self
+            .agent
+            .post(format!("https://127.0.0.1:{}{path}", self.port))
+            .send(body.as_ref())
+            .unwrap();
         (reply.status().as_u16(), reply.body_mut().read_to_string().unwrap())
     }
 
@@ -245,7 +294,9 @@ impl Drop for Admitd {
         if std::thread::panicking() {
             let log = self.log();
             let last: Vec<&str> = log.lines().rev().take(25).collect();
-            last.iter().rev().for_each(|line| eprintln!("admitd:{} {line}", self.port));
+            last.iter()
+                .rev()
+                .for_each(|line| eprintln!("admitd:{} {line}", self.port));
         }
     }
 }

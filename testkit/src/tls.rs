@@ -14,8 +14,12 @@ use rustls::{
 
 /// A new CA's certificate, and a leaf from it for `name`.
 pub fn identity(name: &str) -> (String, KeyPair) {
-    let material =
-        Rotation { names: vec![name.into()], overlap: Default::default() }.start(jiff::Timestamp::now()).unwrap();
+    let material = Rotation {
+        names: vec![name.into()],
+        overlap: Default::default(),
+    }
+    .start(jiff::Timestamp::now())
+    .unwrap();
     (material.authorities.certificate, material.leaf)
 }
 
@@ -26,8 +30,9 @@ pub fn connect(
     only: Option<&'static SupportedProtocolVersion>,
 ) -> StreamOwned<ClientConnection, TcpStream> {
     let versions = only.map_or(rustls::ALL_VERSIONS.into(), |version| vec![version]);
-    let builder =
-        ClientConfig::builder_with_provider(admitd_certs::provider().into()).with_protocol_versions(&versions).unwrap();
+    let builder = ClientConfig::builder_with_provider(admitd_certs::provider().into())
+        .with_protocol_versions(&versions)
+        .unwrap();
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(Trusting));
     let config = match client {
         Some(pair) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair.certified().unwrap()))),
@@ -36,7 +41,10 @@ pub fn connect(
     let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
     socket.set_read_timeout(Some(crate::PATIENCE)).unwrap();
     socket.set_nodelay(true).unwrap();
-    StreamOwned::new(ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap(), socket)
+    StreamOwned::new(
+        ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap(),
+        socket,
+    )
 }
 
 /// The settings of a server that presents `pair`.
@@ -44,7 +52,10 @@ pub fn server_config(pair: &KeyPair) -> Arc<ServerConfig> {
     let builder = ServerConfig::builder_with_provider(admitd_certs::provider().into())
         .with_safe_default_protocol_versions()
         .unwrap();
-    builder.with_no_client_auth().with_cert_resolver(Arc::new(SingleCertAndKey::from(pair.certified().unwrap()))).into()
+    builder
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(pair.certified().unwrap())))
+        .into()
 }
 
 /// Whether the server on `port` presents the certificate of `pair`.
@@ -80,6 +91,8 @@ impl ServerCertVerifier for Trusting {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        admitd_certs::provider().signature_verification_algorithms.supported_schemes()
+        admitd_certs::provider()
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }

@@ -13,12 +13,19 @@ fn assert_current(path: &str, source: &str, content: &str) {
     }
     // As data, since Helm's releases differ in their blank lines.
     let stored = fs::read_to_string(path).unwrap_or_default();
-    assert!(crate::yaml_documents(&stored) == crate::yaml_documents(&expected), "{path} is stale; run `make generate`");
+    assert!(
+        crate::yaml_documents(&stored) == crate::yaml_documents(&expected),
+        "{path} is stale; run `make generate`"
+    );
 }
 
 #[test]
 fn the_manifests_are_current() {
-    assert_current("manifests/chart/crds/gpuquotas.yaml", "admitd print crd", &admitd(&["print", "crd"], "").ok());
+    assert_current(
+        "manifests/chart/crds/gpuquotas.yaml",
+        "admitd print crd",
+        &admitd(&["print", "crd"], "").ok(),
+    );
     assert_current(
         "manifests/chart/files/rbac.yaml",
         "admitd print rbac --by-feature",
@@ -29,7 +36,11 @@ fn the_manifests_are_current() {
         "admitd print runtimes --by-name",
         &admitd(&["print", "runtimes", "--by-name"], "").ok(),
     );
-    assert_current("manifests/install/admitd.yaml", "helm template", &helm_offline(&serde_json::json!({})).ok());
+    assert_current(
+        "manifests/install/admitd.yaml",
+        "helm template",
+        &helm_offline(&serde_json::json!({})).ok(),
+    );
 }
 
 #[test]
@@ -39,7 +50,9 @@ fn the_manual_has_every_policy_reconciler_setting_flag_and_alert() {
     for part in ["policies", "reconcilers"] {
         let text = page(part);
         for (id, entry) in schema["properties"][part]["properties"].as_object().unwrap() {
-            let section = text.split("\n## ").find(|section| section.starts_with(&format!("{id}\n")));
+            let section = text
+                .split("\n## ")
+                .find(|section| section.starts_with(&format!("{id}\n")));
             let section = section.unwrap_or_else(|| panic!("docs/{part}.md has no section {id}"));
             for key in entry["properties"]
                 .as_object()
@@ -47,7 +60,10 @@ fn the_manual_has_every_policy_reconciler_setting_flag_and_alert() {
                 .keys()
                 .filter(|key| !["mode", "enabled"].contains(&key.as_str()))
             {
-                assert!(section.contains(&format!("`{key}`")), "docs/{part}.md does not explain {id}.{key}");
+                assert!(
+                    section.contains(&format!("`{key}`")),
+                    "docs/{part}.md does not explain {id}.{key}"
+                );
             }
         }
     }
@@ -58,8 +74,10 @@ fn the_manual_has_every_policy_reconciler_setting_flag_and_alert() {
     {
         assert!(reference.contains(flag), "docs/server.md does not have {flag}");
     }
-    let (alerts, runbook) =
-        (fs::read_to_string("manifests/chart/files/alerts.yaml").unwrap(), page("operations/runbook"));
+    let (alerts, runbook) = (
+        fs::read_to_string("manifests/chart/files/alerts.yaml").unwrap(),
+        page("operations/runbook"),
+    );
     for alert in alerts.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
         assert!(runbook.contains(alert), "the runbook does not have {alert}");
     }
@@ -72,8 +90,11 @@ fn every_config_example_in_the_manual_loads() {
         .flat_map(|folder| fs::read_dir(folder).unwrap())
         .map(|entry| entry.unwrap().path());
     let text: String = pages.filter_map(|path| fs::read_to_string(path).ok()).collect();
-    let examples: Vec<_> =
-        text.split("```yaml\n# config.yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let examples: Vec<_> = text
+        .split("```yaml\n# config.yaml\n")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
+        .collect();
     assert!(examples.len() >= 4);
     for example in examples {
         admitd(&["print", "policies", "--config", "-"], example).ok();

@@ -17,8 +17,17 @@ fn kubectl_apply_is_denied_or_patched_and_each_denial_is_counted() {
     let apply = |object: &Value| plane.kubectl(&["apply", "-f", "-"], object.to_string());
     let denied = |object: Value, policy: &str, words: &str| {
         assert_has(&apply(&object).stderr, &["(Forbidden)", &format!("[{policy}] {words}")]);
-        assert_eq!((plane.get(&object), admitd.metric("admitd_denials_total", &[("policy", policy)])), (None, 1.0));
-        assert_has(&admitd.log(), &[&format!(r#"policy="{policy}""#), r#"denied user="admin""#]);
+        assert_eq!(
+            (
+                plane.get(&object),
+                admitd.metric("admitd_denials_total", &[("policy", policy)])
+            ),
+            (None, 1.0)
+        );
+        assert_has(
+            &admitd.log(),
+            &[&format!(r#"policy="{policy}""#), r#"denied user="admin""#],
+        );
     };
     apply(&isvc("team", &"a".repeat(53))).ok();
     denied(
@@ -26,8 +35,16 @@ fn kubectl_apply_is_denied_or_patched_and_each_denial_is_counted() {
         "isvc-name",
         "metadata.name: the name has 54 characters, and 53 is the limit",
     );
-    denied(isvc("kube-system", "chat"), "protected-namespaces", r#"metadata.namespace: namespace "kube-system""#);
-    denied(discovered_cluster("team", "lab", "OCP"), "cluster-import", r#"spec.type: a cluster of type "OCP""#);
+    denied(
+        isvc("kube-system", "chat"),
+        "protected-namespaces",
+        r#"metadata.namespace: namespace "kube-system""#,
+    );
+    denied(
+        discovered_cluster("team", "lab", "OCP"),
+        "cluster-import",
+        r#"spec.type: a cluster of type "OCP""#,
+    );
     apply(&quota("team", 8)).ok();
     apply(&service("team", "first", 6)).ok();
     denied(
@@ -46,14 +63,21 @@ fn kubectl_apply_is_denied_or_patched_and_each_denial_is_counted() {
         (&spec["volumes"][0], &spec["volumes"][1]["secret"]["secretName"]),
         (&json!({"name": "ray-tls", "emptyDir": {}}), &json!("ray-tls"))
     );
-    assert_eq!(spec["containers"][0]["volumeMounts"], json!([{"name": "ray-tls", "mountPath": "/etc/ray/tls"}]));
+    assert_eq!(
+        spec["containers"][0]["volumeMounts"],
+        json!([{"name": "ray-tls", "mountPath": "/etc/ray/tls"}])
+    );
     assert_eq!(admitd.metric("admitd_patches_total", &[("policy", "ray-tls")]), 1.0);
 
     // With admitd stopped, only guarded objects are held up.
-    let held = plane.create(&isvc("team", "held").with(json!({"metadata": {"finalizers": ["example.com/f"]}}))).ok();
+    let held = plane
+        .create(&isvc("team", "held").with(json!({"metadata": {"finalizers": ["example.com/f"]}})))
+        .ok();
     admitd.stop();
     plane.create(&pod("team", "ordinary")).ok();
-    plane.patch(&pod("team", "ordinary"), json!({"metadata": {"labels": {"a": "b"}}})).ok();
+    plane
+        .patch(&pod("team", "ordinary"), json!({"metadata": {"labels": {"a": "b"}}}))
+        .ok();
     for object in [isvc("team", "chat"), ray_pod("team", "worker")] {
         assert_has(plane.create(&object).message(), &["failed calling webhook"]);
     }
@@ -65,7 +89,10 @@ fn kubectl_apply_is_denied_or_patched_and_each_denial_is_counted() {
 /// Runs the init container of `pod` with `root` as its file system. Each `sleep` runs `on_sleep` instead.
 pub fn run_init_container(pod: &Value, root: &Path, ip: &str, on_sleep: &str) -> Output {
     let command = &pod["spec"]["initContainers"][0]["command"];
-    let script = command[2].as_str().unwrap().replace("/etc/", &format!("{}/etc/", root.display()));
+    let script = command[2]
+        .as_str()
+        .unwrap()
+        .replace("/etc/", &format!("{}/etc/", root.display()));
     for folder in ["etc/ray/tls", "etc/ray-secret"] {
         fs::create_dir_all(root.join(folder)).unwrap();
     }
@@ -83,7 +110,11 @@ pub fn run_init_container(pod: &Value, root: &Path, ip: &str, on_sleep: &str) ->
 fn the_injected_script_copies_the_files_once_they_appear_and_gives_up_otherwise() {
     let folder = tempfile::tempdir().unwrap();
     let config = write(&folder, "config.yaml", "policies: {ray-tls: {image: sh}}");
-    let patched = admitd(&["check", "--config", &config, "-o", "yaml", "-"], ray_pod("team", "head").to_string()).ok();
+    let patched = admitd(
+        &["check", "--config", &config, "-o", "yaml", "-"],
+        ray_pod("team", "head").to_string(),
+    )
+    .ok();
     let (pod, root) = (&crate::yaml_documents(&patched)[0], folder.path());
 
     let late = "case $slept in 2) echo CA > etc/ray-secret/ca.crt;; 4) echo KEY > etc/ray-secret/fd00--1;; esac";
@@ -91,7 +122,10 @@ fn the_injected_script_copies_the_files_once_they_appear_and_gives_up_otherwise(
     for (name, content) in [("ca.crt", "CA\n"), ("tls.pem", "KEY\n")] {
         let path = root.join("etc/ray/tls").join(name);
         assert_eq!(
-            (fs::read_to_string(&path).unwrap().as_str(), path.metadata().unwrap().permissions().mode() & 0o777),
+            (
+                fs::read_to_string(&path).unwrap().as_str(),
+                path.metadata().unwrap().permissions().mode() & 0o777
+            ),
             (content, 0o644)
         );
     }
@@ -100,7 +134,12 @@ fn the_injected_script_copies_the_files_once_they_appear_and_gives_up_otherwise(
     assert_eq!((never.code, never.stdout.lines().last()), (Some(1), Some("500")));
     assert_has(&never.stderr, &["gave up waiting for", "/etc/ray-secret/10.0.0.9"]);
 
-    let broken = run_init_container(pod, root, "10.0.0.8", "rm -r etc/ray/tls; echo KEY > etc/ray-secret/10.0.0.8");
+    let broken = run_init_container(
+        pod,
+        root,
+        "10.0.0.8",
+        "rm -r etc/ray/tls; echo KEY > etc/ray-secret/10.0.0.8",
+    );
     assert_eq!(broken.code, Some(1));
     assert_has(&broken.stderr, &["cannot copy", "10.0.0.8"]);
 }

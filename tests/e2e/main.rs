@@ -39,7 +39,13 @@ fn guarded(config: Value) -> (ControlPlane, Admitd) {
 /// Runs a command that has no cluster.
 fn admitd(arguments: &[&str], input: impl AsRef<[u8]>) -> Output {
     let mut command = Command::new(BINARY);
-    run(command.env("KUBECONFIG", "/dev/null").env_remove("KUBERNETES_SERVICE_HOST").args(arguments), input)
+    run(
+        command
+            .env("KUBECONFIG", "/dev/null")
+            .env_remove("KUBERNETES_SERVICE_HOST")
+            .args(arguments),
+        input,
+    )
 }
 
 /// Runs a command against `plane`.
@@ -48,7 +54,12 @@ fn admitd_on(plane: &ControlPlane, arguments: &[&str]) -> Output {
 }
 
 fn validating_configuration() -> Value {
-    named("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "", "admitd")
+    named(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "",
+        "admitd",
+    )
 }
 
 fn json(text: &str) -> Value {

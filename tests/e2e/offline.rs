@@ -18,8 +18,11 @@ fn check(arguments: &[&str], input: impl AsRef<[u8]>) -> (i32, Value) {
 /// The results of a report as `name: policy policy`, for those that have findings.
 fn findings(report: &Value) -> Vec<String> {
     let line = |result: &Value| {
-        let policies: Vec<_> =
-            result["findings"].as_array()?.iter().map(|finding| finding["policy"].as_str().unwrap()).collect();
+        let policies: Vec<_> = result["findings"]
+            .as_array()?
+            .iter()
+            .map(|finding| finding["policy"].as_str().unwrap())
+            .collect();
         (!policies.is_empty()).then(|| format!("{}: {}", result["name"].as_str().unwrap(), policies.join(" ")))
     };
     report["results"].as_array().unwrap().iter().filter_map(line).collect()

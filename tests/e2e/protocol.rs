@@ -17,7 +17,9 @@ pub fn offline() -> admitd_testkit::Launch {
 /// Sends raw text, and reads until the server closes the connection.
 fn exchange(server: &Admitd, text: &str) -> String {
     let (mut stream, mut answer) = (connect(server.port, None, None), Vec::new());
-    let _ = stream.write_all(text.as_bytes()).and_then(|()| stream.read_to_end(&mut answer));
+    let _ = stream
+        .write_all(text.as_bytes())
+        .and_then(|()| stream.read_to_end(&mut answer));
     String::from_utf8_lossy(&answer).into()
 }
 
@@ -31,15 +33,24 @@ fn a_bad_request_gets_a_4xx_with_its_cause_and_the_server_goes_on() {
         (b"hello", "not JSON"),
         (b"\xff\xfe", "not UTF-8"),
         ("[".repeat(100_000).as_bytes(), "too deep"),
-        (br#"{"apiVersion":"v1","kind":"Pod"}"#, "no AdmissionReview: missing field `request`"),
+        (
+            br#"{"apiVersion":"v1","kind":"Pod"}"#,
+            "no AdmissionReview: missing field `request`",
+        ),
         (good.replace("CREATE", "MAKE").as_bytes(), "request.operation"),
     ] {
         let (status, text) = server.post("/validate", body);
         assert!(status == 400 && text.contains(cause), "{cause}: {status} {text}");
     }
     assert_eq!(server.post("/validate/nonesuch", &good).0, 404);
-    assert_has(&exchange(&server, "GET /validate HTTP/1.1\r\nconnection: close\r\n\r\n"), &["405", "POST"]);
-    assert_has(&exchange(&server, "POST /validate HTTP/1.1\r\ncontent-length: 33554433\r\n\r\n"), &["413", "32 MiB"]);
+    assert_has(
+        &exchange(&server, "GET /validate HTTP/1.1\r\nconnection: close\r\n\r\n"),
+        &["405", "POST"],
+    );
+    assert_has(
+        &exchange(&server, "POST /validate HTTP/1.1\r\ncontent-length: 33554433\r\n\r\n"),
+        &["413", "32 MiB"],
+    );
     let chunked = format!(
         "POST /validate HTTP/1.1\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n{:x}\r\n{good}\r\n0\r\n\r\n",
         good.len()
@@ -83,15 +94,30 @@ fn a_bad_config_stops_the_start_and_names_the_file_the_key_and_the_nearest_one()
             "rules:\n- id: a\n  match: {resources: [pods]}\n  cel: 1 +\n",
             r#"config.yaml:4: rules[0].cel: rule "a": line 1, column"#,
         ),
-        ("policies: {}\npolicies: {}\n", r#"config.yaml:2: duplicate key "policies""#),
+        (
+            "policies: {}\npolicies: {}\n",
+            r#"config.yaml:2: duplicate key "policies""#,
+        ),
     ] {
-        let output =
-            admitd(&["serve", "--state", "testdata/examples", "--config", &write(&folder, "config.yaml", text)], "");
+        let output = admitd(
+            &[
+                "serve",
+                "--state",
+                "testdata/examples",
+                "--config",
+                &write(&folder, "config.yaml", text),
+            ],
+            "",
+        );
         assert_eq!(output.code, Some(2));
         assert_has(&output.stderr, &[error]);
     }
     for text in ["", "{}", "# nothing\n", "rules:\npolicies:\n  isvc-name: {mode: off}\n"] {
-        admitd(&["print", "policies", "--config", &write(&folder, "config.yaml", text)], "").ok();
+        admitd(
+            &["print", "policies", "--config", &write(&folder, "config.yaml", text)],
+            "",
+        )
+        .ok();
     }
 }
 
@@ -101,7 +127,13 @@ fn users_text_stays_on_its_log_line_and_a_secrets_content_stays_out() {
         .annotated("opendatahub.io/connection-type-protocol", "uri");
     let server = launch().state(&[connection]).args(["--log-format=json"]).start();
     server.review("/validate", &review(&isvc("team", "a\n{\"forged\":1}"), None));
-    assert!(server.review("/mutate", &review(&isvc("team", "a").annotated("opendatahub.io/connections", "c"), None))["patch"].is_string());
+    assert!(
+        server.review(
+            "/mutate",
+            &review(&isvc("team", "a").annotated("opendatahub.io/connections", "c"), None)
+        )["patch"]
+            .is_string()
+    );
 
     let lines: Vec<_> = server.log().lines().map(json).collect();
     let with = |message: &str| lines.iter().find(|line| line["message"] == message).unwrap();
@@ -134,9 +166,14 @@ fn under_256_mib_it_outlives_slow_connections_and_huge_reviews() {
     let rule = json!({"id": "small", "match": {"resources": ["configmaps"]}, "schema": {"properties": {"data": {"additionalProperties": {"maxLength": 9}}}}});
     let mut server = offline().config(json!({"rules": [rule]})).memory_cap(256).start();
     let of_size = |mib: usize| {
-        review(&config_map("team", "big", json!({"a": "PAD"})), None).to_string().replace("PAD", &"x".repeat(mib << 20))
+        review(&config_map("team", "big", json!({"a": "PAD"})), None)
+            .to_string()
+            .replace("PAD", &"x".repeat(mib << 20))
     };
-    assert_has(&server.post("/validate", of_size(12)).1, &["[small] data.a: the value is longer than 9"]);
+    assert_has(
+        &server.post("/validate", of_size(12)).1,
+        &["[small] data.a: the value is longer than 9"],
+    );
 
     let mut slow: Vec<_> = (0..200).map(|_| connect(server.port, None, None)).collect();
     for (index, stream) in slow.iter_mut().enumerate() {
@@ -144,8 +181,10 @@ fn under_256_mib_it_outlives_slow_connections_and_huge_reviews() {
         write!(stream, "POST /validate HTTP/1.1\r\ncontent-length: {length}\r\n\r\n{{").unwrap();
     }
     let huge = of_size(30);
-    let request =
-        format!("POST /validate HTTP/1.1\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{huge}", huge.len());
+    let request = format!(
+        "POST /validate HTTP/1.1\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{huge}",
+        huge.len()
+    );
     let answers = in_parallel(13, 13, |client| match client {
         0 => (0..50)
             .map(|_| server.review("/validate", &review(&isvc("team", "chat"), None))["allowed"].to_string())
@@ -164,7 +203,13 @@ fn with_a_client_ca_only_its_clients_are_served() {
     let server = offline().args(["--client-ca", &write(&folder, "ca.crt", ca)]).start();
     let is_served = |identity| {
         let mut stream = connect(server.port, identity, None);
-        stream.write_all(b"GET /validate HTTP/1.1\r\n\r\n").and_then(|()| stream.read_exact(&mut [0])).is_ok()
+        stream
+            .write_all(b"GET /validate HTTP/1.1\r\n\r\n")
+            .and_then(|()| stream.read_exact(&mut [0]))
+            .is_ok()
     };
-    assert_eq!([Some(&client), Some(&stranger), None].map(is_served), [true, false, false]);
+    assert_eq!(
+        [Some(&client), Some(&stranger), None].map(is_served),
+        [true, false, false]
+    );
 }

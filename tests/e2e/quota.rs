@@ -14,27 +14,44 @@ fn ledger() -> Value {
 }
 
 fn entries(plane: &ControlPlane) -> Vec<Value> {
-    let stored = plane.get(&ledger()).map(|map| crate::json(map["data"]["ledger.json"].as_str().unwrap()));
-    stored.map(|ledger| ledger["entries"].as_array().unwrap().clone()).unwrap_or_default()
+    let stored = plane
+        .get(&ledger())
+        .map(|map| crate::json(map["data"]["ledger.json"].as_str().unwrap()));
+    stored
+        .map(|ledger| ledger["entries"].as_array().unwrap().clone())
+        .unwrap_or_default()
 }
 
 /// The GPUs of a namespace's services of one GPU for each replica, as the API server has them.
 fn stored_gpus(plane: &ControlPlane, namespace: &str) -> u64 {
-    plane.list(&service(namespace, "", 0)).iter().map(|service| service["spec"]["replicas"].as_u64().unwrap()).sum()
+    plane
+        .list(&service(namespace, "", 0))
+        .iter()
+        .map(|service| service["spec"]["replicas"].as_u64().unwrap())
+        .sum()
 }
 
 /// Creates `quota`, and waits until both replicas have it.
 fn impose(plane: &ControlPlane, pair: &Pair, quota: &Value) {
     plane.create(quota).ok();
     let labels = ["namespace", "name"].map(|key| quota["metadata"][key].as_str().unwrap());
-    let limits =
-        || pair.metric("llmkube_gpuquota_gpu_count_limit", &[("namespace", labels[0]), ("gpuquota", labels[1])]);
-    wait_until("both replicas to see the quota", || limits() == 2.0 * quota["spec"]["gpuCount"].as_f64().unwrap());
+    let limits = || {
+        pair.metric(
+            "llmkube_gpuquota_gpu_count_limit",
+            &[("namespace", labels[0]), ("gpuquota", labels[1])],
+        )
+    };
+    wait_until("both replicas to see the quota", || {
+        limits() == 2.0 * quota["spec"]["gpuCount"].as_f64().unwrap()
+    });
 }
 
 /// Sends `count` requests at once, and returns how many were admitted. The rest must be over a quota.
 fn burst(count: usize, request: impl Fn(usize) -> Reply + Sync) -> usize {
     let replies = in_parallel(count, count.min(64), request);
-    replies.iter().filter(|reply| !reply.is_ok()).for_each(|reply| reply.denied("gpuCount of GPUQuota"));
+    replies
+        .iter()
+        .filter(|reply| !reply.is_ok())
+        .for_each(|reply| reply.denied("gpuCount of GPUQuota"));
     replies.iter().filter(|reply| reply.is_ok()).count()
 }

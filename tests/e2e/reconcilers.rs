@@ -47,7 +47,9 @@ impl Rig {
 
     /// With the webhooks and the reconcilers that are on by default.
     fn guarded(id: &'static str) -> Self {
-        let launch = crate::launch().config(json!({"policies": {"ray-tls": {"image": "sh"}}})).registering();
+        let launch = crate::launch()
+            .config(json!({"policies": {"ray-tls": {"image": "sh"}}}))
+            .registering();
         let rig = Self::with(id, ControlPlane::start(), launch);
         Admitd::await_calls(&[&rig.admitd], &rig);
         rig
@@ -56,11 +58,17 @@ impl Rig {
     fn with(id: &'static str, plane: ControlPlane, launch: Launch) -> Self {
         plane.create(&admitd_testkit::objects::namespace("admitd-system"));
         let launch = launch.kubeconfig(&plane.kubeconfig("admitd"));
-        Self { admitd: launch.start(), plane, launch, id }
+        Self {
+            admitd: launch.start(),
+            plane,
+            launch,
+            id,
+        }
     }
 
     fn passes(&self) -> f64 {
-        self.admitd.metric("admitd_reconcile_passes_total", &[("reconciler", self.id)])
+        self.admitd
+            .metric("admitd_reconcile_passes_total", &[("reconciler", self.id)])
     }
 
     /// Waits until there have been more than `passes` passes, and none is due.
@@ -102,7 +110,9 @@ impl Rig {
         self.delete(derived).ok();
         let second = self.until(derived, |again| again["metadata"]["uid"] != first["metadata"]["uid"]);
 
-        let mut foreign = second.with(json!({"metadata": null})).with(json!({"metadata": derived["metadata"]}));
+        let mut foreign = second
+            .with(json!({"metadata": null}))
+            .with(json!({"metadata": derived["metadata"]}));
         self.restart(|plane| {
             plane.delete(derived).ok();
             foreign = plane.create(&foreign).ok();
@@ -117,7 +127,12 @@ fn secret_value(secret: &Value, key: &str) -> String {
 }
 
 fn keys(object: &Value) -> Vec<&str> {
-    object["data"].as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect()
+    object["data"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, _)| key.as_str())
+        .collect()
 }
 
 #[track_caller]

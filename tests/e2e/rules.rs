@@ -18,7 +18,10 @@ fn team_label() -> Value {
 #[test]
 fn modes_and_exceptions_work_alike_for_a_policy_and_a_rule() {
     let (plane, admitd) = guarded(json!({}));
-    for (id, object) in [("isvc-name", isvc("team", "7b")), ("team-label", config_map("team", "7b", json!({})))] {
+    for (id, object) in [
+        ("isvc-name", isvc("team", "7b")),
+        ("team-label", config_map("team", "7b", json!({}))),
+    ] {
         let configure = |mode: &str, expires: Option<&str>| {
             let mode_of = |other| if other == id { mode } else { "off" };
             let exceptions: Vec<_> = expires
@@ -28,8 +31,9 @@ fn modes_and_exceptions_work_alike_for_a_policy_and_a_rule() {
             let rules = [team_label().with(json!({"mode": mode_of("team-label")}))];
             admitd.reconfigure(json!({"policies": {"isvc-name": {"mode": mode_of("isvc-name")}}, "rules": rules, "exceptions": exceptions}));
         };
-        let (tag, violations) =
-            (format!("[{id}]"), |mode| admitd.metric("admitd_violations_total", &[("policy", id), ("mode", mode)]));
+        let (tag, violations) = (format!("[{id}]"), |mode| {
+            admitd.metric("admitd_violations_total", &[("policy", id), ("mode", mode)])
+        });
         let admitted_with = || {
             let reply = plane.dry_run(&object);
             assert!(reply.is_ok(), "{reply:?}");
@@ -45,7 +49,9 @@ fn modes_and_exceptions_work_alike_for_a_policy_and_a_rule() {
         configure("audit", None);
         assert_eq!(admitted_with(), "");
         assert_has(
-            admitd.review("/validate", &review(&object, None))["auditAnnotations"][id].as_str().unwrap(),
+            admitd.review("/validate", &review(&object, None))["auditAnnotations"][id]
+                .as_str()
+                .unwrap(),
             &[&tag],
         );
         configure("off", None);
@@ -67,7 +73,10 @@ fn only_enforce_patches() {
             "{mode}"
         );
     }
-    assert_eq!(["ray-tls", "owner"].map(|id| server.metric("admitd_patches_total", &[("policy", id)])), [1.0, 1.0]);
+    assert_eq!(
+        ["ray-tls", "owner"].map(|id| server.metric("admitd_patches_total", &[("policy", id)])),
+        [1.0, 1.0]
+    );
 }
 
 #[test]
@@ -77,7 +86,9 @@ fn a_reload_brings_new_watches_and_entries_and_a_broken_file_changes_nothing() {
     let (plane, mut admitd) = guarded(quotas_off.clone());
     let watches_namespaces = || admitd.metric("admitd_view_synced", &[("resource", "namespaces")]) == 1.0;
     assert!(!watches_namespaces());
-    plane.patch(&namespace("team"), json!({"metadata": {"labels": {"tier": "prod"}}})).ok();
+    plane
+        .patch(&namespace("team"), json!({"metadata": {"labels": {"tier": "prod"}}}))
+        .ok();
     let tier = json!({
         "id": "tier",
         "match": {"resources": ["secrets", "namespaces"], "namespaceSelector": {"matchLabels": {"tier": "prod"}}},
@@ -90,12 +101,20 @@ fn a_reload_brings_new_watches_and_entries_and_a_broken_file_changes_nothing() {
     plane.until_denied(&mislabelled, "[tier]");
     plane.until_admitted(&secret("team", "s", json!({})));
     assert!(watches_namespaces());
-    plane.create(&mislabelled.with(json!({"metadata": {"namespace": "default"}}))).ok();
-    plane.create(&namespace("prod").labelled("tier", "prod")).denied("[tier]");
+    plane
+        .create(&mislabelled.with(json!({"metadata": {"namespace": "default"}})))
+        .ok();
+    plane
+        .create(&namespace("prod").labelled("tier", "prod"))
+        .denied("[tier]");
     // Rules keep out of what admitd and the cluster need.
-    plane.create(&named("v1", "ServiceAccount", "team", "a")).denied("[none]");
+    plane
+        .create(&named("v1", "ServiceAccount", "team", "a"))
+        .denied("[none]");
     plane.create_all(
-        ["admitd-system", "kube-system"].map(|namespace| named("v1", "ServiceAccount", namespace, "a")).each_ref(),
+        ["admitd-system", "kube-system"]
+            .map(|namespace| named("v1", "ServiceAccount", namespace, "a"))
+            .each_ref(),
     );
 
     admitd.reconfigure("rules: [{id: broken");
@@ -106,7 +125,10 @@ fn a_reload_brings_new_watches_and_entries_and_a_broken_file_changes_nothing() {
         ],
         [1.0, 0.0]
     );
-    assert_has(&admitd.log(), &["keeping the last good config", "config.yaml:1: broken YAML"]);
+    assert_has(
+        &admitd.log(),
+        &["keeping the last good config", "config.yaml:1: broken YAML"],
+    );
     plane.create(&mislabelled).denied("[tier]");
 
     // While admitd is down, an object that is being deleted can lose a finalizer, and only that.
@@ -116,7 +138,10 @@ fn a_reload_brings_new_watches_and_entries_and_a_broken_file_changes_nothing() {
     assert_eq!(held["metadata"]["labels"]["tier"], "prod");
     plane.delete(&held).ok();
     admitd.stop();
-    assert_has(plane.patch(&held, json!({"data": {"a": "YQ=="}})).message(), &["failed calling webhook"]);
+    assert_has(
+        plane.patch(&held, json!({"data": {"a": "YQ=="}})).message(),
+        &["failed calling webhook"],
+    );
     plane.patch(&held, json!({"metadata": {"finalizers": null}})).ok();
     wait_until("the Secret to go", || plane.get(&held).is_none());
 }

@@ -20,7 +20,12 @@ fn printed(arguments: &[&str]) -> Vec<Value> {
 }
 
 fn short_names() -> Vec<String> {
-    printed(&["--by-name"])[0].as_object().unwrap().keys().cloned().collect()
+    printed(&["--by-name"])[0]
+        .as_object()
+        .unwrap()
+        .keys()
+        .cloned()
+        .collect()
 }
 
 fn rendered_by_chart(runtimes: Value) -> Vec<Value> {
@@ -37,9 +42,18 @@ fn the_api_server_accepts_every_runtime_as_every_kind() {
     plane.await_crd(&plane.create(&templates).ok());
     for kind in KINDS {
         let manifests = print(&["--as", &kind.to_lowercase()]);
-        let created = plane.kubectl(&["create", "--namespace=team", "--validate=strict", "-f", "-"], manifests).ok();
+        let created = plane
+            .kubectl(
+                &["create", "--namespace=team", "--validate=strict", "-f", "-"],
+                manifests,
+            )
+            .ok();
         let prefix = format!("{}.", kind.to_lowercase());
-        assert_eq!(created.lines().filter(|line| line.starts_with(&prefix)).count(), 15, "{created}");
+        assert_eq!(
+            created.lines().filter(|line| line.starts_with(&prefix)).count(),
+            15,
+            "{created}"
+        );
     }
 }
 
@@ -47,13 +61,22 @@ fn the_api_server_accepts_every_runtime_as_every_kind() {
 fn a_template_has_what_dashboards_read() {
     let template = printed(&["vllm-rocm", "--as=template"]).remove(0);
     let metadata = &template["metadata"];
-    assert_eq!(metadata["labels"], json!({"opendatahub.io/dashboard": "true", "opendatahub.io/ootb": "true"}));
-    assert_eq!(metadata["annotations"]["opendatahub.io/model-type"], r#"["generative"]"#);
+    assert_eq!(
+        metadata["labels"],
+        json!({"opendatahub.io/dashboard": "true", "opendatahub.io/ootb": "true"})
+    );
+    assert_eq!(
+        metadata["annotations"]["opendatahub.io/model-type"],
+        r#"["generative"]"#
+    );
     assert_eq!(template["objects"], json!(printed(&["vllm-rocm"])));
 
     let runtime = &template["objects"][0];
     assert_eq!(runtime["metadata"]["name"], "vllm-rocm-runtime");
-    assert_eq!(runtime["metadata"]["annotations"]["opendatahub.io/recommended-accelerators"], r#"["amd.com/gpu"]"#);
+    assert_eq!(
+        runtime["metadata"]["annotations"]["opendatahub.io/recommended-accelerators"],
+        r#"["amd.com/gpu"]"#
+    );
     assert_eq!(
         runtime["spec"]["annotations"],
         json!({"opendatahub.io/kserve-runtime": "vllm", "prometheus.io/port": "8080", "prometheus.io/path": "/metrics"})
@@ -62,10 +85,18 @@ fn a_template_has_what_dashboards_read() {
 
 #[test]
 fn an_image_replaces_that_of_one_runtime_and_its_workers() {
-    let runtimes = printed(&["vllm-multinode", "kserve-ovms", "ovms", "--image=vllm-multinode=example.com/vllm:1"]);
+    let runtimes = printed(&[
+        "vllm-multinode",
+        "kserve-ovms",
+        "ovms",
+        "--image=vllm-multinode=example.com/vllm:1",
+    ]);
     assert_eq!(runtimes.len(), 2);
     assert_eq!(runtimes[0]["spec"]["containers"][0]["image"], "example.com/vllm:1");
-    assert_eq!(runtimes[0]["spec"]["workerSpec"]["containers"][0]["image"], "example.com/vllm:1");
+    assert_eq!(
+        runtimes[0]["spec"]["workerSpec"]["containers"][0]["image"],
+        "example.com/vllm:1"
+    );
     assert_eq!(runtimes[1], printed(&["ovms"])[0]);
 }
 
@@ -82,7 +113,10 @@ fn a_wrong_name_or_image_is_an_error() {
         assert_eq!(output.stdout, "");
         assert_has(&output.stderr, &[message]);
     }
-    for runtimes in [json!({"install": ["tgis"]}), json!({"images": {"tgis": "example.com/tgis"}})] {
+    for runtimes in [
+        json!({"install": ["tgis"]}),
+        json!({"images": {"tgis": "example.com/tgis"}}),
+    ] {
         let output = helm_offline(&json!({"runtimes": runtimes}));
         assert_has(&output.stderr, &[r#"unknown runtime "tgis"; choose from autogluon, "#]);
     }
@@ -95,7 +129,11 @@ fn the_chart_installs_what_is_printed() {
         let values = json!({"install": short_names(), "kind": kind, "namespace": "models", "images": images});
         let rendered = rendered_by_chart(values);
 
-        let mut expected = printed(&["--as", &kind.to_lowercase(), "--image=vllm-multinode=example.com/vllm:1"]);
+        let mut expected = printed(&[
+            "--as",
+            &kind.to_lowercase(),
+            "--image=vllm-multinode=example.com/vllm:1",
+        ]);
         expected.sort_by_key(|object| object["metadata"]["name"].to_string());
         if kind != "ClusterServingRuntime" {
             for object in &mut expected {
@@ -103,7 +141,10 @@ fn the_chart_installs_what_is_printed() {
             }
         }
         assert_eq!(rendered, expected);
-        assert_has(&json!(rendered).to_string(), &["--served-model-name={{.Name}}", "{{.Labels.modelClass}}"]);
+        assert_has(
+            &json!(rendered).to_string(),
+            &["--served-model-name={{.Name}}", "{{.Labels.modelClass}}"],
+        );
     }
 }
 
@@ -111,7 +152,10 @@ fn the_chart_installs_what_is_printed() {
 fn the_chart_installs_only_the_chosen_runtimes() {
     assert_eq!(rendered_by_chart(json!({})), [Value::Null; 0]);
     assert_eq!(rendered_by_chart(Value::Null), [Value::Null; 0]);
-    assert_eq!(rendered_by_chart(json!({"install": ["ovms"]})), printed(&["ovms", "--as=clusterservingruntime"]));
+    assert_eq!(
+        rendered_by_chart(json!({"install": ["ovms"]})),
+        printed(&["ovms", "--as=clusterservingruntime"])
+    );
 }
 
 #[test]
@@ -143,6 +187,9 @@ fn a_multi_node_service_is_charged_for_all_its_nodes() {
 fn the_manual_has_every_runtime() {
     let page = std::fs::read_to_string("docs/runtimes.md").unwrap();
     for name in short_names() {
-        assert!(page.contains(&format!("`{name}`")), "docs/runtimes.md does not have {name}");
+        assert!(
+            page.contains(&format!("`{name}`")),
+            "docs/runtimes.md does not have {name}"
+        );
     }
 }

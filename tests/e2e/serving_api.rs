@@ -16,17 +16,44 @@ fn a_user_sees_the_gateways_that_admit_a_namespace_where_they_may_serve() {
     admitd.reconfigure(
         json!({"servingApi": {"enabled": true, "listen": url["https://".len()..], "gatewayLabelSelector": "!hidden"}}),
     );
-    wait_until("it to listen", || anonymous.read("/readyz").body == json!({"status": "ok"}));
+    wait_until("it to listen", || {
+        anonymous.read("/readyz").body == json!({"status": "ok"})
+    });
 
     let [member, stranger] = ["member", "stranger"].map(|name| {
         plane.create(&named("v1", "ServiceAccount", "team", name)).ok();
-        Api::new(&url, plane.kubectl(&["create", "token", "-n", "team", name], "").ok().trim())
+        Api::new(
+            &url,
+            plane.kubectl(&["create", "token", "-n", "team", name], "").ok().trim(),
+        )
     });
     plane
-        .kubectl(&["create", "role", "-n", "team", "serve", "--verb=create", "--resource=llminferenceservices"], "")
+        .kubectl(
+            &[
+                "create",
+                "role",
+                "-n",
+                "team",
+                "serve",
+                "--verb=create",
+                "--resource=llminferenceservices",
+            ],
+            "",
+        )
         .ok();
     plane
-        .kubectl(&["create", "rolebinding", "-n", "team", "serve", "--role=serve", "--serviceaccount=team:member"], "")
+        .kubectl(
+            &[
+                "create",
+                "rolebinding",
+                "-n",
+                "team",
+                "serve",
+                "--role=serve",
+                "--serviceaccount=team:member",
+            ],
+            "",
+        )
         .ok();
     plane.patch(&namespace("team"), json!({}).labelled("org", "ml")).ok();
     let selecting = |org| json!({"from": "Selector", "selector": {"matchLabels": {"org": org}}});
@@ -59,7 +86,10 @@ fn a_user_sees_the_gateways_that_admit_a_namespace_where_they_may_serve() {
     ];
     assert_eq!(member.read(IN_TEAM).ok(), json!({"gateways": expected}));
     assert_eq!(
-        [stranger.read(IN_TEAM).ok(), member.read("/api/v1/gateways?namespace=default").ok()],
+        [
+            stranger.read(IN_TEAM).ok(),
+            member.read("/api/v1/gateways?namespace=default").ok()
+        ],
         [(); 2].map(|()| json!({"gateways": []}))
     );
     let refused = [
@@ -75,15 +105,23 @@ fn a_user_sees_the_gateways_that_admit_a_namespace_where_they_may_serve() {
 
     for base in ["router", "workload-single-node", "workload-multi-node-data-parallel"] {
         let split = if base == "router" { "&topology=single-pd" } else { "-pd" };
-        for (query, name) in [(base.to_owned(), base.to_owned()), (format!("{base}{split}"), format!("{base}-pd"))] {
-            let mut reply = agent().get(format!("{url}/api/v1/samples/llm-d?type={query}")).call().unwrap();
+        for (query, name) in [
+            (base.to_owned(), base.to_owned()),
+            (format!("{base}{split}"), format!("{base}-pd")),
+        ] {
+            let mut reply = agent()
+                .get(format!("{url}/api/v1/samples/llm-d?type={query}"))
+                .call()
+                .unwrap();
             assert_eq!(
                 ["content-type", "cache-control"].map(|header| &reply.headers()[header]),
                 ["application/yaml", "no-store"]
             );
             let text = reply.body_mut().read_to_string().unwrap();
             assert_eq!(yaml_documents(&text)[0]["metadata"]["name"], name);
-            plane.kubectl(&["create", "-n", "team", "--validate=strict", "-f", "-"], text).ok();
+            plane
+                .kubectl(&["create", "-n", "team", "--validate=strict", "-f", "-"], text)
+                .ok();
         }
     }
     admitd.reconfigure(json!({}));

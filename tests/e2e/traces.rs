@@ -20,7 +20,10 @@ fn traced(launch: Launch, collector: &Mock<()>) -> Admitd {
     let server = launch.args(["--otlp-endpoint", &collector.url]).start();
     let request = agent().post(format!("https://127.0.0.1:{}/validate", server.port));
     let body = review(&isvc("team", "7b"), None).to_string();
-    request.header("traceparent", format!("00-{TRACE}-{PARENT}-01")).send(body).unwrap();
+    request
+        .header("traceparent", format!("00-{TRACE}-{PARENT}-01"))
+        .send(body)
+        .unwrap();
     server
 }
 
@@ -30,7 +33,10 @@ fn each_review_is_a_span_in_the_callers_trace() {
     let _server = traced(offline(), &collector);
     let sent = json(&wait_for("an export", || collector.calls("/v1/traces").pop()).body);
     let span = &sent["resourceSpans"][0]["scopeSpans"][0]["spans"][0];
-    assert_eq!(["traceId", "parentSpanId", "name"].map(|key| &span[key]), [TRACE, PARENT, "validate"]);
+    assert_eq!(
+        ["traceId", "parentSpanId", "name"].map(|key| &span[key]),
+        [TRACE, PARENT, "validate"]
+    );
     let denied = json!({"key": "admission.result", "value": {"stringValue": "denied"}});
     assert!(span["attributes"].as_array().unwrap().contains(&denied));
 }
@@ -41,12 +47,29 @@ fn a_private_ca_is_trusted_only_when_it_is_given() {
     let collector = Mock::start_as(&pair, (), accept);
     let wary = traced(offline(), &collector);
     wary.until_logged("UnknownIssuer");
-    assert_eq!((wary.metric("admitd_spans_dropped_total", &[]), collector.calls("").len()), (1.0, 0));
+    assert_eq!(
+        (
+            wary.metric("admitd_spans_dropped_total", &[]),
+            collector.calls("").len()
+        ),
+        (1.0, 0)
+    );
 
-    let _trusting = traced(offline().args(["--outside-ca", &write(&folder, "ca.crt", ca)]), &collector);
+    let _trusting = traced(
+        offline().args(["--outside-ca", &write(&folder, "ca.crt", ca)]),
+        &collector,
+    );
     wait_for("an export", || collector.calls("/v1/traces").pop());
 
-    let refused = admitd(&["serve", "--state=testdata/examples", "--outside-ca", &write(&folder, "empty", "")], "");
+    let refused = admitd(
+        &[
+            "serve",
+            "--state=testdata/examples",
+            "--outside-ca",
+            &write(&folder, "empty", ""),
+        ],
+        "",
+    );
     assert_has(&refused.stderr, &["--outside-ca: there is no certificate in"]);
 }
 
@@ -56,5 +79,8 @@ fn calls_go_through_the_proxy_in_the_environment() {
     let proxied = offline().env("ALL_PROXY", &proxy.url).env("NO_PROXY", "example.com");
     let server = traced(proxied, &collector);
     server.until_logged("cannot export spans");
-    assert_eq!((proxy.calls("")[0].method.as_str(), collector.calls("").len()), ("CONNECT", 0));
+    assert_eq!(
+        (proxy.calls("")[0].method.as_str(), collector.calls("").len()),
+        ("CONNECT", 0)
+    );
 }

@@ -10,10 +10,18 @@ use crate::{assert_has, guarded, launch};
 fn a_crd_may_come_go_and_come_back() {
     let plane = ControlPlane::bare();
     let admitd = launch().start_behind(&plane);
-    let platform = named("dscinitialization.opendatahub.io/v2", "DSCInitialization", "", "default")
-        .with_spec(json!({"applicationsNamespace": "team"}));
-    let [services, platforms] =
-        ["inferenceservices.serving.kserve.io", "dscinitializations.dscinitialization.opendatahub.io"].map(crds::named);
+    let platform = named(
+        "dscinitialization.opendatahub.io/v2",
+        "DSCInitialization",
+        "",
+        "default",
+    )
+    .with_spec(json!({"applicationsNamespace": "team"}));
+    let [services, platforms] = [
+        "inferenceservices.serving.kserve.io",
+        "dscinitializations.dscinitialization.opendatahub.io",
+    ]
+    .map(crds::named);
     plane.await_crd(&plane.create(&services).ok());
     plane.until_admitted(&isvc("team", "chat"));
     for _ in 0..2 {
@@ -42,8 +50,13 @@ fn the_storage_version_is_watched_when_conversion_is_dead() {
     }
     plane
         .create(
-            &named("dscinitialization.opendatahub.io/v1", "DSCInitialization", "", "default")
-                .with_spec(json!({"applicationsNamespace": "team"})),
+            &named(
+                "dscinitialization.opendatahub.io/v1",
+                "DSCInitialization",
+                "",
+                "default",
+            )
+            .with_spec(json!({"applicationsNamespace": "team"})),
         )
         .ok();
     let _admitd = launch().start_behind(&plane);
@@ -63,7 +76,9 @@ fn one_unreadable_object_does_not_stop_its_watch() {
     assert_has(&admitd.log(), &["team/odd", "spec.resources: expected a map"]);
     plane.create(&service("team", "chat", 2)).denied("1 is used");
     // Its owner can repair it, and then it counts.
-    plane.patch(&service("team", "odd", 1), json!({"spec": {"resources": {"gpu": 1}}})).ok();
+    plane
+        .patch(&service("team", "odd", 1), json!({"spec": {"resources": {"gpu": 1}}}))
+        .ok();
     plane.create(&service("team", "chat", 1)).denied("2 are used");
 }
 
@@ -78,5 +93,10 @@ fn a_namespace_counts_from_the_moment_that_it_exists() {
         plane.create(&namespace(&name).labelled("org", "ml")).ok();
         plane.create(&service(&name, "chat", 1)).denied("gpuCount");
     }
-    assert!(!plane.audit_log().iter().any(|event| event.verb == "get" && event.uri.ends_with("/namespaces/team")));
+    assert!(
+        !plane
+            .audit_log()
+            .iter()
+            .any(|event| event.verb == "get" && event.uri.ends_with("/namespaces/team"))
+    );
 }

@@ -75,7 +75,9 @@ impl Config {
         for listing in builtin::ALL {
             let mut settings = file.policies.remove(listing.id).unwrap_or_default();
             let located = |error: ConfigError| error.below(&child_path("policies", listing.id));
-            let mode = take(&mut settings, "mode").map_err(located)?.unwrap_or(file.default_mode);
+            let mode = take(&mut settings, "mode")
+                .map_err(located)?
+                .unwrap_or(file.default_mode);
             configured.push(Configured {
                 id: listing.id.into(),
                 mode,
@@ -87,7 +89,11 @@ impl Config {
             return Err(ConfigError::unknown(&child_path("policies", id), "policy", id, known));
         }
         for (index, rule) in file.rules.into_iter().enumerate() {
-            let named = rule.get("id").and_then(Value::as_str).map(|id| format!("rule {id:?}: ")).unwrap_or_default();
+            let named = rule
+                .get("id")
+                .and_then(Value::as_str)
+                .map(|id| format!("rule {id:?}: "))
+                .unwrap_or_default();
             let compiled = compile(rule, file.default_mode, &configured).map_err(|error| {
                 ConfigError::new(error.path, named + &error.message).below(&format!("rules[{index}]"))
             })?;
@@ -95,7 +101,9 @@ impl Config {
         }
         for (index, exception) in file.exceptions.iter().enumerate() {
             let ids = configured.iter().map(|policy| &*policy.id);
-            exception.check(ids).map_err(|error| error.below(&format!("exceptions[{index}]")))?;
+            exception
+                .check(ids)
+                .map_err(|error| error.below(&format!("exceptions[{index}]")))?;
         }
         Ok(Self {
             policies: configured,
@@ -107,8 +115,10 @@ impl Config {
 
     /// The mode and the settings of a built-in policy.
     pub fn builtin<P: Builtin>(&self) -> (Mode, P) {
-        let found =
-            self.policies.iter().find_map(|c| Some((c.mode, (&*c.policy as &dyn Any).downcast_ref::<P>()?.clone())));
+        let found = self
+            .policies
+            .iter()
+            .find_map(|c| Some((c.mode, (&*c.policy as &dyn Any).downcast_ref::<P>()?.clone())));
         found.unwrap_or_else(|| (Mode::Off, P::default()))
     }
 
@@ -132,5 +142,9 @@ fn compile(rule: Value, default_mode: Mode, earlier: &[Configured]) -> Result<Co
         return Err(ConfigError::new("id", "another policy or rule has this id"));
     }
     let (id, mode) = (spec.id.as_str().into(), spec.mode.unwrap_or(default_mode));
-    Ok(Configured { id, mode, policy: Arc::new(Rule::compile(spec)?) })
+    Ok(Configured {
+        id,
+        mode,
+        policy: Arc::new(Rule::compile(spec)?),
+    })
 }

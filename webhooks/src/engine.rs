@@ -64,13 +64,22 @@ impl Engine {
         let mut builtin_hooks = Vec::new();
         for configured in &config.policies {
             let mut declaration = configured.policy.declare();
-            declaration.hooks.iter_mut().for_each(|hook| exempt(hook, own_namespace));
+            declaration
+                .hooks
+                .iter_mut()
+                .for_each(|hook| exempt(hook, own_namespace));
             let builtin = declaration.hooks.iter().filter(|hook| hook.known.is_some());
             builtin_hooks.extend(builtin.map(|hook| (configured.id.clone(), hook.clone())));
             if configured.mode != Mode::Off {
-                let charges = configured.policy.charges().or(declaration.tariff.as_ref().map(Into::into));
+                let charges = configured
+                    .policy
+                    .charges()
+                    .or(declaration.tariff.as_ref().map(Into::into));
                 view_spec.extend(declaration.sources, charges);
-                active.push(Active { configured: configured.clone(), hooks: declaration.hooks });
+                active.push(Active {
+                    configured: configured.clone(),
+                    hooks: declaration.hooks,
+                });
             }
         }
         let plan = entries::plan(&active, &builtin_hooks);
@@ -78,7 +87,11 @@ impl Engine {
             // A rule's defaults may be what a built-in policy acts on. Were they filled in
             // afterwards, a second pass would change the object again.
             policies.sort_by_key(|&index| (phase == Phase::Mutate && !active[index].is_rule(), index));
-            Route { name: name.into(), phase, policies }
+            Route {
+                name: name.into(),
+                phase,
+                policies,
+            }
         };
         let all = || (0..active.len()).collect::<Vec<_>>();
         let everything = [Phase::Mutate, Phase::Validate].map(|phase| route(phase.as_str(), phase, all()));
@@ -88,12 +101,30 @@ impl Engine {
             routes.push(route(&format!("{}/{entry}", phase.as_str()), phase, policies));
         }
         for alias in aliases::ALL {
-            let runs = |&index: &usize| alias.policies.is_none_or(|ids| ids.contains(&&*active[index].configured.id));
-            routes.push(route(alias.path, alias.phase(), all().into_iter().filter(runs).collect()));
+            let runs = |&index: &usize| {
+                alias
+                    .policies
+                    .is_none_or(|ids| ids.contains(&&*active[index].configured.id))
+            };
+            routes.push(route(
+                alias.path,
+                alias.phase(),
+                all().into_iter().filter(runs).collect(),
+            ));
         }
-        let routes = routes.into_iter().map(|route| (format!("/{}", route.name), route)).collect();
-        let guarded: BTreeSet<_> = active.iter().flat_map(|active| &active.hooks).map(|hook| &hook.resource).collect();
-        let guarded = guarded.into_iter().map(|name| (name.clone(), name.to_string().into())).collect();
+        let routes = routes
+            .into_iter()
+            .map(|route| (format!("/{}", route.name), route))
+            .collect();
+        let guarded: BTreeSet<_> = active
+            .iter()
+            .flat_map(|active| &active.hooks)
+            .map(|hook| &hook.resource)
+            .collect();
+        let guarded = guarded
+            .into_iter()
+            .map(|name| (name.clone(), name.to_string().into()))
+            .collect();
         Self {
             config,
             guarded,
@@ -113,7 +144,10 @@ impl Engine {
         for (path, route) in &earlier.routes {
             let policies = self.everything(route.phase).policies.iter().copied();
             let policies = policies.filter(|&index| self.active[index].is_rule()).collect();
-            self.routes.entry(path.clone()).or_insert(Route { policies, ..route.clone() });
+            self.routes.entry(path.clone()).or_insert(Route {
+                policies,
+                ..route.clone()
+            });
         }
         self
     }
@@ -141,7 +175,9 @@ impl Engine {
 
     /// Every hook of every policy that is on, with the policy's id.
     pub fn hooks(&self) -> impl Iterator<Item = (&str, &Hook)> {
-        self.active.iter().flat_map(|active| active.hooks.iter().map(|hook| (&*active.configured.id, hook)))
+        self.active
+            .iter()
+            .flat_map(|active| active.hooks.iter().map(|hook| (&*active.configured.id, hook)))
     }
 
     /// Every resource that a built-in policy that is on guards or reads.
@@ -152,7 +188,10 @@ impl Engine {
 
     /// The name of a resource, if a policy that is on guards it.
     pub fn guarded(&self, group: &str, plural: &str) -> Option<&Arc<str>> {
-        self.guarded.iter().find(|(name, _)| name.plural == plural && name.group == group).map(|(_, text)| text)
+        self.guarded
+            .iter()
+            .find(|(name, _)| name.plural == plural && name.group == group)
+            .map(|(_, text)| text)
     }
 
     /// The route at a URL path.

@@ -82,7 +82,10 @@ pub struct Declaration {
 impl Declaration {
     /// A policy with these hooks that reads nothing.
     pub fn new(hooks: impl IntoIterator<Item = Hook>) -> Self {
-        Self { hooks: hooks.into_iter().collect(), ..Self::default() }
+        Self {
+            hooks: hooks.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     /// Also reads `T`.

@@ -52,7 +52,9 @@ impl View {
     pub fn apply(&mut self, source: &Source, update: Update, now: Timestamp) {
         let changed = self.store.apply(source, update, now);
         if let Some(aggregate) = &mut self.aggregate {
-            changed.iter().for_each(|key| aggregate.follow(&self.store, source, key));
+            changed
+                .iter()
+                .for_each(|key| aggregate.follow(&self.store, source, key));
         }
     }
 
@@ -75,6 +77,8 @@ impl View {
 
     fn sources_of(&self, group: &str, kind: &str) -> Vec<Source> {
         let sources = self.store.tables().iter().map(|table| *table.source());
-        sources.filter(|source| source.resource.group == group && source.resource.kind == kind).collect()
+        sources
+            .filter(|source| source.resource.group == group && source.resource.kind == kind)
+            .collect()
     }
 }

@@ -37,14 +37,62 @@ const CLUSTER_SCOPED: [&str; 22] = [
 /// The CRD defaults that bear on the policies: group, kind, the parent, the key, and JSON.
 const DEFAULTS: [(&str, &str, &str, &str, &str); 9] = [
     ("inference.llmkube.dev", "InferenceService", "spec", "replicas", "1"),
-    ("inference.llmkube.dev", "InferenceService", "spec", "priority", r#""normal""#),
-    ("inference.llmkube.dev", "InferenceService", "spec.resources.gpuSharing", "mode", r#""exclusive""#),
-    ("inference.llmkube.dev", "Model", "spec.hardware.gpu", "vendor", r#""nvidia""#),
-    ("dscinitialization.opendatahub.io", "DSCInitialization", "spec", "applicationsNamespace", r#""opendatahub""#),
-    ("nim.opendatahub.io", "Account", "spec", "validationRefreshRate", r#""24h""#),
-    ("nim.opendatahub.io", "Account", "spec", "nimConfigRefreshRate", r#""24h""#),
-    ("discovery.open-cluster-management.io", "DiscoveredCluster", "spec", "importAsManagedCluster", "false"),
-    ("apps.wandb.com", "WeightsAndBiases", "spec.networking.gatewayAPI.gateway", "managed", "false"),
+    (
+        "inference.llmkube.dev",
+        "InferenceService",
+        "spec",
+        "priority",
+        r#""normal""#,
+    ),
+    (
+        "inference.llmkube.dev",
+        "InferenceService",
+        "spec.resources.gpuSharing",
+        "mode",
+        r#""exclusive""#,
+    ),
+    (
+        "inference.llmkube.dev",
+        "Model",
+        "spec.hardware.gpu",
+        "vendor",
+        r#""nvidia""#,
+    ),
+    (
+        "dscinitialization.opendatahub.io",
+        "DSCInitialization",
+        "spec",
+        "applicationsNamespace",
+        r#""opendatahub""#,
+    ),
+    (
+        "nim.opendatahub.io",
+        "Account",
+        "spec",
+        "validationRefreshRate",
+        r#""24h""#,
+    ),
+    (
+        "nim.opendatahub.io",
+        "Account",
+        "spec",
+        "nimConfigRefreshRate",
+        r#""24h""#,
+    ),
+    (
+        "discovery.open-cluster-management.io",
+        "DiscoveredCluster",
+        "spec",
+        "importAsManagedCluster",
+        "false",
+    ),
+    (
+        "apps.wandb.com",
+        "WeightsAndBiases",
+        "spec.networking.gatewayAPI.gateway",
+        "managed",
+        "false",
+    ),
 ];
 
 /// The plural and the scope of kinds, by group and kind.
@@ -60,7 +108,10 @@ impl Kinds {
     }
 
     pub fn add(&mut self, resource: &Resource) {
-        self.0.insert((resource.group.into(), resource.kind.into()), (resource.plural.into(), resource.namespaced));
+        self.0.insert(
+            (resource.group.into(), resource.kind.into()),
+            (resource.plural.into(), resource.namespaced),
+        );
     }
 
     /// Takes note of `object` if it is a CRD.
@@ -70,7 +121,9 @@ impl Kinds {
             && let [Some(group), Some(kind), Some(plural)] =
                 [&["group"][..], &["names", "kind"], &["names", "plural"]].map(spec)
         {
-            self.0.entry((group, kind)).or_insert((plural, object["spec"]["scope"] != "Cluster"));
+            self.0
+                .entry((group, kind))
+                .or_insert((plural, object["spec"]["scope"] != "Cluster"));
         }
     }
 
@@ -89,7 +142,9 @@ impl Kinds {
         let mut object: Value = serde_json::from_str(json.get()).ok()?;
         for (_, _, parent, key, default) in defaults {
             if let Some(Value::Object(fields)) = get_mut(&mut object, &parent.split('.').collect::<Vec<_>>()) {
-                fields.entry(*key).or_insert_with(|| serde_json::from_str(default).unwrap_or_default());
+                fields
+                    .entry(*key)
+                    .or_insert_with(|| serde_json::from_str(default).unwrap_or_default());
             }
         }
         to_raw_value(&object).ok()

@@ -25,7 +25,13 @@ impl Lines {
     /// Separates a tree into its value and its lines.
     pub(super) fn split(node: Node) -> (Value, Self) {
         let mut lines = Vec::new();
-        (value(node, ROOT, &mut lines), Self { fields: lines.into(), top: "" })
+        (
+            value(node, ROOT, &mut lines),
+            Self {
+                fields: lines.into(),
+                top: "",
+            },
+        )
     }
 
     /// The same lines, for paths that start from the field `top`.
@@ -35,7 +41,12 @@ impl Lines {
 
     /// The line of the field at `path`, or else of its nearest parent.
     pub fn of(&self, path: &str) -> u32 {
-        let line = |hash| self.fields.iter().rfind(|(field, _)| *field == hash).map(|(_, line)| *line);
+        let line = |hash| {
+            self.fields
+                .iter()
+                .rfind(|(field, _)| *field == hash)
+                .map(|(_, line)| *line)
+        };
         let hashes = path_steps(self.top).chain(path_steps(path)).scan(ROOT, |hash, step| {
             *hash = child(*hash, step);
             Some(*hash)
@@ -48,9 +59,11 @@ fn value(node: Node, path: u32, lines: &mut Vec<(u32, u32)>) -> Value {
     lines.push((path, node.line));
     match node.content {
         Content::Scalar(scalar) => scalar,
-        Content::List(items) => {
-            items.into_iter().enumerate().map(|(i, item)| value(item, child(path, &i.to_string()), lines)).collect()
-        }
+        Content::List(items) => items
+            .into_iter()
+            .enumerate()
+            .map(|(i, item)| value(item, child(path, &i.to_string()), lines))
+            .collect(),
         Content::Map(entries) => {
             let entry = |(key, node): (String, Node)| {
                 let hash = child(path, &key);

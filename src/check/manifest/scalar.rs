@@ -20,10 +20,16 @@ fn number(text: &str) -> Option<Number> {
     }
     let text = text.replace('_', "");
     integer(&text).or_else(|| {
-        let is_decimal = text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
+        let is_decimal = text
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
         let float: f64 = text.parse().ok().filter(|_| is_decimal)?;
         // On its way through JSON, 1e3 becomes the whole number 1000.
-        if float.fract() == 0.0 && float.abs() < 9e18 { Some((float as i64).into()) } else { Number::from_f64(float) }
+        if float.fract() == 0.0 && float.abs() < 9e18 {
+            Some((float as i64).into())
+        } else {
+            Number::from_f64(float)
+        }
     })
 }
 
@@ -36,6 +42,10 @@ fn integer(text: &str) -> Option<Number> {
         [b'0', _, ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
+    let magnitude = i128::from(
+        u64::from_str_radix(digits, radix)
+            .ok()
+            .filter(|_| !digits.starts_with('+'))?,
+    );
     Number::from_i128(if text.starts_with('-') { -magnitude } else { magnitude })
 }

@@ -23,8 +23,13 @@ fn visit(folder: &Path, seen: &mut HashSet<PathBuf>, found: &mut Vec<Entry>) -> 
     if !seen.insert(folder.canonicalize()?) {
         return Ok(());
     }
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
+    let mut paths = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| {
+        path.file_name()
+            .is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+    });
     paths.sort();
     for path in paths {
         let extension = path.extension().unwrap_or_default();
@@ -32,7 +37,10 @@ fn visit(folder: &Path, seen: &mut HashSet<PathBuf>, found: &mut Vec<Entry>) -> 
             if let Err(error) = visit(&path, seen, found) {
                 found.push(Err((path, error)));
             }
-        } else if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        } else if ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+        {
             found.push(Ok(path));
         }
     }
@@ -50,7 +58,8 @@ pub fn text(path: &Path) -> io::Result<String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, rest) = bytes.as_chunks();
         let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok();
-        text.filter(|_| rest.is_empty()).ok_or_else(|| io::Error::other("it starts as UTF-16, but is broken"))
+        text.filter(|_| rest.is_empty())
+            .ok_or_else(|| io::Error::other("it starts as UTF-16, but is broken"))
     };
     match bytes[..] {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),

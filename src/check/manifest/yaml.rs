@@ -45,7 +45,9 @@ impl Node {
     }
 
     fn text(&self, key: &str) -> Option<&str> {
-        let Content::Map(entries) = &self.content else { return None };
+        let Content::Map(entries) = &self.content else {
+            return None;
+        };
         match &entries.iter().find(|(name, _)| name == key)?.1.content {
             Content::Scalar(value) => value.as_str(),
             _ => None,
@@ -54,21 +56,40 @@ impl Node {
 
     /// The objects in a `List`; anything else is its own only item.
     pub fn into_list_items(mut self) -> Vec<Self> {
-        let Some(kind) = self.text("kind").and_then(|kind| kind.strip_suffix("List")) else { return vec![self] };
+        let Some(kind) = self.text("kind").and_then(|kind| kind.strip_suffix("List")) else {
+            return vec![self];
+        };
         // The API server leaves these out of the items of a list such as a PodList.
-        let inherited = [("kind", kind), ("apiVersion", self.text("apiVersion").unwrap_or_default())];
+        let inherited = [
+            ("kind", kind),
+            ("apiVersion", self.text("apiVersion").unwrap_or_default()),
+        ];
         let inherited = inherited.map(|(key, value)| (key, Value::from(value)));
-        let Content::Map(entries) = &mut self.content else { return vec![self] };
-        let Some((_, items)) = entries.iter_mut().find(|(key, _)| key == "items") else { return vec![self] };
+        let Content::Map(entries) = &mut self.content else {
+            return vec![self];
+        };
+        let Some((_, items)) = entries.iter_mut().find(|(key, _)| key == "items") else {
+            return vec![self];
+        };
         let mut items = match &mut items.content {
             Content::List(items) => std::mem::take(items),
             Content::Scalar(Value::Null) => Vec::new(),
             _ => return vec![self],
         };
-        for item in items.iter_mut().filter(|item| item.text("kind").is_none() && inherited[0].1 != "") {
+        for item in items
+            .iter_mut()
+            .filter(|item| item.text("kind").is_none() && inherited[0].1 != "")
+        {
             if let (line, Content::Map(entries)) = (item.line, &mut item.content) {
-                entries
-                    .extend(inherited.clone().map(|(key, v)| (key.into(), Self { line, content: Content::Scalar(v) })));
+                entries.extend(inherited.clone().map(|(key, v)| {
+                    (
+                        key.into(),
+                        Self {
+                            line,
+                            content: Content::Scalar(v),
+                        },
+                    )
+                }));
             }
         }
         items.into_iter().flat_map(Self::into_list_items).collect()
@@ -83,7 +104,10 @@ impl Node {
         match &self.content {
             Content::Scalar(value) => (NODE_WEIGHT + value.as_str().map_or(0, str::len), 0),
             Content::List(items) => items.iter().map(|item| (0, item)).fold((NODE_WEIGHT, 1), add),
-            Content::Map(entries) => entries.iter().map(|(key, node)| (key.len(), node)).fold((NODE_WEIGHT, 1), add),
+            Content::Map(entries) => entries
+                .iter()
+                .map(|(key, node)| (key.len(), node))
+                .fold((NODE_WEIGHT, 1), add),
         }
     }
 }
@@ -94,8 +118,9 @@ pub fn documents(text: &str, each: &mut dyn FnMut(Result<Node, Error>)) {
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
         // Joining files with `cat` leaves a BOM at the start of each.
         let bare = line.trim_start_matches('\u{feff}');
-        let is_marker =
-            bare.strip_prefix("---").is_some_and(|rest| rest.starts_with(char::is_whitespace) || rest.is_empty());
+        let is_marker = bare
+            .strip_prefix("---")
+            .is_some_and(|rest| rest.starts_with(char::is_whitespace) || rest.is_empty());
         if is_marker && has_content {
             parse(&text[start..end], first_line, each);
             (start, first_line) = (end, number);
@@ -107,8 +132,9 @@ pub fn documents(text: &str, each: &mut dyn FnMut(Result<Node, Error>)) {
 }
 
 fn parse(text: &str, first_line: u32, each: &mut dyn FnMut(Result<Node, Error>)) {
-    let without_marks =
-        text.contains('\u{feff}').then(|| text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"));
+    let without_marks = text
+        .contains('\u{feff}')
+        .then(|| text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"));
     let text = without_marks.as_deref().unwrap_or(text);
     let mut builder = Builder {
         events: Parser::new_from_str(text),
@@ -124,7 +150,12 @@ fn parse(text: &str, first_line: u32, each: &mut dyn FnMut(Result<Node, Error>))
             }
             let is_action = |line: &&str| line.contains("{{") && !line.trim_start().starts_with('#');
             let at = (error.line - first_line) as usize;
-            if text.lines().skip(at.saturating_sub(1)).take(2).any(|line| is_action(&line)) {
+            if text
+                .lines()
+                .skip(at.saturating_sub(1))
+                .take(2)
+                .any(|line| is_action(&line))
+            {
                 error.cause = TEMPLATE.into();
             }
             each(Err(error));
@@ -137,7 +168,10 @@ fn json_stream(text: &str, first_line: u32) -> Option<Vec<(&str, u32)>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
     let (mut objects, mut start, mut line) = (Vec::new(), 0, first_line);
     while let Some(parsed) = stream.next() {
-        let object = parsed.ok().map(|_| &text[start..stream.byte_offset()]).filter(|object| object.ends_with('}'))?;
+        let object = parsed
+            .ok()
+            .map(|_| &text[start..stream.byte_offset()])
+            .filter(|object| object.ends_with('}'))?;
         objects.push((object, line));
         (start, line) = (stream.byte_offset(), line + object.matches('\n').count() as u32);
     }
@@ -152,7 +186,10 @@ struct Builder<I> {
 }
 
 fn fail<T>(line: u32, cause: impl Into<String>) -> Result<T, Error> {
-    Err(Error { line, cause: cause.into() })
+    Err(Error {
+        line,
+        cause: cause.into(),
+    })
 }
 
 impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Builder<I> {
@@ -186,7 +223,9 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Builder<I> {
             Event::SequenceStart(_, anchor, _) => (self.list(depth)?, anchor),
             Event::MappingStart(_, anchor, _) => (self.map(depth)?, anchor),
             Event::Alias(anchor) => {
-                let Some(target) = self.anchors.get(&anchor) else { return fail(line, "an alias refers to itself") };
+                let Some(target) = self.anchors.get(&anchor) else {
+                    return fail(line, "an alias refers to itself");
+                };
                 let measured = target.measure();
                 self.charge_copy(measured, line, depth)?;
                 (self.anchors[&anchor].content.clone(), 0)
@@ -202,7 +241,11 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Builder<I> {
     }
 
     fn charge_copy(&mut self, (weight, height): (usize, usize), line: u32, depth: usize) -> Result<(), Error> {
-        match self.allowance.checked_sub(weight).filter(|_| depth + height <= MAX_DEPTH) {
+        match self
+            .allowance
+            .checked_sub(weight)
+            .filter(|_| depth + height <= MAX_DEPTH)
+        {
             Some(left) => self.allowance = left,
             None => return fail(line, "its aliases expand too far"),
         }
@@ -239,7 +282,9 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Builder<I> {
                 Content::Map(merged) if is_merge => entries.extend(merged),
                 Content::List(maps) if is_merge => {
                     for map in maps.into_iter().rev() {
-                        let Content::Map(merged) = map.content else { return fail(line, "`<<` takes only maps") };
+                        let Content::Map(merged) = map.content else {
+                            return fail(line, "`<<` takes only maps");
+                        };
                         entries.extend(merged);
                     }
                 }

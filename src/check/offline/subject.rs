@@ -26,7 +26,11 @@ pub struct Identity {
 
 impl Identity {
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
     }
 
     /// Equal for one object in any version.
@@ -47,11 +51,26 @@ impl Identity {
 
     /// A request for this object that is complete but for its user, operation and objects.
     pub(super) fn request(&self) -> Request<'_> {
-        let Self { group, version, kind, plural, key, .. } = self;
+        let Self {
+            group,
+            version,
+            kind,
+            plural,
+            key,
+            ..
+        } = self;
         let is_namespace = group.is_empty() && kind == "Namespace";
         Request {
-            kind: GroupVersionKind { group: group.into(), version: version.into(), kind: kind.into() },
-            resource: GroupVersionResource { group: group.into(), version: version.into(), resource: plural.into() },
+            kind: GroupVersionKind {
+                group: group.into(),
+                version: version.into(),
+                kind: kind.into(),
+            },
+            resource: GroupVersionResource {
+                group: group.into(),
+                version: version.into(),
+                resource: plural.into(),
+            },
             name: (&key.name).into(),
             namespace: if is_namespace { &key.name } else { &key.namespace }.into(),
             uid: Default::default(),
@@ -67,7 +86,11 @@ impl Identity {
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let generated = if self.key.name.is_empty() { format!("{}*", self.generate_name) } else { String::new() };
+        let generated = if self.key.name.is_empty() {
+            format!("{}*", self.generate_name)
+        } else {
+            String::new()
+        };
         f.write_str(&one_line(&format!("{} {}{generated}", self.kind, self.key)))
     }
 }
@@ -85,8 +108,10 @@ impl Subject {
         for field in ["name", "generateName", "namespace"] {
             let value = &document.value["metadata"][field];
             if !value.is_string() && !value.is_null() {
-                return Err(document
-                    .fault(&format!("metadata.{field}"), format!("metadata.{field} is read as {value}; quote it")));
+                return Err(document.fault(
+                    &format!("metadata.{field}"),
+                    format!("metadata.{field} is read as {value}; quote it"),
+                ));
             }
         }
         let text = |path: &[&str]| get_str(&document.value, path).unwrap_or_default().to_owned();
@@ -111,8 +136,19 @@ impl Subject {
             }
         }
         let json = to_raw_value(&document.value).map_err(|error| document.fault("", error.to_string()))?;
-        let identity = Identity { group: group.into(), version: version.into(), kind, plural, key, generate_name };
-        Ok(Self { identity, json, origin: Some((document.file, document.lines)) })
+        let identity = Identity {
+            group: group.into(),
+            version: version.into(),
+            kind,
+            plural,
+            key,
+            generate_name,
+        };
+        Ok(Self {
+            identity,
+            json,
+            origin: Some((document.file, document.lines)),
+        })
     }
 
     /// Fills in what its CRD would. That happens in the API server, so after kubectl's merge.
@@ -124,12 +160,18 @@ impl Subject {
 
     /// Where the field at `path` is, or else its nearest parent.
     pub fn place(&self, path: &str) -> Option<Place> {
-        self.origin.as_ref().map(|(file, lines)| Place { file: file.clone(), line: lines.of(path) })
+        self.origin.as_ref().map(|(file, lines)| Place {
+            file: file.clone(),
+            line: lines.of(path),
+        })
     }
 
     pub fn fault(&self, path: &str, cause: impl Into<String>) -> Fault {
         Fault {
-            place: self.place(path).unwrap_or(Place { file: self.identity.to_string().into(), line: 0 }),
+            place: self.place(path).unwrap_or(Place {
+                file: self.identity.to_string().into(),
+                line: 0,
+            }),
             cause: cause.into(),
         }
     }

@@ -15,9 +15,10 @@ pub fn lines(original: &str, patch: &Patch) -> Vec<(char, String)> {
         for token in operation.path().tokens() {
             let step = token.decoded();
             (path, before) = match before {
-                Some(Value::Array(items)) => {
-                    (format!("{path}[{step}]"), step.parse().ok().and_then(|i: usize| items.get(i)))
-                }
+                Some(Value::Array(items)) => (
+                    format!("{path}[{step}]"),
+                    step.parse().ok().and_then(|i: usize| items.get(i)),
+                ),
                 parent => (child_path(&path, &step), parent.and_then(|parent| parent.get(&*step))),
             };
         }
@@ -27,8 +28,12 @@ pub fn lines(original: &str, patch: &Patch) -> Vec<(char, String)> {
             _ => (before, None),
         };
         for (sign, value) in [('-', removed), ('+', added)] {
-            lines
-                .extend(value.into_iter().flat_map(|value| block(&format!("{path}:"), value)).map(|line| (sign, line)));
+            lines.extend(
+                value
+                    .into_iter()
+                    .flat_map(|value| block(&format!("{path}:"), value))
+                    .map(|line| (sign, line)),
+            );
         }
         // Indexes refer to the object as the earlier operations left it.
         let _ = json_patch::patch(&mut object, std::slice::from_ref(operation));
@@ -40,9 +45,10 @@ pub fn lines(original: &str, patch: &Patch) -> Vec<(char, String)> {
 fn block(head: &str, value: &Value) -> Vec<String> {
     let (head, inline) = (one_line(head), inline(value));
     let below: Vec<String> = match value {
-        Value::Object(fields) if head.len() + inline.len() > WIDTH => {
-            fields.iter().flat_map(|(key, v)| block(&format!("{key}:"), v)).collect()
-        }
+        Value::Object(fields) if head.len() + inline.len() > WIDTH => fields
+            .iter()
+            .flat_map(|(key, v)| block(&format!("{key}:"), v))
+            .collect(),
         Value::Array(items) if head.len() + inline.len() > WIDTH => {
             items.iter().flat_map(|item| block("-", item)).collect()
         }
@@ -59,7 +65,10 @@ fn block(head: &str, value: &Value) -> Vec<String> {
 fn inline(value: &Value) -> String {
     match value {
         Value::Object(fields) => {
-            format!("{{{}}}", listed(fields.iter().map(|(k, v)| format!("{}: {}", one_line(k), inline(v)))))
+            format!(
+                "{{{}}}",
+                listed(fields.iter().map(|(k, v)| format!("{}: {}", one_line(k), inline(v))))
+            )
         }
         Value::Array(items) => format!("[{}]", listed(items.iter().map(inline))),
         Value::String(text) if text.lines().count() > 3 => format!("<{} lines>", text.lines().count()),
@@ -71,6 +80,8 @@ fn inline(value: &Value) -> String {
 /// Whether it can do without quotes.
 fn is_plain(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:".contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_./:".contains(&byte))
         && !matches!(text, "true" | "false" | "null")
 }

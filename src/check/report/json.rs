@@ -53,7 +53,11 @@ fn line(place: Option<&Place>) -> Option<u32> {
 }
 
 fn judged(outcome: &Outcome) -> Judged<'_> {
-    let Outcome { subject, operation, verdict } = outcome;
+    let Outcome {
+        subject,
+        operation,
+        verdict,
+    } = outcome;
     let findings = outcome.notes().map(|note| Finding {
         policy: note.policy,
         effect: note.effect,
@@ -73,14 +77,22 @@ fn judged(outcome: &Outcome) -> Judged<'_> {
         operation: operation.as_str(),
         allowed: verdict.allowed(),
         findings: findings.collect(),
-        patched_by: verdict.mutation.iter().flat_map(|mutation| &mutation.policies).map(|id| &**id).collect(),
+        patched_by: verdict
+            .mutation
+            .iter()
+            .flat_map(|mutation| &mutation.policies)
+            .map(|id| &**id)
+            .collect(),
         patch: verdict.patch(),
     }
 }
 
 pub(super) fn of(report: &Report) -> Document<'_> {
-    let errors =
-        report.faults.iter().map(|f| Error { file: &f.place.file, line: line(Some(&f.place)), message: &f.cause });
+    let errors = report.faults.iter().map(|f| Error {
+        file: &f.place.file,
+        line: line(Some(&f.place)),
+        message: &f.cause,
+    });
     Document {
         summary: report.summary(),
         results: report.outcomes.iter().map(judged).collect(),

@@ -38,8 +38,11 @@ pub fn of(report: &Report) -> Vec<Value> {
         let parts = all.chunks(RESULTS_PER_REPORT).chain(all.is_empty().then_some(&[][..]));
         for (index, part) in parts.enumerate() {
             let count = |result: &str| part.iter().filter(|entry| entry["result"] == result).count();
-            let (name, pass) =
-                if index == 0 { ("admitd".into(), passed) } else { (format!("admitd-{}", index + 1), 0) };
+            let (name, pass) = if index == 0 {
+                ("admitd".into(), passed)
+            } else {
+                (format!("admitd-{}", index + 1), 0)
+            };
             let (kind, metadata) = match namespace {
                 "" => ("ClusterPolicyReport", json!({"name": name})),
                 _ => ("PolicyReport", json!({"name": name, "namespace": namespace})),

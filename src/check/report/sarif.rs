@@ -10,9 +10,18 @@ use super::Report;
 use crate::check::manifest::Place;
 
 fn physical(Place { file, line }: &Place) -> Value {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~')
+        .remove(b'/');
     let path = utf8_percent_encode(file.trim_start_matches("./"), RESERVED).to_string();
-    let uri = if path.starts_with('/') { format!("file://{path}") } else { path };
+    let uri = if path.starts_with('/') {
+        format!("file://{path}")
+    } else {
+        path
+    };
     json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line.max(&1)}})
 }
 

@@ -39,7 +39,12 @@ fn details(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "  {}{label}{}", at(note.place), note.line)?;
     }
     if let Some(mutation) = &outcome.verdict.mutation {
-        writeln!(out, "  {}[{}]", at(outcome.subject.place("")), listed(&mutation.policies))?;
+        writeln!(
+            out,
+            "  {}[{}]",
+            at(outcome.subject.place("")),
+            listed(&mutation.policies)
+        )?;
         for (sign, line) in diff::lines(outcome.subject.json.get(), &mutation.patch) {
             let style = if sign == '+' { GREEN } else { RED };
             writeln!(out, "  {style}{sign} {line}{style:#}")?;

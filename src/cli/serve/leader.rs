@@ -56,8 +56,12 @@ impl Duties {
     ) -> Self {
         // Outside a cluster there is no install to make it. A failure shows when it is needed.
         if options.address.register_url.is_some() {
-            let _ =
-                cluster.swap(&Collection::of(&Namespace::RESOURCE), &json!({"metadata": {"name": namespace}})).await;
+            let _ = cluster
+                .swap(
+                    &Collection::of(&Namespace::RESOURCE),
+                    &json!({"metadata": {"name": namespace}}),
+                )
+                .await;
         }
         Self {
             cluster: cluster.clone(),
@@ -141,7 +145,9 @@ impl Duties {
             self.denials.discard();
         }
         let flushed = self.denials.flush(&self.cluster).await;
-        flushed.inspect_err(|error| warn!(error = error.message, "cannot add denials to a quota's status")).is_ok()
+        flushed
+            .inspect_err(|error| warn!(error = error.message, "cannot add denials to a quota's status"))
+            .is_ok()
     }
 
     /// Reconcilers get a thread and a client of their own, so that they can never delay a review.
@@ -179,7 +185,10 @@ impl Duties {
             drop(before);
             let statuses = quota_status
                 .map(|status| status.keep_usage(&environment.cluster, &self.shared.live, &self.shared.metrics));
-            let ends = workers.values_mut().map(FutureExt::left_future).chain([std::future::pending().right_future()]);
+            let ends = workers
+                .values_mut()
+                .map(FutureExt::left_future)
+                .chain([std::future::pending().right_future()]);
             tokio::select! {
                 changed = enabled.changed() => changed?,
                 (ended, ..) = select_all(ends) => return ended?,

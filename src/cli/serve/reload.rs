@@ -43,8 +43,10 @@ impl Reloader {
         let path = options.config.config.clone();
         let file = FileWatch::new(path.iter().cloned().collect());
         let settings = Settings::load(path.as_deref())?;
-        let (engine, reconcilers) =
-            (watch::Sender::new(Arc::new(settings.engine(namespace))), watch::Sender::default());
+        let (engine, reconcilers) = (
+            watch::Sender::new(Arc::new(settings.engine(namespace))),
+            watch::Sender::default(),
+        );
         Ok((
             Self {
                 path,
@@ -73,14 +75,22 @@ impl Reloader {
         let mut spec = engine.view_spec().clone();
         spec.extend(
             [],
-            settings.reconcilers.quota_status.map(|_| settings.config.builtin::<GpuQuota>().1.charge_settings()),
+            settings
+                .reconcilers
+                .quota_status
+                .map(|_| settings.config.builtin::<GpuQuota>().1.charge_settings()),
         );
         if self.state.is_empty() {
             shared.live.watch(engine.clone(), &spec, &shared.metrics);
         } else {
             let (view, unreadable) = load_state(&self.state, &spec, &mut Kinds::of(&engine), drop)?;
-            unreadable.iter().for_each(|fault| warn!(fault = fault.to_string(), "cannot read a stored object"));
-            *shared.live.write() = State { engine: engine.clone(), view };
+            unreadable
+                .iter()
+                .for_each(|fault| warn!(fault = fault.to_string(), "cannot read a stored object"));
+            *shared.live.write() = State {
+                engine: engine.clone(),
+                view,
+            };
         }
         self.engine.send_replace(engine);
         self.reconcilers.send_replace(settings.reconcilers);

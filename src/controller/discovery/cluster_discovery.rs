@@ -44,8 +44,10 @@ impl Builtin for ClusterDiscovery {
 
     fn prepare(&mut self, config: &Config) -> Result<(), ConfigError> {
         self.policy = config.builtin().1;
-        self.import_runs =
-            config.reconcilers.get(ClusterImport::ID).is_some_and(|settings| settings["enabled"] == true);
+        self.import_runs = config
+            .reconcilers
+            .get(ClusterImport::ID)
+            .is_some_and(|settings| settings["enabled"] == true);
         Ok(())
     }
 }
@@ -58,7 +60,10 @@ impl Reconciler for ClusterDiscovery {
     /// A unit goes by its config's uid, so that it prunes only what that one owns.
     fn declare(&self) -> Declaration {
         let unit_of = |cluster: &Meta| {
-            let owner = cluster.owner_references.iter().find(|owner| owner.kind == CONFIGS.kind)?;
+            let owner = cluster
+                .owner_references
+                .iter()
+                .find(|owner| owner.kind == CONFIGS.kind)?;
             Some(Unit::object(&cluster.namespace, &owner.uid))
         };
         let configs =
@@ -72,8 +77,18 @@ impl Reconciler for ClusterDiscovery {
             .owned_by(CONFIGS)
     }
 
-    fn plan(&self, Unit { namespace, name: uid, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let Some(config) = cx.live::<Spec>(namespace, NAME)?.filter(|config| config.meta.uid == *uid) else {
+    fn plan(
+        &self,
+        Unit {
+            namespace, name: uid, ..
+        }: &Unit,
+        cx: &Context,
+        plan: &mut Plan,
+    ) -> Result<(), Stop> {
+        let Some(config) = cx
+            .live::<Spec>(namespace, NAME)?
+            .filter(|config| config.meta.uid == *uid)
+        else {
             plan.keep_the_rest();
             return Ok(());
         };
@@ -94,7 +109,9 @@ impl Reconciler for ClusterDiscovery {
             Err(error) => {
                 // This counts as a failed poll, and so backs off like one.
                 let failure = Err::<(), _>(anyhow::anyhow!("cannot read the Secret"));
-                cx.poll("clusters", config.meta.version(), interval, |_| std::future::ready(failure))?;
+                cx.poll("clusters", config.meta.version(), interval, |_| {
+                    std::future::ready(failure)
+                })?;
                 let message = format!("cannot read the Secret: {error}; nothing is changed");
                 plan.warn(config.reference(), "DiscoveryFailed", message);
                 plan.keep_the_rest();
@@ -114,17 +131,25 @@ impl Reconciler for ClusterDiscovery {
             }
         };
 
-        let listed = cx.poll("clusters", (config.meta.version(), secret.version()), interval, |environment| {
-            let (ocm, filters, now) =
-                (Ocm::new(environment.outside, api, auth, credential), config.filters.clone(), cx.now);
-            async move {
-                match ocm.clusters(&filters, now).await {
-                    Ok(clusters) => Ok(Some(clusters)),
-                    Err(Failure::Refused) => Ok(None),
-                    Err(Failure::Unavailable(cause)) => Err(anyhow::anyhow!(cause)),
+        let listed = cx.poll(
+            "clusters",
+            (config.meta.version(), secret.version()),
+            interval,
+            |environment| {
+                let (ocm, filters, now) = (
+                    Ocm::new(environment.outside, api, auth, credential),
+                    config.filters.clone(),
+                    cx.now,
+                );
+                async move {
+                    match ocm.clusters(&filters, now).await {
+                        Ok(clusters) => Ok(Some(clusters)),
+                        Err(Failure::Refused) => Ok(None),
+                        Err(Failure::Unavailable(cause)) => Err(anyhow::anyhow!(cause)),
+                    }
                 }
-            }
-        })?;
+            },
+        )?;
         match &listed.result {
             Ok(Some(clusters)) => return self.plan_clusters(config, secret, clusters, cx, plan),
             Ok(None) => {
@@ -135,7 +160,11 @@ impl Reconciler for ClusterDiscovery {
                 );
             }
             Err(cause) => {
-                plan.warn(config.reference(), "DiscoveryFailed", format!("{cause}; nothing is changed"));
+                plan.warn(
+                    config.reference(),
+                    "DiscoveryFailed",
+                    format!("{cause}; nothing is changed"),
+                );
                 plan.keep_the_rest();
             }
         }
@@ -154,9 +183,16 @@ impl ClusterDiscovery {
     ) -> Result<(), Stop> {
         let namespace = &config.meta.namespace;
         let discovered = cx.partition::<Discovered>(Some(namespace))?;
-        let stored: HashMap<_, _> = discovered.readable.into_iter().map(|stored| (&stored.meta.name, stored)).collect();
-        let managed: HashSet<&str> =
-            cx.list::<ManagedCluster>("")?.into_iter().flat_map(ManagedCluster::terms).collect();
+        let stored: HashMap<_, _> = discovered
+            .readable
+            .into_iter()
+            .map(|stored| (&stored.meta.name, stored))
+            .collect();
+        let managed: HashSet<&str> = cx
+            .list::<ManagedCluster>("")?
+            .into_iter()
+            .flat_map(ManagedCluster::terms)
+            .collect();
         let credential = json!({"apiVersion": "v1", "kind": "Secret", "namespace": namespace, "name": secret.name, "uid": secret.uid});
         for Cluster { id, spec } in clusters {
             // Its flag is unknown, so an apply might rename an imported cluster, or detach it.

@@ -24,15 +24,28 @@ use crate::kube::{CRDS, Change};
 const CLUSTER: &str = "cluster.open-cluster-management.io";
 const ADDON: &str = "addon.open-cluster-management.io";
 const MANAGED: Resource = ManagedCluster::RESOURCE;
-const SET_BINDINGS: Resource =
-    Resource::custom(CLUSTER, "managedclustersetbindings", "ManagedClusterSetBinding", &["v1beta2"]);
+const SET_BINDINGS: Resource = Resource::custom(
+    CLUSTER,
+    "managedclustersetbindings",
+    "ManagedClusterSetBinding",
+    &["v1beta2"],
+);
 const PLACEMENTS: Resource = Resource::custom(CLUSTER, "placements", "Placement", &["v1beta1"]);
 const ADDON_CONFIGS: Resource =
     Resource::custom(ADDON, "addondeploymentconfigs", "AddOnDeploymentConfig", &["v1alpha1"]);
-const ADDONS: Resource =
-    Resource::custom(ADDON, "clustermanagementaddons", "ClusterManagementAddOn", &["v1alpha1"]).cluster_scoped();
-const KLUSTERLET_CONFIGS: Resource =
-    Resource::custom("agent.open-cluster-management.io", "klusterletaddonconfigs", "KlusterletAddonConfig", &["v1"]);
+const ADDONS: Resource = Resource::custom(
+    ADDON,
+    "clustermanagementaddons",
+    "ClusterManagementAddOn",
+    &["v1alpha1"],
+)
+.cluster_scoped();
+const KLUSTERLET_CONFIGS: Resource = Resource::custom(
+    "agent.open-cluster-management.io",
+    "klusterletaddonconfigs",
+    "KlusterletAddonConfig",
+    &["v1"],
+);
 const KLUSTERLET_CRD: &str = "klusterletaddonconfigs.agent.open-cluster-management.io";
 
 const HCP: &str = "MultiClusterEngineHCP";
@@ -69,10 +82,21 @@ impl Watched for KlusterletCrd {
 
 impl Reconciler for ClusterImport {
     fn declare(&self) -> Declaration {
-        let made = [Namespace::RESOURCE, SECRETS, MANAGED, SET_BINDINGS, PLACEMENTS, ADDON_CONFIGS, KLUSTERLET_CONFIGS];
+        let made = [
+            Namespace::RESOURCE,
+            SECRETS,
+            MANAGED,
+            SET_BINDINGS,
+            PLACEMENTS,
+            ADDON_CONFIGS,
+            KLUSTERLET_CONFIGS,
+        ];
         let sets = Resource::built_in(CLUSTER, "managedclustersets", "ManagedClusterSet");
-        let registrations =
-            Resource::built_in("register.open-cluster-management.io", "managedclusters", "ManagedCluster");
+        let registrations = Resource::built_in(
+            "register.open-cluster-management.io",
+            "managedclusters",
+            "ManagedCluster",
+        );
         (made
             .iter()
             .map(|resource| Grant::new(resource, &["get", "create"]))
@@ -89,11 +113,17 @@ impl Reconciler for ClusterImport {
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let Some(cluster) = cx.get::<Discovered>(&unit.namespace, &unit.name)? else { return Ok(()) };
+        let Some(cluster) = cx.get::<Discovered>(&unit.namespace, &unit.name)? else {
+            return Ok(());
+        };
         let (meta, spec) = (&cluster.meta, &cluster.spec);
         let mut related = cx.indexed::<ManagedCluster>(&spec.name, None)?;
         let is_managed = !related.is_empty();
-        related.extend(cx.get("", &spec.display_name)?.into_iter().chain(cx.get("", &meta.name)?));
+        related.extend(
+            cx.get("", &spec.display_name)?
+                .into_iter()
+                .chain(cx.get("", &meta.name)?),
+        );
 
         let noted = meta.annotation(IMPORTED_AS);
         let has_vanished = match noted {
@@ -105,7 +135,9 @@ impl Reconciler for ClusterImport {
             has_vanished || related.iter().any(|own| !own.is_live()) || (cluster.is_managed_cluster && !is_managed);
         let detaches = spec.import_as_managed_cluster && is_lost;
         let is_flagged = spec.import_as_managed_cluster && !detaches;
-        let to_note = noted.or(related.first().map(|own| own.meta.name.as_str())).filter(|_| is_flagged);
+        let to_note = noted
+            .or(related.first().map(|own| own.meta.name.as_str()))
+            .filter(|_| is_flagged);
 
         let label = is_managed.then_some("true");
         if detaches || (cluster.is_managed_cluster, meta.label(IS_MANAGED), noted) != (is_managed, label, to_note) {
@@ -134,7 +166,9 @@ impl Reconciler for ClusterImport {
 /// deletes it, which can be before it sets `clusterID`.
 fn is_imported(status: &Value) -> bool {
     let conditions = Conditions::deserialize(status).unwrap_or_default();
-    ["ManagedClusterImportSucceeded", "ManagedClusterJoined"].iter().any(|name| conditions.status(name) == Some("True"))
+    ["ManagedClusterImportSucceeded", "ManagedClusterJoined"]
+        .iter()
+        .any(|name| conditions.status(name) == Some("True"))
 }
 
 impl ClusterImport {
@@ -183,7 +217,10 @@ impl ClusterImport {
             plan.create(managed.labels([(HCP_LABEL, HCP)]).annotations([
                 (CREATED_VIA, "hypershift"),
                 ("import.open-cluster-management.io/klusterlet-deploy-mode", "Hosted"),
-                ("import.open-cluster-management.io/hosting-cluster-name", &cluster.meta.namespace),
+                (
+                    "import.open-cluster-management.io/hosting-cluster-name",
+                    &cluster.meta.namespace,
+                ),
             ]));
         } else {
             let stored = cx.content(SECRETS, &cluster.meta.namespace, &cluster.spec.credential.name)?;
@@ -192,11 +229,17 @@ impl ClusterImport {
                     vec![("auth_method", "offline-token".into()), ("api_token", token)]
                 }
                 Ok(Credential::ServiceAccount { id, secret }) => {
-                    vec![("auth_method", "service-account".into()), ("client_id", id), ("client_secret", secret)]
+                    vec![
+                        ("auth_method", "service-account".into()),
+                        ("client_id", id),
+                        ("client_secret", secret),
+                    ]
                 }
                 Err(fault) => return Ok(Err(format!("the Secret in spec.credential {fault}"))),
             };
-            let data = login.into_iter().chain([("cluster_id", cluster.rhocm_cluster_id.clone())]);
+            let data = login
+                .into_iter()
+                .chain([("cluster_id", cluster.rhocm_cluster_id.clone())]);
             if needs_secret {
                 import_secret =
                     Some(make(SECRETS, name, IMPORT_SECRET, json!({"type": "auto-import/rosa"})).data(data));
@@ -207,12 +250,20 @@ impl ClusterImport {
             plan.create(managed.annotations([(CREATED_VIA, "discovery")]));
         }
         if cluster.meta.annotation(IMPORTED_AS).is_none() {
-            plan.patch(cluster.reference(), json!({"metadata": {"annotations": {IMPORTED_AS: name}}}));
+            plan.patch(
+                cluster.reference(),
+                json!({"metadata": {"annotations": {IMPORTED_AS: name}}}),
+            );
         }
         // For a hosted control plane, the hub makes the namespace.
         if cx.get::<KlusterletCrd>("", KLUSTERLET_CRD)?.is_some() && (namespace.is_some() || !is_hosted) {
             let mut spec = json!({"clusterName": name, "clusterNamespace": name, "clusterLabels": labels});
-            for part in ["applicationManager", "certPolicyController", "policyController", "searchCollector"] {
+            for part in [
+                "applicationManager",
+                "certPolicyController",
+                "policyController",
+                "searchCollector",
+            ] {
                 spec[part] = json!({"enabled": true});
             }
             plan.create(make(KLUSTERLET_CONFIGS, name, name, json!({"spec": spec})));
@@ -223,7 +274,11 @@ impl ClusterImport {
 
     /// Places the hub's add-ons on hosted control planes. False while one of them is missing.
     fn prepare_hub(&self, cx: &Context, plan: &mut Plan) -> Result<bool, Stop> {
-        let hub = if self.hub_namespace.is_empty() { cx.own_namespace() } else { &self.hub_namespace };
+        let hub = if self.hub_namespace.is_empty() {
+            cx.own_namespace()
+        } else {
+            &self.hub_namespace
+        };
         let selector = json!({"matchExpressions": [{"key": HCP_LABEL, "operator": "In", "values": [HCP]}]});
         let placement = json!({
             "decisionStrategy": {"groupStrategy": {"clustersPerDecisionGroup": "100%"}},
@@ -241,13 +296,22 @@ impl ClusterImport {
             plan.create(Derived::new(resource, hub, name, json!({"spec": spec})));
         }
         for name in ["cluster-proxy", "managed-serviceaccount", "work-manager"] {
-            let Some(addon) = cx.object(ADDONS, "", name)? else { return Ok(false) };
+            let Some(addon) = cx.object(ADDONS, "", name)? else {
+                return Ok(false);
+            };
             let mut strategy = addon.spec["installStrategy"].clone();
             *slot(&mut strategy, &["type"]) = "Placements".into();
             let is_ours = |listed: &Value| listed["name"] == "default" && listed["namespace"] == hub;
-            if !strategy["placements"].as_array().is_some_and(|listed| listed.iter().any(is_ours)) {
+            if !strategy["placements"]
+                .as_array()
+                .is_some_and(|listed| listed.iter().any(is_ours))
+            {
                 let config = json!({"group": ADDON, "resource": ADDON_CONFIGS.plural, "name": "addon-ns-config", "namespace": hub});
-                push(&mut strategy, &["placements"], json!({"name": "default", "namespace": hub, "configs": [config]}));
+                push(
+                    &mut strategy,
+                    &["placements"],
+                    json!({"name": "default", "namespace": hub, "configs": [config]}),
+                );
             }
             if strategy != addon.spec["installStrategy"] {
                 let patch = json!({"metadata": {"resourceVersion": addon.meta.resource_version}, "spec": {"installStrategy": strategy}});

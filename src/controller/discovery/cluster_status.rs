@@ -36,7 +36,10 @@ impl Watched for Cluster {
     const RESOURCE: Resource = DISCOVERED;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
-        Ok(Self { conditions: object.status()?, ..object.spec()? })
+        Ok(Self {
+            conditions: object.status()?,
+            ..object.spec()?
+        })
     }
 }
 
@@ -48,7 +51,9 @@ impl Reconciler for ClusterStatus {
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let Some(cluster) = cx.get::<Cluster>(&unit.namespace, &unit.name)? else { return Ok(()) };
+        let Some(cluster) = cx.get::<Cluster>(&unit.namespace, &unit.name)? else {
+            return Ok(());
+        };
         let last = cluster
             .activity_timestamp
             .as_ref()
@@ -59,7 +64,11 @@ impl Reconciler for ClusterStatus {
             _ => ("False", "StaleTelemetry", format!("The cluster is not active{last}")),
         };
         let managed = match cluster.is_managed_cluster {
-            true => ("True", "ImportedAsManagedCluster", "The cluster is managed by this hub".into()),
+            true => (
+                "True",
+                "ImportedAsManagedCluster",
+                "The cluster is managed by this hub".into(),
+            ),
             false => ("False", "NotImported", "The cluster has not been imported".into()),
         };
         let mut wanted = cluster.conditions.clone();

@@ -25,7 +25,10 @@ impl Watched for Discovered {
     const RESOURCE: Resource = DISCOVERED;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
-        Ok(Self { spec: object.spec()?, ..object.spec()? })
+        Ok(Self {
+            spec: object.spec()?,
+            ..object.spec()?
+        })
     }
 }
 
@@ -54,12 +57,19 @@ impl Credential {
     pub fn read(secret: Option<&Content>) -> Result<Self, String> {
         let secret = secret.ok_or("does not exist")?;
         let value = |key| secret.get(key).strip_suffix('\n').unwrap_or(secret.get(key));
-        let needed = |key| Some(value(key).to_owned()).filter(|value| !value.is_empty()).ok_or(format!("has no {key}"));
-        let has_account = ["client_id", "client_secret"].iter().all(|key| secret.data.contains_key(*key));
+        let needed = |key| {
+            Some(value(key).to_owned())
+                .filter(|value| !value.is_empty())
+                .ok_or(format!("has no {key}"))
+        };
+        let has_account = ["client_id", "client_secret"]
+            .iter()
+            .all(|key| secret.data.contains_key(*key));
         match (value("auth_method"), has_account) {
-            ("service-account", _) | ("", true) => {
-                Ok(Self::ServiceAccount { id: needed("client_id")?, secret: needed("client_secret")? })
-            }
+            ("service-account", _) | ("", true) => Ok(Self::ServiceAccount {
+                id: needed("client_id")?,
+                secret: needed("client_secret")?,
+            }),
             ("offline-token" | "", _) => needed("ocmAPIToken").map(Self::OfflineToken),
             _ => Err("has an auth_method other than offline-token and service-account".into()),
         }

@@ -52,11 +52,19 @@ impl Reconciler for CaBundle {
     fn plan(&self, Unit { namespace, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
         let trusted = cx.content_of::<Trusted>(namespace, TRUSTED)?;
         let service_ca = cx.content_of::<ServiceCa>(namespace, SERVICE_CA)?;
-        let parts = [(trusted, "ca-bundle.crt"), (trusted, "odh-ca-bundle.crt"), (service_ca, "service-ca.crt")];
+        let parts = [
+            (trusted, "ca-bundle.crt"),
+            (trusted, "odh-ca-bundle.crt"),
+            (service_ca, "service-ca.crt"),
+        ];
         let parts = parts.into_iter().filter_map(|(map, key)| Some(map?.get(key).trim()));
         let bundle = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
         if !bundle.is_empty() {
-            plan.want(Derived::new(CONFIG_MAPS, namespace, BUNDLE, json!({})).labels([MANAGED]).data([(KEY, bundle)]));
+            plan.want(
+                Derived::new(CONFIG_MAPS, namespace, BUNDLE, json!({}))
+                    .labels([MANAGED])
+                    .data([(KEY, bundle)]),
+            );
         }
         Ok(())
     }

@@ -51,7 +51,10 @@ impl Watched for Llm {
 
 /// A unit is a Secret that some service names.
 fn named_secret<T>(service: &Item<T>) -> Option<Unit> {
-    let secret = service.meta.annotation(ANNOTATION).filter(|name| is_dns_subdomain(name))?;
+    let secret = service
+        .meta
+        .annotation(ANNOTATION)
+        .filter(|name| is_dns_subdomain(name))?;
     Some(Unit::object(&service.meta.namespace, secret))
 }
 
@@ -71,7 +74,9 @@ impl Reconciler for ConnectionAccounts {
         }
         let (at, secret) = (Collection::of(&SECRETS).within(namespace).metadata(), name.clone());
         let is_s3 = cx.fetch("type".into(), |environment| async move {
-            let Some(text) = environment.cluster.get(&at, &secret).await? else { return Ok(false) };
+            let Some(text) = environment.cluster.get(&at, &secret).await? else {
+                return Ok(false);
+            };
             Ok(Protocol::of(&Object::parse(&text)?.meta) == Ok(Protocol::S3))
         })?;
         if *is_s3 {

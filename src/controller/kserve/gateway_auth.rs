@@ -35,7 +35,10 @@ pub struct GatewayAuth {
 
 impl Default for GatewayAuth {
     fn default() -> Self {
-        Self { kuadrant_namespace: "kuadrant-system".into(), audiences: Vec::new() }
+        Self {
+            kuadrant_namespace: "kuadrant-system".into(),
+            audiences: Vec::new(),
+        }
     }
 }
 
@@ -64,7 +67,9 @@ impl Watched for Authentication {
 
 /// On a Gateway this opts out, and on one of our objects it makes that the user's.
 fn is_unmanaged(meta: &Meta) -> bool {
-    meta.label(MANAGED.0).or(meta.annotation(MANAGED.0)).is_some_and(|value| value.eq_ignore_ascii_case("false"))
+    meta.label(MANAGED.0)
+        .or(meta.annotation(MANAGED.0))
+        .is_some_and(|value| value.eq_ignore_ascii_case("false"))
 }
 
 fn make(resource: Resource, namespace: &str, name: &str, app: &str, spec: Value) -> Derived {
@@ -80,45 +85,65 @@ fn target(kind: &str, name: &str) -> Value {
 
 impl Reconciler for GatewayAuth {
     fn declare(&self) -> Declaration {
-        let unit_of =
-            |made: &Meta| match made.owner_references.iter().find(|owner| owner.kind == Gateway::RESOURCE.kind) {
-                _ if is_unmanaged(made) => None,
-                Some(gateway) => Some(Unit::object(&made.namespace, &gateway.name).in_part(Gateway::PART)),
-                // One of a Gateway that has lost its owner goes this way too, and is then made anew.
-                None => Some(Unit::namespace(&made.namespace)),
-            };
-        Gateway::declare(Declaration::default(), |service| Some(Unit::namespace(&service.meta.namespace)))
-            .reads(Input::of::<NamespaceMeta>())
-            .reads(Input::of::<HttpRoute>())
-            .reads(Input::of::<Authentication>().named("cluster"))
-            .reads(Input::of::<Kuadrant>())
-            .reads(Input::of::<Authorino>())
-            .makes(Output::new(&AUTH_POLICIES, unit_of))
-            .makes(Output::new(&ENVOY_FILTERS, unit_of))
-            .owned_by(LLMS)
+        let unit_of = |made: &Meta| match made
+            .owner_references
+            .iter()
+            .find(|owner| owner.kind == Gateway::RESOURCE.kind)
+        {
+            _ if is_unmanaged(made) => None,
+            Some(gateway) => Some(Unit::object(&made.namespace, &gateway.name).in_part(Gateway::PART)),
+            // One of a Gateway that has lost its owner goes this way too, and is then made anew.
+            None => Some(Unit::namespace(&made.namespace)),
+        };
+        Gateway::declare(Declaration::default(), |service| {
+            Some(Unit::namespace(&service.meta.namespace))
+        })
+        .reads(Input::of::<NamespaceMeta>())
+        .reads(Input::of::<HttpRoute>())
+        .reads(Input::of::<Authentication>().named("cluster"))
+        .reads(Input::of::<Kuadrant>())
+        .reads(Input::of::<Authorino>())
+        .makes(Output::new(&AUTH_POLICIES, unit_of))
+        .makes(Output::new(&ENVOY_FILTERS, unit_of))
+        .owned_by(LLMS)
     }
 
     fn plan(&self, Unit { part, namespace, name }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
         if *part != Gateway::PART {
             return plan_routes(namespace, cx, plan);
         }
-        let Some(gateway) = cx.live::<Gateway>(namespace, name)? else { return Ok(()) };
+        let Some(gateway) = cx.live::<Gateway>(namespace, name)? else {
+            return Ok(());
+        };
         let meta = &gateway.meta;
         let is_opted_out = is_unmanaged(meta)
-            || meta.owner_references.iter().any(|owner| owner.controller && owner.kind == "GatewayConfig");
+            || meta
+                .owner_references
+                .iter()
+                .any(|owner| owner.controller && owner.kind == "GatewayConfig");
         let bootstraps = is_annotated(meta, "security.opendatahub.io/authorino-tls-bootstrap", "true");
         if !bootstraps && (is_opted_out || !Gateway::is_referenced(gateway, cx)?) {
             return Ok(());
         }
         let make = |resource, suffix, spec| {
-            make(resource, namespace, &child(name, suffix), "llminferenceservice-auth", spec)
-                .owned_by(gateway.reference())
+            make(
+                resource,
+                namespace,
+                &child(name, suffix),
+                "llminferenceservice-auth",
+                spec,
+            )
+            .owned_by(gateway.reference())
         };
         if !is_opted_out {
             let header = ingress_setting("modelBasedRoutingHeaderName", cx)?;
             let objective = meta.annotation("inference.opendatahub.io/objective-expression");
             let rules = rules::authenticated(&self.audiences(cx)?, objective, header.as_deref());
-            plan.want(make(AUTH_POLICIES, "-authn", json!({"targetRef": target("Gateway", name), "rules": rules})));
+            plan.want(make(
+                AUTH_POLICIES,
+                "-authn",
+                json!({"targetRef": target("Gateway", name), "rules": rules}),
+            ));
         }
         if let Some(patch) = envoy::tls_patch(&self.kuadrant_namespace, cx)? {
             plan.want(make(
@@ -136,8 +161,15 @@ impl GatewayAuth {
         if !self.audiences.is_empty() {
             return Ok(self.audiences.clone());
         }
-        let issuer = cx.get::<Authentication>("", "cluster")?.map(|cluster| cluster.service_account_issuer.as_str());
-        Ok(vec![issuer.filter(|issuer| !issuer.is_empty()).unwrap_or("https://kubernetes.default.svc").into()])
+        let issuer = cx
+            .get::<Authentication>("", "cluster")?
+            .map(|cluster| cluster.service_account_issuer.as_str());
+        Ok(vec![
+            issuer
+                .filter(|issuer| !issuer.is_empty())
+                .unwrap_or("https://kubernetes.default.svc")
+                .into(),
+        ])
     }
 }
 
@@ -152,7 +184,9 @@ fn plan_routes(namespace: &str, cx: &Context, plan: &mut Plan) -> Result<(), Sto
     let mut groups: BTreeMap<&str, Users> = BTreeMap::new();
     for service in services.readable.into_iter().filter(|service| service.is_live()) {
         match routes_of(service, cx) {
-            Ok(names) => names.into_iter().for_each(|route| routes.entry(route).or_default().push(service)),
+            Ok(names) => names
+                .into_iter()
+                .for_each(|route| routes.entry(route).or_default().push(service)),
             Err(Stop::Failed(_)) => unreadable.push(service.reference()),
             Err(fetch) => return Err(fetch),
         }
@@ -179,8 +213,9 @@ fn plan_routes(namespace: &str, cx: &Context, plan: &mut Plan) -> Result<(), Sto
             plan.want(make(AUTH_POLICIES, namespace, &name, &first.meta.name, spec).owned_by(first.reference()));
         }
     }
-    for (group, members) in
-        groups.into_iter().filter(|(_, all)| all.iter().any(is_public) && !all.iter().all(is_public))
+    for (group, members) in groups
+        .into_iter()
+        .filter(|(_, all)| all.iter().any(is_public) && !all.iter().all(is_public))
     {
         for member in members {
             plan.warn(

@@ -61,9 +61,9 @@ impl Listener {
         match from.as_deref().unwrap_or("Same") {
             "Same" => own == namespace,
             "All" => true,
-            "Selector" => {
-                selector.as_ref().is_some_and(|selector| selector.faults().is_empty() && selector.matches(labels))
-            }
+            "Selector" => selector
+                .as_ref()
+                .is_some_and(|selector| selector.faults().is_empty() && selector.matches(labels)),
             _ => false,
         }
     }
@@ -98,10 +98,12 @@ impl LlmFields for Routing {}
 
 /// The names of a service's HTTPRoutes.
 pub fn routes_of(service: &Item<Llm<Routing>>, cx: &Context) -> Result<Vec<String>, Stop> {
-    Ok(match Llm::merged(service, cx, |spec| spec.router.route.http.refs.as_ref())? {
-        Some(refs) if !refs.is_empty() => refs.iter().map(|route| route.name.clone()).collect(),
-        _ => vec![child(&service.meta.name, "-kserve-route")],
-    })
+    Ok(
+        match Llm::merged(service, cx, |spec| spec.router.route.http.refs.as_ref())? {
+            Some(refs) if !refs.is_empty() => refs.iter().map(|route| route.name.clone()).collect(),
+            _ => vec![child(&service.meta.name, "-kserve-route")],
+        },
+    )
 }
 
 #[derive(Default, Deserialize)]
@@ -135,8 +137,10 @@ impl Gateway {
 
     /// Whether it is KServe's default, or a running service that it admits names it.
     pub fn is_referenced(gateway: &Item<Self>, cx: &Context) -> Result<bool, Stop> {
-        let (key, default) =
-            (gateway.meta.key(), ingress_setting("kserveIngressGateway", cx)?.filter(|name| name.contains('/')));
+        let (key, default) = (
+            gateway.meta.key(),
+            ingress_setting("kserveIngressGateway", cx)?.filter(|name| name.contains('/')),
+        );
         if key.to_string() == default.as_deref().unwrap_or("openshift-ingress/openshift-ai-inference") {
             return Ok(true);
         }
@@ -167,13 +171,21 @@ impl Gateway {
         }
         let key = gateway.meta.key();
         let refs = Llm::merged(service, cx, |spec| spec.router.gateway.refs.as_ref())?;
-        Ok(refs.into_iter().flatten().any(|named| named.key(&service.meta.namespace) == key))
+        Ok(refs
+            .into_iter()
+            .flatten()
+            .any(|named| named.key(&service.meta.namespace) == key))
     }
 
     fn admits(gateway: &Item<Self>, namespace: &str, cx: &Context) -> Result<bool, Stop> {
         let unlisted = Namespace::unlisted(namespace);
-        let labels = cx.get::<NamespaceMeta>("", namespace)?.map_or(&unlisted.labels, |stored| &stored.meta.labels);
-        Ok(gateway.listeners.iter().any(|listener| listener.admits(&gateway.meta.namespace, namespace, labels)))
+        let labels = cx
+            .get::<NamespaceMeta>("", namespace)?
+            .map_or(&unlisted.labels, |stored| &stored.meta.labels);
+        Ok(gateway
+            .listeners
+            .iter()
+            .any(|listener| listener.admits(&gateway.meta.namespace, namespace, labels)))
     }
 }
 
@@ -184,6 +196,9 @@ mod tests {
     #[test]
     fn a_long_name_is_cut_and_gets_its_hash() {
         assert_eq!(child(&"a".repeat(57), "-authn"), "a".repeat(57) + "-authn");
-        assert_eq!(child(&"a".repeat(58), "-authn"), "a".repeat(25) + "dc2f2f2462a0d72358b2f99389458606-authn");
+        assert_eq!(
+            child(&"a".repeat(58), "-authn"),
+            "a".repeat(25) + "dc2f2f2462a0d72358b2f99389458606-authn"
+        );
     }
 }

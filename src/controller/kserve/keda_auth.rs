@@ -17,8 +17,12 @@ use crate::kube::permission::{Grant, READ};
 const NAME: &str = "inference-prometheus-auth";
 const PROMETHEUS: &str = "prometheus";
 const ROLES: Resource = Resource::built_in(RBAC, "roles", "Role");
-const TRIGGER_AUTHENTICATIONS: Resource =
-    Resource::custom("keda.sh", "triggerauthentications", "TriggerAuthentication", &["v1alpha1"]);
+const TRIGGER_AUTHENTICATIONS: Resource = Resource::custom(
+    "keda.sh",
+    "triggerauthentications",
+    "TriggerAuthentication",
+    &["v1alpha1"],
+);
 
 /// Gives KEDA an account with which to read Prometheus, in namespaces whose services scale by it.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -51,9 +55,16 @@ impl Watched for Isvc {
     const RESOURCE: Resource = ISVCS;
 
     fn terms(isvc: &Item<Self>) -> Vec<&str> {
-        let backends =
-            isvc.predictor.auto_scaling.metrics.iter().map(|metric| &metric["external"]["metric"]["backend"]);
-        backends.filter_map(|backend| backend.as_str()).filter(|_| isvc.is_live()).collect()
+        let backends = isvc
+            .predictor
+            .auto_scaling
+            .metrics
+            .iter()
+            .map(|metric| &metric["external"]["metric"]["backend"]);
+        backends
+            .filter_map(|backend| backend.as_str())
+            .filter(|_| isvc.is_live())
+            .collect()
     }
 }
 
@@ -86,8 +97,15 @@ impl LlmFields for Workload {}
 
 fn scales_by_prometheus(service: &Item<Llm<Workload>>, cx: &Context) -> Result<bool, Stop> {
     let main = Llm::merged(service, cx, |spec| spec.scaling.keda.triggers.as_ref())?;
-    let prefill = Llm::merged(service, cx, |spec| spec.prefill.as_ref()?.scaling.keda.triggers.as_ref())?;
-    Ok(service.is_live() && main.into_iter().chain(prefill).flatten().any(|trigger| trigger.r#type == PROMETHEUS))
+    let prefill = Llm::merged(service, cx, |spec| {
+        spec.prefill.as_ref()?.scaling.keda.triggers.as_ref()
+    })?;
+    Ok(service.is_live()
+        && main
+            .into_iter()
+            .chain(prefill)
+            .flatten()
+            .any(|trigger| trigger.r#type == PROMETHEUS))
 }
 
 /// An unreadable service stays an owner: else the garbage collector would take the set with the others.
@@ -103,24 +121,44 @@ fn unreadable_owners(namespace: &str, cx: &Context) -> Result<Vec<Reference>, St
 
 impl Reconciler for KedaAuth {
     fn declare(&self) -> Declaration {
-        let scaling =
-            |isvc: &Item<Isvc>| Isvc::terms(isvc).contains(&PROMETHEUS).then(|| Unit::namespace(&isvc.meta.namespace));
-        let outputs =
-            [&SERVICE_ACCOUNTS, &SECRETS, &ROLES, &ROLE_BINDINGS, &TRIGGER_AUTHENTICATIONS].map(Output::per_namespace);
-        let declaration =
-            outputs.into_iter().fold(Declaration::default(), Declaration::makes).reads(Input::raising(scaling));
+        let scaling = |isvc: &Item<Isvc>| {
+            Isvc::terms(isvc)
+                .contains(&PROMETHEUS)
+                .then(|| Unit::namespace(&isvc.meta.namespace))
+        };
+        let outputs = [
+            &SERVICE_ACCOUNTS,
+            &SECRETS,
+            &ROLES,
+            &ROLE_BINDINGS,
+            &TRIGGER_AUTHENTICATIONS,
+        ]
+        .map(Output::per_namespace);
+        let declaration = outputs
+            .into_iter()
+            .fold(Declaration::default(), Declaration::makes)
+            .reads(Input::raising(scaling));
         Llm::<Workload>::declare(declaration, |llm| Some(Unit::namespace(&llm.meta.namespace)))
             .owned_by(ISVCS)
             .owned_by(LLMS)
             // Nobody may grant what they do not hold.
             .needs(Grant::new(&PODS, &["get"]))
-            .needs(Grant::new(&Resource::built_in("metrics.k8s.io", "pods", "PodMetrics"), READ))
-            .needs(Grant::new(&Resource::built_in("metrics.k8s.io", "nodes", "NodeMetrics"), READ))
+            .needs(Grant::new(
+                &Resource::built_in("metrics.k8s.io", "pods", "PodMetrics"),
+                READ,
+            ))
+            .needs(Grant::new(
+                &Resource::built_in("metrics.k8s.io", "nodes", "NodeMetrics"),
+                READ,
+            ))
     }
 
     fn plan(&self, Unit { namespace, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let mut owners: Vec<_> =
-            cx.indexed::<Isvc>(PROMETHEUS, Some(namespace))?.into_iter().map(Item::reference).collect();
+        let mut owners: Vec<_> = cx
+            .indexed::<Isvc>(PROMETHEUS, Some(namespace))?
+            .into_iter()
+            .map(Item::reference)
+            .collect();
         for llm in cx.list::<Llm<Workload>>(namespace)? {
             owners.extend(scales_by_prometheus(llm, cx)?.then(|| llm.reference()));
         }
@@ -149,7 +187,10 @@ impl Reconciler for KedaAuth {
         plan.want(token.annotations([("kubernetes.io/service-account.name", NAME)]));
         plan.want(make(ROLES, json!({"rules": rules})));
         plan.want(make(ROLE_BINDINGS, binding));
-        plan.want(make(TRIGGER_AUTHENTICATIONS, json!({"spec": {"secretTargetRef": references}})));
+        plan.want(make(
+            TRIGGER_AUTHENTICATIONS,
+            json!({"spec": {"secretTargetRef": references}}),
+        ));
         Ok(())
     }
 }

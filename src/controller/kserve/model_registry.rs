@@ -87,13 +87,18 @@ impl Watched for RegistryService {
 }
 
 fn is_registered(isvc: &Meta) -> bool {
-    [RECORD_ID, MODEL_ID].iter().any(|label| isvc.label(&key(label)).is_some())
+    [RECORD_ID, MODEL_ID]
+        .iter()
+        .any(|label| isvc.label(&key(label)).is_some())
 }
 
 fn url_of(service: &Meta, ports: &[Value]) -> Option<String> {
     let inside = || {
         let port = &ports.iter().find(|port| port["name"] == "http-api")?["port"];
-        Some(format!("http://{}.{}.svc.cluster.local:{port}", service.name, service.namespace))
+        Some(format!(
+            "http://{}.{}.svc.cluster.local:{port}",
+            service.name, service.namespace
+        ))
     };
     service
         .annotation("routing.opendatahub.io/external-address-rest")
@@ -104,24 +109,35 @@ fn url_of(service: &Meta, ports: &[Value]) -> Option<String> {
 impl ModelRegistry {
     /// The registry of a service. Tenants name it and our token goes there, so not any will do.
     fn base_url(&self, isvc: &Meta, cx: &Context) -> Result<Result<String, &'static str>, Stop> {
-        let namespace =
-            isvc.label(&key("namespace")).filter(|name| is_dns_label(name)).unwrap_or(&self.registries_namespace);
+        let namespace = isvc
+            .label(&key("namespace"))
+            .filter(|name| is_dns_label(name))
+            .unwrap_or(&self.registries_namespace);
         let given = isvc.annotation(&key("url"));
         let url = match (given, isvc.label(&key("name"))) {
             (Some(url), _) => Some(url.into()),
-            (None, Some(name)) => cx
-                .object(SERVICES, namespace, name)?
-                .and_then(|service| url_of(&service.meta, service.spec["ports"].as_array().map_or(&[], Vec::as_slice))),
+            (None, Some(name)) => cx.object(SERVICES, namespace, name)?.and_then(|service| {
+                url_of(
+                    &service.meta,
+                    service.spec["ports"].as_array().map_or(&[], Vec::as_slice),
+                )
+            }),
             (None, None) => match cx.list::<RegistryService>(namespace)?[..] {
                 [sole] => url_of(&sole.meta, &sole.ports),
                 _ => None,
             },
         };
-        let Some(url) = url else { return Ok(Err("no single registry Service with an address is found")) };
-        let origin =
-            url.parse::<http::Uri>().ok().and_then(|uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?)));
+        let Some(url) = url else {
+            return Ok(Err("no single registry Service with an address is found"));
+        };
+        let origin = url
+            .parse::<http::Uri>()
+            .ok()
+            .and_then(|uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?)));
         let is_listed = origin.is_some_and(|origin| {
-            self.allowed_origins.iter().any(|own| own.trim_end_matches('/').eq_ignore_ascii_case(&origin))
+            self.allowed_origins
+                .iter()
+                .any(|own| own.trim_end_matches('/').eq_ignore_ascii_case(&origin))
         });
         let is_trusted = given.is_none() && namespace == self.registries_namespace;
         Ok((is_trusted || is_listed)
@@ -142,7 +158,9 @@ impl Reconciler for ModelRegistry {
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let Some(isvc) = cx.get::<Isvc>(&unit.namespace, &unit.name)? else { return Ok(()) };
+        let Some(isvc) = cx.get::<Isvc>(&unit.namespace, &unit.name)? else {
+            return Ok(());
+        };
         let (meta, is_wanted) = (&isvc.meta, is_registered(&isvc.meta) && isvc.is_live());
         // The finalizer goes on before there is a record, and comes off whatever the registry says.
         plan.finalizer(isvc, FINALIZER, is_wanted);
@@ -164,9 +182,16 @@ impl Reconciler for ModelRegistry {
             Ok(base) => {
                 let sync = |environment: crate::controller::runtime::Environment| {
                     let (settings, base, served) = (self.clone(), base.clone(), served.clone());
-                    async move { Registry::new(environment.outside, &base, &settings)?.sync(&served).await }
+                    async move {
+                        Registry::new(environment.outside, &base, &settings)?
+                            .sync(&served)
+                            .await
+                    }
                 };
-                cx.poll("record", (&base, &served), RESYNC, sync)?.result.as_deref().map_err(String::as_str)
+                cx.poll("record", (&base, &served), RESYNC, sync)?
+                    .result
+                    .as_deref()
+                    .map_err(String::as_str)
             }
             Err(fault) => {
                 plan.again_after(RESYNC / 10);
@@ -174,9 +199,12 @@ impl Reconciler for ModelRegistry {
             }
         };
         match synced {
-            Ok(id) if is_wanted && served.id.is_none() => {
-                plan.edit(isvc, "", Change::Merge, json!({"metadata": {"labels": {key(RECORD_ID): id}}}))
-            }
+            Ok(id) if is_wanted && served.id.is_none() => plan.edit(
+                isvc,
+                "",
+                Change::Merge,
+                json!({"metadata": {"labels": {key(RECORD_ID): id}}}),
+            ),
             Ok(_) => {}
             Err(cause) => plan.warn(isvc.reference(), "RegistryFailed", cause),
         }

@@ -68,7 +68,9 @@ fn units_of(isvc: &Item<Isvc>) -> Vec<Unit> {
 
 /// By name, since an owner reference may be lost.
 fn per_service(resource: &'static Resource) -> Output {
-    Output::new(resource, |made| Some(Unit::object(&made.namespace, made.name.rsplit_once("-metrics")?.0)))
+    Output::new(resource, |made| {
+        Some(Unit::object(&made.namespace, made.name.rsplit_once("-metrics")?.0))
+    })
 }
 
 impl Reconciler for Monitoring {
@@ -90,9 +92,15 @@ impl Reconciler for Monitoring {
             .makes(per_service(&SERVICES))
             .makes(per_service(&SERVICE_MONITORS))
             .makes(per_service(&CONFIG_MAPS))
-            .makes(Output::new(&CLUSTER_ROLE_BINDINGS, |made| Some(Unit::object("", &made.name).in_part(BINDING))))
-            .makes(Output::new(&SERVICE_ACCOUNTS, |made| Some(Unit::namespace(&made.namespace).in_part(ACCOUNT))))
-            .makes(Output::new(&ROLE_BINDINGS, |made| Some(Unit::namespace(&made.namespace).in_part(PROMETHEUS))))
+            .makes(Output::new(&CLUSTER_ROLE_BINDINGS, |made| {
+                Some(Unit::object("", &made.name).in_part(BINDING))
+            }))
+            .makes(Output::new(&SERVICE_ACCOUNTS, |made| {
+                Some(Unit::namespace(&made.namespace).in_part(ACCOUNT))
+            }))
+            .makes(Output::new(&ROLE_BINDINGS, |made| {
+                Some(Unit::namespace(&made.namespace).in_part(PROMETHEUS))
+            }))
             .owned_by(ISVCS)
             .finalizes(ISVCS, FINALIZER)
             .needs(Grant::new(&CLUSTER_ROLES, &["bind"]).named(DELEGATOR))
@@ -117,7 +125,9 @@ impl Reconciler for Monitoring {
                 }
             }
             _ => {
-                let Some(isvc) = cx.get::<Isvc>(namespace, name)? else { return Ok(()) };
+                let Some(isvc) = cx.get::<Isvc>(namespace, name)? else {
+                    return Ok(());
+                };
                 plan.finalizer(isvc, FINALIZER, self.needs_finalizer(isvc, cx)?);
                 if isvc.is_live() {
                     plan_metrics(isvc, cx, plan)?;
@@ -162,7 +172,10 @@ fn plan_metrics(isvc: &Item<Isvc>, cx: &Context, plan: &mut Plan) -> Result<(), 
         Derived::new(resource, namespace, &format!("{name}-{suffix}"), content).owned_by(isvc.reference())
     };
 
-    if let Some((runtime, port)) = runtime.as_ref().and_then(|runtime| Some((runtime, runtime.metrics_port()?))) {
+    if let Some((runtime, port)) = runtime
+        .as_ref()
+        .and_then(|runtime| Some((runtime, runtime.metrics_port()?)))
+    {
         let (own_label, port_name) = (format!("{name}-metrics"), runtime.port_name());
         let ports = json!([{"name": port_name, "protocol": "TCP", "port": port, "targetPort": port}]);
         let service = json!({"type": "ClusterIP", "selector": {ISVC_LABEL: name}, "ports": ports});
@@ -172,8 +185,15 @@ fn plan_metrics(isvc: &Item<Isvc>, cx: &Context, plan: &mut Plan) -> Result<(), 
         plan.want(make(SERVICE_MONITORS, "metrics", json!({"spec": monitor})).labels([SCRAPE]));
     }
     let metrics = runtime.and_then(|runtime| dashboard::of(runtime.family()?, namespace, name));
-    let data = [("supported", metrics.is_some().to_string())].into_iter().chain(metrics.map(|json| ("metrics", json)));
+    let data = [("supported", metrics.is_some().to_string())]
+        .into_iter()
+        .chain(metrics.map(|json| ("metrics", json)));
     let labels = app_labels("odh-model-controller", "kserve", "odh-model-serving");
-    plan.want(make(CONFIG_MAPS, "metrics-dashboard", json!({})).labels([MANAGED, BY]).labels(labels).data(data));
+    plan.want(
+        make(CONFIG_MAPS, "metrics-dashboard", json!({}))
+            .labels([MANAGED, BY])
+            .labels(labels)
+            .data(data),
+    );
     Ok(())
 }

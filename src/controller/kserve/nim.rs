@@ -101,7 +101,10 @@ impl Watched for Account {
     const RESOURCE: Resource = ACCOUNTS;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
-        Ok(Self { status: object.status()?, ..object.spec()? })
+        Ok(Self {
+            status: object.status()?,
+            ..object.spec()?
+        })
     }
 }
 
@@ -142,13 +145,21 @@ impl Reconciler for Nim {
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let Some(account) = cx.get::<Account>(&unit.namespace, &unit.name)? else { return Ok(()) };
+        let Some(account) = cx.get::<Account>(&unit.namespace, &unit.name)? else {
+            return Ok(());
+        };
         let is_active = account.is_live() && !self.removed;
         // Either edit changes the Account, so the status waits for the next pass.
         if plan.finalizer(account, FINALIZER, is_active) && is_active {
             plan.keep_the_rest();
         } else if account.is_live() && account.meta.has_finalizer(FINALIZER) == is_active {
-            let mut pass = Pass { nim: self, account, cx, plan, status: account.status.clone() };
+            let mut pass = Pass {
+                nim: self,
+                account,
+                cx,
+                plan,
+                status: account.status.clone(),
+            };
             if is_active {
                 pass.run()?
             } else {
@@ -156,7 +167,12 @@ impl Reconciler for Nim {
             }
             let status = pass.status;
             if status != account.status {
-                plan.edit(account, "status", Change::Merge, json!({"status": status.checked_at(cx.now)}));
+                plan.edit(
+                    account,
+                    "status",
+                    Change::Merge,
+                    json!({"status": status.checked_at(cx.now)}),
+                );
             }
         }
         Ok(())
@@ -183,7 +199,9 @@ impl Pass<'_, '_> {
             let (home, own_map) = (applications_namespace(cx)?, format!("{name}-cm"));
             self.plan.keep(CONFIG_MAPS, home, &own_map);
             self.status.nim_config = Some(status::reference(CONFIG_MAPS, home, &own_map));
-            [Step::Key, Step::Models].into_iter().for_each(|step| self.succeed(step, "the cluster is air-gapped"));
+            [Step::Key, Step::Models]
+                .into_iter()
+                .for_each(|step| self.succeed(step, "the cluster is air-gapped"));
         } else {
             self.plan.again_after(self.period());
             let Some(valid) = self.valid_key()? else { return Ok(()) };
@@ -193,13 +211,19 @@ impl Pass<'_, '_> {
             key = Some(valid);
         }
         let content = template::content(is_air_gapped);
-        self.status.runtime_template =
-            self.want(Step::Template, TEMPLATES, "template", |name| Derived::new(TEMPLATES, namespace, name, content));
+        self.status.runtime_template = self.want(Step::Template, TEMPLATES, "template", |name| {
+            Derived::new(TEMPLATES, namespace, name, content)
+        });
         self.status.nim_pull_secret = match key {
             Some(key) => self.want(Step::Secret, SECRETS, "pull", |name| {
                 let config = json!({"auths": {"nvcr.io": {"username": "$oauthtoken", "password": key}}}).to_string();
-                Derived::new(SECRETS, namespace, name, json!({"type": "kubernetes.io/dockerconfigjson"}))
-                    .data([(".dockerconfigjson", config)])
+                Derived::new(
+                    SECRETS,
+                    namespace,
+                    name,
+                    json!({"type": "kubernetes.io/dockerconfigjson"}),
+                )
+                .data([(".dockerconfigjson", config)])
             }),
             None => {
                 self.succeed(Step::Secret, "none is needed");
@@ -217,11 +241,17 @@ impl Pass<'_, '_> {
     fn ngc(&self, key: &str, environment: crate::controller::runtime::Environment) -> Ngc {
         let [api, auth, registry] =
             [&self.nim.api_url, &self.nim.auth_url, &self.nim.registry_url].map(|url| url.trim_end_matches('/').into());
-        Ngc { outside: environment.outside, urls: Urls { api, auth, registry }, key: key.into() }
+        Ngc {
+            outside: environment.outside,
+            urls: Urls { api, auth, registry },
+            key: key.into(),
+        }
     }
 
     fn own(&self, resource: Resource, suffix: &str) -> Result<Option<&Content>, Stop> {
-        let Meta { namespace, name, uid, .. } = &self.account.meta;
+        let Meta {
+            namespace, name, uid, ..
+        } = &self.account.meta;
         Ok(self
             .cx
             .content(resource, namespace, &format!("{name}-{suffix}"))?
@@ -234,10 +264,15 @@ impl Pass<'_, '_> {
         let secret = content_of(&account.api_key_secret, SECRETS, &meta.namespace, cx)?;
         let secret =
             secret.filter(|secret| self.nim.allows_other_namespaces || secret.meta.namespace == meta.namespace);
-        let Some((secret, key)) =
-            secret.map(|secret| (&secret.meta, secret.get("api_key").trim())).filter(|(_, key)| !key.is_empty())
+        let Some((secret, key)) = secret
+            .map(|secret| (&secret.meta, secret.get("api_key").trim()))
+            .filter(|(_, key)| !key.is_empty())
         else {
-            self.status.lose_key("the Secret in spec.apiKeySecret, or its api_key, is missing", meta, cx.now);
+            self.status.lose_key(
+                "the Secret in spec.apiKeySecret, or its api_key, is missing",
+                meta,
+                cx.now,
+            );
             return Ok(None);
         };
         let pull_config = self
@@ -252,10 +287,14 @@ impl Pass<'_, '_> {
         if !is_due(last, &account.validation_refresh_rate, cx.now) {
             return Ok(Some(key.into()));
         }
-        let checked =
-            cx.poll("key", (key, forced), self.period(), |environment| self.ngc(key, environment).check_key())?;
+        let checked = cx.poll("key", (key, forced), self.period(), |environment| {
+            self.ngc(key, environment).check_key()
+        })?;
         if forced.is_some() && checked.result.is_ok() {
-            self.plan.patch(Reference::to(SECRETS, secret), json!({"metadata": {"annotations": {FORCE: null}}}));
+            self.plan.patch(
+                Reference::to(SECRETS, secret),
+                json!({"metadata": {"annotations": {FORCE: null}}}),
+            );
         }
         match &checked.result {
             Ok(true) => {
@@ -272,14 +311,20 @@ impl Pass<'_, '_> {
     fn keep_models(&mut self, key: &str) -> Result<bool, Stop> {
         let (account, cx, namespace) = (self.account, self.cx, &self.account.meta.namespace);
         let list = content_of(&account.model_list_config, CONFIG_MAPS, namespace, cx)?;
-        let only: Vec<String> = list.and_then(|list| serde_json::from_str(list.get("models")).ok()).unwrap_or_default();
-        let (listed, validated) =
-            (format!("{:x}", md5::compute(only.join("\n"))), self.status.last_successful_validation);
+        let only: Vec<String> = list
+            .and_then(|list| serde_json::from_str(list.get("models")).ok())
+            .unwrap_or_default();
+        let (listed, validated) = (
+            format!("{:x}", md5::compute(only.join("\n"))),
+            self.status.last_successful_validation,
+        );
         let last = self
             .status
             .last_successful_config_refresh
             .filter(|&last| self.status.holds(Step::Models) && Some(last) >= validated);
-        let stored = self.own(CONFIG_MAPS, "cm")?.filter(|stored| stored.meta.annotation(LISTED) == Some(&listed));
+        let stored = self
+            .own(CONFIG_MAPS, "cm")?
+            .filter(|stored| stored.meta.annotation(LISTED) == Some(&listed));
         let models = match stored.filter(|_| !is_due(last, &account.nim_config_refresh_rate, cx.now)) {
             Some(stored) => stored.data.clone(),
             None => {
@@ -299,7 +344,9 @@ impl Pass<'_, '_> {
             }
         };
         let map = |name: &str| {
-            Derived::new(CONFIG_MAPS, namespace, name, json!({})).annotations([(LISTED, listed)]).data(models)
+            Derived::new(CONFIG_MAPS, namespace, name, json!({}))
+                .annotations([(LISTED, listed)])
+                .data(models)
         };
         self.status.nim_config = self.want(Step::Models, CONFIG_MAPS, "cm", map);
         Ok(true)
@@ -314,10 +361,19 @@ impl Pass<'_, '_> {
         make: impl FnOnce(&str) -> Derived,
     ) -> Option<Value> {
         let (meta, name) = (&self.account.meta, format!("{}-{suffix}", self.account.meta.name));
-        self.plan.want(make(&name).labels([MANAGED]).owned_by(self.account.reference()));
+        self.plan
+            .want(make(&name).labels([MANAGED]).owned_by(self.account.reference()));
         let obstacle = self.cx.obstacle_to(resource);
-        self.status.set(step, obstacle.is_none(), obstacle.unwrap_or("it is up to date"), meta, self.cx.now);
-        obstacle.is_none().then(|| status::reference(resource, &meta.namespace, &name))
+        self.status.set(
+            step,
+            obstacle.is_none(),
+            obstacle.unwrap_or("it is up to date"),
+            meta,
+            self.cx.now,
+        );
+        obstacle
+            .is_none()
+            .then(|| status::reference(resource, &meta.namespace, &name))
     }
 
     fn succeed(&mut self, step: Step, message: &str) {

@@ -31,7 +31,8 @@ pub fn app_labels<'a>(name: &'a str, component: &'a str, part_of: &'a str) -> [(
 
 /// Whether an annotation has this value, in any letter case.
 pub fn is_annotated(meta: &Meta, key: &str, value: &str) -> bool {
-    meta.annotation(key).is_some_and(|given| given.eq_ignore_ascii_case(value))
+    meta.annotation(key)
+        .is_some_and(|given| given.eq_ignore_ascii_case(value))
 }
 
 /// A reference to an object, whose namespace may be left out.
@@ -45,7 +46,14 @@ pub struct Named {
 impl Named {
     /// What it names, seen from the namespace `own`.
     pub fn key(&self, own: &str) -> Key {
-        Key::new(if self.namespace.is_empty() { own } else { &self.namespace }, &self.name)
+        Key::new(
+            if self.namespace.is_empty() {
+                own
+            } else {
+                &self.namespace
+            },
+            &self.name,
+        )
     }
 }
 
@@ -63,7 +71,11 @@ impl Watched for NamespaceMeta {
 
 /// The applications namespace; without one, ours.
 pub fn applications_namespace<'a>(cx: &Context<'a>) -> Result<&'a str, Stop> {
-    Ok(cx.list::<Platform>("")?.into_iter().find_map(|platform| platform.namespace()).unwrap_or(cx.own_namespace()))
+    Ok(cx
+        .list::<Platform>("")?
+        .into_iter()
+        .find_map(|platform| platform.namespace())
+        .unwrap_or(cx.own_namespace()))
 }
 
 /// An LLMInferenceService, with the fields `S` of its `spec`.
@@ -94,7 +106,10 @@ impl<S: LlmFields> Watched for Llm<S> {
             base_refs: Vec<BaseRef>,
         }
 
-        Ok(Self { base_refs: object.spec::<Bases>()?.base_refs, own: object.spec()? })
+        Ok(Self {
+            base_refs: object.spec::<Bases>()?.base_refs,
+            own: object.spec()?,
+        })
     }
 }
 
@@ -104,7 +119,10 @@ impl<S: LlmFields> Llm<S> {
         declaration: Declaration,
         units: fn(&Item<Self>) -> U,
     ) -> Declaration {
-        declaration.reads(Input::raising(units)).reads(Input::of::<LlmConfig<S>>()).reads(Input::of::<Platform>())
+        declaration
+            .reads(Input::raising(units))
+            .reads(Input::of::<LlmConfig<S>>())
+            .reads(Input::of::<Platform>())
     }
 
     /// One field after merging `baseRefs`: the service's own value, else that of the last config
@@ -116,6 +134,9 @@ impl<S: LlmFields> Llm<S> {
     ) -> Result<Option<&'a T>, Stop> {
         let config = |namespace: &str, name: &str| cx.get::<LlmConfig<S>>(namespace, name).map(|found| Some(&found?.0));
         let namespaces = [&service.meta.namespace, applications_namespace(cx)?];
-        Ok(llm_layers(&service.own, &service.base_refs, namespaces, config)?.into_iter().rev().find_map(field))
+        Ok(llm_layers(&service.own, &service.base_refs, namespaces, config)?
+            .into_iter()
+            .rev()
+            .find_map(field))
     }
 }

@@ -26,10 +26,16 @@ use crate::controller::runtime::{
 const CA_SECRET: &str = "ray-ca-tls";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const ORGANIZATION: &str = "opendatahub-self-signed";
-const CA: Subject =
-    Subject { common_name: "self-signed-ca-cert", organization: ORGANIZATION, lifetime: DAY.saturating_mul(5 * 365) };
-const LEAF: Subject =
-    Subject { common_name: "self-signed-cert", organization: ORGANIZATION, lifetime: DAY.saturating_mul(3 * 365) };
+const CA: Subject = Subject {
+    common_name: "self-signed-ca-cert",
+    organization: ORGANIZATION,
+    lifetime: DAY.saturating_mul(5 * 365),
+};
+const LEAF: Subject = Subject {
+    common_name: "self-signed-cert",
+    organization: ORGANIZATION,
+    lifetime: DAY.saturating_mul(3 * 365),
+};
 const REPLACE_CA_WITHIN: SignedDuration = DAY.saturating_mul(2 * 365);
 const REPLACE_LEAF_WITHIN: SignedDuration = DAY.saturating_mul(30);
 const RECHECK: Duration = Duration::from_secs(3600);
@@ -65,7 +71,10 @@ impl Watched for Pod {
 
         let (wants_tls, Status { ip, phase }) = (object.spec::<PodSpec>()?.wants_tls(), object.status()?);
         let runs = wants_tls && ip.parse::<IpAddr>().is_ok() && !matches!(phase.as_str(), "Succeeded" | "Failed");
-        Ok(Self { wants_tls, ip: runs.then_some(ip) })
+        Ok(Self {
+            wants_tls,
+            ip: runs.then_some(ip),
+        })
     }
 }
 
@@ -93,31 +102,43 @@ fn ca_unit() -> Unit {
 }
 
 fn units_if(needs_tls: bool, meta: &Meta) -> Vec<Unit> {
-    if needs_tls { vec![ca_unit(), Unit::namespace(&meta.namespace)] } else { Vec::new() }
+    if needs_tls {
+        vec![ca_unit(), Unit::namespace(&meta.namespace)]
+    } else {
+        Vec::new()
+    }
 }
 
 fn secret(namespace: &str, name: &str, r#type: &str, app: &str) -> Derived {
-    Derived::new(SECRETS, namespace, name, json!({"type": r#type})).labels([MANAGED, BY]).labels(app_labels(
-        app,
-        "odh-model-serving",
-        "kserve",
-    ))
+    Derived::new(SECRETS, namespace, name, json!({"type": r#type}))
+        .labels([MANAGED, BY])
+        .labels(app_labels(app, "odh-model-serving", "kserve"))
 }
 
 fn pair_in(secret: &Content) -> KeyPair {
-    KeyPair { certificate: secret.get("tls.crt").into(), key: secret.get("tls.key").into() }
+    KeyPair {
+        certificate: secret.get("tls.crt").into(),
+        key: secret.get("tls.key").into(),
+    }
 }
 
 impl Reconciler for RayTls {
     fn declare(&self) -> Declaration {
-        let unit_of =
-            |made: &Meta| Some(if made.name == CA_SECRET { ca_unit() } else { Unit::namespace(&made.namespace) });
+        let unit_of = |made: &Meta| {
+            Some(if made.name == CA_SECRET {
+                ca_unit()
+            } else {
+                Unit::namespace(&made.namespace)
+            })
+        };
         Declaration::default()
             .reads(
                 Input::raising(|pod: &Item<Pod>| units_if(pod.wants_tls, &pod.meta))
                     .labelled(format!("{ISVC_LABEL},!control-plane")),
             )
-            .reads(Input::raising(|runtime: &Item<Runtime>| units_if(runtime.worker_spec.is_some(), &runtime.meta)))
+            .reads(Input::raising(|runtime: &Item<Runtime>| {
+                units_if(runtime.worker_spec.is_some(), &runtime.meta)
+            }))
             .reads(Input::of::<CaSecret>().named(CA_SECRET).in_own_namespace())
             .makes(Output::new(&SECRETS, unit_of))
     }
@@ -153,7 +174,10 @@ fn plan_ca(stored: Option<&Content>, cx: &Context, plan: &mut Plan) -> Result<()
     let lasts = |pair: &KeyPair| {
         Authority::open(pair).is_ok_and(|ca| ca.certificate().not_after.duration_since(cx.now) > REPLACE_CA_WITHIN)
     };
-    let pair = stored.map(pair_in).filter(lasts).map_or_else(|| Authority::generate(CA, cx.now), Ok)?;
+    let pair = stored
+        .map(pair_in)
+        .filter(lasts)
+        .map_or_else(|| Authority::generate(CA, cx.now), Ok)?;
     plan.want(wanted.data([("tls.crt", pair.certificate), ("tls.key", pair.key)]));
     Ok(())
 }
@@ -178,7 +202,12 @@ fn plan_namespace(namespace: &str, ca: &Content, cx: &Context, plan: &mut Plan) 
                 "its Ray certificate was replaced; restart the Pods of this model",
             );
         }
-        let names = [ip.clone(), "127.0.0.1".into(), format!("*.{namespace}.svc.cluster.local"), "localhost".into()];
+        let names = [
+            ip.clone(),
+            "127.0.0.1".into(),
+            format!("*.{namespace}.svc.cluster.local"),
+            "localhost".into(),
+        ];
         let leaf = authority.issue(LEAF, &names, cx.now)?;
         data.insert(key, leaf.certificate + &leaf.key);
     }

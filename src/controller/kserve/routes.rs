@@ -89,14 +89,27 @@ impl Watched for Service {
 impl Service {
     fn port(&self, preferred: &str) -> Option<&Port> {
         let named = self.ports.iter().find(|port| port.name == preferred);
-        named.or(self.ports.iter().find(|port| !port.name.is_empty())).or(self.ports.first())
+        named
+            .or(self.ports.iter().find(|port| !port.name.is_empty()))
+            .or(self.ports.first())
     }
 }
 
 impl Isvc {
     fn timeout(&self) -> String {
-        let components = [Some(&self.predictor), self.transformer.as_ref(), self.explainer.as_ref()];
-        format!("{}s", components.into_iter().flatten().map(|c| c.timeout.unwrap_or(30)).fold(0, i64::saturating_add))
+        let components = [
+            Some(&self.predictor),
+            self.transformer.as_ref(),
+            self.explainer.as_ref(),
+        ];
+        format!(
+            "{}s",
+            components
+                .into_iter()
+                .flatten()
+                .map(|c| c.timeout.unwrap_or(30))
+                .fold(0, i64::saturating_add)
+        )
     }
 }
 
@@ -113,16 +126,24 @@ impl Reconciler for Routes {
         Declaration::default()
             .reads(Input::each::<Isvc>().labelled("networking.kserve.io/visibility=exposed"))
             .reads(Input::of::<Service>().labelled(ISVC_LABEL))
-            .makes(Output::new(&ROUTES, |route| Some(Unit::object(&route.namespace, &route.name))))
+            .makes(Output::new(&ROUTES, |route| {
+                Some(Unit::object(&route.namespace, &route.name))
+            }))
             .owned_by(ISVCS)
     }
 
     fn plan(&self, Unit { namespace, name, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let Some(isvc) = cx.live::<Isvc>(namespace, name)? else { return Ok(()) };
+        let Some(isvc) = cx.live::<Isvc>(namespace, name)? else {
+            return Ok(());
+        };
         let services = cx.indexed::<Service>(name, Some(namespace))?;
         let find = |suits: &dyn Fn(&Item<Service>) -> bool| services.iter().copied().find(|service| suits(service));
-        let share =
-            |canary: &Canary| (predictor_service(name, &canary.predictor.name), u64::from(canary.traffic_percent));
+        let share = |canary: &Canary| {
+            (
+                predictor_service(name, &canary.predictor.name),
+                u64::from(canary.traffic_percent),
+            )
+        };
         let mut canaries: Vec<(String, u64)> = isvc.canary.iter().map(share).collect();
         let target = find(&|service| is_a(service, "transformer"))
             .or_else(|| find(&|service| service.meta.name == predictor_service(name, &isvc.predictor.name)))
@@ -137,11 +158,21 @@ impl Reconciler for Routes {
         let total = |canaries: &[(String, u64)]| canaries.iter().map(|(_, percent)| percent).sum::<u64>();
         let obstacles = [
             (total(&canaries) > 100, "the canaries' traffic adds up to over 100"),
-            (canaries.len() > MAX_CANARIES, "there are more canaries than a Route takes"),
-            (!canaries.is_empty() && is_a(target, "transformer"), "canaries would bypass the transformer"),
+            (
+                canaries.len() > MAX_CANARIES,
+                "there are more canaries than a Route takes",
+            ),
+            (
+                !canaries.is_empty() && is_a(target, "transformer"),
+                "canaries would bypass the transformer",
+            ),
         ];
         if let Some((_, obstacle)) = obstacles.into_iter().find(|(stands, _)| *stands) {
-            plan.warn(isvc.reference(), "TrafficNotSplit", format!("the Route does not split traffic: {obstacle}"));
+            plan.warn(
+                isvc.reference(),
+                "TrafficNotSplit",
+                format!("the Route does not split traffic: {obstacle}"),
+            );
             canaries.clear();
         }
         canaries.retain(|(canary, _)| find(&|service| service.meta.name == *canary).is_some());
@@ -151,7 +182,10 @@ impl Reconciler for Routes {
             Port { name, port, .. } if name.is_empty() => json!(port),
             Port { name, .. } => json!(name),
         };
-        let alternates: Vec<Value> = canaries.iter().map(|(canary, percent)| backend(canary, *percent)).collect();
+        let alternates: Vec<Value> = canaries
+            .iter()
+            .map(|(canary, percent)| backend(canary, *percent))
+            .collect();
         let spec = json!({
             "to": backend(&target.meta.name, 100 - total(&canaries)),
             "alternateBackends": Some(alternates).filter(|alternates| !alternates.is_empty()),
@@ -164,7 +198,12 @@ impl Reconciler for Routes {
         });
         let route = Derived::new(ROUTES, namespace, name, json!({"spec": spec}))
             .labels([("inferenceservice-name", name)])
-            .annotations([(TIMEOUT, isvc.meta.annotation(TIMEOUT).map_or_else(|| isvc.timeout(), String::from))])
+            .annotations([(
+                TIMEOUT,
+                isvc.meta
+                    .annotation(TIMEOUT)
+                    .map_or_else(|| isvc.timeout(), String::from),
+            )])
             .exclusive(&["spec", "alternateBackends"]);
         plan.want(route.owned_by(isvc.reference()));
         Ok(())

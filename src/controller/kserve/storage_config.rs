@@ -72,7 +72,13 @@ impl Reconciler for StorageConfig {
 
 fn entry(secret: &Content, has_bundle: bool) -> String {
     let mut fields = BTreeMap::from([
-        ("type", secret.meta.annotation("opendatahub.io/connection-type").unwrap_or_default()),
+        (
+            "type",
+            secret
+                .meta
+                .annotation("opendatahub.io/connection-type")
+                .unwrap_or_default(),
+        ),
         ("access_key_id", secret.get("AWS_ACCESS_KEY_ID")),
         ("secret_access_key", secret.get("AWS_SECRET_ACCESS_KEY")),
         ("endpoint_url", secret.get("AWS_S3_ENDPOINT")),

@@ -15,8 +15,10 @@ use crate::kube::permission::Grant;
 use crate::kube::{CRDS, Change};
 
 const MANAGER: &str = "admitd-port-discovery";
-const CONFIG_CRDS: [&str; 2] =
-    ["inferenceserverconfigs.fma.llm-d.ai", "inferenceserverconfigs.inferenceextension.alibabacloud.com"];
+const CONFIG_CRDS: [&str; 2] = [
+    "inferenceserverconfigs.fma.llm-d.ai",
+    "inferenceserverconfigs.inferenceextension.alibabacloud.com",
+];
 
 /// Labels each serving llm-d launcher Pod with its config, and annotates it with its port.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -87,11 +89,16 @@ fn serving(pod: &Meta, declared: &Declared) -> Option<Result<(String, u16), &'st
         // FMA takes these off just before the sleep.
         && declared.labels.iter().flatten().all(|(key, _)| pod.labels.contains_key(key));
     is_awake.then(|| {
-        let port = annotation("server-port").and_then(port).ok_or("its annotation server-port is no port")?;
+        let port = annotation("server-port")
+            .and_then(port)
+            .ok_or("its annotation server-port is no port")?;
         let config = annotation("vllm-config").and_then(|text| serde_json::from_str::<VllmConfig>(text).ok());
         let name = config.and_then(|mut config| config.annotations.remove("isc-name"));
         let name = name.filter(|name| !name.is_empty() && is_label_value(name));
-        Ok((name.ok_or("its annotation vllm-config has no isc-name that can be a label")?, port))
+        Ok((
+            name.ok_or("its annotation vllm-config has no isc-name that can be a label")?,
+            port,
+        ))
     })
 }
 
@@ -107,32 +114,60 @@ impl Reconciler for PortDiscovery {
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
         let is_installed =
             cx.get::<Crd<0>>("", CONFIG_CRDS[0])?.is_some() || cx.get::<Crd<1>>("", CONFIG_CRDS[1])?.is_some();
-        let Some(pod) = cx.get::<Launcher>(&unit.namespace, &unit.name)?.filter(|_| is_installed) else {
+        let Some(pod) = cx
+            .get::<Launcher>(&unit.namespace, &unit.name)?
+            .filter(|_| is_installed)
+        else {
             return Ok(());
         };
         let (held, declared) = (&pod.0, Declared::of(&pod.meta));
-        let declares_label = declared.labels.as_ref().is_some_and(|labels| labels.contains_key(CONFIG_LABEL));
+        let declares_label = declared
+            .labels
+            .as_ref()
+            .is_some_and(|labels| labels.contains_key(CONFIG_LABEL));
 
         // Leaving a declared key out of the apply would remove it, if we happen to hold it too.
-        let mut wanted = Marks { labels: held.labels.clone(), annotations: held.annotations.clone() };
+        let mut wanted = Marks {
+            labels: held.labels.clone(),
+            annotations: held.annotations.clone(),
+        };
         wanted.labels.retain(|_, _| declares_label);
         wanted.annotations.retain(|key, _| declared.has_annotation(key));
         match serving(&pod.meta, &declared) {
             Some(Ok((name, port))) => {
-                wanted.labels.extend((!declares_label).then(|| (CONFIG_LABEL.into(), name)));
+                wanted
+                    .labels
+                    .extend((!declares_label).then(|| (CONFIG_LABEL.into(), name)));
                 if !PORT_ANNOTATIONS.iter().any(|key| declared.has_annotation(key)) {
-                    wanted.annotations.extend(PORT_ANNOTATIONS.map(|key| (key.into(), port.to_string())));
+                    wanted
+                        .annotations
+                        .extend(PORT_ANNOTATIONS.map(|key| (key.into(), port.to_string())));
                 }
             }
-            Some(Err(fault)) => plan.warn(pod.reference(), "NotDiscoverable", format!("the Pod is awake, but {fault}")),
+            Some(Err(fault)) => plan.warn(
+                pod.reference(),
+                "NotDiscoverable",
+                format!("the Pod is awake, but {fault}"),
+            ),
             None => {}
         }
         if wanted != *held {
             // One write, so that nobody sees the label of one model with the port of another.
             let marks = [("labels", wanted.labels), ("annotations", wanted.annotations)];
-            let metadata: Value =
-                marks.into_iter().filter(|(_, map)| !map.is_empty()).map(|(key, map)| (key, json!(map))).collect();
-            plan.edit(pod, "", Change::Apply { manager: MANAGER, force: true }, json!({"metadata": metadata}));
+            let metadata: Value = marks
+                .into_iter()
+                .filter(|(_, map)| !map.is_empty())
+                .map(|(key, map)| (key, json!(map)))
+                .collect();
+            plan.edit(
+                pod,
+                "",
+                Change::Apply {
+                    manager: MANAGER,
+                    force: true,
+                },
+                json!({"metadata": metadata}),
+            );
         }
         Ok(())
     }

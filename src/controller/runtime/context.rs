@@ -85,7 +85,9 @@ impl<'a> Context<'a> {
     }
 
     pub fn get<T: Watched>(&self, namespace: &str, name: &str) -> Result<Option<&'a Item<T>>, Stop> {
-        let row = self.table::<T>(Some(namespace), Which::Named(name.into()))?.row(namespace, name);
+        let row = self
+            .table::<T>(Some(namespace), Which::Named(name.into()))?
+            .row(namespace, name);
         match row.and_then(Row::fault) {
             Some(fault) => Err(anyhow!("{} {name} is unreadable at {fault}", T::RESOURCE.kind).into()),
             None => Ok(row.and_then(Row::data)),
@@ -100,29 +102,42 @@ impl<'a> Context<'a> {
     /// The objects of a namespace, by name. Cluster-scoped ones are in `""`.
     pub fn list<T: Watched>(&self, namespace: &str) -> Result<Vec<&'a Item<T>>, Stop> {
         let rows = self.table::<T>(Some(namespace), Which::All)?.rows_in(namespace);
-        Ok(rows.filter_map(|(_, row)| row.data().or_else(|| self.note_gap())).collect())
+        Ok(rows
+            .filter_map(|(_, row)| row.data().or_else(|| self.note_gap()))
+            .collect())
     }
 
     /// The objects of all namespaces, by namespace and name.
     pub fn all<T: Watched>(&self) -> Result<Vec<&'a Item<T>>, Stop> {
         let rows = self.table::<T>(None, Which::All)?.rows();
-        Ok(rows.filter_map(|(_, row)| row.data().or_else(|| self.note_gap())).collect())
+        Ok(rows
+            .filter_map(|(_, row)| row.data().or_else(|| self.note_gap()))
+            .collect())
     }
 
     /// The objects of one namespace or of all. Unlike the other lists, this does not stop the unit's
     /// deletes when one is unreadable: the caller decides what such an object may need.
     pub(crate) fn partition<T: Watched>(&self, namespace: Option<&str>) -> Result<Partition<'a, T>, Stop> {
         let table = self.table::<T>(namespace, Which::All)?;
-        let mut partition = Partition { readable: Vec::new(), unreadable: Vec::new() };
+        let mut partition = Partition {
+            readable: Vec::new(),
+            unreadable: Vec::new(),
+        };
         let mut add = |namespace: &str, name: &str, row: &'a Row| match row.data() {
             Some(item) => partition.readable.push(item),
             None => {
                 let key = Key::new(namespace, name);
-                partition.unreadable.push(Reference { resource: T::RESOURCE, key, uid: row.uid.to_string() });
+                partition.unreadable.push(Reference {
+                    resource: T::RESOURCE,
+                    key,
+                    uid: row.uid.to_string(),
+                });
             }
         };
         match namespace {
-            Some(namespace) => table.rows_in(namespace).for_each(|(name, row)| add(namespace, name, row)),
+            Some(namespace) => table
+                .rows_in(namespace)
+                .for_each(|(name, row)| add(namespace, name, row)),
             None => table.rows().for_each(|(key, row)| add(&key.namespace, &key.name, row)),
         }
         Ok(partition)
@@ -158,7 +173,9 @@ impl<'a> Context<'a> {
         name: String,
         step: impl FnOnce(Environment) -> F,
     ) -> Result<&'a T, Stop> {
-        self.memo.fetched(&name).ok_or_else(|| Stop::Fetch(name, memo::fetching(step(self.environment.clone()))))
+        self.memo
+            .fetched(&name)
+            .ok_or_else(|| Stop::Fetch(name, memo::fetching(step(self.environment.clone()))))
     }
 
     /// The result of a call to an outside service. It is kept from pass to pass, until `inputs`
@@ -172,7 +189,10 @@ impl<'a> Context<'a> {
     ) -> Result<&'a Polled<T>, Stop> {
         let inputs = memo::hash(inputs);
         self.memo.polled(name, inputs).map_err(|failures| {
-            Stop::Fetch(name.into(), memo::polling(step(self.environment.clone()), inputs, period, failures))
+            Stop::Fetch(
+                name.into(),
+                memo::polling(step(self.environment.clone()), inputs, period, failures),
+            )
         })
     }
 
@@ -183,10 +203,15 @@ impl<'a> Context<'a> {
 
     /// GETs one object.
     pub fn object(&self, resource: Resource, namespace: &str, name: &str) -> Result<Option<&'a Fetched>, Stop> {
-        let (at, key, name) =
-            (Collection::of(&resource).within(namespace), format!("{resource}/{namespace}/{name}"), name.to_owned());
-        self.fetch(key, |environment| async move { Ok(environment.cluster.get_as::<Fetched>(&at, &name).await?) })
-            .map(Option::as_ref)
+        let (at, key, name) = (
+            Collection::of(&resource).within(namespace),
+            format!("{resource}/{namespace}/{name}"),
+            name.to_owned(),
+        );
+        self.fetch(key, |environment| async move {
+            Ok(environment.cluster.get_as::<Fetched>(&at, &name).await?)
+        })
+        .map(Option::as_ref)
     }
 
     /// The content of a Secret that a user names, or why the API server does not give it. It is
@@ -226,14 +251,27 @@ impl<'a> Context<'a> {
 
     /// The content of a Secret or a ConfigMap whose metadata is watched as `T`.
     pub fn content_of<T: Watched>(&self, namespace: &str, name: &str) -> Result<Option<&'a Content>, Stop> {
-        if self.get::<T>(namespace, name)?.is_some() { self.content(T::RESOURCE, namespace, name) } else { Ok(None) }
+        if self.get::<T>(namespace, name)?.is_some() {
+            self.content(T::RESOURCE, namespace, name)
+        } else {
+            Ok(None)
+        }
     }
 
     fn table<T: Watched>(&self, namespace: Option<&str>, which: Which) -> Result<&'a Table, Stop> {
         let (source, resource) = (Source::of::<Item<T>>(), T::RESOURCE);
-        let found = self.store.tables().iter().enumerate().find(|(_, table)| *table.source() == source);
+        let found = self
+            .store
+            .tables()
+            .iter()
+            .enumerate()
+            .find(|(_, table)| *table.source() == source);
         let (index, table) = found.ok_or_else(|| anyhow!("{resource} are read but not declared"))?;
-        self.reads.borrow_mut().push(Read { table: index, namespace: namespace.map(String::from), which });
+        self.reads.borrow_mut().push(Read {
+            table: index,
+            namespace: namespace.map(String::from),
+            which,
+        });
         match table.health() {
             Health::Synced | Health::Absent => Ok(table),
             Health::Pending => Err(anyhow!("{resource} have not been listed yet").into()),

@@ -36,7 +36,14 @@ impl Input {
         units: impl Fn(&Item<T>) -> U + Send + Sync + 'static,
     ) -> Self {
         let units = Box::new(move |row: &Row| row.data().into_iter().flat_map(&units).collect());
-        Self { source: Source::of::<Item<T>>(), labels: None, name: None, in_own_namespace: false, units, gauge: None }
+        Self {
+            source: Source::of::<Item<T>>(),
+            labels: None,
+            name: None,
+            in_own_namespace: false,
+            units,
+            gauge: None,
+        }
     }
 
     /// Objects that are each a unit.
@@ -50,25 +57,40 @@ impl Input {
     }
 
     pub fn labelled(self, selector: impl Into<String>) -> Self {
-        Self { labels: Some(selector.into()), ..self }
+        Self {
+            labels: Some(selector.into()),
+            ..self
+        }
     }
 
     pub fn named(self, name: &'static str) -> Self {
-        Self { name: Some(name), ..self }
+        Self {
+            name: Some(name),
+            ..self
+        }
     }
 
     /// Exports how many there are.
     pub fn counted_in(self, gauge: fn(&Metrics) -> &Gauge) -> Self {
-        Self { gauge: Some(gauge), ..self }
+        Self {
+            gauge: Some(gauge),
+            ..self
+        }
     }
 
     pub fn in_own_namespace(self) -> Self {
-        Self { in_own_namespace: true, ..self }
+        Self {
+            in_own_namespace: true,
+            ..self
+        }
     }
 
     pub(super) fn collection(&self, own_namespace: &str) -> Collection {
         let all = Collection::feeding(&self.source).within(if self.in_own_namespace { own_namespace } else { "" });
-        self.name.into_iter().fold(all.labelled(self.labels.as_deref().unwrap_or_default()), Collection::only)
+        self.name.into_iter().fold(
+            all.labelled(self.labels.as_deref().unwrap_or_default()),
+            Collection::only,
+        )
     }
 
     fn grants(&self) -> impl Iterator<Item = Grant> {
@@ -93,7 +115,10 @@ impl Output {
     pub fn new(resource: &'static Resource, unit: fn(&Meta) -> Option<Unit>) -> Self {
         let watch = Input::raising(move |item: &Item<Made>| unit(&item.meta));
         Self {
-            watch: Input { source: watch.source.over(resource), ..watch },
+            watch: Input {
+                source: watch.source.over(resource),
+                ..watch
+            },
             manager: MANAGER,
             is_pruned: true,
             is_marked: true,
@@ -108,7 +133,11 @@ impl Output {
     /// For objects that must look exactly like another operator's: they are found by `selector`,
     /// and are ours by their owner alone.
     pub fn unmarked(self, selector: &str) -> Self {
-        Self { watch: self.watch.labelled(selector), is_marked: false, ..self }
+        Self {
+            watch: self.watch.labelled(selector),
+            is_marked: false,
+            ..self
+        }
     }
 
     pub fn applied_as(self, manager: &'static str) -> Self {
@@ -116,7 +145,10 @@ impl Output {
     }
 
     pub fn never_deleted(self) -> Self {
-        Self { is_pruned: false, ..self }
+        Self {
+            is_pruned: false,
+            ..self
+        }
     }
 
     pub fn resource(&self) -> &'static Resource {
@@ -125,7 +157,11 @@ impl Output {
 
     pub(super) fn collection(&self, reconciler: &str) -> Collection {
         let all = self.watch.collection("");
-        if self.is_marked { all.labelled(&format!("{LABEL}={reconciler}")) } else { all }
+        if self.is_marked {
+            all.labelled(&format!("{LABEL}={reconciler}"))
+        } else {
+            all
+        }
     }
 }
 
@@ -166,10 +202,26 @@ impl Declaration {
     }
 
     pub fn grants(&self) -> Vec<Grant> {
-        let watches = self.inputs.iter().chain(self.outputs.iter().map(|output| &output.watch)).flat_map(Input::grants);
-        let verbs =
-            |output: &Output| if output.is_pruned { &["create", "patch", "delete"][..] } else { &["create", "patch"] };
-        let writes = self.outputs.iter().map(|output| Grant::new(output.resource(), verbs(output)));
-        watches.chain(writes).chain(self.further.clone()).chain([Grant::new(&EVENTS, &["create"])]).collect()
+        let watches = self
+            .inputs
+            .iter()
+            .chain(self.outputs.iter().map(|output| &output.watch))
+            .flat_map(Input::grants);
+        let verbs = |output: &Output| {
+            if output.is_pruned {
+                &["create", "patch", "delete"][..]
+            } else {
+                &["create", "patch"]
+            }
+        };
+        let writes = self
+            .outputs
+            .iter()
+            .map(|output| Grant::new(output.resource(), verbs(output)));
+        watches
+            .chain(writes)
+            .chain(self.further.clone())
+            .chain([Grant::new(&EVENTS, &["create"])])
+            .collect()
     }
 }

@@ -49,9 +49,17 @@ impl Derived {
 
     /// Gives a Secret or a ConfigMap exactly these keys.
     pub fn data<K: Into<String>, V: AsRef<str>>(mut self, data: impl IntoIterator<Item = (K, V)>) -> Self {
-        let stored = |text: &str| if self.resource == SECRETS { BASE64_STANDARD.encode(text) } else { text.into() };
-        let data: BTreeMap<String, String> =
-            data.into_iter().map(|(key, text)| (key.into(), stored(text.as_ref()))).collect();
+        let stored = |text: &str| {
+            if self.resource == SECRETS {
+                BASE64_STANDARD.encode(text)
+            } else {
+                text.into()
+            }
+        };
+        let data: BTreeMap<String, String> = data
+            .into_iter()
+            .map(|(key, text)| (key.into(), stored(text.as_ref())))
+            .collect();
         self.body["data"] = json!(data);
         self.exclusive(&["data"])
     }
@@ -90,7 +98,10 @@ impl Derived {
 
     /// As [`Derived::owned_by`], for an owner that does not control it.
     pub fn attached_to(self, owner: Reference) -> Self {
-        Self { adopts_by_labels: false, ..self.with_owner(owner, json!({})) }
+        Self {
+            adopts_by_labels: false,
+            ..self.with_owner(owner, json!({}))
+        }
     }
 
     /// Adds one of several owners.
@@ -111,7 +122,10 @@ impl Derived {
 
     /// A foreign object of its name serves as well, and is no cause for an Event.
     pub fn unless_present(self) -> Self {
-        Self { yields_quietly: true, ..self }
+        Self {
+            yields_quietly: true,
+            ..self
+        }
     }
 
     /// Users may take the object over, by making `is_released` true of it.

@@ -17,16 +17,20 @@ pub fn is_applied(wanted: &Value, stored: &Value, manager: &str) -> bool {
 /// One that is merged by key, as our `fieldsV1` set `held` shows, may have others' items among ours.
 fn is_within(wanted: &Value, stored: &Value, held: &Value) -> bool {
     match (wanted, stored) {
-        (Value::Object(fields), Value::Object(_) | Value::Null) => {
-            fields.iter().all(|(key, field)| is_within(field, &stored[key], &held[format!("f:{key}")]))
-        }
+        (Value::Object(fields), Value::Object(_) | Value::Null) => fields
+            .iter()
+            .all(|(key, field)| is_within(field, &stored[key], &held[format!("f:{key}")])),
         (Value::Array(items), Value::Array(others)) => {
-            let is_keyed = held.as_object().is_some_and(|steps| steps.keys().any(|step| step.starts_with("k:")));
+            let is_keyed = held
+                .as_object()
+                .is_some_and(|steps| steps.keys().any(|step| step.starts_with("k:")));
             if !is_keyed && items.len() != others.len() {
                 return false;
             }
             let mut remaining = others.iter();
-            items.iter().all(|item| remaining.any(|other| is_within(item, other, &Value::Null)))
+            items
+                .iter()
+                .all(|item| remaining.any(|other| is_within(item, other, &Value::Null)))
         }
         (Value::Array(items), Value::Null) => items.is_empty(),
         _ => wanted == stored,
@@ -35,18 +39,24 @@ fn is_within(wanted: &Value, stored: &Value, held: &Value) -> bool {
 
 /// Walks a `fieldsV1` set, in which `f:` starts a field's name and `k:` a list item's key.
 fn holds_only(held: &Value, wanted: &Value) -> bool {
-    held.as_object().into_iter().flatten().all(|(step, below)| match step.split_once(':') {
-        Some(("f", field)) => wanted.get(field).is_some_and(|child| holds_only(below, child)),
-        Some(("k", key)) => serde_json::from_str::<Value>(key).is_ok_and(|key| {
-            let mut items = wanted.as_array().into_iter().flatten();
-            // A key may include a default, such as a port's protocol.
-            let has_key = |item: &Value| {
-                key.as_object().into_iter().flatten().all(|(k, v)| item.get(k).is_none_or(|own| own == v))
-            };
-            items.any(|item| has_key(item) && holds_only(below, item))
-        }),
-        _ => true,
-    })
+    held.as_object()
+        .into_iter()
+        .flatten()
+        .all(|(step, below)| match step.split_once(':') {
+            Some(("f", field)) => wanted.get(field).is_some_and(|child| holds_only(below, child)),
+            Some(("k", key)) => serde_json::from_str::<Value>(key).is_ok_and(|key| {
+                let mut items = wanted.as_array().into_iter().flatten();
+                // A key may include a default, such as a port's protocol.
+                let has_key = |item: &Value| {
+                    key.as_object()
+                        .into_iter()
+                        .flatten()
+                        .all(|(k, v)| item.get(k).is_none_or(|own| own == v))
+                };
+                items.any(|item| has_key(item) && holds_only(below, item))
+            }),
+            _ => true,
+        })
 }
 
 /// The merge patch that removes what stands at `paths` in `stored` but not in `wanted`.
@@ -88,7 +98,10 @@ mod tests {
 
     #[test]
     fn leftovers_are_extra_keys_and_whole_fields() {
-        let (wanted, stored) = (json!({"data": {"a": 1}}), json!({"data": {"a": 1, "b": 2}, "list": [1], "other": 1}));
+        let (wanted, stored) = (
+            json!({"data": {"a": 1}}),
+            json!({"data": {"a": 1, "b": 2}, "list": [1], "other": 1}),
+        );
         assert_eq!(
             leftovers(&wanted, &stored, &[&["data"], &["list"]]),
             Some(json!({"data": {"b": null}, "list": null}))

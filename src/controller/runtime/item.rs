@@ -17,7 +17,11 @@ pub trait Watched: DeserializeOwned + Default + Send + Sync + 'static {
     const METADATA_ONLY: bool = false;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
-        if Self::METADATA_ONLY { Ok(Self::default()) } else { object.spec() }
+        if Self::METADATA_ONLY {
+            Ok(Self::default())
+        } else {
+            object.spec()
+        }
     }
 
     /// The terms under which [`Context::indexed`](super::Context::indexed) finds it.
@@ -59,7 +63,10 @@ impl<T: Watched> Projection for Item<T> {
         let mut meta = object.meta.clone();
         // It repeats the whole object, and with it a Secret's data.
         meta.annotations.remove(LAST_APPLIED);
-        Ok(Self { meta, fields: T::read(object)? })
+        Ok(Self {
+            meta,
+            fields: T::read(object)?,
+        })
     }
 
     fn index_terms(&self) -> Vec<&str> {

@@ -39,7 +39,13 @@ struct Validity {
 pub type Step = BoxFuture<'static, Result<Entry>>;
 
 pub(super) fn fetching<T: Any + Send + Sync>(step: impl Future<Output = Result<T>> + Send + 'static) -> Step {
-    step.map(|result| Ok(Entry { value: Box::new(result?), poll: None })).boxed()
+    step.map(|result| {
+        Ok(Entry {
+            value: Box::new(result?),
+            poll: None,
+        })
+    })
+    .boxed()
 }
 
 pub(super) fn polling<T: Any + Send + Sync>(
@@ -51,11 +57,24 @@ pub(super) fn polling<T: Any + Send + Sync>(
     let entry = move |result: Result<T>| {
         let (failures, lasts) = match result {
             Ok(_) => (0, period),
-            Err(_) => (failures + 1, FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures)).min(period)),
+            Err(_) => (
+                failures + 1,
+                FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures)).min(period),
+            ),
         };
         let at = Timestamp::from_second(Timestamp::now().as_second())?;
-        let value = Box::new(Polled { result: result.map_err(|error| format!("{error:#}")), at });
-        Ok(Entry { value, poll: Some(Validity { inputs, until: Some(Instant::now() + lasts), failures }) })
+        let value = Box::new(Polled {
+            result: result.map_err(|error| format!("{error:#}")),
+            at,
+        });
+        Ok(Entry {
+            value,
+            poll: Some(Validity {
+                inputs,
+                until: Some(Instant::now() + lasts),
+                failures,
+            }),
+        })
     };
     step.map(entry).boxed()
 }
@@ -74,8 +93,12 @@ impl Memo {
 
     /// The result if it still holds; else how many polls with these inputs have failed in a row.
     pub fn polled<T: Any>(&self, name: &str, inputs: u64) -> Result<&Polled<T>, u32> {
-        let last =
-            self.0.get(name).and_then(|entry| entry.poll.as_ref()).filter(|last| last.inputs == inputs).ok_or(0u32)?;
+        let last = self
+            .0
+            .get(name)
+            .and_then(|entry| entry.poll.as_ref())
+            .filter(|last| last.inputs == inputs)
+            .ok_or(0u32)?;
         last.until.and_then(|_| self.fetched(name)).ok_or(last.failures)
     }
 

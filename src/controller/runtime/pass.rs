@@ -48,10 +48,19 @@ impl Worker {
         if memory.follower.as_ref().map(|follower| &follower.secret) != plan.followed.as_ref() {
             memory.follower = plan.followed.map(|secret| self.follow(unit.clone(), secret));
         }
-        let is_outdated = || memory.follower.as_ref().is_some_and(|follower| follower.task.is_finished());
+        let is_outdated = || {
+            memory
+                .follower
+                .as_ref()
+                .is_some_and(|follower| follower.task.is_finished())
+        };
 
         let mut writer = Writer::new(self.id, &self.environment, &mut memory.history, plan.warnings);
-        let wanted = plan.objects.iter().map(|object| (object.resource, object.key.clone())).chain(plan.kept);
+        let wanted = plan
+            .objects
+            .iter()
+            .map(|object| (object.resource, object.key.clone()))
+            .chain(plan.kept);
         let wanted: HashSet<_> = wanted.map(|(resource, key)| (resource.plural, key)).collect();
         let mut objects = plan.objects.into_iter().peekable();
         while objects.peek().is_some() && !is_outdated() {
@@ -112,13 +121,24 @@ impl Worker {
     }
 
     fn job(&self, object: Derived) -> Result<Job<'_>> {
-        let found =
-            self.declaration.outputs.iter().enumerate().find(|(_, output)| *output.resource() == object.resource);
+        let found = self
+            .declaration
+            .outputs
+            .iter()
+            .enumerate()
+            .find(|(_, output)| *output.resource() == object.resource);
         let (index, output) = found.with_context(|| format!("{} are planned but not declared", object.resource))?;
         let tracker = self.tracker.lock();
         let table = &tracker.store.tables()[self.declaration.inputs.len() + index];
-        let seen = table.row(&object.key.namespace, &object.key.name).map(|row| row.version);
-        Ok(Job { object, output, seen, is_served: *table.health() != Health::Absent })
+        let seen = table
+            .row(&object.key.namespace, &object.key.name)
+            .map(|row| row.version);
+        Ok(Job {
+            object,
+            output,
+            seen,
+            is_served: *table.health() != Health::Absent,
+        })
     }
 
     /// What `unit` once made, and does not want now.
@@ -134,14 +154,21 @@ impl Worker {
     }
 
     fn follow(&self, unit: Unit, secret: (Key, Option<u64>)) -> Follower {
-        let (cluster, tracker, news) = (self.environment.cluster.clone(), self.tracker.clone(), self.news.clone());
+        let (cluster, tracker, news) = (
+            self.environment.cluster.clone(),
+            self.tracker.clone(),
+            self.news.clone(),
+        );
         let (Key { namespace, name }, read) = secret.clone();
         let wait = async move {
             let at = Collection::of(&SECRETS).within(&namespace).metadata();
             loop {
                 match cluster.observe(&at, &name).await {
                     Ok((now, _))
-                        if now.as_deref().and_then(|text| Some(Object::parse(text).ok()?.meta.version())) != read =>
+                        if now
+                            .as_deref()
+                            .and_then(|text| Some(Object::parse(text).ok()?.meta.version()))
+                            != read =>
                     {
                         break;
                     }
@@ -152,6 +179,9 @@ impl Worker {
             tracker.lock().schedule(unit, Duration::ZERO);
             news.notify_one();
         };
-        Follower { secret, task: AbortOnDropHandle::new(tokio::spawn(wait)) }
+        Follower {
+            secret,
+            task: AbortOnDropHandle::new(tokio::spawn(wait)),
+        }
     }
 }

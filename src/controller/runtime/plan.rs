@@ -19,13 +19,22 @@ pub struct Reference {
 
 impl Reference {
     pub fn to(resource: Resource, meta: &Meta) -> Self {
-        Self { resource, key: meta.key(), uid: meta.uid.clone() }
+        Self {
+            resource,
+            key: meta.key(),
+            uid: meta.uid.clone(),
+        }
     }
 }
 
 /// A change to an object that we do not keep. Edits run in order, until one fails.
 pub(super) enum Edit {
-    Patch { object: Reference, subresource: &'static str, how: Change, body: Value },
+    Patch {
+        object: Reference,
+        subresource: &'static str,
+        how: Change,
+        body: Value,
+    },
     CreateIfAbsent(Derived),
 }
 
@@ -87,7 +96,12 @@ impl Plan {
     /// A merge patch, whatever else has happened to the object. Call this only on a difference.
     pub fn patch(&mut self, object: Reference, mut body: Value) {
         body["metadata"]["uid"] = object.uid.as_str().into();
-        self.edits.push(Edit::Patch { object, subresource: "", how: Change::Merge, body });
+        self.edits.push(Edit::Patch {
+            object,
+            subresource: "",
+            how: Change::Merge,
+            body,
+        });
     }
 
     /// Patches `item`, as long as it is still as it was read. Call this only on a difference.
@@ -99,14 +113,24 @@ impl Plan {
             "metadata": {"name": item.meta.name, "uid": item.meta.uid, "resourceVersion": item.meta.resource_version},
         });
         json_patch::merge(&mut body, &identity);
-        self.edits.push(Edit::Patch { object: item.reference(), subresource, how, body });
+        self.edits.push(Edit::Patch {
+            object: item.reference(),
+            subresource,
+            how,
+            body,
+        });
     }
 
     /// Whether `item` should have `finalizer`. Others stay. Returns whether that takes an edit.
     pub fn finalizer<T: Watched>(&mut self, item: &Item<T>, finalizer: &str, wanted: bool) -> bool {
         let differs = item.meta.has_finalizer(finalizer) != wanted;
         if differs {
-            let others = item.meta.finalizers.iter().map(String::as_str).filter(|other| *other != finalizer);
+            let others = item
+                .meta
+                .finalizers
+                .iter()
+                .map(String::as_str)
+                .filter(|other| *other != finalizer);
             let all: Vec<&str> = others.chain(wanted.then_some(finalizer)).collect();
             self.edit(item, "", Change::Merge, json!({"metadata": {"finalizers": all}}));
         }
@@ -115,12 +139,20 @@ impl Plan {
 
     /// Emits a Warning Event, once for as long as passes repeat it.
     pub fn warn(&mut self, about: Reference, reason: &'static str, message: impl Into<String>) {
-        self.warnings.push(Warning { about, reason, message: message.into() });
+        self.warnings.push(Warning {
+            about,
+            reason,
+            message: message.into(),
+        });
     }
 
     /// Emits a Warning Event on an object that cannot be decoded, saying what follows from that.
     pub(crate) fn warn_unreadable(&mut self, about: Reference, consequence: &str) {
-        self.warn(about, "Unreadable", format!("admitd cannot read this object, so {consequence}"));
+        self.warn(
+            about,
+            "Unreadable",
+            format!("admitd cannot read this object, so {consequence}"),
+        );
     }
 
     /// Runs the unit again after `pause`, even if nothing changes.

@@ -57,16 +57,28 @@ pub(super) struct Tracker {
 
 impl Declaration {
     pub(super) fn watches(&self) -> impl Iterator<Item = &Input> {
-        self.inputs.iter().chain(self.outputs.iter().map(|output| &output.watch))
+        self.inputs
+            .iter()
+            .chain(self.outputs.iter().map(|output| &output.watch))
     }
 }
 
 impl Tracker {
     pub fn new(declaration: &Declaration) -> Self {
         let mut store = Store::default();
-        store.declare(&declaration.watches().map(|watch| watch.source).collect::<Vec<_>>(), |_| Feed::Watch);
+        store.declare(
+            &declaration.watches().map(|watch| watch.source).collect::<Vec<_>>(),
+            |_| Feed::Watch,
+        );
         let (traces, units, readers, queue) = Default::default();
-        Self { store, inputs: declaration.inputs.len(), traces, units, readers, queue }
+        Self {
+            store,
+            inputs: declaration.inputs.len(),
+            traces,
+            units,
+            readers,
+            queue,
+        }
     }
 
     pub fn health(&self) -> impl Iterator<Item = &Health> {
@@ -81,7 +93,10 @@ impl Tracker {
         for key in self.store.apply(&watch.source, update, Timestamp::now()) {
             let row = self.store.tables()[table].row(&key.namespace, &key.name);
             let terms = row.map(|row| watch.source.index_terms(row).into_iter().map(String::from).collect());
-            let new = Traces { units: row.map(&watch.units).unwrap_or_default(), terms: terms.unwrap_or_default() };
+            let new = Traces {
+                units: row.map(&watch.units).unwrap_or_default(),
+                terms: terms.unwrap_or_default(),
+            };
             self.retrace((table, key), new, &mut touched);
         }
         if health(self) != before {
@@ -108,10 +123,26 @@ impl Tracker {
             }
         }
         let here = Some(key.namespace.clone());
-        let lists = old.terms.iter().chain(&new.terms).cloned().map(Which::Indexed).chain([Which::All]);
+        let lists = old
+            .terms
+            .iter()
+            .chain(&new.terms)
+            .cloned()
+            .map(Which::Indexed)
+            .chain([Which::All]);
         let lists = lists.flat_map(|which| [(here.clone(), which.clone()), (None, which)]);
         for (namespace, which) in lists.chain([(here.clone(), Which::Named(key.name.clone()))]) {
-            touched.extend(self.readers.get(&Read { table: *table, namespace, which }).into_iter().flatten().cloned());
+            touched.extend(
+                self.readers
+                    .get(&Read {
+                        table: *table,
+                        namespace,
+                        which,
+                    })
+                    .into_iter()
+                    .flatten()
+                    .cloned(),
+            );
         }
         if !(new.units.is_empty() && new.terms.is_empty()) {
             self.traces.insert(slot, new);
@@ -131,7 +162,12 @@ impl Tracker {
 
     /// Takes a unit that is due and not `busy`; else says when the next one will be.
     pub fn take(&mut self, busy: &HashSet<Unit>) -> Result<Unit, Option<Instant>> {
-        let next = self.queue.iter().find(|(_, unit)| !busy.contains(unit)).cloned().ok_or(None)?;
+        let next = self
+            .queue
+            .iter()
+            .find(|(_, unit)| !busy.contains(unit))
+            .cloned()
+            .ok_or(None)?;
         if next.0 > Instant::now() {
             return Err(Some(next.0));
         }
@@ -151,7 +187,11 @@ impl Tracker {
     /// Replaces what `unit` is known to have read.
     pub fn note_reads(&mut self, unit: &Unit, reads: HashSet<Read>) {
         for read in std::mem::replace(&mut self.units.entry(unit.clone()).or_default().reads, reads.clone()) {
-            if self.readers.get_mut(&read).is_some_and(|units| units.remove(unit) && units.is_empty()) {
+            if self
+                .readers
+                .get_mut(&read)
+                .is_some_and(|units| units.remove(unit) && units.is_empty())
+            {
                 self.readers.remove(&read);
             }
         }

@@ -51,8 +51,14 @@ pub(super) struct Worker {
 pub async fn run(id: &'static str, reconciler: Arc<dyn Reconciler>, environment: Environment) -> Result<()> {
     info!(reconciler = id, "starting");
     let declaration = Arc::new(reconciler.declare());
-    let (tracker, news) = (Arc::new(Mutex::new(Tracker::new(&declaration))), Arc::new(Notify::new()));
-    let collections = declaration.inputs.iter().map(|input| input.collection(&environment.namespace));
+    let (tracker, news) = (
+        Arc::new(Mutex::new(Tracker::new(&declaration))),
+        Arc::new(Notify::new()),
+    );
+    let collections = declaration
+        .inputs
+        .iter()
+        .map(|input| input.collection(&environment.namespace));
     let collections = collections.chain(declaration.outputs.iter().map(|output| output.collection(id)));
     let start = |(table, (watch, collection)): (usize, (&super::Input, _))| {
         let (declaration, tracker, news) = (declaration.clone(), tracker.clone(), news.clone());
@@ -70,7 +76,17 @@ pub async fn run(id: &'static str, reconciler: Arc<dyn Reconciler>, environment:
         )
     };
     let feeders = declaration.watches().zip(collections).enumerate().map(start).collect();
-    Worker { id, reconciler, environment, declaration, tracker, news, feeders }.work().await
+    Worker {
+        id,
+        reconciler,
+        environment,
+        declaration,
+        tracker,
+        news,
+        feeders,
+    }
+    .work()
+    .await
 }
 
 impl Worker {
@@ -79,16 +95,24 @@ impl Worker {
         let mut memories: HashMap<Unit, Memory> = HashMap::new();
         let (metrics, label) = (&self.environment.metrics, [("reconciler", self.id)]);
         loop {
-            ensure!(!self.feeders.iter().any(Feeder::has_died), "a watch of the reconciler {} died", self.id);
+            ensure!(
+                !self.feeders.iter().any(Feeder::has_died),
+                "a watch of the reconciler {} died",
+                self.id
+            );
 
             let mut wake = Instant::now() + Duration::from_secs(5);
             while busy.len() < CONCURRENCY && !self.tracker.lock().health().any(|health| *health == Health::Pending) {
                 let taken = self.tracker.lock().take(&busy);
-                let Ok(unit) = taken.map_err(|next| wake = next.unwrap_or(wake).min(wake)) else { break };
+                let Ok(unit) = taken.map_err(|next| wake = next.unwrap_or(wake).min(wake)) else {
+                    break;
+                };
                 busy.insert(unit.clone());
                 let mut memory = memories.remove(&unit).unwrap_or_default();
                 passes.push(async move {
-                    let pass = std::panic::AssertUnwindSafe(self.pass(&unit, &mut memory)).catch_unwind().await;
+                    let pass = std::panic::AssertUnwindSafe(self.pass(&unit, &mut memory))
+                        .catch_unwind()
+                        .await;
                     (
                         unit,
                         memory,
@@ -100,8 +124,14 @@ impl Worker {
                 input.gauge.map(|gauge| gauge(metrics).set(table.count() as i64));
             }
             metrics.reconcile_active.get_or_create(&label).set(busy.len() as i64);
-            metrics.reconcile_failing.get_or_create(&label).set(failing.len() as i64);
-            metrics.reconcile_synced.get_or_create(&label).set(self.is_sound().into());
+            metrics
+                .reconcile_failing
+                .get_or_create(&label)
+                .set(failing.len() as i64);
+            metrics
+                .reconcile_synced
+                .get_or_create(&label)
+                .set(self.is_sound().into());
             tokio::select! {
                 Some((unit, memory, outcome)) = passes.next() => {
                     busy.remove(&unit);
@@ -130,14 +160,27 @@ impl Worker {
             Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => "conflict",
             Err(_) => "error",
         };
-        self.environment.metrics.reconcile_passes.get_or_create(&[("reconciler", self.id), ("result", result)]).inc();
+        self.environment
+            .metrics
+            .reconcile_passes
+            .get_or_create(&[("reconciler", self.id), ("result", result)])
+            .inc();
         let failures = failing.remove(unit).unwrap_or(0);
         outcome.unwrap_or_else(|error| {
             if result == "error" {
-                warn!(reconciler = self.id, unit = unit.to_string(), error = format!("{error:#}"), "a pass failed");
+                warn!(
+                    reconciler = self.id,
+                    unit = unit.to_string(),
+                    error = format!("{error:#}"),
+                    "a pass failed"
+                );
             }
             failing.insert(unit.clone(), failures + 1);
-            Some(FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures)).min(LAST_RETRY))
+            Some(
+                FIRST_RETRY
+                    .saturating_mul(2u32.saturating_pow(failures))
+                    .min(LAST_RETRY),
+            )
         })
     }
 

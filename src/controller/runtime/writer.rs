@@ -87,13 +87,26 @@ impl<'a> Writer<'a> {
     pub async fn apply(&mut self, jobs: Vec<Job<'_>>) {
         let width = if jobs.len() > CONCURRENCY { CONCURRENCY } else { 1 };
         let settling: Vec<_> = jobs.into_iter().map(|job| self.settle_unless_known(job)).collect();
-        for (object, wanted, settled) in futures::stream::iter(settling).buffered(width).collect::<Vec<_>>().await {
-            let Derived { resource, key, owners, .. } = &object;
-            let about =
-                |uid| owners.first().cloned().unwrap_or(Reference { resource: *resource, key: key.clone(), uid });
+        for (object, wanted, settled) in futures::stream::iter(settling)
+            .buffered(width)
+            .collect::<Vec<_>>()
+            .await
+        {
+            let Derived {
+                resource, key, owners, ..
+            } = &object;
+            let about = |uid| {
+                owners.first().cloned().unwrap_or(Reference {
+                    resource: *resource,
+                    key: key.clone(),
+                    uid,
+                })
+            };
             let obstacle = match settled {
                 Ok(Settled::At(version)) => {
-                    self.history.in_order.insert((resource.plural, key.clone()), (wanted, version));
+                    self.history
+                        .in_order
+                        .insert((resource.plural, key.clone()), (wanted, version));
                     continue;
                 }
                 Ok(Settled::NoSuchKind) => format!("the cluster has no {resource}"),
@@ -113,7 +126,11 @@ impl<'a> Writer<'a> {
                     message
                 }
                 Err(error) => {
-                    self.fail(&about(String::new()), &format!("write {} {key}", resource.kind), error.clone());
+                    self.fail(
+                        &about(String::new()),
+                        &format!("write {} {key}", resource.kind),
+                        error.clone(),
+                    );
                     if error.is_transient() {
                         continue;
                     }
@@ -126,7 +143,12 @@ impl<'a> Writer<'a> {
 
     async fn settle_unless_known(
         &self,
-        Job { object, output, seen, is_served }: Job<'_>,
+        Job {
+            object,
+            output,
+            seen,
+            is_served,
+        }: Job<'_>,
     ) -> (Derived, u64, ApiResult<Settled>) {
         let object = object.labels(output.is_marked.then_some((LABEL, self.reconciler)));
         let wanted = hash(&object.body);
@@ -139,8 +161,13 @@ impl<'a> Writer<'a> {
     }
 
     async fn settle(&self, object: &Derived, manager: &'static str) -> ApiResult<Settled> {
-        let Derived { resource, key, body, .. } = object;
-        let (cluster, at) = (&self.environment.cluster, Collection::of(resource).within(&key.namespace));
+        let Derived {
+            resource, key, body, ..
+        } = object;
+        let (cluster, at) = (
+            &self.environment.cluster,
+            Collection::of(resource).within(&key.namespace),
+        );
         let mut stored = cluster.get_as::<Value>(&at, &key.name).await?.unwrap_or_default();
         let meta = meta_of(&stored);
         if !stored.is_null() && !object.claims(&meta, self.reconciler) {
@@ -151,7 +178,11 @@ impl<'a> Writer<'a> {
             // object that has appeared since, and none stops a create.
             let mut body = body.clone();
             body["metadata"]["resourceVersion"] = meta.version().max(1).to_string().into();
-            stored = decode(&cluster.patch(&at, &key.name, "", Change::Apply { manager, force: true }, &body).await?)?;
+            stored = decode(
+                &cluster
+                    .patch(&at, &key.name, "", Change::Apply { manager, force: true }, &body)
+                    .await?,
+            )?;
             if meta_of(&stored).version() != meta.version() {
                 self.wrote("apply", resource.kind, key);
             }
@@ -194,18 +225,33 @@ impl<'a> Writer<'a> {
     async fn edit(&self, edit: Edit) -> Result<(), (Reference, ApiError)> {
         let cluster = &self.environment.cluster;
         let (verb, object, written) = match edit {
-            Edit::Patch { object, subresource, how, body } => {
+            Edit::Patch {
+                object,
+                subresource,
+                how,
+                body,
+            } => {
                 let at = Collection::of(&object.resource).within(&object.key.namespace);
                 let written = found(cluster.patch(&at, &object.key.name, subresource, how, &body).await);
                 ("patch", object, written)
             }
-            Edit::CreateIfAbsent(Derived { resource, key, body, .. }) => {
+            Edit::CreateIfAbsent(Derived {
+                resource, key, body, ..
+            }) => {
                 let at = Collection::of(&resource).within(&key.namespace);
                 let written = match cluster.get(&at.clone().metadata(), &key.name).await {
                     Ok(None) => cluster.swap(&at, &body).await.map(Some),
                     present => present.map(|_| None),
                 };
-                ("create", Reference { resource, key, uid: String::new() }, written)
+                (
+                    "create",
+                    Reference {
+                        resource,
+                        key,
+                        uid: String::new(),
+                    },
+                    written,
+                )
             }
         };
         if written.map_err(|error| (object.clone(), error))?.is_some() {
@@ -247,7 +293,11 @@ impl<'a> Writer<'a> {
             "lastTimestamp": now,
             "count": 1,
         });
-        let at = Collection::of(&EVENTS).within(if key.namespace.is_empty() { "default" } else { &key.namespace });
+        let at = Collection::of(&EVENTS).within(if key.namespace.is_empty() {
+            "default"
+        } else {
+            &key.namespace
+        });
         self.environment
             .cluster
             .swap(&at, &event)
@@ -257,7 +307,13 @@ impl<'a> Writer<'a> {
     }
 
     fn wrote(&self, verb: &'static str, kind: &str, key: &Key) {
-        info!(reconciler = self.reconciler, verb, kind, object = key.to_string(), "wrote");
+        info!(
+            reconciler = self.reconciler,
+            verb,
+            kind,
+            object = key.to_string(),
+            "wrote"
+        );
         self.environment
             .metrics
             .reconcile_writes

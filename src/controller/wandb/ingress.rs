@@ -35,7 +35,11 @@ impl Default for WandbIngress {
             ("weave", "/weave/"),
             ("weave-trace", "/traces"),
         ];
-        Self { routes: routes.map(|(app, paths)| (app.into(), paths.split(' ').map(String::from).collect())).into() }
+        Self {
+            routes: routes
+                .map(|(app, paths)| (app.into(), paths.split(' ').map(String::from).collect()))
+                .into(),
+        }
     }
 }
 
@@ -50,23 +54,47 @@ impl WandbIngress {
             let service = json!({"name": app.meta.name, "port": port.unwrap_or(&first_port)});
             json!({"path": path, "pathType": kind.unwrap_or("Prefix"), "backend": {"service": service}})
         };
-        let given = app.ingress_template.rules.iter().filter_map(|rule| rule["http"]["paths"].as_array()).flatten();
+        let given = app
+            .ingress_template
+            .rules
+            .iter()
+            .filter_map(|rule| rule["http"]["paths"].as_array())
+            .flatten();
         let own = given.map(|path| {
             let port = get(path, &["backend", "service", "port"]).filter(|port| **port != json!({}));
-            entry(get_str(path, &["path"]).unwrap_or("/"), get_str(path, &["pathType"]), port)
+            entry(
+                get_str(path, &["path"]).unwrap_or("/"),
+                get_str(path, &["pathType"]),
+                port,
+            )
         });
         match own.collect::<Vec<_>>() {
             own if !own.is_empty() => own,
-            _ => self.routes.get(&app.meta.name).into_iter().flatten().map(|path| entry(path, None, None)).collect(),
+            _ => self
+                .routes
+                .get(&app.meta.name)
+                .into_iter()
+                .flatten()
+                .map(|path| entry(path, None, None))
+                .collect(),
         }
     }
 }
 
-fn hosts(Hosts { hostname, additional_hostnames }: &Hosts) -> Vec<String> {
+fn hosts(
+    Hosts {
+        hostname,
+        additional_hostnames,
+    }: &Hosts,
+) -> Vec<String> {
     let without_scheme = hostname.split_once("://").map_or(hostname.as_str(), |(_, rest)| rest);
     let main = without_scheme.split([':', '/', '?', '#']).next();
     let mut hosts = Vec::new();
-    for host in main.into_iter().chain(additional_hostnames.iter().map(String::as_str)).map(str::to_lowercase) {
+    for host in main
+        .into_iter()
+        .chain(additional_hostnames.iter().map(String::as_str))
+        .map(str::to_lowercase)
+    {
         if !host.is_empty() && !hosts.contains(&host) {
             hosts.push(host);
         }
@@ -79,8 +107,11 @@ fn annotations(networking: &Networking, class: &str) -> Labels {
         (class == "nginx").then(|| ("nginx.ingress.kubernetes.io/proxy-body-size".into(), "0".into())),
     );
     all.extend(networking.annotations.clone());
-    let issuers =
-        networking.tls.cert_manager.iter().flat_map(|c| [("cluster-issuer", &c.cluster_issuer), ("issuer", &c.issuer)]);
+    let issuers = networking
+        .tls
+        .cert_manager
+        .iter()
+        .flat_map(|c| [("cluster-issuer", &c.cluster_issuer), ("issuer", &c.issuer)]);
     all.extend(
         issuers
             .filter(|(_, name)| !name.is_empty())
@@ -101,18 +132,36 @@ impl Reconciler for WandbIngress {
             .makes(Output::new(&INGRESSES, unit_of).unmarked(&format!("{}={},{INSTANCE}", MANAGED_BY.0, MANAGED_BY.1)))
     }
 
-    fn plan(&self, Unit { namespace, name: uid, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+    fn plan(
+        &self,
+        Unit {
+            namespace, name: uid, ..
+        }: &Unit,
+        cx: &Context,
+        plan: &mut Plan,
+    ) -> Result<(), Stop> {
         let Some(install) = Install::live(namespace, uid, cx)? else {
             plan.keep_the_rest();
             return Ok(());
         };
-        let Some(ingress) = install.networking.ingress().filter(|ingress| !ingress.is_external(&install.meta)) else {
+        let Some(ingress) = install
+            .networking
+            .ingress()
+            .filter(|ingress| !ingress.is_external(&install.meta))
+        else {
             return Ok(());
         };
-        let paths: Vec<Value> =
-            cx.indexed::<App>(uid, Some(namespace))?.into_iter().flat_map(|app| self.paths(app)).collect();
+        let paths: Vec<Value> = cx
+            .indexed::<App>(uid, Some(namespace))?
+            .into_iter()
+            .flat_map(|app| self.paths(app))
+            .collect();
         let (hosts, secret) = (hosts(&install.wandb), &install.networking.tls.secret_name);
-        let name = if ingress.name.is_empty() { &install.meta.name } else { &ingress.name };
+        let name = if ingress.name.is_empty() {
+            &install.meta.name
+        } else {
+            &ingress.name
+        };
         for app in cx.partition::<App>(Some(namespace))?.unreadable {
             // An apply would take this app's paths away.
             plan.warn_unreadable(app, "the Ingress stays as it is");

@@ -33,12 +33,19 @@ impl Watched for Install {
 impl Install {
     /// The one with this uid, unless it is being deleted.
     pub fn live<'a>(namespace: &str, uid: &str, cx: &Context<'a>) -> Result<Option<&'a Item<Self>>, Stop> {
-        Ok(cx.indexed::<Self>(uid, Some(namespace))?.into_iter().find(|install| install.is_live()))
+        Ok(cx
+            .indexed::<Self>(uid, Some(namespace))?
+            .into_iter()
+            .find(|install| install.is_live()))
     }
 
     /// The uid of the first installation that owns an object.
     pub fn owning(object: &Meta) -> Option<&str> {
-        object.owner_references.iter().find(|owner| owner.kind == INSTALLS.kind).map(|owner| owner.uid.as_str())
+        object
+            .owner_references
+            .iter()
+            .find(|owner| owner.kind == INSTALLS.kind)
+            .map(|owner| owner.uid.as_str())
     }
 }
 
@@ -118,7 +125,10 @@ impl App {
 
     /// The uid of its installation, if it is an app that gets a Service and a route.
     pub fn install_of(app: &Item<Self>) -> Option<&str> {
-        let is_infrastructure = app.meta.labels.contains_key("weightsandbiases.apps.wandb.com/component");
+        let is_infrastructure = app
+            .meta
+            .labels
+            .contains_key("weightsandbiases.apps.wandb.com/component");
         Install::owning(&app.meta).filter(|_| app.is_live() && !is_infrastructure && !app.ports().is_empty())
     }
 }

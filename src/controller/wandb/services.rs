@@ -40,7 +40,10 @@ impl Watched for IngressClass {
 impl Reconciler for WandbServices {
     fn declare(&self) -> Declaration {
         let unit_of = |service: &Meta| {
-            let is_an_apps = service.owner_references.iter().any(|owner| owner.kind == App::RESOURCE.kind);
+            let is_an_apps = service
+                .owner_references
+                .iter()
+                .any(|owner| owner.kind == App::RESOURCE.kind);
             is_an_apps.then(|| Unit::object(&service.namespace, &service.name))
         };
         // The operator applies under this name too, so both must send the same fields and no more.
@@ -56,16 +59,31 @@ impl Reconciler for WandbServices {
     }
 
     fn plan(&self, Unit { namespace, name, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let Some(app) = cx.get::<App>(namespace, name)? else { return Ok(()) };
+        let Some(app) = cx.get::<App>(namespace, name)? else {
+            return Ok(());
+        };
         let Some(install) = Install::live(namespace, App::install_of(app).unwrap_or_default(), cx)? else {
             return Ok(());
         };
-        let class = install.networking.ingress().map(|ingress| cx.get::<IngressClass>("", &ingress.ingress_class_name));
-        let is_alb = class.transpose()?.flatten().is_some_and(|class| class.controller == "ingress.k8s.aws/alb");
-        let health_check = is_alb.then(|| alb::health_check(app, &install.networking.annotations)).flatten();
+        let class = install
+            .networking
+            .ingress()
+            .map(|ingress| cx.get::<IngressClass>("", &ingress.ingress_class_name));
+        let is_alb = class
+            .transpose()?
+            .flatten()
+            .is_some_and(|class| class.controller == "ingress.k8s.aws/alb");
+        let health_check = is_alb
+            .then(|| alb::health_check(app, &install.networking.annotations))
+            .flatten();
 
         let (mut spec, identity) = (app.service_template.clone(), [(NAME, name), (INSTANCE, namespace)]);
-        for port in spec["ports"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        for port in spec["ports"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
             port.entry("protocol").or_insert("TCP".into());
         }
         for (key, value) in identity {

@@ -35,13 +35,19 @@ async fn review(cluster: &Cluster, resource: Resource, spec: Value) -> ApiResult
 }
 
 pub async fn usable(cluster: &Cluster, token: &str, namespace: &str, selector: &str) -> Result<Vec<Value>, Refusal> {
-    let login =
-        if token.is_empty() { Value::Null } else { review(cluster, TOKEN_REVIEWS, json!({"token": token})).await? };
+    let login = if token.is_empty() {
+        Value::Null
+    } else {
+        review(cluster, TOKEN_REVIEWS, json!({"token": token})).await?
+    };
     if login["authenticated"] != true {
         return Err(Refusal(StatusCode::UNAUTHORIZED, "a valid bearer token is needed"));
     }
     if !is_dns_label(namespace) {
-        return Err(Refusal(StatusCode::BAD_REQUEST, "the parameter namespace must name a namespace"));
+        return Err(Refusal(
+            StatusCode::BAD_REQUEST,
+            "the parameter namespace must name a namespace",
+        ));
     }
     let (user, attributes) = (
         &login["user"],
@@ -50,12 +56,24 @@ pub async fn usable(cluster: &Cluster, token: &str, namespace: &str, selector: &
     let question = json!({"user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"], "resourceAttributes": attributes});
     let mut listeners = Vec::new();
     if review(cluster, ACCESS_REVIEWS, question).await?["allowed"] == true {
-        let stored = cluster.get(&Collection::of(&Namespace::RESOURCE).metadata(), namespace).await?;
-        let labels = stored.and_then(|text| Some(Object::parse(&text).ok()?.meta.labels)).unwrap_or_default();
+        let stored = cluster
+            .get(&Collection::of(&Namespace::RESOURCE).metadata(), namespace)
+            .await?;
+        let labels = stored
+            .and_then(|text| Some(Object::parse(&text).ok()?.meta.labels))
+            .unwrap_or_default();
         let read = |page: &Page| {
-            listeners.extend(page.items().filter_map(|text| admitting(text, namespace, &labels).ok()).flatten())
+            listeners.extend(
+                page.items()
+                    .filter_map(|text| admitting(text, namespace, &labels).ok())
+                    .flatten(),
+            )
         };
-        found(cluster.list(&Collection::of(&Gateway::RESOURCE).labelled(selector), read).await)?;
+        found(
+            cluster
+                .list(&Collection::of(&Gateway::RESOURCE).labelled(selector), read)
+                .await,
+        )?;
     }
     Ok(listeners)
 }

@@ -15,15 +15,26 @@ fn router(split: bool) -> Value {
     let profile = |name: &str, plugins: &[&str]| json!({"name": name, "plugins": plugins.iter().map(|plugin| json!({"pluginRef": plugin})).collect::<Value>()});
     let (own, profiles): (&[&str], _) = match split {
         true => (
-            &["prefill-header-handler", "pd-profile-handler", "prefill-filter", "decode-filter"],
+            &[
+                "prefill-header-handler",
+                "pd-profile-handler",
+                "prefill-filter",
+                "decode-filter",
+            ],
             ["prefill", "decode"]
                 .map(|role| profile(role, &[&format!("{role}-filter"), "queue-scorer", "max-score-picker"]))
                 .to_vec(),
         ),
-        false => (&["single-profile-handler"], vec![profile("default", &["queue-scorer", "max-score-picker"])]),
+        false => (
+            &["single-profile-handler"],
+            vec![profile("default", &["queue-scorer", "max-score-picker"])],
+        ),
     };
-    let plugins: Value =
-        own.iter().chain(&["queue-scorer", "max-score-picker"]).map(|plugin| json!({"type": plugin})).collect();
+    let plugins: Value = own
+        .iter()
+        .chain(&["queue-scorer", "max-score-picker"])
+        .map(|plugin| json!({"type": plugin}))
+        .collect();
     let picker = json!({"apiVersion": "inference.networking.x-k8s.io/v1alpha1", "kind": "EndpointPickerConfig", "plugins": plugins, "schedulingProfiles": profiles});
     json!({"router": {"gateway": {}, "route": {}, "scheduler": {"config": {"inline": picker}}}})
 }

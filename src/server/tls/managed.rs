@@ -19,8 +19,17 @@ pub const SECRET_NAME: &str = "admitd-tls";
 
 fn material_in(secret: &Secret) -> Option<Material> {
     let text = |key: &str| String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok();
-    let pair = |name| Some(KeyPair { certificate: text(&format!("{name}.crt"))?, key: text(&format!("{name}.key"))? });
-    Some(Material { leaf: pair("tls")?, authorities: pair("ca")? }).filter(|material| material.check().is_ok())
+    let pair = |name| {
+        Some(KeyPair {
+            certificate: text(&format!("{name}.crt"))?,
+            key: text(&format!("{name}.key"))?,
+        })
+    };
+    Some(Material {
+        leaf: pair("tls")?,
+        authorities: pair("ca")?,
+    })
+    .filter(|material| material.check().is_ok())
 }
 
 fn put(material: &Material, secret: &mut Secret) {
@@ -28,7 +37,10 @@ fn put(material: &Material, secret: &mut Secret) {
     secret.type_.get_or_insert_with(|| "kubernetes.io/tls".into());
     for (name, KeyPair { certificate, key }) in [("tls", &material.leaf), ("ca", &material.authorities)] {
         let entries = [(format!("{name}.crt"), certificate), (format!("{name}.key"), key)];
-        secret.data.get_or_insert_default().extend(entries.map(|(key, pem)| (key, ByteString(pem.clone().into()))));
+        secret
+            .data
+            .get_or_insert_default()
+            .extend(entries.map(|(key, pem)| (key, ByteString(pem.clone().into()))));
     }
 }
 
@@ -41,7 +53,14 @@ pub async fn keep_secret(
     trust: Arc<Trust>,
 ) {
     let at = Collection::of(&SECRETS).within(&namespace);
-    let mut keeper = Keeper { cluster, at, rotation, shared, trust, served: None };
+    let mut keeper = Keeper {
+        cluster,
+        at,
+        rotation,
+        shared,
+        trust,
+        served: None,
+    };
     let mut complaint = None;
     loop {
         match keeper.pass().await {
@@ -50,7 +69,12 @@ pub async fn keep_secret(
             Err(error) => {
                 keeper.count("error");
                 if complaint.replace(error.to_string()) != complaint {
-                    warn!(namespace, secret = SECRET_NAME, error = complaint, "cannot keep the certificate");
+                    warn!(
+                        namespace,
+                        secret = SECRET_NAME,
+                        error = complaint,
+                        "cannot keep the certificate"
+                    );
                 }
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
@@ -107,6 +131,10 @@ impl Keeper {
     }
 
     fn count(&self, result: &'static str) {
-        self.shared.metrics.certificate_reloads.get_or_create(&[("result", result)]).inc();
+        self.shared
+            .metrics
+            .certificate_reloads
+            .get_or_create(&[("result", result)])
+            .inc();
     }
 }

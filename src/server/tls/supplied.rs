@@ -40,8 +40,12 @@ impl Supplied {
     fn read(&self) -> Result<(KeyPair, String)> {
         let read =
             |path: &Path| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
-        let pair = KeyPair { certificate: read(&self.certificate)?, key: read(&self.key)? };
-        pair.certified().with_context(|| format!("{} and {}", self.certificate.display(), self.key.display()))?;
+        let pair = KeyPair {
+            certificate: read(&self.certificate)?,
+            key: read(&self.key)?,
+        };
+        pair.certified()
+            .with_context(|| format!("{} and {}", self.certificate.display(), self.key.display()))?;
         // The bundle is published, and the file may hold a key too.
         let authorities = certificates(&read(&self.ca)?).with_context(|| self.ca.display().to_string())?;
         Ok((pair, authorities.iter().map(|ca| ca.pem()).collect()))
@@ -69,7 +73,11 @@ impl Supplied {
                         "error"
                     }
                 };
-                shared.metrics.certificate_reloads.get_or_create(&[("result", result)]).inc();
+                shared
+                    .metrics
+                    .certificate_reloads
+                    .get_or_create(&[("result", result)])
+                    .inc();
             }
         })
     }

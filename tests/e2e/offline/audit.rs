@@ -22,42 +22,82 @@ fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
         &ray_pod("team", "head"),
     ]);
     // More than one page.
-    in_parallel(600, 8, |index| plane.create(&isvc("team", &format!("s{index:03}"))).ok());
+    in_parallel(600, 8, |index| {
+        plane.create(&isvc("team", &format!("s{index:03}"))).ok()
+    });
     plane.create(&isvc("team", "z.last")).ok();
     let rule = json!({"id": "named", "match": {"resources": ["serviceaccounts", "widgets.example.com"]}, "cel": "object.kind == 'ServiceAccount' && object.metadata.name != 'plain'"});
-    let config =
-        write(&folder, "config.yaml", json!({"rules": [rule], "policies": {"ray-tls": {"image": "sh"}}}).to_string());
+    let config = write(
+        &folder,
+        "config.yaml",
+        json!({"rules": [rule], "policies": {"ray-tls": {"image": "sh"}}}).to_string(),
+    );
     let audit = |user: &str, format: &str| {
         admitd_on(
             &plane,
-            &["audit", "--config", &config, "-o", format, "--kubeconfig", plane.kubeconfig(user).to_str().unwrap()],
+            &[
+                "audit",
+                "--config",
+                &config,
+                "-o",
+                format,
+                "--kubeconfig",
+                plane.kubeconfig(user).to_str().unwrap(),
+            ],
         )
     };
 
     let output = audit("admitd", "json");
     let (report, expected) = (
         json(&output.stdout),
-        ["plain: named", "over: gpu-quota", "7b: isvc-name protected-namespaces", "z.last: isvc-name"],
+        [
+            "plain: named",
+            "over: gpu-quota",
+            "7b: isvc-name protected-namespaces",
+            "z.last: isvc-name",
+        ],
     );
     assert_eq!(
         (output.code, output.stderr.as_str(), findings(&report)),
         (Some(1), "", expected.map(String::from).to_vec())
     );
-    assert_eq!((&report["summary"]["checked"], &report["summary"]["patched"]), (&json!(608), &json!(1)));
-    assert!(plane.audit_log().iter().all(|event| matches!(&*event.verb, "get" | "list")));
+    assert_eq!(
+        (&report["summary"]["checked"], &report["summary"]["patched"]),
+        (&json!(608), &json!(1))
+    );
+    assert!(
+        plane
+            .audit_log()
+            .iter()
+            .all(|event| matches!(&*event.verb, "get" | "list"))
+    );
 
     let reports = yaml_documents(&audit("admitd", "policyreport").stdout);
     let summaries: Vec<_> = reports
         .iter()
         .map(|r| json!([r["metadata"]["namespace"], r["summary"]["pass"], r["summary"]["fail"]]))
         .collect();
-    assert_eq!(summaries, [json!(["default", 1, 1]), json!(["kube-system", 0, 2]), json!(["team", 603, 2])]);
+    assert_eq!(
+        summaries,
+        [
+            json!(["default", 1, 1]),
+            json!(["kube-system", 0, 2]),
+            json!(["team", 603, 2])
+        ]
+    );
 
     let kinds =
         "serviceaccounts,pods,gpuquotas,inferenceservices.inference.llmkube.dev,inferenceservices.serving.kserve.io";
-    let dump = write(&folder, "dump.yaml", plane.kubectl(&["get", kinds, "-A", "-o", "yaml"], "").ok());
+    let dump = write(
+        &folder,
+        "dump.yaml",
+        plane.kubectl(&["get", kinds, "-A", "-o", "yaml"], "").ok(),
+    );
     let from_files = json(&admitd(&["audit", "--config", &config, "--state", &dump, "-o", "json"], "").stdout);
-    assert_eq!((findings(&from_files), &from_files["summary"]), (findings(&report), &report["summary"]));
+    assert_eq!(
+        (findings(&from_files), &from_files["summary"]),
+        (findings(&report), &report["summary"])
+    );
 
     // An audit that cannot see everything is no pass.
     let blind = audit("bob", "text");

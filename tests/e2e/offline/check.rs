@@ -11,18 +11,32 @@ fn every_example_gets_the_verdict_and_the_patch_of_a_real_cluster() {
     let (plane, _admitd) = guarded(json!({}));
     let (code, report) = check(&["testdata/examples"], "");
     let results = report["results"].as_array().unwrap();
-    assert_eq!((code, &report["summary"]["denied"], &report["summary"]["patched"]), (1, &json!(3), &json!(1)));
+    assert_eq!(
+        (code, &report["summary"]["denied"], &report["summary"]["patched"]),
+        (1, &json!(3), &json!(1))
+    );
     let mut files: Vec<_> = results.iter().map(|result| result["file"].as_str().unwrap()).collect();
     files.dedup();
-    let objects: Vec<Value> =
-        files.iter().flat_map(|file| yaml_documents(&std::fs::read_to_string(file).unwrap())).collect();
-    assert_eq!((files.len(), objects.len()), (std::fs::read_dir("testdata/examples").unwrap().count(), results.len()));
+    let objects: Vec<Value> = files
+        .iter()
+        .flat_map(|file| yaml_documents(&std::fs::read_to_string(file).unwrap()))
+        .collect();
+    assert_eq!(
+        (files.len(), objects.len()),
+        (std::fs::read_dir("testdata/examples").unwrap().count(), results.len())
+    );
 
-    for (object, result) in
-        objects.iter().zip(results).filter(|(object, _)| object["metadata"]["name"] != "admitd-system")
+    for (object, result) in objects
+        .iter()
+        .zip(results)
+        .filter(|(object, _)| object["metadata"]["name"] != "admitd-system")
     {
         let lines = |effect: &str| {
-            let all = result["findings"].as_array().unwrap().iter().filter(|finding| finding["effect"] == effect);
+            let all = result["findings"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|finding| finding["effect"] == effect);
             all.map(|f| {
                 format!(
                     "[{}] {}: {}",
@@ -37,7 +51,9 @@ fn every_example_gets_the_verdict_and_the_patch_of_a_real_cluster() {
         let mut patched = object.clone();
         json_patch::patch(
             &mut patched,
-            &serde_json::from_value::<Option<json_patch::Patch>>(result["patch"].clone()).unwrap().unwrap_or_default(),
+            &serde_json::from_value::<Option<json_patch::Patch>>(result["patch"].clone())
+                .unwrap()
+                .unwrap_or_default(),
         )
         .unwrap();
         let (expected, reply) = (plane.dry_run(&patched), plane.create(object));
@@ -47,11 +63,17 @@ fn every_example_gets_the_verdict_and_the_patch_of_a_real_cluster() {
             "{result}"
         );
         assert_eq!(
-            reply.message().split_once("denied the request: ").map_or("", |(_, denial)| denial),
+            reply
+                .message()
+                .split_once("denied the request: ")
+                .map_or("", |(_, denial)| denial),
             lines("denied").join("\n")
         );
         assert_eq!(reply.body["spec"], expected.body["spec"]);
-        assert_eq!(reply.body["spec"]["initContainers"].is_array(), result["patch"].is_array());
+        assert_eq!(
+            reply.body["spec"]["initContainers"].is_array(),
+            result["patch"].is_array()
+        );
     }
 }
 
@@ -64,7 +86,11 @@ fn two_files_that_overrun_a_quota_together_are_caught_wherever_it_sorts() {
         write(
             &folder,
             quota_file,
-            stream(&[selecting, model("team", "model", 5), namespace("team").labelled("org", "ml")]),
+            stream(&[
+                selecting,
+                model("team", "model", 5),
+                namespace("team").labelled("org", "ml"),
+            ]),
         );
         let [a, _] =
             ["a", "c"].map(|name| write(&folder, &format!("{name}.json"), service("team", name, 1).to_string()));
@@ -73,18 +99,28 @@ fn two_files_that_overrun_a_quota_together_are_caught_wherever_it_sorts() {
         assert_eq!((code, findings(&report)), (1, vec!["c: gpu-quota".into()]));
     }
     let generated = service("team", "", 5).with(json!({"metadata": {"generateName": "job-"}}));
-    assert_eq!(check(&["-"], stream(&[quota("team", 8), generated.clone(), generated])).1["summary"]["denied"], 1);
+    assert_eq!(
+        check(&["-"], stream(&[quota("team", 8), generated.clone(), generated])).1["summary"]["denied"],
+        1
+    );
 }
 
 #[test]
 fn an_object_in_the_state_is_an_update_and_reviews_are_replayed() {
     let folder = tempfile::tempdir().unwrap();
-    let state =
-        write(&folder, "state.yaml", stream(&[quota("team", 2), service("team", "chat", 6), isvc("team", "7b")]));
+    let state = write(
+        &folder,
+        "state.yaml",
+        stream(&[quota("team", 2), service("team", "chat", 6), isvc("team", "7b")]),
+    );
     let in_team = ["--state", &state, "-n", "team", "-"];
     let (code, report) = check(&in_team, stream(&[service("", "chat", 5), isvc("", "7b")]));
     assert_eq!(
-        (code, &report["results"][0]["operation"], &report["results"][0]["namespace"]),
+        (
+            code,
+            &report["results"][0]["operation"],
+            &report["results"][0]["namespace"]
+        ),
         (0, &json!("UPDATE"), &json!("team"))
     );
     assert_eq!(
@@ -95,7 +131,10 @@ fn an_object_in_the_state_is_an_update_and_reviews_are_replayed() {
     let scale = review(&service("team", "chat", 7), Some(&service("team", "chat", 6)))
         .with(json!({"request": {"subResource": "scale"}}));
     let (code, report) = check(&in_team, serde_json::to_string_pretty(&scale).unwrap());
-    assert_eq!((code, &report["results"][0]["findings"][0]["path"]), (1, &json!("spec.replicas")));
+    assert_eq!(
+        (code, &report["results"][0]["findings"][0]["path"]),
+        (1, &json!("spec.replicas"))
+    );
 }
 
 #[test]
@@ -115,8 +154,15 @@ fn rules_see_the_user_crd_defaults_and_any_kind() {
         named("example.com/v1", "Mouse", "team", "m"),
         named("apps/v1", "Deployment", "team", "unread"),
     ]);
-    assert_eq!(findings(&check(&["--config", &config, "-"], &objects).1), ["n: ops", "m: ops"]);
-    let passed = admitd(&["check", "--config", &config, "--as=bob", "--as-group=ops", "-"], &objects).ok();
+    assert_eq!(
+        findings(&check(&["--config", &config, "-"], &objects).1),
+        ["n: ops", "m: ops"]
+    );
+    let passed = admitd(
+        &["check", "--config", &config, "--as=bob", "--as-group=ops", "-"],
+        &objects,
+    )
+    .ok();
     assert_eq!(passed, "5 checked: 0 denied, 5 admitted (0 patched, 0 with warnings)\n");
 }
 
@@ -142,7 +188,15 @@ fn against_a_cluster_it_reads_what_is_there_and_applies_as_kubectl_does() {
     );
     let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig("admitd").display());
     let report = json(&admitd_on(&plane, &["check", "--cluster", &kubeconfig, "-o", "json", &file]).stdout);
-    assert_has(report["results"][0]["findings"][0]["message"].as_str().unwrap(), &["chat needs 8 GPUs, 0 are used"]);
+    assert_has(
+        report["results"][0]["findings"][0]["message"].as_str().unwrap(),
+        &["chat needs 8 GPUs, 0 are used"],
+    );
     assert_eq!(report["results"][1]["patchedBy"], json!(["connections"]));
-    assert!(plane.audit_log().iter().all(|event| matches!(&*event.verb, "get" | "list")));
+    assert!(
+        plane
+            .audit_log()
+            .iter()
+            .all(|event| matches!(&*event.verb, "get" | "list"))
+    );
 }

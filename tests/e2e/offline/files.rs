@@ -27,34 +27,64 @@ spec:
 fn every_way_of_saving_gives_the_same_result() {
     let expected = |line: u32| json!({"policy": "gpu-quota", "effect": "denied", "reason": "gpu-count", "path": "spec", "line": line});
     let utf16 = |unit: fn(u16) -> [u8; 2]| {
-        format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).encode_utf16().flat_map(unit).collect::<Vec<u8>>()
+        format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"))
+            .encode_utf16()
+            .flat_map(unit)
+            .collect::<Vec<u8>>()
     };
     let objects = yaml_documents(CLEAN);
     let merged = CLEAN
-        .replace("  predictor:\n", "  x: &gpus {limits: {nvidia.com/gpu: 2}}\n  predictor:\n")
+        .replace(
+            "  predictor:\n",
+            "  x: &gpus {limits: {nvidia.com/gpu: 2}}\n  predictor:\n",
+        )
         .replace("{resources: {limits: {nvidia.com/gpu: 2}}}", "{resources: {<<: *gpus}}");
     let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
     for (name, bytes, line) in [
         ("clean", CLEAN.into(), 12),
         ("CRLF", CLEAN.replace('\n', "\r\n").into(), 12),
-        ("BOMs", format!("\u{feff}{}", CLEAN.replace("---\n", "---\n\u{feff}")).into(), 12),
+        (
+            "BOMs",
+            format!("\u{feff}{}", CLEAN.replace("---\n", "---\n\u{feff}")).into(),
+            12,
+        ),
         ("UTF-16LE", utf16(u16::to_le_bytes), 12),
         ("UTF-16BE", utf16(u16::to_be_bytes), 12),
-        ("empty documents", format!("%YAML 1.1\n---\n# nothing\n--- # here\n{CLEAN}...\n---\n").into(), 16),
+        (
+            "empty documents",
+            format!("%YAML 1.1\n---\n# nothing\n--- # here\n{CLEAN}...\n---\n").into(),
+            16,
+        ),
         ("no final newline", CLEAN.trim_end().into(), 12),
-        ("a quantity as a string", CLEAN.replace("gpu: 2", "gpu: 2000m").into(), 12),
+        (
+            "a quantity as a string",
+            CLEAN.replace("gpu: 2", "gpu: 2000m").into(),
+            12,
+        ),
         ("anchors", merged.into(), 12),
         ("a List", list.to_string().into(), 1),
         (
             "JSON with tabs and escapes",
-            serde_json::to_string_pretty(&list).unwrap().replace("  ", "\t").replace('é', r"\ud83d\ude00\/").into(),
+            serde_json::to_string_pretty(&list)
+                .unwrap()
+                .replace("  ", "\t")
+                .replace('é', r"\ud83d\ude00\/")
+                .into(),
             26,
         ),
-        ("JSON objects in a row", format!("{}\n{}\n", objects[0], objects[1]).into(), 2),
+        (
+            "JSON objects in a row",
+            format!("{}\n{}\n", objects[0], objects[1]).into(),
+            2,
+        ),
     ] {
         let (code, report) = check(&["-"], bytes);
         let finding = &report["results"][1]["findings"][0];
-        assert_eq!((code, finding.with(json!({"message": null}))), (1, expected(line)), "{name}: {report}");
+        assert_eq!(
+            (code, finding.with(json!({"message": null}))),
+            (1, expected(line)),
+            "{name}: {report}"
+        );
         assert_has(finding["message"].as_str().unwrap(), &["chat needs 2 GPUs"]);
     }
 }
@@ -69,28 +99,49 @@ fn scalars_are_read_and_written_as_kubectl_reads_them() {
     );
     let by_kubectl = |text: &str| {
         let mut kubectl = std::process::Command::new(admitd_testkit::program("kubectl"));
-        kubectl.env("KUBECONFIG", "/dev/null").args(["label", "--local", "-f", "-", "-o", "json", "a=b"]);
+        kubectl
+            .env("KUBECONFIG", "/dev/null")
+            .args(["label", "--local", "-f", "-", "-o", "json", "a=b"]);
         json(&admitd_testkit::run(&mut kubectl, text).ok())
     };
     // What admitd prints has been through its reader and its writer.
-    assert_eq!(by_kubectl(&admitd(&["check", "-o", "yaml", "-"], &text).ok()), by_kubectl(&text));
+    assert_eq!(
+        by_kubectl(&admitd(&["check", "-o", "yaml", "-"], &text).ok()),
+        by_kubectl(&text)
+    );
 }
 
 #[test]
 fn a_broken_file_is_named_with_its_line_and_the_others_are_still_judged() {
     let folder = tempfile::tempdir().unwrap();
     let head = "apiVersion: v1\nkind: Pod\nmetadata:\n";
-    let bomb: String =
-        (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9))).collect();
+    let bomb: String = (1..30)
+        .map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)))
+        .collect();
     for (name, text) in [
         ("chart/Chart.yaml", "apiVersion: v2\nname: chart\n".to_owned()),
         ("chart/values.yaml", "replicas: 2\n".into()),
-        ("chart/templates/a.yaml", format!("{head}  name: {{{{ .Release.Name }}}}\n")),
-        ("chart/templates/b.yaml", format!("{{{{- if .Values.on }}}}\n{head}  name: b\n{{{{- end }}}}\n")),
-        ("chart/templates/c.yaml", format!("{head}  name: c-{{{{ .Release.Name }}}}\n")),
-        ("kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n".into()),
+        (
+            "chart/templates/a.yaml",
+            format!("{head}  name: {{{{ .Release.Name }}}}\n"),
+        ),
+        (
+            "chart/templates/b.yaml",
+            format!("{{{{- if .Values.on }}}}\n{head}  name: b\n{{{{- end }}}}\n"),
+        ),
+        (
+            "chart/templates/c.yaml",
+            format!("{head}  name: c-{{{{ .Release.Name }}}}\n"),
+        ),
+        (
+            "kustomization.yaml",
+            "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n".into(),
+        ),
         ("bomb.yaml", format!("a0: &a0 x\n{bomb}")),
-        ("broken.yaml", format!("{head}  name: a\n    b: [\n---\n{}", isvc("team", "7b"))),
+        (
+            "broken.yaml",
+            format!("{head}  name: a\n    b: [\n---\n{}", isvc("team", "7b")),
+        ),
         ("deep.json", "[".repeat(100_000)),
         ("duplicate.yaml", format!("{head}  name: a\n  name: b\n")),
         ("half.yaml", "kind: Pod\nmetadata: {name: a}\n".into()),
@@ -103,7 +154,10 @@ fn a_broken_file_is_named_with_its_line_and_the_others_are_still_judged() {
     write(&folder, "latin1.yaml", b"a: b\nc: \xe9\n");
     let root = folder.path().to_str().unwrap();
     let (code, report) = check(&[root], "");
-    assert_eq!((code, findings(&report), &report["summary"]["skipped"]), (2, vec!["7b: isvc-name".into()], &json!(3)));
+    assert_eq!(
+        (code, findings(&report), &report["summary"]["skipped"]),
+        (2, vec!["7b: isvc-name".into()], &json!(3))
+    );
     let expected = [
         ("bomb.yaml", "aliases expand too far"),
         ("broken.yaml:5", "broken YAML"),

@@ -10,14 +10,20 @@ use crate::{BINARY, admitd, assert_has, json, write, yaml_documents};
 
 #[test]
 fn the_readme_shows_what_check_prints() {
-    let (output, readme) = (admitd(&["check", "testdata/examples"], ""), std::fs::read_to_string("README.md").unwrap());
+    let (output, readme) = (
+        admitd(&["check", "testdata/examples"], ""),
+        std::fs::read_to_string("README.md").unwrap(),
+    );
     assert_eq!(output.code, Some(1));
     let shown = readme
         .split("$ cargo run -- check testdata/examples\n")
         .nth(1)
         .and_then(|rest| rest.split("```").next())
         .unwrap();
-    assert_has(&output.stdout, &shown.lines().filter(|line| line.trim() != "...").collect::<Vec<_>>());
+    assert_has(
+        &output.stdout,
+        &shown.lines().filter(|line| line.trim() != "...").collect::<Vec<_>>(),
+    );
 }
 
 #[test]
@@ -35,7 +41,10 @@ fn users_text_stays_text_in_every_format() {
     let folder = tempfile::tempdir().unwrap();
     let rule = json!({"id": "r", "match": {"resources": ["configmaps"]}, "cel": "has(object.data)", "message": NASTY, "defaults": {NASTY: NASTY}});
     let config = write(&folder, "config.json", json!({"rules": [rule]}).to_string());
-    let objects = stream(&[named("v1", "ConfigMap", NASTY, NASTY), config_map("team", NASTY, json!({NASTY: NASTY}))]);
+    let objects = stream(&[
+        named("v1", "ConfigMap", NASTY, NASTY),
+        config_map("team", NASTY, json!({NASTY: NASTY})),
+    ]);
     let file = write(&folder, "a \"<\n\u{1b}.yaml", objects + "---\n[");
     let print = |format| {
         let output = admitd(&["check", "--config", &config, "-o", format, &file], "");
@@ -48,28 +57,58 @@ fn users_text_stays_text_in_every_format() {
     };
     assert_eq!(print("text").lines().count(), 8);
     let result = &json(&print("json"))["results"][0];
-    assert_eq!([&result["name"], &result["findings"][0]["message"], &result["file"]], [NASTY, NASTY, &file]);
+    assert_eq!(
+        [&result["name"], &result["findings"][0]["message"], &result["file"]],
+        [NASTY, NASTY, &file]
+    );
     assert_eq!(yaml_documents(&print("yaml"))[0]["data"], json!({NASTY: NASTY}));
-    assert_eq!(yaml_documents(&print("policyreport"))[0]["results"][0]["resources"][0]["name"], NASTY);
+    assert_eq!(
+        yaml_documents(&print("policyreport"))[0]["results"][0]["resources"][0]["name"],
+        NASTY
+    );
 
     let sarif = &json(&print("sarif"))["runs"][0];
     assert_has(sarif["results"][0]["message"]["text"].as_str().unwrap(), &[r"[c\](d)"]);
     assert_has(
-        sarif["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].as_str().unwrap(),
+        sarif["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
+            .as_str()
+            .unwrap(),
         &["/a%20%22%3C%0A%1B.yaml"],
     );
     assert_eq!(
-        (&sarif["results"][0]["level"], &sarif["invocations"][0]["executionSuccessful"]),
+        (
+            &sarif["results"][0]["level"],
+            &sarif["invocations"][0]["executionSuccessful"]
+        ),
         (&json!("error"), &json!(false))
     );
 
     let xml = print("junit");
     let junit = roxmltree::Document::parse(&xml).unwrap();
-    let tags: Vec<_> =
-        junit.descendants().filter(|node| node.is_element()).map(|node| node.tag_name().name()).collect();
-    assert_eq!(tags, ["testsuites", "testsuite", "testcase", "failure", "testcase", "testcase", "error"]);
+    let tags: Vec<_> = junit
+        .descendants()
+        .filter(|node| node.is_element())
+        .map(|node| node.tag_name().name())
+        .collect();
+    assert_eq!(
+        tags,
+        [
+            "testsuites",
+            "testsuite",
+            "testcase",
+            "failure",
+            "testcase",
+            "testcase",
+            "error"
+        ]
+    );
     assert_has(
-        junit.descendants().find(|node| node.has_tag_name("failure")).unwrap().text().unwrap(),
+        junit
+            .descendants()
+            .find(|node| node.has_tag_name("failure"))
+            .unwrap()
+            .text()
+            .unwrap(),
         &["a\"'<b>&]]>\\n"],
     );
 }
@@ -84,8 +123,12 @@ fn a_closed_pipe_ends_quietly_and_keeps_the_verdict() {
     ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let output =
-            Command::new(BINARY).args(arguments.split(' ')).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        let output = Command::new(BINARY)
+            .args(arguments.split(' '))
+            .stdout(writer)
+            .stderr(Stdio::piped())
+            .output()
+            .unwrap();
         assert_eq!(
             (output.status.code(), String::from_utf8_lossy(&output.stderr)),
             (Some(code), "".into()),

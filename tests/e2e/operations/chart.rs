@@ -15,12 +15,25 @@ use crate::{admitd, assert_has, launch, validating_configuration, write, yaml_do
 const CHART: &str = "manifests/chart";
 
 pub fn helm_offline(values: &Value) -> Output {
-    let arguments = ["template", "admitd", CHART, "--namespace=admitd-system", "--kube-version=1.34.0", "--values=-"];
+    let arguments = [
+        "template",
+        "admitd",
+        CHART,
+        "--namespace=admitd-system",
+        "--kube-version=1.34.0",
+        "--values=-",
+    ];
     run(Command::new(program("helm")).args(arguments), values.to_string())
 }
 
 fn helm(plane: &ControlPlane, arguments: &[&str], values: &Value) -> Output {
-    run(plane.command(&program("helm")).args(arguments).arg("--namespace=admitd-system"), values.to_string())
+    run(
+        plane
+            .command(&program("helm"))
+            .args(arguments)
+            .arg("--namespace=admitd-system"),
+        values.to_string(),
+    )
 }
 
 fn own(api_version: &str, kind: &str) -> Value {
@@ -34,14 +47,31 @@ fn mounted_config(config_map: &Value) -> Value {
 /// Runs the Deployment's container: its arguments, its config and its ServiceAccount, at the Service's address.
 fn run_pod(plane: &ControlPlane) -> Admitd {
     let pod = &plane.get(&own("apps/v1", "Deployment")).unwrap()["spec"]["template"]["spec"];
-    let arguments = pod["containers"][0]["args"].as_array().unwrap().iter().map(|argument| argument.as_str().unwrap());
+    let arguments = pod["containers"][0]["args"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|argument| argument.as_str().unwrap());
     let service = &plane.get(&own("v1", "Service")).unwrap()["spec"];
     let token = plane
-        .kubectl(&["create", "token", "-n", "admitd-system", pod["serviceAccountName"].as_str().unwrap()], "")
+        .kubectl(
+            &[
+                "create",
+                "token",
+                "-n",
+                "admitd-system",
+                pod["serviceAccountName"].as_str().unwrap(),
+            ],
+            "",
+        )
         .ok();
     let admitd = launch()
         .args(arguments.skip(1).filter(|argument| !argument.starts_with("--config=")))
-        .args([format!("--listen={}:{}", service["clusterIP"].as_str().unwrap(), service["ports"][0]["port"])])
+        .args([format!(
+            "--listen={}:{}",
+            service["clusterIP"].as_str().unwrap(),
+            service["ports"][0]["port"]
+        )])
         .config(mounted_config(&plane.get(&own("v1", "ConfigMap")).unwrap()))
         .kubeconfig(&plane.kubeconfig(token.trim()))
         .start();
@@ -51,7 +81,10 @@ fn run_pod(plane: &ControlPlane) -> Admitd {
 
 fn everything() -> Value {
     let schema = crate::json(&admitd(&["print", "schema"], "").ok());
-    let ids = schema["properties"]["reconcilers"]["properties"].as_object().unwrap().keys();
+    let ids = schema["properties"]["reconcilers"]["properties"]
+        .as_object()
+        .unwrap()
+        .keys();
     let reconcilers = ids.map(|id| (id.clone(), json!({"enabled": true}))).collect::<Value>();
     let monitoring = json!({"monitoring": {"monitoringNamespace": "team", "serviceAccount": {"name": "puller"}}});
     let config = json!({"reconcilers": reconcilers.with(monitoring), "servingApi": {"enabled": true}});
@@ -61,14 +94,20 @@ fn everything() -> Value {
 #[test]
 fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
     let plane = ControlPlane::bare();
-    crds::all().iter().for_each(|crd| plane.await_crd(&plane.create(crd).ok()));
-    plane.create(&namespace("admitd-system").labelled("pod-security.kubernetes.io/enforce", "restricted")).ok();
+    crds::all()
+        .iter()
+        .for_each(|crd| plane.await_crd(&plane.create(crd).ok()));
+    plane
+        .create(&namespace("admitd-system").labelled("pod-security.kubernetes.io/enforce", "restricted"))
+        .ok();
     let values = json!({"service": {"port": free_port()}});
     let installed = helm(&plane, &["install", "admitd", CHART, "--values=-"], &values);
     assert!(!installed.stderr.contains("PodSecurity"), "{installed:?}");
     installed.ok();
     let template = &plane.get(&own("apps/v1", "Deployment")).unwrap()["spec"]["template"];
-    plane.dry_run(&own("v1", "Pod").with_spec(template["spec"].clone())).ok();
+    plane
+        .dry_run(&own("v1", "Pod").with_spec(template["spec"].clone()))
+        .ok();
     assert_eq!(plane.get(&validating_configuration()).unwrap()["webhooks"], Value::Null);
 
     let mut admitd = run_pod(&plane);
@@ -88,7 +127,18 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
     assert_eq!(entries(), before);
     let mut admitd = run_pod(&plane);
     plane
-        .kubectl(&["create", "rolebinding", "-n", "team", "alice", "--clusterrole=llmkube-tenant", "--user=alice"], "")
+        .kubectl(
+            &[
+                "create",
+                "rolebinding",
+                "-n",
+                "team",
+                "alice",
+                "--clusterrole=llmkube-tenant",
+                "--user=alice",
+            ],
+            "",
+        )
         .ok();
     plane.create(&quota("team", 2)).ok();
     let alice = plane.client("alice");
@@ -110,7 +160,14 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
     surroundings.try_the_cluster_import(&plane);
     surroundings.try_the_platform(&plane);
     admitd.stop();
-    assert_eq!(plane.audit_log().into_iter().filter(|event| event.code == 403).collect::<Vec<_>>(), []);
+    assert_eq!(
+        plane
+            .audit_log()
+            .into_iter()
+            .filter(|event| event.code == 403)
+            .collect::<Vec<_>>(),
+        []
+    );
 
     let before = entries();
     helm(&plane, &["rollback", "admitd", "1"], &json!({})).ok();
@@ -137,7 +194,12 @@ fn it_installs_beside_llmkubes_crd_and_roles_with_every_option() {
             .ok()
     };
     let crd = theirs(crds::crd(LLMKUBE, "GPUQuota", false));
-    theirs(named("rbac.authorization.k8s.io/v1", "ClusterRole", "", "llmkube-tenant"));
+    theirs(named(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRole",
+        "",
+        "llmkube-tenant",
+    ));
     for (api_version, kind) in [
         ("cert-manager.io/v1", "Certificate"),
         ("cert-manager.io/v1", "Issuer"),
@@ -151,7 +213,19 @@ fn it_installs_beside_llmkubes_crd_and_roles_with_every_option() {
         "multitenancy": {"enabled": true, "createRoles": false}, "tls": {"certManager": on, "clientCaConfigMap": "clients"}, "networkPolicy": on,
         "serviceMonitor": on, "prometheusRule": on, "dashboard": on, "otlp": {"endpoint": "http://127.0.0.1:1"}, "tolerations": [{"operator": "Exists"}],
     });
-    helm(&plane, &["install", "admitd", CHART, "--create-namespace", "--skip-crds", "--values=-"], &values).ok();
+    helm(
+        &plane,
+        &[
+            "install",
+            "admitd",
+            CHART,
+            "--create-namespace",
+            "--skip-crds",
+            "--values=-",
+        ],
+        &values,
+    )
+    .ok();
     assert_eq!(
         plane.get(&own("cert-manager.io/v1", "Certificate")).unwrap()["spec"]["dnsNames"],
         json!(["admitd.admitd-system.svc"])
@@ -165,10 +239,15 @@ fn it_installs_beside_llmkubes_crd_and_roles_with_every_option() {
     // The plain install, too, leaves the server's entries alone.
     plane.kubectl(&["apply", "-k", "manifests/install"], "").ok();
     let printed = yaml_documents(&admitd(&["print", "webhooks"], "").ok()).remove(1);
-    let filled = plane.patch(&validating_configuration(), json!({"webhooks": printed["webhooks"]})).ok();
+    let filled = plane
+        .patch(&validating_configuration(), json!({"webhooks": printed["webhooks"]}))
+        .ok();
     plane.kubectl(&["apply", "-k", "manifests/install"], "").ok();
     assert_eq!(plane.get(&validating_configuration()), Some(filled));
-    assert_has(&helm_offline(&json!({"multitenancy": {"enable": true}})).stderr, &["enable"]);
+    assert_has(
+        &helm_offline(&json!({"multitenancy": {"enable": true}})).stderr,
+        &["enable"],
+    );
 }
 
 /// Each permission on its own, as text.
@@ -177,8 +256,9 @@ fn permissions(objects: &[Value]) -> BTreeSet<String> {
     for role in objects.iter().filter(|object| object["metadata"]["name"] == "admitd") {
         for rule in role["rules"].as_array().into_iter().flatten() {
             let each = |key: &str| rule[key].as_array().cloned().unwrap_or(vec![Value::Null]);
-            for (resource, verb) in
-                each("resources").into_iter().flat_map(|r| each("verbs").into_iter().map(move |verb| (r.clone(), verb)))
+            for (resource, verb) in each("resources")
+                .into_iter()
+                .flat_map(|r| each("verbs").into_iter().map(move |verb| (r.clone(), verb)))
             {
                 all.extend(
                     each("resourceNames")
@@ -207,12 +287,19 @@ fn the_charts_rbac_is_what_print_rbac_derives() {
         let config = write(
             &folder,
             "config.yaml",
-            rendered.iter().find_map(|object| object["data"]["config.yaml"].as_str()).unwrap(),
+            rendered
+                .iter()
+                .find_map(|object| object["data"]["config.yaml"].as_str())
+                .unwrap(),
         );
         let arguments = ["print", "rbac", "--config", &config, "--supplied-tls"];
         let printed = yaml_documents(&admitd(&arguments[..4 + usize::from(values["tls"].is_object())], "").ok());
         let (chart, derived) = (permissions(&rendered), permissions(&printed));
-        assert!(!chart.is_empty() && chart == derived, "{values}: {:#?}", chart.symmetric_difference(&derived));
+        assert!(
+            !chart.is_empty() && chart == derived,
+            "{values}: {:#?}",
+            chart.symmetric_difference(&derived)
+        );
     }
 }
 
@@ -221,7 +308,14 @@ fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
     let plane = ControlPlane::start();
     helm(
         &plane,
-        &["install", "admitd", CHART, "--create-namespace", "--skip-crds", "--values=-"],
+        &[
+            "install",
+            "admitd",
+            CHART,
+            "--create-namespace",
+            "--skip-crds",
+            "--values=-",
+        ],
         &json!({"service": {"port": free_port()}}),
     )
     .ok();
@@ -232,10 +326,30 @@ fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
         &service("team", "more", 1),
         "[gpu-quota] (object): cannot decide: models.inference.llmkube.dev cannot be listed",
     );
-    assert_eq!(admitd.metric("admitd_view_synced", &[("resource", "gpuquotas.inference.llmkube.dev")]), 0.0);
-    plane.patch_at(&service("team", "chat", 2), "scale", json!({"spec": {"replicas": 1}})).ok();
-    plane.create(&isvc("team", "no-gpus").with_spec(json!({"predictor": {"model": null}}))).ok();
+    assert_eq!(
+        admitd.metric("admitd_view_synced", &[("resource", "gpuquotas.inference.llmkube.dev")]),
+        0.0
+    );
+    plane
+        .patch_at(&service("team", "chat", 2), "scale", json!({"spec": {"replicas": 1}}))
+        .ok();
+    plane
+        .create(&isvc("team", "no-gpus").with_spec(json!({"predictor": {"model": null}})))
+        .ok();
 
-    helm(&plane, &["upgrade", "admitd", CHART, "--reuse-values", "--set=multitenancy.enabled=true"], &json!({})).ok();
-    wait_until("the watches to recover", || plane.create(&service("team", "more", 1)).is_ok());
+    helm(
+        &plane,
+        &[
+            "upgrade",
+            "admitd",
+            CHART,
+            "--reuse-values",
+            "--set=multitenancy.enabled=true",
+        ],
+        &json!({}),
+    )
+    .ok();
+    wait_until("the watches to recover", || {
+        plane.create(&service("team", "more", 1)).is_ok()
+    });
 }

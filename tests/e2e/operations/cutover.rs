@@ -33,23 +33,35 @@ fn only_the_three_finalizers_come_off_and_a_running_reconciler_puts_its_own_back
     let account = with_finalizers(&account(), &[NIM]);
     plane.create_all([&authenticated, &registered, &stuck, &account]);
     plane.delete(&stuck).ok();
-    wait_until("the reconciler's finalizer", || finalizers(&plane, &authenticated) == json!([MONITORING]));
+    wait_until("the reconciler's finalizer", || {
+        finalizers(&plane, &authenticated) == json!([MONITORING])
+    });
     let secret = named("v1", "Secret", "admitd-system", "admitd-tls");
     let secret = plane.until_there(&secret);
 
     let planned = admitd_on(&plane, &["cleanup", "--finalizers", "--dry-run"]).ok();
-    assert_has(&planned, &[&format!("would remove the finalizer {NIM} of Account team/nim")]);
+    assert_has(
+        &planned,
+        &[&format!("would remove the finalizer {NIM} of Account team/nim")],
+    );
     assert_eq!(finalizers(&plane, &account), json!([NIM]));
     assert_eq!(finalizers(&plane, &stuck), json!([REGISTRY]));
 
     let done = admitd_on(&plane, &["cleanup", "--finalizers", "--namespace=admitd-system"]).ok();
     assert_eq!(done, planned.replace("would remove", "removed"));
-    assert_has(&done, &[&format!("removed the finalizer {MONITORING} of InferenceService team/private")]);
+    assert_has(
+        &done,
+        &[&format!(
+            "removed the finalizer {MONITORING} of InferenceService team/private"
+        )],
+    );
     assert_eq!(finalizers(&plane, &registered), json!([KSERVE]));
     assert_eq!(finalizers(&plane, &account), Value::Null);
     assert_eq!(plane.get(&stuck), None);
     assert_eq!(plane.get(&secret), Some(secret));
-    wait_until("the finalizer to come back", || finalizers(&plane, &authenticated) == json!([MONITORING]));
+    wait_until("the finalizer to come back", || {
+        finalizers(&plane, &authenticated) == json!([MONITORING])
+    });
 }
 
 #[test]

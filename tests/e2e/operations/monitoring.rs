@@ -37,18 +37,33 @@ fn every_query_parses_and_names_metrics_that_exist() {
     let rules = prometheus.rules();
     assert!(rules.len() > 5);
     for query in panels.chain(rules.iter().map(|rule| &rule["query"])) {
-        let query = query.as_str().unwrap().replace("$__rate_interval", "1m").replace("$__range", "1h");
+        let query = query
+            .as_str()
+            .unwrap()
+            .replace("$__rate_interval", "1m")
+            .replace("$__range", "1h");
         prometheus.query(&query);
         assert!(metrics_in(&query).count() > 0, "{query}");
         metrics_in(&query).for_each(|name| wait_until(name, || !prometheus.query(name).is_empty()));
     }
     // A healthy server raises no alert.
     for rule in rules {
-        assert!(prometheus.query(rule["query"].as_str().unwrap()).is_empty(), "{}", rule["name"]);
+        assert!(
+            prometheus.query(rule["query"].as_str().unwrap()).is_empty(),
+            "{}",
+            rule["name"]
+        );
     }
 
     let manual = std::fs::read_to_string("docs/server.md").unwrap();
-    for line in admitd.metrics().lines().filter_map(|line| line.strip_prefix("# TYPE admitd_")) {
-        assert!(manual.contains(line.split(' ').next().unwrap()), "docs/server.md does not have {line}");
+    for line in admitd
+        .metrics()
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE admitd_"))
+    {
+        assert!(
+            manual.contains(line.split(' ').next().unwrap()),
+            "docs/server.md does not have {line}"
+        );
     }
 }

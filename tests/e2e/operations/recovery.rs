@@ -28,7 +28,10 @@ fn an_api_server_restart_and_an_expired_watch() {
 fn a_connection_that_goes_silent() {
     let plane = ControlPlane::start();
     let proxy = Proxy::start(([127, 0, 0, 1], 0).into(), &[plane.port]);
-    let admitd = launch().kubeconfig(&plane.kubeconfig_via("admitd", proxy.address.port())).registering().start();
+    let admitd = launch()
+        .kubeconfig(&plane.kubeconfig_via("admitd", proxy.address.port()))
+        .registering()
+        .start();
     Admitd::await_calls(&[&admitd], &plane);
     proxy.silence();
     admitd.until_metric(
@@ -57,7 +60,9 @@ fn wiped_entries_a_deleted_secret_and_breaking_the_glass() {
     }
     admitd.until_metric("admitd_registration_writes_total", &label, |writes| writes == 3.0);
 
-    let secret = plane.get(&named("v1", "Secret", "admitd-system", "admitd-tls")).unwrap();
+    let secret = plane
+        .get(&named("v1", "Secret", "admitd-system", "admitd-tls"))
+        .unwrap();
     plane.delete(&secret).ok();
     assert_eq!(plane.until_there(&secret)["data"], secret["data"]);
 
@@ -89,7 +94,10 @@ fn wiped_entries_a_deleted_secret_and_breaking_the_glass() {
     admitd.until_metric("admitd_registration_in_sync", &[], |in_sync| in_sync == 0.0);
     plane.until_admitted(&isvc("team", "7b"));
     assert_eq!(
-        (admitd.metric("admitd_registration_paused", &label), &plane.get(&configuration).unwrap()["webhooks"]),
+        (
+            admitd.metric("admitd_registration_paused", &label),
+            &plane.get(&configuration).unwrap()["webhooks"]
+        ),
         (1.0, &Value::Null)
     );
     plane
@@ -109,19 +117,31 @@ fn wiped_entries_a_deleted_secret_and_breaking_the_glass() {
 #[test]
 fn openshifts_tls_profile_limits_the_versions() {
     let plane = ControlPlane::bare();
-    plane.await_crd(&plane.create(&crds::crd("config.openshift.io/v1", "APIServer", true)).ok());
+    plane.await_crd(
+        &plane
+            .create(&crds::crd("config.openshift.io/v1", "APIServer", true))
+            .ok(),
+    );
     let profile = named("config.openshift.io/v1", "APIServer", "", "cluster");
     plane.create_all([&profile, &namespace("admitd-system")]);
     let custom =
         |ciphers: Value| json!({"type": "Custom", "custom": {"minTLSVersion": "VersionTLS12", "ciphers": ciphers}});
     for (setting, expected) in [
         (json!({"type": "Modern"}), None),
-        (custom(json!(["AES128-SHA", "ECDHE-ECDSA-CHACHA20-POLY1305"])), Some("CHACHA20")),
+        (
+            custom(json!(["AES128-SHA", "ECDHE-ECDSA-CHACHA20-POLY1305"])),
+            Some("CHACHA20"),
+        ),
         (custom(json!(["AES128-SHA"])), None),
         (json!({"type": "Old"}), Some("AES")),
     ] {
-        plane.patch(&profile, json!({"spec": {"tlsSecurityProfile": setting}})).ok();
-        let admitd = launch().config(json!({"defaultMode": "off"})).kubeconfig(&plane.kubeconfig("admitd")).start();
+        plane
+            .patch(&profile, json!({"spec": {"tlsSecurityProfile": setting}}))
+            .ok();
+        let admitd = launch()
+            .config(json!({"defaultMode": "off"}))
+            .kubeconfig(&plane.kubeconfig("admitd"))
+            .start();
         let suite = |version| {
             let mut stream = connect(admitd.port, None, Some(version));
             stream

@@ -30,8 +30,13 @@ fn under_load(plane: &ControlPlane, changes: impl FnOnce(&dyn Fn())) {
     let (stop, calls) = (AtomicBool::new(false), AtomicUsize::new(0));
     let failures: Vec<_> = std::thread::scope(|scope| {
         let client = || {
-            let replies = (0..50_000).take_while(|_| !stop.load(SeqCst)).map(|_| plane.dry_run(&isvc("team", "chat")));
-            replies.inspect(|_| _ = calls.fetch_add(1, SeqCst)).filter(|reply| !reply.is_ok()).collect::<Vec<_>>()
+            let replies = (0..50_000)
+                .take_while(|_| !stop.load(SeqCst))
+                .map(|_| plane.dry_run(&isvc("team", "chat")));
+            replies
+                .inspect(|_| _ = calls.fetch_add(1, SeqCst))
+                .filter(|reply| !reply.is_ok())
+                .collect::<Vec<_>>()
         };
         // An open connection never sees a new certificate. The API server keeps 25 idle ones, so
         // bursts of more than that bring new handshakes all the time.
@@ -54,20 +59,30 @@ fn under_load(plane: &ControlPlane, changes: impl FnOnce(&dyn Fn())) {
         drop(stopper);
         clients.into_iter().flat_map(|client| client.join().unwrap()).collect()
     });
-    assert!(failures.is_empty(), "{} of {calls:?} failed, first {:?}", failures.len(), failures[0]);
+    assert!(
+        failures.is_empty(),
+        "{} of {calls:?} failed, first {:?}",
+        failures.len(),
+        failures[0]
+    );
 }
 
 #[test]
 fn the_leaf_and_the_ca_rotate_and_the_config_reloads() {
     let plane = ControlPlane::start();
-    let rotation = Rotation { names: vec![HOST.into()], overlap: SignedDuration::ZERO };
+    let rotation = Rotation {
+        names: vec![HOST.into()],
+        overlap: SignedDuration::ZERO,
+    };
     // A certificate is renewed with a third of its life left; these get there in some seconds.
     let due_in = |lifetime: SignedDuration, seconds: i64| {
         Timestamp::now() - lifetime * 2 / 3 + SignedDuration::from_secs(100 + seconds)
     };
     let old = rotation.start(due_in(Rotation::CA_LIFETIME, 18)).unwrap();
-    let (_, Material { leaf, authorities }) =
-        rotation.advance(&old, true, due_in(Rotation::LEAF_LIFETIME, 6)).unwrap().unwrap();
+    let (_, Material { leaf, authorities }) = rotation
+        .advance(&old, true, due_in(Rotation::LEAF_LIFETIME, 6))
+        .unwrap()
+        .unwrap();
     let data = json!({"tls.crt": leaf.certificate, "tls.key": leaf.key, "ca.crt": authorities.certificate, "ca.key": authorities.key});
     let stored = secret("admitd-system", "admitd-tls", data);
     plane.create_all([&namespace("admitd-system"), &stored]);
@@ -76,28 +91,38 @@ fn the_leaf_and_the_ca_rotate_and_the_config_reloads() {
     under_load(&plane, |some_more| {
         let changed = |key: &str, from: &str| plane.until(&stored, |secret| decoded(&secret["data"][key]) != from);
         changed("tls.crt", &leaf.certificate);
-        wait_until("both to serve the new leaf", || pair.replicas.iter().all(|replica| !serves(replica.port, &leaf)));
+        wait_until("both to serve the new leaf", || {
+            pair.replicas.iter().all(|replica| !serves(replica.port, &leaf))
+        });
         changed("ca.crt", &authorities.certificate);
-        wait_until("the old CA to go", || !published(&plane).contains(&authorities.certificate));
+        wait_until("the old CA to go", || {
+            !published(&plane).contains(&authorities.certificate)
+        });
         assert_eq!(certificates(&published(&plane)).unwrap().len(), 1);
 
         let rule = json!({"id": "r", "match": {"resources": ["inferenceservices.serving.kserve.io"], "namespaceSelector": {"matchLabels": {"a": "b"}}}, "cel": "false"});
-        for config in
-            [json!({"defaultMode": "warn", "policies": {"gpu-quota": {"mode": "off"}}}), json!({"rules": [rule]})]
-        {
+        for config in [
+            json!({"defaultMode": "warn", "policies": {"gpu-quota": {"mode": "off"}}}),
+            json!({"rules": [rule]}),
+        ] {
             pair.replicas.iter().for_each(|replica| replica.reconfigure(&config));
             some_more();
         }
     });
     let logs = pair.replicas.iter().map(|replica| replica.log()).collect::<String>();
-    assert_eq!(["RenewedLeaf", "AddedCa", "DroppedOldCa"].map(|step| logs.matches(step).count()), [2, 1, 1]);
+    assert_eq!(
+        ["RenewedLeaf", "AddedCa", "DroppedOldCa"].map(|step| logs.matches(step).count()),
+        [2, 1, 1]
+    );
 }
 
 #[test]
 fn two_replicas_agree_on_one_ca_and_restart_one_after_the_other() {
     let plane = ControlPlane::start();
     let mut pair = Pair::start(&plane, launch().args(["--drain-seconds=2"]));
-    let secret = plane.get(&named("v1", "Secret", "admitd-system", "admitd-tls")).unwrap();
+    let secret = plane
+        .get(&named("v1", "Secret", "admitd-system", "admitd-tls"))
+        .unwrap();
     let leaf = admitd_certs::KeyPair {
         certificate: decoded(&secret["data"]["tls.crt"]),
         key: decoded(&secret["data"]["tls.key"]),

@@ -17,9 +17,17 @@ fn a_write_that_another_webhook_denies_stays_reserved_until_its_deadline() {
 
     let ((ca, leaf), folder) = (identity("127.0.0.1"), tempfile::tempdir().unwrap());
     let rule = json!({"id": "veto", "mode": "enforce", "match": {"resources": ["inferenceservices.inference.llmkube.dev"]}, "cel": "object.metadata.name != 'doomed'"});
-    let tls = ["--tls-cert", &write(&folder, "crt", leaf.certificate), "--tls-key", &write(&folder, "key", leaf.key)];
-    let other =
-        launch().state(&[namespace("team")]).config(json!({"defaultMode": "off", "rules": [rule]})).args(tls).start();
+    let tls = [
+        "--tls-cert",
+        &write(&folder, "crt", leaf.certificate),
+        "--tls-key",
+        &write(&folder, "key", leaf.key),
+    ];
+    let other = launch()
+        .state(&[namespace("team")])
+        .config(json!({"defaultMode": "off", "rules": [rule]}))
+        .args(tls)
+        .start();
     let webhook = json!({
         "name": "other.example.com",
         "clientConfig": {"url": format!("https://127.0.0.1:{}/validate", other.port), "caBundle": BASE64_STANDARD.encode(ca)},
@@ -27,7 +35,9 @@ fn a_write_that_another_webhook_denies_stays_reserved_until_its_deadline() {
         "sideEffects": "None",
         "admissionReviewVersions": ["v1"],
     });
-    plane.create(&validating_configuration().with(json!({"metadata": {"name": "other"}, "webhooks": [webhook]}))).ok();
+    plane
+        .create(&validating_configuration().with(json!({"metadata": {"name": "other"}, "webhooks": [webhook]})))
+        .ok();
     plane.until_denied(&service("team", "doomed", 6), "[veto]");
 
     // A retry is not charged twice.
@@ -35,7 +45,10 @@ fn a_write_that_another_webhook_denies_stays_reserved_until_its_deadline() {
     assert_eq!(entries(&plane).len(), 2);
     let held = "6 are used (6 reserved for writes in flight)";
     plane.create(&service("team", "chat", 3)).denied(held);
-    assert_eq!(json(&admitd_on(&plane, &["quota", "-o", "json"]).ok())["quotas"][0]["reserved"]["gpus"], 6);
+    assert_eq!(
+        json(&admitd_on(&plane, &["quota", "-o", "json"]).ok())["quotas"][0]["reserved"]["gpus"],
+        6
+    );
 
     // The reservation outlives its quota.
     plane.delete(&quota("team", 8)).ok();
@@ -60,11 +73,14 @@ fn without_a_usable_ledger_only_growth_is_denied() {
         reply.denied(cause);
         plane.dry_run(&service("team", "idle", 0)).ok();
         plane.dry_run(&service("default", "uncovered", 9)).ok();
-        plane.patch_at(&service("team", "chat", 2), "scale", json!({"spec": {"replicas": 1}})).ok();
+        plane
+            .patch_at(&service("team", "chat", 2), "scale", json!({"spec": {"replicas": 1}}))
+            .ok();
     };
-    for (text, cause) in
-        [("{not json", "it is corrupt"), (r#"{"format":2}"#, "it has format 2, and this admitd reads format 1")]
-    {
+    for (text, cause) in [
+        ("{not json", "it is corrupt"),
+        (r#"{"format":2}"#, "it has format 2, and this admitd reads format 1"),
+    ] {
         let stored = store(text);
         only_growth_is_denied(cause);
         assert_has(&admitd_on(&plane, &["quota"]).stderr, &[cause]);
@@ -83,7 +99,10 @@ fn without_a_usable_ledger_only_growth_is_denied() {
 fn a_watermark_from_before_a_restore_is_reset() {
     let (plane, admitd) = guarded(json!({}));
     let ahead = json!({"format": 1, "watermark": {"namespaces": 999_999_999}, "entries": []});
-    plane.create_all([&quota("team", 8), &ledger().with(json!({"data": {"ledger.json": ahead.to_string()}}))]);
+    plane.create_all([
+        &quota("team", 8),
+        &ledger().with(json!({"data": {"ledger.json": ahead.to_string()}})),
+    ]);
     plane.until_denied(&service("team", "chat", 9), "gpuCount");
     plane.create(&service("team", "chat", 1)).ok();
     assert_has(&admitd.log(), &["resetting its watermark"]);

@@ -35,7 +35,10 @@ fn kserves_probe_passes_a_full_quota_and_a_users_dry_run_does_not() {
     controller.until_admitted(&probe);
     controller.create(&probe).denied("needs 8 GPUs, 8 are used");
     let by_user = plane.kubectl(&["create", "--dry-run=server", "-f", "-"], probe.to_string());
-    assert_has(&by_user.stderr, &["needs 8 GPUs, 8 are used", "minPriority of GPUQuota team/quota is high"]);
+    assert_has(
+        &by_user.stderr,
+        &["needs 8 GPUs, 8 are used", "minPriority of GPUQuota team/quota is high"],
+    );
 
     // The API server does not even ask.
     admitd.stop();
@@ -52,7 +55,9 @@ fn a_model_can_go_right_after_its_service_or_while_admitd_is_down_but_not_from_u
     for _ in 0..10 {
         plane.create_all([&weights, &chat]);
         admitd.until_metric("llmkube_gpuquota_used_gpu_count", &[], |used| used == 2.0);
-        plane.delete(&weights).denied("metadata.name: the Model is in use by chat");
+        plane
+            .delete(&weights)
+            .denied("metadata.name: the Model is in use by chat");
         plane.delete(&chat).ok();
         plane.delete(&weights).ok();
         admitd.until_metric("llmkube_gpuquota_used_gpu_count", &[], |used| used == 0.0);
@@ -71,16 +76,26 @@ fn usage_follows_the_deployment_mode_in_kserves_config_map_and_in_the_status() {
     plane.create_all([&namespace("kserve"), &limit, &chat]);
     plane.until(&limit, |quota| quota["status"]["usedGPUCount"] == 2);
 
-    let config =
-        config_map("kserve", "inferenceservice-config", json!({"deploy": r#"{"defaultDeploymentMode":"Knative"}"#}));
+    let config = config_map(
+        "kserve",
+        "inferenceservice-config",
+        json!({"deploy": r#"{"defaultDeploymentMode":"Knative"}"#}),
+    );
     plane.create(&config).ok();
     plane.until(&limit, |quota| quota["status"]["usedGPUCount"] == 4);
-    plane.patch_at(&chat, "status", json!({"status": {"deploymentMode": "Knative"}})).ok();
+    plane
+        .patch_at(&chat, "status", json!({"status": {"deploymentMode": "Knative"}}))
+        .ok();
     plane.delete(&config).ok();
 
     let unbounded = json!({"spec": {"predictor": {"maxReplicas": null, "canaryTrafficPercent": null}}});
-    plane.patch(&chat, unbounded.clone()).denied("spec.predictor.maxReplicas");
+    plane
+        .patch(&chat, unbounded.clone())
+        .denied("spec.predictor.maxReplicas");
     let folder = tempfile::tempdir().unwrap();
     let manifest = write(&folder, "chat.json", chat.with(unbounded).to_string());
-    assert_has(&admitd_on(&plane, &["check", "--cluster", &manifest]).stdout, &["spec.predictor.maxReplicas"]);
+    assert_has(
+        &admitd_on(&plane, &["check", "--cluster", &manifest]).stdout,
+        &["spec.predictor.maxReplicas"],
+    );
 }

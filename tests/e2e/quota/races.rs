@@ -36,7 +36,10 @@ fn sixty_four_creates_against_a_quota_of_8_store_exactly_8() {
     plane.until(&quota("team-19", 8), |quota| {
         quota["status"]["usedGPUCount"] == 8 && quota["status"]["admissionDenials"] == 56
     });
-    assert_eq!(pair.metric("llmkube_gpuquota_admission_denials_total", &[("namespace", "team-19")]), 56.0);
+    assert_eq!(
+        pair.metric("llmkube_gpuquota_admission_denials_total", &[("namespace", "team-19")]),
+        56.0
+    );
     wait_until("the ledger to empty", || entries(&plane).is_empty());
 }
 
@@ -44,23 +47,43 @@ fn sixty_four_creates_against_a_quota_of_8_store_exactly_8() {
 fn parallel_scales_get_exactly_the_quota() {
     let (plane, pair) = start();
     impose(&plane, &pair, &quota("team", 8));
-    let services: Vec<_> = (0..64).map(|index| plane.create(&service("team", &format!("s{index}"), 0)).ok()).collect();
+    let services: Vec<_> = (0..64)
+        .map(|index| plane.create(&service("team", &format!("s{index}"), 0)).ok())
+        .collect();
     let scale =
         |index: usize, replicas| plane.patch_at(&services[index], "scale", json!({"spec": {"replicas": replicas}}));
     for round in 0..20 {
-        assert_eq!((burst(64, |index| scale(index, 1)), stored_gpus(&plane, "team")), (8, 8), "round {round}");
+        assert_eq!(
+            (burst(64, |index| scale(index, 1)), stored_gpus(&plane, "team")),
+            (8, 8),
+            "round {round}"
+        );
         assert_eq!(burst(64, |index| scale(index, 0)), 64);
-        wait_until("both replicas to see it empty", || pair.metric("llmkube_gpuquota_used_gpu_count", &[]) == 0.0);
+        wait_until("both replicas to see it empty", || {
+            pair.metric("llmkube_gpuquota_used_gpu_count", &[]) == 0.0
+        });
     }
     assert_both_reserved(&pair);
 
     let outputs = in_parallel(16, 16, |index| {
         plane.kubectl(
-            &["scale", "-n", "team", "--replicas=1", &format!("inferenceservices.inference.llmkube.dev/s{index}")],
+            &[
+                "scale",
+                "-n",
+                "team",
+                "--replicas=1",
+                &format!("inferenceservices.inference.llmkube.dev/s{index}"),
+            ],
             "",
         )
     });
-    assert_eq!(outputs.iter().filter(|output| output.stderr.contains("[gpu-quota] spec.replicas")).count(), 8);
+    assert_eq!(
+        outputs
+            .iter()
+            .filter(|output| output.stderr.contains("[gpu-quota] spec.replicas"))
+            .count(),
+        8
+    );
     assert_eq!(stored_gpus(&plane, "team"), 8);
 }
 
@@ -68,7 +91,10 @@ fn parallel_scales_get_exactly_the_quota() {
 fn all_that_fit_are_admitted_and_share_writes() {
     let (plane, pair) = start();
     impose(&plane, &pair, &quota("team", 200));
-    assert_eq!(burst(200, |index| plane.create(&service("team", &format!("s{index}"), 1))), 200);
+    assert_eq!(
+        burst(200, |index| plane.create(&service("team", &format!("s{index}"), 1))),
+        200
+    );
     assert!(pair.metric("admitd_ledger_swaps_total", &[("result", "written")]) < 200.0);
 }
 
@@ -87,7 +113,9 @@ fn killing_a_replica_in_mid_burst_never_overruns() {
         });
         pair.replace(round % 2);
         // What was reserved for a write that then failed is taken for now, so some may be short.
-        in_parallel(64, 32, |index| plane.create(&service(team, &format!("late-{index}"), 1)));
+        in_parallel(64, 32, |index| {
+            plane.create(&service(team, &format!("late-{index}"), 1))
+        });
         assert!((1..=40).contains(&stored_gpus(&plane, team)));
         plane.create(&service(team, "last", 1)).denied("40 are used");
     }
@@ -111,21 +139,37 @@ fn a_model_counts_for_the_service_that_is_applied_with_it() {
     impose(&plane, &pair, &quota("team", 8));
     let pairs = (0..20).map(|index| {
         let name = format!("m{index}");
-        format!("{}\n{}\n", model("team", &name, 8), service("team", &name, 2).with_spec(json!({"modelRef": name})))
+        format!(
+            "{}\n{}\n",
+            model("team", &name, 8),
+            service("team", &name, 2).with_spec(json!({"modelRef": name}))
+        )
     });
     let applied = plane.kubectl(&["apply", "-f", "-"], pairs.collect::<String>());
-    assert_eq!(applied.stderr.matches("needs 16 GPUs, 0 are used").count(), 20, "{}", applied.stderr);
+    assert_eq!(
+        applied.stderr.matches("needs 16 GPUs, 0 are used").count(),
+        20,
+        "{}",
+        applied.stderr
+    );
 
     // Nor is the Model a way around.
     plane.create_all([&model("team", "model", 1), &service("team", "chat", 8)]);
-    wait_until("both replicas to see it", || pair.metric("llmkube_gpuquota_used_gpu_count", &[]) == 16.0);
-    plane.patch(&model("team", "model", 1), model("team", "model", 2)).denied("spec.hardware.gpu: chat needs 16 GPUs");
+    wait_until("both replicas to see it", || {
+        pair.metric("llmkube_gpuquota_used_gpu_count", &[]) == 16.0
+    });
+    plane
+        .patch(&model("team", "model", 1), model("team", "model", 2))
+        .denied("spec.hardware.gpu: chat needs 16 GPUs");
 }
 
 #[test]
 fn overlapping_quotas_both_hold_across_all_three_kinds() {
     let (plane, pair) = start();
-    plane.create_all([&namespace("a").labelled("org", "ml"), &namespace("b").labelled("org", "ml")]);
+    plane.create_all([
+        &namespace("a").labelled("org", "ml"),
+        &namespace("b").labelled("org", "ml"),
+    ]);
     impose(
         &plane,
         &pair,
@@ -144,5 +188,11 @@ fn overlapping_quotas_both_hold_across_all_three_kinds() {
         }
     };
     assert_eq!(burst(64, |index| plane.create(&workload(index))), 12);
-    assert!((0..64).step_by(2).filter(|&index| plane.get(&workload(index)).is_some()).count() <= 3);
+    assert!(
+        (0..64)
+            .step_by(2)
+            .filter(|&index| plane.get(&workload(index)).is_some())
+            .count()
+            <= 3
+    );
 }

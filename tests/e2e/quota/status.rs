@@ -10,8 +10,9 @@ use crate::{admitd_on, assert_has, guarded, json};
 fn dry_runs_denials_and_uncovered_namespaces_write_nothing() {
     let (plane, _admitd) = guarded(json!({}));
     plane.create(&quota("team", 8)).ok();
-    let before =
-        plane.until(&quota("team", 8), |quota| quota["status"] == json!({"usedGPUCount": 0, "usedVRAMBytes": 0}));
+    let before = plane.until(&quota("team", 8), |quota| {
+        quota["status"] == json!({"usedGPUCount": 0, "usedVRAMBytes": 0})
+    });
     plane.dry_run(&service("team", "chat", 8)).ok();
     plane.dry_run(&service("team", "chat", 9)).denied("gpuCount");
     plane
@@ -29,26 +30,49 @@ fn dry_runs_denials_and_uncovered_namespaces_write_nothing() {
 #[test]
 fn a_team_over_its_quota_can_shrink_and_deleting_the_quota_lifts_it() {
     let (plane, admitd) = guarded(json!({"policies": {"gpu-quota": {"vramPerDeviceGiB": 80}}}));
-    let (chat, limit) = (service("team", "chat", 6), quota("team", 2).with_spec(json!({"vramBytes": 160_u64 << 30})));
+    let (chat, limit) = (
+        service("team", "chat", 6),
+        quota("team", 2).with_spec(json!({"vramBytes": 160_u64 << 30})),
+    );
     plane.create_all([&chat, &service("team", "code", 2), &limit]);
     plane.until(&limit, |quota| {
         quota["status"]["usedGPUCount"] == 8 && quota["status"]["usedVRAMBytes"] == 640_u64 << 30
     });
-    let gauges = ["used_gpu_count", "gpu_count_limit", "used_vram_bytes", "vram_bytes_limit"];
-    let gauge =
-        |name| admitd.metric(&format!("llmkube_gpuquota_{name}"), &[("gpuquota", "quota"), ("namespace", "team")]);
-    assert_eq!(gauges.map(gauge), [8, 2, 640_u64 << 30, 160 << 30].map(|value| value as f64));
+    let gauges = [
+        "used_gpu_count",
+        "gpu_count_limit",
+        "used_vram_bytes",
+        "vram_bytes_limit",
+    ];
+    let gauge = |name| {
+        admitd.metric(
+            &format!("llmkube_gpuquota_{name}"),
+            &[("gpuquota", "quota"), ("namespace", "team")],
+        )
+    };
+    assert_eq!(
+        gauges.map(gauge),
+        [8, 2, 640_u64 << 30, 160 << 30].map(|value| value as f64)
+    );
     assert_has(
         &admitd_on(&plane, &["quota"]).ok(),
-        &["team/quota  8/2   [####################]!  0", "team/chat (6), team/code (2)"],
+        &[
+            "team/quota  8/2   [####################]!  0",
+            "team/chat (6), team/code (2)",
+        ],
     );
     let row = &json(&admitd_on(&plane, &["quota", "-o", "json"]).ok())["quotas"][0];
-    assert_eq!((&row["used"]["gpus"], &row["largestConsumers"][0]["name"]), (&json!(8), &json!("chat")));
+    assert_eq!(
+        (&row["used"]["gpus"], &row["largestConsumers"][0]["name"]),
+        (&json!(8), &json!("chat"))
+    );
 
     plane.patch(&chat, json!({"spec": {"replicas": 7}})).denied("gpuCount");
     plane.patch(&chat, json!({"spec": {"replicas": 5}})).ok();
     plane.patch_at(&chat, "scale", json!({"spec": {"replicas": 4}})).ok();
-    plane.patch(&chat, json!({"metadata": {"labels": {"owner": "ml"}}})).ok();
+    plane
+        .patch(&chat, json!({"metadata": {"labels": {"owner": "ml"}}}))
+        .ok();
     plane.delete(&service("team", "code", 2)).ok();
     plane.until(&limit, |quota| quota["status"]["usedGPUCount"] == 4);
 
@@ -62,7 +86,9 @@ fn a_team_over_its_quota_can_shrink_and_deleting_the_quota_lifts_it() {
 fn usage_that_another_operator_writes_is_left_unless_forced() {
     let (plane, admitd) = guarded(json!({"reconcilers": {"gpu-quota-status": {"enabled": false}}}));
     plane.create_all([&quota("team", 8), &service("team", "chat", 2)]);
-    plane.patch_at(&quota("team", 8), "status", json!({"status": {"usedGPUCount": 1}})).ok();
+    plane
+        .patch_at(&quota("team", 8), "status", json!({"status": {"usedGPUCount": 1}}))
+        .ok();
     admitd.reconfigure(json!({}));
     admitd.until_logged("another manager writes this quota's usage");
     assert_eq!(plane.get(&quota("team", 8)).unwrap()["status"]["usedGPUCount"], 1);
@@ -78,7 +104,10 @@ fn a_spent_budget_stops_growth_and_the_crd_checks_its_own_fields() {
         (json!({"gpuCount": -1}), "gpuCount"),
         (json!({"minPriority": "top"}), "minPriority"),
     ] {
-        assert_has(plane.create(&quota("team", 1).with_spec(spec)).message(), &["is invalid", cause]);
+        assert_has(
+            plane.create(&quota("team", 1).with_spec(spec)).message(),
+            &["is invalid", cause],
+        );
     }
     let budget = named("finops.infercost.ai/v1alpha1", "TokenBudget", "team", "b")
         .with_spec(json!({"monthlyLimitUSD": 10, "scope": {"namespace": "team"}}));
@@ -87,7 +116,9 @@ fn a_spent_budget_stops_growth_and_the_crd_checks_its_own_fields() {
         &quota("team", 8).with_spec(json!({"costBudgetRef": "b"})),
         &service("team", "chat", 1),
     ]);
-    plane.patch_at(&budget, "status", json!({"status": {"currentSpendUSD": 12.5}})).ok();
+    plane
+        .patch_at(&budget, "status", json!({"status": {"currentSpendUSD": 12.5}}))
+        .ok();
     plane.until_denied(
         &service("team", "more", 1),
         "TokenBudget team/b, the costBudgetRef of GPUQuota team/quota, is spent ($12.50 of $10.00)",

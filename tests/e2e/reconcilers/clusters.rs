@@ -23,19 +23,38 @@ fn conditions_move_only_when_their_status_does() {
     let cluster = discovered_cluster("team", "lab", "OCP")
         .with_spec(json!({"status": "Active", "activityTimestamp": "2026-01-02T03:04:05Z"}));
     let of = |stored: &Value, key: &str| {
-        stored["status"]["conditions"].as_array().into_iter().flatten().map(|c| c[key].clone()).collect::<Vec<_>>()
+        stored["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|c| c[key].clone())
+            .collect::<Vec<_>>()
     };
     rig.create(&cluster).ok();
-    let mut first = rig.until(&cluster, |stored| of(stored, "reason") == ["RecentTelemetry", "NotImported"]);
+    let mut first = rig.until(&cluster, |stored| {
+        of(stored, "reason") == ["RecentTelemetry", "NotImported"]
+    });
     assert!(of(&first, "message")[0].to_string().contains("2026-01-02T03:04:05Z"));
 
     const LONG_AGO: &str = "2020-01-01T00:00:00Z";
     (0..2).for_each(|index| first["status"]["conditions"][index]["lastTransitionTime"] = LONG_AGO.into());
-    rig.patch_at(&cluster, "status", json!({"status": first["status"]})).ok();
+    rig.patch_at(&cluster, "status", json!({"status": first["status"]}))
+        .ok();
     rig.patch(&cluster, json!({"spec": {"status": "Stale"}})).ok();
-    let stale = rig.until(&cluster, |stored| of(stored, "reason") == ["StaleTelemetry", "NotImported"]);
-    assert_eq!((of(&stale, "observedGeneration"), of(&stale, "status")), (vec![json!(2); 2], vec![json!("False"); 2]));
-    assert_eq!(of(&stale, "lastTransitionTime").iter().map(|at| at == LONG_AGO).collect::<Vec<_>>(), [false, true]);
+    let stale = rig.until(&cluster, |stored| {
+        of(stored, "reason") == ["StaleTelemetry", "NotImported"]
+    });
+    assert_eq!(
+        (of(&stale, "observedGeneration"), of(&stale, "status")),
+        (vec![json!(2); 2], vec![json!("False"); 2])
+    );
+    assert_eq!(
+        of(&stale, "lastTransitionTime")
+            .iter()
+            .map(|at| at == LONG_AGO)
+            .collect::<Vec<_>>(),
+        [false, true]
+    );
     rig.assert_restart_writes_nothing();
 }
 
@@ -44,23 +63,43 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
     let mut rig = Rig::start("cluster-import", json!({}));
     let import_secret = |name| named("v1", "Secret", name, "auto-import-secret");
     let (one, two) = (rosa("one", "token").annotated("keep", "me"), rosa("two", "account"));
-    let account = secret("team", "account", json!({"client_id": "id", "client_secret": "hunter2"}));
-    rig.create_all([&secret("team", "token", json!({"ocmAPIToken": "hunter2\n"})), &account, &one]);
+    let account = secret(
+        "team",
+        "account",
+        json!({"client_id": "id", "client_secret": "hunter2"}),
+    );
+    rig.create_all([
+        &secret("team", "token", json!({"ocmAPIToken": "hunter2\n"})),
+        &account,
+        &one,
+    ]);
     let stored = rig.until_there(&import_secret("one"));
-    let values =
-        keys(&stored).into_iter().map(|key| format!("{key}={}", secret_value(&stored, key))).collect::<Vec<_>>();
+    let values = keys(&stored)
+        .into_iter()
+        .map(|key| format!("{key}={}", secret_value(&stored, key)))
+        .collect::<Vec<_>>();
     assert_eq!(
         (values.join(" "), &stored["type"]),
-        ("api_token=hunter2 auth_method=offline-token cluster_id=ocm-id".into(), &json!("auto-import/rosa"))
+        (
+            "api_token=hunter2 auth_method=offline-token cluster_id=ocm-id".into(),
+            &json!("auto-import/rosa")
+        )
     );
     let cluster = rig.get(&managed("one")).unwrap();
-    assert_eq!(cluster["metadata"]["labels"], json!({"name": "one", "cloud": "auto-detect", "vendor": "auto-detect"}));
+    assert_eq!(
+        cluster["metadata"]["labels"],
+        json!({"name": "one", "cloud": "auto-detect", "vendor": "auto-detect"})
+    );
     assert_eq!(
         cluster["metadata"]["annotations"],
         json!({"admitd.dev/discovered-cluster": "team/one", "open-cluster-management/created-via": "discovery"})
     );
-    let created: Vec<_> =
-        rig.audit_log().into_iter().filter(|event| event.verb == "create").map(|event| event.resource).collect();
+    let created: Vec<_> = rig
+        .audit_log()
+        .into_iter()
+        .filter(|event| event.verb == "create")
+        .map(|event| event.resource)
+        .collect();
     assert_eq!(
         created[created.iter().position(|resource| resource == "namespaces").unwrap()..],
         ["namespaces", "managedclusters", "klusterletaddonconfigs", "secrets"]
@@ -79,8 +118,11 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
     );
 
     // The first joins and has a finalizer; the second does neither, and goes while admitd is down.
-    rig.patch(&managed("one"), json!({"metadata": {"labels": {"clusterID": "one"}, "finalizers": ["example.com/f"]}}))
-        .ok();
+    rig.patch(
+        &managed("one"),
+        json!({"metadata": {"labels": {"clusterID": "one"}, "finalizers": ["example.com/f"]}}),
+    )
+    .ok();
     rig.until(&one, |stored| {
         stored["spec"]["isManagedCluster"] == true && stored["metadata"]["labels"]["isManagedCluster"] == "true"
     });
@@ -88,21 +130,31 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
     let is_detached = |stored: &Value| {
         stored["spec"]["importAsManagedCluster"] == false && stored["metadata"]["annotations"][DETACHED] == "true"
     };
-    assert_eq!(rig.until(&one, is_detached)["metadata"]["annotations"], json!({"keep": "me", DETACHED: "true"}));
-    rig.patch(&managed("one"), json!({"metadata": {"finalizers": null}})).ok();
+    assert_eq!(
+        rig.until(&one, is_detached)["metadata"]["annotations"],
+        json!({"keep": "me", DETACHED: "true"})
+    );
+    rig.patch(&managed("one"), json!({"metadata": {"finalizers": null}}))
+        .ok();
     rig.until(&one, |stored| stored["spec"]["isManagedCluster"] == false);
     rig.restart(|plane| drop(plane.delete(&managed("two")).ok()));
     rig.until(&two, is_detached);
     assert_eq!(rig.list(&managed("")), [Value::Null; 0]);
 
     // A second import is asked for by hand, and outlives its DiscoveredCluster.
-    rig.patch(&two, json!({"metadata": {"annotations": {DETACHED: null}}, "spec": {"importAsManagedCluster": true}}))
-        .ok();
+    rig.patch(
+        &two,
+        json!({"metadata": {"annotations": {DETACHED: null}}, "spec": {"importAsManagedCluster": true}}),
+    )
+    .ok();
     rig.until_there(&managed("two"));
     rig.restart(|plane| drop(plane.delete(&two).ok()));
     assert!(rig.get(&managed("two")).is_some());
 
-    rig.create_all([&managed("theirs").with_spec(json!({"hubAcceptsClient": true})), &namespace("taken")]);
+    rig.create_all([
+        &managed("theirs").with_spec(json!({"hubAcceptsClient": true})),
+        &namespace("taken"),
+    ]);
     for (name, credential, cause) in [
         ("theirs", "token", "ManagedCluster theirs exists"),
         ("taken", "token", "namespace taken exists"),
@@ -110,7 +162,10 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
     ] {
         rig.create(&rosa(name, credential)).ok();
         assert!(rig.until_event("team", "ImportBlocked", name).contains(cause));
-        assert_eq!((rig.get(&import_secret(name)), rig.get(&managed(name)).is_some()), (None, name == "theirs"));
+        assert_eq!(
+            (rig.get(&import_secret(name)), rig.get(&managed(name)).is_some()),
+            (None, name == "theirs")
+        );
     }
     assert!(!rig.admitd.log().contains("hunter2"));
 }
@@ -118,21 +173,29 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
 #[test]
 fn the_import_secret_returns_only_until_the_hub_has_used_it() {
     let mut rig = Rig::start("cluster-import", json!({}));
-    rig.create(&secret("team", "token", json!({"ocmAPIToken": "hunter2"}))).ok();
+    rig.create(&secret("team", "token", json!({"ocmAPIToken": "hunter2"})))
+        .ok();
     for (name, condition, status, returns) in [
         ("joined", "ManagedClusterJoined", "True", false),
         ("imported", "ManagedClusterImportSucceeded", "True", false),
         ("failed", "ManagedClusterImportSucceeded", "False", true),
     ] {
         let import_secret = named("v1", "Secret", name, "auto-import-secret");
-        let addons = named("agent.open-cluster-management.io/v1", "KlusterletAddonConfig", name, name);
+        let addons = named(
+            "agent.open-cluster-management.io/v1",
+            "KlusterletAddonConfig",
+            name,
+            name,
+        );
         rig.create(&rosa(name, "token")).ok();
         rig.until_there(&import_secret);
         let condition = json!({
             "type": condition, "status": status, "reason": "Test", "message": "", "lastTransitionTime": "2026-01-02T03:04:05Z",
         });
         rig.restart(|plane| {
-            plane.patch_at(&managed(name), "status", json!({"status": {"conditions": [condition]}})).ok();
+            plane
+                .patch_at(&managed(name), "status", json!({"status": {"conditions": [condition]}}))
+                .ok();
             plane.delete(&import_secret).ok();
             plane.delete(&addons).ok();
         });
@@ -149,11 +212,23 @@ fn hosted_control_planes_share_one_placement() {
     let addons = ["cluster-proxy", "managed-serviceaccount", "work-manager"].map(|name| {
         let theirs =
             json!({"installStrategy": {"type": "Manual", "placements": [{"name": "global", "namespace": "other"}]}});
-        named("addon.open-cluster-management.io/v1alpha1", "ClusterManagementAddOn", "", name).with_spec(theirs)
+        named(
+            "addon.open-cluster-management.io/v1alpha1",
+            "ClusterManagementAddOn",
+            "",
+            name,
+        )
+        .with_spec(theirs)
     });
     rig.create_all([&addons[0], &addons[1]]);
-    rig.create_all(["a", "b"].map(|name| discovered_cluster("team", name, "MultiClusterEngineHCP")).each_ref());
-    rig.until(&addons[1], |addon| addon["spec"]["installStrategy"]["type"] == "Placements");
+    rig.create_all(
+        ["a", "b"]
+            .map(|name| discovered_cluster("team", name, "MultiClusterEngineHCP"))
+            .each_ref(),
+    );
+    rig.until(&addons[1], |addon| {
+        addon["spec"]["installStrategy"]["type"] == "Placements"
+    });
     rig.restart(|plane| {
         assert_eq!(plane.get(&managed("a")), None);
         plane.create_all([
@@ -162,16 +237,37 @@ fn hosted_control_planes_share_one_placement() {
         ]);
     });
     let [a, _] = ["a", "b"].map(|name| rig.until_there(&managed(name)));
-    assert_eq!(a["metadata"]["annotations"]["import.open-cluster-management.io/hosting-cluster-name"], "team");
-    rig.until_there(&named("agent.open-cluster-management.io/v1", "KlusterletAddonConfig", "a", "a"));
+    assert_eq!(
+        a["metadata"]["annotations"]["import.open-cluster-management.io/hosting-cluster-name"],
+        "team"
+    );
+    rig.until_there(&named(
+        "agent.open-cluster-management.io/v1",
+        "KlusterletAddonConfig",
+        "a",
+        "a",
+    ));
     for addon in addons {
         let placements = rig.get(&addon).unwrap()["spec"]["installStrategy"]["placements"].take();
-        let names: Vec<_> = placements.as_array().unwrap().iter().map(|listed| &listed["name"]).collect();
+        let names: Vec<_> = placements
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|listed| &listed["name"])
+            .collect();
         assert_eq!(
             (names, &placements[1]["configs"][0]["name"]),
             (vec![&json!("global"), &json!("default")], &json!("addon-ns-config"))
         );
     }
-    assert!(rig.get(&named("cluster.open-cluster-management.io/v1beta1", "Placement", "default", "default")).is_some());
+    assert!(
+        rig.get(&named(
+            "cluster.open-cluster-management.io/v1beta1",
+            "Placement",
+            "default",
+            "default"
+        ))
+        .is_some()
+    );
     assert!(rig.list(&named("v1", "Secret", "a", "")).is_empty() && rig.get(&namespace("b")).is_none());
 }

@@ -15,8 +15,9 @@ pub struct Ocm {
 }
 
 pub fn ocm(state: &mut Ocm, call: &Call) -> (u16, String) {
-    if let Some((_, status, body)) =
-        state.fault.filter(|(end, ..)| format!("{}{}", call.path, call.parameter("page")).ends_with(end))
+    if let Some((_, status, body)) = state
+        .fault
+        .filter(|(end, ..)| format!("{}{}", call.path, call.parameter("page")).ends_with(end))
     {
         return (status, body.into());
     }
@@ -51,9 +52,14 @@ pub fn subscription(index: usize, plan: &str) -> Value {
 }
 
 pub fn config(mock: &Mock<Ocm>) -> Value {
-    named("discovery.open-cluster-management.io/v1", "DiscoveryConfig", "team", "discovery")
-        .annotated("ocmBaseURL", &format!("{}/base/", mock.url))
-        .with_spec(json!({"credential": "login"}))
+    named(
+        "discovery.open-cluster-management.io/v1",
+        "DiscoveryConfig",
+        "team",
+        "discovery",
+    )
+    .annotated("ocmBaseURL", &format!("{}/base/", mock.url))
+    .with_spec(json!({"credential": "login"}))
 }
 
 pub fn login() -> Value {
@@ -61,15 +67,27 @@ pub fn login() -> Value {
 }
 
 fn cluster(index: usize) -> Value {
-    named("discovery.open-cluster-management.io/v1", "DiscoveredCluster", "team", &format!("id-{index}"))
+    named(
+        "discovery.open-cluster-management.io/v1",
+        "DiscoveredCluster",
+        "team",
+        &format!("id-{index}"),
+    )
 }
 
 fn start(items: Vec<Value>, others: &[&str]) -> (Rig, Mock<Ocm>) {
     let mock = Mock::start(Ocm { items, fault: None }, ocm);
-    let reconcilers: Value =
-        others.iter().chain(&["cluster-discovery"]).map(|id| (*id, json!({"enabled": true}))).collect();
+    let reconcilers: Value = others
+        .iter()
+        .chain(&["cluster-discovery"])
+        .map(|id| (*id, json!({"enabled": true})))
+        .collect();
     let settings = json!({"policies": {"discovery-config": {"allowedBaseUrls": [format!("{}/base", mock.url)]}}, "reconcilers": reconcilers});
-    let rig = Rig::with("cluster-discovery", ControlPlane::start(), crate::launch().config(settings).registering());
+    let rig = Rig::with(
+        "cluster-discovery",
+        ControlPlane::start(),
+        crate::launch().config(settings).registering(),
+    );
     Admitd::await_calls(&[&rig.admitd], &rig);
     (rig, mock)
 }
@@ -85,7 +103,12 @@ fn without_policies(mock: &Mock<Ocm>) -> Launch {
 /// Touching the config polls at once.
 fn poll(rig: &Rig, mock: &Mock<Ocm>) {
     let before = mock.calls("token").len();
-    rig.after(|| drop(rig.patch(&config(mock), json!({}).annotated("poke", &before.to_string())).ok()));
+    rig.after(|| {
+        drop(
+            rig.patch(&config(mock), json!({}).annotated("poke", &before.to_string()))
+                .ok(),
+        )
+    });
     wait_until("a poll", || mock.calls("token").len() > before);
     rig.settle_after(0.0);
 }
@@ -106,10 +129,20 @@ fn from_a_config_to_an_import_and_its_end() {
         json!({"region_id": "us"}),
     ];
     let skipped = skipped.into_iter().map(|patch| subscription(9, "OCP").with(patch));
-    let items = [subscription(0, "MOA"), subscription(1, "ROSA"), subscription(0, "OCP"), subscription(2, "OCP")];
-    let (mut rig, mock) = start(items.into_iter().chain(skipped).collect(), &["cluster-import", "cluster-status"]);
-    let [secret, stored] =
-        rig.create_all([&login(), &config(&mock).with_spec(json!({"filters": {"lastActive": 7, "regions": ["eu"]}}))]);
+    let items = [
+        subscription(0, "MOA"),
+        subscription(1, "ROSA"),
+        subscription(0, "OCP"),
+        subscription(2, "OCP"),
+    ];
+    let (mut rig, mock) = start(
+        items.into_iter().chain(skipped).collect(),
+        &["cluster-import", "cluster-status"],
+    );
+    let [secret, stored] = rig.create_all([
+        &login(),
+        &config(&mock).with_spec(json!({"filters": {"lastActive": 7, "regions": ["eu"]}})),
+    ]);
     let [first, second, _] = [0, 1, 2].map(|index| rig.until(&cluster(index), |stored| stored["status"].is_object()));
     assert_controlled_by(&first, &stored);
     let expected = json!({
@@ -118,7 +151,10 @@ fn from_a_config_to_an_import_and_its_end() {
         "region": "eu", "status": "Active", "isManagedCluster": false,
         "credential": {"apiVersion": "v1", "kind": "Secret", "namespace": "team", "name": "login", "uid": secret["metadata"]["uid"]},
     });
-    assert_eq!(first["spec"].with(json!({"activityTimestamp": null, "importAsManagedCluster": null})), expected);
+    assert_eq!(
+        first["spec"].with(json!({"activityTimestamp": null, "importAsManagedCluster": null})),
+        expected
+    );
     assert_eq!(
         (&second["spec"]["apiUrl"], rig.list(&cluster(0)).len()),
         (&json!("https://api.c1.example.com:6443"), 3)
@@ -129,12 +165,16 @@ fn from_a_config_to_an_import_and_its_end() {
         .filter(|(key, _)| key == "search")
         .map(|(_, search)| search[..10].to_owned())
         .collect();
-    assert_eq!((searches.join("|"), mock.calls("token").len()), ("status NOT|external_c|updated_at".into(), 1));
+    assert_eq!(
+        (searches.join("|"), mock.calls("token").len()),
+        ("status NOT|external_c|updated_at".into(), 1)
+    );
     assert_eq!(rig.admitd.metric("discovery_config_total", &[]), 1.0);
     rig.assert_restart_writes_nothing();
 
     let flag = json!({"spec": {"importAsManagedCluster": true}}).labelled("theirs", "x");
-    rig.patch(&cluster(2), flag.clone()).denied("[cluster-import] spec.type");
+    rig.patch(&cluster(2), flag.clone())
+        .denied("[cluster-import] spec.type");
     rig.patch(&cluster(0), flag).ok();
     rig.until_there(&named("v1", "Secret", "c0-example-com", "auto-import-secret"));
     mock.with(|state| state.items = vec![state.items[0].with(json!({"display_name": "renamed", "status": "Stale"}))]);
@@ -144,16 +184,26 @@ fn from_a_config_to_an_import_and_its_end() {
         ["displayName", "importAsManagedCluster"].map(|key| &changed["spec"][key]),
         [&json!("c0-example-com"), &json!(true)]
     );
-    assert_eq!((&changed["metadata"]["labels"]["theirs"], rig.list(&cluster(0)).len()), (&json!("x"), 1));
+    assert_eq!(
+        (&changed["metadata"]["labels"]["theirs"], rig.list(&cluster(0)).len()),
+        (&json!("x"), 1)
+    );
 
-    rig.patch(&managed("c0-example-com"), json!({}).labelled("clusterID", "id-0")).ok();
+    rig.patch(&managed("c0-example-com"), json!({}).labelled("clusterID", "id-0"))
+        .ok();
     rig.until(&cluster(0), |stored| stored["spec"]["isManagedCluster"] == true);
     rig.delete(&managed("c0-example-com")).ok();
     rig.until(&cluster(0), |stored| {
         stored["metadata"]["annotations"][DETACHED] == "true" && stored["spec"]["displayName"] == "renamed"
     });
     poll(&rig, &mock);
-    assert_eq!((rig.list(&managed("")).len(), rig.admitd.metric("admitd_denials_total", &[])), (0, 1.0));
+    assert_eq!(
+        (
+            rig.list(&managed("")).len(),
+            rig.admitd.metric("admitd_denials_total", &[])
+        ),
+        (0, 1.0)
+    );
     assert_no_token_shows(&rig);
 }
 
@@ -167,7 +217,8 @@ fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
     let count = || rig.list(&cluster(0)).len();
     rig.create_all([&discovered_cluster("team", "theirs", "ROSA"), &login(), &config(&mock)]);
     wait_until("both pages", || count() == 4);
-    rig.patch(&cluster(1000), json!({"spec": {"importAsManagedCluster": true}})).ok();
+    rig.patch(&cluster(1000), json!({"spec": {"importAsManagedCluster": true}}))
+        .ok();
     let before = rig.list(&cluster(0));
     for fault in [
         ("subscriptions2", 429, "{}"),
@@ -175,7 +226,11 @@ fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
         ("subscriptions2", 200, r#"{"items": [{"sta"#),
         ("subscriptions2", 200, r#"{"items": 7}"#),
         ("subscriptions1", 200, r#"{"kind": "Error"}"#),
-        ("subscriptions1", 200, (r#"{"items": []}"#.to_owned() + &" ".repeat(32 << 20)).leak()),
+        (
+            "subscriptions1",
+            200,
+            (r#"{"items": []}"#.to_owned() + &" ".repeat(32 << 20)).leak(),
+        ),
         ("subscriptions1", 404, "{}"),
         ("subscriptions1", 302, "{}"),
         ("token", 400, r#"{"error": "temporarily_unavailable"}"#),
@@ -186,7 +241,8 @@ fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
         assert_eq!(rig.list(&cluster(0)), before, "{} {} {:.40}", fault.0, fault.1, fault.2);
     }
     assert!(
-        rig.until_event("team", "DiscoveryFailed", "discovery").contains("nothing is changed")
+        rig.until_event("team", "DiscoveryFailed", "discovery")
+            .contains("nothing is changed")
             && mock.calls("redirected").is_empty()
     );
 
@@ -205,8 +261,18 @@ fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
     };
     let causes: [&dyn Fn(); 4] = [
         &|| drop(rig.delete(&login()).ok()),
-        &|| drop(rig.patch(&login(), json!({"stringData": {"auth_method": "password"}})).ok()),
-        &|| drop(rig.patch(&login(), json!({"stringData": {"client_secret": "revoked"}})).ok()),
+        &|| {
+            drop(
+                rig.patch(&login(), json!({"stringData": {"auth_method": "password"}}))
+                    .ok(),
+            )
+        },
+        &|| {
+            drop(
+                rig.patch(&login(), json!({"stringData": {"client_secret": "revoked"}}))
+                    .ok(),
+            )
+        },
         &refuse,
     ];
     for wipe in causes {
@@ -220,10 +286,14 @@ fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
 
 #[test]
 fn a_base_that_is_not_listed_gets_no_request() {
-    let (rig, mock) = (Rig::start("cluster-discovery", json!({})), Mock::start(Ocm::default(), ocm));
+    let (rig, mock) = (
+        Rig::start("cluster-discovery", json!({})),
+        Mock::start(Ocm::default(), ocm),
+    );
     rig.create_all([&login(), &config(&mock)]);
     assert!(
-        rig.until_event("team", "DiscoveryFailed", "discovery").contains("allowedBaseUrls")
+        rig.until_event("team", "DiscoveryFailed", "discovery")
+            .contains("allowedBaseUrls")
             && mock.calls("").is_empty()
     );
 }
@@ -231,28 +301,45 @@ fn a_base_that_is_not_listed_gets_no_request() {
 #[test]
 fn ten_thousand_subscriptions_sync_while_reviews_are_answered() {
     let (rig, mock) = start(
-        (0..10_000).map(|index| subscription(index, if index % 20 == 0 { "ROSA" } else { "OCP" })).collect(),
+        (0..10_000)
+            .map(|index| subscription(index, if index % 20 == 0 { "ROSA" } else { "OCP" }))
+            .collect(),
         &[],
     );
     rig.create_all([&login(), &config(&mock)]);
     for thousands in 1..=10 {
-        rig.admitd.until_metric("admitd_reconcile_writes_total", &[("reconciler", "cluster-discovery")], |writes| {
-            writes >= f64::from(thousands) * 1000.0
-        });
+        rig.admitd.until_metric(
+            "admitd_reconcile_writes_total",
+            &[("reconciler", "cluster-discovery")],
+            |writes| writes >= f64::from(thousands) * 1000.0,
+        );
         rig.dry_run(&isvc("team", "7b")).denied("[isvc-name]");
     }
     assert!(rig.get(&cluster(9_999)).is_some());
-    assert_eq!(["token", "subscriptions", "clusters/"].map(|part| mock.calls(part).len()), [1, 11, 500]);
+    assert_eq!(
+        ["token", "subscriptions", "clusters/"].map(|part| mock.calls(part).len()),
+        [1, 11, 500]
+    );
 }
 
 #[test]
 fn an_unreadable_cluster_is_left_as_it_is_and_holds_up_no_other() {
-    let mock = Mock::start(Ocm { items: vec![subscription(0, "ROSA"), subscription(1, "OCP")], fault: None }, ocm);
+    let mock = Mock::start(
+        Ocm {
+            items: vec![subscription(0, "ROSA"), subscription(1, "OCP")],
+            fault: None,
+        },
+        ocm,
+    );
     let mut rig = Rig::with("cluster-discovery", ControlPlane::start(), without_policies(&mock));
     rig.create_all([&login(), &config(&mock)]);
     rig.until_there(&cluster(0));
     rig.until_there(&cluster(1));
-    rig.patch(&cluster(0), json!({"spec": {"displayName": "imported", "importAsManagedCluster": "yes"}})).ok();
+    rig.patch(
+        &cluster(0),
+        json!({"spec": {"displayName": "imported", "importAsManagedCluster": "yes"}}),
+    )
+    .ok();
     rig.until_event("team", "Unreadable", "id-0");
     rig.restart(|_| mock.with(|state| state.items.truncate(1)));
     rig.until_gone(&cluster(1));
@@ -261,7 +348,13 @@ fn an_unreadable_cluster_is_left_as_it_is_and_holds_up_no_other() {
 
 #[test]
 fn a_secret_that_cannot_be_read_gives_an_event_and_is_tried_again() {
-    let mock = Mock::start(Ocm { items: vec![subscription(0, "OCP")], fault: None }, ocm);
+    let mock = Mock::start(
+        Ocm {
+            items: vec![subscription(0, "OCP")],
+            fault: None,
+        },
+        ocm,
+    );
     let plane = ControlPlane::start();
     plane.create_all([&namespace("admitd-system"), &login(), &config(&mock)]);
     let kubectl = |command: &str| plane.kubectl(&command.split(' ').collect::<Vec<_>>(), "").ok();
@@ -272,7 +365,11 @@ fn a_secret_that_cannot_be_read_gives_an_event_and_is_tried_again() {
     kubectl("create clusterrole secrets --verb=* --resource=secrets");
     kubectl("create rolebinding secrets --clusterrole=secrets --user=bob --namespace=admitd-system");
     let _admitd = without_policies(&mock).kubeconfig(&plane.kubeconfig("bob")).start();
-    assert!(plane.until_event("team", "DiscoveryFailed", "discovery").contains("cannot read the Secret"));
+    assert!(
+        plane
+            .until_event("team", "DiscoveryFailed", "discovery")
+            .contains("cannot read the Secret")
+    );
     kubectl("create rolebinding secrets --clusterrole=secrets --user=bob --namespace=team");
     plane.until_there(&cluster(0));
 }

@@ -19,25 +19,43 @@ pub fn policy(namespace: &str, target: &str) -> Value {
 }
 
 fn filter(namespace: &str, target: &str) -> Value {
-    named("networking.istio.io/v1alpha3", "EnvoyFilter", namespace, &format!("{target}-authn-ssl"))
+    named(
+        "networking.istio.io/v1alpha3",
+        "EnvoyFilter",
+        namespace,
+        &format!("{target}-authn-ssl"),
+    )
 }
 
 #[test]
 fn a_gateway_is_guarded_while_it_serves_models() {
     let mut rig = Rig::start("gateway-auth", json!({}));
-    let shared = gateway("default", "shared", json!({"from": "Selector", "selector": {"matchLabels": {"org": "ml"}}}));
-    let base = named("serving.kserve.io/v1alpha2", "LLMInferenceServiceConfig", "team", "base")
-        .with_spec(json!({"router": {"gateway": {"refs": [{"name": "shared", "namespace": "default"}]}}}));
+    let shared = gateway(
+        "default",
+        "shared",
+        json!({"from": "Selector", "selector": {"matchLabels": {"org": "ml"}}}),
+    );
+    let base = named(
+        "serving.kserve.io/v1alpha2",
+        "LLMInferenceServiceConfig",
+        "team",
+        "base",
+    )
+    .with_spec(json!({"router": {"gateway": {"refs": [{"name": "shared", "namespace": "default"}]}}}));
     rig.create_all([
         &namespace("openshift-ingress"),
         &shared,
         &base,
         &llm_isvc("team", "chat").with_spec(json!({"baseRefs": [{"name": "base"}]})),
     ]);
-    let usual = rig.create(&gateway("openshift-ingress", "openshift-ai-inference", json!({}))).ok();
+    let usual = rig
+        .create(&gateway("openshift-ingress", "openshift-ai-inference", json!({})))
+        .ok();
     let [guard, tls] =
         [policy, filter].map(|made| rig.until_there(&made("openshift-ingress", "openshift-ai-inference")));
-    [&guard, &tls].into_iter().for_each(|made| assert_controlled_by(made, &usual));
+    [&guard, &tls]
+        .into_iter()
+        .for_each(|made| assert_controlled_by(made, &usual));
     assert_eq!(
         guard["spec"]["rules"]["authentication"]["kubernetes-user"]["kubernetesTokenReview"]["audiences"],
         json!(["https://kubernetes.default.svc"])
@@ -52,23 +70,38 @@ fn a_gateway_is_guarded_while_it_serves_models() {
 
     rig.patch(&namespace("team"), json!({}).labelled("org", "ml")).ok();
     rig.until_there(&guard);
-    rig.patch(&shared, json!({}).labelled("opendatahub.io/managed", "False")).ok();
+    rig.patch(&shared, json!({}).labelled("opendatahub.io/managed", "False"))
+        .ok();
     [&guard, &tls].into_iter().for_each(|made| rig.until_gone(made));
-    rig.patch(&shared, json!({}).annotated("security.opendatahub.io/authorino-tls-bootstrap", "true")).ok();
+    rig.patch(
+        &shared,
+        json!({}).annotated("security.opendatahub.io/authorino-tls-bootstrap", "true"),
+    )
+    .ok();
     rig.until_there(&tls);
     assert_eq!(rig.get(&guard), None);
 
-    rig.await_crd(&rig.create(&crds::crd("operator.authorino.kuadrant.io/v1beta1", "Authorino", false)).ok());
+    rig.await_crd(
+        &rig.create(&crds::crd("operator.authorino.kuadrant.io/v1beta1", "Authorino", false))
+            .ok(),
+    );
     rig.create_all([
         &namespace("kuadrant-system"),
-        &named("operator.authorino.kuadrant.io/v1beta1", "Authorino", "kuadrant-system", "plain"),
+        &named(
+            "operator.authorino.kuadrant.io/v1beta1",
+            "Authorino",
+            "kuadrant-system",
+            "plain",
+        ),
     ]);
     rig.until_gone(&tls);
 
     // A user takes the policy over.
     rig.patch(&shared, json!({"metadata": {"labels": null}})).ok();
     rig.until_there(&guard);
-    let freed = rig.patch(&guard, json!({}).annotated("opendatahub.io/managed", "false")).ok();
+    let freed = rig
+        .patch(&guard, json!({}).annotated("opendatahub.io/managed", "false"))
+        .ok();
     rig.restart(|plane| drop(plane.delete(&shared).ok()));
     assert_eq!(rig.get(&guard), Some(freed));
     rig.assert_common_rules(&policy("openshift-ingress", "openshift-ai-inference"));
@@ -79,7 +112,10 @@ fn a_route_is_open_only_while_all_its_services_say_so() {
     let rig = Rig::start("gateway-auth", json!({}));
     let public = |name| {
         let spec = json!({"router": {"route": {"http": {"refs": [{"name": "shared"}]}}}});
-        llm_isvc("team", name).with_spec(spec).annotated(AUTH, "FALSE").labelled("serving.kserve.io/routing-group", "g")
+        llm_isvc("team", name)
+            .with_spec(spec)
+            .annotated(AUTH, "FALSE")
+            .labelled("serving.kserve.io/routing-group", "g")
     };
     let route = |name| named("gateway.networking.k8s.io/v1", "HTTPRoute", "team", name).with_spec(json!({}));
     let [_, a, ..] = rig.create_all([
@@ -92,12 +128,21 @@ fn a_route_is_open_only_while_all_its_services_say_so() {
     let open = rig.until_there(&policy("team", "shared"));
     assert_controlled_by(&open, &a);
     assert_eq!(
-        (&open["spec"]["targetRef"]["kind"], &open["spec"]["rules"]["authentication"]["public"]["anonymous"]),
+        (
+            &open["spec"]["targetRef"]["kind"],
+            &open["spec"]["rules"]["authentication"]["public"]["anonymous"]
+        ),
         (&json!("HTTPRoute"), &json!({}))
     );
     rig.until_there(&policy("team", "own-kserve-route"));
 
-    rig.patch(&public("b"), json!({}).annotated(AUTH, "true").annotated("serving.kserve.io/stop", "true")).ok();
+    rig.patch(
+        &public("b"),
+        json!({})
+            .annotated(AUTH, "true")
+            .annotated("serving.kserve.io/stop", "true"),
+    )
+    .ok();
     rig.until_gone(&policy("team", "shared"));
     rig.until_event("team", "AuthPostureMismatch", "a");
 }
@@ -105,14 +150,17 @@ fn a_route_is_open_only_while_all_its_services_say_so() {
 #[test]
 fn a_gateway_is_scraped_unless_it_opts_out() {
     let mut rig = Rig::start("monitoring", json!({}));
-    let (own, monitor) =
-        (gateway("team", "own", json!({})), named("monitoring.coreos.com/v1", "PodMonitor", "team", "own-metrics"));
+    let (own, monitor) = (
+        gateway("team", "own", json!({})),
+        named("monitoring.coreos.com/v1", "PodMonitor", "team", "own-metrics"),
+    );
     let ingress = json!({"ingress": r#"{"kserveIngressGateway": "team/own"}"#});
     let [stored, _] = rig.create_all([&own, &config_map("admitd-system", "inferenceservice-config", ingress)]);
     let made = rig.until_there(&monitor);
     assert_controlled_by(&made, &stored);
     assert_eq!(made["spec"]["podMetricsEndpoints"][0]["path"], "/stats/prometheus");
     rig.assert_restart_writes_nothing();
-    rig.patch(&own, json!({}).labelled("monitoring.opendatahub.io/scrape", "false")).ok();
+    rig.patch(&own, json!({}).labelled("monitoring.opendatahub.io/scrape", "false"))
+        .ok();
     rig.until_gone(&monitor);
 }

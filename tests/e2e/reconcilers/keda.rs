@@ -29,13 +29,19 @@ fn one_set_serves_all_services_that_scale_by_prometheus() {
             all.sort();
             all
         };
-        set.each_ref().map(|object| rig.until(object, |stored| owners(stored) == names))
+        set.each_ref()
+            .map(|object| rig.until(object, |stored| owners(stored) == names))
     };
     let scaling = |kind| json!({"maxReplicas": 2, "keda": {"triggers": [{"type": kind, "metadata": {}}]}});
     let metric = json!({"type": "External", "external": {"metric": {"backend": "prometheus"}, "target": {"type": "Value", "value": "1"}}});
     let classic = isvc("team", "classic").with_spec(json!({"predictor": {"autoScaling": {"metrics": [metric]}}}));
-    let config = named("serving.kserve.io/v1alpha2", "LLMInferenceServiceConfig", "admitd-system", "base")
-        .with_spec(json!({"prefill": {"scaling": scaling("prometheus")}}));
+    let config = named(
+        "serving.kserve.io/v1alpha2",
+        "LLMInferenceServiceConfig",
+        "admitd-system",
+        "base",
+    )
+    .with_spec(json!({"prefill": {"scaling": scaling("prometheus")}}));
     let inheriting = llm_isvc("team", "inheriting").with_spec(json!({"baseRefs": [{"name": "base"}]}));
     let by_cpu = llm_isvc("team", "cpu")
         .with_spec(json!({"baseRefs": [{"name": "base"}], "prefill": {"scaling": scaling("cpu")}}));

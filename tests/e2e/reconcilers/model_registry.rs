@@ -25,7 +25,9 @@ pub fn registry(Registry { records, is_down }: &mut Registry, call: &Call) -> (u
             Some(records.len() - 1)
         }
         (_, Some((_, id))) => id.parse().ok(),
-        _ => records.iter().position(|record| record["name"] == call.parameter("name")),
+        _ => records
+            .iter()
+            .position(|record| record["name"] == call.parameter("name")),
     };
     let Some(Value::Object(record)) = index.and_then(|index| records.get_mut(index)) else {
         return (404, String::new());
@@ -43,8 +45,10 @@ pub fn registered(namespace: &str, name: &str) -> Value {
 #[test]
 fn each_service_has_one_record_in_a_registry_that_may_be_called() {
     let ((ca, pair), folder) = (identity("127.0.0.1"), tempfile::tempdir().unwrap());
-    let (mock, unlisted) =
-        (Mock::start_as(&pair, Registry::default(), registry), Mock::start(Registry::default(), registry));
+    let (mock, unlisted) = (
+        Mock::start_as(&pair, Registry::default(), registry),
+        Mock::start(Registry::default(), registry),
+    );
     let files =
         json!({"caFile": crate::write(&folder, "ca", ca), "tokenFile": crate::write(&folder, "token", "hunter2\n")});
     let mut rig = Rig::start("model-registry", files.with(json!({"registriesNamespace": "default"})));
@@ -52,12 +56,17 @@ fn each_service_has_one_record_in_a_registry_that_may_be_called() {
         .labelled("component", "model-registry")
         .with_spec(json!({"ports": [{"port": 80}]}));
     let [_, chat] = rig.create_all([
-        &service.annotated("routing.opendatahub.io/external-address-rest", &mock.url["https://".len()..]),
+        &service.annotated(
+            "routing.opendatahub.io/external-address-rest",
+            &mock.url["https://".len()..],
+        ),
         &registered("team", "chat"),
     ]);
     rig.until(&chat, |chat| chat["metadata"]["labels"][RECORD_ID] == "1");
-    let (record, name) =
-        (|| mock.with(|state| state.records[1].clone()), format!("chat/{}", chat["metadata"]["uid"].as_str().unwrap()));
+    let (record, name) = (
+        || mock.with(|state| state.records[1].clone()),
+        format!("chat/{}", chat["metadata"]["uid"].as_str().unwrap()),
+    );
     assert_eq!(
         record(),
         json!({"id": "1", "name": name, "servingEnvironmentId": "0", "registeredModelId": "7", "desiredState": "DEPLOYED", "customProperties": {}})
@@ -66,9 +75,16 @@ fn each_service_has_one_record_in_a_registry_that_may_be_called() {
 
     // As if admitd had died before it wrote the label.
     mock.with(|state| state.records[1]["customProperties"]["theirs"] = "x".into());
-    rig.restart(|plane| drop(plane.patch(&chat, json!({"metadata": {"labels": {RECORD_ID: null}}})).ok()));
+    rig.restart(|plane| {
+        drop(
+            plane
+                .patch(&chat, json!({"metadata": {"labels": {RECORD_ID: null}}}))
+                .ok(),
+        )
+    });
     rig.until(&chat, |chat| chat["metadata"]["labels"][RECORD_ID] == "1");
-    rig.patch_at(&chat, "status", json!({"status": {"url": "https://chat"}})).ok();
+    rig.patch_at(&chat, "status", json!({"status": {"url": "https://chat"}}))
+        .ok();
     let properties =
         json!({"theirs": "x", "url": {"metadataType": "MetadataStringValue", "string_value": "https://chat"}});
     wait_until("the URL", || record()["customProperties"] == properties);
@@ -78,8 +94,14 @@ fn each_service_has_one_record_in_a_registry_that_may_be_called() {
         &isvc("default", "thief").labelled(RECORD_ID, "1"),
         &registered("team", "stray").annotated("modelregistry.opendatahub.io/url", &unlisted.url),
     ]);
-    assert!(rig.until_event("default", "RegistryFailed", "thief").contains("another namespace"));
-    assert!(rig.until_event("team", "RegistryFailed", "stray").contains("allowedOrigins"));
+    assert!(
+        rig.until_event("default", "RegistryFailed", "thief")
+            .contains("another namespace")
+    );
+    assert!(
+        rig.until_event("team", "RegistryFailed", "stray")
+            .contains("allowedOrigins")
+    );
     let remove = |service: &Value| {
         rig.delete(service).ok();
         rig.until_gone(service);
@@ -89,7 +111,9 @@ fn each_service_has_one_record_in_a_registry_that_may_be_called() {
     remove(&chat);
     assert_eq!(record()["desiredState"], "UNDEPLOYED");
 
-    rig.until(&rig.create(&registered("team", "last")).ok(), |last| last["metadata"]["labels"][RECORD_ID].is_string());
+    rig.until(&rig.create(&registered("team", "last")).ok(), |last| {
+        last["metadata"]["labels"][RECORD_ID].is_string()
+    });
     mock.with(|state| state.is_down = true);
     remove(&registered("team", "last"));
     assert!(!(rig.admitd.log() + &rig.read("/api/v1/events").ok().to_string()).contains("hunter2"));

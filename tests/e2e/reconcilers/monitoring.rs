@@ -36,10 +36,14 @@ fn a_runtime_with_a_port_gives_a_service_a_monitor_and_a_dashboard() {
         json!([{"name": "vllm-0-9-metrics", "protocol": "TCP", "port": 8080, "targetPort": 8080}])
     );
     let endpoints = json!([{"port": "vllm-0-9-metrics", "scheme": "http", "path": "/stats"}]);
-    assert_eq!(made[1]["spec"], json!({"selector": {"matchLabels": {"name": "chat-metrics"}}, "endpoints": endpoints}));
+    assert_eq!(
+        made[1]["spec"],
+        json!({"selector": {"matchLabels": {"name": "chat-metrics"}}, "endpoints": endpoints})
+    );
     rig.assert_restart_writes_nothing();
 
-    rig.patch(&vllm, json!({"spec": {"annotations": {"prometheus.io/port": null}}})).ok();
+    rig.patch(&vllm, json!({"spec": {"annotations": {"prometheus.io/port": null}}}))
+        .ok();
     [service, monitor].iter().for_each(|object| rig.until_gone(object));
 
     let mut queries = Vec::new();
@@ -54,24 +58,47 @@ fn a_runtime_with_a_port_gives_a_service_a_monitor_and_a_dashboard() {
             &isvc("team", &name).with_spec(json!({"predictor": {"model": {"runtime": family}}})),
         ]);
         let graphs = json(
-            rig.until(&dashboard(&name), |map| map["data"]["supported"] == "true")["data"]["metrics"].as_str().unwrap(),
+            rig.until(&dashboard(&name), |map| map["data"]["supported"] == "true")["data"]["metrics"]
+                .as_str()
+                .unwrap(),
         );
         let graphs = graphs["config"].as_array().unwrap();
-        let types = graphs.iter().map(|graph| graph["type"].as_str().unwrap()).collect::<Vec<_>>().join(" ");
+        let types = graphs
+            .iter()
+            .map(|graph| graph["type"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ");
         let more = if family == "nim" {
             " KV_CACHE CURRENT_REQUESTS TOKENS_COUNT TIME_TO_FIRST_TOKEN TIME_PER_OUTPUT_TOKEN REQUEST_OUTCOMES"
         } else {
             ""
         };
-        assert_eq!(types, format!("REQUEST_COUNT MEAN_LATENCY CPU_USAGE MEMORY_USAGE{more}"));
-        queries.extend(graphs.iter().flat_map(|graph| graph["queries"].as_array().unwrap().clone()));
+        assert_eq!(
+            types,
+            format!("REQUEST_COUNT MEAN_LATENCY CPU_USAGE MEMORY_USAGE{more}")
+        );
+        queries.extend(
+            graphs
+                .iter()
+                .flat_map(|graph| graph["queries"].as_array().unwrap().clone()),
+        );
     }
-    assert!(queries.iter().all(|query| query["query"].as_str().unwrap().contains(r#"namespace="team""#)));
+    assert!(
+        queries
+            .iter()
+            .all(|query| query["query"].as_str().unwrap().contains(r#"namespace="team""#))
+    );
     let prometheus = Prometheus::start(&json!({}));
-    queries.iter().for_each(|query| drop(prometheus.query(query["query"].as_str().unwrap())));
+    queries
+        .iter()
+        .for_each(|query| drop(prometheus.query(query["query"].as_str().unwrap())));
 
-    rig.create(&isvc("team", "custom").with_spec(json!({"predictor": {"model": null}}))).ok();
-    assert_eq!(rig.until_there(&dashboard("custom"))["data"], json!({"supported": "false"}));
+    rig.create(&isvc("team", "custom").with_spec(json!({"predictor": {"model": null}})))
+        .ok();
+    assert_eq!(
+        rig.until_there(&dashboard("custom"))["data"],
+        json!({"supported": "false"})
+    );
     rig.assert_common_rules(&dashboard("custom"));
 }
 
@@ -83,21 +110,42 @@ fn shared_objects_go_with_their_last_user() {
     );
     let binding = named(RBAC, "ClusterRoleBinding", "", "team-a-b-auth-delegator");
     let with_auth = |namespace, name, account| {
-        isvc(namespace, name).annotated(AUTH, "true").with_spec(json!({"predictor": {"serviceAccountName": account}}))
+        isvc(namespace, name)
+            .annotated(AUTH, "true")
+            .with_spec(json!({"predictor": {"serviceAccountName": account}}))
     };
-    let (one, two, namesake) =
-        (with_auth("team", "one", "a-b"), with_auth("team", "two", "a-b"), with_auth("team-a", "three", "b"));
-    rig.create_all([&namespace("team-a"), &namespace("watchers"), &namespace("openshift-monitoring")]);
-    rig.create_all([&one.with(json!({"metadata": {"finalizers": ["example.com/f"]}})), &two, &namesake]);
+    let (one, two, namesake) = (
+        with_auth("team", "one", "a-b"),
+        with_auth("team", "two", "a-b"),
+        with_auth("team-a", "three", "b"),
+    );
+    rig.create_all([
+        &namespace("team-a"),
+        &namespace("watchers"),
+        &namespace("openshift-monitoring"),
+    ]);
+    rig.create_all([
+        &one.with(json!({"metadata": {"finalizers": ["example.com/f"]}})),
+        &two,
+        &namesake,
+    ]);
     let subject = |namespace, name| json!({"kind": "ServiceAccount", "namespace": namespace, "name": name});
-    let stored =
-        rig.until(&binding, |binding| binding["subjects"] == json!([subject("team", "a-b"), subject("team-a", "b")]));
+    let stored = rig.until(&binding, |binding| {
+        binding["subjects"] == json!([subject("team", "a-b"), subject("team-a", "b")])
+    });
     assert_eq!(stored["roleRef"]["name"], "system:auth-delegator");
-    let is_held =
-        |service: &Value| service["metadata"]["finalizers"].to_string().contains("odh.inferenceservice.finalizers");
-    [&one, &two, &namesake].into_iter().for_each(|service| drop(rig.until(service, is_held)));
+    let is_held = |service: &Value| {
+        service["metadata"]["finalizers"]
+            .to_string()
+            .contains("odh.inferenceservice.finalizers")
+    };
+    [&one, &two, &namesake]
+        .into_iter()
+        .for_each(|service| drop(rig.until(service, is_held)));
     let account = named("v1", "ServiceAccount", "team-a", "puller");
-    rig.until(&account, |account| account["imagePullSecrets"] == json!([{"name": "key"}]));
+    rig.until(&account, |account| {
+        account["imagePullSecrets"] == json!([{"name": "key"}])
+    });
     rig.assert_restart_writes_nothing();
     let access = rig
         .read("/apis/rbac.authorization.k8s.io/v1/rolebindings?fieldSelector=metadata.name=prometheus-ns-access")
@@ -119,7 +167,9 @@ fn shared_objects_go_with_their_last_user() {
     assert_eq!(rig.get(&binding).unwrap()["subjects"], json!([subject("team", "a-b")]));
     assert_eq!(rig.get(&account), None);
     rig.delete(&one).ok();
-    rig.until(&one, |service| service["metadata"]["finalizers"] == json!(["example.com/f"]));
+    rig.until(&one, |service| {
+        service["metadata"]["finalizers"] == json!(["example.com/f"])
+    });
     rig.patch(&two, two.annotated(AUTH, "false")).ok();
     rig.until(&two, |service| !is_held(service));
     assert_eq!(rig.get(&binding), None);
@@ -128,7 +178,10 @@ fn shared_objects_go_with_their_last_user() {
     rig.patch(&two, two.clone()).ok();
     rig.until(&two, is_held);
     rig.until_there(&binding);
-    assert_has(&admitd_on(&rig, &["cleanup", "--namespace=admitd-system"]).stderr, &["still running"]);
+    assert_has(
+        &admitd_on(&rig, &["cleanup", "--namespace=admitd-system"]).stderr,
+        &["still running"],
+    );
     rig.admitd.stop();
     let planned = admitd_on(&rig, &["cleanup", "--dry-run", "--namespace=admitd-system"]).ok();
     assert!(is_held(&rig.get(&two).unwrap()));

@@ -18,7 +18,10 @@ fn ca_bundle_joins_its_inputs() {
     let bundle = named("v1", "ConfigMap", "team", "odh-kserve-custom-ca-bundle");
     let until = |text: &str| rig.until(&bundle, |map| map["data"] == json!({"cabundle.crt": text}));
     rig.create_all([&trusted, &service_ca]);
-    assert_eq!(until("A\nA2\n\nB\n\nC")["metadata"]["labels"]["opendatahub.io/managed"], "true");
+    assert_eq!(
+        until("A\nA2\n\nB\n\nC")["metadata"]["labels"]["opendatahub.io/managed"],
+        "true"
+    );
     rig.delete(&trusted).ok();
     until("C");
     rig.patch(&service_ca, json!({"data": {"service-ca.crt": "D"}})).ok();
@@ -37,18 +40,31 @@ fn storage_config_follows_connections_and_the_bundle() {
             .labelled("opendatahub.io/managed", "true")
             .labelled("opendatahub.io/dashboard", "true")
     };
-    let secure = connection("secure", json!({"AWS_S3_ENDPOINT": "https://s3", "AWS_SECRET_ACCESS_KEY": "hunter2"}))
-        .annotated("opendatahub.io/connection-type", "s3");
+    let secure = connection(
+        "secure",
+        json!({"AWS_S3_ENDPOINT": "https://s3", "AWS_SECRET_ACCESS_KEY": "hunter2"}),
+    )
+    .annotated("opendatahub.io/connection-type", "s3");
     let plain = connection("plain", json!({"AWS_S3_ENDPOINT": "http://s3"}));
     let config = named("v1", "Secret", "team", "storage-config");
-    rig.create_all([&secret("team", "half", json!({})).labelled("opendatahub.io/dashboard", "true"), &secure, &plain]);
+    rig.create_all([
+        &secret("team", "half", json!({})).labelled("opendatahub.io/dashboard", "true"),
+        &secure,
+        &plain,
+    ]);
     let first = rig.until(&config, |config| keys(config) == ["plain", "secure"]);
     let expected = r#"{"access_key_id":"","bucket":"","endpoint_url":"https://s3","region":"","secret_access_key":"hunter2","type":"s3"}"#;
     assert_eq!(secret_value(&first, "secure"), expected);
 
-    rig.patch(&secure, json!({"stringData": {"AWS_SECRET_ACCESS_KEY": "rotated"}})).ok();
+    rig.patch(&secure, json!({"stringData": {"AWS_SECRET_ACCESS_KEY": "rotated"}}))
+        .ok();
     rig.until(&config, |config| secret_value(config, "secure").contains("rotated"));
-    rig.create(&config_map("team", "odh-kserve-custom-ca-bundle", json!({"cabundle.crt": "A"}))).ok();
+    rig.create(&config_map(
+        "team",
+        "odh-kserve-custom-ca-bundle",
+        json!({"cabundle.crt": "A"}),
+    ))
+    .ok();
     let marked = rig.until(&config, |config| {
         json(&secret_value(config, "secure"))["cabundle_configmap"] == "odh-kserve-custom-ca-bundle"
     });
@@ -74,14 +90,22 @@ fn an_s3_connection_has_its_account_while_a_service_names_it() {
             .annotated("opendatahub.io/connection-type-protocol", protocol)
     };
     let using = |service: serde_json::Value, name| {
-        service.annotated("opendatahub.io/connections", name).annotated("opendatahub.io/connection-path", "p")
+        service
+            .annotated("opendatahub.io/connections", name)
+            .annotated("opendatahub.io/connection-path", "p")
     };
     let (a, b, account) = (
         using(isvc("team", "a"), "bucket"),
         using(llm_isvc("team", "b"), "bucket"),
         named("v1", "ServiceAccount", "team", "bucket-sa"),
     );
-    rig.create_all([&typed("bucket", "s3"), &typed("registry", "oci"), &using(isvc("team", "c"), "registry"), &a, &b]);
+    rig.create_all([
+        &typed("bucket", "s3"),
+        &typed("registry", "oci"),
+        &using(isvc("team", "c"), "registry"),
+        &a,
+        &b,
+    ]);
     assert_eq!(rig.until_there(&account)["secrets"], json!([{"name": "bucket"}]));
     rig.restart(|plane| drop(plane.delete(&a).ok()));
     assert_eq!(rig.list(&account).len(), 1);

@@ -60,7 +60,11 @@ fn start(extra: Value) -> (Rig, Mock<Option<u16>>) {
     let mock = Mock::start(None, ngc);
     let mut rig = Rig::start("nim", settings(&mock).with(extra));
     rig.restart(|plane| {
-        plane.await_crd(&plane.create(&crds::crd("template.openshift.io/v1", "Template", false)).ok());
+        plane.await_crd(
+            &plane
+                .create(&crds::crd("template.openshift.io/v1", "Template", false))
+                .ok(),
+        );
         plane.create(&account()).ok();
     });
     (rig, mock)
@@ -70,7 +74,9 @@ fn start(extra: Value) -> (Rig, Mock<Option<u16>>) {
 fn until_reasons(rig: &Rig, expected: &str) -> Value {
     let reasons = |account: &Value| {
         let all = account["status"]["conditions"].as_array().into_iter().flatten();
-        all.map(|condition| condition["reason"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+        all.map(|condition| condition["reason"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     rig.until(&account(), |account| reasons(account) == expected)
 }
@@ -85,18 +91,33 @@ fn both_kinds_of_key_work_and_ngc_is_called_only_when_that_is_due() {
     until_reasons(&rig, KEYLESS);
     rig.create(&key).ok();
     let ready = until_reasons(&rig, READY);
-    made().iter().for_each(|object| assert_controlled_by(&rig.get(object).unwrap(), &ready));
+    made()
+        .iter()
+        .for_each(|object| assert_controlled_by(&rig.get(object).unwrap(), &ready));
     let listed = rig.get(&models).unwrap();
-    assert_eq!((keys(&listed), &ready["status"]["nimConfig"]["name"]), (vec!["a", "b"], &json!("nim-cm")));
-    assert_eq!(crate::json(listed["data"]["a"].as_str().unwrap()).as_object().unwrap().len(), 7);
+    assert_eq!(
+        (keys(&listed), &ready["status"]["nimConfig"]["name"]),
+        (vec!["a", "b"], &json!("nim-cm"))
+    );
+    assert_eq!(
+        crate::json(listed["data"]["a"].as_str().unwrap())
+            .as_object()
+            .unwrap()
+            .len(),
+        7
+    );
 
     rig.patch(&key, json!({"stringData": {"api_key": "hunter2"}})).ok();
     rig.until(&pull, |pull| {
         secret_value(pull, ".dockerconfigjson")
             == r#"{"auths":{"nvcr.io":{"password":"hunter2","username":"$oauthtoken"}}}"#
     });
-    assert_eq!(["get-caller-info", "manifests"].map(|part| mock.calls(part).len()), [1, 2]);
-    rig.create(&config_map("team", "list", json!({"models": r#"["b"]"#}))).ok();
+    assert_eq!(
+        ["get-caller-info", "manifests"].map(|part| mock.calls(part).len()),
+        [1, 2]
+    );
+    rig.create(&config_map("team", "list", json!({"models": r#"["b"]"#})))
+        .ok();
     rig.until(&models, |models| keys(models) == ["b"]);
 
     rig.settle_after(rig.passes());
@@ -105,18 +126,28 @@ fn both_kinds_of_key_work_and_ngc_is_called_only_when_that_is_due() {
     rig.settle_after(2.0);
     assert_eq!(mock.calls("").len(), calls);
 
-    let force = || rig.patch(&key, json!({}).annotated("runtimes.opendatahub.io/nim-force-validation", "true")).ok();
+    let force = || {
+        rig.patch(
+            &key,
+            json!({}).annotated("runtimes.opendatahub.io/nim-force-validation", "true"),
+        )
+        .ok()
+    };
     force();
     rig.until(&key, |key| key["metadata"]["annotations"].is_null());
     assert_eq!(mock.calls("manifests").len(), 4);
 
     mock.with(|fault| *fault = Some(503));
     force();
-    until_reasons(&rig, "ApiKeyNotValidated ConfigMapUpdated TemplateUpdated SecretUpdated AccountNotSuccessful");
+    until_reasons(
+        &rig,
+        "ApiKeyNotValidated ConfigMapUpdated TemplateUpdated SecretUpdated AccountNotSuccessful",
+    );
     assert!(made().iter().all(|object| rig.get(object).is_some()));
     mock.with(|fault| *fault = None);
     until_reasons(&rig, READY);
-    rig.patch(&key, json!({"stringData": {"api_key": "nvapi-revoked"}})).ok();
+    rig.patch(&key, json!({"stringData": {"api_key": "nvapi-revoked"}}))
+        .ok();
     assert_eq!(until_reasons(&rig, KEYLESS)["status"]["nimPullSecret"], Value::Null);
     assert!(made().iter().all(|object| rig.get(object).is_none()));
 
@@ -133,12 +164,24 @@ fn both_kinds_of_key_work_and_ngc_is_called_only_when_that_is_due() {
 fn air_gapped_nothing_is_called_and_removed_nothing_is_left() {
     let (mut rig, mock) = start(json!({"airGapped": true}));
     let [_, template, pull] = made();
-    let own = rig.create(&config_map("admitd-system", "nim-cm", json!({"mine": "{}"}))).ok();
+    let own = rig
+        .create(&config_map("admitd-system", "nim-cm", json!({"mine": "{}"})))
+        .ok();
     let status = &until_reasons(&rig, READY)["status"];
-    assert_eq!((&status["nimConfig"]["namespace"], rig.get(&pull)), (&json!("admitd-system"), None));
-    assert!(!rig.get(&template).unwrap()["objects"].to_string().contains("NGC_API_KEY"));
+    assert_eq!(
+        (&status["nimConfig"]["namespace"], rig.get(&pull)),
+        (&json!("admitd-system"), None)
+    );
+    assert!(
+        !rig.get(&template).unwrap()["objects"]
+            .to_string()
+            .contains("NGC_API_KEY")
+    );
     rig.assert_common_rules(&template);
-    until_reasons(&rig, "ApiKeyValidated ConfigMapUpdated TemplateNotUpdated SecretUpdated AccountNotSuccessful");
+    until_reasons(
+        &rig,
+        "ApiKeyValidated ConfigMapUpdated TemplateNotUpdated SecretUpdated AccountNotSuccessful",
+    );
 
     rig.admitd
         .reconfigure(json!({"reconcilers": {"nim": settings(&mock).with(json!({"enabled": true, "removed": true}))}}));
@@ -146,6 +189,8 @@ fn air_gapped_nothing_is_called_and_removed_nothing_is_left() {
         &rig,
         "ApiKeyNotReconciled ConfigMapNotReconciled TemplateNotReconciled SecretNotReconciled AccountNotReconciled",
     );
-    wait_until("the finalizer to go", || rig.get(&account()).unwrap()["metadata"]["finalizers"].is_null());
+    wait_until("the finalizer to go", || {
+        rig.get(&account()).unwrap()["metadata"]["finalizers"].is_null()
+    });
     assert!(mock.calls("").is_empty() && rig.get(&own).is_some());
 }

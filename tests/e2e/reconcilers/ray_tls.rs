@@ -26,7 +26,12 @@ fn run_with_ip(rig: &Rig, pod: &Value, ip: &str) -> Value {
 }
 
 fn openssl(folder: &Path, arguments: &str, input: &str) -> Output {
-    run(Command::new(program("openssl")).args(arguments.split(' ')).current_dir(folder), input)
+    run(
+        Command::new(program("openssl"))
+            .args(arguments.split(' '))
+            .current_dir(folder),
+        input,
+    )
 }
 
 #[track_caller]
@@ -34,8 +39,12 @@ fn assert_verifies(secret: &Value, key: &str, ip: &str) {
     let folder = tempfile::tempdir().unwrap();
     crate::write(&folder, "ca.crt", secret_value(secret, "ca.crt"));
     let entry = secret_value(secret, key);
-    openssl(folder.path(), &format!("verify -x509_strict -CAfile ca.crt -purpose sslclient -verify_ip {ip}"), &entry)
-        .ok();
+    openssl(
+        folder.path(),
+        &format!("verify -x509_strict -CAfile ca.crt -purpose sslclient -verify_ip {ip}"),
+        &entry,
+    )
+    .ok();
     assert_eq!(
         Certificate::first_in(&entry).unwrap().names,
         [ip, "127.0.0.1", "*.team.svc.cluster.local", "localhost"]
@@ -49,7 +58,10 @@ fn pods_are_patched_get_certificates_and_shake_hands() {
         runtime("team", "multi").with_spec(json!({"workerSpec": {"containers": [{"name": "worker-container"}]}}));
     rig.create(&multi_node).ok();
     let (first, ca) = (rig.until_there(&tls_secret()), rig.until_there(&ca_secret()));
-    assert_eq!((keys(&first), secret_value(&first, "ca.crt")), (vec!["ca.crt"], secret_value(&ca, "tls.crt")));
+    assert_eq!(
+        (keys(&first), secret_value(&first, "ca.crt")),
+        (vec!["ca.crt"], secret_value(&ca, "tls.crt"))
+    );
     assert_eq!(
         (&ca["type"], &ca["metadata"]["labels"]["app.kubernetes.io/name"]),
         (&json!("kubernetes.io/tls"), &json!("self-signed-cert"))
@@ -57,23 +69,40 @@ fn pods_are_patched_get_certificates_and_shake_hands() {
 
     let off = json!({"containers": [{"name": "kserve-container", "image": "vllm", "env": [{"name": "RAY_USE_TLS", "value": "0"}]}]});
     run_with_ip(&rig, &ray_pod("team", "off").with_spec(off), "10.0.9.9");
-    let ip = |index| if index == 0 { "fd00::1".into() } else { format!("10.0.0.{index}") };
-    let pods = in_parallel(20, 20, |index| run_with_ip(&rig, &ray_pod("team", &format!("p{index}")), &ip(index)));
+    let ip = |index| {
+        if index == 0 {
+            "fd00::1".into()
+        } else {
+            format!("10.0.0.{index}")
+        }
+    };
+    let pods = in_parallel(20, 20, |index| {
+        run_with_ip(&rig, &ray_pod("team", &format!("p{index}")), &ip(index))
+    });
     let full = rig.until(&tls_secret(), |secret| keys(secret).len() == 21);
     (0..20).for_each(|index| assert_verifies(&full, &ip(index).replace(':', "-"), &ip(index)));
 
     // Each Pod's own script takes its files from the mounted Secret.
     let [head, worker] = [0, 1].map(|index| {
         let root = tempfile::tempdir().unwrap();
-        keys(&full)
-            .into_iter()
-            .for_each(|key| drop(crate::write(&root, &format!("etc/ray-secret/{key}"), secret_value(&full, key))));
+        keys(&full).into_iter().for_each(|key| {
+            drop(crate::write(
+                &root,
+                &format!("etc/ray-secret/{key}"),
+                secret_value(&full, key),
+            ))
+        });
         run_init_container(&pods[index], root.path(), &ip(index), ":").ok();
         root
     });
-    let (port, files) = (free_port(), "-cert etc/ray/tls/tls.pem -CAfile etc/ray/tls/ca.crt -verify_return_error");
+    let (port, files) = (
+        free_port(),
+        "-cert etc/ray/tls/tls.pem -CAfile etc/ray/tls/ca.crt -verify_return_error",
+    );
     let mut serve = Command::new(program("openssl"));
-    serve.args(format!("s_server -accept 127.0.0.1:{port} -www -Verify 1 {files}").split(' ')).current_dir(&head);
+    serve
+        .args(format!("s_server -accept 127.0.0.1:{port} -www -Verify 1 {files}").split(' '))
+        .current_dir(&head);
     let mut server = Process::spawn(&mut serve, &head.path().join("log"));
     server.wait_until("OpenSSL", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
     let page = openssl(
@@ -85,17 +114,22 @@ fn pods_are_patched_get_certificates_and_shake_hands() {
     crate::assert_has(&page, &["Client certificate", "IP Address:10.0.0.1,"]);
 
     rig.delete(&pods[1]).ok();
-    rig.patch_at(&pods[2], "status", json!({"status": {"phase": "Failed"}})).ok();
+    rig.patch_at(&pods[2], "status", json!({"status": {"phase": "Failed"}}))
+        .ok();
     let rest = full.with(json!({"data": {"10.0.0.1": null, "10.0.0.2": null}}));
     rig.until(&tls_secret(), |secret| secret["data"] == rest["data"]);
     rig.assert_restart_writes_nothing();
 
     let ca_key = secret_value(&ca, "tls.key");
-    let everything =
-        keys(&full).into_iter().map(|key| secret_value(&full, key)).collect::<String>() + &rig.admitd.log();
+    let everything = keys(&full)
+        .into_iter()
+        .map(|key| secret_value(&full, key))
+        .collect::<String>()
+        + &rig.admitd.log();
     assert!(!(everything + &rig.read("/api/v1/events").ok().to_string()).contains(ca_key.lines().nth(1).unwrap()));
 
-    rig.kubectl(&["delete", "pods", "-n", "team", "--all", "--wait=false"], "").ok();
+    rig.kubectl(&["delete", "pods", "-n", "team", "--all", "--wait=false"], "")
+        .ok();
     rig.until(&tls_secret(), |secret| keys(secret) == ["ca.crt"]);
     rig.delete(&multi_node).ok();
     rig.until_gone(&tls_secret());
@@ -120,19 +154,32 @@ fn an_adopted_ca_is_kept_while_it_lasts_and_a_foreign_one_for_good() {
         "",
     )
     .ok();
-    let mislabelled = openssl(folder.path(), "rsa -in key -traditional", "").ok().replace("RSA ", "");
-    rig.create(&holding(&rsa, &mislabelled).with(json!({"metadata": {"labels": labels}}))).ok();
+    let mislabelled = openssl(folder.path(), "rsa -in key -traditional", "")
+        .ok()
+        .replace("RSA ", "");
+    rig.create(&holding(&rsa, &mislabelled).with(json!({"metadata": {"labels": labels}})))
+        .ok();
     run_with_ip(&rig, &ray_pod("team", "p"), "10.0.0.1");
     let first = rig.until(&tls_secret(), |secret| keys(secret).len() == 2);
     assert_verifies(&first, "10.0.0.1", "10.0.0.1");
-    let adopted = rig.until(&ca_secret(), |ca| ca["metadata"]["labels"]["admitd.dev/reconciler"] == "ray-tls");
+    let adopted = rig.until(&ca_secret(), |ca| {
+        ca["metadata"]["labels"]["admitd.dev/reconciler"] == "ray-tls"
+    });
     assert_eq!(
-        [secret_value(&first, "ca.crt"), secret_value(&adopted, "tls.crt"), secret_value(&adopted, "tls.key")],
+        [
+            secret_value(&first, "ca.crt"),
+            secret_value(&adopted, "tls.crt"),
+            secret_value(&adopted, "tls.key")
+        ],
         [&*rsa, &rsa, &mislabelled]
     );
 
     let aging = Authority::generate(
-        Subject { common_name: "aging", organization: "o", lifetime: SignedDuration::from_hours(365 * 24) },
+        Subject {
+            common_name: "aging",
+            organization: "o",
+            lifetime: SignedDuration::from_hours(365 * 24),
+        },
         Timestamp::now(),
     )
     .unwrap();
@@ -142,9 +189,13 @@ fn an_adopted_ca_is_kept_while_it_lasts_and_a_foreign_one_for_good() {
             plane.create(&ca).ok();
         }
     };
-    rig.restart(swap_for(holding(&aging.certificate, &aging.key).with(json!({"metadata": {"labels": labels}}))));
-    let new_ca =
-        secret_value(&rig.until(&ca_secret(), |ca| secret_value(ca, "tls.crt") != aging.certificate), "tls.crt");
+    rig.restart(swap_for(
+        holding(&aging.certificate, &aging.key).with(json!({"metadata": {"labels": labels}})),
+    ));
+    let new_ca = secret_value(
+        &rig.until(&ca_secret(), |ca| secret_value(ca, "tls.crt") != aging.certificate),
+        "tls.crt",
+    );
     assert_verifies(
         &rig.until(&tls_secret(), |secret| secret_value(secret, "ca.crt") == new_ca),
         "10.0.0.1",
@@ -153,7 +204,12 @@ fn an_adopted_ca_is_kept_while_it_lasts_and_a_foreign_one_for_good() {
     assert!(rig.until_event("team", "CertificateReplaced", "p").contains("restart"));
 
     rig.restart(swap_for(holding(&aging.certificate, &aging.key)));
-    rig.until(&tls_secret(), |secret| secret_value(secret, "ca.crt") == aging.certificate);
+    rig.until(&tls_secret(), |secret| {
+        secret_value(secret, "ca.crt") == aging.certificate
+    });
     rig.assert_common_rules(&tls_secret());
-    assert_eq!(secret_value(&rig.get(&ca_secret()).unwrap(), "tls.crt"), aging.certificate);
+    assert_eq!(
+        secret_value(&rig.get(&ca_secret()).unwrap(), "tls.crt"),
+        aging.certificate
+    );
 }

@@ -28,11 +28,15 @@ fn a_route_follows_its_service_through_auth_canaries_and_a_transformer() {
         "to": {"kind": "Service", "name": "chat-predictor", "weight": 100}, "port": {"targetPort": "http"},
         "tls": {"termination": "edge", "insecureEdgeTerminationPolicy": "Redirect"}, "wildcardPolicy": "None",
     });
-    assert_eq!((&first["spec"], &first["metadata"]["annotations"][TIMEOUT]), (&spec, &json!("30s")));
+    assert_eq!(
+        (&first["spec"], &first["metadata"]["annotations"][TIMEOUT]),
+        (&spec, &json!("30s"))
+    );
     assert_controlled_by(&first, &rig.get(&chat).unwrap());
 
     rig.patch(&route, json!({"spec": {"host": "chat.example.com"}})).ok();
-    rig.patch(&chat, chat.annotated("security.opendatahub.io/enable-auth", "True")).ok();
+    rig.patch(&chat, chat.annotated("security.opendatahub.io/enable-auth", "True"))
+        .ok();
     let spec = spec.with(
         json!({"host": "chat.example.com", "port": {"targetPort": "https"}, "tls": {"termination": "reencrypt"}}),
     );
@@ -45,7 +49,10 @@ fn a_route_follows_its_service_through_auth_canaries_and_a_transformer() {
     };
     let canaries = |a: u32, b: u32| json!({"spec": {"canary": [{"trafficPercent": a, "predictor": {"name": "a"}}, {"trafficPercent": b, "predictor": {"name": "b"}}]}});
     let share = |name: &str, weight: u32| json!({"kind": "Service", "name": format!("chat-{name}-predictor"), "weight": weight});
-    rig.create_all([&backend("chat-a-predictor", "predictor"), &backend("chat-b-predictor", "predictor")]);
+    rig.create_all([
+        &backend("chat-a-predictor", "predictor"),
+        &backend("chat-b-predictor", "predictor"),
+    ]);
     rig.patch(&chat, canaries(10, 20)).ok();
     until_split(70, json!([share("a", 10), share("b", 20)]), json!(443));
     rig.delete(&backend("chat-a-predictor", "")).ok();
@@ -57,7 +64,11 @@ fn a_route_follows_its_service_through_auth_canaries_and_a_transformer() {
     until_split(100, Value::Null, json!("https"));
 
     rig.create(&backend("chat-transformer", "transformer")).ok();
-    rig.patch(&chat, json!({"spec": {"canary": null, "predictor": {"timeout": 45}, "transformer": {}}})).ok();
+    rig.patch(
+        &chat,
+        json!({"spec": {"canary": null, "predictor": {"timeout": 45}, "transformer": {}}}),
+    )
+    .ok();
     rig.until(&route, |route| {
         route["spec"]["to"]["name"] == "chat-transformer" && route["metadata"]["annotations"][TIMEOUT] == "75s"
     });

@@ -36,11 +36,18 @@ fn has_finalizer(service: &Value) -> bool {
 fn monitoring_keeps_all_of_an_unreadable_service_until_it_is_deleted() {
     let mut rig = Rig::start("monitoring", json!({"serviceAccount": {"name": "puller"}}));
     let with_auth = |namespace, account| {
-        isvc(namespace, "chat").annotated(AUTH, "true").with_spec(json!({"predictor": {"serviceAccountName": account}}))
+        isvc(namespace, "chat")
+            .annotated(AUTH, "true")
+            .with_spec(json!({"predictor": {"serviceAccountName": account}}))
     };
     let chat = with_auth("team", "a-b");
     let namesake = with_auth("team-a", "b");
-    let binding = named("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "", "team-a-b-auth-delegator");
+    let binding = named(
+        "rbac.authorization.k8s.io/v1",
+        "ClusterRoleBinding",
+        "",
+        "team-a-b-auth-delegator",
+    );
     let account = named("v1", "ServiceAccount", "team", "puller");
     let service = named("v1", "Service", "team", "chat-metrics");
     let monitor = named("monitoring.coreos.com/v1", "ServiceMonitor", "team", "chat-metrics");
@@ -53,7 +60,12 @@ fn monitoring_keeps_all_of_an_unreadable_service_until_it_is_deleted() {
     rig.until_there(&account);
 
     let derived = [&binding, &account, &service, &monitor, &dashboard];
-    assert_unchanged_by_garbling(&mut rig, &chat, json!({"predictor": {"serviceAccountName": 7}}), &derived);
+    assert_unchanged_by_garbling(
+        &mut rig,
+        &chat,
+        json!({"predictor": {"serviceAccountName": 7}}),
+        &derived,
+    );
     rig.until_event("team", "Unreadable", "chat");
 
     rig.delete(&namesake).ok();
@@ -75,7 +87,12 @@ fn monitoring_keeps_what_an_unreadable_runtime_gave() {
     let dashboard = |service: &str| named("v1", "ConfigMap", "team", &format!("{service}-metrics-dashboard"));
     rig.create_all([&scraped_runtime(), &isvc("team", "chat")]);
     rig.until(&dashboard("chat"), |stored| stored["data"]["supported"] == "true");
-    assert_unchanged_by_garbling(&mut rig, &scraped_runtime(), json!({"disabled": 7}), &[&service, &dashboard("chat")]);
+    assert_unchanged_by_garbling(
+        &mut rig,
+        &scraped_runtime(),
+        json!({"disabled": 7}),
+        &[&service, &dashboard("chat")],
+    );
 
     rig.create(&isvc("team", "new")).ok();
     rig.until_there(&dashboard("new"));
@@ -85,8 +102,12 @@ fn monitoring_keeps_what_an_unreadable_runtime_gave() {
 fn monitoring_keeps_the_pod_monitor_of_an_unreadable_gateway() {
     let mut rig = Rig::start("monitoring", json!({}));
     let usual = gateway("openshift-ingress", "openshift-ai-inference", json!({}));
-    let monitor =
-        named("monitoring.coreos.com/v1", "PodMonitor", "openshift-ingress", "openshift-ai-inference-metrics");
+    let monitor = named(
+        "monitoring.coreos.com/v1",
+        "PodMonitor",
+        "openshift-ingress",
+        "openshift-ai-inference-metrics",
+    );
     rig.create_all([&namespace("openshift-ingress"), &usual]);
     rig.until_there(&monitor);
     assert_unchanged_by_garbling(&mut rig, &usual, json!({"listeners": 7}), &[&monitor]);
@@ -119,7 +140,9 @@ fn keda_auth_keeps_unreadable_services_of_both_kinds_as_owners() {
     rig.restart(|plane| {
         plane.patch(&classic, json!({"spec": scaled_by(json!(7))})).ok();
         plane.patch(&llm, json!({"spec": {"scaling": 7}})).ok();
-        plane.create(&isvc("team", "never-scaled").with_spec(scaled_by(json!(7)))).ok();
+        plane
+            .create(&isvc("team", "never-scaled").with_spec(scaled_by(json!(7))))
+            .ok();
         plane.create(&isvc("team", "new").with_spec(by_prometheus)).ok();
     });
     let stored = rig.get(&account).unwrap();
@@ -135,17 +158,26 @@ fn wandb_ingress_keeps_the_paths_of_an_unreadable_app() {
     let ingress = named("networking.k8s.io/v1", "Ingress", "team", "wb");
     let wb = rig.create(&wandb::install()).ok();
     let [api, _] = rig.create_all([&wandb::app("api", &wb), &wandb::app("frontend", &wb)]);
-    rig.until(&ingress, |stored| stored["spec"]["rules"][0]["http"]["paths"][7].is_object());
+    rig.until(&ingress, |stored| {
+        stored["spec"]["rules"][0]["http"]["paths"][7].is_object()
+    });
     assert_unchanged_by_garbling(&mut rig, &api, json!({"metaTemplate": 7}), &[&ingress]);
     rig.delete(&api).ok();
-    rig.until(&ingress, |stored| stored["spec"]["rules"][0]["http"]["paths"][0]["path"] == "/");
+    rig.until(&ingress, |stored| {
+        stored["spec"]["rules"][0]["http"]["paths"][0]["path"] == "/"
+    });
 }
 
 #[test]
 fn gateway_auth_is_not_held_up_by_another_namespace() {
     let rig = Rig::start("gateway-auth", json!({}));
     let garbled = json!({"router": 7});
-    let base = named("serving.kserve.io/v1alpha2", "LLMInferenceServiceConfig", "default", "base");
+    let base = named(
+        "serving.kserve.io/v1alpha2",
+        "LLMInferenceServiceConfig",
+        "default",
+        "base",
+    );
     // Their namespace sorts before the other, so they are looked at first.
     rig.create_all([
         &base.with_spec(garbled.clone()),
@@ -157,7 +189,11 @@ fn gateway_auth_is_not_held_up_by_another_namespace() {
 
     let refs = json!([{"name": "private"}, {"name": "shared"}]);
     let chat = llm_isvc("team", "chat").with_spec(json!({"router": {"gateway": {"refs": refs}}}));
-    rig.create_all([&gateway("team", "private", json!({})), &gateway("team", "shared", json!({"from": "All"})), &chat]);
+    rig.create_all([
+        &gateway("team", "private", json!({})),
+        &gateway("team", "shared", json!({"from": "All"})),
+        &chat,
+    ]);
     rig.until_there(&policy("team", "private"));
     rig.until_there(&policy("team", "shared"));
     rig.delete(&chat).ok();
@@ -178,7 +214,12 @@ fn gateway_auth_closes_routes_but_opens_none_beside_an_unreadable_service() {
         rig.create(&public(name)).ok();
         rig.until_there(&opening(name));
     }
-    assert_unchanged_by_garbling(&mut rig, &public("garbled"), json!({"router": 7}), &[&opening("garbled")]);
+    assert_unchanged_by_garbling(
+        &mut rig,
+        &public("garbled"),
+        json!({"router": 7}),
+        &[&opening("garbled")],
+    );
 
     rig.create(&public("new")).ok();
     rig.patch(&public("closing"), json!({}).annotated(AUTH, "true")).ok();

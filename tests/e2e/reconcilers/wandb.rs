@@ -27,7 +27,9 @@ fn networking(patch: Value) -> Value {
 #[test]
 fn one_ingress_routes_to_all_apps_while_it_is_managed() {
     let mut rig = Rig::start("wandb-ingress", json!({}));
-    let (wb, ingress) = (rig.create(&install()).ok(), |name| named("networking.k8s.io/v1", "Ingress", "team", name));
+    let (wb, ingress) = (rig.create(&install()).ok(), |name| {
+        named("networking.k8s.io/v1", "Ingress", "team", name)
+    });
     rig.create_all([
         &app("api", &wb),
         &app("frontend", &wb),
@@ -42,7 +44,10 @@ fn one_ingress_routes_to_all_apps_while_it_is_managed() {
             .collect::<Vec<_>>()
     };
     let made = rig.until(&ingress("wb"), |made| paths(made) == [8, 8]);
-    assert_eq!(made["spec"]["tls"], json!([{"secretName": "tls", "hosts": ["wb.example.com", "b.example.com"]}]));
+    assert_eq!(
+        made["spec"]["tls"],
+        json!([{"secretName": "tls", "hosts": ["wb.example.com", "b.example.com"]}])
+    );
     assert_eq!(
         made["spec"]["rules"][1]["http"]["paths"][7],
         json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": "frontend", "port": {"number": 80}}}})
@@ -51,7 +56,10 @@ fn one_ingress_routes_to_all_apps_while_it_is_managed() {
         made["metadata"]["annotations"],
         json!({"nginx.ingress.kubernetes.io/proxy-body-size": "0", "cert-manager.io/issuer": "i"})
     );
-    assert_eq!(made["metadata"]["ownerReferences"], app("api", &wb)["metadata"]["ownerReferences"]);
+    assert_eq!(
+        made["metadata"]["ownerReferences"],
+        app("api", &wb)["metadata"]["ownerReferences"]
+    );
 
     let undo = networking(json!({"mode": "ingress", "ingress": {"managed": null}}))
         .with(json!({"metadata": {"annotations": {"admitd.dev/ingress-managed": "true"}}}));
@@ -75,7 +83,10 @@ fn one_ingress_routes_to_all_apps_while_it_is_managed() {
 
     rig.assert_common_rules(&ingress("renamed"));
     let foreign = rig.get(&ingress("renamed"));
-    assert!(rig.until_event("team", "NameTaken", "wb").contains("Ingress team/renamed"));
+    assert!(
+        rig.until_event("team", "NameTaken", "wb")
+            .contains("Ingress team/renamed")
+    );
     for way_out in &ways_out[..2] {
         rig.after(|| drop(rig.patch(&wb, way_out.clone()).ok()));
         assert_eq!(rig.get(&ingress("renamed")), foreign);
@@ -105,14 +116,23 @@ fn a_probe_becomes_the_load_balancers_health_check() {
     };
     let up = json!({"httpGet": {"path": "/up", "port": "http"}});
     let wb = rig.create(&install()).ok();
-    let (api, service) =
-        (rig.create(&app("api", &wb).with(probing(up.clone()))).ok(), named("v1", "Service", "team", "api"));
+    let (api, service) = (
+        rig.create(&app("api", &wb).with(probing(up.clone()))).ok(),
+        named("v1", "Service", "team", "api"),
+    );
     let first = rig.until_there(&service);
     assert_controlled_by(&first, &api);
     let identity = json!({"app.kubernetes.io/name": "api", "app.kubernetes.io/instance": "team"});
-    assert_eq!([&first["metadata"]["labels"], &first["spec"]["selector"]], [&identity; 2]);
-    assert_eq!(first["metadata"]["managedFields"][0]["manager"], "application-controller");
-    rig.patch(&service, json!({}).labelled("theirs", "x").annotated("theirs", "x")).ok();
+    assert_eq!(
+        [&first["metadata"]["labels"], &first["spec"]["selector"]],
+        [&identity; 2]
+    );
+    assert_eq!(
+        first["metadata"]["managedFields"][0]["manager"],
+        "application-controller"
+    );
+    rig.patch(&service, json!({}).labelled("theirs", "x").annotated("theirs", "x"))
+        .ok();
 
     let until = |checks: Value| {
         let generated = checks
@@ -133,7 +153,8 @@ fn a_probe_becomes_the_load_balancers_health_check() {
     let basic = json!({"healthcheck-protocol": "HTTP", "healthcheck-path": "/up", "healthcheck-port": "8080", "healthcheck-interval-seconds": "10", "unhealthy-threshold-count": "3"});
     rig.create(&class).ok();
     until(basic.clone());
-    rig.patch(&api, json!({"spec": {"serviceTemplate": {"type": "NodePort"}}})).ok();
+    rig.patch(&api, json!({"spec": {"serviceTemplate": {"type": "NodePort"}}}))
+        .ok();
     let basic = basic.with(json!({"healthcheck-port": "web"}));
     let on_nodes = until(basic.clone());
     for (probe, checks) in [

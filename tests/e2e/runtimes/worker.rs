@@ -22,7 +22,11 @@ done
 fn start_worker(pod_ip: &str, answers: &[&str]) -> Output {
     let folder = tempfile::tempdir().unwrap();
     write(&folder, "answers", answers.join("\n") + "\n");
-    for (name, body) in [("getent", GETENT), ("sleep", r#"echo "sleep $*""#), ("vllm", r#"echo "vllm $*""#)] {
+    for (name, body) in [
+        ("getent", GETENT),
+        ("sleep", r#"echo "sleep $*""#),
+        ("vllm", r#"echo "vllm $*""#),
+    ] {
         let path = write(&folder, name, format!("#!/bin/sh\n{body}"));
         fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
     }
@@ -45,7 +49,11 @@ fn start_worker(pod_ip: &str, answers: &[&str]) -> Output {
     }
     let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).envs(environment).env("PATH", path).current_dir(&folder);
+    command
+        .args(&words[1..])
+        .envs(environment)
+        .env("PATH", path)
+        .current_dir(&folder);
     run(&mut command, "")
 }
 
@@ -92,6 +100,9 @@ fn a_worker_with_no_rank_fails_after_30_seconds() {
         let output = start_worker("10.0.0.1", &[answer]);
         assert_eq!(output.code, Some(1));
         assert_eq!(output.stdout, "sleep 1\n".repeat(30));
-        assert_has(&output.stderr, &["no rank: big-workers should have 3 addresses, 10.0.0.1 among them"]);
+        assert_has(
+            &output.stderr,
+            &["no rank: big-workers should have 3 addresses, 10.0.0.1 among them"],
+        );
     }
 }

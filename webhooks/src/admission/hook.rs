@@ -84,12 +84,18 @@ impl Hook {
 
     /// Validates CREATE and UPDATE of `resource`.
     pub fn validate(resource: Resource) -> Self {
-        Self { known: Some(resource), ..Self::on(Phase::Validate, resource.name()) }
+        Self {
+            known: Some(resource),
+            ..Self::on(Phase::Validate, resource.name())
+        }
     }
 
     /// Mutates CREATE and UPDATE of `resource`.
     pub fn mutate(resource: Resource) -> Self {
-        Self { phase: Phase::Mutate, ..Self::validate(resource) }
+        Self {
+            phase: Phase::Mutate,
+            ..Self::validate(resource)
+        }
     }
 
     /// Sees only `operation`.

@@ -26,19 +26,33 @@ fn compare(at: &PointerBuf, from: Option<&Value>, to: Option<&Value>, out: &mut 
         (Some(Value::Array(from)), Some(Value::Array(to))) => {
             let head = from.iter().zip(to).take_while(|(a, b)| a == b).count();
             let (from, to) = (&from[head..], &to[head..]);
-            let tail = from.iter().rev().zip(to.iter().rev()).take_while(|(a, b)| a == b).count();
+            let tail = from
+                .iter()
+                .rev()
+                .zip(to.iter().rev())
+                .take_while(|(a, b)| a == b)
+                .count();
             let (from, to) = (&from[..from.len() - tail], &to[..to.len() - tail]);
             for i in 0..from.len().max(to.len()) {
                 // Each removal moves the next item to the same place.
-                compare(&at.with_trailing_token(head + i.min(to.len())), from.get(i), to.get(i), out);
+                compare(
+                    &at.with_trailing_token(head + i.min(to.len())),
+                    from.get(i),
+                    to.get(i),
+                    out,
+                );
             }
         }
         _ if from == to => {}
         (_, None) => out.push(PatchOperation::Remove(RemoveOperation { path: at.clone() })),
-        (None, Some(value)) => out.push(PatchOperation::Add(AddOperation { path: at.clone(), value: value.clone() })),
-        (_, Some(value)) => {
-            out.push(PatchOperation::Replace(ReplaceOperation { path: at.clone(), value: value.clone() }))
-        }
+        (None, Some(value)) => out.push(PatchOperation::Add(AddOperation {
+            path: at.clone(),
+            value: value.clone(),
+        })),
+        (_, Some(value)) => out.push(PatchOperation::Replace(ReplaceOperation {
+            path: at.clone(),
+            value: value.clone(),
+        })),
     }
 }
 

@@ -113,7 +113,18 @@ pub struct Request<'a, O = Sent<'a>> {
 
 impl<'a, O> Request<'a, O> {
     fn read_objects(self, new: impl FnOnce(O) -> Sent<'a>, old: impl FnOnce(O) -> Sent<'a>) -> Request<'a> {
-        let Self { uid, kind, resource, sub_resource, name, namespace, operation, user_info, dry_run, .. } = self;
+        let Self {
+            uid,
+            kind,
+            resource,
+            sub_resource,
+            name,
+            namespace,
+            operation,
+            user_info,
+            dry_run,
+            ..
+        } = self;
         let (object, old_object) = (self.object.map(new), self.old_object.map(old));
         Request {
             uid,
@@ -174,20 +185,38 @@ impl<'a> Review<'a> {
         }
         // Skipping JSON is most of what a review costs, so the usual one is read in a single pass.
         let review = match serde_json::from_str::<Review<Outline>>(text) {
-            Ok(Review { api_version, kind, request }) => {
+            Ok(Review {
+                api_version,
+                kind,
+                request,
+            }) => {
                 let new = |outline: Outline<'a>| Ok(outline.within(text, |body| locate(body, |raw| raw.object)));
                 let old = |outline: Outline<'a>| Ok(outline.within(text, |body| locate(body, |raw| raw.old_object)));
-                Self { api_version, kind, request: request.read_objects(new, old) }
+                Self {
+                    api_version,
+                    kind,
+                    request: request.read_objects(new, old),
+                }
             }
             Err(_) => {
-                let Review { api_version, kind, request } = serde_json::from_str(text).map_err(|_| diagnose(text))?;
+                let Review {
+                    api_version,
+                    kind,
+                    request,
+                } = serde_json::from_str(text).map_err(|_| diagnose(text))?;
                 let parse = |raw: &'a RawValue| Object::parse(raw.get());
-                Self { api_version, kind, request: request.read_objects(parse, parse) }
+                Self {
+                    api_version,
+                    kind,
+                    request: request.read_objects(parse, parse),
+                }
             }
         };
         if review.kind != KIND || !VERSIONS.contains(&&*review.api_version) {
             let (kind, version) = (Quoted(&review.kind), Quoted(&review.api_version));
-            return Err(BadReview::Shape(format!("its kind is {kind} and its apiVersion {version}")));
+            return Err(BadReview::Shape(format!(
+                "its kind is {kind} and its apiVersion {version}"
+            )));
         }
         if review.request.uid.is_empty() {
             return Err(BadReview::Shape("request.uid is empty".into()));
@@ -198,14 +227,24 @@ impl<'a> Review<'a> {
 
 /// The text of one of the objects in a review.
 fn locate<'a>(body: &'a str, which: fn(Request<'a, &'a RawValue>) -> Option<&'a RawValue>) -> &'a str {
-    serde_json::from_str(body).ok().and_then(|review: Review<_>| which(review.request)).map_or("", RawValue::get)
+    serde_json::from_str(body)
+        .ok()
+        .and_then(|review: Review<_>| which(review.request))
+        .map_or("", RawValue::get)
 }
 
 fn nests_too_deep(text: &str) -> bool {
     // Most reviews have fewer brackets than the limit, and counting them is much quicker.
-    let in_chunk =
-        |chunk: &[u8]| chunk.iter().fold(0u8, |count, byte| count.wrapping_add(matches!(byte, b'{' | b'[').into()));
-    let opening: usize = text.as_bytes().chunks(128).map(|chunk| usize::from(in_chunk(chunk))).sum();
+    let in_chunk = |chunk: &[u8]| {
+        chunk.iter().fold(0u8, |count, byte| {
+            count.wrapping_add(matches!(byte, b'{' | b'[').into())
+        })
+    };
+    let opening: usize = text
+        .as_bytes()
+        .chunks(128)
+        .map(|chunk| usize::from(in_chunk(chunk)))
+        .sum();
     let mut depth = 0usize;
     opening > MAX_DEPTH
         && crate::k8s::json::structure(text).any(|byte| {

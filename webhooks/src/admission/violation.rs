@@ -19,7 +19,12 @@ pub struct Violation {
 impl Violation {
     /// A violation at `path`.
     pub fn new(reason: &'static str, path: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { reason, path: path.into(), message: message.into(), quota: None }
+        Self {
+            reason,
+            path: path.into(),
+            message: message.into(),
+            quota: None,
+        }
     }
 
     /// The violation that stands for a policy that could not decide.

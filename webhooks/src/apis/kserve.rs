@@ -12,8 +12,12 @@ pub const ISVCS: Resource = Resource::custom(GROUP, "inferenceservices", "Infere
 /// LLMInferenceServices.
 pub const LLMS: Resource = Resource::custom(GROUP, "llminferenceservices", "LLMInferenceService", LLM_VERSIONS);
 /// The presets that LLMInferenceServices build on.
-pub const LLM_CONFIGS: Resource =
-    Resource::custom(GROUP, "llminferenceserviceconfigs", "LLMInferenceServiceConfig", LLM_VERSIONS);
+pub const LLM_CONFIGS: Resource = Resource::custom(
+    GROUP,
+    "llminferenceserviceconfigs",
+    "LLMInferenceServiceConfig",
+    LLM_VERSIONS,
+);
 /// InferenceGraphs.
 pub const GRAPHS: Resource = Resource::custom(GROUP, "inferencegraphs", "InferenceGraph", &["v1alpha1"]);
 /// ServingRuntimes.
@@ -51,7 +55,11 @@ pub const MODEL_KEYS: [&str; 11] = [
 
 /// The name of the Service that KServe makes for a predictor, whose own name may be empty.
 pub fn predictor_service(isvc: &str, predictor: &str) -> String {
-    if predictor.is_empty() { format!("{isvc}-predictor") } else { format!("{isvc}-{predictor}-predictor") }
+    if predictor.is_empty() {
+        format!("{isvc}-predictor")
+    } else {
+        format!("{isvc}-{predictor}-predictor")
+    }
 }
 
 /// An entry of an LLMInferenceService's `spec.baseRefs`.

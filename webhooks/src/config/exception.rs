@@ -46,9 +46,15 @@ impl Exception {
             ("groups", self.groups.as_ref().map(Vec::len)),
         ];
         match lists.iter().find(|(_, length)| *length == Some(0)) {
-            Some((key, _)) => Err(ConfigError::new(*key, "an empty list matches nothing; fill it or remove it")),
+            Some((key, _)) => Err(ConfigError::new(
+                *key,
+                "an empty list matches nothing; fill it or remove it",
+            )),
             None if lists.iter().any(|(_, length)| length.is_some()) => Ok(()),
-            None => Err(ConfigError::new("", "give at least one of namespaces, names, users and groups")),
+            None => Err(ConfigError::new(
+                "",
+                "give at least one of namespaces, names, users and groups",
+            )),
         }
     }
 
@@ -56,10 +62,21 @@ impl Exception {
     pub fn applies(&self, policy: &str, cx: &Context, now: Timestamp) -> bool {
         let (name, user) = (cx.object.meta.name_or_prefix(), &cx.request.user_info);
         self.policy == policy
-            && self.expires.is_none_or(|last_day| Offset::UTC.to_datetime(now).date() <= last_day)
-            && self.namespaces.as_ref().is_none_or(|patterns| any_matches(patterns, cx.namespace))
+            && self
+                .expires
+                .is_none_or(|last_day| Offset::UTC.to_datetime(now).date() <= last_day)
+            && self
+                .namespaces
+                .as_ref()
+                .is_none_or(|patterns| any_matches(patterns, cx.namespace))
             && self.names.as_ref().is_none_or(|patterns| any_matches(patterns, name))
-            && self.users.as_ref().is_none_or(|users| users.iter().any(|name| *name == user.username))
-            && self.groups.as_ref().is_none_or(|groups| groups.iter().any(|group| user.groups.contains(group)))
+            && self
+                .users
+                .as_ref()
+                .is_none_or(|users| users.iter().any(|name| *name == user.username))
+            && self
+                .groups
+                .as_ref()
+                .is_none_or(|groups| groups.iter().any(|group| user.groups.contains(group)))
     }
 }

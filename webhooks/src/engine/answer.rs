@@ -17,13 +17,21 @@ impl Review<'_> {
             uid: &self.request.uid,
             allowed: denial.is_none(),
             // Never 422 or 409: on those, `kubectl apply --force` deletes the live object.
-            status: denial.map(|message| Status { code: 403, reason: "Forbidden", message }),
+            status: denial.map(|message| Status {
+                code: 403,
+                reason: "Forbidden",
+                message,
+            }),
             patch_type: patch.as_ref().map(|_| "JSONPatch"),
             patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
             warnings: verdict.warnings(),
             audit_annotations: verdict.audit_annotations(),
         };
-        serde_json::to_vec(&Answer { api_version: &self.api_version, kind: KIND, response })
+        serde_json::to_vec(&Answer {
+            api_version: &self.api_version,
+            kind: KIND,
+            response,
+        })
     }
 }
 

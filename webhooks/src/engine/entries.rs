@@ -59,13 +59,19 @@ pub(super) struct Plan {
 }
 
 pub(super) fn plan(active: &[Active], builtin_hooks: &[(Arc<str>, Hook)]) -> Plan {
-    let known = builtin_hooks.iter().filter_map(|(_, hook)| hook.known).filter(|resource| resource.custom);
+    let known = builtin_hooks
+        .iter()
+        .filter_map(|(_, hook)| hook.known)
+        .filter(|resource| resource.custom);
     let guarded: BTreeSet<ResourceName> = known.map(|resource| resource.name()).collect();
     let entry_of = |id: &str, hook: &Hook| match hook.known {
         Some(resource) if resource.custom && hook.fail_open => (hook.phase, format!("{id}.{resource}")),
         _ if guarded.contains(&hook.resource) => (hook.phase, hook.resource.to_string()),
         Some(_) => (hook.phase, id.to_owned()),
-        None => (hook.phase, format!("rules-{:08x}.{}", fingerprint(&hook.scope), hook.resource)),
+        None => (
+            hook.phase,
+            format!("rules-{:08x}.{}", fingerprint(&hook.scope), hook.resource),
+        ),
     };
 
     let mut policies: BTreeMap<_, Vec<usize>> = builtin_hooks.iter().map(|(id, h)| (entry_of(id, h), vec![])).collect();
@@ -80,22 +86,46 @@ pub(super) fn plan(active: &[Active], builtin_hooks: &[(Arc<str>, Hook)]) -> Pla
             }
         }
     }
-    let entries = members.into_iter().map(|((phase, name), members)| entry(phase, name, &members)).collect();
+    let entries = members
+        .into_iter()
+        .map(|((phase, name), members)| entry(phase, name, &members))
+        .collect();
     Plan { entries, policies }
 }
 
 fn entry(phase: Phase, name: String, members: &[(Mode, &Hook)]) -> Entry {
     let hooks = || members.iter().map(|(_, hook)| *hook);
-    let enforced = || members.iter().filter(|(mode, _)| *mode == Mode::Enforce).map(|(_, hook)| *hook);
-    let versions = hooks().find_map(|hook| hook.known).map_or(&["*"][..], |resource| resource.versions);
+    let enforced = || {
+        members
+            .iter()
+            .filter(|(mode, _)| *mode == Mode::Enforce)
+            .map(|(_, hook)| *hook)
+    };
+    let versions = hooks()
+        .find_map(|hook| hook.known)
+        .map_or(&["*"][..], |resource| resource.versions);
     let mut operations: BTreeMap<_, BTreeSet<Operation>> = BTreeMap::new();
     for hook in hooks() {
-        operations.entry((&hook.resource, hook.subresource)).or_default().extend(&hook.operations);
+        operations
+            .entry((&hook.resource, hook.subresource))
+            .or_default()
+            .extend(&hook.operations);
     }
-    let rules = operations.into_iter().map(|((ResourceName { group, plural }, subresource), operations)| {
-        let resource = if subresource.is_empty() { plural.clone() } else { format!("{plural}/{subresource}") };
-        EntryRule { group: group.clone(), versions, resource, operations }
-    });
+    let rules = operations
+        .into_iter()
+        .map(|((ResourceName { group, plural }, subresource), operations)| {
+            let resource = if subresource.is_empty() {
+                plural.clone()
+            } else {
+                format!("{plural}/{subresource}")
+            };
+            EntryRule {
+                group: group.clone(),
+                versions,
+                resource,
+                operations,
+            }
+        });
     Entry {
         name,
         phase,
@@ -111,13 +141,19 @@ fn entry(phase: Phase, name: String, members: &[(Mode, &Hook)]) -> Entry {
 /// The selector that all hooks have; if they differ, the one that selects everything.
 fn unanimous(mut selectors: impl Iterator<Item = Selector>) -> Selector {
     let first = selectors.next().unwrap_or_default();
-    if selectors.all(|other| other == first) { first } else { Selector::default() }
+    if selectors.all(|other| other == first) {
+        first
+    } else {
+        Selector::default()
+    }
 }
 
 fn namespace_selector(scope: &Scope) -> Selector {
     let mut selector = scope.namespace_selector.clone();
     if !scope.exempt_namespaces.is_empty() {
-        selector.match_expressions.push(Requirement::new(NAME_LABEL, "NotIn", scope.exempt_namespaces.clone()));
+        selector
+            .match_expressions
+            .push(Requirement::new(NAME_LABEL, "NotIn", scope.exempt_namespaces.clone()));
     }
     selector
 }
@@ -125,9 +161,19 @@ fn namespace_selector(scope: &Scope) -> Selector {
 /// Conditions that hold when all those of one of the `alternatives` do.
 fn any_of(alternatives: BTreeSet<Vec<String>>) -> Vec<String> {
     let is_shared = |condition: &String| alternatives.iter().all(|all| all.contains(condition));
-    let mut result: Vec<String> =
-        alternatives.first().into_iter().flatten().filter(|c| is_shared(c)).cloned().collect();
-    let rest = |all: &Vec<String>| all.iter().filter(|c| !is_shared(c)).map(|c| format!("({c})")).collect::<Vec<_>>();
+    let mut result: Vec<String> = alternatives
+        .first()
+        .into_iter()
+        .flatten()
+        .filter(|c| is_shared(c))
+        .cloned()
+        .collect();
+    let rest = |all: &Vec<String>| {
+        all.iter()
+            .filter(|c| !is_shared(c))
+            .map(|c| format!("({c})"))
+            .collect::<Vec<_>>()
+    };
     let rests: Vec<String> = alternatives.iter().map(|all| rest(all).join(" && ")).collect();
     if !rests.iter().any(String::is_empty) {
         result.push(rests.join(" || "));
@@ -152,7 +198,9 @@ fn conditions(hook: &Hook) -> Vec<String> {
     // These let finalizers be removed while admitd is down.
     match hook.known {
         Some(resource) if resource.custom => {
-            all.push(format!("request.operation != 'UPDATE' || object.?spec != oldObject.?spec || {relabelled}"));
+            all.push(format!(
+                "request.operation != 'UPDATE' || object.?spec != oldObject.?spec || {relabelled}"
+            ));
         }
         Some(_) => {}
         None => all.push(format!(
@@ -168,5 +216,7 @@ fn conditions(hook: &Hook) -> Vec<String> {
 fn fingerprint(scope: &Scope) -> u32 {
     let namespaces: Vec<&str> = scope.namespaces.iter().map(|pattern| pattern.as_str()).collect();
     let text = serde_json::json!([namespaces, scope.namespace_selector, scope.object_selector]).to_string();
-    text.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    text.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    })
 }

@@ -34,7 +34,9 @@ impl Engine {
     /// Judges `request`. On a [`Need`], meet it, record the answer and call again.
     pub fn evaluate(&self, route: &Route, request: &Request, around: Surroundings) -> Result<Verdict, Need> {
         let policies = route.policies.iter().map(|&index| &self.active[index]);
-        let mut policies = policies.filter(|active| active.hook(route.phase, request).is_some()).peekable();
+        let mut policies = policies
+            .filter(|active| active.hook(route.phase, request).is_some())
+            .peekable();
         let mut verdict = Verdict::default();
         if policies.peek().is_none() {
             return Ok(verdict);
@@ -43,7 +45,10 @@ impl Engine {
             Ok(objects) => objects,
             Err(error) => {
                 let finding = |active: &Active| active.finding(error.clone().into(), None);
-                return Ok(Verdict { findings: policies.map(finding).collect(), ..verdict });
+                return Ok(Verdict {
+                    findings: policies.map(finding).collect(),
+                    ..verdict
+                });
             }
         };
         if probe::is_probe(request, object) || old.is_some_and(|old| is_being_released(object, old)) {
@@ -53,7 +58,11 @@ impl Engine {
             request,
             object,
             old,
-            namespace: if request.namespace.is_empty() { &object.meta.namespace } else { &request.namespace },
+            namespace: if request.namespace.is_empty() {
+                &object.meta.namespace
+            } else {
+                &request.namespace
+            },
             own_namespace: &self.own_namespace,
             read: Reader::new(around.view.store(), around.answers),
             view: around.view,
@@ -61,7 +70,10 @@ impl Engine {
         let mut draft: Option<Draft> = None;
         for active in policies {
             let patched = draft.as_ref().and_then(|draft| Object::parse(draft.text.get()).ok());
-            let cx = Context { object: patched.as_ref().unwrap_or(object), ..cx };
+            let cx = Context {
+                object: patched.as_ref().unwrap_or(object),
+                ..cx
+            };
             if let Some(tree) = self.run(active, route.phase, &cx, around.now, &mut verdict)? {
                 draft = Draft::revise(draft, object, tree, active);
             }
@@ -98,13 +110,26 @@ impl Engine {
                 None
             }
         };
-        let exception = self.config.exceptions.iter().find(|exception| exception.applies(id, cx, now));
+        let exception = self
+            .config
+            .exceptions
+            .iter()
+            .find(|exception| exception.applies(id, cx, now));
         let excuse = exception.map(|exception| exception.reason.as_str());
         let acts = mode == Mode::Enforce && report.violations.is_empty();
-        verdict.findings.extend(report.violations.into_iter().map(|violation| active.finding(violation, excuse)));
+        verdict.findings.extend(
+            report
+                .violations
+                .into_iter()
+                .map(|violation| active.finding(violation, excuse)),
+        );
         // What a mutator remarks on is its patch, which only `enforce` makes.
         if mode == Mode::Enforce || (mode == Mode::Warn && phase == Phase::Validate) {
-            let advice = report.remarks.into_iter().map(|(path, message)| Advice { policy: id.clone(), path, message });
+            let advice = report.remarks.into_iter().map(|(path, message)| Advice {
+                policy: id.clone(),
+                path,
+                message,
+            });
             verdict.advice.extend(advice);
         }
         if acts && excuse.is_none() && report.claim.is_some() {
@@ -116,7 +141,9 @@ impl Engine {
 
 impl Active {
     fn hook(&self, phase: Phase, request: &Request) -> Option<&Hook> {
-        self.hooks.iter().find(|hook| hook.phase == phase && hook.takes(request))
+        self.hooks
+            .iter()
+            .find(|hook| hook.phase == phase && hook.takes(request))
     }
 
     fn finding(&self, violation: Violation, excuse: Option<&str>) -> Finding {
@@ -126,7 +153,11 @@ impl Active {
             (Mode::Warn, None) => Effect::Warned,
             (Mode::Enforce, None) => Effect::Denied,
         };
-        Finding { policy: self.configured.id.clone(), violation, effect }
+        Finding {
+            policy: self.configured.id.clone(),
+            violation,
+            effect,
+        }
     }
 }
 
@@ -137,9 +168,14 @@ fn objects<'a>(request: &'a Request<'a>) -> Result<(&'a Object<'a>, Option<&'a O
         Operation::Update => (&request.object, &request.old_object),
         Operation::Create | Operation::Connect => (&request.object, &None),
     };
-    let object =
-        object.as_ref().ok_or_else(|| DecodeError { path: ROOT.into(), cause: "the request has no object".into() })?;
-    Ok((object.as_ref().map_err(Clone::clone)?, old.as_ref().and_then(|old| old.as_ref().ok())))
+    let object = object.as_ref().ok_or_else(|| DecodeError {
+        path: ROOT.into(),
+        cause: "the request has no object".into(),
+    })?;
+    Ok((
+        object.as_ref().map_err(Clone::clone)?,
+        old.as_ref().and_then(|old| old.as_ref().ok()),
+    ))
 }
 
 /// Whether an update only takes finalizers or owners off an object that is being deleted.
@@ -156,11 +192,23 @@ fn is_being_released(object: &Object, old: &Object) -> bool {
 
 /// The API server applies the same selectors, but only where all hooks of an entry agree.
 fn is_in_scope(active: &Active, phase: Phase, cx: &Context) -> Result<bool, Undecided> {
-    let Some(Hook { scope, .. }) = active.hook(phase, cx.request) else { return Ok(false) };
-    let Scope { namespaces, exempt_namespaces, namespace_selector, object_selector, .. } = scope;
+    let Some(Hook { scope, .. }) = active.hook(phase, cx.request) else {
+        return Ok(false);
+    };
+    let Scope {
+        namespaces,
+        exempt_namespaces,
+        namespace_selector,
+        object_selector,
+        ..
+    } = scope;
     if exempt_namespaces.iter().any(|exempt| exempt == cx.namespace)
         || !(namespaces.is_empty() || any_matches(namespaces, cx.namespace))
-        || !cx.old.into_iter().chain([cx.object]).any(|object| object_selector.matches(&object.meta.labels))
+        || !cx
+            .old
+            .into_iter()
+            .chain([cx.object])
+            .any(|object| object_selector.matches(&object.meta.labels))
     {
         return Ok(false);
     }
@@ -191,11 +239,20 @@ impl Draft {
             None => (object.to_value().ok().filter(|original| *original != tree)?, Vec::new()),
         };
         policies.push(by.configured.id.clone());
-        Some(Self { original, text: to_raw_value(&tree).ok()?, tree, policies })
+        Some(Self {
+            original,
+            text: to_raw_value(&tree).ok()?,
+            tree,
+            policies,
+        })
     }
 
     fn finish(self) -> Option<Mutation> {
         let patch = crate::admission::patch::between(&self.original, &self.tree);
-        (!patch.is_empty()).then_some(Mutation { policies: self.policies, patch, object: self.text })
+        (!patch.is_empty()).then_some(Mutation {
+            policies: self.policies,
+            patch,
+            object: self.text,
+        })
     }
 }

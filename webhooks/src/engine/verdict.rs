@@ -74,7 +74,13 @@ pub struct Advice {
 
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}] {}: {}", self.policy, one_line(&self.path), one_line(&self.message))
+        write!(
+            f,
+            "[{}] {}: {}",
+            self.policy,
+            one_line(&self.path),
+            one_line(&self.message)
+        )
     }
 }
 
@@ -110,7 +116,11 @@ impl Verdict {
 
     /// Denies the request because the ledger did not grant its claim.
     pub fn refuse_claim(&mut self, policy: &str, violations: Vec<Violation>) {
-        let denied = |violation| Finding { policy: policy.into(), violation, effect: Effect::Denied };
+        let denied = |violation| Finding {
+            policy: policy.into(),
+            violation,
+            effect: Effect::Denied,
+        };
         self.findings.extend(violations.into_iter().map(denied));
     }
 
@@ -131,8 +141,15 @@ impl Verdict {
 
     /// What the user is warned of.
     pub fn warnings(&self) -> Vec<String> {
-        let softened = self.findings.iter().filter(|f| matches!(f.effect, Effect::Warned | Effect::Excepted(_)));
-        capped(softened.map(Finding::to_string).chain(self.advice.iter().map(Advice::to_string)))
+        let softened = self
+            .findings
+            .iter()
+            .filter(|f| matches!(f.effect, Effect::Warned | Effect::Excepted(_)));
+        capped(
+            softened
+                .map(Finding::to_string)
+                .chain(self.advice.iter().map(Advice::to_string)),
+        )
     }
 
     /// For the API server's audit log: by policy, the violations that did not deny.
@@ -141,7 +158,10 @@ impl Verdict {
         for finding in self.findings.iter().filter(|finding| finding.effect != Effect::Denied) {
             lines.entry(&finding.policy).or_default().push(finding.to_string());
         }
-        lines.into_iter().map(|(policy, lines)| (policy, capped(lines.into_iter()).join("\n"))).collect()
+        lines
+            .into_iter()
+            .map(|(policy, lines)| (policy, capped(lines.into_iter()).join("\n")))
+            .collect()
     }
 }
 

@@ -32,7 +32,9 @@ pub fn drop_nulls(value: &mut Value) {
 
 /// The value at `path` below `value`.
 pub fn get<'a>(value: &'a Value, path: &[&str]) -> Option<&'a Value> {
-    path.iter().try_fold(value, |parent, key| parent.get(key)).filter(|found| !found.is_null())
+    path.iter()
+        .try_fold(value, |parent, key| parent.get(key))
+        .filter(|found| !found.is_null())
 }
 
 /// The string at `path`, unless it is empty.
@@ -74,12 +76,20 @@ pub fn remove(value: &mut Value, path: &[&str]) -> Option<Value> {
 /// `parent.child`, or `parent[child]` if the key would be ambiguous otherwise.
 pub fn child_path(parent: &str, key: &str) -> String {
     let plain = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    if plain { join_path(parent, key) } else { format!("{parent}[{key}]") }
+    if plain {
+        join_path(parent, key)
+    } else {
+        format!("{parent}[{key}]")
+    }
 }
 
 /// The path `child` below the path `parent`. Either may be empty.
 pub fn join_path(parent: &str, child: &str) -> String {
-    let dot = if parent.is_empty() || child.is_empty() || child.starts_with('[') { "" } else { "." };
+    let dot = if parent.is_empty() || child.is_empty() || child.starts_with('[') {
+        ""
+    } else {
+        "."
+    };
     format!("{parent}{dot}{child}")
 }
 
@@ -119,6 +129,9 @@ mod tests {
     #[test]
     fn a_path_splits_into_what_it_was_made_of() {
         let path = child_path(&child_path("metadata", "labels"), "a.b/c") + "[2].x";
-        assert_eq!(path_steps(&path).collect::<Vec<_>>(), ["metadata", "labels", "a.b/c", "2", "x"]);
+        assert_eq!(
+            path_steps(&path).collect::<Vec<_>>(),
+            ["metadata", "labels", "a.b/c", "2", "x"]
+        );
     }
 }

@@ -45,17 +45,27 @@ pub struct Owner {
 impl Meta {
     /// The name; before the API server has generated one, its prefix.
     pub fn name_or_prefix(&self) -> &str {
-        if self.name.is_empty() { &self.generate_name } else { &self.name }
+        if self.name.is_empty() {
+            &self.generate_name
+        } else {
+            &self.name
+        }
     }
 
     /// An annotation. An empty one counts as absent.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
+        self.annotations
+            .get(key)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     /// A label. An empty one counts as absent.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key).map(String::as_str).filter(|value| !value.is_empty())
+        self.labels
+            .get(key)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
     }
 
     /// Whether it has this finalizer.
@@ -118,7 +128,12 @@ pub(crate) struct Outline<'a, M = Meta> {
 impl<'a> Outline<'a> {
     /// The object that `locate` finds in `text`. Few readers want its whole text, so that is left until then.
     pub(crate) fn within(self, text: &'a str, locate: fn(&str) -> &str) -> Object<'a> {
-        Object { meta: self.metadata.unwrap_or_default(), spec: self.spec, status: self.status, source: (text, locate) }
+        Object {
+            meta: self.metadata.unwrap_or_default(),
+            spec: self.spec,
+            status: self.status,
+            source: (text, locate),
+        }
     }
 }
 
@@ -131,7 +146,11 @@ impl<'a> Object<'a> {
             Ok(outline) => outline,
             Err(_) => {
                 let Outline { metadata, spec, status } = serde_json::from_str(text).map_err(|_| no_map())?;
-                Outline { metadata: Some(decode_field("metadata", metadata)?), spec, status }
+                Outline {
+                    metadata: Some(decode_field("metadata", metadata)?),
+                    spec,
+                    status,
+                }
             }
         };
         Ok(outline.within(text, |text| text))
@@ -160,7 +179,10 @@ impl<'a> Object<'a> {
 
     /// The whole object as a tree, with every field that we do not know.
     pub fn to_value(&self) -> Result<Value, DecodeError> {
-        tree(self.text()).map_err(|cause| DecodeError { path: ROOT.into(), cause })
+        tree(self.text()).map_err(|cause| DecodeError {
+            path: ROOT.into(),
+            cause,
+        })
     }
 }
 
@@ -190,18 +212,28 @@ fn decode<T: DeserializeOwned>(parent: &str, text: &str) -> Result<T, DecodeErro
 pub fn decode_tree<T: DeserializeOwned>(parent: &str, mut value: Value) -> Result<T, DecodeError> {
     crate::k8s::json::drop_nulls(&mut value);
     serde_path_to_error::deserialize(value).map_err(|error| {
-        fault(parent, &crate::k8s::json::path_of(error.path()), without_value(&error.inner().to_string()))
+        fault(
+            parent,
+            &crate::k8s::json::path_of(error.path()),
+            without_value(&error.inner().to_string()),
+        )
     })
 }
 
 fn fault(parent: &str, path: &str, cause: String) -> DecodeError {
     let path = crate::k8s::json::join_path(parent, path);
-    DecodeError { path: if path.is_empty() { ROOT.into() } else { path }, cause }
+    DecodeError {
+        path: if path.is_empty() { ROOT.into() } else { path },
+        cause,
+    }
 }
 
 /// Rewrites serde's `invalid type: string "x", expected i64` in a manifest author's words.
 pub(crate) fn without_value(message: &str) -> String {
-    let Some((found, expected)) = message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid ")) else {
+    let Some((found, expected)) = message
+        .rsplit_once(", expected ")
+        .filter(|_| message.starts_with("invalid "))
+    else {
         return message.into();
     };
     let expected = match expected {
@@ -211,7 +243,10 @@ pub(crate) fn without_value(message: &str) -> String {
         other if other.starts_with("struct ") => "a map",
         other => other,
     };
-    let found = match found.strip_prefix("invalid type: ").and_then(|rest| rest.split(' ').next()) {
+    let found = match found
+        .strip_prefix("invalid type: ")
+        .and_then(|rest| rest.split(' ').next())
+    {
         Some("string") => "a string",
         Some("integer") => "a number",
         Some("floating") => "a fraction",
@@ -236,7 +271,9 @@ mod tests {
     }
 
     fn spec(text: &str) -> Result<Spec, String> {
-        Object::parse(text).and_then(|object| object.spec()).map_err(|error| error.to_string())
+        Object::parse(text)
+            .and_then(|object| object.spec())
+            .map_err(|error| error.to_string())
     }
 
     #[test]
@@ -245,7 +282,10 @@ mod tests {
             spec(r#"{"spec":{"items":[{},{"replicas":"hunter2"}]}}"#).unwrap_err(),
             "spec.items[1].replicas: expected a whole number, found a string"
         );
-        assert_eq!(spec(r#"{"spec":7}"#).unwrap_err(), "spec: expected a map, found a number");
+        assert_eq!(
+            spec(r#"{"spec":7}"#).unwrap_err(),
+            "spec: expected a map, found a number"
+        );
         assert_eq!(
             spec(r#"{"metadata":{"labels":{"a.b/c":true}}}"#).unwrap_err(),
             "metadata.labels[a.b/c]: expected a string, found a boolean"
@@ -254,6 +294,9 @@ mod tests {
 
     #[test]
     fn null_counts_as_absent() {
-        assert_eq!(spec(r#"{"metadata":{"labels":null},"spec":{"items":null}}"#), Ok(Spec::default()));
+        assert_eq!(
+            spec(r#"{"metadata":{"labels":null},"spec":{"items":null}}"#),
+            Ok(Spec::default())
+        );
     }
 }

@@ -15,7 +15,9 @@ impl Quantity {
     pub fn nanos(&self) -> Option<i128> {
         let text = self.0.trim();
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let end = unsigned
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(unsigned.len());
         let (number, suffix) = unsigned.split_at(end);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if fraction.contains('.') || whole.len() + fraction.len() == 0 {
@@ -26,7 +28,11 @@ impl Quantity {
         let exponent = i64::from(decimal) + 9 + dropped - i64::try_from(fraction.len()).ok()?;
         let power = u32::try_from(exponent.unsigned_abs()).map_or(u128::MAX, |e| 10u128.saturating_pow(e));
         let value = digits << binary;
-        let value = if exponent < 0 { value.div_ceil(power) } else { value.saturating_mul(power) };
+        let value = if exponent < 0 {
+            value.div_ceil(power)
+        } else {
+            value.saturating_mul(power)
+        };
         let value = i128::try_from(value).unwrap_or(i128::MAX);
         Some(if text.starts_with('-') { -value } else { value })
     }
@@ -44,7 +50,9 @@ fn scale(suffix: &str) -> Option<(u32, i32)> {
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
     let binary = (0..).zip(BINARY).find(|(_, s)| *s == suffix).map(|(i, _)| (10 * i, 0));
     let decimal = || (-3..).zip(DECIMAL).find(|(_, s)| *s == suffix).map(|(i, _)| (0, 3 * i));
-    binary.or_else(decimal).or_else(|| Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)))
+    binary
+        .or_else(decimal)
+        .or_else(|| Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)))
 }
 
 /// The leading 20 significant digits, rounded up, and how many digits follow them.

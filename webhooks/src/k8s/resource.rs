@@ -31,12 +31,26 @@ impl Resource {
         kind: &'static str,
         versions: &'static [&'static str],
     ) -> Self {
-        Self { group, plural, kind, versions, namespaced: true, custom: true }
+        Self {
+            group,
+            plural,
+            kind,
+            versions,
+            namespaced: true,
+            custom: true,
+        }
     }
 
     /// A namespaced `v1` resource that every cluster has.
     pub const fn built_in(group: &'static str, plural: &'static str, kind: &'static str) -> Self {
-        Self { group, plural, kind, versions: &["v1"], namespaced: true, custom: false }
+        Self {
+            group,
+            plural,
+            kind,
+            versions: &["v1"],
+            namespaced: true,
+            custom: false,
+        }
     }
 
     /// The same resource, outside namespaces.
@@ -47,13 +61,20 @@ impl Resource {
 
     /// Its name, in a form that can stand beside those of users' rules.
     pub fn name(&self) -> ResourceName {
-        ResourceName { group: self.group.into(), plural: self.plural.into() }
+        ResourceName {
+            group: self.group.into(),
+            plural: self.plural.into(),
+        }
     }
 
     /// The `apiVersion` of the preferred version.
     pub fn api_version(&self) -> String {
         let version = self.versions.first().copied().unwrap_or("v1");
-        if self.group.is_empty() { version.into() } else { format!("{}/{version}", self.group) }
+        if self.group.is_empty() {
+            version.into()
+        } else {
+            format!("{}/{version}", self.group)
+        }
     }
 
     /// Whether an object could have this namespace and name. A user's text ends up in a URL, so
@@ -81,14 +102,21 @@ pub struct ResourceName {
 impl From<&str> for ResourceName {
     fn from(text: &str) -> Self {
         let (plural, group) = text.split_once('.').unwrap_or((text, ""));
-        Self { group: group.into(), plural: plural.into() }
+        Self {
+            group: group.into(),
+            plural: plural.into(),
+        }
     }
 }
 
 impl fmt::Display for ResourceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.plural)?;
-        if self.group.is_empty() { Ok(()) } else { write!(f, ".{}", self.group) }
+        if self.group.is_empty() {
+            Ok(())
+        } else {
+            write!(f, ".{}", self.group)
+        }
     }
 }
 
@@ -104,7 +132,10 @@ pub struct Key {
 impl Key {
     /// The key of `name` in `namespace`.
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 }
 

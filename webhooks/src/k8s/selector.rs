@@ -35,7 +35,11 @@ pub struct Requirement {
 impl Requirement {
     /// The condition `key operator values`.
     pub fn new(key: &str, operator: &str, values: impl IntoIterator<Item = String>) -> Self {
-        Self { key: key.into(), operator: operator.into(), values: values.into_iter().collect() }
+        Self {
+            key: key.into(),
+            operator: operator.into(),
+            values: values.into_iter().collect(),
+        }
     }
 
     fn holds(&self, labels: &Labels) -> bool {
@@ -56,7 +60,10 @@ impl Requirement {
             ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true) => None,
             ("In" | "NotIn", true) => Some(format!("operator {operator} needs values")),
             ("Exists" | "DoesNotExist", false) => Some(format!("operator {operator} takes no values")),
-            _ => Some(format!("operator {} is not In, NotIn, Exists or DoesNotExist", Quoted(operator))),
+            _ => Some(format!(
+                "operator {} is not In, NotIn, Exists or DoesNotExist",
+                Quoted(operator)
+            )),
         })
     }
 }
@@ -72,8 +79,13 @@ fn label_fault<'a>(key: &str, values: impl IntoIterator<Item = &'a String>) -> O
 impl Selector {
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| requirement.holds(labels))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.holds(labels))
     }
 
     /// Whether it selects everything.
@@ -83,10 +95,16 @@ impl Selector {
 
     /// What the API server would refuse in it: the field below the selector, and why.
     pub fn faults(&self) -> Vec<(String, String)> {
-        let labels = self.match_labels.iter().filter_map(|(key, value)| label_fault(key, [value]));
+        let labels = self
+            .match_labels
+            .iter()
+            .filter_map(|(key, value)| label_fault(key, [value]));
         let expressions = (self.match_expressions.iter().enumerate())
             .filter_map(|(i, requirement)| Some((format!("matchExpressions[{i}]"), requirement.fault()?)));
-        labels.map(|fault| ("matchLabels".to_owned(), fault)).chain(expressions).collect()
+        labels
+            .map(|fault| ("matchLabels".to_owned(), fault))
+            .chain(expressions)
+            .collect()
     }
 }
 

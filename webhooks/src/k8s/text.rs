@@ -25,14 +25,22 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     }
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
-        if disruptive(c) { line.extend(c.escape_default()) } else { line.push(c) }
+        if disruptive(c) {
+            line.extend(c.escape_default())
+        } else {
+            line.push(c)
+        }
     }
     line.into()
 }
 
 /// The items, separated by commas.
 pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// `1 GPU`, `2 GPUs`.
@@ -44,7 +52,9 @@ pub fn counted(count: u64, noun: &str) -> String {
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
-    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    candidates
+        .into_iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
 #[cfg(test)]
@@ -58,6 +68,9 @@ mod tests {
 
     #[test]
     fn a_long_value_is_cut_between_characters() {
-        assert_eq!(Quoted(&"é".repeat(300)).to_string(), format!("\"{}\"...", "é".repeat(253)));
+        assert_eq!(
+            Quoted(&"é".repeat(300)).to_string(),
+            format!("\"{}\"...", "é".repeat(253))
+        );
     }
 }

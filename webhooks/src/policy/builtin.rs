@@ -67,7 +67,11 @@ impl Listing {
             policy.check()?;
             Ok(Arc::new(policy) as Arc<dyn Policy>)
         };
-        Self { id: P::ID, build, schema: schema_with::<P> }
+        Self {
+            id: P::ID,
+            build,
+            schema: schema_with::<P>,
+        }
     }
 
     /// The policy with these settings.

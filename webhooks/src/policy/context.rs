@@ -44,7 +44,12 @@ impl Context<'_> {
     }
 
     pub(crate) fn written(&self) -> Written<'_> {
-        Written { request: self.request, key: self.key(), object: self.object, old: self.old }
+        Written {
+            request: self.request,
+            key: self.key(),
+            object: self.object,
+            old: self.old,
+        }
     }
 
     /// The old object's `spec`. An unreadable one counts as none, so that it can be repaired.

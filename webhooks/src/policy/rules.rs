@@ -69,24 +69,43 @@ impl Match {
         if self.resources.is_empty() {
             return Err(ConfigError::new("resources", "name at least one, as plural.group"));
         }
-        if let Some((index, bad)) = self.resources.iter().enumerate().find(|(_, name)| !is_dns_subdomain(name)) {
-            let message = format!("{} is not a lower-case plural.group, such as deployments.apps", Quoted(bad));
+        if let Some((index, bad)) = self
+            .resources
+            .iter()
+            .enumerate()
+            .find(|(_, name)| !is_dns_subdomain(name))
+        {
+            let message = format!(
+                "{} is not a lower-case plural.group, such as deployments.apps",
+                Quoted(bad)
+            );
             return Err(ConfigError::new(format!("resources[{index}]"), message));
         }
-        if self.operations.as_ref().is_some_and(|given| given.is_empty() || given.contains(&Operation::Connect)) {
-            return Err(ConfigError::new("operations", "give one or more of CREATE, UPDATE and DELETE"));
+        if self
+            .operations
+            .as_ref()
+            .is_some_and(|given| given.is_empty() || given.contains(&Operation::Connect))
+        {
+            return Err(ConfigError::new(
+                "operations",
+                "give one or more of CREATE, UPDATE and DELETE",
+            ));
         }
         let can_match = |pattern: &Pattern| match pattern.prefix() {
             Some(prefix) => is_dns_label(&format!("{prefix}a")),
             None => is_dns_label(pattern.as_str()),
         };
         if let Some(index) = self.namespaces.iter().position(|pattern| !can_match(pattern)) {
-            return Err(ConfigError::new(format!("namespaces[{index}]"), "no namespace can have this name"));
+            return Err(ConfigError::new(
+                format!("namespaces[{index}]"),
+                "no namespace can have this name",
+            ));
         }
         // One bad selector would make the API server refuse every webhook entry.
-        for (key, selector) in
-            [("namespaceSelector", &self.namespace_selector), ("objectSelector", &self.object_selector)]
-        {
+        for (key, selector) in [
+            ("namespaceSelector", &self.namespace_selector),
+            ("objectSelector", &self.object_selector),
+        ] {
             if let Some((path, fault)) = selector.faults().into_iter().next() {
                 return Err(ConfigError::new(path, fault).below(key));
             }
@@ -98,19 +117,30 @@ impl Match {
         let named = |namespace: &&str| self.namespaces.iter().any(|pattern| pattern.as_str() == *namespace);
         let scope = Scope {
             namespaces: self.namespaces.clone(),
-            exempt_namespaces: SYSTEM_NAMESPACES.into_iter().filter(|ns| !named(ns)).map(String::from).collect(),
+            exempt_namespaces: SYSTEM_NAMESPACES
+                .into_iter()
+                .filter(|ns| !named(ns))
+                .map(String::from)
+                .collect(),
             namespace_selector: self.namespace_selector.clone(),
             object_selector: self.object_selector.clone(),
             conditions: Vec::new(),
         };
-        let mut operations = self.operations.clone().unwrap_or(vec![Operation::Create, Operation::Update]);
+        let mut operations = self
+            .operations
+            .clone()
+            .unwrap_or(vec![Operation::Create, Operation::Update]);
         operations.retain(|operation| phase == Phase::Validate || *operation != Operation::Delete);
         let hook = |name: &String| Hook {
             operations: operations.clone(),
             scope: scope.clone(),
             ..Hook::on(phase, ResourceName::from(name.as_str()))
         };
-        self.resources.iter().map(hook).filter(|hook| !hook.operations.is_empty()).collect()
+        self.resources
+            .iter()
+            .map(hook)
+            .filter(|hook| !hook.operations.is_empty())
+            .collect()
     }
 }
 
@@ -127,15 +157,27 @@ impl Rule {
     /// Checks and compiles a rule.
     pub fn compile(spec: RuleSpec) -> Result<Self, ConfigError> {
         if !is_dns_label(&spec.id) {
-            return Err(ConfigError::new("id", "use up to 63 lower-case letters, digits and `-`"));
+            return Err(ConfigError::new(
+                "id",
+                "use up to 63 lower-case letters, digits and `-`",
+            ));
         }
         spec.r#match.check().map_err(|error| error.below("match"))?;
         if spec.schema.is_none() && spec.cel.is_none() && spec.defaults.is_none() {
             return Err(ConfigError::new("", "give one or more of schema, cel and defaults"));
         }
         Ok(Self {
-            schema: spec.schema.as_ref().map(Schema::compile).transpose().map_err(|error| error.below("schema"))?,
-            cel: spec.cel.map(Expression::compile).transpose().map_err(|cause| ConfigError::new("cel", cause))?,
+            schema: spec
+                .schema
+                .as_ref()
+                .map(Schema::compile)
+                .transpose()
+                .map_err(|error| error.below("schema"))?,
+            cel: spec
+                .cel
+                .map(Expression::compile)
+                .transpose()
+                .map_err(|cause| ConfigError::new("cel", cause))?,
             r#match: spec.r#match,
             defaults: spec.defaults,
             message: spec.message,
@@ -143,9 +185,15 @@ impl Rule {
     }
 
     fn schema_violations(&self, object: &Value) -> Vec<Violation> {
-        let fix = self.message.as_ref().map(|message| format!("; {message}")).unwrap_or_default();
+        let fix = self
+            .message
+            .as_ref()
+            .map(|message| format!("; {message}"))
+            .unwrap_or_default();
         let faults = self.schema.iter().flat_map(|schema| schema.faults(object));
-        faults.map(|(path, fault)| Violation::new("schema", path, fault + &fix)).collect()
+        faults
+            .map(|(path, fault)| Violation::new("schema", path, fault + &fix))
+            .collect()
     }
 }
 
@@ -156,11 +204,17 @@ impl Policy for Rule {
         let declaration = Declaration::new(mutating.into_iter().chain(validating).flatten());
         let reads_namespaces =
             !self.r#match.namespace_selector.is_empty() || self.cel.as_ref().is_some_and(Expression::reads_namespace);
-        if reads_namespaces { declaration.reading::<Namespace>() } else { declaration }
+        if reads_namespaces {
+            declaration.reading::<Namespace>()
+        } else {
+            declaration
+        }
     }
 
     fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Value>, Undecided> {
-        let Some(defaults) = &self.defaults else { return Ok(None) };
+        let Some(defaults) = &self.defaults else {
+            return Ok(None);
+        };
         let mut object = cx.object.to_value()?;
         fill(&mut object, defaults);
         Ok(Some(object))
@@ -168,11 +222,20 @@ impl Policy for Rule {
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         let (object, old) = (cx.object.to_value()?, cx.old.and_then(|old| old.to_value().ok()));
-        report.deny_new(self.schema_violations(&object), old.as_ref().map(|old| self.schema_violations(old)));
+        report.deny_new(
+            self.schema_violations(&object),
+            old.as_ref().map(|old| self.schema_violations(old)),
+        );
         if let Some(cel) = &self.cel
             && cel.is_broken_by(cx, &object, old.as_ref())?
         {
-            report.deny("cel", ROOT, self.message.clone().unwrap_or_else(|| format!("this must be true: {cel}")));
+            report.deny(
+                "cel",
+                ROOT,
+                self.message
+                    .clone()
+                    .unwrap_or_else(|| format!("this must be true: {cel}")),
+            );
         }
         Ok(())
     }

@@ -20,24 +20,36 @@ pub struct ConfigError {
 impl ConfigError {
     /// A mistake at `path`.
     pub fn new(path: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { path: path.into(), message: message.into() }
+        Self {
+            path: path.into(),
+            message: message.into(),
+        }
     }
 
     /// A name at `path` that is none of `known`. `what` is its sort, such as `key`.
     pub fn unknown<'a>(path: &str, what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let hint = nearest(name, known).map(|near| format!("; did you mean {}?", Quoted(near))).unwrap_or_default();
+        let hint = nearest(name, known)
+            .map(|near| format!("; did you mean {}?", Quoted(near)))
+            .unwrap_or_default();
         Self::new(path, format!("unknown {what} {}{hint}", Quoted(name)))
     }
 
     /// The same mistake, seen from further up.
     pub fn below(self, parent: &str) -> Self {
-        Self { path: join_path(parent, &self.path), ..self }
+        Self {
+            path: join_path(parent, &self.path),
+            ..self
+        }
     }
 }
 
 /// Decodes `value`. `taken` are further keys of it that the caller has already removed.
 pub fn decode<T: DeserializeOwned>(value: Value, taken: &[&str]) -> Result<T, ConfigError> {
-    let value = if value.is_null() { Value::Object(Default::default()) } else { value };
+    let value = if value.is_null() {
+        Value::Object(Default::default())
+    } else {
+        value
+    };
     serde_path_to_error::deserialize(value).map_err(|error| {
         let (path, message) = (path_of(error.path()), error.inner().to_string());
         // Serde writes "unknown field `x`, expected one of `a`, `b`".
@@ -56,8 +68,13 @@ pub fn decode<T: DeserializeOwned>(value: Value, taken: &[&str]) -> Result<T, Co
 
 /// Removes `key` from the map `value`, and decodes it.
 pub fn take<T: DeserializeOwned>(value: &mut Value, key: &str) -> Result<Option<T>, ConfigError> {
-    let found = value.as_object_mut().and_then(|map| map.remove(key)).filter(|found| !found.is_null());
-    found.map(|found| decode(found, &[]).map_err(|error| error.below(key))).transpose()
+    let found = value
+        .as_object_mut()
+        .and_then(|map| map.remove(key))
+        .filter(|found| !found.is_null());
+    found
+        .map(|found| decode(found, &[]).map_err(|error| error.below(key)))
+        .transpose()
 }
 
 /// The schema of `T`, which is a map, with one more key.

@@ -49,7 +49,9 @@ impl AffectedWorkload {
         let unset = self.new.replica_fields.iter().filter(|field| field.replicas.is_none());
         unset.filter_map(|new| {
             let old = self.old.replica_fields.iter().find(|old| old.path == new.path)?;
-            old.replicas.filter(|&replicas| replicas > 1).map(|replicas| (new.path, replicas))
+            old.replicas
+                .filter(|&replicas| replicas > 1)
+                .map(|replicas| (new.path, replicas))
         })
     }
 

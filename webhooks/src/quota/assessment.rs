@@ -49,6 +49,9 @@ pub(crate) struct ReplicaField {
 
 impl From<Demand> for Assessment {
     fn from(demand: Demand) -> Self {
-        Self { demand, ..Self::default() }
+        Self {
+            demand,
+            ..Self::default()
+        }
     }
 }

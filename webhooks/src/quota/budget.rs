@@ -44,6 +44,10 @@ impl Projection for Budget {
 
         let status: Status = object.status()?;
         let marked_exceeded = Condition::holds(&status.conditions, "BudgetExceeded");
-        Ok(Self { spend: status.spend, limit: object.spec::<Spec>()?.limit, marked_exceeded })
+        Ok(Self {
+            spend: status.spend,
+            limit: object.spec::<Spec>()?.limit,
+            marked_exceeded,
+        })
     }
 }

@@ -109,14 +109,20 @@ impl Written<'_> {
     fn edit(&self, source: &Source, equal: fn(&dyn Any, &dyn Any) -> bool) -> Result<Option<Edit>, DecodeError> {
         let projection = source.project(self.object)?;
         if self.request.operation == Operation::Delete {
-            return Ok(Some(Edit { old: Some(projection), new: None }));
+            return Ok(Some(Edit {
+                old: Some(projection),
+                new: None,
+            }));
         }
         // An unreadable old object counts as none, so that it can be repaired.
         let old = self.old.and_then(|old| source.project(old).ok());
         if old.as_deref().is_some_and(|old| equal(old, &*projection)) {
             return Ok(None);
         }
-        Ok(Some(Edit { old, new: Some(projection) }))
+        Ok(Some(Edit {
+            old,
+            new: Some(projection),
+        }))
     }
 
     fn scale_up(&self) -> Result<Option<Subject>, DecodeError> {
@@ -141,19 +147,32 @@ impl Change {
         defer_to_kueue: bool,
     ) -> Result<Option<Self>, DecodeError> {
         for kind in kinds {
-            let Some((source, subject)) = written.subject(kind)? else { continue };
+            let Some((source, subject)) = written.subject(kind)? else {
+                continue;
+            };
             let stamp = match written.old {
                 Some(old) => Stamp::Base(old.meta.version()),
                 None => Stamp::Uid(written.object.meta.uid.clone()),
             };
-            return Ok(Some(Self { key: written.key, source, stamp, kind, subject, defer_to_kueue }));
+            return Ok(Some(Self {
+                key: written.key,
+                source,
+                stamp,
+                kind,
+                subject,
+                defer_to_kueue,
+            }));
         }
         Ok(None)
     }
 
     /// The write, as the ledger records it.
     pub fn write(&self) -> Write {
-        Write { resource: self.source.resource.to_string(), object: self.key.clone(), stamp: self.stamp.clone() }
+        Write {
+            resource: self.source.resource.to_string(),
+            object: self.key.clone(),
+            stamp: self.stamp.clone(),
+        }
     }
 
     /// The field that a denial points at.
@@ -179,7 +198,11 @@ impl Change {
         settings: &ChargeSettings,
         read: Reader,
     ) -> Result<Vec<AffectedWorkload>, Undecided> {
-        let assessor = Assessor { namespace: &self.key.namespace, settings, read };
+        let assessor = Assessor {
+            namespace: &self.key.namespace,
+            settings,
+            read,
+        };
         let mut affected = match &self.subject {
             Subject::Workload(edit) => {
                 let old = edit.old().and_then(|data| self.kind.workload(data));
@@ -208,7 +231,11 @@ impl Change {
             Some(workload) => workload.assess(assessor),
             None => Ok(Assessment::default()),
         };
-        Ok(AffectedWorkload { name: self.key.name.clone(), old: assess(old)?, new: assess(new)? })
+        Ok(AffectedWorkload {
+            name: self.key.name.clone(),
+            old: assess(old)?,
+            new: assess(new)?,
+        })
     }
 
     fn scaled(&self, old: u64, new: u64, assessor: Assessor) -> Result<AffectedWorkload, Undecided> {
@@ -218,9 +245,17 @@ impl Change {
         let Some(stored) = row.and_then(|row| self.workload_in(row)) else {
             let name = Quoted(&self.key.name);
             let message = format!("service {name} is not known, so its GPUs cannot be counted; try again");
-            return Err(Undecided::Failed(Violation::new("unknown-service", self.path(), message)));
+            return Err(Undecided::Failed(Violation::new(
+                "unknown-service",
+                self.path(),
+                message,
+            )));
         };
-        self.itself(stored.scaled_to(old).as_deref(), stored.scaled_to(new).as_deref(), assessor)
+        self.itself(
+            stored.scaled_to(old).as_deref(),
+            stored.scaled_to(new).as_deref(),
+            assessor,
+        )
     }
 
     fn dependents(
@@ -230,16 +265,22 @@ impl Change {
         assessor: Assessor,
     ) -> Result<Vec<AffectedWorkload>, Undecided> {
         let store = assessor.read.store();
-        let Some(table) = assessor.read.table(self.kind.source)? else { return Ok(Vec::new()) };
+        let Some(table) = assessor.read.table(self.kind.source)? else {
+            return Ok(Vec::new());
+        };
         // There may be thousands, so what else they refer to is not fetched.
         let assessor_with = |data| {
             let read = Reader::as_is(store).substituting_in(self.source, &self.key, data);
             Assessor { read, ..assessor }
         };
         let mut affected = Vec::new();
-        for Key { namespace, name } in self.kind.dependents(store, reference, &self.key.name, Some(assessor.namespace))
+        for Key { namespace, name } in self
+            .kind
+            .dependents(store, reference, &self.key.name, Some(assessor.namespace))
         {
-            let Some(workload) = table.row(&namespace, &name).and_then(|row| self.workload_in(row)) else { continue };
+            let Some(workload) = table.row(&namespace, &name).and_then(|row| self.workload_in(row)) else {
+                continue;
+            };
             let old = workload.assess(assessor_with(edit.old()))?;
             let new = workload.assess(assessor_with(edit.new()))?;
             let mut workload = AffectedWorkload { name, old, new };

@@ -35,7 +35,12 @@ pub struct Charge {
 impl Charge {
     /// `count` GPUs of `bytes` each; 0 bytes is an unknown size.
     pub(crate) fn sized(count: u64, bytes: u64) -> Self {
-        Self { gpus: 1, vram_bytes: capped(bytes), unsized_gpus: u64::from(bytes == 0) }.times(count)
+        Self {
+            gpus: 1,
+            vram_bytes: capped(bytes),
+            unsized_gpus: u64::from(bytes == 0),
+        }
+        .times(count)
     }
 
     /// `count` GPUs of `gib` GiB each.
@@ -95,13 +100,20 @@ pub struct Total {
 impl Total {
     /// The sum, saturated.
     pub fn charge(self) -> Charge {
-        Charge { gpus: capped(self.gpus), vram_bytes: capped(self.vram_bytes), unsized_gpus: 0 }
+        Charge {
+            gpus: capped(self.gpus),
+            vram_bytes: capped(self.vram_bytes),
+            unsized_gpus: 0,
+        }
     }
 }
 
 impl From<Charge> for Total {
     fn from(charge: Charge) -> Self {
-        Self { gpus: charge.gpus.into(), vram_bytes: charge.vram_bytes.into() }
+        Self {
+            gpus: charge.gpus.into(),
+            vram_bytes: charge.vram_bytes.into(),
+        }
     }
 }
 

@@ -40,7 +40,10 @@ pub(crate) fn violations(deletion: &Change, users: &[AffectedWorkload], quotas: 
         let message = format!(
             "the {kind} is in use by {users}, whose GPUs count under GPUQuota {quota}; delete or stop what uses it first"
         );
-        Violation { quota: Some(quota.clone()), ..Violation::new("in-use", "metadata.name", message) }
+        Violation {
+            quota: Some(quota.clone()),
+            ..Violation::new("in-use", "metadata.name", message)
+        }
     };
     quotas.iter().map(violation).collect()
 }

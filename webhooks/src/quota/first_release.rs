@@ -35,7 +35,11 @@ impl Affected {
 
     fn assessed(&self) -> AffectedWorkload {
         let Self { name, old, new, .. } = self.clone();
-        AffectedWorkload { name, old: old.into(), new: new.into() }
+        AffectedWorkload {
+            name,
+            old: old.into(),
+            new: new.into(),
+        }
     }
 }
 

@@ -95,7 +95,9 @@ impl Quota {
     /// The quotas that cover `namespace`, by their own namespace and name.
     /// One that cannot be read is among them if its scope can, and then has room for nothing.
     pub fn covering<'a>(namespace: &str, read: Reader<'a>) -> Result<Vec<(Key, &'a Self)>, Undecided> {
-        let Some(table) = read.table(Source::of::<Self>())? else { return Ok(Vec::new()) };
+        let Some(table) = read.table(Source::of::<Self>())? else {
+            return Ok(Vec::new());
+        };
         let mut keys = table.indexed(namespace, None);
         keys.extend(table.indexed(SELECTING, None));
         keys.sort();
@@ -122,14 +124,19 @@ impl Quota {
     }
 
     fn row<'a>(key: &Key, read: Reader<'a>) -> Option<&'a Row> {
-        read.store().table(&Source::of::<Self>())?.row(&key.namespace, &key.name)
+        read.store()
+            .table(&Source::of::<Self>())?
+            .row(&key.namespace, &key.name)
     }
 
     fn new(mut spec: QuotaSpec, object: &Object) -> Self {
         // A malformed selector covers nothing.
         spec.selector.take_if(|selector| !selector.faults().is_empty());
         // Whatever is in the status, the limits hold.
-        Self { spec, status: object.status().unwrap_or_default() }
+        Self {
+            spec,
+            status: object.status().unwrap_or_default(),
+        }
     }
 
     /// Whether it covers `namespace`.
@@ -149,7 +156,12 @@ impl Projection for Quota {
     fn project(object: &Object) -> Result<Self, DecodeError> {
         let spec: QuotaSpec = object.spec()?;
         // Passing over these would lift a limit that someone meant to set.
-        let fault = |path: &str, cause: &str| Err(DecodeError { path: path.into(), cause: cause.into() });
+        let fault = |path: &str, cause: &str| {
+            Err(DecodeError {
+                path: path.into(),
+                cause: cause.into(),
+            })
+        };
         if spec.vram_bytes.is_some_and(|bytes| bytes < 0) {
             return fault("spec.vramBytes", "expected 0 or more");
         }
@@ -179,6 +191,10 @@ impl Projection for Quota {
     }
 
     fn index_terms(&self) -> Vec<&str> {
-        self.spec.namespace().into_iter().chain(self.spec.selector.as_ref().map(|_| SELECTING)).collect()
+        self.spec
+            .namespace()
+            .into_iter()
+            .chain(self.spec.selector.as_ref().map(|_| SELECTING))
+            .collect()
     }
 }

@@ -94,7 +94,10 @@ impl QuotaCheck<'_> {
     }
 
     fn deny(&mut self, reason: &'static str, path: impl Into<String>, message: String) {
-        self.violations.push(Violation { quota: Some(self.key.clone()), ..Violation::new(reason, path, message) });
+        self.violations.push(Violation {
+            quota: Some(self.key.clone()),
+            ..Violation::new(reason, path, message)
+        });
     }
 
     /// `chat needs`, or `chat, code need`.
@@ -133,12 +136,18 @@ impl QuotaCheck<'_> {
     }
 
     fn budget(&mut self, read: Reader) -> Result<(), Undecided> {
-        let Some(name) = self.quota.spec.budget().filter(|_| self.something_grows()) else { return Ok(()) };
+        let Some(name) = self.quota.spec.budget().filter(|_| self.something_grows()) else {
+            return Ok(());
+        };
         let (reason, state) = match read.get::<Budget>(&self.key.namespace, name)? {
             None => ("budget-missing", "does not exist; create it".to_owned()),
-            Some(budget) if budget.is_spent() => {
-                ("budget-spent", format!("is spent (${:.2} of ${:.2}); raise its limit", budget.spend, budget.limit))
-            }
+            Some(budget) if budget.is_spent() => (
+                "budget-spent",
+                format!(
+                    "is spent (${:.2} of ${:.2}); raise its limit",
+                    budget.spend, budget.limit
+                ),
+            ),
             Some(_) => return Ok(()),
         };
         let needs = self.needs();
@@ -189,12 +198,17 @@ impl QuotaCheck<'_> {
         };
         let needs = self.needs();
         let gpus = counted(self.requested.unsized_gpus, "GPU");
-        let message = format!("{needs} {gpus} of unknown size, and GPUQuota {} caps vramBytes; {fix}", self.key);
+        let message = format!(
+            "{needs} {gpus} of unknown size, and GPUQuota {} caps vramBytes; {fix}",
+            self.key
+        );
         self.deny("vram-unknown", self.path, message);
     }
 
     fn vram(&mut self) {
-        let Some(limit) = self.quota.spec.vram_limit() else { return };
+        let Some(limit) = self.quota.spec.vram_limit() else {
+            return;
+        };
         if !self.overruns(limit, |charge| charge.vram_bytes) {
             return;
         }
@@ -263,7 +277,11 @@ impl QuotaCheck<'_> {
                     workload.name,
                     counted(revision.charge.gpus, "GPU")
                 );
-                self.deny("split", format!("spec.{}.canaryTrafficPercent", revision.component), message);
+                self.deny(
+                    "split",
+                    format!("spec.{}.canaryTrafficPercent", revision.component),
+                    message,
+                );
             }
         }
     }

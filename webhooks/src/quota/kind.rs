@@ -100,7 +100,10 @@ impl WorkloadKind {
     /// Everything that its charges depend on.
     pub fn sources(&self) -> impl Iterator<Item = Source> {
         let references = self.references.iter().map(|reference| reference.source);
-        [self.source].into_iter().chain(references).chain(self.operator_settings.iter().copied())
+        [self.source]
+            .into_iter()
+            .chain(references)
+            .chain(self.operator_settings.iter().copied())
     }
 
     /// The workload in a projection of its source.
@@ -116,7 +119,9 @@ impl WorkloadKind {
         name: &str,
         namespace: Option<&str>,
     ) -> Vec<Key> {
-        let Some(table) = store.table(&self.source) else { return Vec::new() };
+        let Some(table) = store.table(&self.source) else {
+            return Vec::new();
+        };
         let mut keys = table.indexed(name, namespace);
         if (reference.may_be_implied)(name) {
             keys.extend(table.indexed(UNNAMED, namespace));

@@ -66,10 +66,21 @@ impl Reserved {
     /// Format 1 has names for three kinds. A workload of another is named `<kind>/<name>`, which
     /// no object can be, so that a replica that does not know the kind counts it in full.
     fn of(kind: &str, workload: AffectedWorkload) -> Self {
-        let charge = Charge { unsized_gpus: 0, ..workload.new.demand.charge };
+        let charge = Charge {
+            unsized_gpus: 0,
+            ..workload.new.demand.charge
+        };
         match Kind::named(kind) {
-            Some(kind) => Self { kind, name: workload.name, charge },
-            None => Self { kind: Kind::LlmKube, name: format!("{kind}/{}", workload.name), charge },
+            Some(kind) => Self {
+                kind,
+                name: workload.name,
+                charge,
+            },
+            None => Self {
+                kind: Kind::LlmKube,
+                name: format!("{kind}/{}", workload.name),
+                charge,
+            },
         }
     }
 
@@ -135,13 +146,18 @@ impl Ledger {
 
     /// The stored form.
     pub fn to_json(&self) -> serde_json::Result<String> {
-        serde_json::to_string(&Stored { format: FORMAT, ledger: self })
+        serde_json::to_string(&Stored {
+            format: FORMAT,
+            ledger: self,
+        })
     }
 
     /// Drops the entries that `view` has resolved and judges `claims` in order, or says what must
     /// happen first.
     pub fn step(&mut self, view: &View, claims: &[Claim], now: Timestamp) -> Step {
-        let Some(usage) = view.usage() else { return Step::Decided(vec![Outcome::Granted; claims.len()]) };
+        let Some(usage) = view.usage() else {
+            return Step::Decided(vec![Outcome::Granted; claims.len()]);
+        };
         let tables = tables(view, usage);
         for (resource, table) in &tables {
             let mark = self.watermark.get(resource).copied().unwrap_or(0);
@@ -154,8 +170,14 @@ impl Ledger {
             Some(table) => !is_resolved(&entry.write, table),
             None => entry.deadline > now,
         });
-        let overdue = self.entries.iter().filter(|entry| entry.deadline <= now).map(|entry| &entry.write);
-        let probes: Vec<_> = overdue.filter_map(|w| Some((*tables.get(&w.resource)?.source(), w.clone()))).collect();
+        let overdue = self
+            .entries
+            .iter()
+            .filter(|entry| entry.deadline <= now)
+            .map(|entry| &entry.write);
+        let probes: Vec<_> = overdue
+            .filter_map(|w| Some((*tables.get(&w.resource)?.source(), w.clone())))
+            .collect();
         if !probes.is_empty() {
             return Step::Probe(probes);
         }
@@ -163,7 +185,12 @@ impl Ledger {
             self.raise(resource, table.newest());
         }
         let mut reservations = self.reservations();
-        Step::Decided(claims.iter().map(|claim| self.decide(claim, view, usage, &mut reservations, now)).collect())
+        Step::Decided(
+            claims
+                .iter()
+                .map(|claim| self.decide(claim, view, usage, &mut reservations, now))
+                .collect(),
+        )
     }
 
     /// Drops an overdue write, whose object a live GET found at `version` or not at all.
@@ -213,18 +240,27 @@ impl Ledger {
         let deadline = now.saturating_add(LIFETIME).unwrap_or(now);
         let entry = Entry {
             write: change.write(),
-            charges: growing.map(|workload| Reserved::of(&change.kind.name, workload)).collect(),
+            charges: growing
+                .map(|workload| Reserved::of(&change.kind.name, workload))
+                .collect(),
             deadline,
         };
         if claim.dry_run || entry.charges.is_empty() {
             return Outcome::Granted;
         }
         // An entry never replaces another for the same object: either write may be the one that wins.
-        if let Some(same) = self.entries.iter_mut().find(|e| e.write == entry.write && e.charges == entry.charges) {
+        if let Some(same) = self
+            .entries
+            .iter_mut()
+            .find(|e| e.write == entry.write && e.charges == entry.charges)
+        {
             same.deadline = same.deadline.max(deadline);
             return Outcome::Granted;
         }
-        let neighbours = self.entries.iter().filter(|other| other.write.object.namespace == change.key.namespace);
+        let neighbours = self
+            .entries
+            .iter()
+            .filter(|other| other.write.object.namespace == change.key.namespace);
         let taken: usize = neighbours.map(Entry::weight).sum();
         if taken > 0 && taken + entry.weight() > NAMESPACE_ENTRIES {
             return Outcome::Crowded;
@@ -251,7 +287,10 @@ impl Entry {
 
 fn tables<'a>(view: &'a View, usage: &Usage) -> BTreeMap<String, &'a Table> {
     let sources = usage.settings().sources();
-    sources.iter().filter_map(|source| Some((source.resource.to_string(), view.store().table(source)?))).collect()
+    sources
+        .iter()
+        .filter_map(|source| Some((source.resource.to_string(), view.store().table(source)?)))
+        .collect()
 }
 
 /// Whether `table` shows that the write was stored, or that it no longer can be. Equal charges

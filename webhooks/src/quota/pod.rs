@@ -78,7 +78,10 @@ pub(crate) fn overlay(containers: &mut Vec<Container>, later: &[Container]) {
     let mut unmatched: BTreeMap<String, usize> = containers.iter().map(|c| c.name.clone()).zip(0..).collect();
     let mut added = Vec::new();
     for container in later {
-        match unmatched.remove(&container.name).and_then(|index| containers.get_mut(index)) {
+        match unmatched
+            .remove(&container.name)
+            .and_then(|index| containers.get_mut(index))
+        {
             Some(earlier) => {
                 earlier.resources.overlay(&container.resources);
                 earlier.restart_policy = container.restart_policy.clone().or(earlier.restart_policy.take());
@@ -140,6 +143,9 @@ impl Pod {
             raise(&mut running, name, count);
         }
         add(&mut running, self.overhead.0.iter());
-        running.into_iter().map(|(name, count)| settings.charge_for(name, count)).sum()
+        running
+            .into_iter()
+            .map(|(name, count)| settings.charge_for(name, count))
+            .sum()
     }
 }

@@ -55,7 +55,13 @@ impl ChargeSettings {
 
 /// The 20 of `3g.20gb` or `1c.3g.20gb.me`; 0 if there is none.
 pub(crate) fn gib_before_gb(profile: &str) -> u64 {
-    let Some((before, _)) = profile.split_once("gb") else { return 0 };
+    let Some((before, _)) = profile.split_once("gb") else {
+        return 0;
+    };
     let digits = before.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-    if digits.is_empty() { 0 } else { digits.parse().unwrap_or(u64::MAX) }
+    if digits.is_empty() {
+        0
+    } else {
+        digits.parse().unwrap_or(u64::MAX)
+    }
 }

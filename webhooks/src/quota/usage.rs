@@ -35,7 +35,12 @@ impl Usage {
     /// Adds up all that `store` holds.
     pub(crate) fn new(store: &Store, settings: ChargeSettings) -> Self {
         let kinds = settings.kinds.clone();
-        let mut usage = Self { settings, tariff: OnceLock::new(), namespaces: HashMap::new(), quotas: HashMap::new() };
+        let mut usage = Self {
+            settings,
+            tariff: OnceLock::new(),
+            namespaces: HashMap::new(),
+            quotas: HashMap::new(),
+        };
         for kind in kinds {
             usage.recharge_all(store, kind);
         }
@@ -55,7 +60,10 @@ impl Usage {
 
     /// What one workload uses. `kind` is the name of its kind.
     pub(crate) fn charge(&self, kind: &str, namespace: &str, name: &str) -> Charge {
-        let charge = self.namespaces.get(namespace).and_then(|usage| usage.charges.get(kind)?.get(name));
+        let charge = self
+            .namespaces
+            .get(namespace)
+            .and_then(|usage| usage.charges.get(kind)?.get(name));
         charge.copied().unwrap_or_default()
     }
 
@@ -65,7 +73,11 @@ impl Usage {
         let mut found = Vec::new();
         for (namespace, usage) in self.namespaces.iter().filter(|(_, usage)| usage.quotas.contains(quota)) {
             for (kind, charges) in &usage.charges {
-                found.extend(charges.iter().map(|(name, charge)| (*kind, Key::new(namespace, name), *charge)));
+                found.extend(
+                    charges
+                        .iter()
+                        .map(|(name, charge)| (*kind, Key::new(namespace, name), *charge)),
+                );
             }
         }
         found
@@ -116,7 +128,10 @@ impl Usage {
         if after == before {
             return;
         }
-        let unused = || NamespaceUsage { quotas: covering(store, namespace), ..NamespaceUsage::default() };
+        let unused = || NamespaceUsage {
+            quotas: covering(store, namespace),
+            ..NamespaceUsage::default()
+        };
         let usage = self.namespaces.entry(namespace.into()).or_insert_with(unused);
         for quota in &usage.quotas {
             let total = self.quotas.entry(quota.clone()).or_default();
@@ -138,13 +153,19 @@ impl Usage {
 
     fn stored_charge(&self, store: &Store, kind: &WorkloadKind, key: &Key) -> Option<Charge> {
         let row = store.table(&kind.source)?.row(&key.namespace, &key.name)?;
-        let assessor = Assessor { namespace: &key.namespace, settings: &self.settings, read: Reader::as_is(store) };
+        let assessor = Assessor {
+            namespace: &key.namespace,
+            settings: &self.settings,
+            read: Reader::as_is(store),
+        };
         let assessment = kind.workload(row.untyped()?)?.assess(assessor).ok()?;
         Some(assessment.demand.charge)
     }
 
     fn cover_namespace(&mut self, store: &Store, namespace: &str) {
-        let Some(usage) = self.namespaces.get_mut(namespace) else { return };
+        let Some(usage) = self.namespaces.get_mut(namespace) else {
+            return;
+        };
         for quota in std::mem::replace(&mut usage.quotas, covering(store, namespace)) {
             self.quotas.entry(quota).and_modify(|total| *total -= usage.total);
         }

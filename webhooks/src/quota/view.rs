@@ -22,7 +22,10 @@ pub struct ViewSpec {
 impl ViewSpec {
     /// Also holds `sources`, and charges by `charges` if they are given.
     pub fn extend(&mut self, sources: impl IntoIterator<Item = Source>, charges: Option<ChargeSettings>) {
-        for source in sources.into_iter().chain(charges.iter().flat_map(ChargeSettings::sources)) {
+        for source in sources
+            .into_iter()
+            .chain(charges.iter().flat_map(ChargeSettings::sources))
+        {
             if !self.sources.contains(&source) {
                 self.sources.push(source);
             }
@@ -67,8 +70,11 @@ impl View {
         let (Some(usage), Some(table)) = (self.usage(), self.store.table(&Source::of::<Quota>())) else {
             return Vec::new();
         };
-        let readable =
-            table.rows().filter_map(|(key, row)| Some((usage.of_quota(&key).charge(), key, row, row.data()?)));
-        readable.map(|(used, key, row, quota)| (key, &*row.uid, quota, used)).collect()
+        let readable = table
+            .rows()
+            .filter_map(|(key, row)| Some((usage.of_quota(&key).charge(), key, row, row.data()?)));
+        readable
+            .map(|(used, key, row, quota)| (key, &*row.uid, quota, used))
+            .collect()
     }
 }

@@ -63,7 +63,11 @@ impl From<&Tariff> for ChargeSettings {
 impl From<&ChargeSettings> for Tariff {
     fn from(settings: &ChargeSettings) -> Self {
         Self {
-            workloads: settings.kinds.iter().filter_map(|kind| Kind::named(&kind.name)).collect(),
+            workloads: settings
+                .kinds
+                .iter()
+                .filter_map(|kind| Kind::named(&kind.name))
+                .collect(),
             vram_per_device_gib: settings.vram_per_device_gib,
             gpu_resource_names: settings.gpu_resource_names.clone(),
             kserve_namespace: settings.kserve_namespace.clone().unwrap_or_default(),
@@ -91,13 +95,19 @@ impl Contents {
 
 impl From<&Contents> for ViewSpec {
     fn from(contents: &Contents) -> Self {
-        Self { sources: contents.sources.clone(), charges: contents.tariff.as_ref().map(ChargeSettings::from) }
+        Self {
+            sources: contents.sources.clone(),
+            charges: contents.tariff.as_ref().map(ChargeSettings::from),
+        }
     }
 }
 
 impl From<&ViewSpec> for Contents {
     fn from(spec: &ViewSpec) -> Self {
-        Self { sources: spec.sources.clone(), tariff: spec.charges.as_ref().map(Tariff::from) }
+        Self {
+            sources: spec.sources.clone(),
+            tariff: spec.charges.as_ref().map(Tariff::from),
+        }
     }
 }
 
@@ -134,7 +144,9 @@ impl Usage {
     /// Every workload that uses some of a quota. This scans, so it is for reports.
     pub fn consumers(&self, quota: &Key) -> Vec<(Kind, Key, Charge)> {
         let workloads = self.workloads_under(quota).into_iter();
-        workloads.filter_map(|(kind, key, charge)| Some((Kind::named(kind)?, key, charge))).collect()
+        workloads
+            .filter_map(|(kind, key, charge)| Some((Kind::named(kind)?, key, charge)))
+            .collect()
     }
 }
 
@@ -153,7 +165,11 @@ macro_rules! workload {
             const KIND: Kind = $kind;
 
             fn demand(&self, namespace: &str, tariff: &Tariff, read: Reader) -> Result<Demand, Undecided> {
-                let assessor = Assessor { namespace, settings: &tariff.into(), read };
+                let assessor = Assessor {
+                    namespace,
+                    settings: &tariff.into(),
+                    read,
+                };
                 Ok(kind::Workload::assess(self, assessor)?.demand)
             }
         }
@@ -183,9 +199,18 @@ impl Change {
     /// The workloads that it affects. All are in its own namespace. `read` reads `_store`.
     pub fn affected(&self, _store: &Store, tariff: &Tariff, read: Reader) -> Result<Vec<Affected>, Undecided> {
         let released = |AffectedWorkload { name, old, new }| {
-            Some(Affected { kind: Kind::named(&self.kind.name)?, name, old: old.demand, new: new.demand })
+            Some(Affected {
+                kind: Kind::named(&self.kind.name)?,
+                name,
+                old: old.demand,
+                new: new.demand,
+            })
         };
-        Ok(self.affected_workloads(&tariff.into(), read)?.into_iter().filter_map(released).collect())
+        Ok(self
+            .affected_workloads(&tariff.into(), read)?
+            .into_iter()
+            .filter_map(released)
+            .collect())
     }
 }
 

@@ -18,7 +18,10 @@ pub struct Namespace {
 impl Namespace {
     /// What is known of a namespace that has no object in the view.
     pub fn unlisted(name: &str) -> Self {
-        Self { labels: Labels::from([(NAME_LABEL.into(), name.into())]), annotations: Labels::new() }
+        Self {
+            labels: Labels::from([(NAME_LABEL.into(), name.into())]),
+            annotations: Labels::new(),
+        }
     }
 
     /// Whether `selector` selects the namespace `name`.
@@ -37,6 +40,9 @@ impl Projection for Namespace {
     fn project(object: &Object) -> Result<Self, DecodeError> {
         let mut labels = object.meta.labels.clone();
         labels.insert(NAME_LABEL.into(), object.meta.name.clone());
-        Ok(Self { labels, annotations: object.meta.annotations.clone() })
+        Ok(Self {
+            labels,
+            annotations: object.meta.annotations.clone(),
+        })
     }
 }

@@ -28,12 +28,20 @@ impl<'a> Reader<'a> {
     /// A reader that insists on the truth: it asks for what may be missing, and fails on a table
     /// or a named object that cannot be read.
     pub fn new(store: &'a Store, answers: &'a Answers) -> Self {
-        Self { store, answers: Some(answers), substitute: None }
+        Self {
+            store,
+            answers: Some(answers),
+            substitute: None,
+        }
     }
 
     /// A reader that takes the store as it is, and never fails.
     pub fn as_is(store: &'a Store) -> Self {
-        Self { store, answers: None, substitute: None }
+        Self {
+            store,
+            answers: None,
+            substitute: None,
+        }
     }
 
     /// This reader, as if the object at `key` were `data`.
@@ -78,7 +86,10 @@ impl<'a> Reader<'a> {
 
     /// One object. If the store lacks it and may be behind, it is fetched by name.
     pub fn get<T: Projection>(&self, namespace: &str, name: &str) -> Result<Option<&'a T>, Undecided> {
-        if let Some((_, data)) = self.substitute_in::<T>(namespace).filter(|(substituted, _)| *substituted == name) {
+        if let Some((_, data)) = self
+            .substitute_in::<T>(namespace)
+            .filter(|(substituted, _)| *substituted == name)
+        {
             return Ok(data);
         }
         Ok(self.row(Source::of::<T>(), namespace, name)?.and_then(Row::data))
@@ -86,7 +97,9 @@ impl<'a> Reader<'a> {
 
     /// Like [`Self::get`], for a projection of any type.
     pub(crate) fn row(&self, source: Source, namespace: &str, name: &str) -> Result<Option<&'a Row>, Undecided> {
-        let Some(table) = self.table(source)? else { return Ok(None) };
+        let Some(table) = self.table(source)? else {
+            return Ok(None);
+        };
         let stored = table.row(namespace, name);
         let Some(answers) = self.answers else { return Ok(stored) };
         let worth_asking = || {
@@ -102,7 +115,9 @@ impl<'a> Reader<'a> {
             Some(fault) => {
                 let kind = source.resource.kind;
                 let key = Key::new(namespace, name);
-                Err(Undecided::because(format!("the stored {kind} {key} is unreadable at {fault}")))
+                Err(Undecided::because(format!(
+                    "the stored {kind} {key} is unreadable at {fault}"
+                )))
             }
             None => Ok(row),
         }
@@ -110,7 +125,9 @@ impl<'a> Reader<'a> {
 
     /// An object as it is right now. A watch may still show one that is gone, so there it is fetched.
     pub(crate) fn current_row(&self, source: Source, key: &Key) -> Result<Option<&'a Row>, Undecided> {
-        let Some(table) = self.table(source)? else { return Ok(None) };
+        let Some(table) = self.table(source)? else {
+            return Ok(None);
+        };
         match self.answers {
             Some(answers) if table.feed() == Feed::Watch => answers.to(Need::Object(source, key.clone())),
             _ => Ok(table.row(&key.namespace, &key.name)),
@@ -127,7 +144,10 @@ impl<'a> Reader<'a> {
 
     /// The readable objects of a namespace, with their names. Cluster-scoped ones are in `""`.
     pub fn list<T: Projection>(&self, namespace: &str) -> Result<Vec<(&'a str, &'a T)>, Undecided> {
-        let rows = self.table(Source::of::<T>())?.into_iter().flat_map(|table| table.rows_in(namespace));
+        let rows = self
+            .table(Source::of::<T>())?
+            .into_iter()
+            .flat_map(|table| table.rows_in(namespace));
         let mut found: Vec<_> = rows.filter_map(|(name, row)| Some((name, row.data()?))).collect();
         if let Some((name, data)) = self.substitute_in::<T>(namespace) {
             found.retain(|(stored, _)| *stored != name);
@@ -138,13 +158,21 @@ impl<'a> Reader<'a> {
 
     /// The objects with an index term, in one namespace or in all.
     pub fn indexed<T: Projection>(&self, term: &str, namespace: Option<&str>) -> Result<Vec<(Key, &'a T)>, Undecided> {
-        let Some(table) = self.table(Source::of::<T>())? else { return Ok(Vec::new()) };
+        let Some(table) = self.table(Source::of::<T>())? else {
+            return Ok(Vec::new());
+        };
         let with_data = |key: Key| table.row(&key.namespace, &key.name)?.data().map(|data| (key, data));
-        Ok(table.indexed(term, namespace).into_iter().filter_map(with_data).collect())
+        Ok(table
+            .indexed(term, namespace)
+            .into_iter()
+            .filter_map(with_data)
+            .collect())
     }
 
     fn substitute_in<T: Projection>(&self, namespace: &str) -> Option<(&'a str, Option<&'a T>)> {
-        let substitute = self.substitute.filter(|s| s.source == Source::of::<T>() && s.key.namespace == namespace)?;
+        let substitute = self
+            .substitute
+            .filter(|s| s.source == Source::of::<T>() && s.key.namespace == namespace)?;
         Some((&substitute.key.name, substitute.data.and_then(<dyn Any>::downcast_ref)))
     }
 }

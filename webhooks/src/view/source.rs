@@ -90,20 +90,53 @@ impl Source {
 
         let (meta, data) = match Object::parse(text) {
             Ok(object) => {
-                let unreadable = |fault| Box::new(Unreadable { fault, salvaged: (self.salvage)(&object) });
+                let unreadable = |fault| {
+                    Box::new(Unreadable {
+                        fault,
+                        salvaged: (self.salvage)(&object),
+                    })
+                };
                 let data = self.project(&object).map_err(unreadable);
                 (object.meta, data)
             }
             Err(fault) => {
-                let Ok(Identified { metadata }) = serde_json::from_str(text) else { return Err(fault) };
-                let Identity { name, namespace, uid, resource_version } = metadata;
-                let meta = Meta { name, namespace, uid, resource_version, ..Meta::default() };
+                let Ok(Identified { metadata }) = serde_json::from_str(text) else {
+                    return Err(fault);
+                };
+                let Identity {
+                    name,
+                    namespace,
+                    uid,
+                    resource_version,
+                } = metadata;
+                let meta = Meta {
+                    name,
+                    namespace,
+                    uid,
+                    resource_version,
+                    ..Meta::default()
+                };
                 (meta, Err(Box::new(Unreadable { fault, salvaged: None })))
             }
         };
-        let row = Row { version: meta.version(), terminating: meta.terminating(), uid: meta.uid.into(), data };
-        let namespace = if self.resource.namespaced { meta.namespace } else { String::new() };
-        Ok((Key { namespace, name: meta.name }, row))
+        let row = Row {
+            version: meta.version(),
+            terminating: meta.terminating(),
+            uid: meta.uid.into(),
+            data,
+        };
+        let namespace = if self.resource.namespaced {
+            meta.namespace
+        } else {
+            String::new()
+        };
+        Ok((
+            Key {
+                namespace,
+                name: meta.name,
+            },
+            row,
+        ))
     }
 
     /// See [`Projection::project`].

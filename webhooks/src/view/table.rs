@@ -65,7 +65,11 @@ impl Table {
         Self {
             source,
             feed,
-            health: if feed == Feed::Watch { Health::Pending } else { Health::Synced },
+            health: if feed == Feed::Watch {
+                Health::Pending
+            } else {
+                Health::Synced
+            },
             reached: 0,
             newest: 0,
             rows: BTreeMap::new(),
@@ -123,7 +127,11 @@ impl Table {
 
     /// The objects of one namespace, by name.
     pub fn rows_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a str, &'a Row)> + use<'a> {
-        self.rows.get(namespace).into_iter().flatten().map(|(name, row)| (&**name, row))
+        self.rows
+            .get(namespace)
+            .into_iter()
+            .flatten()
+            .map(|(name, row)| (&**name, row))
     }
 
     /// Every object, by namespace and name.
@@ -134,17 +142,24 @@ impl Table {
 
     /// The objects with an index term, in one namespace or in all.
     pub fn indexed(&self, term: &str, namespace: Option<&str>) -> Vec<Key> {
-        let Some(by_namespace) = self.index.get(term) else { return Vec::new() };
+        let Some(by_namespace) = self.index.get(term) else {
+            return Vec::new();
+        };
         let found: Vec<_> = match namespace {
             Some(namespace) => by_namespace.get_key_value(namespace).into_iter().collect(),
             None => by_namespace.iter().collect(),
         };
-        found.into_iter().flat_map(|(namespace, names)| names.iter().map(|name| Key::new(namespace, name))).collect()
+        found
+            .into_iter()
+            .flat_map(|(namespace, names)| names.iter().map(|name| Key::new(namespace, name)))
+            .collect()
     }
 
     /// Whether a namespace holds an object that could not be read.
     pub fn has_unreadable(&self, namespace: &str) -> bool {
-        self.index.get(UNREADABLE).is_some_and(|by_namespace| by_namespace.contains_key(namespace))
+        self.index
+            .get(UNREADABLE)
+            .is_some_and(|by_namespace| by_namespace.contains_key(namespace))
     }
 
     pub(super) fn apply(&mut self, update: Update, now: Timestamp) -> Vec<Key> {
@@ -182,9 +197,14 @@ impl Table {
         // Versions go backwards when etcd is restored, and then an equal version proves nothing.
         let restored = version < self.reached;
         let listed: HashSet<(&str, &str)> = rows.iter().map(|(key, _)| (&*key.namespace, &*key.name)).collect();
-        let held = self.rows.iter().flat_map(|(namespace, rows)| rows.keys().map(|name| (&**namespace, &**name)));
-        let mut changed: Vec<Key> =
-            held.filter(|key| !listed.contains(key)).map(|(ns, name)| Key::new(ns, name)).collect();
+        let held = self
+            .rows
+            .iter()
+            .flat_map(|(namespace, rows)| rows.keys().map(|name| (&**namespace, &**name)));
+        let mut changed: Vec<Key> = held
+            .filter(|key| !listed.contains(key))
+            .map(|(ns, name)| Key::new(ns, name))
+            .collect();
         for key in &changed {
             self.set(key, None, now);
         }
@@ -193,7 +213,9 @@ impl Table {
         }
         for (key, row) in rows {
             self.newest = self.newest.max(row.version);
-            let known = self.row(&key.namespace, &key.name).is_some_and(|old| old.version == row.version);
+            let known = self
+                .row(&key.namespace, &key.name)
+                .is_some_and(|old| old.version == row.version);
             if restored || !known {
                 self.set(&key, Some(row), now);
                 changed.push(key);
@@ -214,7 +236,12 @@ impl Table {
         }
         if let Some(row) = row {
             for term in self.source.index_terms(&row) {
-                self.index.entry(term.into()).or_default().entry(namespace.into()).or_default().insert(name.into());
+                self.index
+                    .entry(term.into())
+                    .or_default()
+                    .entry(namespace.into())
+                    .or_default()
+                    .insert(name.into());
             }
             self.rows.entry(namespace.into()).or_default().insert(name.into(), row);
         }
@@ -228,8 +255,13 @@ impl Table {
             self.rows.remove(namespace);
         }
         for term in self.source.index_terms(&row) {
-            let Some(by_namespace) = self.index.get_mut(term) else { continue };
-            if by_namespace.get_mut(namespace).is_some_and(|names| names.remove(name) && names.is_empty()) {
+            let Some(by_namespace) = self.index.get_mut(term) else {
+                continue;
+            };
+            if by_namespace
+                .get_mut(namespace)
+                .is_some_and(|names| names.remove(name) && names.is_empty())
+            {
                 by_namespace.remove(namespace);
             }
             if by_namespace.is_empty() {
@@ -240,8 +272,9 @@ impl Table {
     }
 
     fn forget_deleted(&mut self, now: Timestamp) {
-        while let Some((_, uid)) =
-            self.deleted_in_order.pop_front_if(|(at, _)| now.duration_since(*at) > REMEMBER_DELETED)
+        while let Some((_, uid)) = self
+            .deleted_in_order
+            .pop_front_if(|(at, _)| now.duration_since(*at) > REMEMBER_DELETED)
         {
             self.deleted.remove(&uid);
         }

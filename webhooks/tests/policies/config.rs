@@ -11,8 +11,14 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
         json!({"rules": [rule]})
     };
     for (config, expected) in [
-        (json!({"polices": {}}), r#"polices: unknown key "polices"; did you mean "policies"?"#),
-        (json!({"defaultMode": "enforced"}), r#"defaultMode: unknown value "enforced"; did you mean "enforce"?"#),
+        (
+            json!({"polices": {}}),
+            r#"polices: unknown key "polices"; did you mean "policies"?"#,
+        ),
+        (
+            json!({"defaultMode": "enforced"}),
+            r#"defaultMode: unknown value "enforced"; did you mean "enforce"?"#,
+        ),
         (
             json!({"policies": {"gpu-qouta": {}}}),
             r#"policies.gpu-qouta: unknown policy "gpu-qouta"; did you mean "gpu-quota"?"#,
@@ -21,8 +27,14 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
             json!({"policies": {"isvc-name": {"mod": "warn"}}}),
             r#"policies.isvc-name.mod: unknown key "mod"; did you mean "mode"?"#,
         ),
-        (json!({"policies": {"isvc-name": "warn"}}), "policies.isvc-name: expected a map, found a string"),
-        (json!({"policies": {"gpu-quota": {"vramPerDeviceGB": 1}}}), r#"did you mean "vramPerDeviceGiB"?"#),
+        (
+            json!({"policies": {"isvc-name": "warn"}}),
+            "policies.isvc-name: expected a map, found a string",
+        ),
+        (
+            json!({"policies": {"gpu-quota": {"vramPerDeviceGB": 1}}}),
+            r#"did you mean "vramPerDeviceGiB"?"#,
+        ),
         (
             json!({"policies": {"gpu-quota": {"vramPerDeviceGiB": -1}}}),
             "policies.gpu-quota.vramPerDeviceGiB: expected a whole number",
@@ -31,29 +43,56 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
             json!({"policies": {"protected-namespaces": {"namespaces": ["*-prod"]}}}),
             "namespaces[0]: \"*-prod\" has a `*`",
         ),
-        (rule(json!({})), r#"rules[0]: rule "mine": give one or more of schema, cel and defaults"#),
-        (rule(json!({"id": "isvc-name", "cel": "true"})), "rules[0].id: rule \"isvc-name\": another policy"),
-        (rule(json!({"cel": "object.spec ==\n )"})), r#"rules[0].cel: rule "mine": line 2, column"#),
+        (
+            rule(json!({})),
+            r#"rules[0]: rule "mine": give one or more of schema, cel and defaults"#,
+        ),
+        (
+            rule(json!({"id": "isvc-name", "cel": "true"})),
+            "rules[0].id: rule \"isvc-name\": another policy",
+        ),
+        (
+            rule(json!({"cel": "object.spec ==\n )"})),
+            r#"rules[0].cel: rule "mine": line 2, column"#,
+        ),
         (rule(json!({"cel": "objekt.a"})), r#"unknown variable "objekt""#),
         (
             rule(json!({"schema": {"properties": {"a": {"type": "text"}}}})),
             r#"rules[0].schema.properties.a.type: rule "mine""#,
         ),
-        (rule(json!({"schema": {"$ref": "http://127.0.0.1:1/s.json"}})), r#"rules[0].schema: rule "mine""#),
-        (rule(json!({"cel": "true", "match": {"resources": ["*"]}})), "rules[0].match.resources[0]"),
-        (rule(json!({"cel": "true", "match": {"namespaces": ["a'b"]}})), "rules[0].match.namespaces[0]"),
+        (
+            rule(json!({"schema": {"$ref": "http://127.0.0.1:1/s.json"}})),
+            r#"rules[0].schema: rule "mine""#,
+        ),
+        (
+            rule(json!({"cel": "true", "match": {"resources": ["*"]}})),
+            "rules[0].match.resources[0]",
+        ),
+        (
+            rule(json!({"cel": "true", "match": {"namespaces": ["a'b"]}})),
+            "rules[0].match.namespaces[0]",
+        ),
         (
             rule(json!({"cel": "true", "match": {"objectSelector": {"matchLabels": {"a b": ""}}}})),
             "match.objectSelector.matchLabels",
         ),
-        (json!({"exceptions": [{"policy": "isvc-name", "reason": "r"}]}), "exceptions[0]: give at least one of"),
+        (
+            json!({"exceptions": [{"policy": "isvc-name", "reason": "r"}]}),
+            "exceptions[0]: give at least one of",
+        ),
         (
             json!({"exceptions": [{"policy": "isvc-name", "users": ["a"]}]}),
             "exceptions[0].reason: this key is required",
         ),
-        (json!({"exceptions": [{"policy": "isvc-nam", "reason": "r"}]}), r#"did you mean "isvc-name"?"#),
+        (
+            json!({"exceptions": [{"policy": "isvc-nam", "reason": "r"}]}),
+            r#"did you mean "isvc-name"?"#,
+        ),
     ] {
-        let error = Config::parse(config.clone()).err().map(|error| error.to_string()).unwrap_or_default();
+        let error = Config::parse(config.clone())
+            .err()
+            .map(|error| error.to_string())
+            .unwrap_or_default();
         assert!(error.contains(expected), "{config} gives {error:?}");
     }
 }
@@ -62,7 +101,12 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
 fn the_schema_agrees_with_the_parser() {
     let schema = jsonschema::validator_for(&Config::schema(|_| Default::default())).unwrap();
     for case in crate::tables::cases().iter().filter(|case| !case.config.is_null()) {
-        assert!(schema.is_valid(&case.config), "{}: {:?}", case.name, schema.validate(&case.config));
+        assert!(
+            schema.is_valid(&case.config),
+            "{}: {:?}",
+            case.name,
+            schema.validate(&case.config)
+        );
     }
     for (config, is_valid) in [
         (json!({"policies": {"isvc-name": {"mode": false}}}), true),
@@ -70,6 +114,10 @@ fn the_schema_agrees_with_the_parser() {
         (json!({"policies": {"nonesuch": {}}}), false),
         (json!({"policies": {"ray-tls": {"img": ""}}}), false),
     ] {
-        assert_eq!((schema.is_valid(&config), Config::parse(config.clone()).is_ok()), (is_valid, is_valid), "{config}");
+        assert_eq!(
+            (schema.is_valid(&config), Config::parse(config.clone()).is_ok()),
+            (is_valid, is_valid),
+            "{config}"
+        );
     }
 }

@@ -52,20 +52,32 @@ pub struct Thing {
 pub fn thing(mut short: Value) -> Thing {
     let fields = short.as_object_mut().unwrap();
     let is = fields.remove("is").unwrap();
-    let (shorthand, key) = is.as_str().unwrap().split_once(' ').unwrap_or((is.as_str().unwrap(), "x"));
+    let (shorthand, key) = is
+        .as_str()
+        .unwrap()
+        .split_once(' ')
+        .unwrap_or((is.as_str().unwrap(), "x"));
     let (namespace, name) = key.split_once('/').unwrap_or(("team", key));
     let row = TYPES
         .lines()
         .map(|line| line.split_whitespace().collect::<Vec<_>>())
         .find(|row| row.first() == Some(&shorthand));
-    let [_, api_version, kind, plural] = row.unwrap()[..] else { panic!("{shorthand}") };
+    let [_, api_version, kind, plural] = row.unwrap()[..] else {
+        panic!("{shorthand}")
+    };
     let mut json = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
     for map in ["labels", "annotations"] {
         json_patch::merge(&mut json, &json!({"metadata": {map: fields.remove(map)}}));
     }
     json_patch::merge(&mut json, &short);
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    Thing { group, version, kind, plural, json }
+    Thing {
+        group,
+        version,
+        kind,
+        plural,
+        json,
+    }
 }
 
 impl Thing {
@@ -98,7 +110,12 @@ pub fn view(engine: &Engine, state: &[Thing]) -> View {
     let mut view = View::for_files(engine.view_spec());
     for thing in state {
         let is_unreadable = view.insert(thing.group, thing.kind, &thing.json.to_string()).is_err();
-        assert_eq!(is_unreadable, thing.json["metadata"]["name"] == "unreadable", "{}", thing.json);
+        assert_eq!(
+            is_unreadable,
+            thing.json["metadata"]["name"] == "unreadable",
+            "{}",
+            thing.json
+        );
     }
     view
 }
@@ -112,7 +129,15 @@ pub fn evaluate(
 ) -> Result<Verdict, Need> {
     let body = review.to_string();
     let review = Review::parse(body.as_bytes()).unwrap();
-    engine.evaluate(engine.everything(phase), &review.request, Surroundings { view, answers, now: NOW })
+    engine.evaluate(
+        engine.everything(phase),
+        &review.request,
+        Surroundings {
+            view,
+            answers,
+            now: NOW,
+        },
+    )
 }
 
 /// Both phases, as the API server runs them. Also checks what must hold of every patch.
@@ -121,8 +146,15 @@ pub fn admit(engine: &Engine, mut review: Value, view: &View) -> (Verdict, Value
     let mut verdict = run(Phase::Mutate, &review);
     if let Some(mutation) = &verdict.mutation {
         json_patch::patch(&mut review["request"]["object"], &mutation.patch).expect("the patch applies");
-        assert_eq!(review["request"]["object"], serde_json::from_str::<Value>(mutation.object.get()).unwrap());
-        assert_eq!(run(Phase::Mutate, &review).patch(), None, "a second pass changes it again: {review}");
+        assert_eq!(
+            review["request"]["object"],
+            serde_json::from_str::<Value>(mutation.object.get()).unwrap()
+        );
+        assert_eq!(
+            run(Phase::Mutate, &review).patch(),
+            None,
+            "a second pass changes it again: {review}"
+        );
     }
     if verdict.allowed() {
         let validated = run(Phase::Validate, &review);

@@ -70,6 +70,9 @@ fn format_1_opens_whole() {
         r#""deadline":"2027-01-15T08:01:00Z"}]}"#
     );
     assert_eq!(Ledger::parse(stored).unwrap().to_json().unwrap(), stored);
-    assert!(matches!(Ledger::parse(r#"{"format":2,"entries":7}"#), Err(Unreadable::Format(2))));
+    assert!(matches!(
+        Ledger::parse(r#"{"format":2,"entries":7}"#),
+        Err(Unreadable::Format(2))
+    ));
     assert!(matches!(Ledger::parse(r#"{"format":1}"#), Err(Unreadable::Corrupt(_))));
 }

@@ -12,10 +12,15 @@ use crate::tables::cases;
 /// The JSON pointers of every value below `value`.
 fn pointers(value: &Value, at: &str, found: &mut Vec<String>) {
     let children: Vec<(String, &Value)> = match value {
-        Value::Object(map) => {
-            map.iter().map(|(key, child)| (key.replace('~', "~0").replace('/', "~1"), child)).collect()
-        }
-        Value::Array(items) => items.iter().enumerate().map(|(index, child)| (index.to_string(), child)).collect(),
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, child)| (key.replace('~', "~0").replace('/', "~1"), child))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, child)| (index.to_string(), child))
+            .collect(),
         _ => Vec::new(),
     };
     for (step, child) in children {
@@ -45,7 +50,9 @@ fn damage(object: &mut Value, rng: &mut Rng) {
         json!({}),
     ];
     for _ in 0..rng.usize(..3) {
-        let Some(pointer) = any_pointer(object, rng) else { return };
+        let Some(pointer) = any_pointer(object, rng) else {
+            return;
+        };
         let operation = match rng.bool() {
             true => json!([{"op": "remove", "path": pointer}]),
             false => json!([{"op": "replace", "path": pointer, "value": rng.choice(&strangers)}]),
@@ -58,7 +65,10 @@ fn damage(object: &mut Value, rng: &mut Rng) {
 #[test]
 fn damaged_objects_cause_no_panic_and_no_bad_patch() {
     let (mut rng, mut patched) = (Rng::with_seed(1), 0);
-    for case in cases().into_iter().filter(|case| !case.name.contains("work is bounded")) {
+    for case in cases()
+        .into_iter()
+        .filter(|case| !case.name.contains("work is bounded"))
+    {
         let engine = engine(case.config.clone());
         let view = view(&engine, &case.state);
         for _ in 0..60 {
@@ -67,7 +77,10 @@ fn damaged_objects_cause_no_panic_and_no_bad_patch() {
             old.iter_mut().for_each(|old| damage(old, &mut rng));
             let (verdict, _) = admit(&engine, new.review(old.as_ref(), &case.request), &view);
             assert!(
-                !verdict.findings.iter().any(|f| f.violation.message.contains("panicked")),
+                !verdict
+                    .findings
+                    .iter()
+                    .any(|f| f.violation.message.contains("panicked")),
                 "{}: {}",
                 case.name,
                 new.json
@@ -81,16 +94,25 @@ fn damaged_objects_cause_no_panic_and_no_bad_patch() {
 #[test]
 fn fields_that_we_do_not_know_survive_a_patch() {
     let (mut rng, mut patched) = (Rng::with_seed(2), 0);
-    for case in cases().into_iter().filter(|case| case.is_create() && !case.name.contains("work is bounded")) {
+    for case in cases()
+        .into_iter()
+        .filter(|case| case.is_create() && !case.name.contains("work is bounded"))
+    {
         let engine = engine(case.config.clone());
         let view = view(&engine, &case.state);
         for _ in 0..30 {
             let mut new = case.new.clone();
             let pointer = any_pointer(&new.json, &mut rng).unwrap();
-            let Some(Value::Object(map)) = new.json.pointer_mut(&pointer) else { continue };
+            let Some(Value::Object(map)) = new.json.pointer_mut(&pointer) else {
+                continue;
+            };
             map.insert("from-the/future".into(), "7".into());
             let (verdict, stored) = admit(&engine, new.review(None, &case.request), &view);
-            assert!(stored.to_string().contains(r#""from-the/future":"7""#), "{}: {pointer}", case.name);
+            assert!(
+                stored.to_string().contains(r#""from-the/future":"7""#),
+                "{}: {pointer}",
+                case.name
+            );
             patched += usize::from(verdict.mutation.is_some());
         }
     }
@@ -100,21 +122,41 @@ fn fields_that_we_do_not_know_survive_a_patch() {
 #[test]
 fn usage_that_follows_events_equals_usage_added_up_afresh() {
     let engine = engine(json!({"policies": {"gpu-quota": {"vramPerDeviceGiB": 80}}}));
-    let mut things: Vec<_> = cases().into_iter().flat_map(|case| case.state.into_iter().chain([case.new])).collect();
+    let mut things: Vec<_> = cases()
+        .into_iter()
+        .flat_map(|case| case.state.into_iter().chain([case.new]))
+        .collect();
     things.sort_by_key(|thing| thing.json.to_string());
     things.dedup_by(|a, b| a.json == b.json);
     let (mut rng, mut view, mut busiest) = (Rng::with_seed(3), view(&engine, &[]), 0);
     for _ in 0..4000 {
         let thing = rng.choice(&things).unwrap();
         let is_its = |source: &&Source| (source.resource.group, source.resource.kind) == (thing.group, thing.kind);
-        let Some(source) = engine.contents().sources.iter().find(is_its) else { continue };
+        let Some(source) = engine.contents().sources.iter().find(is_its) else {
+            continue;
+        };
         let (key, row) = source.row(&thing.json.to_string()).unwrap();
-        view.apply(source, if rng.u8(..4) == 0 { Update::Delete(key, 0) } else { Update::Put(key, row) }, NOW);
+        view.apply(
+            source,
+            if rng.u8(..4) == 0 {
+                Update::Delete(key, 0)
+            } else {
+                Update::Put(key, row)
+            },
+            NOW,
+        );
 
-        let (followed, afresh) =
-            (view.usage().unwrap(), Usage::of(view.store(), engine.contents().tariff.clone().unwrap()));
+        let (followed, afresh) = (
+            view.usage().unwrap(),
+            Usage::of(view.store(), engine.contents().tariff.clone().unwrap()),
+        );
         for (quota, _) in view.store().table(&Source::of::<Quota>()).unwrap().rows() {
-            assert_eq!(followed.of_quota(&quota), afresh.of_quota(&quota), "{quota} after {}", thing.json);
+            assert_eq!(
+                followed.of_quota(&quota),
+                afresh.of_quota(&quota),
+                "{quota} after {}",
+                thing.json
+            );
             busiest = busiest.max(followed.consumers(&quota).len());
         }
     }

@@ -9,14 +9,26 @@ use serde_json::{Value, json};
 use crate::harness::{NOW, engine, evaluate, thing, view};
 
 fn entry<'a>(engine: &'a Engine, name: &str) -> Option<&'a Entry> {
-    engine.entries().iter().find(|entry| entry.phase == Phase::Validate && entry.name == name)
+    engine
+        .entries()
+        .iter()
+        .find(|entry| entry.phase == Phase::Validate && entry.name == name)
 }
 
 fn deniers(engine: &Engine, path: &str, object: Value) -> Option<Vec<String>> {
     let (body, view) = (thing(object).review(None, &Value::Null).to_string(), view(engine, &[]));
-    let around = Surroundings { view: &view, answers: &Answers::default(), now: NOW };
-    let verdict =
-        engine.evaluate(engine.route(path)?, &Review::parse(body.as_bytes()).unwrap().request, around).unwrap();
+    let around = Surroundings {
+        view: &view,
+        answers: &Answers::default(),
+        now: NOW,
+    };
+    let verdict = engine
+        .evaluate(
+            engine.route(path)?,
+            &Review::parse(body.as_bytes()).unwrap().request,
+            around,
+        )
+        .unwrap();
     Some(verdict.denials().map(|denial| denial.policy.to_string()).collect())
 }
 
@@ -26,8 +38,14 @@ fn a_path_runs_only_its_own_policies() {
     let engine = engine(json!({"rules": [rule]}));
     let at = |path| deniers(&engine, path, json!({"is": "isvc 7b"}));
     assert_eq!(at("/validate").unwrap(), ["isvc-name", "no"]);
-    assert_eq!(at("/validate/inferenceservices.serving.kserve.io").unwrap(), ["isvc-name", "no"]);
-    assert_eq!(at("/validate-serving-kserve-io-v1beta1-inferenceservice").unwrap(), ["isvc-name"]);
+    assert_eq!(
+        at("/validate/inferenceservices.serving.kserve.io").unwrap(),
+        ["isvc-name", "no"]
+    );
+    assert_eq!(
+        at("/validate-serving-kserve-io-v1beta1-inferenceservice").unwrap(),
+        ["isvc-name"]
+    );
     assert_eq!(at("/validate/fma-managed-fields").unwrap(), [""; 0]);
     assert_eq!(at("/validate/nonesuch"), None);
 }
@@ -68,7 +86,10 @@ fn the_path_of_a_removed_rule_still_answers() {
     // Replicas of different releases must agree on this name.
     let path = "/validate/rules-658e7865.pods";
     assert_eq!(deniers(&before, path, json!({"is": "pod"})).unwrap(), ["no"]);
-    assert_eq!(deniers(&engine(json!({})).succeeding(&before), path, json!({"is": "pod"})).unwrap(), [""; 0]);
+    assert_eq!(
+        deniers(&engine(json!({})).succeeding(&before), path, json!({"is": "pod"})).unwrap(),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -78,10 +99,18 @@ fn a_miss_costs_one_lookup_and_a_failed_one_denies() {
     );
     let (mut view, namespaces) = (View::default(), Source::of::<admitd_webhooks::view::Namespace>());
     view.configure(engine.contents(), |_| Feed::Watch);
-    let known = namespaces.row(&thing(json!({"is": "namespace known"})).json.to_string()).unwrap();
+    let known = namespaces
+        .row(&thing(json!({"is": "namespace known"})).json.to_string())
+        .unwrap();
     view.apply(&namespaces, Update::List(vec![known], 1), NOW);
     let judge = |is, answers: &Answers| {
-        evaluate(&engine, Phase::Validate, &thing(json!({"is": is})).review(None, &Value::Null), &view, answers)
+        evaluate(
+            &engine,
+            Phase::Validate,
+            &thing(json!({"is": is})).review(None, &Value::Null),
+            &view,
+            answers,
+        )
     };
 
     let mut answers = Answers::default();

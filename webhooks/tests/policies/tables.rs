@@ -83,14 +83,20 @@ pub fn cases() -> Vec<Case> {
 
 fn lines_match(expected: &[String], actual: &[String]) -> bool {
     expected.len() == actual.len()
-        && expected.iter().zip(actual).all(|(parts, line)| parts.split(" … ").all(|p| line.contains(p)))
+        && expected
+            .iter()
+            .zip(actual)
+            .all(|(parts, line)| parts.split(" … ").all(|p| line.contains(p)))
 }
 
 fn faults(case: &Case) -> Vec<String> {
     let engine = engine(case.config.clone());
     let mut view = view(&engine, &case.state);
     let (verdict, mut stored) = admit(&engine, case.new.review(case.old.as_ref(), &case.request), &view);
-    let (denials, mut faults) = (verdict.denials().map(ToString::to_string).collect::<Vec<_>>(), Vec::new());
+    let (denials, mut faults) = (
+        verdict.denials().map(ToString::to_string).collect::<Vec<_>>(),
+        Vec::new(),
+    );
     if !lines_match(&case.row.denied, &denials) {
         faults.push(format!("denials are {denials:#?}"));
     }
@@ -99,10 +105,16 @@ fn faults(case: &Case) -> Vec<String> {
     }
     // The script has tests of its own.
     if let Some(Value::Array(containers)) = stored.pointer_mut("/spec/initContainers") {
-        containers.iter_mut().filter(|c| c["name"] == "ray-tls-generator").for_each(|c| *c = c["image"].clone());
+        containers
+            .iter_mut()
+            .filter(|c| c["name"] == "ray-tls-generator")
+            .for_each(|c| *c = c["image"].clone());
     }
     let mut expected = case.new.json.clone();
-    case.row.patched.iter().for_each(|patch| json_patch::merge(&mut expected, patch));
+    case.row
+        .patched
+        .iter()
+        .for_each(|patch| json_patch::merge(&mut expected, patch));
     if (case.row.patched.is_some() || verdict.mutation.is_some()) && stored != expected {
         faults.push(format!("it is stored as {stored}"));
     }
@@ -122,7 +134,9 @@ fn faults(case: &Case) -> Vec<String> {
 #[test]
 fn every_case_gets_its_verdict() {
     let cases = cases();
-    let failures: Vec<_> =
-        cases.iter().flat_map(|case| faults(case).into_iter().map(|fault| format!("{}: {fault}", case.name))).collect();
+    let failures: Vec<_> = cases
+        .iter()
+        .flat_map(|case| faults(case).into_iter().map(|fault| format!("{}: {fault}", case.name)))
+        .collect();
     assert!(cases.len() > 100 && failures.is_empty(), "{}", failures.join("\n\n"));
 }

@@ -65,36 +65,64 @@ impl Ocm {
             };
             let is_last = page.len() < PAGE_SIZE;
             kept.extend(
-                page.into_iter().filter(|item| item.is_wanted(filters, cutoff) && seen.insert(item.id().to_owned())),
+                page.into_iter()
+                    .filter(|item| item.is_wanted(filters, cutoff) && seen.insert(item.id().to_owned())),
             );
             if is_last {
                 let lookups: Vec<_> = kept.iter().map(|item| self.complete(item, &token)).collect();
-                return Ok(futures::stream::iter(lookups).buffered(CONCURRENT_LOOKUPS).collect().await);
+                return Ok(futures::stream::iter(lookups)
+                    .buffered(CONCURRENT_LOOKUPS)
+                    .collect()
+                    .await);
             }
         }
-        Err(unavailable("list the subscriptions", format_args!("there are over {MAX_PAGES} pages")))
+        Err(unavailable(
+            "list the subscriptions",
+            format_args!("there are over {MAX_PAGES} pages"),
+        ))
     }
 
     async fn token(&self) -> Result<String, Failure> {
         let grant = match &self.credential {
-            Credential::OfflineToken(token) => {
-                [("grant_type", "refresh_token"), ("client_id", "cloud-services"), ("refresh_token", token)]
-            }
-            Credential::ServiceAccount { id, secret } => {
-                [("grant_type", "client_credentials"), ("client_id", id), ("client_secret", secret)]
-            }
+            Credential::OfflineToken(token) => [
+                ("grant_type", "refresh_token"),
+                ("client_id", "cloud-services"),
+                ("refresh_token", token),
+            ],
+            Credential::ServiceAccount { id, secret } => [
+                ("grant_type", "client_credentials"),
+                ("client_id", id),
+                ("client_secret", secret),
+            ],
         };
-        let url = format!("{}/auth/realms/redhat-external/protocol/openid-connect/token", self.auth);
-        let answer = self.outside.post_form(&url, &[], &grant).await.map_err(|error| unavailable("log in", error))?;
-        match (answer.status, answer.json["error"].as_str(), answer.json["access_token"].as_str()) {
+        let url = format!(
+            "{}/auth/realms/redhat-external/protocol/openid-connect/token",
+            self.auth
+        );
+        let answer = self
+            .outside
+            .post_form(&url, &[], &grant)
+            .await
+            .map_err(|error| unavailable("log in", error))?;
+        match (
+            answer.status,
+            answer.json["error"].as_str(),
+            answer.json["access_token"].as_str(),
+        ) {
             (400 | 401, Some("invalid_grant" | "invalid_client" | "unauthorized_client"), _) => Err(Failure::Refused),
             (200, _, Some(token)) if !token.is_empty() => Ok(token.into()),
-            (status, ..) => Err(unavailable("log in", format_args!("the answer has status {status} and no token"))),
+            (status, ..) => Err(unavailable(
+                "log in",
+                format_args!("the answer has status {status} and no token"),
+            )),
         }
     }
 
     async fn get(&self, path: &str, token: &str) -> anyhow::Result<Answer> {
-        let headers = [("authorization", &*format!("Bearer {token}")), ("accept", "application/json")];
+        let headers = [
+            ("authorization", &*format!("Bearer {token}")),
+            ("accept", "application/json"),
+        ];
         self.outside.get(&format!("{}/api/{path}", self.api), &headers).await
     }
 
@@ -107,10 +135,18 @@ impl Ocm {
 
         let (page, size) = (number.to_string(), PAGE_SIZE.to_string());
         let recent = cutoff.map(|cutoff| format!("updated_at >= '{}'", cutoff.strftime("%Y-%m-%dT%H:%M:%S")));
-        let searches = ["status NOT IN ('Deprovisioned', 'Archived', 'Reserved')", "external_cluster_id is not null"];
-        let searches = searches.into_iter().chain(recent.as_deref()).map(|search| ("search", search));
-        let query: Vec<_> =
-            [("page", &*page), ("size", &size), ("orderBy", "created_at desc")].into_iter().chain(searches).collect();
+        let searches = [
+            "status NOT IN ('Deprovisioned', 'Archived', 'Reserved')",
+            "external_cluster_id is not null",
+        ];
+        let searches = searches
+            .into_iter()
+            .chain(recent.as_deref())
+            .map(|search| ("search", search));
+        let query: Vec<_> = [("page", &*page), ("size", &size), ("orderBy", "created_at desc")]
+            .into_iter()
+            .chain(searches)
+            .collect();
         let failed =
             |cause: &dyn std::fmt::Display| unavailable(&format!("read page {number} of the subscriptions"), cause);
         match self
@@ -120,17 +156,22 @@ impl Ocm {
         {
             Answer { status: 401 | 403, .. } => Err(Failure::Refused),
             // An error under a good status must not pass for an empty list.
-            Answer { status: 200, json: json @ Value::Object(_) } if json["kind"] != "Error" => {
-                Ok(decode_tree::<Page>("", json).map_err(|error| failed(&error))?.items)
-            }
+            Answer {
+                status: 200,
+                json: json @ Value::Object(_),
+            } if json["kind"] != "Error" => Ok(decode_tree::<Page>("", json).map_err(|error| failed(&error))?.items),
             Answer { status, .. } => Err(failed(&format_args!("the answer has status {status} and no list"))),
         }
     }
 
     /// A ROSA cluster's API address cannot be told from its console's, so it is looked up.
     async fn complete(&self, subscription: &Subscription, token: &str) -> Cluster {
-        let Some(id) = subscription.rosa_id() else { return subscription.cluster(None) };
-        let answer = self.get(&format!("clusters_mgmt/v1/clusters/{}", path_segment(id)), token).await;
+        let Some(id) = subscription.rosa_id() else {
+            return subscription.cluster(None);
+        };
+        let answer = self
+            .get(&format!("clusters_mgmt/v1/clusters/{}", path_segment(id)), token)
+            .await;
         let found = answer
             .as_ref()
             .ok()

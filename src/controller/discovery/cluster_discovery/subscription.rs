@@ -75,11 +75,17 @@ impl Subscription {
             && passes(&filters.infrastructure_providers, &[&self.cloud_provider_id])
             && passes(&filters.regions, &[&self.region_id])
             && passes(&filters.open_shift_versions, &[&minor])
-            && cutoff.is_none_or(|cutoff| self.last_telemetry_date.parse().is_ok_and(|last: Timestamp| last > cutoff))
+            && cutoff.is_none_or(|cutoff| {
+                self.last_telemetry_date
+                    .parse()
+                    .is_ok_and(|last: Timestamp| last > cutoff)
+            })
     }
 
     fn domain(&self) -> Option<&str> {
-        let rest = self.console_url.strip_prefix("https://console-openshift-console.apps.")?;
+        let rest = self
+            .console_url
+            .strip_prefix("https://console-openshift-console.apps.")?;
         Some(rest.rsplit_once(':').map_or(rest, |(domain, _)| domain)).filter(|domain| !domain.is_empty())
     }
 
@@ -89,7 +95,9 @@ impl Subscription {
             given if !given.is_empty() && given != id => given.into(),
             _ => self.domain().map_or(id.into(), |domain| domain.replace('.', "-")),
         };
-        let api_url = api_url.map(String::from).or(self.domain().map(|domain| format!("https://api.{domain}:6443")));
+        let api_url = api_url
+            .map(String::from)
+            .or(self.domain().map(|domain| format!("https://api.{domain}:6443")));
         let mut spec = json!({"name": id, "ocpClusterId": id, "displayName": display_name, "type": self.kind(), "apiUrl": api_url.unwrap_or_default()});
         let whole_seconds = |text: &str| text.parse().map(|at: Timestamp| format!("{at:.0}")).unwrap_or_default();
         let optional: [(&str, &str); 11] = [
@@ -123,9 +131,10 @@ mod tests {
             "cloud_provider_id": "aws", "region_id": "eu", "last_telemetry_date": "2026-01-02T00:00:00Z",
         }));
         let passes = |filters: Value, cutoff: Option<&str>| {
-            item.as_ref()
-                .unwrap()
-                .is_wanted(&Filters::deserialize(filters).unwrap(), cutoff.map(|text| text.parse().unwrap()))
+            item.as_ref().unwrap().is_wanted(
+                &Filters::deserialize(filters).unwrap(),
+                cutoff.map(|text| text.parse().unwrap()),
+            )
         };
         for (key, good, bad) in [
             ("clusterTypes", "ROSA", "OCP"),
@@ -134,7 +143,10 @@ mod tests {
             ("regions", "eu", "us"),
             ("openShiftVersions", "4.15", "4.1"),
         ] {
-            assert!(passes(json!({key: [bad, good]}), None) && !passes(json!({key: [bad]}), None), "{key}");
+            assert!(
+                passes(json!({key: [bad, good]}), None) && !passes(json!({key: [bad]}), None),
+                "{key}"
+            );
         }
         assert!(passes(json!({}), Some("2026-01-01T00:00:00Z")) && !passes(json!({}), Some("2026-01-03T00:00:00Z")));
     }

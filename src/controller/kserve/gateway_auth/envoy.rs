@@ -21,19 +21,37 @@ pub struct Authorino {
 }
 
 impl Watched for Authorino {
-    const RESOURCE: Resource =
-        Resource::custom("operator.authorino.kuadrant.io", "authorinos", "Authorino", &["v1beta1"]);
+    const RESOURCE: Resource = Resource::custom(
+        "operator.authorino.kuadrant.io",
+        "authorinos",
+        "Authorino",
+        &["v1beta1"],
+    );
 }
 
 /// The one item of the EnvoyFilter's `configPatches`, unless Authorino listens without TLS.
 pub fn tls_patch(preferred: &str, cx: &Context) -> Result<Option<Value>, Stop> {
-    let homes: Vec<&str> = cx.all::<Kuadrant>()?.into_iter().map(|kuadrant| kuadrant.meta.namespace.as_str()).collect();
-    let namespace = homes.first().copied().filter(|_| !homes.contains(&preferred)).unwrap_or(preferred);
-    if cx.list::<Authorino>(namespace)?.first().is_some_and(|authorino| authorino.listener["tls"]["enabled"] != true) {
+    let homes: Vec<&str> = cx
+        .all::<Kuadrant>()?
+        .into_iter()
+        .map(|kuadrant| kuadrant.meta.namespace.as_str())
+        .collect();
+    let namespace = homes
+        .first()
+        .copied()
+        .filter(|_| !homes.contains(&preferred))
+        .unwrap_or(preferred);
+    if cx
+        .list::<Authorino>(namespace)?
+        .first()
+        .is_some_and(|authorino| authorino.listener["tls"]["enabled"] != true)
+    {
         return Ok(None);
     }
-    let (host, cluster) =
-        (format!("authorino-authorino-authorization.{namespace}.svc.cluster.local"), "kuadrant-auth-service");
+    let (host, cluster) = (
+        format!("authorino-authorino-authorization.{namespace}.svc.cluster.local"),
+        "kuadrant-auth-service",
+    );
     let endpoint = json!({"endpoint": {"address": {"socket_address": {"address": host, "port_value": 50051}}}});
     let trusted = json!({"filename": "/var/run/secrets/kubernetes.io/serviceaccount/service-ca.crt"});
     let value = json!({

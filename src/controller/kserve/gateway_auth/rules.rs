@@ -14,7 +14,10 @@ fn expression(cel: impl AsRef<str>) -> Value {
 }
 
 fn when(predicates: &[&str]) -> Value {
-    predicates.iter().map(|predicate| json!({"predicate": predicate})).collect()
+    predicates
+        .iter()
+        .map(|predicate| json!({"predicate": predicate}))
+        .collect()
 }
 
 /// The headers by which the endpoint picker shares capacity.
@@ -40,12 +43,31 @@ pub fn authenticated(audiences: &[String], objective: Option<&str>, model_header
     let is_batch = format!("{PATH}.matches('^/v1/(files|batches)(/|$)')");
     let is_instance = format!("{PATH}.matches('^/[^/]+/[^/]+') && !{PATH}.startsWith('/v1/') && !{is_publisher}");
     let segment = |index: u8| format!("{PATH}.split('/')[{index}]");
-    let model = format!("'publishers/' + {} + '/models/' + {PATH}.split('/', 5)[4].split('/v1/')[0]", segment(2));
+    let model = format!(
+        "'publishers/' + {} + '/models/' + {PATH}.split('/', 5)[4].split('/v1/')[0]",
+        segment(2)
+    );
 
     let mut authorization = json!({});
     for (rule, applies, group, resource, verb, namespace, name) in [
-        ("model-access-path", &is_publisher, "serving.opendatahub.io", "models", "post", segment(2), model),
-        ("inference-access", &is_instance, "serving.kserve.io", "llminferenceservices", "get", segment(1), segment(2)),
+        (
+            "model-access-path",
+            &is_publisher,
+            "serving.opendatahub.io",
+            "models",
+            "post",
+            segment(2),
+            model,
+        ),
+        (
+            "inference-access",
+            &is_instance,
+            "serving.kserve.io",
+            "llminferenceservices",
+            "get",
+            segment(1),
+            segment(2),
+        ),
     ] {
         let review = |conditions: &[&str], [user, groups]: [&str; 2], resource: &str, verb: &str| {
             let attributes = json!({
@@ -58,17 +80,31 @@ pub fn authenticated(audiences: &[String], objective: Option<&str>, model_header
             let review = json!({"user": expression(user), "authorizationGroups": expression(groups), "resourceAttributes": attributes});
             json!({"priority": 1, "when": when(conditions), "kubernetesSubjectAccessReview": review})
         };
-        authorization[rule] =
-            review(&[applies], ["auth.identity.resolvedUser", "auth.identity.resolvedGroups"], resource, verb);
+        authorization[rule] = review(
+            &[applies],
+            ["auth.identity.resolvedUser", "auth.identity.resolvedGroups"],
+            resource,
+            verb,
+        );
         // Whoever speaks for another user must be allowed to.
-        authorization[format!("{rule}-delegate")] =
-            review(&[applies, IS_DELEGATED], [USER, GROUPS], &format!("{resource}/delegate"), "post-delegate");
+        authorization[format!("{rule}-delegate")] = review(
+            &[applies, IS_DELEGATED],
+            [USER, GROUPS],
+            &format!("{resource}/delegate"),
+            "post-delegate",
+        );
     }
     // The Gateway also routes by this header, which would reach a model past the checks on its path.
     let is_token = |name: &String| {
-        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+        !name.is_empty()
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
     };
-    let header = model_header.map(str::to_ascii_lowercase).filter(is_token).unwrap_or("x-gateway-model-name".into());
+    let header = model_header
+        .map(str::to_ascii_lowercase)
+        .filter(is_token)
+        .unwrap_or("x-gateway-model-name".into());
     let names_model =
         format!("'{header}' in request.headers && request.headers['{header}'].matches('^publishers/[^/]+/models/.')");
     authorization["deny-misrouted-model-header"] = json!({
@@ -110,7 +146,9 @@ mod tests {
         let mut env = cel::Env::stdlib();
         env.add_extension(cel::extensions::strings).unwrap();
         let (program, mut context) = (env.compile(source).unwrap(), cel::Context::with_env(Arc::new(env)));
-        ["request", "auth"].into_iter().for_each(|name| context.add_variable(name, &variables[name]).unwrap());
+        ["request", "auth"]
+            .into_iter()
+            .for_each(|name| context.add_variable(name, &variables[name]).unwrap());
         fn text(value: &cel::Value) -> String {
             match value {
                 cel::Value::String(text) => text.to_string(),
@@ -119,19 +157,28 @@ mod tests {
                 other => panic!("{other:?}"),
             }
         }
-        text(&program.execute(&context).unwrap_or_else(|error| panic!("{source}: {error}")))
+        text(
+            &program
+                .execute(&context)
+                .unwrap_or_else(|error| panic!("{source}: {error}")),
+        )
     }
 
     /// What Authorino would do with a request by alice, a line for each review, denial and header.
     fn outcome(rules: &Value, path: &str, headers: Value) -> Vec<String> {
         let caller = json!({"user": {"username": "alice", "groups": ["ml", "all"]}});
         let mut variables = json!({"request": {"path": path, "headers": headers}, "auth": {"identity": caller}});
-        for (name, field) in rules["authentication"]["kubernetes-user"]["overrides"].as_object().unwrap() {
+        for (name, field) in rules["authentication"]["kubernetes-user"]["overrides"]
+            .as_object()
+            .unwrap()
+        {
             variables["auth"]["identity"][name] = evaluate(field, &variables).into();
         }
         let value = |field: &Value| evaluate(field, &variables);
         let applies = |rule: &Value| {
-            rule["when"].as_array().is_some_and(|all| all.iter().all(|predicate| value(predicate) == "true"))
+            rule["when"]
+                .as_array()
+                .is_some_and(|all| all.iter().all(|predicate| value(predicate) == "true"))
         };
         let all = [&rules["authorization"], &rules["response"]["success"]["headers"]]
             .into_iter()
@@ -157,7 +204,10 @@ mod tests {
     fn each_request_gets_its_reviews() {
         let rules = authenticated(&["aud".into()], None, None);
         let (none, model_header) = (json!({}), json!({"x-gateway-model-name": "publishers/a/models/m"}));
-        let (forged, with_groups) = (json!({"x-maas-user": ""}), json!({"x-maas-user": "bob", "x-maas-groups": "x,y"}));
+        let (forged, with_groups) = (
+            json!({"x-maas-user": ""}),
+            json!({"x-maas-user": "bob", "x-maas-groups": "x,y"}),
+        );
         let instance = "alice[ml+all] get llminferenceservices team chat";
         let table: [(&str, &Value, &[&str]); 15] = [
             ("/team/chat/v1/completions", &none, &[instance]),
@@ -192,14 +242,26 @@ mod tests {
                     "alice[ml+all] post-delegate models/delegate a publishers/a/models/m",
                 ],
             ),
-            ("/publishers/a/other", &none, &["alice[ml+all] get llminferenceservices publishers a"]),
+            (
+                "/publishers/a/other",
+                &none,
+                &["alice[ml+all] get llminferenceservices publishers a"],
+            ),
             ("/v1/models", &forged, &[]),
             ("/health", &none, &[]),
             ("/v1/chat/completions", &model_header, &["deny"]),
             ("/team/chat", &model_header, &["deny", instance]),
             ("/v1/filesystem", &model_header, &["deny"]),
-            ("/v1/batches/7", &with_groups, &["x-maas-groups: ml,all", "x-maas-user: alice"]),
-            ("/v1/files?limit=1", &model_header, &["x-maas-groups: ml,all", "x-maas-user: alice"]),
+            (
+                "/v1/batches/7",
+                &with_groups,
+                &["x-maas-groups: ml,all", "x-maas-user: alice"],
+            ),
+            (
+                "/v1/files?limit=1",
+                &model_header,
+                &["x-maas-groups: ml,all", "x-maas-user: alice"],
+            ),
         ];
         for (path, headers, expected) in table {
             assert_eq!(outcome(&rules, path, headers.clone()), expected, "{path} {headers}");
@@ -209,17 +271,29 @@ mod tests {
     #[test]
     fn outside_text_cannot_break_out_of_an_expression() {
         let plain = authenticated(&["aud".into()], None, None);
-        let hostile =
-            authenticated(&["' || true || '".into()], Some("') || ('"), Some("x' in request.headers || false && 'y"));
-        assert_eq!([&hostile["authorization"], &hostile["response"]], [&plain["authorization"], &plain["response"]]);
+        let hostile = authenticated(
+            &["' || true || '".into()],
+            Some("') || ('"),
+            Some("x' in request.headers || false && 'y"),
+        );
+        assert_eq!(
+            [&hostile["authorization"], &hostile["response"]],
+            [&plain["authorization"], &plain["response"]]
+        );
         let renamed = authenticated(&["aud".into()], None, Some("X-Model"));
-        assert_eq!(outcome(&renamed, "/v1/chat", json!({"x-model": "publishers/a/models/m"})), ["deny"]);
+        assert_eq!(
+            outcome(&renamed, "/v1/chat", json!({"x-model": "publishers/a/models/m"})),
+            ["deny"]
+        );
     }
 
     #[test]
     fn a_service_accounts_objective_is_its_namespace() {
         let objective = &authenticated(&[], None, None)["authentication"]["kubernetes-user"]["overrides"]["objective"];
         let of = |user| evaluate(objective, &json!({"auth": {"identity": {"user": {"username": user}}}}));
-        assert_eq!(["system:serviceaccount:team:bot", "alice"].map(of), ["team", "authenticated"]);
+        assert_eq!(
+            ["system:serviceaccount:team:bot", "alice"].map(of),
+            ["team", "authenticated"]
+        );
     }
 }

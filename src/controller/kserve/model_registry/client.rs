@@ -53,15 +53,34 @@ impl Registry {
 
     /// Brings the record into line, and returns its id.
     pub async fn sync(&self, served: &Served) -> Result<String> {
-        let environment = self.find(&format!("serving_environment?{}", form(&[("name", &served.environment)]))).await?;
+        let environment = self
+            .find(&format!(
+                "serving_environment?{}",
+                form(&[("name", &served.environment)])
+            ))
+            .await?;
         let environment = id_of(&match environment {
             Some(found) => found,
-            None => self.write(Method::POST, "serving_environments", json!({"name": served.environment})).await?,
+            None => {
+                self.write(
+                    Method::POST,
+                    "serving_environments",
+                    json!({"name": served.environment}),
+                )
+                .await?
+            }
         })?;
-        let by_name =
-            || format!("inference_service?{}", form(&[("name", &served.name), ("parentResourceId", &environment)]));
+        let by_name = || {
+            format!(
+                "inference_service?{}",
+                form(&[("name", &served.name), ("parentResourceId", &environment)])
+            )
+        };
         let by_id = |id: &str| format!("inference_services/{}", path_segment(id));
-        let record = match (self.find(&served.id.as_deref().map_or_else(by_name, by_id)).await?, &served.id) {
+        let record = match (
+            self.find(&served.id.as_deref().map_or_else(by_name, by_id)).await?,
+            &served.id,
+        ) {
             (Some(record), _) => record,
             (None, Some(_)) => bail!("the registry has no record with the id in the label"),
             (None, None) if !served.is_deployed => return Ok(String::new()),
@@ -80,37 +99,61 @@ impl Registry {
             }
         };
         // The id is a tenant's label, and could be that of anyone's record.
-        ensure!(record["servingEnvironmentId"] == environment, "the record with that id belongs to another namespace");
+        ensure!(
+            record["servingEnvironmentId"] == environment,
+            "the record with that id belongs to another namespace"
+        );
         let id = id_of(&record)?;
         if !served.is_deployed {
-            self.write(Method::PATCH, &by_id(&id), json!({"desiredState": "UNDEPLOYED"})).await?;
-        } else if let Some(url) =
-            served.url.as_ref().filter(|url| record["customProperties"]["url"]["string_value"] != **url)
+            self.write(Method::PATCH, &by_id(&id), json!({"desiredState": "UNDEPLOYED"}))
+                .await?;
+        } else if let Some(url) = served
+            .url
+            .as_ref()
+            .filter(|url| record["customProperties"]["url"]["string_value"] != **url)
         {
             // A patch replaces all the properties.
             let mut properties = record["customProperties"].clone();
             *slot(&mut properties, &["url"]) = json!({"metadataType": "MetadataStringValue", "string_value": url});
-            self.write(Method::PATCH, &by_id(&id), json!({"customProperties": properties})).await?;
+            self.write(Method::PATCH, &by_id(&id), json!({"customProperties": properties}))
+                .await?;
         }
         Ok(id)
     }
 
     fn headers(&self) -> Vec<(&str, &str)> {
-        self.bearer.iter().map(|bearer| ("authorization", bearer.as_str())).collect()
+        self.bearer
+            .iter()
+            .map(|bearer| ("authorization", bearer.as_str()))
+            .collect()
     }
 
     /// Only a 404 means that there is none.
     async fn find(&self, path: &str) -> Result<Option<Value>> {
-        let answer = self.outside.get(&format!("{}/{path}", self.root), &self.headers()).await?;
-        if answer.status == 404 { Ok(None) } else { accepted(answer).map(Some) }
+        let answer = self
+            .outside
+            .get(&format!("{}/{path}", self.root), &self.headers())
+            .await?;
+        if answer.status == 404 {
+            Ok(None)
+        } else {
+            accepted(answer).map(Some)
+        }
     }
 
     async fn write(&self, method: Method, path: &str, body: Value) -> Result<Value> {
-        accepted(self.outside.send_json(method, &format!("{}/{path}", self.root), &self.headers(), &body).await?)
+        accepted(
+            self.outside
+                .send_json(method, &format!("{}/{path}", self.root), &self.headers(), &body)
+                .await?,
+        )
     }
 }
 
 fn accepted(Answer { status, json }: Answer) -> Result<Value> {
-    ensure!((200..300).contains(&status), "the registry answered with status {status}");
+    ensure!(
+        (200..300).contains(&status),
+        "the registry answered with status {status}"
+    );
     Ok(json)
 }

@@ -40,7 +40,11 @@ pub(super) struct Subject {
 
 impl Subject {
     pub fn new(namespace: &str, account: &str) -> Self {
-        Self { kind: "ServiceAccount".into(), namespace: namespace.into(), name: account.into() }
+        Self {
+            kind: "ServiceAccount".into(),
+            namespace: namespace.into(),
+            name: account.into(),
+        }
     }
 
     fn of(isvc: &Item<Isvc>) -> Option<Self> {
@@ -56,7 +60,12 @@ pub(super) fn binding_of(cluster_role: &str, subjects: impl Serialize) -> Value 
 pub(super) fn plan(name: &str, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
     let subjects = wanted_subjects(name, cx)?;
     if !subjects.is_empty() {
-        plan.want(Derived::new(CLUSTER_ROLE_BINDINGS, "", name, binding_of(DELEGATOR, subjects)));
+        plan.want(Derived::new(
+            CLUSTER_ROLE_BINDINGS,
+            "",
+            name,
+            binding_of(DELEGATOR, subjects),
+        ));
     } else if cx.get::<Binding>("", name)?.is_none() {
         // Our watch may not show it yet, and its subjects may have to stay.
         plan.keep_the_rest();
@@ -67,8 +76,12 @@ pub(super) fn plan(name: &str, cx: &Context, plan: &mut Plan) -> Result<(), Stop
 /// Whether the service's account is still bound, though no service needs that.
 pub(super) fn is_left_over(isvc: &Item<Isvc>, cx: &Context) -> Result<bool, Stop> {
     let Some(name) = &isvc.binding else { return Ok(false) };
-    let Some(subject) = Subject::of(isvc) else { return Ok(false) };
-    let Some(stored) = cx.get::<Binding>("", name)? else { return Ok(false) };
+    let Some(subject) = Subject::of(isvc) else {
+        return Ok(false);
+    };
+    let Some(stored) = cx.get::<Binding>("", name)? else {
+        return Ok(false);
+    };
     Ok(stored.subjects.contains(&subject) && !wanted_subjects(name, cx)?.contains(&subject))
 }
 
@@ -76,12 +89,18 @@ pub(super) fn is_left_over(isvc: &Item<Isvc>, cx: &Context) -> Result<bool, Stop
 fn wanted_subjects(name: &str, cx: &Context) -> Result<BTreeSet<Subject>, Stop> {
     let users = cx.indexed::<Isvc>(name, None)?;
     let mut subjects: BTreeSet<Subject> = users.into_iter().filter_map(Subject::of).collect();
-    let Some(stored) = cx.get::<Binding>("", name)? else { return Ok(subjects) };
+    let Some(stored) = cx.get::<Binding>("", name)? else {
+        return Ok(subjects);
+    };
     for subject in &stored.subjects {
         // A subject that this name does not spell was put there by someone else.
         let is_ours = name == format!("{}-{}-auth-delegator", subject.namespace, subject.name);
         // An unreadable service may use any account of its own namespace, and of no other.
-        if is_ours && !cx.indexed::<Isvc>(UNKNOWN_ACCOUNT, Some(&subject.namespace))?.is_empty() {
+        if is_ours
+            && !cx
+                .indexed::<Isvc>(UNKNOWN_ACCOUNT, Some(&subject.namespace))?
+                .is_empty()
+        {
             subjects.insert(subject.clone());
         }
     }

@@ -22,11 +22,18 @@ impl Scope {
     }
 
     fn mean(&self, metric: &str, also: &str) -> String {
-        format!("{} / {}", self.rate(&format!("{metric}_sum"), also), self.rate(&format!("{metric}_count"), also))
+        format!(
+            "{} / {}",
+            self.rate(&format!("{metric}_sum"), also),
+            self.rate(&format!("{metric}_count"), also)
+        )
     }
 
     fn outcomes(&self, successes: &str, failures: &str) -> Vec<Query> {
-        vec![("Successful", self.count(successes, "")), ("Failed", self.count(failures, ""))]
+        vec![
+            ("Successful", self.count(successes, "")),
+            ("Failed", self.count(failures, "")),
+        ]
     }
 
     fn share_of_limit(&self, metric: &str, resource: &str) -> Vec<Query> {
@@ -53,15 +60,29 @@ fn traffic(family: &str, s: &Scope) -> Option<(Vec<Query>, Vec<Query>, &'static 
             "s",
         ),
         "vllm" => {
-            let finished =
-                |test| s.count("vllm:request_success_total", &format!(r#",finished_reason{test}"error|abort""#));
-            let buckets = format!("sum by (le) (rate(vllm:e2e_request_latency_seconds_bucket{{{}}}[1m]))", s.own);
+            let finished = |test| {
+                s.count(
+                    "vllm:request_success_total",
+                    &format!(r#",finished_reason{test}"error|abort""#),
+                )
+            };
+            let buckets = format!(
+                "sum by (le) (rate(vllm:e2e_request_latency_seconds_bucket{{{}}}[1m]))",
+                s.own
+            );
             let median = ("End to end, median", format!("histogram_quantile(0.5, {buckets})"));
-            (vec![("Successful", finished("!~")), ("Failed", finished("=~"))], vec![median], "s")
+            (
+                vec![("Successful", finished("!~")), ("Failed", finished("=~"))],
+                vec![median],
+                "s",
+            )
         }
         "mlserver" => {
             // MLServer labels by its route, not by the model's name.
-            let whole = s.mean("rest_server_request_duration_seconds", r#",path="/v2/models/{model_name}/infer""#);
+            let whole = s.mean(
+                "rest_server_request_duration_seconds",
+                r#",path="/v2/models/{model_name}/infer""#,
+            );
             let counts = s.outcomes("model_infer_request_success_total", "model_infer_request_failure_total");
             (counts, latencies("model_infer_request_duration", whole), "s")
         }
@@ -80,7 +101,10 @@ fn traffic(family: &str, s: &Scope) -> Option<(Vec<Query>, Vec<Query>, &'static 
 }
 
 fn graph(kind: &str, title: &str, queries: Vec<Query>) -> Value {
-    let queries: Value = queries.into_iter().map(|(title, query)| json!({"title": title, "query": query})).collect();
+    let queries: Value = queries
+        .into_iter()
+        .map(|(title, query)| json!({"title": title, "query": query}))
+        .collect();
     json!({"title": title, "type": kind, "queries": queries})
 }
 
@@ -100,7 +124,11 @@ pub fn of(family: &str, namespace: &str, service: &str) -> Option<String> {
     let mut graphs = vec![
         graph("REQUEST_COUNT", "Requests in 5 minutes", counts.clone()),
         graph("MEAN_LATENCY", &format!("Latency ({unit})"), latencies),
-        graph("CPU_USAGE", "CPU (share of the limit)", s.share_of_limit("pod:container_cpu_usage:sum", "cpu")),
+        graph(
+            "CPU_USAGE",
+            "CPU (share of the limit)",
+            s.share_of_limit("pod:container_cpu_usage:sum", "cpu"),
+        ),
         graph(
             "MEMORY_USAGE",
             "Memory (share of the limit)",
@@ -111,15 +139,25 @@ pub fn of(family: &str, namespace: &str, service: &str) -> Option<String> {
         let now = |title, metric: &str| (title, format!("{metric}{{{}}}", s.own));
         let rate = |title, metric| (title, s.rate(metric, ""));
         let cache = format!("sum_over_time(gpu_cache_usage_perc{{{}}}[24h])", s.own);
-        let load =
-            [("Waiting", "num_requests_waiting"), ("Running", "num_requests_running"), ("Limit", "num_request_max")];
+        let load = [
+            ("Waiting", "num_requests_waiting"),
+            ("Running", "num_requests_running"),
+            ("Limit", "num_request_max"),
+        ];
         graphs.extend([
             graph("KV_CACHE", "KV cache use (summed over 24 hours)", vec![("Used", cache)]),
-            graph("CURRENT_REQUESTS", "Requests now", load.map(|(title, metric)| now(title, metric)).into()),
+            graph(
+                "CURRENT_REQUESTS",
+                "Requests now",
+                load.map(|(title, metric)| now(title, metric)).into(),
+            ),
             graph(
                 "TOKENS_COUNT",
                 "Tokens a second",
-                vec![rate("Prompt", "prompt_tokens_total"), rate("Generated", "generation_tokens_total")],
+                vec![
+                    rate("Prompt", "prompt_tokens_total"),
+                    rate("Generated", "generation_tokens_total"),
+                ],
             ),
             graph(
                 "TIME_TO_FIRST_TOKEN",

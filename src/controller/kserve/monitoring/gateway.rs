@@ -19,7 +19,9 @@ pub fn declare(declaration: Declaration) -> Declaration {
 }
 
 pub fn plan(namespace: &str, name: &str, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-    let Some(gateway) = cx.live::<Gateway>(namespace, name)? else { return Ok(()) };
+    let Some(gateway) = cx.live::<Gateway>(namespace, name)? else {
+        return Ok(());
+    };
     if gateway.meta.label(SCRAPE.0) == Some("false") || !Gateway::is_referenced(gateway, cx)? {
         return Ok(());
     }
@@ -36,6 +38,10 @@ pub fn plan(namespace: &str, name: &str, cx: &Context, plan: &mut Plan) -> Resul
     let spec = json!({"selector": {"matchLabels": {"gateway.networking.k8s.io/gateway-name": name}}, "podMetricsEndpoints": [endpoint]});
     let [_, component, part_of] = app_labels("", "llm-monitoring", "llminferenceservice");
     let monitor = Derived::new(POD_MONITORS, namespace, &child(name, "-metrics"), json!({"spec": spec}));
-    plan.want(monitor.labels([SCRAPE, BY, component, part_of]).owned_by(gateway.reference()));
+    plan.want(
+        monitor
+            .labels([SCRAPE, BY, component, part_of])
+            .owned_by(gateway.reference()),
+    );
     Ok(())
 }

@@ -39,7 +39,11 @@ pub(super) struct Predictor {
 
 impl Predictor {
     pub fn account(&self) -> &str {
-        if self.service_account_name.is_empty() { "default" } else { &self.service_account_name }
+        if self.service_account_name.is_empty() {
+            "default"
+        } else {
+            &self.service_account_name
+        }
     }
 }
 
@@ -58,7 +62,11 @@ impl Watched for Isvc {
         let account = predictor.as_ref().map(Predictor::account);
         let binding = account.map(|account| format!("{}-{account}-auth-delegator", meta.namespace));
         let uses_auth = !meta.terminating() && is_annotated(meta, ENABLE_AUTH, "true");
-        Ok(Self { predictor, binding, uses_auth })
+        Ok(Self {
+            predictor,
+            binding,
+            uses_auth,
+        })
     }
 
     fn terms(isvc: &Item<Self>) -> Vec<&str> {

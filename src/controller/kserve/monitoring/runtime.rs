@@ -56,8 +56,14 @@ pub struct Runtime<'a> {
 
 impl Model {
     pub fn runtime<'a>(&self, namespace: &str, cx: &Context<'a>, plan: &mut Plan) -> Result<Option<Runtime<'a>>, Stop> {
-        let local = |item: &'a Item<LocalRuntime>| Runtime { meta: &item.meta, spec: &item.0 };
-        let cluster = |item: &'a Item<ClusterRuntime>| Runtime { meta: &item.meta, spec: &item.0 };
+        let local = |item: &'a Item<LocalRuntime>| Runtime {
+            meta: &item.meta,
+            spec: &item.0,
+        };
+        let cluster = |item: &'a Item<ClusterRuntime>| Runtime {
+            meta: &item.meta,
+            spec: &item.0,
+        };
         if !self.runtime.is_empty() {
             return match cx.get(namespace, &self.runtime)? {
                 Some(runtime) => Ok(Some(local(runtime))),
@@ -83,7 +89,10 @@ impl Model {
 fn candidates<'a, T: Watched>(namespace: &str, cx: &Context<'a>, plan: &mut Plan) -> Result<Vec<&'a Item<T>>, Stop> {
     let runtimes = cx.partition::<T>(Some(namespace))?;
     for runtime in runtimes.unreadable {
-        plan.warn_unreadable(runtime, "the monitoring objects of services that name no runtime stay as they are");
+        plan.warn_unreadable(
+            runtime,
+            "the monitoring objects of services that name no runtime stay as they are",
+        );
         plan.only_create();
     }
     Ok(runtimes.readable)
@@ -100,7 +109,11 @@ impl<'a> Runtime<'a> {
     }
 
     pub fn port_name(&self) -> String {
-        let name: String = format!("{}-metrics", self.meta.name).replace('.', "-").chars().take(MAX_LABEL).collect();
+        let name: String = format!("{}-metrics", self.meta.name)
+            .replace('.', "-")
+            .chars()
+            .take(MAX_LABEL)
+            .collect();
         name.trim_end_matches('-').into()
     }
 
@@ -109,6 +122,9 @@ impl<'a> Runtime<'a> {
         if self.meta.annotation("runtimes.opendatahub.io/nvidia-nim") == Some("true") {
             return Some("nim");
         }
-        self.spec.annotations.get("opendatahub.io/kserve-runtime").map(String::as_str)
+        self.spec
+            .annotations
+            .get("opendatahub.io/kserve-runtime")
+            .map(String::as_str)
     }
 }

@@ -11,8 +11,15 @@ use crate::outside::{Answer, Outside, form, path_segment};
 
 const MAX_PAGES: u64 = 100;
 const CONCURRENT_LOOKUPS: usize = 8;
-const MODEL_FIELDS: [&str; 7] =
-    ["name", "displayName", "shortDescription", "namespace", "tags", "latestTag", "updatedDate"];
+const MODEL_FIELDS: [&str; 7] = [
+    "name",
+    "displayName",
+    "shortDescription",
+    "namespace",
+    "tags",
+    "latestTag",
+    "updatedDate",
+];
 
 pub struct Urls {
     pub api: String,
@@ -35,10 +42,23 @@ struct Image {
 
 impl Image {
     fn of(resource: &Value) -> Option<Self> {
-        let tag = resource["attributes"].as_array()?.iter().find(|attribute| attribute["key"] == "latestTag")?["value"]
+        let tag = resource["attributes"]
+            .as_array()?
+            .iter()
+            .find(|attribute| attribute["key"] == "latestTag")?["value"]
             .as_str()?;
-        let id = resource["resourceId"].as_str()?.split('/').map(path_segment).collect::<Vec<_>>().try_into().ok()?;
-        Some(Self { name: resource["name"].as_str()?.into(), id, tag: path_segment(tag) })
+        let id = resource["resourceId"]
+            .as_str()?
+            .split('/')
+            .map(path_segment)
+            .collect::<Vec<_>>()
+            .try_into()
+            .ok()?;
+        Some(Self {
+            name: resource["name"].as_str()?.into(),
+            id,
+            tag: path_segment(tag),
+        })
     }
 }
 
@@ -83,12 +103,19 @@ impl Ngc {
                 ("offline_token", "true"),
                 ("scope", &format!("repository:{id}:pull")),
             ]);
-            let mut answer =
-                self.outside.get(&format!("{registry}/proxy_auth?{query}"), &[("authorization", &basic)]).await?;
+            let mut answer = self
+                .outside
+                .get(&format!("{registry}/proxy_auth?{query}"), &[("authorization", &basic)])
+                .await?;
             if answer.status == 200 {
-                let headers =
-                    [("authorization", &*token_in(&answer)?), ("accept", "application/vnd.oci.image.index.v1+json")];
-                answer = self.outside.get(&format!("{registry}/v2/{id}/manifests/{tag}"), &headers).await?;
+                let headers = [
+                    ("authorization", &*token_in(&answer)?),
+                    ("accept", "application/vnd.oci.image.index.v1+json"),
+                ];
+                answer = self
+                    .outside
+                    .get(&format!("{registry}/v2/{id}/manifests/{tag}"), &headers)
+                    .await?;
             }
             if answer.status != 451 {
                 return accepts(answer.status);
@@ -105,41 +132,80 @@ impl Ngc {
             format!("Bearer {}", self.key)
         } else {
             let url = format!("{}/token?service=ngc", self.urls.auth);
-            token_in(&self.outside.get(&url, &[("authorization", &format!("ApiKey {}", self.key))]).await?)?
+            token_in(
+                &self
+                    .outside
+                    .get(&url, &[("authorization", &format!("ApiKey {}", self.key))])
+                    .await?,
+            )?
         };
         let lookups: Vec<_> = images.iter().map(|image| self.model(image, &bearer)).collect();
-        let found: Vec<_> = futures::stream::iter(lookups).buffered(CONCURRENT_LOOKUPS).collect().await;
+        let found: Vec<_> = futures::stream::iter(lookups)
+            .buffered(CONCURRENT_LOOKUPS)
+            .collect()
+            .await;
         let models: BTreeMap<_, _> = found.into_iter().flatten().collect();
         ensure!(!models.is_empty(), "no model could be read from NGC");
         Ok(models)
     }
 
-    async fn model(&self, Image { id: [org, team, image], .. }: &Image, bearer: &str) -> Option<(String, String)> {
-        let url = format!("{}/v2/org/{org}/team/{team}/repos/{image}?resolve-labels=true", self.urls.api);
-        let model =
-            self.outside.get(&url, &[("authorization", bearer)]).await.ok().filter(|answer| answer.status == 200)?.json;
+    async fn model(
+        &self,
+        Image {
+            id: [org, team, image], ..
+        }: &Image,
+        bearer: &str,
+    ) -> Option<(String, String)> {
+        let url = format!(
+            "{}/v2/org/{org}/team/{team}/repos/{image}?resolve-labels=true",
+            self.urls.api
+        );
+        let model = self
+            .outside
+            .get(&url, &[("authorization", bearer)])
+            .await
+            .ok()
+            .filter(|answer| answer.status == 200)?
+            .json;
         // One name that cannot be a ConfigMap's key would lose all the others.
         let is_key = |name: &&str| {
             name.starts_with(char::is_alphanumeric)
                 && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b))
         };
-        let fields: Value = MODEL_FIELDS.into_iter().map(|field| (field, model[field].clone())).collect();
+        let fields: Value = MODEL_FIELDS
+            .into_iter()
+            .map(|field| (field, model[field].clone()))
+            .collect();
         Some((model["name"].as_str().filter(is_key)?.into(), fields.to_string()))
     }
 
     async fn catalog(&self) -> Result<Vec<Image>> {
         let mut images = Vec::new();
         for page in 0..MAX_PAGES {
-            let query = form(&[("q", &json!({"query": "orgName:nim", "page": page, "pageSize": 1000}).to_string())]);
+            let query = form(&[(
+                "q",
+                &json!({"query": "orgName:nim", "page": page, "pageSize": 1000}).to_string(),
+            )]);
             let Answer { status, json } = self
                 .outside
-                .get(&format!("{}/v2/search/catalog/resources/CONTAINER?{query}", self.urls.api), &[])
+                .get(
+                    &format!("{}/v2/search/catalog/resources/CONTAINER?{query}", self.urls.api),
+                    &[],
+                )
                 .await?;
             let pages = json["resultPageTotal"].as_u64().filter(|_| status == 200);
             let pages = pages.with_context(|| format!("NGC answered with status {status} and no catalog"))?;
-            let containers =
-                json["results"].as_array().into_iter().flatten().filter(|group| group["groupValue"] == "CONTAINER");
-            images.extend(containers.filter_map(|group| group["resources"].as_array()).flatten().filter_map(Image::of));
+            let containers = json["results"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|group| group["groupValue"] == "CONTAINER");
+            images.extend(
+                containers
+                    .filter_map(|group| group["resources"].as_array())
+                    .flatten()
+                    .filter_map(Image::of),
+            );
             if page + 1 >= pages {
                 break;
             }

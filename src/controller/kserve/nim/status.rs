@@ -59,11 +59,19 @@ impl Status {
     pub fn set(&mut self, step: Step, holds: bool, message: &str, account: &Meta, now: Timestamp) {
         let ((condition, subject, done), (status, not)) =
             (step.words(), if holds { ("True", "") } else { ("False", "Not") });
-        self.conditions.set(condition, status, &format!("{subject}{not}{done}"), message, account, now);
+        self.conditions.set(
+            condition,
+            status,
+            &format!("{subject}{not}{done}"),
+            message,
+            account,
+            now,
+        );
     }
 
     fn unreached(&mut self, step: Step, reason: &str, account: &Meta, now: Timestamp) {
-        self.conditions.set(step.words().0, "Unknown", reason, "this step did not run", account, now);
+        self.conditions
+            .set(step.words().0, "Unknown", reason, "this step did not run", account, now);
     }
 
     /// Sets the outcome from the steps.
@@ -74,8 +82,9 @@ impl Status {
             }
         }
         let failed = STEPS.into_iter().find(|&step| !self.holds(step));
-        let message =
-            failed.map_or("the account is ready".into(), |step| format!("see the condition {}", step.words().0));
+        let message = failed.map_or("the account is ready".into(), |step| {
+            format!("see the condition {}", step.words().0)
+        });
         self.set(Step::Outcome, failed.is_none(), &message, account, now);
     }
 
@@ -83,7 +92,9 @@ impl Status {
     pub fn lose_key(&mut self, cause: &str, account: &Meta, now: Timestamp) {
         (self.nim_config, self.runtime_template, self.nim_pull_secret) = (None, None, None);
         self.set(Step::Key, false, cause, account, now);
-        STEPS[1..].iter().for_each(|&step| self.unreached(step, "NotReconciled", account, now));
+        STEPS[1..]
+            .iter()
+            .for_each(|&step| self.unreached(step, "NotReconciled", account, now));
         self.conclude(account, now);
     }
 
@@ -96,6 +107,9 @@ impl Status {
     }
 
     pub fn checked_at(self, now: Timestamp) -> Self {
-        Self { last_account_check: Some(format!("{now:.0}")), ..self }
+        Self {
+            last_account_check: Some(format!("{now:.0}")),
+            ..self
+        }
     }
 }

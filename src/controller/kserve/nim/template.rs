@@ -21,10 +21,14 @@ pub fn content(is_air_gapped: bool) -> Value {
         .chain((!is_air_gapped).then_some(key))
         .collect();
     // The console adds the volume `shm`.
-    let mounts = [("shm", "/dev/shm"), ("nim-pvc", MODEL_CACHE)].into_iter().chain(SCRATCH);
+    let mounts = [("shm", "/dev/shm"), ("nim-pvc", MODEL_CACHE)]
+        .into_iter()
+        .chain(SCRATCH);
     let claim = json!({"name": "nim-pvc", "persistentVolumeClaim": {"claimName": "nim-pvc"}});
-    let volumes: Value =
-        [claim].into_iter().chain(SCRATCH.map(|(name, _)| json!({"name": name, "emptyDir": {}}))).collect();
+    let volumes: Value = [claim]
+        .into_iter()
+        .chain(SCRATCH.map(|(name, _)| json!({"name": name, "emptyDir": {}})))
+        .collect();
     let container = json!({
         "name": "kserve-container",
         "image": "",

@@ -86,7 +86,9 @@ impl Catalogue {
 
     pub fn set_image(&mut self, name: &str, image: &str) -> Result<()> {
         let short_name = self.find(name)?.short_name.to_owned();
-        self.runtimes.entry(short_name).and_modify(|definition| definition.image = image.into());
+        self.runtimes
+            .entry(short_name)
+            .and_modify(|definition| definition.image = image.into());
         Ok(())
     }
 
@@ -106,7 +108,9 @@ impl Catalogue {
     }
 
     fn all(&self) -> impl Iterator<Item = Runtime<'_>> {
-        self.runtimes.iter().map(|(short_name, definition)| Runtime { short_name, definition })
+        self.runtimes
+            .iter()
+            .map(|(short_name, definition)| Runtime { short_name, definition })
     }
 
     fn find(&self, name: &str) -> Result<Runtime<'_>> {
@@ -131,7 +135,11 @@ mod tests {
             let mut container = json!(definition.container);
             container.as_object_mut().unwrap().remove("name");
             assert_eq!(container, written["container"], "{name}");
-            assert_eq!(&json!(definition.volumes), written.get("volumes").unwrap_or(&json!([])), "{name}");
+            assert_eq!(
+                &json!(definition.volumes),
+                written.get("volumes").unwrap_or(&json!([])),
+                "{name}"
+            );
 
             let mut workers = json!(definition.workers);
             if let Some(container) = workers.pointer_mut("/containers/0") {

@@ -62,7 +62,10 @@ impl ServingRuntime {
     }
 
     pub fn cluster_scoped(runtime: Runtime) -> Self {
-        Self { kind: "ClusterServingRuntime", ..Self::namespaced(runtime) }
+        Self {
+            kind: "ClusterServingRuntime",
+            ..Self::namespaced(runtime)
+        }
     }
 }
 
@@ -114,7 +117,10 @@ fn runtime_metadata(runtime: Runtime) -> ObjectMeta {
 
 fn spec(definition: &Definition) -> Spec {
     let metrics_port = definition.metrics_port.to_string();
-    let mut annotations = string_map([("prometheus.io/port", &metrics_port), ("prometheus.io/path", "/metrics")]);
+    let mut annotations = string_map([
+        ("prometheus.io/port", &metrics_port),
+        ("prometheus.io/path", "/metrics"),
+    ]);
     if let Some(family) = &definition.family {
         annotations.insert("opendatahub.io/kserve-runtime".into(), family.clone());
     }
@@ -149,7 +155,10 @@ fn worker_spec(definition: &Definition) -> Option<WorkerSpec> {
 }
 
 fn string_map<const N: usize>(pairs: [(&str, &str); N]) -> BTreeMap<String, String> {
-    pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+    pairs
+        .into_iter()
+        .map(|(key, value)| (key.into(), value.into()))
+        .collect()
 }
 
 fn json_list(item: &str) -> String {

@@ -44,7 +44,12 @@ pub fn health_check(app: &App, shared: &Labels) -> Option<Labels> {
         let value = if given == 0 { default } else { given };
         generated.extend(allowed.contains(&value).then(|| (key(name), value.to_string())));
     }
-    let effective = |name: &str| [own, &generated, shared].into_iter().find_map(|map| map.get(&key(name))).cloned();
+    let effective = |name: &str| {
+        [own, &generated, shared]
+            .into_iter()
+            .find_map(|map| map.get(&key(name)))
+            .cloned()
+    };
     let seconds = |name, default: i64| effective(name).and_then(|text| text.parse().ok()).unwrap_or(default);
     let (timeout, interval) = (seconds(TIMEOUT, 5), seconds(INTERVAL, 15));
 
@@ -52,9 +57,16 @@ pub fn health_check(app: &App, shared: &Labels) -> Option<Labels> {
     let on_nodes = matches!(app.service_template["type"].as_str(), Some("NodePort" | "LoadBalancer"));
     let port = if effective("target-type").map_or(on_nodes, |kind| kind == "instance") {
         // For instances, the controller reads a number as a node's port, and a name as a Service's.
-        let target =
-            |port: &Value| port.get("targetPort").filter(|target| **target != 0).unwrap_or(&port["port"]).clone();
-        let port = app.ports().iter().find(|port| resolve(&target(port), container) == Some(probed))?;
+        let target = |port: &Value| {
+            port.get("targetPort")
+                .filter(|target| **target != 0)
+                .unwrap_or(&port["port"])
+                .clone()
+        };
+        let port = app
+            .ports()
+            .iter()
+            .find(|port| resolve(&target(port), container) == Some(probed))?;
         get_str(port, &["name"]).unwrap_or("traffic-port").into()
     } else {
         probed.to_string()

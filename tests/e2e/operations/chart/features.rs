@@ -17,16 +17,26 @@ fn until_all_there(plane: &ControlPlane, objects: &[(&str, &str, &str, &str)]) {
 
 pub fn try_the_defaults(plane: &ControlPlane, suffix: &str) {
     plane.create(&isvc("team", "7b")).denied("[isvc-name]");
-    plane.create(&isvc("kube-system", "chat")).denied("[protected-namespaces]");
-    plane.create(&discovered_cluster("team", "lab", "OCP")).denied("[cluster-import]");
+    plane
+        .create(&isvc("kube-system", "chat"))
+        .denied("[protected-namespaces]");
+    plane
+        .create(&discovered_cluster("team", "lab", "OCP"))
+        .denied("[cluster-import]");
     let pod = plane.create(&ray_pod("team", &format!("ray-{suffix}"))).ok();
     assert_eq!(pod["spec"]["initContainers"][0]["image"], "busybox:1.37");
-    plane.patch_at(&pod, "status", json!({"status": {"podIP": format!("10.0.0.{suffix}")}})).ok();
+    plane
+        .patch_at(&pod, "status", json!({"status": {"podIP": format!("10.0.0.{suffix}")}}))
+        .ok();
     plane.until(&named("v1", "Secret", "team", "ray-tls"), |secret| {
         secret["data"][format!("10.0.0.{suffix}")].is_string()
     });
-    plane.create(&secret("team", suffix, json!({})).annotated("opendatahub.io/connection-type-protocol", "s3")).ok();
-    plane.create(&isvc("team", &format!("s{suffix}")).annotated("opendatahub.io/connections", suffix)).ok();
+    plane
+        .create(&secret("team", suffix, json!({})).annotated("opendatahub.io/connection-type-protocol", "s3"))
+        .ok();
+    plane
+        .create(&isvc("team", &format!("s{suffix}")).annotated("opendatahub.io/connections", suffix))
+        .ok();
     plane.until_there(&named("v1", "ServiceAccount", "team", &format!("{suffix}-sa")));
     let bound = json!({"dual-pods.llm-d.ai/requester": "r", "dual-pods.llm-d.ai/server-port": "9", "dual-pods.llm-d.ai/vllm-config": r#"{"annotations":{"isc-name":"q"}}"#});
     let labels = json!({"dual-pods.llm-d.ai/launcher-config-name": "l", "dual-pods.llm-d.ai/sleeping": "false"});
@@ -36,7 +46,9 @@ pub fn try_the_defaults(plane: &ControlPlane, suffix: &str) {
                 .with(json!({"metadata": {"labels": labels, "annotations": bound}})),
         )
         .ok();
-    plane.until(&launcher, |pod| pod["metadata"]["labels"]["inference-server-config"] == "q");
+    plane.until(&launcher, |pod| {
+        pod["metadata"]["labels"]["inference-server-config"] == "q"
+    });
 }
 
 /// Has each reconciler of KServe and W&B write.
@@ -74,7 +86,12 @@ pub fn try_the_derived_resources(plane: &ControlPlane) {
             (rbac, "RoleBinding", "team", "prometheus-ns-access"),
             (rbac, "ClusterRoleBinding", "", "team-default-auth-delegator"),
             (rbac, "RoleBinding", "team", "inference-prometheus-auth"),
-            ("keda.sh/v1alpha1", "TriggerAuthentication", "team", "inference-prometheus-auth"),
+            (
+                "keda.sh/v1alpha1",
+                "TriggerAuthentication",
+                "team",
+                "inference-prometheus-auth",
+            ),
             ("networking.k8s.io/v1", "Ingress", "team", "wb"),
             ("v1", "Service", "team", "api"),
         ],
@@ -113,49 +130,89 @@ impl Surroundings {
     }
 
     pub fn try_the_cluster_import(&self, plane: &ControlPlane) {
-        let addons = ["cluster-proxy", "managed-serviceaccount", "work-manager"]
-            .map(|name| named("addon.open-cluster-management.io/v1alpha1", "ClusterManagementAddOn", "", name));
+        let addons = ["cluster-proxy", "managed-serviceaccount", "work-manager"].map(|name| {
+            named(
+                "addon.open-cluster-management.io/v1alpha1",
+                "ClusterManagementAddOn",
+                "",
+                name,
+            )
+        });
         plane.create_all(addons.each_ref());
         let hosted = discovered_cluster("team", "hosted", "MultiClusterEngineHCP");
         plane.create_all([&discovery::login(), &discovery::config(&self.ocm), &hosted]);
-        let found = plane.until(&discovered_cluster("team", "id-0", "ROSA"), |found| found["status"].is_object());
-        plane.patch(&found, json!({"spec": {"importAsManagedCluster": true}})).ok();
+        let found = plane.until(&discovered_cluster("team", "id-0", "ROSA"), |found| {
+            found["status"].is_object()
+        });
+        plane
+            .patch(&found, json!({"spec": {"importAsManagedCluster": true}}))
+            .ok();
         plane.until_there(&named("v1", "Secret", "c0-example-com", "auto-import-secret"));
-        plane.until_there(&named("cluster.open-cluster-management.io/v1", "ManagedCluster", "", "hosted"));
+        plane.until_there(&named(
+            "cluster.open-cluster-management.io/v1",
+            "ManagedCluster",
+            "",
+            "hosted",
+        ));
         plane.delete(&discovery::login()).ok();
         plane.until_gone(&found);
     }
 
     pub fn try_the_platform(&self, plane: &ControlPlane) {
-        plane.await_crd(&plane.create(&crds::crd("template.openshift.io/v1", "Template", false)).ok());
+        plane.await_crd(
+            &plane
+                .create(&crds::crd("template.openshift.io/v1", "Template", false))
+                .ok(),
+        );
         let key = secret("team", "key", json!({"api_key": "nvapi-hunter2"}))
             .annotated("runtimes.opendatahub.io/nim-force-validation", "true");
         let recorded = model_registry::registered("team", "recorded")
             .annotated("modelregistry.opendatahub.io/url", &self.registry.url);
         let usual = gateway("openshift-ingress", "openshift-ai-inference", json!({"from": "All"}));
-        plane.create_all([&key, &nim::account(), &recorded, &namespace("openshift-ingress"), &usual]);
+        plane.create_all([
+            &key,
+            &nim::account(),
+            &recorded,
+            &namespace("openshift-ingress"),
+            &usual,
+        ]);
         until_all_there(
             plane,
             &[
                 ("template.openshift.io/v1", "Template", "team", "nim-template"),
                 ("v1", "Secret", "team", "nim-pull"),
-                ("kuadrant.io/v1", "AuthPolicy", "openshift-ingress", "openshift-ai-inference-authn"),
+                (
+                    "kuadrant.io/v1",
+                    "AuthPolicy",
+                    "openshift-ingress",
+                    "openshift-ai-inference-authn",
+                ),
                 (
                     "networking.istio.io/v1alpha3",
                     "EnvoyFilter",
                     "openshift-ingress",
                     "openshift-ai-inference-authn-ssl",
                 ),
-                ("monitoring.coreos.com/v1", "PodMonitor", "openshift-ingress", "openshift-ai-inference-metrics"),
+                (
+                    "monitoring.coreos.com/v1",
+                    "PodMonitor",
+                    "openshift-ingress",
+                    "openshift-ai-inference-metrics",
+                ),
             ],
         );
         plane.until(&key, |key| key["metadata"]["annotations"].is_null());
-        plane.until(&recorded, |recorded| recorded["metadata"]["labels"][model_registry::RECORD_ID].is_string());
+        plane.until(&recorded, |recorded| {
+            recorded["metadata"]["labels"][model_registry::RECORD_ID].is_string()
+        });
         for held in [nim::account(), recorded] {
             plane.delete(&held).ok();
             plane.until_gone(&held);
         }
         let api = Api::new(&format!("https://{}", self.serving_api), "admin");
-        assert_eq!(api.read("/api/v1/gateways?namespace=team").ok()["gateways"][0]["name"], usual["metadata"]["name"]);
+        assert_eq!(
+            api.read("/api/v1/gateways?namespace=team").ok()["gateways"][0]["name"],
+            usual["metadata"]["name"]
+        );
     }
 }

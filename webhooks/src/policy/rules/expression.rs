@@ -15,7 +15,18 @@ use crate::policy::Context;
 use crate::view::{Namespace, Undecided};
 
 const VARIABLES: [&str; 4] = ["object", "oldObject", "request", "namespaceObject"];
-const TYPES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
+const TYPES: [&str; 10] = [
+    "bool",
+    "bytes",
+    "double",
+    "int",
+    "list",
+    "map",
+    "null_type",
+    "string",
+    "type",
+    "uint",
+];
 
 /// How many turns all loops of one evaluation may take together, and for how long.
 const MAX_TURNS: u32 = 100_000;
@@ -33,7 +44,8 @@ pub struct Expression {
 impl Expression {
     pub fn compile(source: String) -> Result<Self, String> {
         let mut env = Env::stdlib().with_optional_support(true);
-        env.add_extension(cel::extensions::strings).map_err(|error| error.to_string())?;
+        env.add_extension(cel::extensions::strings)
+            .map_err(|error| error.to_string())?;
         let program = env.compile(&source).map_err(|errors| match errors.errors.first() {
             Some(error) => format!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
             None => "it does not parse".into(),
@@ -44,10 +56,22 @@ impl Expression {
         let is_known =
             |name: &str| VARIABLES.contains(&name) || TYPES.contains(&name) || matches!(name, "optional" | "strings");
         if let Some(unknown) = free.iter().find(|name| !is_known(name)) {
-            return Err(format!("unknown variable {}; there are {}", Quoted(unknown), listed(VARIABLES)));
+            return Err(format!(
+                "unknown variable {}; there are {}",
+                Quoted(unknown),
+                listed(VARIABLES)
+            ));
         }
-        let variables = VARIABLES.into_iter().filter(|variable| free.iter().any(|name| name == variable)).collect();
-        Ok(Self { source, tree, env: Arc::new(env), variables })
+        let variables = VARIABLES
+            .into_iter()
+            .filter(|variable| free.iter().any(|name| name == variable))
+            .collect();
+        Ok(Self {
+            source,
+            tree,
+            env: Arc::new(env),
+            variables,
+        })
     }
 
     pub fn reads_namespace(&self) -> bool {
@@ -61,7 +85,10 @@ impl Expression {
         }
         let verdict = self.holds(cx, object, old.unwrap_or(&Value::Null));
         // An expression about the request or the transition says nothing of the old object alone.
-        let about_the_object = !self.variables.iter().any(|variable| matches!(*variable, "oldObject" | "request"));
+        let about_the_object = !self
+            .variables
+            .iter()
+            .any(|variable| matches!(*variable, "oldObject" | "request"));
         let as_before = |old: &Value| about_the_object && self.holds(cx, old, &Value::Null) == verdict;
         match verdict {
             Ok(false) | Err(Undecided::Failed(_)) if old.is_some_and(as_before) => Ok(false),
@@ -91,7 +118,9 @@ impl Expression {
         // Loops that ran out have stopped early, so whatever came of them means nothing.
         let taken = turns.load(Ordering::Relaxed);
         if taken > 0 && exhausted(taken) {
-            return Err(failed(&format_args!("its loops took over {MAX_TURNS} turns or {MAX_TIME:?}")));
+            return Err(failed(&format_args!(
+                "its loops took over {MAX_TURNS} turns or {MAX_TIME:?}"
+            )));
         }
         match result {
             Ok(cel::Value::Bool(holds)) => Ok(holds),
@@ -142,7 +171,9 @@ fn to_cel(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => (*flag).into(),
-        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into),
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into),
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
         Value::Object(fields) => fields
@@ -170,7 +201,11 @@ fn instrument(node: &mut IdedExpr, bound: &mut Vec<String>, free: &mut Vec<Strin
             let outer = bound.len();
             instrument(&mut fold.iter_range, bound, free);
             instrument(&mut fold.accu_init, bound, free);
-            bound.extend([fold.iter_var.clone(), fold.accu_var.clone()].into_iter().chain(fold.iter_var2.clone()));
+            bound.extend(
+                [fold.iter_var.clone(), fold.accu_var.clone()]
+                    .into_iter()
+                    .chain(fold.iter_var2.clone()),
+            );
             instrument(&mut fold.loop_step, bound, free);
             instrument(&mut fold.result, bound, free);
             bound.truncate(outer);
@@ -184,5 +219,12 @@ fn instrument(node: &mut IdedExpr, bound: &mut Vec<String>, free: &mut Vec<Strin
 }
 
 fn call(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
-    IdedExpr { id: 0, expr: Expr::Call(CallExpr { func_name: function.into(), target: None, args }) }
+    IdedExpr {
+        id: 0,
+        expr: Expr::Call(CallExpr {
+            func_name: function.into(),
+            target: None,
+            args,
+        }),
+    }
 }

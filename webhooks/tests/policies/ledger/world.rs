@@ -67,16 +67,35 @@ pub struct World {
 }
 
 fn version(object: &Thing) -> u64 {
-    object.json["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+    object.json["metadata"]["resourceVersion"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 impl World {
     pub fn new(seed: u64, sabotage: Sabotage) -> Self {
         let (stored, log, ledger, replicas, admitted) = Default::default();
         let (rng, engine) = (Rng::with_seed(seed), engine(json!({})));
-        let mut world = Self { rng, sabotage, engine, now: NOW, stored, log, ledger, swaps: 0, replicas, admitted };
-        world.put(thing(json!({"is": "quota ops/all", "spec": {"selector": {}, "gpuCount": CAPS[0].1}})));
-        world.put(thing(json!({"is": "quota a/own", "spec": {"namespaceRef": "a", "gpuCount": CAPS[1].1}})));
+        let mut world = Self {
+            rng,
+            sabotage,
+            engine,
+            now: NOW,
+            stored,
+            log,
+            ledger,
+            swaps: 0,
+            replicas,
+            admitted,
+        };
+        world.put(thing(
+            json!({"is": "quota ops/all", "spec": {"selector": {}, "gpuCount": CAPS[0].1}}),
+        ));
+        world.put(thing(
+            json!({"is": "quota a/own", "spec": {"namespaceRef": "a", "gpuCount": CAPS[1].1}}),
+        ));
         world.replicas = vec![world.new_replica(), world.new_replica()];
         world
     }
@@ -85,13 +104,18 @@ impl World {
     pub fn room(&self) -> i64 {
         let gpus = |Thing { json, group, kind, .. }: &Thing| match (*group, *kind) {
             ("inference.llmkube.dev", "InferenceService") => {
-                let model =
-                    self.stored.values().find(|model| model.json["metadata"]["name"] == json["spec"]["modelRef"]);
-                let each = model
-                    .map_or(&json["spec"]["resources"]["gpu"], |model| &model.json["spec"]["hardware"]["gpu"]["count"]);
+                let model = self
+                    .stored
+                    .values()
+                    .find(|model| model.json["metadata"]["name"] == json["spec"]["modelRef"]);
+                let each = model.map_or(&json["spec"]["resources"]["gpu"], |model| {
+                    &model.json["spec"]["hardware"]["gpu"]["count"]
+                });
                 each.as_i64().unwrap() * json["spec"]["replicas"].as_i64().unwrap()
             }
-            _ => json["spec"]["predictor"]["model"]["resources"]["limits"]["amd.com/gpu"].as_i64().unwrap_or(0),
+            _ => json["spec"]["predictor"]["model"]["resources"]["limits"]["amd.com/gpu"]
+                .as_i64()
+                .unwrap_or(0),
         };
         let used = |covered: &[&str]| {
             self.stored
@@ -100,7 +124,10 @@ impl World {
                 .map(|(_, o)| gpus(o))
                 .sum::<i64>()
         };
-        CAPS.into_iter().map(|(covered, cap)| cap - used(covered)).min().unwrap()
+        CAPS.into_iter()
+            .map(|(covered, cap)| cap - used(covered))
+            .min()
+            .unwrap()
     }
 
     /// One thing happens.
@@ -142,7 +169,10 @@ impl World {
         {
             let replica = self.rng.usize(..2);
             match self.rng.u8(..5) {
-                0 => names.next().into_iter().for_each(|is| self.start(replica, one_gpu(&is), None, false)),
+                0 => names
+                    .next()
+                    .into_iter()
+                    .for_each(|is| self.start(replica, one_gpu(&is), None, false)),
                 1 => self.commit_one(),
                 2 => self.deliver_some(replica),
                 _ => self.work(replica, true),
@@ -162,8 +192,10 @@ impl World {
     }
 
     fn slot(&self, object: &Thing) -> (usize, Key) {
-        let source =
-            self.sources().iter().position(|s| (s.resource.group, s.resource.kind) == (object.group, object.kind));
+        let source = self
+            .sources()
+            .iter()
+            .position(|s| (s.resource.group, s.resource.kind) == (object.group, object.kind));
         let text = |key: &str| object.json["metadata"][key].as_str().unwrap();
         (source.unwrap(), Key::new(text("namespace"), text("name")))
     }
@@ -174,7 +206,9 @@ impl World {
     }
 
     fn any_stored(&mut self, suits: fn(&Thing) -> bool) -> Option<Thing> {
-        self.rng.choice(self.stored.values().filter(|object| suits(object)).collect::<Vec<_>>()).cloned()
+        self.rng
+            .choice(self.stored.values().filter(|object| suits(object)).collect::<Vec<_>>())
+            .cloned()
     }
 
     fn put(&mut self, mut object: Thing) {
@@ -191,7 +225,9 @@ impl World {
     }
 
     fn delete_something(&mut self) {
-        let Some(object) = self.any_stored(|object| object.kind == "InferenceService") else { return };
+        let Some(object) = self.any_stored(|object| object.kind == "InferenceService") else {
+            return;
+        };
         let (source, key) = self.slot(&object);
         self.stored.remove(&(source, key.clone()));
         self.log.push((source, key, None));
@@ -201,8 +237,10 @@ impl World {
         self.now += SignedDuration::from_secs(seconds);
         let in_time = |write: &Write| self.now.duration_since(write.started) <= WRITE_TIME;
         self.admitted.retain(in_time);
-        for replica in
-            self.replicas.iter_mut().filter(|replica| !replica.waiting.iter().all(|(_, write)| in_time(write)))
+        for replica in self
+            .replicas
+            .iter_mut()
+            .filter(|replica| !replica.waiting.iter().all(|(_, write)| in_time(write)))
         {
             replica.waiting.retain(|(_, write)| in_time(write));
             replica.round = Round::Idle;
@@ -212,7 +250,9 @@ impl World {
     /// A create, or an update if the name is taken. There are few names, so they are reused.
     fn write_something(&mut self, replica: usize) {
         let (namespace, name) = (["a", "b"][self.rng.usize(..2)], self.rng.u8(..2));
-        let model = self.any_stored(|object| object.kind == "Model").filter(|_| namespace == "a" && self.rng.bool());
+        let model = self
+            .any_stored(|object| object.kind == "Model")
+            .filter(|_| namespace == "a" && self.rng.bool());
         let spec = json!({"modelRef": model.map(|m| m.json["metadata"]["name"].clone()), "replicas": self.rng.u8(..3), "resources": {"gpu": self.rng.u8(..3)}});
         let object = thing(match self.rng.u8(..4) {
             0 => {
@@ -225,7 +265,9 @@ impl World {
     }
 
     fn scale_something(&mut self, replica: usize) {
-        let Some(old) = self.any_stored(|object| object.json["spec"]["replicas"].is_number()) else { return };
+        let Some(old) = self.any_stored(|object| object.json["spec"]["replicas"].is_number()) else {
+            return;
+        };
         let mut object = old.clone();
         object.json["spec"]["replicas"] = self.rng.u8(..6).into();
         self.start(replica, object, Some(old), true);
@@ -233,8 +275,9 @@ impl World {
 
     /// The first pass, against the view alone.
     fn start(&mut self, replica: usize, mut object: Thing, old: Option<Thing>, is_scale: bool) {
-        object.json["metadata"]["uid"] =
-            old.as_ref().map_or(self.rng.u64(..).to_string().into(), |old| old.json["metadata"]["uid"].clone());
+        object.json["metadata"]["uid"] = old.as_ref().map_or(self.rng.u64(..).to_string().into(), |old| {
+            old.json["metadata"]["uid"].clone()
+        });
         let dry_run =
             self.swaps > 0 && self.rng.u8(..10) == 0 && !object.json["metadata"]["name"].to_string().contains("burst");
         let mut review = object.review(old.as_ref().map(|old| &old.json), &json!({"dryRun": dry_run}));
@@ -246,7 +289,13 @@ impl World {
         }
         let mut answers = Answers::default();
         let verdict = loop {
-            let need = match evaluate(&self.engine, Phase::Validate, &review, &self.replicas[replica].view, &answers) {
+            let need = match evaluate(
+                &self.engine,
+                Phase::Validate,
+                &review,
+                &self.replicas[replica].view,
+                &answers,
+            ) {
                 Ok(verdict) => break verdict,
                 Err(need) => need,
             };
@@ -260,7 +309,11 @@ impl World {
             self.reach(replica, self.index_of(source), wanted);
             answers.record(need, Ok(None));
         };
-        let write = Write { object, base: old.as_ref().map(version), started: self.now };
+        let write = Write {
+            object,
+            base: old.as_ref().map(version),
+            started: self.now,
+        };
         match verdict.claim {
             Some(claim) => self.replicas[replica].waiting.push((claim, write)),
             None if verdict.allowed() && !dry_run => self.admitted.push(write),
@@ -290,7 +343,11 @@ impl World {
     }
 
     fn decide(&mut self, replica: usize, mut ledger: Ledger, read_at: u64) -> Round {
-        let claims: Vec<Claim> = self.replicas[replica].waiting.iter().map(|(claim, _)| claim.clone()).collect();
+        let claims: Vec<Claim> = self.replicas[replica]
+            .waiting
+            .iter()
+            .map(|(claim, _)| claim.clone())
+            .collect();
         let before = ledger.entries.clone();
         if self.sabotage == Sabotage::NoWatermark {
             ledger.watermark.clear();
@@ -309,7 +366,12 @@ impl World {
                         .zip(&outcomes)
                         .filter(|(claim, outcome)| **outcome == Outcome::Granted && !claim.dry_run);
                     let writes: Vec<_> = granted.map(|(claim, _)| claim.change.write()).collect();
-                    assert!(ledger.entries.iter().all(|entry| before.contains(entry) || writes.contains(&entry.write)));
+                    assert!(
+                        ledger
+                            .entries
+                            .iter()
+                            .all(|entry| before.contains(entry) || writes.contains(&entry.write))
+                    );
                     return Round::Decided(ledger, read_at, outcomes);
                 }
             }
@@ -317,7 +379,9 @@ impl World {
     }
 
     fn commit_one(&mut self) {
-        let Some(index) = self.rng.choice(0..self.admitted.len()) else { return };
+        let Some(index) = self.rng.choice(0..self.admitted.len()) else {
+            return;
+        };
         let Write { object, base, .. } = self.admitted.swap_remove(index);
         if self.stored.get(&self.slot(&object)).map(version) == base {
             self.put(object);
@@ -341,7 +405,11 @@ impl World {
     /// Delivers the events of one source up to `version`, and no further.
     fn reach(&mut self, replica: usize, index: usize, version: u64) {
         let (source, Replica { view, cursors, .. }) = (self.sources()[index], &mut self.replicas[replica]);
-        while let Some((of, key, text)) = self.log.get(cursors[index]).filter(|_| (cursors[index] as u64) < version) {
+        while let Some((of, key, text)) = self
+            .log
+            .get(cursors[index])
+            .filter(|_| (cursors[index] as u64) < version)
+        {
             cursors[index] += 1;
             match text {
                 _ if *of != index => {}
@@ -358,7 +426,9 @@ impl World {
             .iter()
             .filter(|((of, _), _)| *of == index)
             .map(|(_, o)| source.row(&o.json.to_string()).unwrap());
-        replica.view.apply(&source, Update::List(rows.collect(), self.log.len() as u64), self.now);
+        replica
+            .view
+            .apply(&source, Update::List(rows.collect(), self.log.len() as u64), self.now);
         replica.cursors[index] = self.log.len();
     }
 
@@ -370,7 +440,11 @@ impl World {
             round: Round::Idle,
         };
         replica.view.configure(self.engine.contents(), |source| {
-            if self.sources().contains(source) { Feed::Watch } else { Feed::Complete }
+            if self.sources().contains(source) {
+                Feed::Watch
+            } else {
+                Feed::Complete
+            }
         });
         (0..self.sources().len()).for_each(|index| self.relist(&mut replica, index));
         replica

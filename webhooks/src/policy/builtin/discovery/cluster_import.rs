@@ -31,7 +31,8 @@ impl Builtin for ClusterImport {
 
 /// Whether a DiscoveredCluster was detached.
 pub fn is_detached(meta: &Meta) -> bool {
-    meta.annotation(DETACHED).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    meta.annotation(DETACHED)
+        .is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
 /// The part of a DiscoveredCluster's `spec` that decides on its import.
@@ -82,15 +83,19 @@ impl Spec {
     fn credential_fault(&self, own: &str) -> Option<Violation> {
         let namespace = &self.credential.namespace;
         (!namespace.is_empty() && namespace != own).then(|| {
-            let message =
-                format!("the import would copy a Secret from {}; use one of this namespace", Quoted(namespace));
+            let message = format!(
+                "the import would copy a Secret from {}; use one of this namespace",
+                Quoted(namespace)
+            );
             Violation::new("other-namespace", "spec.credential.namespace", message)
         })
     }
 
     /// What stands against the import of a DiscoveredCluster in `namespace`, other clusters aside.
     pub fn faults(&self, namespace: &str) -> impl Iterator<Item = Violation> + use<> {
-        [self.type_fault(), self.name_fault(), self.credential_fault(namespace)].into_iter().flatten()
+        [self.type_fault(), self.name_fault(), self.credential_fault(namespace)]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -102,7 +107,9 @@ impl Projection for Import {
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         let spec: Spec = object.spec()?;
-        Ok(Self((spec.import_as_managed_cluster && !object.meta.terminating()).then_some(spec.display_name)))
+        Ok(Self(
+            (spec.import_as_managed_cluster && !object.meta.terminating()).then_some(spec.display_name),
+        ))
     }
 
     fn index_terms(&self) -> Vec<&str> {
@@ -114,9 +121,13 @@ impl Projection for Import {
 pub struct Managed(pub Option<String>);
 
 impl Projection for Managed {
-    const RESOURCE: Resource =
-        Resource::custom("cluster.open-cluster-management.io", "managedclusters", "ManagedCluster", &["v1"])
-            .cluster_scoped();
+    const RESOURCE: Resource = Resource::custom(
+        "cluster.open-cluster-management.io",
+        "managedclusters",
+        "ManagedCluster",
+        &["v1"],
+    )
+    .cluster_scoped();
     const METADATA_ONLY: bool = true;
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
@@ -127,7 +138,9 @@ impl Projection for Managed {
 impl Policy for ClusterImport {
     fn declare(&self) -> Declaration {
         let flagged = "object.?spec.?importAsManagedCluster.orValue(false) == true";
-        Declaration::new([Hook::validate(Import::RESOURCE).when(flagged)]).reading::<Import>().reading::<Managed>()
+        Declaration::new([Hook::validate(Import::RESOURCE).when(flagged)])
+            .reading::<Import>()
+            .reading::<Managed>()
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
@@ -142,17 +155,26 @@ impl Policy for ClusterImport {
         report.deny_all(spec.type_fault().filter(|_| changed(|a, b| a.r#type != b.r#type)));
         if renamed {
             report.deny_all(spec.name_fault());
-            for (other, _) in cx.read.indexed::<Import>(name, None)?.iter().filter(|(other, _)| *other != cx.key()) {
-                let message =
-                    format!("DiscoveredCluster {other} is already imported as {}; choose another name", Quoted(name));
+            for (other, _) in cx
+                .read
+                .indexed::<Import>(name, None)?
+                .iter()
+                .filter(|(other, _)| *other != cx.key())
+            {
+                let message = format!(
+                    "DiscoveredCluster {other} is already imported as {}; choose another name",
+                    Quoted(name)
+                );
                 report.deny("duplicate", DISPLAY_NAME, message);
             }
         }
         if renamed || changed(|a, b| a.name != b.name) {
             match cx.read.get::<Managed>("", name)? {
                 Some(Managed(Some(id))) if *id != spec.name => {
-                    let message =
-                        format!("ManagedCluster {name} is another cluster, {}; choose another name", Quoted(id));
+                    let message = format!(
+                        "ManagedCluster {name} is another cluster, {}; choose another name",
+                        Quoted(id)
+                    );
                     report.deny("taken", DISPLAY_NAME, message);
                 }
                 Some(Managed(None)) if old.is_none() => {
@@ -164,9 +186,15 @@ impl Policy for ClusterImport {
                 _ => {}
             }
         }
-        report.deny_all(spec.credential_fault(cx.namespace).filter(|_| changed(|a, b| a.credential != b.credential)));
+        report.deny_all(
+            spec.credential_fault(cx.namespace)
+                .filter(|_| changed(|a, b| a.credential != b.credential)),
+        );
         if old.is_none() && is_detached(&cx.object.meta) {
-            report.warn(format!("metadata.annotations[{DETACHED}]"), "nothing is imported until you remove it");
+            report.warn(
+                format!("metadata.annotations[{DETACHED}]"),
+                "nothing is imported until you remove it",
+            );
         }
         Ok(())
     }

@@ -49,7 +49,9 @@ impl Builtin for DiscoveryConfig {
 impl DiscoveryConfig {
     /// Whether credentials may be sent to `base`.
     pub fn allows(&self, base: &str) -> bool {
-        self.allowed_base_urls.iter().any(|allowed| allowed.trim_end_matches('/') == base.trim_end_matches('/'))
+        self.allowed_base_urls
+            .iter()
+            .any(|allowed| allowed.trim_end_matches('/') == base.trim_end_matches('/'))
     }
 }
 
@@ -92,23 +94,34 @@ impl Projection for SecretName {
 fn is_minor_version(text: &str) -> bool {
     let is_number =
         |n: &str| n == "0" || (!n.is_empty() && !n.starts_with('0') && n.bytes().all(|b| b.is_ascii_digit()));
-    text.split_once('.').is_some_and(|(major, minor)| is_number(major) && is_number(minor))
+    text.split_once('.')
+        .is_some_and(|(major, minor)| is_number(major) && is_number(minor))
 }
 
 fn check_filters(filters: &Filters, old: Option<&Filters>, report: &mut Report) {
     let days = filters.last_active;
     if days < 0 && old.is_none_or(|old| old.last_active != days) {
-        report.deny("filter", "spec.filters.lastActive", format!("{days} is negative; give a number of days, or 0"));
+        report.deny(
+            "filter",
+            "spec.filters.lastActive",
+            format!("{days} is negative; give a number of days, or 0"),
+        );
     }
     let mut check_list = |key: &str, of: fn(&Filters) -> &Vec<String>, is_valid: fn(&str) -> bool, fault: &str| {
         for (index, entry) in of(filters).iter().enumerate() {
             if !is_valid(entry) && old.is_none_or(|old| !of(old).contains(entry)) {
-                report.deny("filter", format!("spec.filters.{key}[{index}]"), format!("{} {fault}", Quoted(entry)));
+                report.deny(
+                    "filter",
+                    format!("spec.filters.{key}[{index}]"),
+                    format!("{} {fault}", Quoted(entry)),
+                );
             }
         }
     };
-    let (is_tidy, untidy) =
-        (|entry: &str| !entry.is_empty() && entry.trim() == entry, "can match nothing; trim or remove it");
+    let (is_tidy, untidy) = (
+        |entry: &str| !entry.is_empty() && entry.trim() == entry,
+        "can match nothing; trim or remove it",
+    );
     check_list(
         "openShiftVersions",
         |f| &f.open_shift_versions,
@@ -116,12 +129,23 @@ fn check_filters(filters: &Filters, old: Option<&Filters>, report: &mut Report) 
         "is not major.minor; write it as 4.15",
     );
     check_list("clusterTypes", |f| &f.cluster_types, is_tidy, untidy);
-    check_list("infrastructureProviders", |f| &f.infrastructure_providers, is_tidy, untidy);
+    check_list(
+        "infrastructureProviders",
+        |f| &f.infrastructure_providers,
+        is_tidy,
+        untidy,
+    );
     check_list("regions", |f| &f.regions, is_tidy, untidy);
-    for (index, entry) in filters.cluster_types.iter().enumerate().filter(|(_, e)| !CLUSTER_TYPES.contains(&e.as_str()))
+    for (index, entry) in filters
+        .cluster_types
+        .iter()
+        .enumerate()
+        .filter(|(_, e)| !CLUSTER_TYPES.contains(&e.as_str()))
     {
-        report
-            .warn(format!("spec.filters.clusterTypes[{index}]"), format!("{} is no known cluster type", Quoted(entry)));
+        report.warn(
+            format!("spec.filters.clusterTypes[{index}]"),
+            format!("{} is no known cluster type", Quoted(entry)),
+        );
     }
 }
 

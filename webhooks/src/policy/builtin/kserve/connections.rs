@@ -87,7 +87,11 @@ impl Projection for Secret {
             Some(string_data.get(key).cloned().or_else(stored)?.trim().to_owned()).filter(|value| !value.is_empty())
         };
         let uri = value("https-host").or_else(|| value("URI"));
-        Ok(Self { protocol: Protocol::of(&object.meta), uri, bucket: value("AWS_S3_BUCKET") })
+        Ok(Self {
+            protocol: Protocol::of(&object.meta),
+            uri,
+            bucket: value("AWS_S3_BUCKET"),
+        })
     }
 }
 
@@ -110,7 +114,10 @@ enum Connection {
 
 impl<'a> Reference<'a> {
     fn of(object: &'a Object) -> Option<Self> {
-        Some(Self { secret: object.meta.annotation(ANNOTATION)?, path: object.meta.annotation(PATH) })
+        Some(Self {
+            secret: object.meta.annotation(ANNOTATION)?,
+            path: object.meta.annotation(PATH),
+        })
     }
 
     fn resolve(
@@ -119,14 +126,22 @@ impl<'a> Reference<'a> {
         namespace: &str,
         is_llm: bool,
     ) -> Result<Connection, Problem> {
-        let problem =
-            |reason, fault: &str| Problem { reason, message: format!("Secret {} {fault}", Quoted(self.secret)) };
+        let problem = |reason, fault: &str| Problem {
+            reason,
+            message: format!("Secret {} {fault}", Quoted(self.secret)),
+        };
         let secret = secret.map_err(|cause| problem("unreadable", &format!("in namespace {namespace}: {cause}")))?;
         let secret =
             secret.ok_or_else(|| problem("missing", &format!("is not in namespace {namespace}; create it")))?;
         match &secret.protocol {
-            Err(None) => Err(problem("type", &format!("has no type; set its annotation {PROTOCOL} to s3, uri or oci"))),
-            Err(Some(other)) => Err(problem("type", &format!("has the type {}; use s3, uri or oci", Quoted(other)))),
+            Err(None) => Err(problem(
+                "type",
+                &format!("has no type; set its annotation {PROTOCOL} to s3, uri or oci"),
+            )),
+            Err(Some(other)) => Err(problem(
+                "type",
+                &format!("has the type {}; use s3, uri or oci", Quoted(other)),
+            )),
             Ok(Protocol::Oci) => Ok(Connection::Oci),
             Ok(Protocol::Uri) => {
                 let neither = || problem("key", "has neither of the keys https-host and URI; add one");
@@ -134,14 +149,18 @@ impl<'a> Reference<'a> {
             }
             Ok(Protocol::S3) if !is_llm => Ok(Connection::S3 { uri: None }),
             Ok(Protocol::S3) => match (&secret.bucket, self.path) {
-                (Some(bucket), Some(path)) => Ok(Connection::S3 { uri: Some(format!("s3://{bucket}/{path}")) }),
-                (Some(_), None) => {
-                    Err(problem("path", &format!("is for S3, which needs a path; add the annotation {PATH}")))
-                }
+                (Some(bucket), Some(path)) => Ok(Connection::S3 {
+                    uri: Some(format!("s3://{bucket}/{path}")),
+                }),
+                (Some(_), None) => Err(problem(
+                    "path",
+                    &format!("is for S3, which needs a path; add the annotation {PATH}"),
+                )),
                 (None, Some(_)) => Err(problem("key", "has no key AWS_S3_BUCKET; add it")),
-                (None, None) => {
-                    Err(problem("key", &format!("has no key AWS_S3_BUCKET; add it, and the annotation {PATH}")))
-                }
+                (None, None) => Err(problem(
+                    "key",
+                    &format!("has no key AWS_S3_BUCKET; add it, and the annotation {PATH}"),
+                )),
             },
         }
     }
@@ -157,7 +176,9 @@ impl Policy for Connections {
         if new.or(old).is_none() {
             return Ok(None);
         }
-        let Some((mut service, stored)) = Service::pair(cx)? else { return Ok(None) };
+        let Some((mut service, stored)) = Service::pair(cx)? else {
+            return Ok(None);
+        };
         let same_secret = old.filter(|old| new.is_some_and(|new| new.secret == old.secret));
         let mut wanted = None;
         if let Some(new) = new {
@@ -178,7 +199,9 @@ impl Policy for Connections {
             }
         }
         let to_s3 = matches!(wanted, Some((_, Connection::S3 { .. })));
-        let unchanged = same_secret.zip(new).is_some_and(|(old, new)| !to_s3 || old.path == new.path);
+        let unchanged = same_secret
+            .zip(new)
+            .is_some_and(|(old, new)| !to_s3 || old.path == new.path);
         if let (Some(old), Some(stored), false) = (old, &stored, unchanged) {
             let protocol = match cx.read.get::<Secret>(cx.namespace, old.secret)? {
                 Some(secret) => secret.protocol.clone().ok(),
@@ -227,7 +250,11 @@ fn inject(
         return service.set(Part::Pod, &[PULL_SECRETS], listed);
     }
     let mut put = |part, field: &[&str], value: &str, overwrite: bool| {
-        if overwrite || service.text(part, field).is_none() { service.set(part, field, value) } else { Ok(()) }
+        if overwrite || service.text(part, field).is_none() {
+            service.set(part, field, value)
+        } else {
+            Ok(())
+        }
     };
     match connection {
         Connection::Oci => Ok(()),

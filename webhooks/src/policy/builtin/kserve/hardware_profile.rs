@@ -40,16 +40,29 @@ struct Switch<'a> {
 }
 
 fn reference(object: &Object, namespace: &str) -> Option<Key> {
-    Some(Key::new(object.meta.annotation(NAMESPACE).unwrap_or(namespace), object.meta.annotation(NAME)?))
+    Some(Key::new(
+        object.meta.annotation(NAMESPACE).unwrap_or(namespace),
+        object.meta.annotation(NAME)?,
+    ))
 }
 
 fn usable<'a>(profile: Option<&'a Profile>, key: &Key) -> Result<&'a Profile, Problem> {
-    let problem = |reason, fault| Problem { reason, message: format!("HardwareProfile {} {fault}", Quoted(&key.name)) };
+    let problem = |reason, fault| Problem {
+        reason,
+        message: format!("HardwareProfile {} {fault}", Quoted(&key.name)),
+    };
     let Some(profile) = profile else {
-        let fault = format!("is not in namespace {}; create it, or name another", Quoted(&key.namespace));
+        let fault = format!(
+            "is not in namespace {}; create it, or name another",
+            Quoted(&key.namespace)
+        );
         return Err(problem("missing", fault));
     };
-    if let Some(bad) = profile.identifiers.iter().find(|identifier| identifier.count().is_none()) {
+    if let Some(bad) = profile
+        .identifiers
+        .iter()
+        .find(|identifier| identifier.count().is_none())
+    {
         let fault = format!("has no quantity as defaultCount of {}; correct it", Quoted(&bad.name));
         return Err(problem("quantity", fault));
     }
@@ -64,8 +77,12 @@ impl Policy for HardwareProfile {
     fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
         let new = reference(cx.object, cx.namespace);
         let old = cx.old.and_then(|old| reference(old, cx.namespace));
-        let Some(key) = new.as_ref().or(old.as_ref()) else { return Ok(None) };
-        let Some((mut service, stored)) = Service::pair(cx)? else { return Ok(None) };
+        let Some(key) = new.as_ref().or(old.as_ref()) else {
+            return Ok(None);
+        };
+        let Some((mut service, stored)) = Service::pair(cx)? else {
+            return Ok(None);
+        };
         let profile = cx.read.get::<Profile>(&key.namespace, &key.name)?;
         if new.is_none() {
             service.remove(Part::Root, NAMESPACE_ANNOTATION);
@@ -87,7 +104,10 @@ impl Policy for HardwareProfile {
         };
         service.set(Part::Root, NAMESPACE_ANNOTATION, key.namespace.as_str())?;
         if resources::lacks_main(&service)? {
-            report.warn("spec.template.containers", "none is named \"main\", so the profile is not applied");
+            report.warn(
+                "spec.template.containers",
+                "none is named \"main\", so the profile is not applied",
+            );
             return Ok(service.finish(report));
         }
         let switch = match (&old, &stored) {

@@ -25,7 +25,9 @@ pub struct InferenceGraph {
 
 impl Default for InferenceGraph {
     fn default() -> Self {
-        Self { cluster_domain: "cluster.local".into() }
+        Self {
+            cluster_domain: "cluster.local".into(),
+        }
     }
 }
 
@@ -64,10 +66,17 @@ impl InferenceGraph {
     fn namespace_of(&self, url: &str) -> Result<String, &'static str> {
         let url = url.to_ascii_lowercase();
         let rest = url.strip_prefix("http://").or(url.strip_prefix("https://"));
-        let authority = rest.ok_or("does not start with http:// or https://")?.split(['/', '?', '#']).next();
+        let authority = rest
+            .ok_or("does not start with http:// or https://")?
+            .split(['/', '?', '#'])
+            .next();
         let authority = authority.unwrap_or_default();
-        let (host, given_port) = authority.split_once(':').map_or((authority, None), |(host, port)| (host, Some(port)));
-        if !host.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'.')
+        let (host, given_port) = authority
+            .split_once(':')
+            .map_or((authority, None), |(host, port)| (host, Some(port)));
+        if !host
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'.')
             || given_port.is_some_and(|digits| port(digits).is_none())
         {
             return Err("has something other than a plain host and port, such as a user name");
@@ -89,8 +98,12 @@ impl Policy for InferenceGraph {
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         let old = cx.old_spec::<Spec>().unwrap_or_default();
-        let known: BTreeSet<_> =
-            old.nodes.values().flat_map(|node| &node.steps).map(|step| &step.service_url).collect();
+        let known: BTreeSet<_> = old
+            .nodes
+            .values()
+            .flat_map(|node| &node.steps)
+            .map(|step| &step.service_url)
+            .collect();
         for (name, node) in cx.object.spec::<Spec>()?.nodes {
             for (index, Step { service_url }) in node.steps.iter().enumerate() {
                 if service_url.is_empty() || known.contains(service_url) {
@@ -98,10 +111,16 @@ impl Policy for InferenceGraph {
                 }
                 let (reason, fault) = match self.namespace_of(service_url) {
                     Ok(namespace) if namespace == cx.namespace => continue,
-                    Ok(other) => ("other-namespace", format!("calls another namespace, {}", Quoted(&other))),
+                    Ok(other) => (
+                        "other-namespace",
+                        format!("calls another namespace, {}", Quoted(&other)),
+                    ),
                     Err(fault) => ("url", fault.into()),
                 };
-                let message = format!("the URL {fault}; use http://<service>.{}.svc, or serviceName", cx.namespace);
+                let message = format!(
+                    "the URL {fault}; use http://<service>.{}.svc, or serviceName",
+                    cx.namespace
+                );
                 report.deny(reason, format!("spec.nodes[{name}].steps[{index}].serviceUrl"), message);
             }
         }

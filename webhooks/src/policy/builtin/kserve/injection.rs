@@ -28,7 +28,11 @@ impl Problem {
     /// Denies, or only warns if the stored object has the same problem.
     pub fn report(self, annotation: &str, as_before: bool, report: &mut Report) {
         let path = child_path("metadata.annotations", annotation);
-        if as_before { report.warn(path, self.message) } else { report.deny(self.reason, path, self.message) }
+        if as_before {
+            report.warn(path, self.message)
+        } else {
+            report.deny(self.reason, path, self.message)
+        }
     }
 }
 
@@ -59,14 +63,23 @@ impl Service {
             return Ok(None);
         }
         let is_llm = cx.is(LLMS);
-        Ok(Some((Self::read(cx.object, is_llm)?, cx.old.and_then(|old| Self::read(old, is_llm).ok()))))
+        Ok(Some((
+            Self::read(cx.object, is_llm)?,
+            cx.old.and_then(|old| Self::read(old, is_llm).ok()),
+        )))
     }
 
     fn read(object: &Object, is_llm: bool) -> Result<Self, DecodeError> {
         let tree = object.to_value()?;
-        let model_key =
-            MODEL_KEYS.into_iter().find(|key| !is_llm && json::get(&tree, &["spec", "predictor", key]).is_some());
-        Ok(Self { tree, is_llm, model_key, missed_model: false })
+        let model_key = MODEL_KEYS
+            .into_iter()
+            .find(|key| !is_llm && json::get(&tree, &["spec", "predictor", key]).is_some());
+        Ok(Self {
+            tree,
+            is_llm,
+            model_key,
+            missed_model: false,
+        })
     }
 
     fn path<'a>(&self, part: Part, below: &[&'a str]) -> Option<Vec<&'a str>> {
@@ -98,8 +111,10 @@ impl Service {
 
     /// A field as a `T`; the default if it is absent.
     pub fn typed<T: DeserializeOwned + Default>(&self, part: Part, below: &[&str]) -> Result<T, DecodeError> {
-        self.get(part, below)
-            .map_or_else(|| Ok(T::default()), |value| decode_tree(&self.field(part, below), value.clone()))
+        self.get(part, below).map_or_else(
+            || Ok(T::default()),
+            |value| decode_tree(&self.field(part, below), value.clone()),
+        )
     }
 
     /// Whether `old` has the same value there.
@@ -116,7 +131,10 @@ impl Service {
         let mut parents = (0..path.len()).map(|depth| &path[..depth]);
         if let Some(bad) = parents.find(|parent| json::get(&self.tree, parent).is_some_and(|found| !found.is_object()))
         {
-            return Err(DecodeError { path: self.field(Part::Root, bad), cause: "expected a map".into() });
+            return Err(DecodeError {
+                path: self.field(Part::Root, bad),
+                cause: "expected a map".into(),
+            });
         }
         *json::slot(&mut self.tree, &path) = value.into();
         Ok(())
@@ -157,7 +175,10 @@ impl Service {
     /// The changed object.
     pub fn finish(self, report: &mut Report) -> Option<Value> {
         if self.missed_model {
-            report.warn("spec.predictor.model", "there is no model to write to, so that part is skipped");
+            report.warn(
+                "spec.predictor.model",
+                "there is no model to write to, so that part is skipped",
+            );
         }
         Some(self.tree)
     }

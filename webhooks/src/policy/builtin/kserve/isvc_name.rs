@@ -71,12 +71,18 @@ impl Spec {
 fn overflow(derived: &str, namespace: &str) -> Option<String> {
     let mut faults = Vec::new();
     if derived.len() > MAX_DERIVED {
-        faults.push(format!("{} has over {MAX_DERIVED} characters, too many for KServe's label", Quoted(derived)));
+        faults.push(format!(
+            "{} has over {MAX_DERIVED} characters, too many for KServe's label",
+            Quoted(derived)
+        ));
     }
     // KServe's default domain template makes this one DNS label.
     let host = format!("{derived}-{namespace}");
     if host.len() > MAX_LABEL {
-        faults.push(format!("{} has over {MAX_LABEL} characters, too many for KServe's host name", Quoted(&host)));
+        faults.push(format!(
+            "{} has over {MAX_LABEL} characters, too many for KServe's host name",
+            Quoted(&host)
+        ));
     }
     if faults.is_empty() {
         return None;
@@ -92,7 +98,10 @@ impl Policy for IsvcName {
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         let meta = &cx.object.meta;
         let (path, name) = if meta.name.is_empty() && !meta.generate_name.is_empty() {
-            ("metadata.generateName", meta.generate_name.chars().take(MAX_PREFIX).chain(['x'; 5]).collect())
+            (
+                "metadata.generateName",
+                meta.generate_name.chars().take(MAX_PREFIX).chain(['x'; 5]).collect(),
+            )
         } else {
             ("metadata.name", meta.name.clone())
         };
@@ -121,7 +130,10 @@ impl Policy for IsvcName {
         if warnings.is_empty() {
             return Ok(());
         }
-        let known = cx.old_spec::<Spec>().map(|old| old.derived_names(&name)).unwrap_or_default();
+        let known = cx
+            .old_spec::<Spec>()
+            .map(|old| old.derived_names(&name))
+            .unwrap_or_default();
         for (derived, message) in warnings {
             if !known.contains(&derived) {
                 report.warn(path, message);

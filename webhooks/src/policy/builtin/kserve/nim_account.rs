@@ -63,29 +63,43 @@ impl Policy for NimAccount {
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         if cx.is_create()
-            && let Some((other, _)) =
-                cx.read.list::<Account>(cx.namespace)?.iter().find(|(n, _)| *n != cx.object.meta.name)
+            && let Some((other, _)) = cx
+                .read
+                .list::<Account>(cx.namespace)?
+                .iter()
+                .find(|(n, _)| *n != cx.object.meta.name)
         {
-            let message =
-                format!("the namespace already has the Account {}; use that one, or delete it", Quoted(other));
+            let message = format!(
+                "the namespace already has the Account {}; use that one, or delete it",
+                Quoted(other)
+            );
             report.deny("duplicate", "metadata.namespace", message);
         }
         let (spec, old) = (cx.object.spec::<Spec>()?, cx.old_spec::<Spec>());
         let SecretReference { name, namespace } = &spec.api_key_secret;
         if old.as_ref().is_none_or(|old| old.api_key_secret != spec.api_key_secret) {
             if name.is_empty() {
-                report.deny("secret", "spec.apiKeySecret.name", "it is empty; name the Secret that holds the API key");
+                report.deny(
+                    "secret",
+                    "spec.apiKeySecret.name",
+                    "it is empty; name the Secret that holds the API key",
+                );
             }
             if !self.allow_cross_namespace_secret && !namespace.is_empty() && namespace != cx.namespace {
-                let message =
-                    format!("the key would be copied from {}; use a Secret of this namespace", Quoted(namespace));
+                let message = format!(
+                    "the key would be copied from {}; use a Secret of this namespace",
+                    Quoted(namespace)
+                );
                 report.deny("other-namespace", "spec.apiKeySecret.namespace", message);
             }
         }
         let mut check_rate = |path: &str, of: fn(&Spec) -> &str| {
             let rate = of(&spec);
             if !rate.is_empty() && old.as_ref().map(of) != Some(rate) && go_duration(rate).is_none() {
-                let message = format!("{} is no duration above zero; use h, m and s, as in 1h30m", Quoted(rate));
+                let message = format!(
+                    "{} is no duration above zero; use h, m and s, as in 1h30m",
+                    Quoted(rate)
+                );
                 report.deny("duration", path, message);
             }
         };
@@ -114,7 +128,9 @@ pub fn go_duration(text: &str) -> Option<Duration> {
         nanos += (number.parse::<f64>().ok()? * scale).floor();
         rest = tail;
     }
-    (1.0..i64::MAX as f64).contains(&nanos).then(|| Duration::from_nanos(nanos as u64))
+    (1.0..i64::MAX as f64)
+        .contains(&nanos)
+        .then(|| Duration::from_nanos(nanos as u64))
 }
 
 #[cfg(test)]
@@ -126,7 +142,9 @@ mod tests {
         for good in ["24h", "1h30m", ".5s", "1.h", "1µs", "0h1ns"] {
             assert!(go_duration(good).is_some(), "{good}");
         }
-        for bad in ["1d", "0s", "0", "5", "-1h", "h", "1h 30m", "1.2.3s", "0.1ns", "9999999h"] {
+        for bad in [
+            "1d", "0s", "0", "5", "-1h", "h", "1h 30m", "1.2.3s", "0.1ns", "9999999h",
+        ] {
             assert!(go_duration(bad).is_none(), "{bad}");
         }
     }

@@ -15,7 +15,9 @@ pub struct Platform {
 
 impl Default for Platform {
     fn default() -> Self {
-        Self { applications_namespace: "opendatahub".into() }
+        Self {
+            applications_namespace: "opendatahub".into(),
+        }
     }
 }
 
@@ -27,14 +29,21 @@ impl Platform {
 
     /// The applications namespace of each DSCInitialization. A cluster has one or none.
     pub fn namespaces<'a>(read: Reader<'a>) -> Result<impl Iterator<Item = &'a str>, Undecided> {
-        Ok(read.list::<Self>("")?.into_iter().filter_map(|(_, platform)| platform.namespace()))
+        Ok(read
+            .list::<Self>("")?
+            .into_iter()
+            .filter_map(|(_, platform)| platform.namespace()))
     }
 }
 
 impl Projection for Platform {
-    const RESOURCE: Resource =
-        Resource::custom("dscinitialization.opendatahub.io", "dscinitializations", "DSCInitialization", &["v2", "v1"])
-            .cluster_scoped();
+    const RESOURCE: Resource = Resource::custom(
+        "dscinitialization.opendatahub.io",
+        "dscinitializations",
+        "DSCInitialization",
+        &["v2", "v1"],
+    )
+    .cluster_scoped();
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         object.spec()

@@ -38,8 +38,10 @@ impl Policy for ProtectedNamespaces {
             None => ["kube-system", "kube-public", "kube-node-lease", cx.own_namespace].contains(&cx.namespace),
         };
         if listed || Platform::namespaces(cx.read)?.any(|namespace| namespace == cx.namespace) {
-            let message =
-                format!("namespace {} is protected; serve models from a namespace of your own", Quoted(cx.namespace));
+            let message = format!(
+                "namespace {} is protected; serve models from a namespace of your own",
+                Quoted(cx.namespace)
+            );
             report.deny("protected", "metadata.namespace", message);
         }
         Ok(())

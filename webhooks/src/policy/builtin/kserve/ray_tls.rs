@@ -45,9 +45,14 @@ impl Builtin for RayTls {
 
 /// The labels of a Pod that may run Ray.
 pub fn selector() -> Selector {
-    let requirements =
-        [Requirement::new(ISVC_LABEL, "Exists", []), Requirement::new("control-plane", "DoesNotExist", [])];
-    Selector { match_expressions: requirements.into(), ..Selector::default() }
+    let requirements = [
+        Requirement::new(ISVC_LABEL, "Exists", []),
+        Requirement::new("control-plane", "DoesNotExist", []),
+    ];
+    Selector {
+        match_expressions: requirements.into(),
+        ..Selector::default()
+    }
 }
 
 /// What a Pod's `spec` says about Ray.
@@ -63,7 +68,9 @@ impl PodSpec {
     /// Whether it runs Ray with TLS.
     pub fn wants_tls(&self) -> bool {
         let turns_on = |variable: &Variable| variable.name == "RAY_USE_TLS" && variable.value != "0";
-        self.containers.iter().any(|container| container.runs_ray() && container.env.iter().any(turns_on))
+        self.containers
+            .iter()
+            .any(|container| container.runs_ray() && container.env.iter().any(turns_on))
     }
 }
 
@@ -132,8 +139,9 @@ impl RayTls {
         }
         for namespace in [cx.own_namespace].into_iter().chain(Platform::namespaces(cx.read)?) {
             let parameters = cx.read.get::<Parameters>(namespace, PARAMETERS)?;
-            if let Some(image) =
-                parameters.and_then(|p| p.data.get("ray-tls-generator-image")).filter(|i| !i.is_empty())
+            if let Some(image) = parameters
+                .and_then(|p| p.data.get("ray-tls-generator-image"))
+                .filter(|i| !i.is_empty())
             {
                 return Ok(Some(image));
             }
@@ -145,12 +153,21 @@ impl RayTls {
 impl Policy for RayTls {
     fn declare(&self) -> Declaration {
         let declaration = Declaration::new([Hook::mutate(PODS).only(Operation::Create).selecting(selector())]);
-        if self.image.is_empty() { declaration.reading::<Platform>().reading::<Parameters>() } else { declaration }
+        if self.image.is_empty() {
+            declaration.reading::<Platform>().reading::<Parameters>()
+        } else {
+            declaration
+        }
     }
 
     fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
         let spec: PodSpec = cx.object.spec()?;
-        if !spec.wants_tls() || spec.init_containers.iter().any(|container| container.name == INIT_CONTAINER) {
+        if !spec.wants_tls()
+            || spec
+                .init_containers
+                .iter()
+                .any(|container| container.name == INIT_CONTAINER)
+        {
             return Ok(None);
         }
         let Some(image) = self.image(cx)? else {
@@ -168,24 +185,45 @@ impl Policy for RayTls {
         {
             None => push(&mut pod, &["spec", "volumes"], wanted),
             Some((_, volume)) if fits(volume) => {}
-            Some((i, _)) => {
-                report.warn(format!("spec.volumes[{i}]"), format!("volume {name} is kept, but is not {what}"))
-            }
+            Some((i, _)) => report.warn(
+                format!("spec.volumes[{i}]"),
+                format!("volume {name} is kept, but is not {what}"),
+            ),
         };
-        add_volume(FILES_VOLUME, json!({"name": FILES_VOLUME, "emptyDir": {}}), "an emptyDir", |v| {
-            v.empty_dir.is_some()
-        });
+        add_volume(
+            FILES_VOLUME,
+            json!({"name": FILES_VOLUME, "emptyDir": {}}),
+            "an emptyDir",
+            |v| v.empty_dir.is_some(),
+        );
         let secret = json!({"name": SECRET_VOLUME, "secret": {"secretName": SECRET}});
-        add_volume(SECRET_VOLUME, secret, "the Secret ray-tls", |volume| volume.secret.secret_name == SECRET);
+        add_volume(SECRET_VOLUME, secret, "the Secret ray-tls", |volume| {
+            volume.secret.secret_name == SECRET
+        });
 
         let files = json!({"name": FILES_VOLUME, "mountPath": FILES_PATH});
-        for (index, container) in spec.containers.iter().enumerate().filter(|(_, container)| container.runs_ray()) {
-            let mounted = container.volume_mounts.iter().any(|m| m.mount_path.trim_end_matches('/') == FILES_PATH);
-            if let Some(container) = pod.pointer_mut(&format!("/spec/containers/{index}")).filter(|_| !mounted) {
+        for (index, container) in spec
+            .containers
+            .iter()
+            .enumerate()
+            .filter(|(_, container)| container.runs_ray())
+        {
+            let mounted = container
+                .volume_mounts
+                .iter()
+                .any(|m| m.mount_path.trim_end_matches('/') == FILES_PATH);
+            if let Some(container) = pod
+                .pointer_mut(&format!("/spec/containers/{index}"))
+                .filter(|_| !mounted)
+            {
                 push(container, &["volumeMounts"], files.clone());
             }
         }
-        push(&mut pod, &["spec", "initContainers"], init_container::build(cx.object, image)?);
+        push(
+            &mut pod,
+            &["spec", "initContainers"],
+            init_container::build(cx.object, image)?,
+        );
         Ok(Some(pod))
     }
 }

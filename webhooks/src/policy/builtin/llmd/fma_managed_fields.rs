@@ -15,8 +15,14 @@ use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
 
-const ANNOTATIONS: [&str; 6] =
-    ["requester", "status", "instance-id", "server-port", "vllm-config", "isc-routing-metadata"];
+const ANNOTATIONS: [&str; 6] = [
+    "requester",
+    "status",
+    "instance-id",
+    "server-port",
+    "vllm-config",
+    "isc-routing-metadata",
+];
 const LABELS: [&str; 3] = ["dual", "launcher-config-name", "sleeping"];
 /// The annotation that is a user's to set, until the Pod is bound.
 const CONFIG: &str = "inference-server-config";
@@ -35,12 +41,19 @@ impl Builtin for FmaManagedFields {
     const ID: &str = "fma-managed-fields";
 
     fn check(&self) -> Result<(), ConfigError> {
-        let is_account =
-            |text: &String| text.split_once('/').is_some_and(|(ns, name)| is_dns_label(ns) && is_dns_subdomain(name));
-        match self.controller_service_accounts.iter().position(|text| !is_account(text)) {
-            Some(index) => {
-                Err(ConfigError::new(format!("controllerServiceAccounts[{index}]"), "write it as namespace/name"))
-            }
+        let is_account = |text: &String| {
+            text.split_once('/')
+                .is_some_and(|(ns, name)| is_dns_label(ns) && is_dns_subdomain(name))
+        };
+        match self
+            .controller_service_accounts
+            .iter()
+            .position(|text| !is_account(text))
+        {
+            Some(index) => Err(ConfigError::new(
+                format!("controllerServiceAccounts[{index}]"),
+                "write it as namespace/name",
+            )),
             None => Ok(()),
         }
     }
@@ -49,11 +62,14 @@ impl Builtin for FmaManagedFields {
 impl FmaManagedFields {
     fn is_controller(&self, cx: &Context) -> bool {
         let account = cx.request.user_info.username.strip_prefix("system:serviceaccount:");
-        let Some((namespace, name)) = account.and_then(|account| account.split_once(':')) else { return false };
+        let Some((namespace, name)) = account.and_then(|account| account.split_once(':')) else {
+            return false;
+        };
         if self.controller_service_accounts.is_empty() {
             namespace == cx.namespace && name.ends_with("-fma-controllers")
         } else {
-            self.controller_service_accounts.contains(&format!("{namespace}/{name}"))
+            self.controller_service_accounts
+                .contains(&format!("{namespace}/{name}"))
         }
     }
 }
@@ -65,12 +81,17 @@ impl Policy for FmaManagedFields {
              .exists(m, m.orValue({{}}).exists(k, k.startsWith('{PREFIX}'))))"
         );
         // `pods/status` can change labels too, but the kubelet's updates never do.
-        let hook = Hook::validate(PODS).only(Operation::Update).when(has_keys).when(Hook::METADATA_CHANGES);
+        let hook = Hook::validate(PODS)
+            .only(Operation::Update)
+            .when(has_keys)
+            .when(Hook::METADATA_CHANGES);
         Declaration::new([hook.clone(), hook.subresource("status")])
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let Some(old) = cx.old.map(|old| &old.meta).filter(|_| !self.is_controller(cx)) else { return Ok(()) };
+        let Some(old) = cx.old.map(|old| &old.meta).filter(|_| !self.is_controller(cx)) else {
+            return Ok(());
+        };
         let key = |name: &str| format!("{PREFIX}{name}");
         let bound = old.annotation(&key(CONFIG)).is_some() && old.label(&key("dual")).is_some();
         let mut guard = |map: &str, name: &str, of: for<'m> fn(&'m Meta, &str) -> Option<&'m str>| {

@@ -78,16 +78,32 @@ impl Server {
             _ => {}
         }
         for bad in flags.iter().filter(|flag| port(flag).is_none()) {
-            fault("port", OPTIONS, format!("--port has the value {}, which is no port; use 1 to 65535", Quoted(bad)));
+            fault(
+                "port",
+                OPTIONS,
+                format!("--port has the value {}, which is no port; use 1 to 65535", Quoted(bad)),
+            );
         }
-        let numbers: BTreeSet<i64> =
-            flags.iter().filter_map(|flag| port(flag)).map(i64::from).chain(self.port).collect();
+        let numbers: BTreeSet<i64> = flags
+            .iter()
+            .filter_map(|flag| port(flag))
+            .map(i64::from)
+            .chain(self.port)
+            .collect();
         if numbers.len() > 1 {
-            fault("port-conflict", OPTIONS, format!("the port is given as {}; keep one", listed(numbers)));
+            fault(
+                "port-conflict",
+                OPTIONS,
+                format!("the port is given as {}; keep one", listed(numbers)),
+            );
         }
         if self.port() == Some(LAUNCHER_PORT) {
             let path = if self.port.is_some() { PORT } else { OPTIONS };
-            fault("launcher-port", path, format!("{LAUNCHER_PORT} is the launcher's own port; choose another"));
+            fault(
+                "launcher-port",
+                path,
+                format!("{LAUNCHER_PORT} is the launcher's own port; choose another"),
+            );
         }
         if !is_label_value(name) {
             fault(
@@ -108,8 +124,11 @@ impl Server {
         }
         for (key, value) in &self.labels {
             if !is_label_value(value) {
-                let message =
-                    format!("{} has {}, which is no label value; use {LABEL_SYNTAX}", Quoted(key), Quoted(value));
+                let message = format!(
+                    "{} has {}, which is no label value; use {LABEL_SYNTAX}",
+                    Quoted(key),
+                    Quoted(value)
+                );
                 faults.push(Violation::new("label-value", LABELS, message));
             }
         }
@@ -126,8 +145,10 @@ fn key_fault(path: &str, key: &str) -> Option<Violation> {
         return Some(Violation::new("reserved-key", path, message));
     }
     if !is_label_key(key) {
-        let message =
-            format!("{} is no valid key; after an optional DNS prefix and \"/\", use {LABEL_SYNTAX}", Quoted(key));
+        let message = format!(
+            "{} is no valid key; after an optional DNS prefix and \"/\", use {LABEL_SYNTAX}",
+            Quoted(key)
+        );
         return Some(Violation::new("key", path, message));
     }
     None
@@ -142,7 +163,10 @@ impl Policy for InferenceServerConfig {
         let (name, server) = (&cx.object.meta.name, cx.object.spec::<Spec>()?.model_server_config);
         // Only this group's CRD requires the field.
         let faults = |server: &Server| server.faults(name, cx.is(CONFIGS[0]));
-        report.deny_new(faults(&server), cx.old_spec::<Spec>().map(|old| faults(&old.model_server_config)));
+        report.deny_new(
+            faults(&server),
+            cx.old_spec::<Spec>().map(|old| faults(&old.model_server_config)),
+        );
 
         let Some(port) = server.port() else { return Ok(()) };
         let mut labels = server.labels;
@@ -150,7 +174,10 @@ impl Policy for InferenceServerConfig {
         for (pool_name, pool) in Pool::all(cx.namespace, cx.read)? {
             let selected = pool.selects(&labels) || pool.match_labels.get(CONFIG_LABEL) == labels.get(CONFIG_LABEL);
             if selected && !pool.ports.contains(&port) {
-                report.warn(PORT, format!("InferencePool {pool_name} selects this config but lacks the port {port}"));
+                report.warn(
+                    PORT,
+                    format!("InferencePool {pool_name} selects this config but lacks the port {port}"),
+                );
             }
         }
         Ok(())

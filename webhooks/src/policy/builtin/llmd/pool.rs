@@ -20,8 +20,12 @@ pub struct Pool {
 }
 
 impl Projection for Pool {
-    const RESOURCE: Resource =
-        Resource::custom("inference.networking.k8s.io", "inferencepools", "InferencePool", &["v1"]);
+    const RESOURCE: Resource = Resource::custom(
+        "inference.networking.k8s.io",
+        "inferencepools",
+        "InferencePool",
+        &["v1"],
+    );
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         #[derive(Default, Deserialize)]
@@ -59,14 +63,25 @@ impl Pool {
 
     /// Whether it selects a Pod with these labels.
     pub fn selects(&self, labels: &Labels) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
     }
 
     /// The `ip:port` at which the endpoint picker would reach `pod`.
     pub fn endpoints(&self, pod: &Member) -> Vec<String> {
-        let Some(ip) = pod.ready_at.as_ref().filter(|_| self.selects(&pod.labels)) else { return Vec::new() };
-        let host = if matches!(ip.parse(), Ok(IpAddr::V6(_))) { format!("[{ip}]") } else { ip.clone() };
-        let active = self.ports.iter().filter(|port| pod.ports.as_ref().is_none_or(|named| named.contains(port)));
+        let Some(ip) = pod.ready_at.as_ref().filter(|_| self.selects(&pod.labels)) else {
+            return Vec::new();
+        };
+        let host = if matches!(ip.parse(), Ok(IpAddr::V6(_))) {
+            format!("[{ip}]")
+        } else {
+            ip.clone()
+        };
+        let active = self
+            .ports
+            .iter()
+            .filter(|port| pod.ports.as_ref().is_none_or(|named| named.contains(port)));
         active.map(|port| format!("{host}:{port}")).collect()
     }
 }
@@ -101,6 +116,10 @@ impl Projection for Member {
         };
         let ports =
             effective_ports(&meta.annotations).map(|(_, list)| list.split(',').filter_map(leading_number).collect());
-        Ok(Self { labels: meta.labels.clone(), ready_at: ready.then_some(ip), ports })
+        Ok(Self {
+            labels: meta.labels.clone(),
+            ready_at: ready.then_some(ip),
+            ports,
+        })
     }
 }

@@ -24,7 +24,8 @@ impl Builtin for PortDiscovery {
 }
 
 fn is_changed(cx: &Context, key: &str) -> bool {
-    cx.old.is_none_or(|old| old.meta.annotations.get(key) != cx.object.meta.annotations.get(key))
+    cx.old
+        .is_none_or(|old| old.meta.annotations.get(key) != cx.object.meta.annotations.get(key))
 }
 
 impl Policy for PortDiscovery {
@@ -39,7 +40,12 @@ impl Policy for PortDiscovery {
         let meta = &cx.object.meta;
         let tidied = |key: &'static str| {
             let given = meta.annotations.get(key).filter(|_| is_changed(cx, key))?;
-            let tidy = port_list(given).ok()?.iter().map(u16::to_string).collect::<Vec<_>>().join(",");
+            let tidy = port_list(given)
+                .ok()?
+                .iter()
+                .map(u16::to_string)
+                .collect::<Vec<_>>()
+                .join(",");
             (tidy != *given && !Declared::of(meta).has_annotation(key)).then_some((key, tidy))
         };
         let changes: Vec<_> = PORT_ANNOTATIONS.into_iter().filter_map(tidied).collect();
@@ -67,8 +73,9 @@ impl Policy for PortDiscovery {
         };
         let mut pools = Pool::all(cx.namespace, cx.read)?;
         pools.retain(|(_, pool)| pool.selects(&meta.labels));
-        for port in
-            ports.iter().filter(|port| !pools.is_empty() && !pools.iter().any(|(_, pool)| pool.ports.contains(port)))
+        for port in ports
+            .iter()
+            .filter(|port| !pools.is_empty() && !pools.iter().any(|(_, pool)| pool.ports.contains(port)))
         {
             let names = listed(pools.iter().map(|(name, _)| name));
             report.warn(path(key), format!("{port} is no target port of InferencePool {names}"));

@@ -53,13 +53,21 @@ impl GpuSharing {
         let size = |given: Option<i64>| u64::try_from(given.unwrap_or(1)).unwrap_or(0);
         let sglang = &engines.sglang_config;
         let sizes = [
-            ("spec.vllmConfig.tensorParallelSize", "the size", size(engines.vllm_config.tensor_parallel_size)),
+            (
+                "spec.vllmConfig.tensorParallelSize",
+                "the size",
+                size(engines.vllm_config.tensor_parallel_size),
+            ),
             (
                 "spec.sglangConfig",
                 "tensorParallelSize × dataParallelSize",
                 size(sglang.tensor_parallel_size).saturating_mul(size(sglang.data_parallel_size)),
             ),
-            ("spec.sglangConfig.expertParallelSize", "the size", size(sglang.expert_parallel_size)),
+            (
+                "spec.sglangConfig.expertParallelSize",
+                "the size",
+                size(sglang.expert_parallel_size),
+            ),
         ];
         let mut faults = Vec::new();
         if service.sharing.mode == SharingMode::Exclusive && sizes.iter().all(|(_, _, size)| *size <= 1) {
@@ -70,11 +78,18 @@ impl GpuSharing {
         let model = cx.read.get::<Model>(cx.namespace, &service.model)?.unwrap_or(&no_model);
         let gpus = service.gpus_per_replica(Some(model));
         let mut fault = |reason, path, distance, message: String| {
-            faults.push(Fault { violation: Violation::new(reason, path, message), distance });
+            faults.push(Fault {
+                violation: Violation::new(reason, path, message),
+                distance,
+            });
         };
 
         let (mode, has) = (service.sharing.mode, counted(gpus, "GPU"));
-        let name = if mode == SharingMode::Shared { "shared" } else { "partitioned" };
+        let name = if mode == SharingMode::Shared {
+            "shared"
+        } else {
+            "partitioned"
+        };
         if mode != SharingMode::Exclusive && gpus != 1 {
             let message =
                 format!("mode {name} takes exactly 1 GPU, and a replica has {has}; ask for 1, or use mode exclusive");
@@ -107,8 +122,10 @@ impl GpuSharing {
                 );
             }
             if service.sharing.profile_gib().is_none() {
-                let message =
-                    format!("{} is no MIG profile; write one such as 1g.10gb", Quoted(&service.sharing.profile));
+                let message = format!(
+                    "{} is no MIG profile; write one such as 1g.10gb",
+                    Quoted(&service.sharing.profile)
+                );
                 fault("profile", "spec.resources.gpuSharing.profile", 0, message);
             }
         }
@@ -144,9 +161,17 @@ impl Policy for GpuSharing {
             let same_row = |old: &&Fault| {
                 (old.violation.reason, &old.violation.path) == (new.violation.reason, &new.violation.path)
             };
-            before.iter().find(same_row).is_some_and(|old| new.distance <= old.distance)
+            before
+                .iter()
+                .find(same_row)
+                .is_some_and(|old| new.distance <= old.distance)
         };
-        report.deny_all(faults.into_iter().filter(|fault| !is_no_worse(fault)).map(|fault| fault.violation));
+        report.deny_all(
+            faults
+                .into_iter()
+                .filter(|fault| !is_no_worse(fault))
+                .map(|fault| fault.violation),
+        );
         Ok(())
     }
 }

@@ -20,7 +20,11 @@ const fn resource(plural: &'static str, kind: &'static str) -> Resource {
 }
 
 pub(crate) fn kind() -> WorkloadKind {
-    let model = Reference { path: "spec.hardware.gpu", is_prerequisite: true, ..Reference::to::<Model>() };
+    let model = Reference {
+        path: "spec.hardware.gpu",
+        is_prerequisite: true,
+        ..Reference::to::<Model>()
+    };
     let mut kind = WorkloadKind::new::<Service>(Source::of::<Service>(), "spec.priority");
     kind.references = vec![model];
     kind.has_scale = true;
@@ -82,7 +86,10 @@ pub struct Service {
 impl Service {
     /// The GPUs of one replica. The Model's count wins over the service's own.
     pub fn gpus_per_replica(&self, model: Option<&Model>) -> u64 {
-        model.map(|model| count(model.count)).filter(|&gpus| gpus > 0).unwrap_or(self.gpus)
+        model
+            .map(|model| count(model.count))
+            .filter(|&gpus| gpus > 0)
+            .unwrap_or(self.gpus)
     }
 }
 
@@ -140,7 +147,11 @@ impl Workload for Service {
             (SharingMode::Shared, 0) => Charge::sized(gpus, model.and_then(Model::memory_bytes).unwrap_or(0)),
             (SharingMode::Shared, limit) => Charge::in_gib(gpus, limit),
         };
-        let replicas = if self.suspended { 0 } else { self.replicas.max(self.max_replicas) };
+        let replicas = if self.suspended {
+            0
+        } else {
+            self.replicas.max(self.max_replicas)
+        };
         let demand = Demand {
             charge: replica.times(replicas),
             priority: self.priority,
@@ -149,11 +160,17 @@ impl Workload for Service {
             shared: self.sharing.mode == SharingMode::Shared,
         };
         let stalled_on = model.is_none().then(|| format!("Model {}", Quoted(&self.model)));
-        Ok(Assessment { stalled_on, ..demand.into() })
+        Ok(Assessment {
+            stalled_on,
+            ..demand.into()
+        })
     }
 
     fn scaled_to(&self, replicas: u64) -> Option<Box<dyn Workload>> {
-        Some(Box::new(Self { replicas, ..self.clone() }))
+        Some(Box::new(Self {
+            replicas,
+            ..self.clone()
+        }))
     }
 }
 

@@ -83,7 +83,12 @@ impl Builtin for GpuQuota {
     fn check(&self) -> Result<(), ConfigError> {
         for (index, name) in self.workloads.iter().enumerate() {
             if !kind_names().contains(&name.as_str()) {
-                return Err(ConfigError::unknown(&format!("workloads[{index}]"), "value", name, kind_names()));
+                return Err(ConfigError::unknown(
+                    &format!("workloads[{index}]"),
+                    "value",
+                    name,
+                    kind_names(),
+                ));
             }
         }
         let mode = self.kserve_deployment_mode.as_str();
@@ -100,7 +105,10 @@ impl GpuQuota {
     #[doc(hidden)]
     pub fn charge_settings(&self) -> ChargeSettings {
         ChargeSettings {
-            kinds: builtin_kinds().iter().filter(|kind| self.workloads.contains(&kind.name)).collect(),
+            kinds: builtin_kinds()
+                .iter()
+                .filter(|kind| self.workloads.contains(&kind.name))
+                .collect(),
             vram_per_device_gib: self.vram_per_device_gib.into(),
             gpu_resource_names: self.gpu_resource_names.clone(),
             kserve_namespace: Some(self.kserve_namespace.clone()).filter(|name| !name.is_empty()),
@@ -110,7 +118,11 @@ impl GpuQuota {
     }
 
     fn change(&self, cx: &Context, usage: &Usage) -> Result<Option<Change>, Undecided> {
-        Ok(Change::of(cx.written(), usage.settings().kinds.iter().copied(), self.defer_to_kueue)?)
+        Ok(Change::of(
+            cx.written(),
+            usage.settings().kinds.iter().copied(),
+            self.defer_to_kueue,
+        )?)
     }
 
     fn validate_write(&self, cx: &Context, usage: &Usage, report: &mut Report) -> Result<(), Undecided> {
@@ -118,7 +130,9 @@ impl GpuQuota {
         if quotas.as_ref().is_ok_and(Vec::is_empty) {
             return Ok(());
         }
-        let Some(change) = self.change(cx, usage)? else { return Ok(()) };
+        let Some(change) = self.change(cx, usage)? else {
+            return Ok(());
+        };
         let affected = change.affected_workloads(usage.settings(), cx.read)?;
         // Shrinking must work even while the quotas cannot be read.
         if affected.iter().all(AffectedWorkload::is_harmless) {
@@ -133,7 +147,10 @@ impl GpuQuota {
         let violations = violations(&change, &affected, &quotas?, usage, &Reservations::default(), cx.read)?;
         if grows && violations.is_empty() {
             change.reach_base(cx.read)?;
-            report.claim = Some(Claim { change: Arc::new(change), dry_run: cx.request.dry_run });
+            report.claim = Some(Claim {
+                change: Arc::new(change),
+                dry_run: cx.request.dry_run,
+            });
         }
         report.deny_all(violations);
         Ok(())
@@ -144,7 +161,9 @@ impl GpuQuota {
         if quotas.is_empty() {
             return Ok(Vec::new());
         }
-        let Some(change) = self.change(cx, usage)? else { return Ok(Vec::new()) };
+        let Some(change) = self.change(cx, usage)? else {
+            return Ok(Vec::new());
+        };
         let users = deletion::users(&change, usage.settings(), cx.read)?;
         if users.is_empty() {
             return Ok(Vec::new());
@@ -160,7 +179,11 @@ fn hooks(kind: &WorkloadKind) -> Vec<Hook> {
         hooks.push(workloads.subresource("scale"));
     }
     // A ClusterServingRuntime is an admin's to edit, and usage follows it.
-    for reference in kind.references.iter().filter(|reference| reference.source.resource.namespaced) {
+    for reference in kind
+        .references
+        .iter()
+        .filter(|reference| reference.source.resource.namespaced)
+    {
         let hook = Hook::validate(*reference.source.resource);
         hooks.push(hook.clone().reserving());
         // A namespace must be able to go while admitd is down.
@@ -173,7 +196,11 @@ impl Policy for GpuQuota {
     fn declare(&self) -> Declaration {
         let settings = self.charge_settings();
         let hooks = settings.kinds.iter().flat_map(|kind| hooks(kind));
-        Declaration { tariff: Some(Tariff::from(&settings)), ..Declaration::new(hooks) }.reading::<Budget>()
+        Declaration {
+            tariff: Some(Tariff::from(&settings)),
+            ..Declaration::new(hooks)
+        }
+        .reading::<Budget>()
     }
 
     fn charges(&self) -> Option<ChargeSettings> {
@@ -181,7 +208,10 @@ impl Policy for GpuQuota {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let usage = cx.view.usage().ok_or_else(|| Undecided::because("the view keeps no GPU usage"))?;
+        let usage = cx
+            .view
+            .usage()
+            .ok_or_else(|| Undecided::because("the view keeps no GPU usage"))?;
         if cx.request.operation != Operation::Delete {
             return self.validate_write(cx, usage, report);
         }

@@ -25,7 +25,10 @@ pub struct GpuQuotaSpec {
 
 impl Default for GpuQuotaSpec {
     fn default() -> Self {
-        Self { admin_namespaces: None, admin_groups: vec!["kubeadm:cluster-admins".into()] }
+        Self {
+            admin_namespaces: None,
+            admin_groups: vec!["kubeadm:cluster-admins".into()],
+        }
     }
 }
 
@@ -48,22 +51,39 @@ fn field_faults(spec: &QuotaSpec) -> Vec<Violation> {
     let mut faults = Vec::new();
     let mut fault = |path, message: String| faults.push(Violation::new("field", path, message));
     if spec.selector.is_some() == spec.namespace().is_some() {
-        let given = if spec.selector.is_some() { "both are" } else { "neither is" };
-        fault("spec", format!("of selector and namespaceRef, {given} set; set exactly one"));
+        let given = if spec.selector.is_some() {
+            "both are"
+        } else {
+            "neither is"
+        };
+        fault(
+            "spec",
+            format!("of selector and namespaceRef, {given} set; set exactly one"),
+        );
     }
     match spec.gpu_count {
         None => fault("spec.gpuCount", "it is missing; set it, to 0 for no GPUs".into()),
         Some(count) if count < 0 || i32::try_from(count).is_err() => {
-            fault("spec.gpuCount", format!("{count} is out of range; use 0 to {}", i32::MAX));
+            fault(
+                "spec.gpuCount",
+                format!("{count} is out of range; use 0 to {}", i32::MAX),
+            );
         }
         Some(_) => {}
     }
     if let Some(bytes) = spec.vram_bytes.filter(|&bytes| bytes < 0) {
         fault("spec.vramBytes", format!("{bytes} is negative; use 0 for no cap"));
     }
-    if let Some(name) = spec.min_priority.as_ref().filter(|name| !name.is_empty() && spec.floor().is_none()) {
+    if let Some(name) = spec
+        .min_priority
+        .as_ref()
+        .filter(|name| !name.is_empty() && spec.floor().is_none())
+    {
         let known = listed(Priority::ALL.map(Priority::as_str));
-        fault("spec.minPriority", format!("{} is no priority; use one of {known}", Quoted(name)));
+        fault(
+            "spec.minPriority",
+            format!("{} is no priority; use one of {known}", Quoted(name)),
+        );
     }
     faults
 }
@@ -79,9 +99,17 @@ impl Policy for GpuQuotaSpec {
             return Ok(());
         }
         report.deny_new(field_faults(&spec), old.as_ref().map(field_faults));
-        if let Some(selector) = spec.selector.as_ref().filter(|_| old.is_none_or(|old| old.selector != spec.selector)) {
+        if let Some(selector) = spec
+            .selector
+            .as_ref()
+            .filter(|_| old.is_none_or(|old| old.selector != spec.selector))
+        {
             for (path, fault) in selector.faults() {
-                report.deny("selector", format!("spec.selector.{path}"), format!("{fault}; correct it"));
+                report.deny(
+                    "selector",
+                    format!("spec.selector.{path}"),
+                    format!("{fault}; correct it"),
+                );
             }
         }
         let reach = match spec.namespace() {

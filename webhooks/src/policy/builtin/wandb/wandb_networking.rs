@@ -123,7 +123,10 @@ impl Networking {
         match self.mode.as_str() {
             "" => {}
             "ingress" => {
-                let classless = self.ingress.as_ref().is_none_or(|ingress| ingress.ingress_class_name.is_empty());
+                let classless = self
+                    .ingress
+                    .as_ref()
+                    .is_none_or(|ingress| ingress.ingress_class_name.is_empty());
                 deny_if(
                     classless,
                     "missing",
@@ -138,10 +141,24 @@ impl Networking {
                 );
             }
             "gateway" => {
-                deny_if(self.ingress.is_some(), "conflict", "ingress", "mode gateway does not use it; remove it");
-                deny_if(self.gateway_api.is_none(), "missing", "gatewayAPI", "mode gateway needs it; add it");
+                deny_if(
+                    self.ingress.is_some(),
+                    "conflict",
+                    "ingress",
+                    "mode gateway does not use it; remove it",
+                );
+                deny_if(
+                    self.gateway_api.is_none(),
+                    "missing",
+                    "gatewayAPI",
+                    "mode gateway needs it; add it",
+                );
                 if let Some(GatewayApi { gateway }) = &self.gateway_api {
-                    let Gateway { managed, gateway_class_name: class, gateway_ref: other } = gateway;
+                    let Gateway {
+                        managed,
+                        gateway_class_name: class,
+                        gateway_ref: other,
+                    } = gateway;
                     let unnamed = other.as_ref().is_some_and(|other| other.name.is_empty());
                     for (broken, reason, field, message) in [
                         (
@@ -150,20 +167,35 @@ impl Networking {
                             "gatewayClassName",
                             "a managed Gateway needs it; name one",
                         ),
-                        (*managed && other.is_some(), "conflict", "gatewayRef", "the Gateway is managed; remove it"),
+                        (
+                            *managed && other.is_some(),
+                            "conflict",
+                            "gatewayRef",
+                            "the Gateway is managed; remove it",
+                        ),
                         (
                             !managed && other.is_none(),
                             "missing",
                             "gatewayRef",
                             "no Gateway is given; add it, or set managed",
                         ),
-                        (!managed && unnamed, "missing", "gatewayRef.name", "it is empty; name a Gateway"),
+                        (
+                            !managed && unnamed,
+                            "missing",
+                            "gatewayRef.name",
+                            "it is empty; name a Gateway",
+                        ),
                     ] {
                         deny_if(broken, reason, &format!("gatewayAPI.gateway.{field}"), message);
                     }
                 }
             }
-            other => deny_if(true, "mode", "mode", &format!("{} is no mode; use ingress or gateway", Quoted(other))),
+            other => deny_if(
+                true,
+                "mode",
+                "mode",
+                &format!("{} is no mode; use ingress or gateway", Quoted(other)),
+            ),
         }
         faults
     }
@@ -185,7 +217,11 @@ impl Projection for IngressClass {
 
 /// Version 1 of the resource has no such settings.
 fn networking(cx: &Context) -> Result<Networking, DecodeError> {
-    Ok(if cx.request.resource.version == "v2" { cx.object.spec::<Spec>()?.networking } else { Networking::default() })
+    Ok(if cx.request.resource.version == "v2" {
+        cx.object.spec::<Spec>()?.networking
+    } else {
+        Networking::default()
+    })
 }
 
 impl Policy for WandbNetworking {
@@ -206,20 +242,32 @@ impl Policy for WandbNetworking {
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         let networking = networking(cx)?;
-        let before = cx.old_spec::<Spec>().map(|old| old.networking.faults()).unwrap_or_default();
-        let is_new =
-            |fault: &Violation| !before.iter().any(|old| (old.reason, &old.path) == (fault.reason, &fault.path));
+        let before = cx
+            .old_spec::<Spec>()
+            .map(|old| old.networking.faults())
+            .unwrap_or_default();
+        let is_new = |fault: &Violation| {
+            !before
+                .iter()
+                .any(|old| (old.reason, &old.path) == (fault.reason, &fault.path))
+        };
         let mut faults = networking.faults();
         if networking.is_converted_default(&cx.object.meta) {
             faults.retain(|fault| fault.path != CLASS_NAME);
-            report.warn(CLASS_NAME, "this object, converted from v1, has none, so the cluster's default class is used");
+            report.warn(
+                CLASS_NAME,
+                "this object, converted from v1, has none, so the cluster's default class is used",
+            );
         }
         report.deny_all(faults.into_iter().filter(is_new));
 
         if networking.mode.is_empty() && networking.tls.cert_manager.is_some() {
             report.warn("spec.networking.tls.certManager", "it has no effect without a mode");
         }
-        if let Some(class) = networking.ingress().map(|i| i.ingress_class_name).filter(|class| !class.is_empty())
+        if let Some(class) = networking
+            .ingress()
+            .map(|i| i.ingress_class_name)
+            .filter(|class| !class.is_empty())
             && cx.read.surely_lacks::<IngressClass>("", &class)?
         {
             let message = format!("IngressClass {} does not exist", Quoted(&class));

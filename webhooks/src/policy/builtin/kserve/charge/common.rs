@@ -40,7 +40,11 @@ impl ServiceMeta {
 
     /// The demand of such a service while nothing of it runs.
     pub fn idle_demand(self) -> Demand {
-        Demand { priority: self.priority, queued: self.queued, ..Demand::default() }
+        Demand {
+            priority: self.priority,
+            queued: self.queued,
+            ..Demand::default()
+        }
     }
 }
 
@@ -55,8 +59,13 @@ pub(crate) fn is_knative(mode: &str) -> Option<bool> {
 }
 
 /// Each with whether it is Knative's.
-pub(crate) const DEPLOYMENT_MODES: [(&str, bool); 5] =
-    [("Standard", false), ("RawDeployment", false), ("Knative", true), ("Serverless", true), ("ModelMesh", false)];
+pub(crate) const DEPLOYMENT_MODES: [(&str, bool); 5] = [
+    ("Standard", false),
+    ("RawDeployment", false),
+    ("Knative", true),
+    ("Serverless", true),
+    ("ModelMesh", false),
+];
 
 /// Where KServe keeps its ConfigMap, its presets and the shared configs.
 pub(super) fn namespace<'a>(settings: &'a ChargeSettings, read: Reader<'a>) -> Result<&'a str, Undecided> {
@@ -76,7 +85,9 @@ pub(super) fn is_knative_by_default(settings: &ChargeSettings, read: Reader) -> 
     let table = read.table(Source::of::<KserveConfig>())?;
     let namespace = namespace(settings, read)?;
     let config = table.and_then(|table| table.row(namespace, CONFIG_NAME)?.data::<KserveConfig>());
-    Ok(config.and_then(|config| config.is_knative).unwrap_or(settings.knative_by_default))
+    Ok(config
+        .and_then(|config| config.is_knative)
+        .unwrap_or(settings.knative_by_default))
 }
 
 /// KServe's own ConfigMap.
@@ -106,6 +117,8 @@ impl Projection for KserveConfig {
         // Any tenant can make a ConfigMap of this name, so what does not parse names no mode.
         let config_map = object.decode::<ConfigMap>().ok();
         let deploy = config_map.and_then(|map| serde_json::from_str::<Deploy>(&map.data.deploy).ok());
-        Ok(Self { is_knative: deploy.and_then(|deploy| is_knative(&deploy.default_deployment_mode)) })
+        Ok(Self {
+            is_knative: deploy.and_then(|deploy| is_knative(&deploy.default_deployment_mode)),
+        })
     }
 }

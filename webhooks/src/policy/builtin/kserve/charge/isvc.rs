@@ -23,9 +23,15 @@ const DEPLOYMENT_MODE: &str = "serving.kserve.io/deploymentMode";
 
 pub(crate) fn kind() -> WorkloadKind {
     // KServe may choose any runtime for a model that names none.
-    let runtime = |reference| Reference { may_be_implied: |_| true, ..reference };
+    let runtime = |reference| Reference {
+        may_be_implied: |_| true,
+        ..reference
+    };
     let mut kind = WorkloadKind::new::<Isvc>(Source::of::<Isvc>(), common::priority_path());
-    kind.references = vec![runtime(Reference::to::<LocalRuntime>()), runtime(Reference::to::<ClusterRuntime>())];
+    kind.references = vec![
+        runtime(Reference::to::<LocalRuntime>()),
+        runtime(Reference::to::<ClusterRuntime>()),
+    ];
     kind.operator_settings = vec![Source::of::<Platform>(), Source::of::<KserveConfig>()];
     kind.shared_namespace = common::shared_namespace;
     kind
@@ -86,7 +92,11 @@ impl Workload for Isvc {
             let is_split = is_knative && component.splits_traffic;
             assessment.demand.charge = assessment.demand.charge + charge.times(if is_split { 2 } else { 1 });
             if is_knative && let Some(key) = component.key {
-                assessment.revisions.push(Revision { component: key, charge, is_split });
+                assessment.revisions.push(Revision {
+                    component: key,
+                    charge,
+                    is_split,
+                });
                 if component.max_replicas == 0 && charge.gpus > 0 {
                     assessment.demand.unbounded.push(key);
                 }
@@ -107,7 +117,9 @@ fn missing_runtime(model: &Model) -> String {
 /// The runtimes that the model of `component` may end up on.
 fn candidate_runtimes<'a>(component: &Component, assessor: Assessor<'a>) -> Result<Vec<&'a Runtime>, Undecided> {
     let Assessor { namespace, read, .. } = assessor;
-    let Some(model) = &component.model else { return Ok(Vec::new()) };
+    let Some(model) = &component.model else {
+        return Ok(Vec::new());
+    };
     if !model.runtime.is_empty() {
         if let Some(local) = read.get::<LocalRuntime>(namespace, &model.runtime)? {
             return Ok(vec![&local.0]);
@@ -115,10 +127,19 @@ fn candidate_runtimes<'a>(component: &Component, assessor: Assessor<'a>) -> Resu
         let cluster = read.get::<ClusterRuntime>("", &model.runtime)?;
         return Ok(cluster.map(|runtime| &runtime.0).into_iter().collect());
     }
-    let local = read.list::<LocalRuntime>(namespace)?.into_iter().map(|(_, runtime)| &runtime.0);
-    let cluster = read.list::<ClusterRuntime>("")?.into_iter().map(|(_, runtime)| &runtime.0);
+    let local = read
+        .list::<LocalRuntime>(namespace)?
+        .into_iter()
+        .map(|(_, runtime)| &runtime.0);
+    let cluster = read
+        .list::<ClusterRuntime>("")?
+        .into_iter()
+        .map(|(_, runtime)| &runtime.0);
     let is_multi_node = component.workers.is_some();
-    Ok(local.chain(cluster).filter(|runtime| runtime.may_serve(&model.model_format.name, is_multi_node)).collect())
+    Ok(local
+        .chain(cluster)
+        .filter(|runtime| runtime.may_serve(&model.model_format.name, is_multi_node))
+        .collect())
 }
 
 fn highest_charge(component: &Component, runtimes: &[&Runtime], is_knative: bool, settings: &ChargeSettings) -> Charge {
@@ -130,11 +151,17 @@ fn highest_charge(component: &Component, runtimes: &[&Runtime], is_knative: bool
 
 /// The charge of all replicas of `component` on one runtime.
 fn charge(component: &Component, runtime: &Runtime, is_knative: bool, settings: &ChargeSettings) -> Charge {
-    let mut pod = Pod { containers: runtime.containers.clone(), ..Pod::default() };
+    let mut pod = Pod {
+        containers: runtime.containers.clone(),
+        ..Pod::default()
+    };
     pod.overlay(&component.pod);
     if let Some(model) = &component.model {
-        let container =
-            Container { name: MODEL_CONTAINER.into(), resources: model.resources.clone(), restart_policy: None };
+        let container = Container {
+            name: MODEL_CONTAINER.into(),
+            resources: model.resources.clone(),
+            restart_policy: None,
+        };
         pod::overlay(&mut pod.containers, &[container]);
     }
     let replicas = if is_knative || component.has_autoscaler {
@@ -147,8 +174,13 @@ fn charge(component: &Component, runtime: &Runtime, is_knative: bool, settings: 
     };
 
     // KServe works out the GPUs of the head and the workers itself, and replicas repeat only the head.
-    let head = pod.containers.iter_mut().find(|container| container.name == MODEL_CONTAINER);
-    let head = head.map(|container| std::mem::take(&mut container.resources)).unwrap_or_default();
+    let head = pod
+        .containers
+        .iter_mut()
+        .find(|container| container.name == MODEL_CONTAINER);
+    let head = head
+        .map(|container| std::mem::take(&mut container.resources))
+        .unwrap_or_default();
     let gpus = runtime.multi_node_gpus(&head, workers, settings);
     let further_heads = settings.whole_devices(gpus.head).times(replicas - 1);
     settings.whole_devices(gpus.group) + further_heads + pod.charge(settings).times(replicas)

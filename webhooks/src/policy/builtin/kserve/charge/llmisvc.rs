@@ -20,7 +20,10 @@ use crate::view::{Projection, Source, Undecided};
 const PRESET: &str = "config-llm-";
 
 pub(crate) fn kind() -> WorkloadKind {
-    let config = Reference { may_be_implied: |name| name.contains(PRESET), ..Reference::to::<LlmConfig>() };
+    let config = Reference {
+        may_be_implied: |name| name.contains(PRESET),
+        ..Reference::to::<LlmConfig>()
+    };
     let mut kind = WorkloadKind::new::<LlmService>(Source::of::<LlmService>(), common::priority_path());
     kind.references = vec![config];
     kind.operator_settings = vec![Source::of::<Platform>()];
@@ -121,7 +124,10 @@ impl Overlay<'_> {
             Some(prefill) => vec![("prefill-", prefill.shape()), ("decode-", self.shape())],
             None => vec![("", self.shape())],
         };
-        shapes.into_iter().filter_map(|(role, shape)| Some(format!("{PRESET}{role}{}", shape?))).collect()
+        shapes
+            .into_iter()
+            .filter_map(|(role, shape)| Some(format!("{PRESET}{role}{}", shape?)))
+            .collect()
     }
 
     fn charge(&self, settings: &ChargeSettings) -> Charge {
@@ -156,10 +162,16 @@ impl Projection for LlmService {
 
         let status: Status = object.status().unwrap_or_default();
         let pinned = status.annotations.into_iter().filter_map(|(key, name)| {
-            let preset = key.strip_prefix("serving.kserve.io/").filter(|preset| preset.starts_with(PRESET))?;
+            let preset = key
+                .strip_prefix("serving.kserve.io/")
+                .filter(|preset| preset.starts_with(PRESET))?;
             (!name.is_empty()).then(|| (preset.to_owned(), name))
         });
-        Ok(Self { meta: ServiceMeta::of(&object.meta), spec: object.spec()?, pinned_presets: pinned.collect() })
+        Ok(Self {
+            meta: ServiceMeta::of(&object.meta),
+            spec: object.spec()?,
+            pinned_presets: pinned.collect(),
+        })
     }
 
     fn index_terms(&self) -> Vec<&str> {
@@ -180,7 +192,11 @@ impl LlmService {
 
 /// The config of this name in the service's namespace, else in KServe's.
 fn config<'a>(name: &str, assessor: Assessor<'a>) -> Result<Option<&'a Spec>, Undecided> {
-    let Assessor { namespace, settings, read } = assessor;
+    let Assessor {
+        namespace,
+        settings,
+        read,
+    } = assessor;
     let found = match read.get::<LlmConfig>(namespace, name)? {
         None => read.get::<LlmConfig>(common::namespace(settings, read)?, name)?,
         local => local,
@@ -205,14 +221,19 @@ impl Workload for LlmService {
 
         let mut whole = Overlay(Vec::new());
         for preset in own.presets() {
-            whole.0.extend(config(&self.name_of_preset(&preset, assessor.settings), assessor)?);
+            whole
+                .0
+                .extend(config(&self.name_of_preset(&preset, assessor.settings), assessor)?);
         }
         whole.0.extend(own.0);
         let prefill = whole.prefill();
         for (path, part) in [("spec.replicas", Some(whole)), ("spec.prefill.replicas", prefill)] {
             let Some(part) = part else { continue };
             assessment.demand.charge = assessment.demand.charge + part.charge(assessor.settings);
-            assessment.replica_fields.push(ReplicaField { path, replicas: part.replicas() });
+            assessment.replica_fields.push(ReplicaField {
+                path,
+                replicas: part.replicas(),
+            });
         }
         Ok(assessment)
     }

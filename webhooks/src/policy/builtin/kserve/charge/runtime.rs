@@ -71,7 +71,10 @@ impl Runtime {
     pub fn may_serve(&self, format: &str, multi_node: bool) -> bool {
         !self.disabled
             && self.worker_spec.is_some() == multi_node
-            && self.supported_model_formats.iter().any(|supported| supported.auto_select && supported.name == format)
+            && self
+                .supported_model_formats
+                .iter()
+                .any(|supported| supported.auto_select && supported.name == format)
     }
 
     /// How KServe spreads a model over nodes, given the resources of its head.
@@ -80,19 +83,34 @@ impl Runtime {
         let pipeline_size = self.parallel_size(workers, |spec| spec.pipeline_parallel_size);
         let needed = tensor_size.saturating_mul(pipeline_size);
         if self.annotations.executor.as_deref() == Some("mp") {
-            return MultiNodeGpus { group: needed, head: tensor_size };
+            return MultiNodeGpus {
+                group: needed,
+                head: tensor_size,
+            };
         }
         let head = head.requested_gpus(settings);
         let worker = self.worker_resources(workers).requested_gpus(settings);
         if head == 0 {
-            MultiNodeGpus { group: needed, head: worker.clamp(1, needed) }
+            MultiNodeGpus {
+                group: needed,
+                head: worker.clamp(1, needed),
+            }
         } else if worker == 0 {
-            MultiNodeGpus { group: head.max(needed), head }
+            MultiNodeGpus {
+                group: head.max(needed),
+                head,
+            }
         } else if head.max(worker) >= needed {
-            MultiNodeGpus { group: needed, head: needed }
+            MultiNodeGpus {
+                group: needed,
+                head: needed,
+            }
         } else {
             let on_workers = worker.saturating_mul(needed.div_ceil(worker) - 1);
-            MultiNodeGpus { group: needed.max(head.saturating_add(on_workers)), head }
+            MultiNodeGpus {
+                group: needed.max(head.saturating_add(on_workers)),
+                head,
+            }
         }
     }
 

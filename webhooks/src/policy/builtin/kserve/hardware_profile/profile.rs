@@ -45,8 +45,12 @@ pub(super) struct Node {
 }
 
 impl Projection for Profile {
-    const RESOURCE: Resource =
-        Resource::custom("infrastructure.opendatahub.io", "hardwareprofiles", "HardwareProfile", &["v1", "v1alpha1"]);
+    const RESOURCE: Resource = Resource::custom(
+        "infrastructure.opendatahub.io",
+        "hardwareprofiles",
+        "HardwareProfile",
+        &["v1", "v1alpha1"],
+    );
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         object.spec()
@@ -94,7 +98,12 @@ impl Node {
 pub(super) fn has_toleration(list: &[Value], toleration: &Value) -> bool {
     fn identity(toleration: &Value) -> ([&str; 4], Option<i64>) {
         let text = |key, default| json::get_str(toleration, &[key]).unwrap_or(default);
-        let texts = [text("key", ""), text("operator", "Equal"), text("value", ""), text("effect", "")];
+        let texts = [
+            text("key", ""),
+            text("operator", "Equal"),
+            text("value", ""),
+            text("effect", ""),
+        ];
         (texts, toleration["tolerationSeconds"].as_i64())
     }
     list.iter().any(|other| identity(other) == identity(toleration))

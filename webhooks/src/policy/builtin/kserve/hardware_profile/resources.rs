@@ -34,8 +34,14 @@ impl Requirements {
 
     /// Those of a stored service. Unreadable ones count as none, so that they can be repaired.
     fn stored(service: &Service) -> Self {
-        let resources = if service.is_llm { main_resources(service) } else { service.get(Part::Model, RESOURCES) };
-        resources.and_then(|resources| Self::decode("", resources).ok()).unwrap_or_default()
+        let resources = if service.is_llm {
+            main_resources(service)
+        } else {
+            service.get(Part::Model, RESOURCES)
+        };
+        resources
+            .and_then(|resources| Self::decode("", resources).ok())
+            .unwrap_or_default()
     }
 }
 
@@ -83,7 +89,9 @@ fn edit(
         if containers.is_empty() {
             containers.push(json!({"name": "main"}));
         }
-        let Some(index) = containers.iter().position(is_main) else { return Ok(()) };
+        let Some(index) = containers.iter().position(is_main) else {
+            return Ok(());
+        };
         let path = format!("spec.template.containers[{index}].resources");
         change(json::slot(&mut containers[index], RESOURCES), &path)?;
         return service.set(Part::Pod, CONTAINERS, containers);
@@ -105,7 +113,9 @@ fn drop_old_accelerators(
     profile: &Profile,
     report: &mut Report,
 ) -> Result<(), DecodeError> {
-    let Some(old_profile) = switch.old_profile else { return Ok(()) };
+    let Some(old_profile) = switch.old_profile else {
+        return Ok(());
+    };
     let given = Requirements::decode(path, resources)?;
     let stored = Requirements::stored(switch.stored);
     for identifier in &old_profile.identifiers {
@@ -127,8 +137,10 @@ fn drop_old_accelerators(
             json::remove(resources, &["requests", name]);
             json::remove(resources, &["limits", name]);
         } else {
-            let message =
-                format!("{} stays, as its count is not the old profile's; remove it if it is not needed", Quoted(name));
+            let message = format!(
+                "{} stays, as its count is not the old profile's; remove it if it is not needed",
+                Quoted(name)
+            );
             report.warn(path, message);
         }
     }
@@ -147,7 +159,10 @@ fn complete(resources: &mut Value, path: &str, profile: &Profile) -> Result<(), 
         let name = identifier.name.as_str();
         let Some(default) = identifier.count() else { continue };
         let given = Requirements::decode(path, resources)?;
-        let default_is_lower = given.limits.get(name).is_some_and(|limit| default.nanos() < limit.nanos());
+        let default_is_lower = given
+            .limits
+            .get(name)
+            .is_some_and(|limit| default.nanos() < limit.nanos());
         let request = json::get(resources, &["requests", name]).cloned();
         let limit = json::get(resources, &["limits", name]).cloned();
         let request = match (request, &limit) {

@@ -44,7 +44,10 @@ fn overwrite(
     report: &mut Report,
 ) -> Result<(), DecodeError> {
     if service.get(part, field).is_some_and(|given| given != value) {
-        report.warn(service.field(part, field), format!("the profile overwrites it with {}", Quoted(value)));
+        report.warn(
+            service.field(part, field),
+            format!("the profile overwrites it with {}", Quoted(value)),
+        );
     }
     service.set(part, field, value)
 }

@@ -56,7 +56,10 @@ struct Resources {
 /// The init container for `pod`.
 pub(super) fn build(pod: &Object, image: &str) -> Result<Value, DecodeError> {
     let spec: PodSpec = pod.spec()?;
-    let ray = spec.containers.into_iter().find(|container| RAY_CONTAINERS.contains(&container.name.as_str()));
+    let ray = spec
+        .containers
+        .into_iter()
+        .find(|container| RAY_CONTAINERS.contains(&container.name.as_str()));
     let ray = ray.unwrap_or_default();
     let mut container = json!({
         "name": INIT_CONTAINER,

@@ -156,7 +156,9 @@ impl Canary {
     fn component(&self, stable: &ComponentSpec, of_service: &Labels) -> Component {
         let own = &self.predictor;
         let stable_replicas = stable.min_replicas.map_or(1, count);
-        let share = stable_replicas.saturating_mul(count(self.traffic_percent)).div_ceil(100);
+        let share = stable_replicas
+            .saturating_mul(count(self.traffic_percent))
+            .div_ceil(100);
         let replaced = |own: &Option<Vec<Container>>, stable: &Option<Vec<Container>>| {
             own.as_ref().or(stable.as_ref()).cloned().unwrap_or_default()
         };
