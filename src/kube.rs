@@ -20,7 +20,7 @@ use serde_json::Value;
 
 pub use collection::{Collection, Page};
 pub use lease::{LEASE_NAME, LEASES, Lease};
-pub use reflector::{Feeder, list_into};
+pub use reflector::{Reflector, list_into};
 
 /// The field manager of our writes, unless one has its own.
 pub const MANAGER: &str = "admitd";

@@ -43,12 +43,12 @@ pub fn path_segment(text: &str) -> String {
 
 /// Most installs never call out, so the system's CAs are loaded only for the first call.
 #[derive(Clone, Default)]
-pub struct Outside {
+pub struct HttpClient {
     extra_roots: Vec<CertificateDer<'static>>,
     agent: Arc<OnceLock<ureq::Agent>>,
 }
 
-impl Outside {
+impl HttpClient {
     /// A client that also trusts the CAs in a PEM file, if one is given.
     pub fn trusting(self, file: Option<&Path>) -> Result<Self> {
         let Some(file) = file else { return Ok(self) };

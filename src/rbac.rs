@@ -16,70 +16,70 @@ use serde_json::{Value, json};
 
 use crate::config::Settings;
 use crate::controller;
-use crate::kube::permission::{Grant, rules};
+use crate::kube::permission::{Permission, rules};
 use crate::kube::{LEASE_NAME, LEASES};
 use crate::quota::{ledger, status};
 use crate::server::{registration, serving_api, tls};
 
-fn always() -> Vec<Grant> {
+fn always() -> Vec<Permission> {
     let fill = |phase| {
-        Grant::new(&registration::resource(phase), &["get", "list", "watch", "patch"]).named(registration::NAME)
+        Permission::new(&registration::resource(phase), &["get", "list", "watch", "patch"]).named(registration::NAME)
     };
-    let mut grants = vec![
+    let mut permissions = vec![
         fill(Phase::Mutate),
         fill(Phase::Validate),
-        Grant::new(&tls::API_SERVERS, &["get"]).named("cluster"),
+        Permission::new(&tls::API_SERVERS, &["get"]).named("cluster"),
     ];
     // Any rule may come to need them, with no more than a reload.
-    grants.extend(Grant::to_read(&Source::of::<Namespace>()));
-    grants.extend(Grant::to_keep(&LEASES, LEASE_NAME, &["get", "update"]));
-    grants
+    permissions.extend(Permission::to_read(&Source::of::<Namespace>()));
+    permissions.extend(Permission::to_keep(&LEASES, LEASE_NAME, &["get", "update"]));
+    permissions
 }
 
-fn managed_tls() -> Vec<Grant> {
-    Grant::to_keep(&SECRETS, tls::SECRET_NAME, &["list", "watch", "update"])
+fn managed_tls() -> Vec<Permission> {
+    Permission::to_keep(&SECRETS, tls::SECRET_NAME, &["list", "watch", "update"])
 }
 
-fn of_policy(policy: &dyn Policy) -> Vec<Grant> {
-    let mut grants: Vec<Grant> = policy.declare().sources.iter().flat_map(Grant::to_read).collect();
+fn of_policy(policy: &dyn Policy) -> Vec<Permission> {
+    let mut permissions: Vec<Permission> = policy.declare().sources.iter().flat_map(Permission::to_read).collect();
     if let Some(charges) = policy.charges() {
-        grants.extend(charges.sources().iter().flat_map(Grant::to_read));
-        grants.extend(Grant::to_keep(&CONFIG_MAPS, ledger::NAME, &["get", "update"]));
+        permissions.extend(charges.sources().iter().flat_map(Permission::to_read));
+        permissions.extend(Permission::to_keep(&CONFIG_MAPS, ledger::NAME, &["get", "update"]));
     }
-    grants
+    permissions
 }
 
-fn of_quota_status() -> Vec<Grant> {
-    let status = Grant::new(&Quota::RESOURCE, &["patch"]).on_subresource("status");
-    Grant::to_read(&Source::of::<Quota>())
+fn of_quota_status() -> Vec<Permission> {
+    let status = Permission::new(&Quota::RESOURCE, &["patch"]).on_subresource("status");
+    Permission::to_read(&Source::of::<Quota>())
         .into_iter()
         .chain([status])
         .collect()
 }
 
 /// All that `settings` need.
-pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Grant> {
-    let mut grants = always();
-    grants.extend(managed_tls().into_iter().filter(|_| !supplied_tls));
+pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
+    let mut permissions = always();
+    permissions.extend(managed_tls().into_iter().filter(|_| !supplied_tls));
     let on = settings
         .config
         .policies
         .iter()
         .filter(|policy| policy.mode != Mode::Off);
-    grants.extend(on.flat_map(|configured| of_policy(&*configured.policy)));
+    permissions.extend(on.flat_map(|configured| of_policy(&*configured.policy)));
     if settings.reconcilers.quota_status.is_some() {
         let charged = settings.config.builtin::<GpuQuota>().1.charge_settings().sources();
-        grants.extend(charged.iter().flat_map(Grant::to_read).chain(of_quota_status()));
+        permissions.extend(charged.iter().flat_map(Permission::to_read).chain(of_quota_status()));
     }
-    grants.extend(
+    permissions.extend(
         settings
             .reconcilers
             .running
             .iter()
-            .flat_map(|running| running.reconciler.declare().grants()),
+            .flat_map(|running| running.reconciler.declare().permissions()),
     );
-    grants.extend(settings.serving_api.iter().flat_map(|_| serving_api::grants()));
-    grants
+    permissions.extend(settings.serving_api.iter().flat_map(|_| serving_api::permissions()));
+    permissions
 }
 
 /// The rules of each feature, from which the chart picks those that are on.
@@ -96,23 +96,23 @@ pub fn by_feature() -> anyhow::Result<Value> {
     }
     features.insert("ray-tls-image-lookup".into(), of_policy(&RayTls::default()));
     for kind in builtin_kinds() {
-        let grants = kind.sources().flat_map(|source| Grant::to_read(&source));
-        features.insert(format!("workload/{}", kind.name), grants.collect());
+        let permissions = kind.sources().flat_map(|source| Permission::to_read(&source));
+        features.insert(format!("workload/{}", kind.name), permissions.collect());
     }
     features.insert(format!("reconciler/{}", status::ID), of_quota_status());
-    features.insert("serving-api".into(), serving_api::grants());
+    features.insert("serving-api".into(), serving_api::permissions());
     let config = Config::parse(Value::Null)?;
     for listing in controller::ALL {
         features.insert(
             format!("reconciler/{}", listing.id),
-            listing.build(Value::Null, &config)?.declare().grants(),
+            listing.build(Value::Null, &config)?.declare().permissions(),
         );
     }
-    let scoped = |grants: &[Grant]| json!({"cluster": rules(grants, false), "namespace": rules(grants, true)});
+    let scoped = |permissions: &[Permission]| json!({"cluster": rules(permissions, false), "namespace": rules(permissions, true)});
     let mut all = Value::Object(
         features
             .into_iter()
-            .map(|(feature, grants)| (feature, scoped(&grants)))
+            .map(|(feature, permissions)| (feature, scoped(&permissions)))
             .collect(),
     );
     let following = controller::ALL

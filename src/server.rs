@@ -21,12 +21,12 @@ pub use admission::Admission;
 pub use connection::{Gate, Shutdown, serve_admission};
 pub use health::serve_health;
 
-use crate::kube::live_view::Live;
+use crate::kube::live_view::LiveView;
 use crate::telemetry::metrics::Metrics;
 
 /// What both listeners look at.
 pub struct Shared {
-    pub live: Arc<Live>,
+    pub live: Arc<LiveView>,
     pub metrics: Arc<Metrics>,
     pub certificate: Arc<Resolver>,
     pub ready: AtomicBool,

@@ -19,7 +19,7 @@ use tokio::time::Instant;
 pub use subject::{Identity, Subject};
 
 use super::manifest::{self, Fault, Found, Kinds};
-use crate::kube::live_view::{self, Live};
+use crate::kube::live_view::{self, LiveView};
 use crate::kube::{Cluster, Connection};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(30);
@@ -62,8 +62,8 @@ pub struct Options {
 }
 
 /// The engine and a view of a cluster or of files.
-pub struct Judge {
-    pub live: Live,
+pub struct Checker {
+    pub live: LiveView,
     pub cluster: Option<Cluster>,
     pub kinds: Kinds,
     /// The objects from `--state` that some policy guards.
@@ -74,7 +74,7 @@ pub struct Judge {
     user: UserInfo<'static>,
 }
 
-impl Judge {
+impl Checker {
     pub async fn new(options: Options) -> Result<Self> {
         let engine = options.engine;
         let (mut kinds, mut stored, mut state_size) = (Kinds::of(&engine), Vec::new(), 0);
@@ -98,7 +98,7 @@ impl Judge {
             ..UserInfo::default()
         };
         Ok(Self {
-            live: Live::new(engine.into(), view, cluster.clone()),
+            live: LiveView::new(engine.into(), view, cluster.clone()),
             cluster,
             kinds,
             stored,

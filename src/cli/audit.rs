@@ -14,12 +14,12 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::flags::Audit;
 use crate::check::manifest::{Fault, Place};
-use crate::check::offline::{Identity, Judge, Subject};
+use crate::check::offline::{Checker, Identity, Subject};
 use crate::check::report::{Format, Outcome, Report};
 use crate::kube::{Cluster, Collection, Page, found};
 
 pub async fn run(Audit { judging }: &Audit) -> Result<ExitCode> {
-    let mut judge = Judge::new(judging.options(judging.state.state.is_empty())?).await?;
+    let mut judge = Checker::new(judging.options(judging.state.state.is_empty())?).await?;
     let (stored, faults) = (std::mem::take(&mut judge.stored), std::mem::take(&mut judge.faults));
     let report = Report {
         faults,
@@ -51,7 +51,7 @@ fn show_progress(text: &str) {
 }
 
 struct Auditor {
-    judge: Judge,
+    judge: Checker,
     report: Report,
     keeps_objects: bool,
 }

@@ -16,12 +16,12 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::flags::Check;
 use crate::check::manifest::{self, Fault, Found};
-use crate::check::offline::{Identity, Judge, Subject};
+use crate::check::offline::{Checker, Identity, Subject};
 use crate::check::report::{Outcome, Report};
 use crate::kube::Collection;
 
 pub async fn run(options: &Check) -> Result<ExitCode> {
-    let mut judge = Judge::new(options.judging.options(options.cluster)?).await?;
+    let mut judge = Checker::new(options.judging.options(options.cluster)?).await?;
     let mut report = Report {
         faults: std::mem::take(&mut judge.faults),
         ..Report::default()
@@ -73,7 +73,7 @@ pub async fn run(options: &Check) -> Result<ExitCode> {
 }
 
 /// Objects that others depend on go first.
-fn turn(judge: &Judge, Identity { group, kind, .. }: &Identity) -> u8 {
+fn turn(judge: &Checker, Identity { group, kind, .. }: &Identity) -> u8 {
     let is_workload = builtin_kinds()
         .iter()
         .map(|of| of.source.resource)
@@ -87,7 +87,7 @@ fn turn(judge: &Judge, Identity { group, kind, .. }: &Identity) -> u8 {
 
 /// A cluster as it would be after the objects so far.
 struct Session {
-    judge: Judge,
+    judge: Checker,
     /// The objects that policies guard, for when one is written again.
     stored: HashMap<(String, String, Key), Box<RawValue>>,
     generated: usize,

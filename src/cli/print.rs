@@ -53,13 +53,13 @@ pub fn run(what: Print) -> Result<()> {
             supplied_tls,
             ..
         } => {
-            let grants = rbac::needed(&load(&config)?, supplied_tls);
+            let permissions = rbac::needed(&load(&config)?, supplied_tls);
             let roles = [
                 ("ClusterRole", json!({"name": NAME})),
                 ("Role", json!({"name": NAME, "namespace": namespace.resolve()})),
             ];
             for (kind, metadata) in roles {
-                let rules = permission::rules(&grants, kind == "Role");
+                let rules = permission::rules(&permissions, kind == "Role");
                 let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": metadata, "rules": rules});
                 write_yaml(&role, &mut out)?;
             }

@@ -21,16 +21,16 @@ use tracing::{info, warn};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use self::leader::Duties;
+use self::leader::LeaderTasks;
 use self::reload::Reloader;
 use super::flags::{Serve, Style};
 use crate::kube::Cluster;
-use crate::kube::live_view::Live;
-use crate::outside::Outside;
-use crate::quota::ledger::Keeper;
+use crate::kube::live_view::LiveView;
+use crate::outside::HttpClient;
+use crate::quota::ledger::LedgerWriter;
 use crate::quota::status::Denials;
 use crate::server::registration::Target;
-use crate::server::tls::{self, Profile, Supplied, Trust};
+use crate::server::tls::{self, CaBundle, Profile, Supplied};
 use crate::server::{Admission, Shared, Shutdown, serve_admission, serve_health, serving_api};
 use crate::telemetry::metrics::Metrics;
 use crate::telemetry::traces::Tracer;
@@ -79,7 +79,7 @@ pub async fn run(options: Serve) -> Result<()> {
         "--state cannot be standard input here"
     );
 
-    let outside = Outside::default()
+    let outside = HttpClient::default()
         .trusting(options.tls.outside_ca.as_deref())
         .context("--outside-ca")?;
     let (mut reloader, settings) = Reloader::new(&options, &namespace)?;
@@ -89,7 +89,7 @@ pub async fn run(options: Serve) -> Result<()> {
         Some(Cluster::connect(&options.connection).await?)
     };
     let current = reloader.subscribe();
-    let live = Arc::new(Live::new(
+    let live = Arc::new(LiveView::new(
         current.engine.borrow().clone(),
         View::default(),
         cluster.clone(),
@@ -119,13 +119,14 @@ pub async fn run(options: Serve) -> Result<()> {
     tasks.spawn("health", serve_health(health, shared.clone()));
     tasks.spawn("watch", until_a_watch_dies(shared.live.clone()));
 
-    let (denials, trust) = (Arc::new(Denials::default()), Arc::new(Trust::default()));
-    let (mut desk, mut duties, mut profile) = (None, None, Profile::default());
+    let (denials, trust) = (Arc::new(Denials::default()), Arc::new(CaBundle::default()));
+    let (mut ledger_client, mut leader_tasks, mut profile) = (None, None, Profile::default());
     if let Some(cluster) = &cluster {
-        let (keeper, own_desk) = Keeper::new(cluster.clone(), &namespace, shared.live.clone(), shared.metrics.clone());
-        tasks.spawn("ledger", keeper.run());
-        let own_duties = Duties::new(&options, cluster, &namespace, &shared, &denials, &outside).await;
-        (desk, duties, profile) = (Some(own_desk), Some(own_duties), Profile::of(cluster).await);
+        let (writer, client) =
+            LedgerWriter::new(cluster.clone(), &namespace, shared.live.clone(), shared.metrics.clone());
+        tasks.spawn("ledger", writer.run());
+        let own_tasks = LeaderTasks::new(&options, cluster, &namespace, &shared, &denials, &outside).await;
+        (ledger_client, leader_tasks, profile) = (Some(client), Some(own_tasks), Profile::of(cluster).await);
     }
     let host_name = target.clone().unwrap_or_else(|| Target::usual(&namespace)).host();
     start_certificate(
@@ -143,7 +144,7 @@ pub async fn run(options: Serve) -> Result<()> {
         tracer
     });
     let (admission, shutdown) = (
-        Arc::new(Admission::new(shared.clone(), desk, denials, tracer)),
+        Arc::new(Admission::new(shared.clone(), ledger_client, denials, tracer)),
         Shutdown::default(),
     );
     let server = tokio::spawn(serve_admission(
@@ -164,8 +165,8 @@ pub async fn run(options: Serve) -> Result<()> {
 
     let life = async {
         await_view_and_certificate(&shared.live, trust.bundle.subscribe()).await;
-        if let Some(duties) = &mut duties {
-            duties.start(target, trust, current, &mut tasks).await?;
+        if let Some(leader_tasks) = &mut leader_tasks {
+            leader_tasks.start(target, trust, current, &mut tasks).await?;
         }
         shared.ready.store(true, Ordering::Relaxed);
         info!("ready");
@@ -181,14 +182,14 @@ pub async fn run(options: Serve) -> Result<()> {
     shared.ready.store(false, Ordering::Relaxed);
     shutdown.draining.cancel();
     tokio::join!(sleep(Duration::from_secs(drain.into())), async {
-        if let Some(duties) = &duties {
-            duties.resign().await;
+        if let Some(leader_tasks) = &leader_tasks {
+            leader_tasks.resign().await;
         }
     });
     shutdown.closing.cancel();
     server.await?;
-    if let Some(duties) = &duties {
-        duties.finish().await;
+    if let Some(leader_tasks) = &leader_tasks {
+        leader_tasks.finish().await;
     }
     Ok(())
 }
@@ -217,7 +218,7 @@ fn start_certificate(
     home: Option<(Cluster, String)>,
     host_name: String,
     shared: &Arc<Shared>,
-    trust: &Arc<Trust>,
+    trust: &Arc<CaBundle>,
     tasks: &mut Tasks,
 ) -> Result<()> {
     let overlap = Duration::from_secs(options.tls.tls_overlap_seconds.into());
@@ -248,7 +249,7 @@ fn start_certificate(
     Ok(())
 }
 
-async fn await_view_and_certificate(live: &Live, mut bundle: watch::Receiver<String>) {
+async fn await_view_and_certificate(live: &LiveView, mut bundle: watch::Receiver<String>) {
     let listed = live.until(|view| {
         view.store()
             .tables()
@@ -261,8 +262,8 @@ async fn await_view_and_certificate(live: &Live, mut bundle: watch::Receiver<Str
     let _ = bundle.wait_for(|bundle| !bundle.is_empty()).await;
 }
 
-async fn until_a_watch_dies(live: Arc<Live>) {
-    while !live.feeders(|_, feeder| feeder.has_died()).contains(&true) {
+async fn until_a_watch_dies(live: Arc<LiveView>) {
+    while !live.reflectors(|_, reflector| reflector.has_died()).contains(&true) {
         sleep(Duration::from_secs(1)).await;
     }
 }

@@ -15,7 +15,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{ApiResult, Cluster, Collection, Feeder, list_into};
+use super::{ApiResult, Cluster, Collection, Reflector, list_into};
 use crate::telemetry::metrics::Metrics;
 
 /// How long a watch gets to catch up before we list instead.
@@ -30,21 +30,21 @@ pub struct State {
     pub view: View,
 }
 
-pub struct Live {
+pub struct LiveView {
     state: RwLock<State>,
     cluster: Option<Cluster>,
-    feeders: Mutex<Vec<(Source, Feeder)>>,
+    reflectors: Mutex<Vec<(Source, Reflector)>>,
     view_changed: Notify,
     lookups: Semaphore,
 }
 
-impl Live {
+impl LiveView {
     /// With a cluster, what the view does not hold is fetched by name.
     pub fn new(engine: Arc<Engine>, view: View, cluster: Option<Cluster>) -> Self {
         Self {
             state: RwLock::new(State { engine, view }),
             cluster,
-            feeders: Mutex::default(),
+            reflectors: Mutex::default(),
             view_changed: Notify::new(),
             lookups: Semaphore::new(CONCURRENT_LOOKUPS),
         }
@@ -69,18 +69,18 @@ impl Live {
                 .declare(spec, |source| if source.watched { Feed::Watch } else { Feed::ByName });
             state.engine = engine;
         }
-        let mut feeders = self.feeders.lock();
-        feeders.retain(|(source, _)| spec.sources.contains(source));
+        let mut reflectors = self.reflectors.lock();
+        reflectors.retain(|(source, _)| spec.sources.contains(source));
         for &source in spec.sources.iter().filter(|source| source.watched) {
-            if !feeders.iter().any(|(fed, _)| *fed == source) {
+            if !reflectors.iter().any(|(fed, _)| *fed == source) {
                 let live = self.clone();
                 let sink = move |update| {
                     live.write().view.apply(&source, update, Timestamp::now());
                     live.view_changed.notify_waiters();
                 };
-                feeders.push((
+                reflectors.push((
                     source,
-                    Feeder::start(
+                    Reflector::start(
                         cluster.clone(),
                         source,
                         Collection::feeding(&source),
@@ -94,11 +94,11 @@ impl Live {
     }
 
     /// Something about each watch.
-    pub fn feeders<T>(&self, about: impl Fn(&Source, &Feeder) -> T) -> Vec<T> {
-        self.feeders
+    pub fn reflectors<T>(&self, about: impl Fn(&Source, &Reflector) -> T) -> Vec<T> {
+        self.reflectors
             .lock()
             .iter()
-            .map(|(source, feeder)| about(source, feeder))
+            .map(|(source, reflector)| about(source, reflector))
             .collect()
     }
 
@@ -192,11 +192,11 @@ impl Live {
         self.until(|view| !pending(view)).await;
         if timeout(BRIEFLY, self.until(reached)).await.is_err() {
             let relisted = self
-                .feeders
+                .reflectors
                 .lock()
                 .iter()
                 .find(|(fed, _)| fed == source)
-                .map(|(_, feeder)| feeder.relist());
+                .map(|(_, reflector)| reflector.relist());
             tokio::select! {
                 _ = futures::future::OptionFuture::from(relisted) => {}
                 () = self.until(reached) => {}

@@ -12,7 +12,7 @@ pub const READ: &[&str] = &["get", "list", "watch"];
 
 /// Leave to do some things with one resource.
 #[derive(Clone, Debug)]
-pub struct Grant {
+pub struct Permission {
     group: &'static str,
     resource: String,
     verbs: &'static [&'static str],
@@ -20,7 +20,7 @@ pub struct Grant {
     in_own_namespace: bool,
 }
 
-impl Grant {
+impl Permission {
     pub fn new(resource: &Resource, verbs: &'static [&'static str]) -> Self {
         Self {
             group: resource.group,
@@ -60,24 +60,31 @@ impl Grant {
 
     /// What it takes to keep one object in our namespace. A `create` cannot be limited to a name.
     pub fn to_keep(resource: &Resource, name: &str, verbs: &'static [&'static str]) -> Vec<Self> {
-        let grants = [Self::new(resource, &["create"]), Self::new(resource, verbs).named(name)];
-        grants
-            .map(|grant| Self {
+        let permissions = [Self::new(resource, &["create"]), Self::new(resource, verbs).named(name)];
+        permissions
+            .map(|permission| Self {
                 in_own_namespace: true,
-                ..grant
+                ..permission
             })
             .into()
     }
 }
 
 /// The rules of the Role, or of the ClusterRole.
-pub fn rules(grants: &[Grant], in_own_namespace: bool) -> Vec<Value> {
+pub fn rules(permissions: &[Permission], in_own_namespace: bool) -> Vec<Value> {
     let mut verbs: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
-    for grant in grants.iter().filter(|grant| grant.in_own_namespace == in_own_namespace) {
+    for permission in permissions
+        .iter()
+        .filter(|permission| permission.in_own_namespace == in_own_namespace)
+    {
         verbs
-            .entry((grant.group, grant.resource.as_str(), grant.name.as_deref()))
+            .entry((
+                permission.group,
+                permission.resource.as_str(),
+                permission.name.as_deref(),
+            ))
             .or_default()
-            .extend(grant.verbs);
+            .extend(permission.verbs);
     }
     // Resources that differ in nothing else share a rule, and so do the names of one resource.
     let mut merged: BTreeMap<_, (BTreeSet<&str>, BTreeSet<&str>)> = BTreeMap::new();

@@ -23,7 +23,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(2);
 
 /// The task that feeds one source. It ends when this is dropped.
-pub struct Feeder {
+pub struct Reflector {
     progress: Arc<Progress>,
     task: AbortOnDropHandle<()>,
 }
@@ -35,7 +35,7 @@ struct Progress {
     last_contact: Mutex<Instant>,
 }
 
-impl Feeder {
+impl Reflector {
     pub fn start(
         cluster: Cluster,
         source: Source,

@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::warn;
 
-use crate::kube::live_view::Live;
+use crate::kube::live_view::LiveView;
 use crate::kube::{ApiError, Cluster, Collection, decode};
 use crate::telemetry::metrics::Metrics;
 
@@ -70,14 +70,14 @@ struct Waiter {
 
 /// Where requests hand in their claims.
 #[derive(Clone)]
-pub struct Desk {
+pub struct LedgerClient {
     queue: mpsc::UnboundedSender<Waiter>,
-    /// Why claims are waiting, if the keeper knows.
+    /// Why claims are waiting, if the writer knows.
     trouble: Arc<Mutex<Option<String>>>,
     name: String,
 }
 
-impl Desk {
+impl LedgerClient {
     /// Returns what stands against `claim`; nothing means that it is reserved.
     pub async fn reserve(&self, claim: Claim, deadline: Instant) -> Vec<Violation> {
         let (path, (reply, answer)) = (claim.change.path(), oneshot::channel());
@@ -110,12 +110,12 @@ impl Desk {
 }
 
 /// The task that owns the store.
-pub struct Keeper {
+pub struct LedgerWriter {
     cluster: Cluster,
     namespace: String,
-    live: Arc<Live>,
+    live: Arc<LiveView>,
     metrics: Arc<Metrics>,
-    desk: Desk,
+    ledger_client: LedgerClient,
     queue: mpsc::UnboundedReceiver<Waiter>,
     /// What our last swap stored, while no other replica seems to be writing.
     last_written: Option<Stored>,
@@ -124,27 +124,27 @@ pub struct Keeper {
     has_entries: bool,
 }
 
-impl Keeper {
-    pub fn new(cluster: Cluster, namespace: &str, live: Arc<Live>, metrics: Arc<Metrics>) -> (Self, Desk) {
+impl LedgerWriter {
+    pub fn new(cluster: Cluster, namespace: &str, live: Arc<LiveView>, metrics: Arc<Metrics>) -> (Self, LedgerClient) {
         let (sender, queue) = mpsc::unbounded_channel();
-        let desk = Desk {
+        let ledger_client = LedgerClient {
             queue: sender,
             trouble: Arc::default(),
             name: format!("{namespace}/{NAME}"),
         };
-        let keeper = Self {
+        let writer = Self {
             cluster,
             namespace: namespace.into(),
             live,
             metrics,
-            desk: desk.clone(),
+            ledger_client: ledger_client.clone(),
             queue,
             last_written: None,
             written_at: Instant::now(),
             contended_until: Instant::now(),
             has_entries: false,
         };
-        (keeper, desk)
+        (writer, ledger_client)
     }
 
     pub async fn run(mut self) {
@@ -269,7 +269,7 @@ impl Keeper {
             }
         }
         let crowded = || format!("the namespace has {NAMESPACE_ENTRIES} writes in flight; try again in a minute");
-        *self.desk.trouble.lock() = (!waiting.is_empty()).then(crowded);
+        *self.ledger_client.trouble.lock() = (!waiting.is_empty()).then(crowded);
         if !waiting.is_empty() {
             sleep(RETRY).await;
         }
@@ -277,9 +277,16 @@ impl Keeper {
 
     async fn fail(&mut self, error: ApiError, waiting: &mut Vec<Waiter>) {
         self.metrics.ledger_rounds.get_or_create(&[("result", "error")]).inc();
-        if self.desk.trouble.lock().replace(error.message.clone()).as_ref() != Some(&error.message) {
+        if self
+            .ledger_client
+            .trouble
+            .lock()
+            .replace(error.message.clone())
+            .as_ref()
+            != Some(&error.message)
+        {
             warn!(
-                ledger = self.desk.name,
+                ledger = self.ledger_client.name,
                 error = error.message,
                 "cannot use the ledger; GPU growth is denied"
             );
@@ -289,7 +296,7 @@ impl Keeper {
             return sleep(RETRY).await;
         }
         for Waiter { claim, reply } in waiting.drain(..) {
-            let _ = reply.send(vec![self.desk.failure(claim.change.path(), &error.message)]);
+            let _ = reply.send(vec![self.ledger_client.failure(claim.change.path(), &error.message)]);
         }
     }
 }

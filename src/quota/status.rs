@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::warn;
 
-use crate::kube::live_view::Live;
+use crate::kube::live_view::LiveView;
 use crate::kube::{ApiResult, Change, Cluster, Collection, MANAGER, found};
 use crate::telemetry::metrics::Metrics;
 
@@ -39,7 +39,7 @@ fn quotas_in(namespace: &str) -> Collection {
 
 impl QuotaStatus {
     /// Keeps `usedGPUCount` and `usedVRAMBytes`. Only the leader runs this.
-    pub async fn keep_usage(self, cluster: &Cluster, live: &Live, metrics: &Metrics) {
+    pub async fn keep_usage(self, cluster: &Cluster, live: &LiveView, metrics: &Metrics) {
         // What was sent last for each uid, and against which status: a write that lost is not repeated.
         let mut tried: HashMap<String, (Value, Status)> = HashMap::new();
         let mut contested = HashSet::new();
@@ -101,7 +101,7 @@ impl QuotaStatus {
 }
 
 /// The quotas whose status differs from the view: key, uid, the wanted fields and the stored status.
-fn outdated(live: &Live) -> Vec<(Key, String, Value, Status)> {
+fn outdated(live: &LiveView) -> Vec<(Key, String, Value, Status)> {
     let view = &live.read().view;
     let is_reliable = |source: &Source| {
         view.store()
@@ -139,7 +139,7 @@ fn outdated(live: &Live) -> Vec<(Key, String, Value, Status)> {
 pub struct Denials(Mutex<HashMap<(Key, String), (i64, Timestamp)>>);
 
 impl Denials {
-    pub fn add(&self, quota: &Key, live: &Live) {
+    pub fn add(&self, quota: &Key, live: &LiveView) {
         let state = live.read();
         let table = state.view.store().table(&Source::of::<Quota>());
         if let Some(row) = table.and_then(|table| table.row(&quota.namespace, &quota.name)) {

@@ -16,7 +16,7 @@ use tracing::info;
 
 use super::body::{BadBody, Budget};
 use super::{Reply, Shared, reply, text_reply};
-use crate::quota::ledger::Desk;
+use crate::quota::ledger::LedgerClient;
 use crate::quota::status::Denials;
 use crate::telemetry::metrics::RequestLabels;
 use crate::telemetry::traces::Tracer;
@@ -57,17 +57,22 @@ pub struct Admission {
     shared: Arc<Shared>,
     budget: Budget,
     /// Without a cluster there is no ledger.
-    desk: Option<Desk>,
+    ledger_client: Option<LedgerClient>,
     denials: Arc<Denials>,
     tracer: Option<Tracer>,
 }
 
 impl Admission {
-    pub fn new(shared: Arc<Shared>, desk: Option<Desk>, denials: Arc<Denials>, tracer: Option<Tracer>) -> Self {
+    pub fn new(
+        shared: Arc<Shared>,
+        ledger_client: Option<LedgerClient>,
+        denials: Arc<Denials>,
+        tracer: Option<Tracer>,
+    ) -> Self {
         Self {
             shared,
             budget: Budget::new(),
-            desk,
+            ledger_client,
             denials,
             tracer,
         }
@@ -142,8 +147,8 @@ impl Admission {
             .live
             .judge(|engine| engine.route(path), request, deadline)
             .await?;
-        if let (Some(claim), Some(desk)) = (verdict.claim.take(), &self.desk) {
-            verdict.refuse_claim(GpuQuota::ID, Box::pin(desk.reserve(claim, deadline)).await);
+        if let (Some(claim), Some(ledger_client)) = (verdict.claim.take(), &self.ledger_client) {
+            verdict.refuse_claim(GpuQuota::ID, Box::pin(ledger_client.reserve(claim, deadline)).await);
         }
         Some(verdict)
     }

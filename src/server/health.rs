@@ -43,7 +43,11 @@ fn answer(path: &str, shared: &Shared) -> Reply {
         "/metrics" => {
             let text = shared.metrics.render(|metrics| {
                 metrics.mirror_certificate(shared.certificate.expiry());
-                metrics.mirror_watches(&shared.live.feeders(|source, feeder| (*source, feeder.staleness())));
+                metrics.mirror_watches(
+                    &shared
+                        .live
+                        .reflectors(|source, reflector| (*source, reflector.staleness())),
+                );
                 metrics.mirror_view(&shared.live.read().view);
             });
             reply(

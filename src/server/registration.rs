@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::tls::Trust;
+use super::tls::CaBundle;
 use crate::kube::{ApiError, Change, Cluster, Collection, decode};
 use crate::telemetry::metrics::Metrics;
 
@@ -126,7 +126,7 @@ pub struct Registrar {
     pub target: Target,
     pub engine: watch::Receiver<Arc<Engine>>,
     pub leading: watch::Receiver<Option<bool>>,
-    pub trust: Arc<Trust>,
+    pub trust: Arc<CaBundle>,
     pub metrics: Arc<Metrics>,
     /// Set once this replica has nothing left to write.
     pub settled: watch::Sender<bool>,

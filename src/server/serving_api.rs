@@ -24,7 +24,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
-pub use gateways::grants;
+pub use gateways::permissions;
 
 use super::{Gate, Reply, reply};
 use crate::kube::{ApiError, Cluster};

@@ -23,14 +23,14 @@ pub use supplied::Supplied;
 
 /// What the keeper of the certificate and the registration tell each other.
 #[derive(Default)]
-pub struct Trust {
+pub struct CaBundle {
     /// The CAs that the API server should have, as PEM. Empty until there is a certificate.
     pub bundle: watch::Sender<String>,
     /// What each webhook configuration has, if it has entries that we keep.
     published: Mutex<[Option<String>; 2]>,
 }
 
-impl Trust {
+impl CaBundle {
     pub fn note_published(&self, phase: Phase, bundle: Option<String>) {
         self.published.lock()[phase as usize] = bundle;
     }

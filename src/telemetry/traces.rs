@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tracing::warn;
 
 use super::metrics::{Metrics, RequestLabels};
-use crate::outside::Outside;
+use crate::outside::HttpClient;
 
 const QUEUE: usize = 2048;
 const BATCH: usize = 512;
@@ -26,7 +26,7 @@ pub struct Tracer {
 
 impl Tracer {
     /// A tracer, and the task that sends its spans to `endpoint`.
-    pub fn new(endpoint: &Uri, client: Outside, metrics: Arc<Metrics>) -> (Self, impl Future<Output = ()> + use<>) {
+    pub fn new(endpoint: &Uri, client: HttpClient, metrics: Arc<Metrics>) -> (Self, impl Future<Output = ()> + use<>) {
         let base = endpoint.to_string();
         let url = format!(
             "{}/v1/traces",
@@ -93,7 +93,7 @@ fn attributes(pairs: &[(&str, &str)]) -> Value {
         .collect()
 }
 
-async fn export(client: Outside, url: String, mut queue: mpsc::Receiver<Value>, metrics: Arc<Metrics>) {
+async fn export(client: HttpClient, url: String, mut queue: mpsc::Receiver<Value>, metrics: Arc<Metrics>) {
     let (mut spans, mut complained) = (Vec::new(), false);
     let resource = attributes(&[
         ("service.name", "admitd"),

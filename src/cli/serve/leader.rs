@@ -23,20 +23,20 @@ use crate::cli::flags::Serve;
 use crate::controller::runtime::{self, Environment};
 use crate::controller::{Enabled, Running};
 use crate::kube::{Cluster, Collection, Connection, Lease};
-use crate::outside::Outside;
+use crate::outside::HttpClient;
 use crate::quota::status::Denials;
 use crate::server::Shared;
 use crate::server::registration::{Registrar, Target};
-use crate::server::tls::Trust;
+use crate::server::tls::CaBundle;
 
 /// How long a last call may delay the exit.
 const PARTING: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
-pub struct Duties {
+pub struct LeaderTasks {
     cluster: Cluster,
     connection: Connection,
-    outside: Outside,
+    outside: HttpClient,
     namespace: String,
     shared: Arc<Shared>,
     denials: Arc<Denials>,
@@ -45,14 +45,14 @@ pub struct Duties {
     reconcilers: watch::Receiver<Enabled>,
 }
 
-impl Duties {
+impl LeaderTasks {
     pub async fn new(
         options: &Serve,
         cluster: &Cluster,
         namespace: &str,
         shared: &Arc<Shared>,
         denials: &Arc<Denials>,
-        outside: &Outside,
+        outside: &HttpClient,
     ) -> Self {
         // Outside a cluster there is no install to make it. A failure shows when it is needed.
         if options.address.register_url.is_some() {
@@ -80,7 +80,7 @@ impl Duties {
     pub async fn start(
         &mut self,
         target: Option<Target>,
-        trust: Arc<Trust>,
+        trust: Arc<CaBundle>,
         current: Current,
         tasks: &mut Tasks,
     ) -> Result<()> {

@@ -25,7 +25,7 @@ use crate::controller::Builtin;
 use crate::controller::runtime::{
     Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
-use crate::kube::permission::{Grant, READ};
+use crate::kube::permission::{Permission, READ};
 
 /// Keeps a DiscoveredCluster for each cluster that the OpenShift Cluster Manager lists for a DiscoveryConfig.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -72,7 +72,7 @@ impl Reconciler for ClusterDiscovery {
             .reads(configs.counted_in(|metrics| &metrics.discovery_configs))
             .reads(Input::of::<Discovered>())
             .reads(Input::of::<ManagedCluster>())
-            .needs(Grant::new(&SECRETS, READ))
+            .needs(Permission::new(&SECRETS, READ))
             .makes(Output::new(&DISCOVERED, unit_of).unmarked(""))
             .owned_by(CONFIGS)
     }

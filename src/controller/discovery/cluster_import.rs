@@ -18,7 +18,7 @@ use crate::controller::runtime::conditions::Conditions;
 use crate::controller::runtime::{
     Context, Declaration, Derived, Input, Item, Plan, Reconciler, Reference, Stop, Unit, Watched,
 };
-use crate::kube::permission::Grant;
+use crate::kube::permission::Permission;
 use crate::kube::{CRDS, Change};
 
 const CLUSTER: &str = "cluster.open-cluster-management.io";
@@ -99,17 +99,17 @@ impl Reconciler for ClusterImport {
         );
         (made
             .iter()
-            .map(|resource| Grant::new(resource, &["get", "create"]))
+            .map(|resource| Permission::new(resource, &["get", "create"]))
             .fold(Declaration::default(), Declaration::needs))
         .reads(Input::each::<Discovered>())
         .reads(Input::of::<ManagedCluster>())
         .reads(Input::of::<KlusterletCrd>().named(KLUSTERLET_CRD))
-        .needs(Grant::new(&DISCOVERED, &["patch"]))
-        .needs(Grant::new(&ADDONS, &["get", "patch"]))
+        .needs(Permission::new(&DISCOVERED, &["patch"]))
+        .needs(Permission::new(&ADDONS, &["get", "patch"]))
         // The hub's own webhooks ask for these.
-        .needs(Grant::new(&registrations, &["update"]).on_subresource("accept"))
-        .needs(Grant::new(&sets, &["create"]).on_subresource("bind"))
-        .needs(Grant::new(&sets, &["create"]).on_subresource("join"))
+        .needs(Permission::new(&registrations, &["update"]).on_subresource("accept"))
+        .needs(Permission::new(&sets, &["create"]).on_subresource("bind"))
+        .needs(Permission::new(&sets, &["create"]).on_subresource("join"))
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {

@@ -11,7 +11,7 @@ use crate::controller::Builtin;
 use crate::controller::runtime::conditions::Conditions;
 use crate::controller::runtime::{Context, Declaration, Input, Plan, Reconciler, Stop, Unit, Watched};
 use crate::kube::Change;
-use crate::kube::permission::Grant;
+use crate::kube::permission::Permission;
 
 /// Keeps the conditions Available and Managed on each DiscoveredCluster.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -47,7 +47,7 @@ impl Reconciler for ClusterStatus {
     fn declare(&self) -> Declaration {
         Declaration::default()
             .reads(Input::each::<Cluster>())
-            .needs(Grant::new(&DISCOVERED, &["patch"]).on_subresource("status"))
+            .needs(Permission::new(&DISCOVERED, &["patch"]).on_subresource("status"))
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {

@@ -18,7 +18,7 @@ use crate::controller::runtime::{
     Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 use crate::kube::Collection;
-use crate::kube::permission::Grant;
+use crate::kube::permission::Permission;
 
 /// Connection Secrets have no label to watch them by, so each is looked at this often.
 const RECHECK: Duration = Duration::from_secs(60);
@@ -64,7 +64,7 @@ impl Reconciler for ConnectionAccounts {
         Declaration::default()
             .reads(Input::raising(named_secret::<Isvc>))
             .reads(Input::raising(named_secret::<Llm>))
-            .needs(Grant::new(&SECRETS, &["get"]))
+            .needs(Permission::new(&SECRETS, &["get"]))
             .makes(Output::new(&SERVICE_ACCOUNTS, secret_of))
     }
 

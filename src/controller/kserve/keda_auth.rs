@@ -12,7 +12,7 @@ use crate::controller::Builtin;
 use crate::controller::runtime::{
     Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Reference, Stop, Unit, Watched,
 };
-use crate::kube::permission::{Grant, READ};
+use crate::kube::permission::{Permission, READ};
 
 const NAME: &str = "inference-prometheus-auth";
 const PROMETHEUS: &str = "prometheus";
@@ -142,12 +142,12 @@ impl Reconciler for KedaAuth {
             .owned_by(ISVCS)
             .owned_by(LLMS)
             // Nobody may grant what they do not hold.
-            .needs(Grant::new(&PODS, &["get"]))
-            .needs(Grant::new(
+            .needs(Permission::new(&PODS, &["get"]))
+            .needs(Permission::new(
                 &Resource::built_in("metrics.k8s.io", "pods", "PodMetrics"),
                 READ,
             ))
-            .needs(Grant::new(
+            .needs(Permission::new(
                 &Resource::built_in("metrics.k8s.io", "nodes", "NodeMetrics"),
                 READ,
             ))

@@ -25,7 +25,7 @@ use crate::controller::Builtin;
 use crate::controller::runtime::{
     Context, Declaration, Derived, Input, Item, LABEL, Output, Plan, Reconciler, Stop, Unit,
 };
-use crate::kube::permission::Grant;
+use crate::kube::permission::Permission;
 
 const SERVICE_MONITORS: Resource =
     Resource::custom("monitoring.coreos.com", "servicemonitors", "ServiceMonitor", &["v1"]);
@@ -103,8 +103,8 @@ impl Reconciler for Monitoring {
             }))
             .owned_by(ISVCS)
             .finalizes(ISVCS, FINALIZER)
-            .needs(Grant::new(&CLUSTER_ROLES, &["bind"]).named(DELEGATOR))
-            .needs(Grant::new(&CLUSTER_ROLES, &["bind"]).named(PROMETHEUS_ACCESS))
+            .needs(Permission::new(&CLUSTER_ROLES, &["bind"]).named(DELEGATOR))
+            .needs(Permission::new(&CLUSTER_ROLES, &["bind"]).named(PROMETHEUS_ACCESS))
     }
 
     fn plan(&self, Unit { part, namespace, name }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {

@@ -30,7 +30,7 @@ use crate::controller::runtime::{
     Content, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Reference, Stop, Unit, Watched,
 };
 use crate::kube::Change;
-use crate::kube::permission::Grant;
+use crate::kube::permission::Permission;
 
 const TEMPLATES: Resource = Resource::custom("template.openshift.io", "templates", "Template", &["v1"]);
 const FINALIZER: &str = "runtimes.opendatahub.io/nim-cleanup-finalizer";
@@ -141,7 +141,7 @@ impl Reconciler for Nim {
         .reads(Input::of::<Platform>())
         .owned_by(ACCOUNTS)
         .finalizes(ACCOUNTS, FINALIZER)
-        .needs(Grant::new(&ACCOUNTS, &["patch"]).on_subresource("status"))
+        .needs(Permission::new(&ACCOUNTS, &["patch"]).on_subresource("status"))
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::controller::Builtin;
 use crate::controller::runtime::{Context, Declaration, Input, Plan, Reconciler, Stop, Unit, Watched};
-use crate::kube::permission::Grant;
+use crate::kube::permission::Permission;
 use crate::kube::{CRDS, Change};
 
 const MANAGER: &str = "admitd-port-discovery";
@@ -108,7 +108,7 @@ impl Reconciler for PortDiscovery {
             .reads(Input::each::<Launcher>().labelled(format!("{PREFIX}launcher-config-name")))
             .reads(Input::of::<Crd<0>>().named(CONFIG_CRDS[0]))
             .reads(Input::of::<Crd<1>>().named(CONFIG_CRDS[1]))
-            .needs(Grant::new(&PODS, &["patch"]))
+            .needs(Permission::new(&PODS, &["patch"]))
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {

@@ -7,7 +7,7 @@ use prometheus_client::metrics::gauge::Gauge;
 
 use super::item::Made;
 use super::{Item, LABEL, Unit, Watched};
-use crate::kube::permission::Grant;
+use crate::kube::permission::Permission;
 use crate::kube::{Collection, MANAGER};
 use crate::telemetry::metrics::Metrics;
 
@@ -93,10 +93,10 @@ impl Input {
         )
     }
 
-    fn grants(&self) -> impl Iterator<Item = Grant> {
+    fn permissions(&self) -> impl Iterator<Item = Permission> {
         let mut source = self.source;
         source.only_named = self.name;
-        Grant::to_read(&source).into_iter()
+        Permission::to_read(&source).into_iter()
     }
 }
 
@@ -171,7 +171,7 @@ pub struct Declaration {
     pub outputs: Vec<Output>,
     /// The finalizers that it sets, for `admitd cleanup` to take off.
     pub finalizers: Vec<(Resource, &'static str)>,
-    further: Vec<Grant>,
+    further: Vec<Permission>,
 }
 
 impl Declaration {
@@ -186,27 +186,27 @@ impl Declaration {
     }
 
     /// A permission beyond those of its inputs and outputs.
-    pub fn needs(mut self, grant: Grant) -> Self {
-        self.further.push(grant);
+    pub fn needs(mut self, permission: Permission) -> Self {
+        self.further.push(permission);
         self
     }
 
     /// Its objects block the deletion of their owners, which are of `resource`.
     pub fn owned_by(self, resource: Resource) -> Self {
-        self.needs(Grant::new(&resource, &["update"]).on_subresource("finalizers"))
+        self.needs(Permission::new(&resource, &["update"]).on_subresource("finalizers"))
     }
 
     pub fn finalizes(mut self, resource: Resource, finalizer: &'static str) -> Self {
         self.finalizers.push((resource, finalizer));
-        self.needs(Grant::new(&resource, &["patch"]))
+        self.needs(Permission::new(&resource, &["patch"]))
     }
 
-    pub fn grants(&self) -> Vec<Grant> {
+    pub fn permissions(&self) -> Vec<Permission> {
         let watches = self
             .inputs
             .iter()
             .chain(self.outputs.iter().map(|output| &output.watch))
-            .flat_map(Input::grants);
+            .flat_map(Input::permissions);
         let verbs = |output: &Output| {
             if output.is_pruned {
                 &["create", "patch", "delete"][..]
@@ -217,11 +217,11 @@ impl Declaration {
         let writes = self
             .outputs
             .iter()
-            .map(|output| Grant::new(output.resource(), verbs(output)));
+            .map(|output| Permission::new(output.resource(), verbs(output)));
         watches
             .chain(writes)
             .chain(self.further.clone())
-            .chain([Grant::new(&EVENTS, &["create"])])
+            .chain([Permission::new(&EVENTS, &["create"])])
             .collect()
     }
 }

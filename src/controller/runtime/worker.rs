@@ -16,8 +16,8 @@ use tracing::{info, warn};
 use super::pass::Memory;
 use super::tracker::Tracker;
 use super::{Declaration, Reconciler, Unit};
-use crate::kube::{ApiError, Cluster, Feeder};
-use crate::outside::Outside;
+use crate::kube::{ApiError, Cluster, Reflector};
+use crate::outside::HttpClient;
 use crate::telemetry::metrics::Metrics;
 
 /// Units at a time, so that a slow one does not hold up the others.
@@ -33,7 +33,7 @@ pub struct Environment {
     pub cluster: Cluster,
     pub namespace: String,
     pub metrics: Arc<Metrics>,
-    pub outside: Outside,
+    pub outside: HttpClient,
 }
 
 pub(super) struct Worker {
@@ -44,7 +44,7 @@ pub(super) struct Worker {
     pub tracker: Arc<Mutex<Tracker>>,
     /// Says that a unit may have become due.
     pub news: Arc<Notify>,
-    feeders: Vec<Feeder>,
+    reflectors: Vec<Reflector>,
 }
 
 /// Runs until it is dropped, which also ends its watches.
@@ -62,7 +62,7 @@ pub async fn run(id: &'static str, reconciler: Arc<dyn Reconciler>, environment:
     let collections = collections.chain(declaration.outputs.iter().map(|output| output.collection(id)));
     let start = |(table, (watch, collection)): (usize, (&super::Input, _))| {
         let (declaration, tracker, news) = (declaration.clone(), tracker.clone(), news.clone());
-        Feeder::start(
+        Reflector::start(
             environment.cluster.clone(),
             watch.source,
             collection,
@@ -75,7 +75,7 @@ pub async fn run(id: &'static str, reconciler: Arc<dyn Reconciler>, environment:
             },
         )
     };
-    let feeders = declaration.watches().zip(collections).enumerate().map(start).collect();
+    let reflectors = declaration.watches().zip(collections).enumerate().map(start).collect();
     Worker {
         id,
         reconciler,
@@ -83,7 +83,7 @@ pub async fn run(id: &'static str, reconciler: Arc<dyn Reconciler>, environment:
         declaration,
         tracker,
         news,
-        feeders,
+        reflectors,
     }
     .work()
     .await
@@ -96,7 +96,7 @@ impl Worker {
         let (metrics, label) = (&self.environment.metrics, [("reconciler", self.id)]);
         loop {
             ensure!(
-                !self.feeders.iter().any(Feeder::has_died),
+                !self.reflectors.iter().any(Reflector::has_died),
                 "a watch of the reconciler {} died",
                 self.id
             );
@@ -187,6 +187,6 @@ impl Worker {
     /// Whether what the watches lack really does not exist.
     pub(super) fn is_sound(&self) -> bool {
         self.tracker.lock().health().all(Health::is_reliable)
-            && self.feeders.iter().all(|feeder| feeder.staleness() < STALE)
+            && self.reflectors.iter().all(|reflector| reflector.staleness() < STALE)
     }
 }

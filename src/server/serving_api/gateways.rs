@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::Refusal;
 use crate::controller::Gateway;
 use crate::controller::runtime::Watched;
-use crate::kube::permission::Grant;
+use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Cluster, Collection, Page, decode, found};
 
 const TOKEN_REVIEWS: Resource =
@@ -21,11 +21,11 @@ const TOKEN_REVIEWS: Resource =
 const ACCESS_REVIEWS: Resource =
     Resource::built_in("authorization.k8s.io", "subjectaccessreviews", "SubjectAccessReview").cluster_scoped();
 
-pub fn grants() -> Vec<Grant> {
+pub fn permissions() -> Vec<Permission> {
     vec![
-        Grant::new(&TOKEN_REVIEWS, &["create"]),
-        Grant::new(&ACCESS_REVIEWS, &["create"]),
-        Grant::new(&Gateway::RESOURCE, &["list"]),
+        Permission::new(&TOKEN_REVIEWS, &["create"]),
+        Permission::new(&ACCESS_REVIEWS, &["create"]),
+        Permission::new(&Gateway::RESOURCE, &["list"]),
     ]
 }
 

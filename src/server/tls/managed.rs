@@ -11,7 +11,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use tracing::{info, warn};
 
-use super::Trust;
+use super::CaBundle;
 use crate::kube::{ApiError, Cluster, Collection, decode};
 use crate::server::Shared;
 
@@ -50,10 +50,10 @@ pub async fn keep_secret(
     namespace: String,
     rotation: Rotation,
     shared: Arc<Shared>,
-    trust: Arc<Trust>,
+    trust: Arc<CaBundle>,
 ) {
     let at = Collection::of(&SECRETS).within(&namespace);
-    let mut keeper = Keeper {
+    let mut keeper = LedgerWriter {
         cluster,
         at,
         rotation,
@@ -82,16 +82,16 @@ pub async fn keep_secret(
     }
 }
 
-struct Keeper {
+struct LedgerWriter {
     cluster: Cluster,
     at: Collection,
     rotation: Rotation,
     shared: Arc<Shared>,
-    trust: Arc<Trust>,
+    trust: Arc<CaBundle>,
     served: Option<Material>,
 }
 
-impl Keeper {
+impl LedgerWriter {
     async fn pass(&mut self) -> Result<()> {
         let (text, version) = self.cluster.observe(&self.at, SECRET_NAME).await?;
         let mut secret: Secret = text.as_deref().map(decode).transpose()?.unwrap_or_default();

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::Trust;
+use super::CaBundle;
 use crate::server::Shared;
 use crate::server::file_watch::FileWatch;
 
@@ -52,7 +52,7 @@ impl Supplied {
     }
 
     /// Serves the files as they are, and returns the task that follows their changes.
-    pub fn start(mut self, shared: Arc<Shared>, trust: Arc<Trust>) -> Result<impl Future<Output = ()>> {
+    pub fn start(mut self, shared: Arc<Shared>, trust: Arc<CaBundle>) -> Result<impl Future<Output = ()>> {
         let (pair, mut current) = self.read()?;
         shared.certificate.install(&pair)?;
         trust.want(&current);
@@ -82,7 +82,7 @@ impl Supplied {
         })
     }
 
-    async fn reload(&self, current: &mut String, shared: &Shared, trust: &Trust) -> Result<()> {
+    async fn reload(&self, current: &mut String, shared: &Shared, trust: &CaBundle) -> Result<()> {
         let (pair, authorities) = self.read()?;
         if authorities != *current {
             trust.want(&format!("{authorities}{current}"));

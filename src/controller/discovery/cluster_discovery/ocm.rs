@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::subscription::{Cluster, Subscription};
 use crate::controller::discovery::clusters::Credential;
-use crate::outside::{Answer, Outside, form, path_segment};
+use crate::outside::{Answer, HttpClient, form, path_segment};
 
 const PAGE_SIZE: usize = 1000;
 /// A service that never sends a short page must not keep us asking.
@@ -30,14 +30,14 @@ fn unavailable(what: &str, cause: impl std::fmt::Display) -> Failure {
 }
 
 pub struct Ocm {
-    outside: Outside,
+    outside: HttpClient,
     api: String,
     auth: String,
     credential: Credential,
 }
 
 impl Ocm {
-    pub fn new(outside: Outside, api: Option<&str>, auth: Option<&str>, credential: Credential) -> Self {
+    pub fn new(outside: HttpClient, api: Option<&str>, auth: Option<&str>, credential: Credential) -> Self {
         let base = |given: Option<&str>, default: &str| given.unwrap_or(default).trim_end_matches('/').into();
         Self {
             outside,

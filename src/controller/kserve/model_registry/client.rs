@@ -6,7 +6,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::ModelRegistry;
-use crate::outside::{Answer, Outside, form, path_segment};
+use crate::outside::{Answer, HttpClient, form, path_segment};
 
 /// What the registry should know of an InferenceService.
 #[derive(Clone, Hash)]
@@ -23,7 +23,7 @@ pub struct Served {
 }
 
 pub struct Registry {
-    outside: Outside,
+    outside: HttpClient,
     root: String,
     bearer: Option<String>,
 }
@@ -38,7 +38,7 @@ fn id_of(record: &Value) -> Result<String> {
 
 impl Registry {
     /// Reads the token and the CAs anew, since both are rotated.
-    pub fn new(outside: Outside, base: &str, settings: &ModelRegistry) -> Result<Self> {
+    pub fn new(outside: HttpClient, base: &str, settings: &ModelRegistry) -> Result<Self> {
         let token = settings
             .token_file
             .as_ref()

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
-use crate::outside::{Answer, Outside, form, path_segment};
+use crate::outside::{Answer, HttpClient, form, path_segment};
 
 const MAX_PAGES: u64 = 100;
 const CONCURRENT_LOOKUPS: usize = 8;
@@ -28,7 +28,7 @@ pub struct Urls {
 }
 
 pub struct Ngc {
-    pub outside: Outside,
+    pub outside: HttpClient,
     pub urls: Urls,
     pub key: String,
 }
