@@ -1,6 +1,7 @@
 //! A write that can change what workloads cost, and the workloads that it affects.
 
 use std::any::Any;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +62,10 @@ pub struct Change {
     defer_to_kueue: bool,
 }
 
+// Its projections are never changed once they are read.
+impl UnwindSafe for Change {}
+impl RefUnwindSafe for Change {}
+
 #[derive(Debug)]
 enum Subject {
     Workload(Edit),
@@ -76,11 +81,11 @@ struct Edit {
 }
 
 impl Edit {
-    fn old(&self) -> Option<&dyn Any> {
+    fn before(&self) -> Option<&dyn Any> {
         Some(self.old.as_deref()?)
     }
 
-    fn new(&self) -> Option<&dyn Any> {
+    fn after(&self) -> Option<&dyn Any> {
         Some(self.new.as_deref()?)
     }
 }
@@ -205,8 +210,8 @@ impl Change {
         };
         let mut affected = match &self.subject {
             Subject::Workload(edit) => {
-                let old = edit.old().and_then(|data| self.kind.workload(data));
-                let new = edit.new().and_then(|data| self.kind.workload(data));
+                let old = edit.before().and_then(|data| self.kind.workload(data));
+                let new = edit.after().and_then(|data| self.kind.workload(data));
                 vec![self.itself(old, new, assessor)?]
             }
             Subject::Scale { old, new } => vec![self.scaled(*old, *new, assessor)?],
@@ -264,26 +269,15 @@ impl Change {
         edit: &Edit,
         assessor: Assessor,
     ) -> Result<Vec<AffectedWorkload>, Undecided> {
-        let store = assessor.read.store();
         let Some(table) = assessor.read.table(self.kind.source)? else {
             return Ok(Vec::new());
         };
-        // There may be thousands, so what else they refer to is not fetched.
-        let assessor_with = |data| {
-            let read = Reader::as_is(store).substituting_in(self.source, &self.key, data);
-            Assessor { read, ..assessor }
-        };
+        let store = assessor.read.store();
+        let keys = self.kind.dependents(store, reference, &self.key.name, Some(assessor.namespace));
         let mut affected = Vec::new();
-        for Key { namespace, name } in self
-            .kind
-            .dependents(store, reference, &self.key.name, Some(assessor.namespace))
-        {
-            let Some(workload) = table.row(&namespace, &name).and_then(|row| self.workload_in(row)) else {
-                continue;
-            };
-            let old = workload.assess(assessor_with(edit.old()))?;
-            let new = workload.assess(assessor_with(edit.new()))?;
-            let mut workload = AffectedWorkload { name, old, new };
+        for Key { namespace, name } in keys {
+            let Some(row) = table.row(&namespace, &name) else { continue };
+            let Some(mut workload) = self.dependent(name, row, assessor)? else { continue };
             if reference.is_prerequisite && edit.old.is_none() {
                 workload.old.demand.charge = Charge::default();
             }
@@ -292,6 +286,21 @@ impl Change {
             }
         }
         Ok(affected)
+    }
+
+    /// What a write to something that workloads refer to does to the one in `row`.
+    pub(super) fn dependent(&self, name: String, row: &Row, assessor: Assessor) -> Result<Option<AffectedWorkload>, Undecided> {
+        let Subject::Reference(_, edit) = &self.subject else { return Ok(None) };
+        let Some(workload) = self.workload_in(row) else { return Ok(None) };
+        // There may be thousands, so what else they refer to is not fetched.
+        let stored = Reader::as_is(assessor.read.store());
+        let assess_with = |object| {
+            let read = stored.substituting_in(self.source, &self.key, object);
+            workload.assess(Assessor { read, ..assessor })
+        };
+        let old = assess_with(edit.before())?;
+        let new = assess_with(edit.after())?;
+        Ok(Some(AffectedWorkload { name, old, new }))
     }
 
     fn workload_in<'a>(&self, row: &'a Row) -> Option<&'a dyn Workload> {

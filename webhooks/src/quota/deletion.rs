@@ -4,6 +4,7 @@ use super::Change;
 use super::affected::AffectedWorkload;
 use super::gpu_quota::Quota;
 use super::judge::{NAMES_SHOWN, names};
+use super::kind::Assessor;
 use super::settings::ChargeSettings;
 use crate::admission::violation::Violation;
 use crate::k8s::resource::Key;
@@ -15,21 +16,23 @@ pub(crate) fn users(
     settings: &ChargeSettings,
     read: Reader,
 ) -> Result<Vec<AffectedWorkload>, Undecided> {
+    let namespace = &deletion.key.namespace;
+    let assessor = Assessor { namespace, settings, read };
     let mut users = Vec::new();
-    for workload in deletion.affected_workloads(settings, read)? {
-        if workload.stalls_on().is_none() && !workload.changes_charge() {
-            continue;
-        }
-        // Clients delete a service and its Model in a row, sooner than a watch can tell.
-        let current = read.current_row(deletion.kind.source, &Key::new(&deletion.key.namespace, &workload.name))?;
-        if current.is_some_and(|row| !row.terminating) {
-            users.push(workload);
-        }
+    for in_view in deletion.affected_workloads(settings, read)?.into_iter().filter(is_harmed) {
+        // Clients delete or change a service and then delete its Model, sooner than a watch can tell.
+        let current = read.current_row(deletion.kind.source, &Key::new(namespace, &in_view.name))?;
+        let Some(row) = current.filter(|row| !row.terminating) else { continue };
+        users.extend(deletion.dependent(in_view.name, row, assessor)?.filter(is_harmed));
         if users.len() == NAMES_SHOWN {
             break;
         }
     }
     Ok(users)
+}
+
+fn is_harmed(workload: &AffectedWorkload) -> bool {
+    workload.stalls_on().is_some() || workload.changes_charge()
 }
 
 /// What each of `quotas` has against a deletion that has `users`.

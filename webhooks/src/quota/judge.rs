@@ -246,7 +246,7 @@ impl QuotaCheck<'_> {
             let Some(missing) = workload.stalls_on() else { continue };
             let message = format!(
                 "{} would lack {missing}, so its Pods would keep GPUs that GPUQuota {quota} could not count; \
-                 provide it, or stop the service first",
+                 create that before this write, or stop the service first",
                 workload.name
             );
             self.deny("stalled", self.path, message);

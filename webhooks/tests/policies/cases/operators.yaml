@@ -76,6 +76,12 @@ deleting what a workload uses:
     unused: {request: *delete, new: *model}
     its service is suspended: {state: [{is: service, spec: {modelRef: m, suspend: true}}], request: *delete, new: *model}
     its service is being deleted: {state: [{<<: *served, metadata: {deletionTimestamp: "2027-01-01T00:00:00Z"}}], request: *delete, new: *model}
+    a Kueue queue is no way out:
+      config: {policies: {gpu-quota: {deferToKueue: true}}}
+      state: [{<<: *served, labels: {kueue.x-k8s.io/queue-name: q}}]
+      request: *delete
+      new: *model
+      denied: [is in use by chat]
     a workload itself: {state: [*served], request: *delete, new: *served}
     what cannot be judged passes:
       state: [*served]

@@ -118,11 +118,10 @@ impl GpuQuota {
     }
 
     fn change(&self, cx: &Context, usage: &Usage) -> Result<Option<Change>, Undecided> {
-        Ok(Change::of(
-            cx.written(),
-            usage.settings().kinds.iter().copied(),
-            self.defer_to_kueue,
-        )?)
+        // Kueue has no say in a deletion, and what it has admitted must go on counting.
+        let defer_to_kueue = self.defer_to_kueue && cx.request.operation != Operation::Delete;
+        let kinds = usage.settings().kinds.iter().copied();
+        Ok(Change::of(cx.written(), kinds, defer_to_kueue)?)
     }
 
     fn validate_write(&self, cx: &Context, usage: &Usage, report: &mut Report) -> Result<(), Undecided> {

@@ -75,10 +75,25 @@ impl Projection for Isvc {
 
 impl Workload for Isvc {
     fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
-        let is_knative = match self.is_knative {
-            Some(is_knative) => is_knative,
-            None => common::is_knative_by_default(assessor.settings, assessor.read)?,
+        if let Some(is_knative) = self.is_knative {
+            return self.assess_in_mode(is_knative, assessor);
+        }
+        let undecided = match common::is_knative_by_default(assessor.settings, assessor.read) {
+            Ok(is_knative) => return self.assess_in_mode(is_knative, assessor),
+            Err(undecided) => undecided,
         };
+        // A service without GPUs must not depend on KServe's ConfigMap being readable.
+        let under_knative = self.assess_in_mode(true, assessor)?;
+        let otherwise = self.assess_in_mode(false, assessor)?;
+        if under_knative.demand.charge.gpus == 0 && otherwise.demand.charge.gpus == 0 {
+            return Ok(otherwise);
+        }
+        Err(undecided)
+    }
+}
+
+impl Isvc {
+    fn assess_in_mode(&self, is_knative: bool, assessor: Assessor) -> Result<Assessment, Undecided> {
         let mut assessment = Assessment::from(self.meta.idle_demand());
         for component in &self.components {
             let runtimes = candidate_runtimes(component, assessor)?;
