@@ -15,7 +15,10 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{ApiResult, Cluster, Collection, Reflector, list_into};
+use super::client::Cluster;
+use super::collection::Collection;
+use super::error::ApiResult;
+use super::reflector::{Reflector, list_into};
 use crate::telemetry::metrics::Metrics;
 
 /// How long a watch gets to catch up before we list instead.
@@ -226,4 +229,51 @@ pub async fn snapshot(cluster: &Cluster, spec: &ViewSpec) -> anyhow::Result<View
         );
     }
     Ok(view)
+}
+
+#[cfg(test)]
+mod tests {
+    use admitd_testkit::ControlPlane;
+    use admitd_testkit::objects::{With, llm_isvc, quota, review};
+    use admitd_webhooks::admission::hook::Phase;
+    use admitd_webhooks::admission::review::Review;
+    use admitd_webhooks::config::Config;
+    use serde_json::json;
+
+    use super::*;
+    use crate::kube::testing::{connect, eventually};
+
+    #[tokio::test]
+    async fn one_review_makes_a_limited_number_of_lookups() {
+        let plane = ControlPlane::start();
+        plane.create(&quota("team", 8)).ok();
+        let engine = Arc::new(Engine::new(Config::parse(json!({})).unwrap(), "admitd-system"));
+        let cluster = connect(plane.kubeconfig("admitd")).await;
+        let live = Arc::new(LiveView::new(engine.clone(), View::default(), Some(cluster)));
+        live.watch(engine.clone(), engine.view_spec(), &Arc::new(Metrics::new()));
+        let is_synced = |view: &View| view.store().tables().iter().all(|table| table.health().is_reliable());
+        eventually("the view", live.until(is_synced)).await;
+
+        let judge = async |configs: usize| {
+            let base_refs: Vec<_> = (0..configs).map(|index| json!({"name": format!("c{index}")})).collect();
+            let service = llm_isvc("team", "chat").with_spec(json!({"baseRefs": base_refs}));
+            let body = review(&service, None).to_string();
+            let review = Review::parse(body.as_bytes()).unwrap();
+            let deadline = Instant::now() + admitd_testkit::PATIENCE;
+            let verdict = live.judge(
+                |engine| Some(engine.everything(Phase::Validate)),
+                &review.request,
+                deadline,
+            );
+            verdict.await.unwrap().denial()
+        };
+        let denial = judge(MAX_NEEDS).await.unwrap();
+        assert!(denial.contains("refers to over 100 others"), "{denial}");
+        let is_lookup =
+            |event: &&admitd_testkit::AuditEvent| event.verb == "get" && event.resource == "llminferenceserviceconfigs";
+        let lookups = || plane.audit_log().iter().filter(is_lookup).count();
+        admitd_testkit::wait_until("the audit log", || lookups() >= MAX_NEEDS);
+        assert!(lookups() <= MAX_NEEDS * 2, "a miss is looked up in both versions");
+        assert_eq!(judge(10).await, None);
+    }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::view::Source;
-use serde_json::{Value, json};
+use k8s_openapi::api::rbac::v1::PolicyRule;
 
-use super::CRDS;
+use super::collection::CRDS;
 
 pub const READ: &[&str] = &["get", "list", "watch"];
 
@@ -47,58 +47,81 @@ impl Permission {
 
     /// What it takes to feed `source`.
     pub fn to_read(source: &Source) -> Vec<Self> {
-        let objects = Self::new(source.resource, if source.watched { READ } else { &["get"] });
-        let crd = (source.watched && source.resource.custom).then(|| Self::new(&CRDS, READ).named(source.resource));
-        [Self {
-            name: source.only_named.map(String::from),
-            ..objects
-        }]
-        .into_iter()
-        .chain(crd)
-        .collect()
+        let mut objects = Self::new(source.resource, if source.watched { READ } else { &["get"] });
+        objects.name = source.only_named.map(String::from);
+        let mut permissions = vec![objects];
+        if source.watched && source.resource.custom {
+            permissions.push(Self::new(&CRDS, READ).named(source.resource));
+        }
+        permissions
     }
 
     /// What it takes to keep one object in our namespace. A `create` cannot be limited to a name.
     pub fn to_keep(resource: &Resource, name: &str, verbs: &'static [&'static str]) -> Vec<Self> {
-        let permissions = [Self::new(resource, &["create"]), Self::new(resource, verbs).named(name)];
-        permissions
-            .map(|permission| Self {
-                in_own_namespace: true,
-                ..permission
-            })
-            .into()
+        let in_own_namespace = |permission| Self {
+            in_own_namespace: true,
+            ..permission
+        };
+        vec![
+            in_own_namespace(Self::new(resource, &["create"])),
+            in_own_namespace(Self::new(resource, verbs).named(name)),
+        ]
     }
 }
 
+/// What a permission is for.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Target<'a> {
+    group: &'a str,
+    resource: &'a str,
+    name: Option<&'a str>,
+}
+
+/// Resources that differ in nothing else share a rule, and so do the names of one resource.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RuleKey<'a> {
+    group: &'a str,
+    named_resource: Option<&'a str>,
+    verbs: BTreeSet<&'a str>,
+}
+
 /// The rules of the Role, or of the ClusterRole.
-pub fn rules(permissions: &[Permission], in_own_namespace: bool) -> Vec<Value> {
-    let mut verbs: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
+pub fn rules(permissions: &[Permission], in_own_namespace: bool) -> Vec<PolicyRule> {
+    let mut verbs_by_target: BTreeMap<Target, BTreeSet<&str>> = BTreeMap::new();
     for permission in permissions
         .iter()
         .filter(|permission| permission.in_own_namespace == in_own_namespace)
     {
-        verbs
-            .entry((
-                permission.group,
-                permission.resource.as_str(),
-                permission.name.as_deref(),
-            ))
-            .or_default()
-            .extend(permission.verbs);
+        let target = Target {
+            group: permission.group,
+            resource: &permission.resource,
+            name: permission.name.as_deref(),
+        };
+        verbs_by_target.entry(target).or_default().extend(permission.verbs);
     }
-    // Resources that differ in nothing else share a rule, and so do the names of one resource.
-    let mut merged: BTreeMap<_, (BTreeSet<&str>, BTreeSet<&str>)> = BTreeMap::new();
-    for ((group, resource, name), verbs) in verbs {
-        let (resources, names) = merged.entry((group, name.map(|_| resource), verbs)).or_default();
-        resources.insert(resource);
-        names.extend(name);
+    let mut targets_by_rule: BTreeMap<RuleKey, Vec<Target>> = BTreeMap::new();
+    for (target, verbs) in verbs_by_target {
+        let key = RuleKey {
+            group: target.group,
+            named_resource: target.name.and(Some(target.resource)),
+            verbs,
+        };
+        targets_by_rule.entry(key).or_default().push(target);
     }
-    let rule = |((group, _, verbs), (resources, names)): (_, (_, BTreeSet<&str>))| {
-        let mut rule = json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
-        if !names.is_empty() {
-            rule["resourceNames"] = json!(names);
-        }
-        rule
-    };
-    merged.into_iter().map(rule).collect()
+    targets_by_rule
+        .into_iter()
+        .map(|(key, targets)| rule(key, &targets))
+        .collect()
+}
+
+fn rule(key: RuleKey, targets: &[Target]) -> PolicyRule {
+    let mut resources: Vec<String> = targets.iter().map(|target| target.resource.into()).collect();
+    resources.dedup();
+    PolicyRule {
+        api_groups: Some(vec![key.group.into()]),
+        resources: Some(resources),
+        resource_names: targets.iter().map(|target| target.name.map(String::from)).collect(),
+        verbs: key.verbs.into_iter().map(String::from).collect(),
+        non_resource_urls: None,
+    }
 }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-use super::collection::EventType;
+use super::list::EventType;
 use super::{ApiError, ApiResult, CRDS, Cluster, Collection, decode, found};
 use crate::telemetry::metrics::Metrics;
 

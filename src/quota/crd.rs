@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 /// A structural schema, as CRDs need it.
 fn schema_of<T: JsonSchema>() -> Value {
     let mut settings = SchemaSettings::openapi3();
-    (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
     let settings = settings.with_transform(RecursiveTransform(|schema: &mut Schema| {
         // The API server drops nulls and unknown fields itself.
         for keyword in ["title", "nullable", "default"] {

@@ -52,9 +52,9 @@ impl View {
     pub fn apply(&mut self, source: &Source, update: Update, now: Timestamp) {
         let changed = self.store.apply(source, update, now);
         if let Some(aggregate) = &mut self.aggregate {
-            changed
-                .iter()
-                .for_each(|key| aggregate.follow(&self.store, source, key));
+            for key in &changed {
+                aggregate.follow(&self.store, source, key);
+            }
         }
     }
 

@@ -273,11 +273,17 @@ impl Change {
             return Ok(Vec::new());
         };
         let store = assessor.read.store();
-        let keys = self.kind.dependents(store, reference, &self.key.name, Some(assessor.namespace));
+        let keys = self
+            .kind
+            .dependents(store, reference, &self.key.name, Some(assessor.namespace));
         let mut affected = Vec::new();
         for Key { namespace, name } in keys {
-            let Some(row) = table.row(&namespace, &name) else { continue };
-            let Some(mut workload) = self.dependent(name, row, assessor)? else { continue };
+            let Some(row) = table.row(&namespace, &name) else {
+                continue;
+            };
+            let Some(mut workload) = self.dependent(name, row, assessor)? else {
+                continue;
+            };
             if reference.is_prerequisite && edit.old.is_none() {
                 workload.old.demand.charge = Charge::default();
             }
@@ -289,9 +295,18 @@ impl Change {
     }
 
     /// What a write to something that workloads refer to does to the one in `row`.
-    pub(super) fn dependent(&self, name: String, row: &Row, assessor: Assessor) -> Result<Option<AffectedWorkload>, Undecided> {
-        let Subject::Reference(_, edit) = &self.subject else { return Ok(None) };
-        let Some(workload) = self.workload_in(row) else { return Ok(None) };
+    pub(super) fn dependent(
+        &self,
+        name: String,
+        row: &Row,
+        assessor: Assessor,
+    ) -> Result<Option<AffectedWorkload>, Undecided> {
+        let Subject::Reference(_, edit) = &self.subject else {
+            return Ok(None);
+        };
+        let Some(workload) = self.workload_in(row) else {
+            return Ok(None);
+        };
         // There may be thousands, so what else they refer to is not fetched.
         let stored = Reader::as_is(assessor.read.store());
         let assess_with = |object| {

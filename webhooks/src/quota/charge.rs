@@ -172,7 +172,8 @@ mod tests {
 
     #[test]
     fn a_total_recovers_from_a_saturating_charge() {
-        let (huge, small) = (Charge::in_gib(u64::MAX, 80), Charge::in_gib(2, 80));
+        let huge = Charge::in_gib(u64::MAX, 80);
+        let small = Charge::in_gib(2, 80);
         assert_eq!((huge + huge).gpus, MAX);
         let mut total = Total::from(small);
         total += huge;

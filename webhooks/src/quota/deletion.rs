@@ -17,12 +17,22 @@ pub(crate) fn users(
     read: Reader,
 ) -> Result<Vec<AffectedWorkload>, Undecided> {
     let namespace = &deletion.key.namespace;
-    let assessor = Assessor { namespace, settings, read };
+    let assessor = Assessor {
+        namespace,
+        settings,
+        read,
+    };
     let mut users = Vec::new();
-    for in_view in deletion.affected_workloads(settings, read)?.into_iter().filter(is_harmed) {
+    for in_view in deletion
+        .affected_workloads(settings, read)?
+        .into_iter()
+        .filter(is_harmed)
+    {
         // Clients delete or change a service and then delete its Model, sooner than a watch can tell.
         let current = read.current_row(deletion.kind.source, &Key::new(namespace, &in_view.name))?;
-        let Some(row) = current.filter(|row| !row.terminating) else { continue };
+        let Some(row) = current.filter(|row| !row.terminating) else {
+            continue;
+        };
         users.extend(deletion.dependent(in_view.name, row, assessor)?.filter(is_harmed));
         if users.len() == NAMES_SHOWN {
             break;

@@ -145,3 +145,6 @@ impl fmt::Debug for WorkloadKind {
         f.write_str(&self.name)
     }
 }
+
+#[cfg(test)]
+mod tests;

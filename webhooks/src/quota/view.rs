@@ -67,14 +67,17 @@ impl View {
 
     /// Each GPUQuota with its uid and what it uses, if the view keeps usage.
     pub fn quotas(&self) -> Vec<(Key, &str, &Quota, Charge)> {
-        let (Some(usage), Some(table)) = (self.usage(), self.store.table(&Source::of::<Quota>())) else {
+        let Some(usage) = self.usage() else { return Vec::new() };
+        let Some(table) = self.store.table(&Source::of::<Quota>()) else {
             return Vec::new();
         };
-        let readable = table
-            .rows()
-            .filter_map(|(key, row)| Some((usage.of_quota(&key).charge(), key, row, row.data()?)));
-        readable
-            .map(|(used, key, row, quota)| (key, &*row.uid, quota, used))
-            .collect()
+        let mut quotas = Vec::new();
+        for (key, row) in table.rows() {
+            if let Some(quota) = row.data() {
+                let used = usage.of_quota(&key).charge();
+                quotas.push((key, &*row.uid, quota, used));
+            }
+        }
+        quotas
     }
 }

@@ -76,7 +76,8 @@ impl<'a> Reader<'a> {
 
     /// Makes sure that the store shows all that happened to `source` up to `version`.
     pub fn reach(&self, source: Source, version: u64) -> Result<(), Undecided> {
-        if let (Some(table), Some(answers)) = (self.table(source)?, self.answers)
+        if let Some(table) = self.table(source)?
+            && let Some(answers) = self.answers
             && !table.has_reached(version)
         {
             answers.to(Need::Version(source, version))?;

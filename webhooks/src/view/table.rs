@@ -196,15 +196,7 @@ impl Table {
     fn replace(&mut self, rows: Vec<(Key, Row)>, version: u64, health: Health, now: Timestamp) -> Vec<Key> {
         // Versions go backwards when etcd is restored, and then an equal version proves nothing.
         let restored = version < self.reached;
-        let listed: HashSet<(&str, &str)> = rows.iter().map(|(key, _)| (&*key.namespace, &*key.name)).collect();
-        let held = self
-            .rows
-            .iter()
-            .flat_map(|(namespace, rows)| rows.keys().map(|name| (&**namespace, &**name)));
-        let mut changed: Vec<Key> = held
-            .filter(|key| !listed.contains(key))
-            .map(|(ns, name)| Key::new(ns, name))
-            .collect();
+        let mut changed = self.keys_missing_from(&rows);
         for key in &changed {
             self.set(key, None, now);
         }
@@ -226,24 +218,33 @@ impl Table {
         changed
     }
 
+    fn keys_missing_from(&self, listed: &[(Key, Row)]) -> Vec<Key> {
+        let listed: HashSet<&Key> = listed.iter().map(|(key, _)| key).collect();
+        self.rows()
+            .map(|(key, _)| key)
+            .filter(|key| !listed.contains(key))
+            .collect()
+    }
+
     fn set(&mut self, key: &Key, row: Option<Row>, now: Timestamp) {
-        let (namespace, name) = (key.namespace.as_str(), key.name.as_str());
+        let namespace = key.namespace.as_str();
+        let name = key.name.as_str();
         if let Some(old) = self.take(namespace, name)
             && row.as_ref().is_none_or(|new| new.uid != old.uid)
-            && self.deleted.insert(old.uid.clone())
         {
-            self.deleted_in_order.push_back((now, old.uid));
+            self.remember_deleted(old.uid, now);
         }
-        if let Some(row) = row {
-            for term in self.source.index_terms(&row) {
-                self.index
-                    .entry(term.into())
-                    .or_default()
-                    .entry(namespace.into())
-                    .or_default()
-                    .insert(name.into());
-            }
-            self.rows.entry(namespace.into()).or_default().insert(name.into(), row);
+        let Some(row) = row else { return };
+        for term in self.source.index_terms(&row) {
+            let by_namespace = self.index.entry(term.into()).or_default();
+            by_namespace.entry(namespace.into()).or_default().insert(name.into());
+        }
+        self.rows.entry(namespace.into()).or_default().insert(name.into(), row);
+    }
+
+    fn remember_deleted(&mut self, uid: Box<str>, now: Timestamp) {
+        if self.deleted.insert(uid.clone()) {
+            self.deleted_in_order.push_back((now, uid));
         }
     }
 

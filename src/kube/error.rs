@@ -1,0 +1,72 @@
+//! Calls that fail, and answers that cannot be read.
+
+/// A call that failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ApiError {
+    /// The HTTP status; 0 if there was no answer, and so the outcome is unknown.
+    pub code: u16,
+    pub message: String,
+}
+
+impl ApiError {
+    pub(super) fn unanswered(cause: impl std::fmt::Display) -> Self {
+        Self {
+            code: 0,
+            message: format!("no answer from the API server: {cause}"),
+        }
+    }
+
+    /// A call that could not even be put together.
+    pub(super) fn malformed(cause: impl std::fmt::Display) -> Self {
+        Self {
+            code: 400,
+            message: cause.to_string(),
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    /// Someone else wrote first.
+    pub fn is_conflict(&self) -> bool {
+        self.code == 409
+    }
+
+    /// Whether the same call may well work in a moment.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.code, 0 | 408 | 409 | 410 | 429 | 500..)
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self {
+                code: status.code,
+                message: status.message,
+            },
+            other => Self::unanswered(anyhow::Error::from(other).root_cause()),
+        }
+    }
+}
+
+pub type ApiResult<T> = Result<T, ApiError>;
+
+/// Turns "not found" into `None`.
+pub fn found<T>(result: ApiResult<T>) -> ApiResult<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.is_not_found() => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Decodes an answer. The error leaves out serde's message, which may quote a Secret.
+pub fn decode<'a, T: serde::Deserialize<'a>>(text: &'a str) -> ApiResult<T> {
+    serde_json::from_str(text).map_err(|error| ApiError {
+        code: 502,
+        message: format!("an answer is unreadable at column {}", error.column()),
+    })
+}
