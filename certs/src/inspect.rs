@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
 use crate::Error;
 
@@ -25,15 +25,15 @@ pub struct Certificate {
 
 /// The certificates in PEM text, in order. There is at least one.
 pub fn certificates(pem: &str) -> Result<Vec<Certificate>, Error> {
-    let read = |der: Result<_, _>| der.ok().and_then(Certificate::from_der).ok_or(Error::Certificate);
-    let all: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes())
-        .map(read)
-        .collect::<Result<_, _>>()?;
-    if all.is_empty() {
-        Err(Error::Certificate)
-    } else {
-        Ok(all)
+    let mut all = Vec::new();
+    for der in CertificateDer::pem_slice_iter(pem.as_bytes()) {
+        let der = der.map_err(|_| Error::Certificate)?;
+        all.push(Certificate::from_der(der).ok_or(Error::Certificate)?);
     }
+    if all.is_empty() {
+        return Err(Error::Certificate);
+    }
+    Ok(all)
 }
 
 impl Certificate {
@@ -43,26 +43,15 @@ impl Certificate {
     }
 
     fn from_der(der: CertificateDer<'static>) -> Option<Self> {
-        let (_, parsed) = X509Certificate::from_der(&der).ok()?;
-        let name = |name: &GeneralName| match *name {
-            GeneralName::DNSName(dns) => Some(dns.to_owned()),
-            GeneralName::IPAddress(bytes) => {
-                let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
-                Some(v4.or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()?.to_string())
-            }
-            _ => None,
-        };
-        let alternatives = parsed.subject_alternative_name().ok()?;
-        // A certificate that never expires says 9999-12-31, a day past the library's range.
-        let time = |seconds| Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX);
+        let parsed = parse(&der)?;
+        let mut names = Vec::new();
+        if let Some(extension) = parsed.subject_alternative_name().ok()? {
+            names.extend(extension.value.general_names.iter().filter_map(name_as_text));
+        }
         Some(Self {
-            not_before: time(parsed.validity().not_before.timestamp()),
-            not_after: time(parsed.validity().not_after.timestamp()),
-            names: alternatives
-                .iter()
-                .flat_map(|all| &all.value.general_names)
-                .filter_map(name)
-                .collect(),
+            not_before: timestamp(parsed.validity().not_before),
+            not_after: timestamp(parsed.validity().not_after),
+            names,
             is_ca: parsed.is_ca(),
             der,
         })
@@ -76,13 +65,38 @@ impl Certificate {
 
     /// Whether the key of `ca` signed it.
     pub fn is_signed_by(&self, ca: &Self) -> bool {
-        match (X509Certificate::from_der(&self.der), X509Certificate::from_der(&ca.der)) {
-            (Ok((_, own)), Ok((_, ca))) => own.verify_signature(Some(ca.public_key())).is_ok(),
-            _ => false,
-        }
+        let Some(own) = parse(&self.der) else { return false };
+        let Some(ca) = parse(&ca.der) else { return false };
+        own.verify_signature(Some(ca.public_key())).is_ok()
     }
 
     pub(crate) fn has_public_key(&self, raw: &[u8]) -> bool {
-        X509Certificate::from_der(&self.der).is_ok_and(|(_, own)| own.public_key().subject_public_key.data == raw)
+        parse(&self.der).is_some_and(|own| own.public_key().subject_public_key.data == raw)
     }
+}
+
+fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
+    let (_rest, certificate) = X509Certificate::from_der(der).ok()?;
+    Some(certificate)
+}
+
+fn timestamp(time: ASN1Time) -> Timestamp {
+    // A certificate that never expires says 9999-12-31, a day past the library's range.
+    Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX)
+}
+
+fn name_as_text(name: &GeneralName) -> Option<String> {
+    match *name {
+        GeneralName::DNSName(dns) => Some(dns.to_owned()),
+        GeneralName::IPAddress(bytes) => Some(ip_address(bytes)?.to_string()),
+        _ => None,
+    }
+}
+
+fn ip_address(bytes: &[u8]) -> Option<IpAddr> {
+    if let Ok(v4) = <[u8; 4]>::try_from(bytes) {
+        return Some(v4.into());
+    }
+    let v6 = <[u8; 16]>::try_from(bytes).ok()?;
+    Some(v6.into())
 }

@@ -5,8 +5,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
     KeyUsagePurpose,
 };
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{PrivateKeyDer, PrivatePkcs1KeyDer};
 use time::OffsetDateTime;
 
 use crate::{Certificate, Error};
@@ -44,7 +44,8 @@ impl Subject<'_> {
             .distinguished_name
             .push(DnType::OrganizationName, self.organization);
         params.distinguished_name.push(DnType::CommonName, self.common_name);
-        (params.not_before, params.not_after) = (time(-BACKDATE)?, time(self.lifetime)?);
+        params.not_before = time(-BACKDATE)?;
+        params.not_after = time(self.lifetime)?;
         Ok(params)
     }
 }
@@ -70,7 +71,8 @@ impl Authority {
 
     /// Opens the first certificate of `pair` with its key.
     pub fn open(pair: &KeyPair) -> Result<Self, Error> {
-        let (certificate, key) = (Certificate::first_in(&pair.certificate)?, signing_key(&pair.key)?);
+        let certificate = Certificate::first_in(&pair.certificate)?;
+        let key = signing_key(&pair.key)?;
         if !certificate.has_public_key(key.public_key_raw()) {
             return Err(Error::Mismatch);
         }
@@ -104,30 +106,32 @@ impl Authority {
 /// Reads PKCS#8, or an RSA key in PKCS#1 under either label: Open Data Hub writes the wrong one.
 fn signing_key(pem: &str) -> Result<rcgen::KeyPair, Error> {
     let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| Error::Key)?;
-    let as_rsa = || rcgen::KeyPair::try_from(rsa_in_pkcs8(&PrivatePkcs1KeyDer::from(der.secret_der()))?).ok();
-    rcgen::KeyPair::try_from(der.secret_der())
-        .ok()
-        .or_else(as_rsa)
-        .ok_or(Error::Key)
+    if let Ok(key) = rcgen::KeyPair::try_from(der.secret_der()) {
+        return Ok(key);
+    }
+    let wrapped = rsa_in_pkcs8(der.secret_der()).ok_or(Error::Key)?;
+    rcgen::KeyPair::try_from(wrapped).map_err(|_| Error::Key)
 }
 
 /// Wraps an RSA key as `PrivateKeyInfo` (RFC 5208), the only form that rcgen reads with ring.
-fn rsa_in_pkcs8(key: &PrivatePkcs1KeyDer) -> Option<Vec<u8>> {
+fn rsa_in_pkcs8(pkcs1: &[u8]) -> Option<Vec<u8>> {
+    const SEQUENCE: u8 = 0x30;
+    const OCTET_STRING: u8 = 0x04;
     const VERSION_AND_RSA_ENCRYPTION: &[u8] =
         b"\x02\x01\x00\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00";
+
+    let mut fields = VERSION_AND_RSA_ENCRYPTION.to_vec();
+    fields.extend(der_element(OCTET_STRING, pkcs1)?);
+    der_element(SEQUENCE, &fields)
+}
+
+fn der_element(tag: u8, content: &[u8]) -> Option<Vec<u8>> {
     // Every RSA key is long enough to need a length of two bytes.
-    let tagged = |tag: u8, content: &[u8]| {
-        Some(
-            [
-                &[tag, 0x82][..],
-                &u16::try_from(content.len()).ok()?.to_be_bytes(),
-                content,
-            ]
-            .concat(),
-        )
-    };
-    tagged(
-        0x30,
-        &[VERSION_AND_RSA_ENCRYPTION, &tagged(0x04, key.secret_pkcs1_der())?].concat(),
-    )
+    const TWO_LENGTH_BYTES: u8 = 0x82;
+
+    let length = u16::try_from(content.len()).ok()?;
+    let mut element = vec![tag, TWO_LENGTH_BYTES];
+    element.extend(length.to_be_bytes());
+    element.extend(content);
+    Some(element)
 }

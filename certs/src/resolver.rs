@@ -20,27 +20,34 @@ pub fn provider() -> rustls::crypto::CryptoProvider {
 
 /// Gives each handshake the pair that was installed last. Until there is one, handshakes fail.
 #[derive(Debug, Default)]
-pub struct Resolver(ArcSwapOption<(Arc<CertifiedKey>, Timestamp)>);
+pub struct Resolver {
+    installed: ArcSwapOption<Installed>,
+}
+
+#[derive(Debug)]
+struct Installed {
+    key: Arc<CertifiedKey>,
+    not_after: Timestamp,
+}
 
 impl Resolver {
     /// Serves `pair` from now on. A bad pair changes nothing.
     pub fn install(&self, pair: &KeyPair) -> Result<(), Error> {
-        self.0.store(Some(Arc::new((
-            Arc::new(pair.certified()?),
-            Certificate::first_in(&pair.certificate)?.not_after,
-        ))));
+        let key = Arc::new(pair.certified()?);
+        let not_after = Certificate::first_in(&pair.certificate)?.not_after;
+        self.installed.store(Some(Arc::new(Installed { key, not_after })));
         Ok(())
     }
 
     /// When the certificate that it serves expires.
     pub fn expiry(&self) -> Option<Timestamp> {
-        self.0.load().as_ref().map(|installed| installed.1)
+        self.installed.load().as_ref().map(|installed| installed.not_after)
     }
 }
 
 impl ResolvesServerCert for Resolver {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.0.load().as_ref().map(|installed| installed.0.clone())
+        self.installed.load().as_ref().map(|installed| installed.key.clone())
     }
 }
 

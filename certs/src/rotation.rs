@@ -26,10 +26,11 @@ impl Material {
         self.leaf.certified()?;
         Authority::open(&self.authorities)?;
         let leaf = Certificate::first_in(&self.leaf.certificate)?;
-        let is_trusted = certificates(&self.authorities.certificate)?
-            .iter()
-            .any(|ca| leaf.is_signed_by(ca));
-        is_trusted.then_some(()).ok_or(Error::Mismatch)
+        let authorities = certificates(&self.authorities.certificate)?;
+        if !authorities.iter().any(|ca| leaf.is_signed_by(ca)) {
+            return Err(Error::Mismatch);
+        }
+        Ok(())
     }
 }
 
@@ -73,69 +74,70 @@ impl Rotation {
         published: bool,
         now: Timestamp,
     ) -> Result<Option<(Step, Material)>, Error> {
-        let (newest, leaf) = (
-            Authority::open(&current.authorities)?,
-            Certificate::first_in(&current.leaf.certificate)?,
-        );
-        let (bundle, ca) = (&current.authorities.certificate, newest.certificate());
+        let newest = Authority::open(&current.authorities)?;
+        let ca = newest.certificate();
+        let leaf = Certificate::first_in(&current.leaf.certificate)?;
+        let bundle = &current.authorities.certificate;
         let has_old_ca = certificates(bundle)?.len() > 1;
-        let has_settled = |issued: &Certificate| now.duration_since(issued.not_before) >= BACKDATE + self.overlap;
-        // Replicas may differ in their names, so none is ever dropped.
-        let missing = self.names.iter().filter(|name| !leaf.names.contains(name));
-        let names: Vec<String> = leaf.names.iter().chain(missing).cloned().collect();
-        let is_useless = names.len() > leaf.names.len() || leaf.not_after <= now;
-
         let mut next = current.clone();
-        let step = if !has_old_ca && is_aging(ca, now) {
+
+        if !has_old_ca && is_aging(ca, now) {
             next.authorities = new_ca(now)?;
             next.authorities.certificate += bundle;
-            Step::AddedCa
-        } else if is_useless
-            || if leaf.is_signed_by(ca) {
-                is_aging(&leaf, now)
-            } else {
-                published && has_settled(ca)
-            }
-        {
-            next.leaf = new_leaf(&newest, &names, now)?;
-            Step::RenewedLeaf
-        } else if has_old_ca && leaf.is_signed_by(ca) && has_settled(&leaf) {
-            next.authorities.certificate = ca.pem();
-            Step::DroppedOldCa
+            return Ok(Some((Step::AddedCa, next)));
+        }
+
+        // Replicas may differ in their names, so none is ever dropped.
+        let mut names = leaf.names.clone();
+        names.extend(self.names.iter().filter(|name| !leaf.names.contains(name)).cloned());
+        let is_useless = names.len() > leaf.names.len() || leaf.not_after <= now;
+        let is_under_newest_ca = leaf.is_signed_by(ca);
+        let is_due = if is_under_newest_ca {
+            is_aging(&leaf, now)
         } else {
-            return Ok(None);
+            published && self.has_settled(ca, now)
         };
-        Ok(Some((step, next)))
+        if is_useless || is_due {
+            next.leaf = new_leaf(&newest, &names, now)?;
+            return Ok(Some((Step::RenewedLeaf, next)));
+        }
+
+        if has_old_ca && is_under_newest_ca && self.has_settled(&leaf, now) {
+            next.authorities.certificate = ca.pem();
+            return Ok(Some((Step::DroppedOldCa, next)));
+        }
+        Ok(None)
+    }
+
+    /// Whether the overlap has passed since `certificate` was issued.
+    fn has_settled(&self, certificate: &Certificate, now: Timestamp) -> bool {
+        now.duration_since(certificate.not_before) >= BACKDATE + self.overlap
     }
 }
 
 fn is_aging(certificate: &Certificate, now: Timestamp) -> bool {
-    certificate.not_after.duration_since(now) <= certificate.not_after.duration_since(certificate.not_before) / 3
+    let lifetime = certificate.not_after.duration_since(certificate.not_before);
+    let left = certificate.not_after.duration_since(now);
+    left <= lifetime / 3
 }
 
 fn new_ca(now: Timestamp) -> Result<KeyPair, Error> {
-    // Two CAs in one bundle should not share a name.
-    let common_name = &format!("admitd CA {}", now.as_second());
-    Authority::generate(
-        Subject {
-            common_name,
-            organization: "admitd",
-            lifetime: Rotation::CA_LIFETIME,
-        },
-        now,
-    )
+    let subject = Subject {
+        // Two CAs in one bundle should not share a name.
+        common_name: &format!("admitd CA {}", now.as_second()),
+        organization: "admitd",
+        lifetime: Rotation::CA_LIFETIME,
+    };
+    Authority::generate(subject, now)
 }
 
 fn new_leaf(ca: &Authority, names: &[String], now: Timestamp) -> Result<KeyPair, Error> {
-    ca.issue(
-        Subject {
-            common_name: "admitd",
-            organization: "admitd",
-            lifetime: Rotation::LEAF_LIFETIME,
-        },
-        names,
-        now,
-    )
+    let subject = Subject {
+        common_name: "admitd",
+        organization: "admitd",
+        lifetime: Rotation::LEAF_LIFETIME,
+    };
+    ca.issue(subject, names, now)
 }
 
 #[cfg(test)]
@@ -207,7 +209,8 @@ mod tests {
 
     #[test]
     fn halves_of_two_pairs_are_refused() {
-        let (mut one, other) = (rotation("a").start(START).unwrap(), rotation("a").start(START).unwrap());
+        let mut one = rotation("a").start(START).unwrap();
+        let other = rotation("a").start(START).unwrap();
         one.leaf.key = other.leaf.key;
         assert!(matches!(one.check(), Err(Error::Mismatch)));
     }
