@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use futures::StreamExt;
 use serde_json::{Value, json};
@@ -28,38 +28,173 @@ pub struct Urls {
 }
 
 pub struct Ngc {
-    pub outside: HttpClient,
-    pub urls: Urls,
-    pub key: String,
+    http: HttpClient,
+    urls: Urls,
+    key: String,
 }
 
-/// A container image in the catalog. The parts of its ID are ready to go into a path.
+/// A container image in the catalog. All but its name is ready to go into a path.
 struct Image {
     name: String,
-    id: [String; 3],
+    org: String,
+    team: String,
+    repository: String,
     tag: String,
 }
 
 impl Image {
     fn of(resource: &Value) -> Option<Self> {
-        let tag = resource["attributes"]
-            .as_array()?
-            .iter()
-            .find(|attribute| attribute["key"] == "latestTag")?["value"]
-            .as_str()?;
-        let id = resource["resourceId"]
-            .as_str()?
-            .split('/')
-            .map(path_segment)
-            .collect::<Vec<_>>()
-            .try_into()
-            .ok()?;
+        let attributes = resource["attributes"].as_array()?;
+        let latest_tag = attributes.iter().find(|attribute| attribute["key"] == "latestTag")?;
+        let id: Vec<&str> = resource["resourceId"].as_str()?.split('/').collect();
+        let [org, team, repository] = id[..] else {
+            return None;
+        };
         Some(Self {
             name: resource["name"].as_str()?.into(),
-            id,
-            tag: path_segment(tag),
+            org: path_segment(org),
+            team: path_segment(team),
+            repository: path_segment(repository),
+            tag: path_segment(latest_tag["value"].as_str()?),
         })
     }
+}
+
+impl Ngc {
+    pub fn new(http: HttpClient, urls: Urls, key: &str) -> Self {
+        Self {
+            http,
+            urls,
+            key: key.into(),
+        }
+    }
+
+    fn is_personal(&self) -> bool {
+        self.key.starts_with("nvapi-")
+    }
+
+    pub async fn check_key(self) -> Result<bool> {
+        if self.is_personal() {
+            let url = format!("{}/v3/keys/get-caller-info", self.urls.api);
+            let bearer = self.bearer().await?;
+            let headers = [("authorization", bearer.as_str())];
+            let answer = self
+                .http
+                .post_form(&url, &headers, &[("credentials", &self.key)])
+                .await?;
+            return accepts(answer.status);
+        }
+        // An older key can only be tried: on an image that is not embargoed here.
+        for image in self.catalog().await? {
+            let status = self.try_to_pull(&image).await?;
+            if status != 451 {
+                return accepts(status);
+            }
+        }
+        bail!("NGC offers no image to try the key on")
+    }
+
+    /// Logs in to the registry and asks for the image's manifest. Returns the last status.
+    async fn try_to_pull(&self, image: &Image) -> Result<u16> {
+        let registry = &self.urls.registry;
+        let path = format!("{}/{}/{}", image.org, image.team, image.repository);
+        let query = form(&[
+            ("account", "$oauthtoken"),
+            ("offline_token", "true"),
+            ("scope", &format!("repository:{path}:pull")),
+        ]);
+        let url = format!("{registry}/proxy_auth?{query}");
+        let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("$oauthtoken:{}", self.key)));
+        let login = self.http.get(&url, &[("authorization", &basic)]).await?;
+        if login.status != 200 {
+            return Ok(login.status);
+        }
+
+        let url = format!("{registry}/v2/{path}/manifests/{}", image.tag);
+        let bearer = bearer_in(&login)?;
+        let headers = [
+            ("authorization", bearer.as_str()),
+            ("accept", "application/vnd.oci.image.index.v1+json"),
+        ];
+        let manifest = self.http.get(&url, &headers).await?;
+        Ok(manifest.status)
+    }
+
+    /// The `authorization` header for the API.
+    async fn bearer(&self) -> Result<String> {
+        if self.is_personal() {
+            return Ok(format!("Bearer {}", self.key));
+        }
+        let url = format!("{}/token?service=ngc", self.urls.auth);
+        let api_key = format!("ApiKey {}", self.key);
+        let answer = self.http.get(&url, &[("authorization", &api_key)]).await?;
+        bearer_in(&answer)
+    }
+
+    /// The JSON of each model by its name; of those in `only`, unless that is empty.
+    pub async fn models(self, only: Vec<String>) -> Result<BTreeMap<String, String>> {
+        let mut images = self.catalog().await?;
+        images.retain(|image| only.is_empty() || only.contains(&image.name));
+        let bearer = self.bearer().await?;
+        let lookups: Vec<_> = images.iter().map(|image| self.model(image, &bearer)).collect();
+        let found: Vec<_> = futures::stream::iter(lookups)
+            .buffered(CONCURRENT_LOOKUPS)
+            .collect()
+            .await;
+        let models: BTreeMap<_, _> = found.into_iter().flatten().collect();
+        ensure!(!models.is_empty(), "no model could be read from NGC");
+        Ok(models)
+    }
+
+    /// A model's name and JSON.
+    async fn model(&self, image: &Image, bearer: &str) -> Option<(String, String)> {
+        let url = format!(
+            "{}/v2/org/{}/team/{}/repos/{}?resolve-labels=true",
+            self.urls.api, image.org, image.team, image.repository
+        );
+        let answer = self.http.get(&url, &[("authorization", bearer)]).await.ok()?;
+        let name = answer.json["name"].as_str()?;
+        // One name that cannot be a ConfigMap's key would lose all the others.
+        if answer.status != 200 || !is_config_map_key(name) {
+            return None;
+        }
+        let mut model = json!({});
+        for field in MODEL_FIELDS {
+            model[field] = answer.json[field].clone();
+        }
+        Some((name.into(), model.to_string()))
+    }
+
+    async fn catalog(&self) -> Result<Vec<Image>> {
+        let mut images = Vec::new();
+        for page in 0..MAX_PAGES {
+            let search = json!({"query": "orgName:nim", "page": page, "pageSize": 1000});
+            let query = form(&[("q", &search.to_string())]);
+            let url = format!("{}/v2/search/catalog/resources/CONTAINER?{query}", self.urls.api);
+            let Answer { status, json } = self.http.get(&url, &[]).await?;
+            let pages = match json["resultPageTotal"].as_u64() {
+                Some(pages) if status == 200 => pages,
+                _ => bail!("NGC answered with status {status} and no catalog"),
+            };
+            images.extend(images_in(&json));
+            if page + 1 >= pages {
+                break;
+            }
+        }
+        Ok(images)
+    }
+}
+
+fn images_in(page: &Value) -> Vec<Image> {
+    let mut images = Vec::new();
+    for group in page["results"].as_array().into_iter().flatten() {
+        if group["groupValue"] == "CONTAINER"
+            && let Some(resources) = group["resources"].as_array()
+        {
+            images.extend(resources.iter().filter_map(Image::of));
+        }
+    }
+    images
 }
 
 /// Whether an answer accepts the key. An error means that it does not say.
@@ -71,145 +206,14 @@ fn accepts(status: u16) -> Result<bool> {
     }
 }
 
-fn token_in(answer: &Answer) -> Result<String> {
-    let token = answer.json["token"].as_str().filter(|_| answer.status == 200);
-    token
-        .map(|token| format!("Bearer {token}"))
-        .with_context(|| format!("NGC answered with status {} and no token", answer.status))
+fn bearer_in(answer: &Answer) -> Result<String> {
+    match answer.json["token"].as_str() {
+        Some(token) if answer.status == 200 => Ok(format!("Bearer {token}")),
+        _ => bail!("NGC answered with status {} and no token", answer.status),
+    }
 }
 
-impl Ngc {
-    fn is_personal(&self) -> bool {
-        self.key.starts_with("nvapi-")
-    }
-
-    pub async fn check_key(self) -> Result<bool> {
-        let Urls { api, registry, .. } = &self.urls;
-        if self.is_personal() {
-            let (url, bearer) = (format!("{api}/v3/keys/get-caller-info"), format!("Bearer {}", self.key));
-            return accepts(
-                self.outside
-                    .post_form(&url, &[("authorization", &bearer)], &[("credentials", &self.key)])
-                    .await?
-                    .status,
-            );
-        }
-        // An older key can only be tried: on an image that is not embargoed here.
-        let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("$oauthtoken:{}", self.key)));
-        for Image { id, tag, .. } in self.catalog().await? {
-            let id = id.join("/");
-            let query = form(&[
-                ("account", "$oauthtoken"),
-                ("offline_token", "true"),
-                ("scope", &format!("repository:{id}:pull")),
-            ]);
-            let mut answer = self
-                .outside
-                .get(&format!("{registry}/proxy_auth?{query}"), &[("authorization", &basic)])
-                .await?;
-            if answer.status == 200 {
-                let headers = [
-                    ("authorization", &*token_in(&answer)?),
-                    ("accept", "application/vnd.oci.image.index.v1+json"),
-                ];
-                answer = self
-                    .outside
-                    .get(&format!("{registry}/v2/{id}/manifests/{tag}"), &headers)
-                    .await?;
-            }
-            if answer.status != 451 {
-                return accepts(answer.status);
-            }
-        }
-        bail!("NGC offers no image to try the key on")
-    }
-
-    /// The JSON of each model by its name; of those in `only`, unless that is empty.
-    pub async fn models(self, only: Vec<String>) -> Result<BTreeMap<String, String>> {
-        let mut images = self.catalog().await?;
-        images.retain(|image| only.is_empty() || only.contains(&image.name));
-        let bearer = if self.is_personal() {
-            format!("Bearer {}", self.key)
-        } else {
-            let url = format!("{}/token?service=ngc", self.urls.auth);
-            token_in(
-                &self
-                    .outside
-                    .get(&url, &[("authorization", &format!("ApiKey {}", self.key))])
-                    .await?,
-            )?
-        };
-        let lookups: Vec<_> = images.iter().map(|image| self.model(image, &bearer)).collect();
-        let found: Vec<_> = futures::stream::iter(lookups)
-            .buffered(CONCURRENT_LOOKUPS)
-            .collect()
-            .await;
-        let models: BTreeMap<_, _> = found.into_iter().flatten().collect();
-        ensure!(!models.is_empty(), "no model could be read from NGC");
-        Ok(models)
-    }
-
-    async fn model(
-        &self,
-        Image {
-            id: [org, team, image], ..
-        }: &Image,
-        bearer: &str,
-    ) -> Option<(String, String)> {
-        let url = format!(
-            "{}/v2/org/{org}/team/{team}/repos/{image}?resolve-labels=true",
-            self.urls.api
-        );
-        let model = self
-            .outside
-            .get(&url, &[("authorization", bearer)])
-            .await
-            .ok()
-            .filter(|answer| answer.status == 200)?
-            .json;
-        // One name that cannot be a ConfigMap's key would lose all the others.
-        let is_key = |name: &&str| {
-            name.starts_with(char::is_alphanumeric)
-                && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-._".contains(&b))
-        };
-        let fields: Value = MODEL_FIELDS
-            .into_iter()
-            .map(|field| (field, model[field].clone()))
-            .collect();
-        Some((model["name"].as_str().filter(is_key)?.into(), fields.to_string()))
-    }
-
-    async fn catalog(&self) -> Result<Vec<Image>> {
-        let mut images = Vec::new();
-        for page in 0..MAX_PAGES {
-            let query = form(&[(
-                "q",
-                &json!({"query": "orgName:nim", "page": page, "pageSize": 1000}).to_string(),
-            )]);
-            let Answer { status, json } = self
-                .outside
-                .get(
-                    &format!("{}/v2/search/catalog/resources/CONTAINER?{query}", self.urls.api),
-                    &[],
-                )
-                .await?;
-            let pages = json["resultPageTotal"].as_u64().filter(|_| status == 200);
-            let pages = pages.with_context(|| format!("NGC answered with status {status} and no catalog"))?;
-            let containers = json["results"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter(|group| group["groupValue"] == "CONTAINER");
-            images.extend(
-                containers
-                    .filter_map(|group| group["resources"].as_array())
-                    .flatten()
-                    .filter_map(Image::of),
-            );
-            if page + 1 >= pages {
-                break;
-            }
-        }
-        Ok(images)
-    }
+fn is_config_map_key(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    name.starts_with(char::is_alphanumeric) && name.bytes().all(is_allowed)
 }

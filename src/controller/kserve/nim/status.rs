@@ -21,15 +21,35 @@ pub enum Step {
 const STEPS: [Step; 4] = [Step::Key, Step::Models, Step::Template, Step::Secret];
 
 impl Step {
-    /// Its condition, and the two halves of that condition's reason.
-    fn words(self) -> (&'static str, &'static str, &'static str) {
+    fn condition(self) -> &'static str {
         match self {
-            Self::Key => ("APIKeyValidation", "ApiKey", "Validated"),
-            Self::Models => ("ConfigMapUpdate", "ConfigMap", "Updated"),
-            Self::Template => ("TemplateUpdate", "Template", "Updated"),
-            Self::Secret => ("SecretUpdate", "Secret", "Updated"),
-            Self::Outcome => ("AccountStatus", "Account", "Successful"),
+            Self::Key => "APIKeyValidation",
+            Self::Models => "ConfigMapUpdate",
+            Self::Template => "TemplateUpdate",
+            Self::Secret => "SecretUpdate",
+            Self::Outcome => "AccountStatus",
         }
+    }
+
+    /// How each reason of its condition begins.
+    fn subject(self) -> &'static str {
+        match self {
+            Self::Key => "ApiKey",
+            Self::Models => "ConfigMap",
+            Self::Template => "Template",
+            Self::Secret => "Secret",
+            Self::Outcome => "Account",
+        }
+    }
+
+    fn reason(self, holds: bool) -> String {
+        let not = if holds { "" } else { "Not" };
+        let done = match self {
+            Self::Key => "Validated",
+            Self::Models | Self::Template | Self::Secret => "Updated",
+            Self::Outcome => "Successful",
+        };
+        format!("{}{not}{done}", self.subject())
     }
 }
 
@@ -53,57 +73,64 @@ pub struct Status {
 
 impl Status {
     pub fn holds(&self, step: Step) -> bool {
-        self.conditions.status(step.words().0) == Some("True")
+        self.conditions.status(step.condition()) == Some("True")
     }
 
     pub fn set(&mut self, step: Step, holds: bool, message: &str, account: &Meta, now: Timestamp) {
-        let ((condition, subject, done), (status, not)) =
-            (step.words(), if holds { ("True", "") } else { ("False", "Not") });
+        let status = if holds { "True" } else { "False" };
+        let reason = step.reason(holds);
+        self.conditions
+            .set(step.condition(), status, &reason, message, account, now);
+    }
+
+    fn unreached(&mut self, step: Step, reason: &str, account: &Meta, now: Timestamp) {
         self.conditions.set(
-            condition,
-            status,
-            &format!("{subject}{not}{done}"),
-            message,
+            step.condition(),
+            "Unknown",
+            reason,
+            "this step did not run",
             account,
             now,
         );
     }
 
-    fn unreached(&mut self, step: Step, reason: &str, account: &Meta, now: Timestamp) {
-        self.conditions
-            .set(step.words().0, "Unknown", reason, "this step did not run", account, now);
-    }
-
     /// Sets the outcome from the steps.
     pub fn conclude(&mut self, account: &Meta, now: Timestamp) {
         for step in STEPS {
-            if self.conditions.status(step.words().0).is_none() {
+            if self.conditions.status(step.condition()).is_none() {
                 self.unreached(step, "NotReconciled", account, now);
             }
         }
         let failed = STEPS.into_iter().find(|&step| !self.holds(step));
-        let message = failed.map_or("the account is ready".into(), |step| {
-            format!("see the condition {}", step.words().0)
-        });
+        let message = match failed {
+            Some(step) => format!("see the condition {}", step.condition()),
+            None => "the account is ready".into(),
+        };
         self.set(Step::Outcome, failed.is_none(), &message, account, now);
     }
 
     /// The key is missing or refused, and so our objects are deleted.
     pub fn lose_key(&mut self, cause: &str, account: &Meta, now: Timestamp) {
-        (self.nim_config, self.runtime_template, self.nim_pull_secret) = (None, None, None);
+        self.clear_references();
         self.set(Step::Key, false, cause, account, now);
-        STEPS[1..]
-            .iter()
-            .for_each(|&step| self.unreached(step, "NotReconciled", account, now));
+        for step in [Step::Models, Step::Template, Step::Secret] {
+            self.unreached(step, "NotReconciled", account, now);
+        }
         self.conclude(account, now);
     }
 
     /// NIM is not offered.
     pub fn remove(&mut self, account: &Meta, now: Timestamp) {
-        (self.nim_config, self.runtime_template, self.nim_pull_secret) = (None, None, None);
+        self.clear_references();
         for step in STEPS.into_iter().chain([Step::Outcome]) {
-            self.unreached(step, &format!("{}NotReconciled", step.words().1), account, now);
+            self.unreached(step, &format!("{}NotReconciled", step.subject()), account, now);
         }
+    }
+
+    fn clear_references(&mut self) {
+        self.nim_config = None;
+        self.runtime_template = None;
+        self.nim_pull_secret = None;
     }
 
     pub fn checked_at(self, now: Timestamp) -> Self {

@@ -1,6 +1,9 @@
 //! The OpenShift Template from which the console makes a NIM runtime.
 
+use admitd_webhooks::k8s::resource::Resource;
 use serde_json::{Value, json};
+
+pub const TEMPLATES: Resource = Resource::custom("template.openshift.io", "templates", "Template", &["v1"]);
 
 const MODEL_CACHE: &str = "/mnt/models/cache";
 /// Where the image writes, beside the model cache.
@@ -15,21 +18,28 @@ const SCRATCH: [(&str, &str); 7] = [
 ];
 
 pub fn content(is_air_gapped: bool) -> Value {
-    let key = json!({"name": "NGC_API_KEY", "valueFrom": {"secretKeyRef": {"name": "nvidia-nim-secrets", "key": "NGC_API_KEY"}}});
-    let env: Value = [json!({"name": "NIM_CACHE_PATH", "value": MODEL_CACHE})]
-        .into_iter()
-        .chain((!is_air_gapped).then_some(key))
-        .collect();
-    // The console adds the volume `shm`.
-    let mounts = [("shm", "/dev/shm"), ("nim-pvc", MODEL_CACHE)]
-        .into_iter()
-        .chain(SCRATCH);
-    let claim = json!({"name": "nim-pvc", "persistentVolumeClaim": {"claimName": "nim-pvc"}});
-    let volumes: Value = [claim]
-        .into_iter()
-        .chain(SCRATCH.map(|(name, _)| json!({"name": name, "emptyDir": {}})))
-        .collect();
-    let container = json!({
+    let annotations = json!({
+        "opendatahub.io/apiProtocol": "REST",
+        "opendatahub.io/modelServingSupport": r#"["single"]"#,
+    });
+    json!({"metadata": {"annotations": annotations}, "objects": [serving_runtime(is_air_gapped)]})
+}
+
+fn container(is_air_gapped: bool) -> Value {
+    let mut env = vec![json!({"name": "NIM_CACHE_PATH", "value": MODEL_CACHE})];
+    if !is_air_gapped {
+        let secret = json!({"name": "nvidia-nim-secrets", "key": "NGC_API_KEY"});
+        env.push(json!({"name": "NGC_API_KEY", "valueFrom": {"secretKeyRef": secret}}));
+    }
+    let mut mounts = vec![
+        // The console adds this volume.
+        json!({"name": "shm", "mountPath": "/dev/shm"}),
+        json!({"name": "nim-pvc", "mountPath": MODEL_CACHE}),
+    ];
+    for (name, path) in SCRATCH {
+        mounts.push(json!({"name": name, "mountPath": path}));
+    }
+    json!({
         "name": "kserve-container",
         "image": "",
         "ports": [{"containerPort": 8000, "protocol": "TCP"}],
@@ -38,9 +48,16 @@ pub fn content(is_air_gapped: bool) -> Value {
             "requests": {"cpu": "1", "memory": "4Gi", "nvidia.com/gpu": "2"},
             "limits": {"cpu": "2", "memory": "8Gi", "nvidia.com/gpu": "2"},
         },
-        "volumeMounts": mounts.map(|(name, path)| json!({"name": name, "mountPath": path})).collect::<Value>(),
-    });
-    let runtime = json!({
+        "volumeMounts": mounts,
+    })
+}
+
+fn serving_runtime(is_air_gapped: bool) -> Value {
+    let mut volumes = vec![json!({"name": "nim-pvc", "persistentVolumeClaim": {"claimName": "nim-pvc"}})];
+    for (name, _path) in SCRATCH {
+        volumes.push(json!({"name": name, "emptyDir": {}}));
+    }
+    let mut runtime = json!({
         "apiVersion": "serving.kserve.io/v1alpha1",
         "kind": "ServingRuntime",
         "metadata": {
@@ -57,12 +74,12 @@ pub fn content(is_air_gapped: bool) -> Value {
             "multiModel": false,
             "protocolVersions": ["grpc-v2", "v2"],
             "supportedModelFormats": [{"name": "replace-me"}],
-            "containers": [container],
+            "containers": [container(is_air_gapped)],
             "volumes": volumes,
-            "imagePullSecrets": (!is_air_gapped).then(|| json!([{"name": "ngc-secret"}])),
         },
     });
-    let annotations =
-        json!({"opendatahub.io/apiProtocol": "REST", "opendatahub.io/modelServingSupport": r#"["single"]"#});
-    json!({"metadata": {"annotations": annotations}, "objects": [runtime]})
+    if !is_air_gapped {
+        runtime["spec"]["imagePullSecrets"] = json!([{"name": "ngc-secret"}]);
+    }
+    runtime
 }
