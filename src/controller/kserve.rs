@@ -5,6 +5,7 @@ pub mod connection_accounts;
 pub mod gateway_auth;
 pub mod gateways;
 pub mod keda_auth;
+pub mod llm;
 pub mod model_registry;
 pub mod monitoring;
 pub mod nim;

@@ -49,22 +49,20 @@ impl Reconciler for CaBundle {
             .makes(Output::per_namespace(&CONFIG_MAPS))
     }
 
-    fn plan(&self, Unit { namespace, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let trusted = cx.content_of::<Trusted>(namespace, TRUSTED)?;
-        let service_ca = cx.content_of::<ServiceCa>(namespace, SERVICE_CA)?;
-        let parts = [
-            (trusted, "ca-bundle.crt"),
-            (trusted, "odh-ca-bundle.crt"),
-            (service_ca, "service-ca.crt"),
-        ];
-        let parts = parts.into_iter().filter_map(|(map, key)| Some(map?.get(key).trim()));
-        let bundle = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
-        if !bundle.is_empty() {
-            plan.want(
-                Derived::new(CONFIG_MAPS, namespace, BUNDLE, json!({}))
-                    .labels([MANAGED])
-                    .data([(KEY, bundle)]),
-            );
+    fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+        let namespace = &unit.namespace;
+        let mut parts = Vec::new();
+        if let Some(trusted) = cx.content_of::<Trusted>(namespace, TRUSTED)? {
+            parts.push(trusted.get("ca-bundle.crt").trim());
+            parts.push(trusted.get("odh-ca-bundle.crt").trim());
+        }
+        if let Some(service_ca) = cx.content_of::<ServiceCa>(namespace, SERVICE_CA)? {
+            parts.push(service_ca.get("service-ca.crt").trim());
+        }
+        parts.retain(|part| !part.is_empty());
+        if !parts.is_empty() {
+            let bundle = Derived::new(CONFIG_MAPS, namespace, BUNDLE, json!({}));
+            plan.want(bundle.labels([MANAGED]).data([(KEY, parts.join("\n\n"))]));
         }
         Ok(())
     }

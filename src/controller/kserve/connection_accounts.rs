@@ -51,16 +51,34 @@ impl Watched for Llm {
 
 /// A unit is a Secret that some service names.
 fn named_secret<T>(service: &Item<T>) -> Option<Unit> {
-    let secret = service
-        .meta
-        .annotation(ANNOTATION)
-        .filter(|name| is_dns_subdomain(name))?;
+    let secret = service.meta.annotation(ANNOTATION)?;
+    if !is_dns_subdomain(secret) {
+        return None;
+    }
     Some(Unit::object(&service.meta.namespace, secret))
+}
+
+fn secret_of(account: &Meta) -> Option<Unit> {
+    let secret = account.name.strip_suffix("-sa")?;
+    Some(Unit::object(&account.namespace, secret))
+}
+
+/// Reads only the Secret's metadata.
+fn is_s3_connection(namespace: &str, name: &str, cx: &Context) -> Result<bool, Stop> {
+    let secrets = Collection::of(&SECRETS).within(namespace).metadata();
+    let name = name.to_owned();
+    let is_s3 = cx.fetch("type".into(), |environment| async move {
+        let Some(text) = environment.cluster.get(&secrets, &name).await? else {
+            return Ok(false);
+        };
+        let secret = Object::parse(&text)?;
+        Ok(Protocol::of(&secret.meta) == Ok(Protocol::S3))
+    })?;
+    Ok(*is_s3)
 }
 
 impl Reconciler for ConnectionAccounts {
     fn declare(&self) -> Declaration {
-        let secret_of = |account: &Meta| Some(Unit::object(&account.namespace, account.name.strip_suffix("-sa")?));
         Declaration::default()
             .reads(Input::raising(named_secret::<Isvc>))
             .reads(Input::raising(named_secret::<Llm>))
@@ -68,20 +86,14 @@ impl Reconciler for ConnectionAccounts {
             .makes(Output::new(&SERVICE_ACCOUNTS, secret_of))
     }
 
-    fn plan(&self, Unit { namespace, name, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+    fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
         if !cx.is_raised {
             return Ok(());
         }
-        let (at, secret) = (Collection::of(&SECRETS).within(namespace).metadata(), name.clone());
-        let is_s3 = cx.fetch("type".into(), |environment| async move {
-            let Some(text) = environment.cluster.get(&at, &secret).await? else {
-                return Ok(false);
-            };
-            Ok(Protocol::of(&Object::parse(&text)?.meta) == Ok(Protocol::S3))
-        })?;
-        if *is_s3 {
-            let content = json!({"secrets": [{"name": name}]});
-            plan.want(Derived::new(SERVICE_ACCOUNTS, namespace, &account_name(name), content).unless_present());
+        if is_s3_connection(&unit.namespace, &unit.name, cx)? {
+            let content = json!({"secrets": [{"name": unit.name}]});
+            let account = Derived::new(SERVICE_ACCOUNTS, &unit.namespace, &account_name(&unit.name), content);
+            plan.want(account.unless_present());
         }
         plan.again_after(RECHECK);
         Ok(())

@@ -10,11 +10,13 @@ use admitd_webhooks::view::Namespace;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::odh::{Llm, LlmFields, Named, NamespaceMeta, applications_namespace, is_annotated};
+use super::llm::{Llm, LlmFields};
+use super::odh::{Named, NamespaceMeta, applications_namespace, is_annotated};
 use crate::controller::runtime::{Context, Declaration, Input, Item, Stop, Unit, Watched};
 
 pub const GROUP: &str = "gateway.networking.k8s.io";
 const KSERVE_CONFIG: &str = "inferenceservice-config";
+const DEFAULT_GATEWAY: &str = "openshift-ingress/openshift-ai-inference";
 
 /// `parent` and `suffix`, made to fit a label in the way that KServe names its own objects.
 pub fn child(parent: &str, suffix: &str) -> String {
@@ -98,12 +100,12 @@ impl LlmFields for Routing {}
 
 /// The names of a service's HTTPRoutes.
 pub fn routes_of(service: &Item<Llm<Routing>>, cx: &Context) -> Result<Vec<String>, Stop> {
-    Ok(
-        match Llm::merged(service, cx, |spec| spec.router.route.http.refs.as_ref())? {
-            Some(refs) if !refs.is_empty() => refs.iter().map(|route| route.name.clone()).collect(),
-            _ => vec![child(&service.meta.name, "-kserve-route")],
-        },
-    )
+    let refs = Llm::merged(service, cx, |spec| spec.router.route.http.refs.as_ref())?;
+    let mut names: Vec<String> = refs.into_iter().flatten().map(|route| route.name.clone()).collect();
+    if names.is_empty() {
+        names.push(child(&service.meta.name, "-kserve-route"));
+    }
+    Ok(names)
 }
 
 #[derive(Default, Deserialize)]
@@ -116,9 +118,20 @@ impl Watched for KserveConfig {
 
 /// A string in the `ingress` settings of KServe.
 pub fn ingress_setting(key: &str, cx: &Context) -> Result<Option<String>, Stop> {
-    let config = cx.content_of::<KserveConfig>(applications_namespace(cx)?, KSERVE_CONFIG)?;
-    let ingress = config.and_then(|config| serde_json::from_str::<Value>(config.get("ingress")).ok());
-    Ok(ingress.and_then(|ingress| ingress[key].as_str().map(String::from)))
+    let namespace = applications_namespace(cx)?;
+    let Some(config) = cx.content_of::<KserveConfig>(namespace, KSERVE_CONFIG)? else {
+        return Ok(None);
+    };
+    let ingress: Value = serde_json::from_str(config.get("ingress")).unwrap_or_default();
+    Ok(ingress[key].as_str().map(String::from))
+}
+
+/// KServe's default Gateway, as `namespace/name`.
+fn default_gateway(cx: &Context) -> Result<String, Stop> {
+    match ingress_setting("kserveIngressGateway", cx)? {
+        Some(name) if name.contains('/') => Ok(name),
+        _ => Ok(DEFAULT_GATEWAY.into()),
+    }
 }
 
 impl Gateway {
@@ -137,11 +150,7 @@ impl Gateway {
 
     /// Whether it is KServe's default, or a running service that it admits names it.
     pub fn is_referenced(gateway: &Item<Self>, cx: &Context) -> Result<bool, Stop> {
-        let (key, default) = (
-            gateway.meta.key(),
-            ingress_setting("kserveIngressGateway", cx)?.filter(|name| name.contains('/')),
-        );
-        if key.to_string() == default.as_deref().unwrap_or("openshift-ingress/openshift-ai-inference") {
+        if gateway.meta.key().to_string() == default_gateway(cx)? {
             return Ok(true);
         }
         let services = cx.partition::<Llm<Routing>>(None)?;
@@ -162,7 +171,10 @@ impl Gateway {
                 cx.keep_while_unreadable::<Llm<Routing>>(&service.key.namespace)?;
             }
         }
-        undecided.map_or(Ok(false), Err)
+        match undecided {
+            Some(stop) => Err(stop),
+            None => Ok(false),
+        }
     }
 
     fn is_named_by(gateway: &Item<Self>, service: &Item<Llm<Routing>>, cx: &Context) -> Result<bool, Stop> {
@@ -171,21 +183,20 @@ impl Gateway {
         }
         let key = gateway.meta.key();
         let refs = Llm::merged(service, cx, |spec| spec.router.gateway.refs.as_ref())?;
-        Ok(refs
-            .into_iter()
-            .flatten()
-            .any(|named| named.key(&service.meta.namespace) == key))
+        let Some(refs) = refs else {
+            return Ok(false);
+        };
+        Ok(refs.iter().any(|named| named.key(&service.meta.namespace) == key))
     }
 
     fn admits(gateway: &Item<Self>, namespace: &str, cx: &Context) -> Result<bool, Stop> {
         let unlisted = Namespace::unlisted(namespace);
-        let labels = cx
-            .get::<NamespaceMeta>("", namespace)?
-            .map_or(&unlisted.labels, |stored| &stored.meta.labels);
-        Ok(gateway
-            .listeners
-            .iter()
-            .any(|listener| listener.admits(&gateway.meta.namespace, namespace, labels)))
+        let labels = match cx.get::<NamespaceMeta>("", namespace)? {
+            Some(stored) => &stored.meta.labels,
+            None => &unlisted.labels,
+        };
+        let admits = |listener: &Listener| listener.admits(&gateway.meta.namespace, namespace, labels);
+        Ok(gateway.listeners.iter().any(admits))
     }
 }
 

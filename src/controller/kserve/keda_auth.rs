@@ -5,9 +5,10 @@ use admitd_webhooks::k8s::core::{PODS, SECRETS};
 use admitd_webhooks::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::odh::{Llm, LlmFields, RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS};
+use super::llm::{Llm, LlmFields};
+use super::odh::{RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS};
 use crate::controller::Builtin;
 use crate::controller::runtime::{
     Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Reference, Stop, Unit, Watched,
@@ -17,6 +18,8 @@ use crate::kube::permission::{Permission, READ};
 const NAME: &str = "inference-prometheus-auth";
 const PROMETHEUS: &str = "prometheus";
 const ROLES: Resource = Resource::built_in(RBAC, "roles", "Role");
+const POD_METRICS: Resource = Resource::built_in("metrics.k8s.io", "pods", "PodMetrics");
+const NODE_METRICS: Resource = Resource::built_in("metrics.k8s.io", "nodes", "NodeMetrics");
 const TRIGGER_AUTHENTICATIONS: Resource = Resource::custom(
     "keda.sh",
     "triggerauthentications",
@@ -48,22 +51,19 @@ struct Predictor {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct AutoScaling {
-    metrics: Vec<serde_json::Value>,
+    metrics: Vec<Value>,
 }
 
 impl Watched for Isvc {
     const RESOURCE: Resource = ISVCS;
 
     fn terms(isvc: &Item<Self>) -> Vec<&str> {
-        let backends = isvc
-            .predictor
-            .auto_scaling
-            .metrics
-            .iter()
-            .map(|metric| &metric["external"]["metric"]["backend"]);
-        backends
-            .filter_map(|backend| backend.as_str())
-            .filter(|_| isvc.is_live())
+        if !isvc.is_live() {
+            return Vec::new();
+        }
+        let metrics = isvc.predictor.auto_scaling.metrics.iter();
+        metrics
+            .filter_map(|metric| metric["external"]["metric"]["backend"].as_str())
             .collect()
     }
 }
@@ -100,12 +100,29 @@ fn scales_by_prometheus(service: &Item<Llm<Workload>>, cx: &Context) -> Result<b
     let prefill = Llm::merged(service, cx, |spec| {
         spec.prefill.as_ref()?.scaling.keda.triggers.as_ref()
     })?;
-    Ok(service.is_live()
-        && main
-            .into_iter()
-            .chain(prefill)
-            .flatten()
-            .any(|trigger| trigger.r#type == PROMETHEUS))
+    let mut triggers = main.into_iter().chain(prefill).flatten();
+    Ok(service.is_live() && triggers.any(|trigger| trigger.r#type == PROMETHEUS))
+}
+
+fn unit_of_isvc(isvc: &Item<Isvc>) -> Option<Unit> {
+    if !Isvc::terms(isvc).contains(&PROMETHEUS) {
+        return None;
+    }
+    Some(Unit::namespace(&isvc.meta.namespace))
+}
+
+/// The services that scale by Prometheus.
+fn readable_owners(namespace: &str, cx: &Context) -> Result<Vec<Reference>, Stop> {
+    let mut owners = Vec::new();
+    for isvc in cx.indexed::<Isvc>(PROMETHEUS, Some(namespace))? {
+        owners.push(isvc.reference());
+    }
+    for llm in cx.list::<Llm<Workload>>(namespace)? {
+        if scales_by_prometheus(llm, cx)? {
+            owners.push(llm.reference());
+        }
+    }
+    Ok(owners)
 }
 
 /// An unreadable service stays an owner: else the garbage collector would take the set with the others.
@@ -121,76 +138,58 @@ fn unreadable_owners(namespace: &str, cx: &Context) -> Result<Vec<Reference>, St
 
 impl Reconciler for KedaAuth {
     fn declare(&self) -> Declaration {
-        let scaling = |isvc: &Item<Isvc>| {
-            Isvc::terms(isvc)
-                .contains(&PROMETHEUS)
-                .then(|| Unit::namespace(&isvc.meta.namespace))
-        };
-        let outputs = [
-            &SERVICE_ACCOUNTS,
-            &SECRETS,
-            &ROLES,
-            &ROLE_BINDINGS,
-            &TRIGGER_AUTHENTICATIONS,
-        ]
-        .map(Output::per_namespace);
-        let declaration = outputs
-            .into_iter()
-            .fold(Declaration::default(), Declaration::makes)
-            .reads(Input::raising(scaling));
+        let declaration = Declaration::default()
+            .makes(Output::per_namespace(&SERVICE_ACCOUNTS))
+            .makes(Output::per_namespace(&SECRETS))
+            .makes(Output::per_namespace(&ROLES))
+            .makes(Output::per_namespace(&ROLE_BINDINGS))
+            .makes(Output::per_namespace(&TRIGGER_AUTHENTICATIONS))
+            .reads(Input::raising(unit_of_isvc));
         Llm::<Workload>::declare(declaration, |llm| Some(Unit::namespace(&llm.meta.namespace)))
             .owned_by(ISVCS)
             .owned_by(LLMS)
             // Nobody may grant what they do not hold.
             .needs(Permission::new(&PODS, &["get"]))
-            .needs(Permission::new(
-                &Resource::built_in("metrics.k8s.io", "pods", "PodMetrics"),
-                READ,
-            ))
-            .needs(Permission::new(
-                &Resource::built_in("metrics.k8s.io", "nodes", "NodeMetrics"),
-                READ,
-            ))
+            .needs(Permission::new(&POD_METRICS, READ))
+            .needs(Permission::new(&NODE_METRICS, READ))
     }
 
-    fn plan(&self, Unit { namespace, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
-        let mut owners: Vec<_> = cx
-            .indexed::<Isvc>(PROMETHEUS, Some(namespace))?
-            .into_iter()
-            .map(Item::reference)
-            .collect();
-        for llm in cx.list::<Llm<Workload>>(namespace)? {
-            owners.extend(scales_by_prometheus(llm, cx)?.then(|| llm.reference()));
-        }
+    fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+        let mut owners = readable_owners(&unit.namespace, cx)?;
         if owners.is_empty() {
             return Ok(());
         }
-        owners.extend(unreadable_owners(namespace, cx)?);
-        let make = |resource, content| {
-            let object =
-                Derived::new(resource, namespace, NAME, content).labels([("odh-model-controller", "keda-reconciler")]);
-            owners.iter().cloned().fold(object, Derived::shared_by)
-        };
-        let rules = json!([
-            {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]},
-            {"apiGroups": ["metrics.k8s.io"], "resources": ["pods", "nodes"], "verbs": READ},
-        ]);
-        let binding = json!({
-            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": NAME},
-            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
-        });
-        let references = [("bearerToken", "token"), ("ca", "ca.crt")]
-            .map(|(p, key)| json!({"parameter": p, "name": NAME, "key": key}));
-        // The account comes first: the cluster deletes a token Secret that has none.
-        plan.want(make(SERVICE_ACCOUNTS, json!({})));
-        let token = make(SECRETS, json!({"type": "kubernetes.io/service-account-token"}));
-        plan.want(token.annotations([("kubernetes.io/service-account.name", NAME)]));
-        plan.want(make(ROLES, json!({"rules": rules})));
-        plan.want(make(ROLE_BINDINGS, binding));
-        plan.want(make(
-            TRIGGER_AUTHENTICATIONS,
-            json!({"spec": {"secretTargetRef": references}}),
-        ));
+        owners.extend(unreadable_owners(&unit.namespace, cx)?);
+        for mut object in objects(&unit.namespace) {
+            for owner in &owners {
+                object = object.shared_by(owner.clone());
+            }
+            plan.want(object.labels([("odh-model-controller", "keda-reconciler")]));
+        }
         Ok(())
     }
+}
+
+fn objects(namespace: &str) -> [Derived; 5] {
+    let token = json!({"type": "kubernetes.io/service-account-token"});
+    let role = json!({"rules": [
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]},
+        {"apiGroups": ["metrics.k8s.io"], "resources": ["pods", "nodes"], "verbs": READ},
+    ]});
+    let binding = json!({
+        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": NAME},
+        "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
+    });
+    let authentication = json!({"spec": {"secretTargetRef": [
+        {"parameter": "bearerToken", "name": NAME, "key": "token"},
+        {"parameter": "ca", "name": NAME, "key": "ca.crt"},
+    ]}});
+    [
+        // The account comes first: the cluster deletes a token Secret that has none.
+        Derived::new(SERVICE_ACCOUNTS, namespace, NAME, json!({})),
+        Derived::new(SECRETS, namespace, NAME, token).annotations([("kubernetes.io/service-account.name", NAME)]),
+        Derived::new(ROLES, namespace, NAME, role),
+        Derived::new(ROLE_BINDINGS, namespace, NAME, binding),
+        Derived::new(TRIGGER_AUTHENTICATIONS, namespace, NAME, authentication),
+    ]
 }

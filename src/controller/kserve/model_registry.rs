@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use admitd_webhooks::apis::kserve::ISVCS;
+use admitd_webhooks::k8s::json::get_str;
 use admitd_webhooks::k8s::names::is_dns_label;
 use admitd_webhooks::k8s::object::{DecodeError, Meta, Object};
 use admitd_webhooks::k8s::resource::Resource;
@@ -18,10 +19,15 @@ use super::odh::SERVICES;
 use crate::controller::Builtin;
 use crate::controller::runtime::{Context, Declaration, Input, Item, Plan, Reconciler, Stop, Unit, Watched};
 use crate::kube::Change;
+use crate::outside::HttpClient;
 
 const FINALIZER: &str = "modelregistry.opendatahub.io/finalizer";
-const RECORD_ID: &str = "inference-service-id";
-const MODEL_ID: &str = "registered-model-id";
+const RECORD_ID: &str = "modelregistry.opendatahub.io/inference-service-id";
+const MODEL_ID: &str = "modelregistry.opendatahub.io/registered-model-id";
+const VERSION_ID: &str = "modelregistry.opendatahub.io/model-version-id";
+const REGISTRY_NAMESPACE: &str = "modelregistry.opendatahub.io/namespace";
+const REGISTRY_NAME: &str = "modelregistry.opendatahub.io/name";
+const REGISTRY_URL: &str = "modelregistry.opendatahub.io/url";
 /// How often a record is looked at when nothing has changed.
 const RESYNC: Duration = Duration::from_secs(600);
 
@@ -54,10 +60,6 @@ impl Builtin for ModelRegistry {
     const ID: &str = "model-registry";
 }
 
-fn key(name: &str) -> String {
-    format!("modelregistry.opendatahub.io/{name}")
-}
-
 #[derive(Default, Deserialize)]
 struct Isvc {
     runtime: Option<String>,
@@ -68,10 +70,11 @@ impl Watched for Isvc {
     const RESOURCE: Resource = ISVCS;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
-        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
+        let spec: Value = object.spec()?;
+        let status: Value = object.status()?;
         Ok(Self {
-            runtime: text(&object.spec::<Value>()?["predictor"]["model"]["runtime"]),
-            url: text(&object.status::<Value>()?["url"]),
+            runtime: get_str(&spec, &["predictor", "model", "runtime"]).map(String::from),
+            url: get_str(&status, &["url"]).map(String::from),
         })
     }
 }
@@ -87,72 +90,99 @@ impl Watched for RegistryService {
 }
 
 fn is_registered(isvc: &Meta) -> bool {
-    [RECORD_ID, MODEL_ID]
-        .iter()
-        .any(|label| isvc.label(&key(label)).is_some())
+    isvc.label(RECORD_ID).is_some() || isvc.label(MODEL_ID).is_some()
+}
+
+fn unit_of(isvc: &Item<Isvc>) -> Option<Unit> {
+    if !is_registered(&isvc.meta) && !isvc.meta.has_finalizer(FINALIZER) {
+        return None;
+    }
+    Some(Unit::object(&isvc.meta.namespace, &isvc.meta.name))
+}
+
+fn served(isvc: &Item<Isvc>) -> Served {
+    let meta = &isvc.meta;
+    Served {
+        environment: meta.namespace.clone(),
+        name: format!("{}/{}", meta.name, meta.uid),
+        id: meta.label(RECORD_ID).map(String::from),
+        model_id: meta.label(MODEL_ID).map(String::from),
+        version_id: meta.label(VERSION_ID).map(String::from),
+        runtime: isvc.runtime.clone(),
+        url: isvc.url.clone(),
+        is_deployed: isvc.is_live(),
+    }
 }
 
 fn url_of(service: &Meta, ports: &[Value]) -> Option<String> {
-    let inside = || {
-        let port = &ports.iter().find(|port| port["name"] == "http-api")?["port"];
-        Some(format!(
-            "http://{}.{}.svc.cluster.local:{port}",
-            service.name, service.namespace
-        ))
+    if let Some(address) = service.annotation("routing.opendatahub.io/external-address-rest") {
+        return Some(format!("https://{address}"));
+    }
+    let api = ports.iter().find(|port| port["name"] == "http-api")?;
+    Some(format!(
+        "http://{}.{}.svc.cluster.local:{}",
+        service.name, service.namespace, api["port"]
+    ))
+}
+
+/// The address of the Service of this name or, without a name, of the namespace's only registry.
+fn find_registry(namespace: &str, name: Option<&str>, cx: &Context) -> Result<Option<String>, Stop> {
+    let Some(name) = name else {
+        return match cx.list::<RegistryService>(namespace)?[..] {
+            [sole] => Ok(url_of(&sole.meta, &sole.ports)),
+            _ => Ok(None),
+        };
     };
-    service
-        .annotation("routing.opendatahub.io/external-address-rest")
-        .map(|address| format!("https://{address}"))
-        .or_else(inside)
+    let Some(service) = cx.object(SERVICES, namespace, name)? else {
+        return Ok(None);
+    };
+    let ports: &[Value] = service.spec["ports"].as_array().map_or(&[], Vec::as_slice);
+    Ok(url_of(&service.meta, ports))
+}
+
+fn origin_of(url: &str) -> Option<String> {
+    let uri: http::Uri = url.parse().ok()?;
+    Some(format!("{}://{}", uri.scheme()?, uri.authority()?))
 }
 
 impl ModelRegistry {
     /// The registry of a service. Tenants name it and our token goes there, so not any will do.
     fn base_url(&self, isvc: &Meta, cx: &Context) -> Result<Result<String, &'static str>, Stop> {
-        let namespace = isvc
-            .label(&key("namespace"))
-            .filter(|name| is_dns_label(name))
-            .unwrap_or(&self.registries_namespace);
-        let given = isvc.annotation(&key("url"));
-        let url = match (given, isvc.label(&key("name"))) {
-            (Some(url), _) => Some(url.into()),
-            (None, Some(name)) => cx.object(SERVICES, namespace, name)?.and_then(|service| {
-                url_of(
-                    &service.meta,
-                    service.spec["ports"].as_array().map_or(&[], Vec::as_slice),
-                )
-            }),
-            (None, None) => match cx.list::<RegistryService>(namespace)?[..] {
-                [sole] => url_of(&sole.meta, &sole.ports),
-                _ => None,
-            },
-        };
-        let Some(url) = url else {
+        if let Some(url) = isvc.annotation(REGISTRY_URL) {
+            return Ok(self.check_origin(url.into()));
+        }
+        let labelled = isvc.label(REGISTRY_NAMESPACE).filter(|name| is_dns_label(name));
+        let namespace = labelled.unwrap_or(&self.registries_namespace);
+        let Some(url) = find_registry(namespace, isvc.label(REGISTRY_NAME), cx)? else {
             return Ok(Err("no single registry Service with an address is found"));
         };
-        let origin = url
-            .parse::<http::Uri>()
-            .ok()
-            .and_then(|uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?)));
-        let is_listed = origin.is_some_and(|origin| {
-            self.allowed_origins
-                .iter()
-                .any(|own| own.trim_end_matches('/').eq_ignore_ascii_case(&origin))
-        });
-        let is_trusted = given.is_none() && namespace == self.registries_namespace;
-        Ok((is_trusted || is_listed)
-            .then_some(url)
-            .ok_or("the registry's origin is not in allowedOrigins, so it is not called"))
+        if namespace == self.registries_namespace {
+            return Ok(Ok(url));
+        }
+        Ok(self.check_origin(url))
+    }
+
+    fn check_origin(&self, url: String) -> Result<String, &'static str> {
+        if let Some(origin) = origin_of(&url) {
+            for allowed in &self.allowed_origins {
+                if allowed.trim_end_matches('/').eq_ignore_ascii_case(&origin) {
+                    return Ok(url);
+                }
+            }
+        }
+        Err("the registry's origin is not in allowedOrigins, so it is not called")
+    }
+
+    async fn sync(self, http: HttpClient, base_url: String, served: Served) -> anyhow::Result<String> {
+        let registry = Registry::new(http, &base_url, self.token_file.as_deref(), self.ca_file.as_deref())?;
+        registry.sync(&served).await
     }
 }
 
 impl Reconciler for ModelRegistry {
     fn declare(&self) -> Declaration {
-        let unit = |Item { meta, .. }: &Item<Isvc>| {
-            (is_registered(meta) || meta.has_finalizer(FINALIZER)).then(|| Unit::object(&meta.namespace, &meta.name))
-        };
         Declaration::default()
-            .reads(Input::raising(unit))
+            .reads(Input::raising(unit_of))
             .reads(Input::of::<RegistryService>().labelled("component=model-registry"))
             .finalizes(ISVCS, FINALIZER)
     }
@@ -161,50 +191,30 @@ impl Reconciler for ModelRegistry {
         let Some(isvc) = cx.get::<Isvc>(&unit.namespace, &unit.name)? else {
             return Ok(());
         };
-        let (meta, is_wanted) = (&isvc.meta, is_registered(&isvc.meta) && isvc.is_live());
+        let is_registered = is_registered(&isvc.meta);
         // The finalizer goes on before there is a record, and comes off whatever the registry says.
-        plan.finalizer(isvc, FINALIZER, is_wanted);
-        if !meta.has_finalizer(FINALIZER) || !is_registered(meta) {
+        plan.finalizer(isvc, FINALIZER, is_registered && isvc.is_live());
+        if !is_registered || !isvc.meta.has_finalizer(FINALIZER) {
             return Ok(());
         }
-        let label = |name| meta.label(&key(name)).map(String::from);
-        let served = Served {
-            environment: meta.namespace.clone(),
-            name: format!("{}/{}", meta.name, meta.uid),
-            id: label(RECORD_ID),
-            model_id: label(MODEL_ID),
-            version_id: label("model-version-id"),
-            runtime: isvc.runtime.clone(),
-            url: isvc.url.clone(),
-            is_deployed: is_wanted,
-        };
-        let synced = match self.base_url(meta, cx)? {
-            Ok(base) => {
-                let sync = |environment: crate::controller::runtime::Environment| {
-                    let (settings, base, served) = (self.clone(), base.clone(), served.clone());
-                    async move {
-                        Registry::new(environment.outside, &base, &settings)?
-                            .sync(&served)
-                            .await
-                    }
-                };
-                cx.poll("record", (&base, &served), RESYNC, sync)?
-                    .result
-                    .as_deref()
-                    .map_err(String::as_str)
-            }
+        let base_url = match self.base_url(&isvc.meta, cx)? {
+            Ok(url) => url,
             Err(fault) => {
                 plan.again_after(RESYNC / 10);
-                Err(fault)
+                plan.warn(isvc.reference(), "RegistryFailed", fault);
+                return Ok(());
             }
         };
-        match synced {
-            Ok(id) if is_wanted && served.id.is_none() => plan.edit(
-                isvc,
-                "",
-                Change::Merge,
-                json!({"metadata": {"labels": {key(RECORD_ID): id}}}),
-            ),
+
+        let served = served(isvc);
+        let synced = cx.poll("record", (&base_url, &served), RESYNC, |environment| {
+            self.clone().sync(environment.outside, base_url.clone(), served.clone())
+        })?;
+        match &synced.result {
+            Ok(id) if served.is_deployed && served.id.is_none() => {
+                let patch = json!({"metadata": {"labels": {RECORD_ID: id}}});
+                plan.edit(isvc, "", Change::Merge, patch);
+            }
             Ok(_) => {}
             Err(cause) => plan.warn(isvc.reference(), "RegistryFailed", cause),
         }

@@ -1,16 +1,18 @@
 //! Open Data Hub's labels and conventions, as several reconcilers share them.
 
-use admitd_webhooks::apis::kserve::{BaseRef, LLM_CONFIGS, LLMS, llm_layers};
-use admitd_webhooks::k8s::object::{DecodeError, Meta, Object};
+use admitd_webhooks::k8s::object::Meta;
 use admitd_webhooks::k8s::resource::{Key, Resource};
 use admitd_webhooks::policy::builtin::kserve::platform::Platform;
 use admitd_webhooks::view::{Namespace, Projection};
 use serde::Deserialize;
 
-use crate::controller::runtime::{Context, Declaration, Input, Item, Stop, Unit, Watched};
+use crate::controller::runtime::{Context, Stop, Watched};
 
-pub const MANAGED: (&str, &str) = ("opendatahub.io/managed", "true");
-pub const BY: (&str, &str) = ("app.kubernetes.io/managed-by", "odh-model-controller");
+pub const MANAGED_LABEL: &str = "opendatahub.io/managed";
+pub const MANAGED: (&str, &str) = (MANAGED_LABEL, "true");
+pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "odh-model-controller");
+pub const SCRAPE_LABEL: &str = "monitoring.opendatahub.io/scrape";
+pub const SCRAPE: (&str, &str) = (SCRAPE_LABEL, "true");
 
 pub const SERVICES: Resource = Resource::built_in("", "services", "Service");
 pub const SERVICE_ACCOUNTS: Resource = Resource::built_in("", "serviceaccounts", "ServiceAccount");
@@ -46,14 +48,12 @@ pub struct Named {
 impl Named {
     /// What it names, seen from the namespace `own`.
     pub fn key(&self, own: &str) -> Key {
-        Key::new(
-            if self.namespace.is_empty() {
-                own
-            } else {
-                &self.namespace
-            },
-            &self.name,
-        )
+        let namespace = if self.namespace.is_empty() {
+            own
+        } else {
+            &self.namespace
+        };
+        Key::new(namespace, &self.name)
     }
 }
 
@@ -71,72 +71,7 @@ impl Watched for NamespaceMeta {
 
 /// The applications namespace; without one, ours.
 pub fn applications_namespace<'a>(cx: &Context<'a>) -> Result<&'a str, Stop> {
-    Ok(cx
-        .list::<Platform>("")?
-        .into_iter()
-        .find_map(|platform| platform.namespace())
-        .unwrap_or(cx.own_namespace()))
-}
-
-/// An LLMInferenceService, with the fields `S` of its `spec`.
-#[derive(Default, Deserialize)]
-pub struct Llm<S> {
-    base_refs: Vec<BaseRef>,
-    own: S,
-}
-
-/// An LLMInferenceServiceConfig, with the fields `S` of its `spec`.
-#[derive(Default, Deserialize)]
-pub struct LlmConfig<S>(S);
-
-/// Fields of the `spec` that both kinds have.
-pub trait LlmFields: serde::de::DeserializeOwned + Default + Send + Sync + 'static {}
-
-impl<S: LlmFields> Watched for LlmConfig<S> {
-    const RESOURCE: Resource = LLM_CONFIGS;
-}
-
-impl<S: LlmFields> Watched for Llm<S> {
-    const RESOURCE: Resource = LLMS;
-
-    fn read(object: &Object) -> Result<Self, DecodeError> {
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Bases {
-            base_refs: Vec<BaseRef>,
-        }
-
-        Ok(Self {
-            base_refs: object.spec::<Bases>()?.base_refs,
-            own: object.spec()?,
-        })
-    }
-}
-
-impl<S: LlmFields> Llm<S> {
-    /// Declares the services, which raise `units`, and all that [`Llm::merged`] reads.
-    pub fn declare<U: IntoIterator<Item = Unit> + 'static>(
-        declaration: Declaration,
-        units: fn(&Item<Self>) -> U,
-    ) -> Declaration {
-        declaration
-            .reads(Input::raising(units))
-            .reads(Input::of::<LlmConfig<S>>())
-            .reads(Input::of::<Platform>())
-    }
-
-    /// One field after merging `baseRefs`: the service's own value, else that of the last config
-    /// that has one. A list is one value.
-    pub fn merged<'a, T>(
-        service: &'a Item<Self>,
-        cx: &Context<'a>,
-        field: fn(&S) -> Option<&T>,
-    ) -> Result<Option<&'a T>, Stop> {
-        let config = |namespace: &str, name: &str| cx.get::<LlmConfig<S>>(namespace, name).map(|found| Some(&found?.0));
-        let namespaces = [&service.meta.namespace, applications_namespace(cx)?];
-        Ok(llm_layers(&service.own, &service.base_refs, namespaces, config)?
-            .into_iter()
-            .rev()
-            .find_map(field))
-    }
+    let platforms = cx.list::<Platform>("")?;
+    let configured = platforms.into_iter().find_map(|platform| platform.namespace());
+    Ok(configured.unwrap_or(cx.own_namespace()))
 }

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::odh::{BY, MANAGED, app_labels};
+use super::odh::{MANAGED, MANAGED_BY, app_labels};
 use crate::controller::Builtin;
 use crate::controller::runtime::{
     Content, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
@@ -69,8 +69,10 @@ impl Watched for Pod {
             phase: String,
         }
 
-        let (wants_tls, Status { ip, phase }) = (object.spec::<PodSpec>()?.wants_tls(), object.status()?);
-        let runs = wants_tls && ip.parse::<IpAddr>().is_ok() && !matches!(phase.as_str(), "Succeeded" | "Failed");
+        let wants_tls = object.spec::<PodSpec>()?.wants_tls();
+        let Status { ip, phase } = object.status()?;
+        let has_ended = matches!(phase.as_str(), "Succeeded" | "Failed");
+        let runs = wants_tls && !has_ended && ip.parse::<IpAddr>().is_ok();
         Ok(Self {
             wants_tls,
             ip: runs.then_some(ip),
@@ -109,9 +111,16 @@ fn units_if(needs_tls: bool, meta: &Meta) -> Vec<Unit> {
     }
 }
 
+fn unit_of(secret: &Meta) -> Option<Unit> {
+    if secret.name == CA_SECRET {
+        return Some(ca_unit());
+    }
+    Some(Unit::namespace(&secret.namespace))
+}
+
 fn secret(namespace: &str, name: &str, r#type: &str, app: &str) -> Derived {
     Derived::new(SECRETS, namespace, name, json!({"type": r#type}))
-        .labels([MANAGED, BY])
+        .labels([MANAGED, MANAGED_BY])
         .labels(app_labels(app, "odh-model-serving", "kserve"))
 }
 
@@ -124,21 +133,11 @@ fn pair_in(secret: &Content) -> KeyPair {
 
 impl Reconciler for RayTls {
     fn declare(&self) -> Declaration {
-        let unit_of = |made: &Meta| {
-            Some(if made.name == CA_SECRET {
-                ca_unit()
-            } else {
-                Unit::namespace(&made.namespace)
-            })
-        };
+        let pods = Input::raising(|pod: &Item<Pod>| units_if(pod.wants_tls, &pod.meta));
+        let runtimes = Input::raising(|runtime: &Item<Runtime>| units_if(runtime.worker_spec.is_some(), &runtime.meta));
         Declaration::default()
-            .reads(
-                Input::raising(|pod: &Item<Pod>| units_if(pod.wants_tls, &pod.meta))
-                    .labelled(format!("{ISVC_LABEL},!control-plane")),
-            )
-            .reads(Input::raising(|runtime: &Item<Runtime>| {
-                units_if(runtime.worker_spec.is_some(), &runtime.meta)
-            }))
+            .reads(pods.labelled(format!("{ISVC_LABEL},!control-plane")))
+            .reads(runtimes)
             .reads(Input::of::<CaSecret>().named(CA_SECRET).in_own_namespace())
             .makes(Output::new(&SECRETS, unit_of))
     }
@@ -154,44 +153,48 @@ impl Reconciler for RayTls {
         plan.again_after(RECHECK);
         // The watch says when to look again, but may not show a CA that we have just made.
         cx.get::<CaSecret>(cx.own_namespace(), CA_SECRET)?;
-        match cx.content(SECRETS, cx.own_namespace(), CA_SECRET)? {
-            stored if is_ca => plan_ca(stored, cx, plan),
-            Some(ca) => plan_namespace(&unit.namespace, ca, cx, plan),
-            None => {
-                plan.keep_the_rest();
-                Ok(())
-            }
+        let stored = cx.content(SECRETS, cx.own_namespace(), CA_SECRET)?;
+        if is_ca {
+            return plan_ca(stored, cx, plan);
         }
+        let Some(ca) = stored else {
+            plan.keep_the_rest();
+            return Ok(());
+        };
+        plan_namespace(&unit.namespace, ca, cx, plan)
     }
 }
 
 fn plan_ca(stored: Option<&Content>, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
     plan.keep_the_rest();
     let wanted = secret(cx.own_namespace(), CA_SECRET, "kubernetes.io/tls", "self-signed-cert");
-    if !stored.map_or(cx.is_raised, |stored| wanted.claims(&stored.meta, RayTls::ID)) {
+    let may_write = match stored {
+        Some(stored) => wanted.claims(&stored.meta, RayTls::ID),
+        None => cx.is_raised,
+    };
+    if !may_write {
         return Ok(());
     }
-    let lasts = |pair: &KeyPair| {
-        Authority::open(pair).is_ok_and(|ca| ca.certificate().not_after.duration_since(cx.now) > REPLACE_CA_WITHIN)
+    let pair = match stored.map(pair_in) {
+        Some(pair) if is_good_ca(&pair, cx.now) => pair,
+        _ => Authority::generate(CA, cx.now)?,
     };
-    let pair = stored
-        .map(pair_in)
-        .filter(lasts)
-        .map_or_else(|| Authority::generate(CA, cx.now), Ok)?;
     plan.want(wanted.data([("tls.crt", pair.certificate), ("tls.key", pair.key)]));
     Ok(())
 }
 
 fn plan_namespace(namespace: &str, ca: &Content, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
     let stored = cx.content(SECRETS, namespace, SECRET)?;
-    let (pair, pods) = (pair_in(ca), cx.list::<Pod>(namespace)?);
+    let pods = cx.list::<Pod>(namespace)?;
+    let pair = pair_in(ca);
     let authority = Authority::open(&pair).with_context(|| format!("Secret {}", ca.meta.key()))?;
     let mut data = BTreeMap::from([("ca.crt".to_owned(), pair.certificate.clone())]);
-    for (pod, ip) in pods.iter().filter_map(|pod| Some((pod, pod.ip.as_ref()?))) {
+    for pod in pods {
+        let Some(ip) = &pod.ip else { continue };
         // The injected script makes the same key.
         let key = ip.replace(':', "-");
         let entry = stored.map_or("", |stored| stored.get(&key));
-        if is_good(entry, authority.certificate(), cx.now) {
+        if is_good_leaf(entry, authority.certificate(), cx.now) {
             data.insert(key, entry.into());
             continue;
         }
@@ -215,10 +218,18 @@ fn plan_namespace(namespace: &str, ca: &Content, cx: &Context, plan: &mut Plan) 
     Ok(())
 }
 
+fn is_good_ca(pair: &KeyPair, now: Timestamp) -> bool {
+    let Ok(ca) = Authority::open(pair) else {
+        return false;
+    };
+    ca.certificate().not_after.duration_since(now) > REPLACE_CA_WITHIN
+}
+
 /// A leaf cannot outlive its CA, so under one that is about to expire a new leaf would be no better.
-fn is_good(entry: &str, ca: &Certificate, now: Timestamp) -> bool {
-    Certificate::first_in(entry).is_ok_and(|leaf| {
-        leaf.is_signed_by(ca)
-            && (leaf.not_after.duration_since(now) > REPLACE_LEAF_WITHIN || leaf.not_after >= ca.not_after)
-    })
+fn is_good_leaf(entry: &str, ca: &Certificate, now: Timestamp) -> bool {
+    let Ok(leaf) = Certificate::first_in(entry) else {
+        return false;
+    };
+    let lasts = leaf.not_after.duration_since(now) > REPLACE_LEAF_WITHIN;
+    leaf.is_signed_by(ca) && (lasts || leaf.not_after >= ca.not_after)
 }

@@ -15,6 +15,7 @@ use crate::controller::runtime::{
 
 const ROUTES: Resource = Resource::custom("route.openshift.io", "routes", "Route", &["v1"]);
 const TIMEOUT: &str = "haproxy.router.openshift.io/timeout";
+const DEFAULT_TIMEOUT_SECONDS: i64 = 30;
 
 /// Gives each exposed KServe InferenceService an OpenShift Route.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -88,37 +89,100 @@ impl Watched for Service {
 
 impl Service {
     fn port(&self, preferred: &str) -> Option<&Port> {
-        let named = self.ports.iter().find(|port| port.name == preferred);
-        named
-            .or(self.ports.iter().find(|port| !port.name.is_empty()))
-            .or(self.ports.first())
+        let preferred = self.ports.iter().find(|port| port.name == preferred);
+        let first_named = self.ports.iter().find(|port| !port.name.is_empty());
+        preferred.or(first_named).or(self.ports.first())
     }
 }
 
-impl Isvc {
-    fn timeout(&self) -> String {
-        let components = [
-            Some(&self.predictor),
-            self.transformer.as_ref(),
-            self.explainer.as_ref(),
-        ];
-        format!(
-            "{}s",
-            components
-                .into_iter()
-                .flatten()
-                .map(|c| c.timeout.unwrap_or(30))
-                .fold(0, i64::saturating_add)
-        )
+impl Port {
+    /// How a Route refers to it.
+    fn target_port(&self, has_canaries: bool) -> Value {
+        if has_canaries {
+            // The backends name their ports differently, but share the container's.
+            self.target_port.clone().unwrap_or(json!(self.port))
+        } else if self.name.is_empty() {
+            json!(self.port)
+        } else {
+            json!(self.name)
+        }
     }
 }
 
-fn is_a(service: &Item<Service>, component: &str) -> bool {
+/// A Service that a Route sends a share of its traffic to.
+struct Backend {
+    name: String,
+    weight: u64,
+}
+
+impl Backend {
+    fn to_json(&self) -> Value {
+        json!({"kind": "Service", "name": self.name, "weight": self.weight})
+    }
+}
+
+fn total_weight(backends: &[Backend]) -> u64 {
+    backends.iter().map(|backend| backend.weight).sum()
+}
+
+fn canary_backends(isvc: &Item<Isvc>) -> Vec<Backend> {
+    let backend = |canary: &Canary| Backend {
+        name: predictor_service(&isvc.meta.name, &canary.predictor.name),
+        weight: canary.traffic_percent.into(),
+    };
+    isvc.canary.iter().map(backend).collect()
+}
+
+/// The service's annotation, else the sum of its components' timeouts.
+fn timeout(isvc: &Item<Isvc>) -> String {
+    if let Some(given) = isvc.meta.annotation(TIMEOUT) {
+        return given.into();
+    }
+    let components = [
+        Some(&isvc.predictor),
+        isvc.transformer.as_ref(),
+        isvc.explainer.as_ref(),
+    ];
+    let mut seconds: i64 = 0;
+    for component in components.into_iter().flatten() {
+        seconds = seconds.saturating_add(component.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS));
+    }
+    format!("{seconds}s")
+}
+
+fn is_component(service: &Item<Service>, component: &str) -> bool {
     service.meta.label("component") == Some(component)
 }
 
-fn backend(name: &str, weight: u64) -> Value {
-    json!({"kind": "Service", "name": name, "weight": weight})
+/// The transformer's Service, else the predictor's, else that of any predictor that is no canary.
+fn main_service<'a>(
+    isvc: &Item<Isvc>,
+    services: &[&'a Item<Service>],
+    canaries: &[Backend],
+) -> Option<&'a Item<Service>> {
+    if let Some(transformer) = services.iter().find(|service| is_component(service, "transformer")) {
+        return Some(transformer);
+    }
+    let name = predictor_service(&isvc.meta.name, &isvc.predictor.name);
+    if let Some(predictor) = services.iter().find(|service| service.meta.name == name) {
+        return Some(predictor);
+    }
+    services.iter().copied().find(|service| {
+        let is_canary = canaries.iter().any(|canary| canary.name == service.meta.name);
+        is_component(service, "predictor") && !is_canary
+    })
+}
+
+fn obstacle_to_split(main: &Item<Service>, canaries: &[Backend]) -> Option<&'static str> {
+    if total_weight(canaries) > 100 {
+        Some("the canaries' traffic adds up to over 100")
+    } else if canaries.len() > MAX_CANARIES {
+        Some("there are more canaries than a Route takes")
+    } else if !canaries.is_empty() && is_component(main, "transformer") {
+        Some("canaries would bypass the transformer")
+    } else {
+        None
+    }
 }
 
 impl Reconciler for Routes {
@@ -132,78 +196,52 @@ impl Reconciler for Routes {
             .owned_by(ISVCS)
     }
 
-    fn plan(&self, Unit { namespace, name, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+    fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+        let Unit { namespace, name, .. } = unit;
         let Some(isvc) = cx.live::<Isvc>(namespace, name)? else {
             return Ok(());
         };
         let services = cx.indexed::<Service>(name, Some(namespace))?;
-        let find = |suits: &dyn Fn(&Item<Service>) -> bool| services.iter().copied().find(|service| suits(service));
-        let share = |canary: &Canary| {
-            (
-                predictor_service(name, &canary.predictor.name),
-                u64::from(canary.traffic_percent),
-            )
+        let mut canaries = canary_backends(isvc);
+        let Some(main) = main_service(isvc, &services, &canaries) else {
+            plan.keep_the_rest();
+            return Ok(());
         };
-        let mut canaries: Vec<(String, u64)> = isvc.canary.iter().map(share).collect();
-        let target = find(&|service| is_a(service, "transformer"))
-            .or_else(|| find(&|service| service.meta.name == predictor_service(name, &isvc.predictor.name)))
-            .or_else(|| find(&|s| is_a(s, "predictor") && !canaries.iter().any(|(canary, _)| *canary == s.meta.name)));
         let has_auth = is_annotated(&isvc.meta, ENABLE_AUTH, "true");
-        let Some((target, port)) = target.and_then(|t| Some((t, t.port(if has_auth { "https" } else { "http" })?)))
-        else {
+        let port_name = if has_auth { "https" } else { "http" };
+        let Some(port) = main.port(port_name) else {
             plan.keep_the_rest();
             return Ok(());
         };
 
-        let total = |canaries: &[(String, u64)]| canaries.iter().map(|(_, percent)| percent).sum::<u64>();
-        let obstacles = [
-            (total(&canaries) > 100, "the canaries' traffic adds up to over 100"),
-            (
-                canaries.len() > MAX_CANARIES,
-                "there are more canaries than a Route takes",
-            ),
-            (
-                !canaries.is_empty() && is_a(target, "transformer"),
-                "canaries would bypass the transformer",
-            ),
-        ];
-        if let Some((_, obstacle)) = obstacles.into_iter().find(|(stands, _)| *stands) {
-            plan.warn(
-                isvc.reference(),
-                "TrafficNotSplit",
-                format!("the Route does not split traffic: {obstacle}"),
-            );
+        if let Some(obstacle) = obstacle_to_split(main, &canaries) {
+            let message = format!("the Route does not split traffic: {obstacle}");
+            plan.warn(isvc.reference(), "TrafficNotSplit", message);
             canaries.clear();
         }
-        canaries.retain(|(canary, _)| find(&|service| service.meta.name == *canary).is_some());
-        let target_port = match port {
-            // The backends name their ports differently, but share the container's.
-            Port { target_port, port, .. } if !canaries.is_empty() => target_port.clone().unwrap_or(json!(port)),
-            Port { name, port, .. } if name.is_empty() => json!(port),
-            Port { name, .. } => json!(name),
+        canaries.retain(|canary| services.iter().any(|service| service.meta.name == canary.name));
+
+        let to = Backend {
+            name: main.meta.name.clone(),
+            weight: 100 - total_weight(&canaries),
         };
-        let alternates: Vec<Value> = canaries
-            .iter()
-            .map(|(canary, percent)| backend(canary, *percent))
-            .collect();
-        let spec = json!({
-            "to": backend(&target.meta.name, 100 - total(&canaries)),
-            "alternateBackends": Some(alternates).filter(|alternates| !alternates.is_empty()),
-            "port": {"targetPort": target_port},
-            "tls": {
-                "termination": if has_auth { json!(self.auth_termination) } else { json!("edge") },
-                "insecureEdgeTerminationPolicy": "Redirect",
-            },
+        let termination = if has_auth {
+            json!(self.auth_termination)
+        } else {
+            json!("edge")
+        };
+        let mut spec = json!({
+            "to": to.to_json(),
+            "port": {"targetPort": port.target_port(!canaries.is_empty())},
+            "tls": {"termination": termination, "insecureEdgeTerminationPolicy": "Redirect"},
             "wildcardPolicy": "None",
         });
+        if !canaries.is_empty() {
+            spec["alternateBackends"] = canaries.iter().map(Backend::to_json).collect();
+        }
         let route = Derived::new(ROUTES, namespace, name, json!({"spec": spec}))
             .labels([("inferenceservice-name", name)])
-            .annotations([(
-                TIMEOUT,
-                isvc.meta
-                    .annotation(TIMEOUT)
-                    .map_or_else(|| isvc.timeout(), String::from),
-            )])
+            .annotations([(TIMEOUT, timeout(isvc))])
             .exclusive(&["spec", "alternateBackends"]);
         plan.want(route.owned_by(isvc.reference()));
         Ok(())

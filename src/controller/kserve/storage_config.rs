@@ -51,34 +51,29 @@ impl Reconciler for StorageConfig {
             .makes(Output::per_namespace(&SECRETS))
     }
 
-    fn plan(&self, Unit { namespace, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+    fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+        let namespace = &unit.namespace;
         let bundle = cx.content_of::<Bundle>(namespace, ca_bundle::BUNDLE)?;
         let has_bundle = bundle.is_some_and(|bundle| !bundle.get(ca_bundle::KEY).is_empty());
-        let mut entries = Vec::new();
+        let mut entries = BTreeMap::new();
         for connection in cx.list::<Connection>(namespace)? {
-            let secret = cx.content(SECRETS, namespace, &connection.meta.name)?;
-            entries.extend(secret.map(|secret| (&connection.meta.name, entry(secret, has_bundle))));
+            let name = &connection.meta.name;
+            if let Some(secret) = cx.content(SECRETS, namespace, name)? {
+                entries.insert(name, entry(secret, has_bundle));
+            }
         }
         if !entries.is_empty() {
-            plan.want(
-                Derived::new(SECRETS, namespace, "storage-config", json!({"type": "Opaque"}))
-                    .labels([MANAGED])
-                    .data(entries),
-            );
+            let secret = Derived::new(SECRETS, namespace, "storage-config", json!({"type": "Opaque"}));
+            plan.want(secret.labels([MANAGED]).data(entries));
         }
         Ok(())
     }
 }
 
 fn entry(secret: &Content, has_bundle: bool) -> String {
+    let connection_type = secret.meta.annotation("opendatahub.io/connection-type");
     let mut fields = BTreeMap::from([
-        (
-            "type",
-            secret
-                .meta
-                .annotation("opendatahub.io/connection-type")
-                .unwrap_or_default(),
-        ),
+        ("type", connection_type.unwrap_or_default()),
         ("access_key_id", secret.get("AWS_ACCESS_KEY_ID")),
         ("secret_access_key", secret.get("AWS_SECRET_ACCESS_KEY")),
         ("endpoint_url", secret.get("AWS_S3_ENDPOINT")),

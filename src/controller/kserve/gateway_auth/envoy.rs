@@ -29,32 +29,36 @@ impl Watched for Authorino {
     );
 }
 
+/// The `preferred` namespace, unless Kuadrant is only in others.
+fn kuadrant_namespace<'a>(preferred: &'a str, cx: &'a Context) -> Result<&'a str, Stop> {
+    let kuadrants = cx.all::<Kuadrant>()?;
+    if kuadrants.iter().any(|kuadrant| kuadrant.meta.namespace == preferred) {
+        return Ok(preferred);
+    }
+    Ok(kuadrants.first().map_or(preferred, |first| &first.meta.namespace))
+}
+
 /// The one item of the EnvoyFilter's `configPatches`, unless Authorino listens without TLS.
-pub fn tls_patch(preferred: &str, cx: &Context) -> Result<Option<Value>, Stop> {
-    let homes: Vec<&str> = cx
-        .all::<Kuadrant>()?
-        .into_iter()
-        .map(|kuadrant| kuadrant.meta.namespace.as_str())
-        .collect();
-    let namespace = homes
-        .first()
-        .copied()
-        .filter(|_| !homes.contains(&preferred))
-        .unwrap_or(preferred);
-    if cx
-        .list::<Authorino>(namespace)?
-        .first()
-        .is_some_and(|authorino| authorino.listener["tls"]["enabled"] != true)
+pub fn tls_patch(preferred_namespace: &str, cx: &Context) -> Result<Option<Value>, Stop> {
+    let namespace = kuadrant_namespace(preferred_namespace, cx)?;
+    if let Some(authorino) = cx.list::<Authorino>(namespace)?.first()
+        && authorino.listener["tls"]["enabled"] != true
     {
         return Ok(None);
     }
-    let (host, cluster) = (
-        format!("authorino-authorino-authorization.{namespace}.svc.cluster.local"),
-        "kuadrant-auth-service",
-    );
+    let host = format!("authorino-authorino-authorization.{namespace}.svc.cluster.local");
+    Ok(Some(json!({
+        "applyTo": "CLUSTER",
+        "match": {"cluster": {"service": host}},
+        "patch": {"operation": "ADD", "value": tls_cluster(&host)},
+    })))
+}
+
+fn tls_cluster(host: &str) -> Value {
+    let cluster = "kuadrant-auth-service";
     let endpoint = json!({"endpoint": {"address": {"socket_address": {"address": host, "port_value": 50051}}}});
     let trusted = json!({"filename": "/var/run/secrets/kubernetes.io/serviceaccount/service-ca.crt"});
-    let value = json!({
+    json!({
         "name": cluster,
         "type": "STRICT_DNS",
         "connect_timeout": "1s",
@@ -68,8 +72,5 @@ pub fn tls_patch(preferred: &str, cx: &Context) -> Result<Option<Value>, Stop> {
                 "common_tls_context": {"validation_context": {"trusted_ca": trusted}},
             },
         },
-    });
-    Ok(Some(
-        json!({"applyTo": "CLUSTER", "match": {"cluster": {"service": host}}, "patch": {"operation": "ADD", "value": value}}),
-    ))
+    })
 }

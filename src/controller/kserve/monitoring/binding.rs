@@ -60,12 +60,8 @@ pub(super) fn binding_of(cluster_role: &str, subjects: impl Serialize) -> Value 
 pub(super) fn plan(name: &str, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
     let subjects = wanted_subjects(name, cx)?;
     if !subjects.is_empty() {
-        plan.want(Derived::new(
-            CLUSTER_ROLE_BINDINGS,
-            "",
-            name,
-            binding_of(DELEGATOR, subjects),
-        ));
+        let content = binding_of(DELEGATOR, subjects);
+        plan.want(Derived::new(CLUSTER_ROLE_BINDINGS, "", name, content));
     } else if cx.get::<Binding>("", name)?.is_none() {
         // Our watch may not show it yet, and its subjects may have to stay.
         plan.keep_the_rest();
@@ -94,13 +90,12 @@ fn wanted_subjects(name: &str, cx: &Context) -> Result<BTreeSet<Subject>, Stop> 
     };
     for subject in &stored.subjects {
         // A subject that this name does not spell was put there by someone else.
-        let is_ours = name == format!("{}-{}-auth-delegator", subject.namespace, subject.name);
+        if name != format!("{}-{}-auth-delegator", subject.namespace, subject.name) {
+            continue;
+        }
         // An unreadable service may use any account of its own namespace, and of no other.
-        if is_ours
-            && !cx
-                .indexed::<Isvc>(UNKNOWN_ACCOUNT, Some(&subject.namespace))?
-                .is_empty()
-        {
+        let unreadable = cx.indexed::<Isvc>(UNKNOWN_ACCOUNT, Some(&subject.namespace))?;
+        if !unreadable.is_empty() {
             subjects.insert(subject.clone());
         }
     }

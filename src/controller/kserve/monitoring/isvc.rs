@@ -49,7 +49,7 @@ impl Predictor {
 
 impl Isvc {
     pub fn needed_binding(&self) -> Option<&str> {
-        self.binding.as_deref().filter(|_| self.uses_auth)
+        if self.uses_auth { self.binding.as_deref() } else { None }
     }
 }
 

@@ -56,32 +56,25 @@ pub struct Runtime<'a> {
 
 impl Model {
     pub fn runtime<'a>(&self, namespace: &str, cx: &Context<'a>, plan: &mut Plan) -> Result<Option<Runtime<'a>>, Stop> {
-        let local = |item: &'a Item<LocalRuntime>| Runtime {
-            meta: &item.meta,
-            spec: &item.0,
-        };
-        let cluster = |item: &'a Item<ClusterRuntime>| Runtime {
-            meta: &item.meta,
-            spec: &item.0,
-        };
         if !self.runtime.is_empty() {
-            return match cx.get(namespace, &self.runtime)? {
-                Some(runtime) => Ok(Some(local(runtime))),
-                None => Ok(cx.get("", &self.runtime)?.map(cluster)),
-            };
+            if let Some(local) = cx.get(namespace, &self.runtime)? {
+                return Ok(Some(Runtime::local(local)));
+            }
+            let cluster_wide = cx.get("", &self.runtime)?;
+            return Ok(cluster_wide.map(Runtime::cluster_wide));
         }
-        if let Some(runtime) = self.newest_of(candidates(namespace, cx, plan)?.into_iter().map(local)) {
+        let local = candidates(namespace, cx, plan)?;
+        if let Some(runtime) = self.newest_of(local.into_iter().map(Runtime::local)) {
             return Ok(Some(runtime));
         }
-        Ok(self.newest_of(candidates("", cx, plan)?.into_iter().map(cluster)))
+        let cluster_wide = candidates("", cx, plan)?;
+        Ok(self.newest_of(cluster_wide.into_iter().map(Runtime::cluster_wide)))
     }
 
     fn newest_of<'a>(&self, runtimes: impl Iterator<Item = Runtime<'a>>) -> Option<Runtime<'a>> {
-        let serves = |format: &Format| format.auto_select && format.name == self.model_format.name;
-        let suitable = runtimes.filter(|Runtime { spec, .. }| {
-            !spec.disabled && !spec.multi_model && spec.supported_model_formats.iter().any(serves)
-        });
-        suitable.min_by_key(|Runtime { meta, .. }| (Reverse(&meta.creation_timestamp), &meta.name))
+        runtimes
+            .filter(|runtime| runtime.auto_selects(&self.model_format.name))
+            .min_by_key(|runtime| (Reverse(&runtime.meta.creation_timestamp), &runtime.meta.name))
     }
 }
 
@@ -99,21 +92,44 @@ fn candidates<'a, T: Watched>(namespace: &str, cx: &Context<'a>, plan: &mut Plan
 }
 
 impl<'a> Runtime<'a> {
+    fn local(item: &'a Item<LocalRuntime>) -> Self {
+        Self {
+            meta: &item.meta,
+            spec: &item.0,
+        }
+    }
+
+    fn cluster_wide(item: &'a Item<ClusterRuntime>) -> Self {
+        Self {
+            meta: &item.meta,
+            spec: &item.0,
+        }
+    }
+
+    fn auto_selects(&self, format_name: &str) -> bool {
+        if self.spec.disabled || self.spec.multi_model {
+            return false;
+        }
+        let mut formats = self.spec.supported_model_formats.iter();
+        formats.any(|format| format.auto_select && format.name == format_name)
+    }
+
     pub fn metrics_port(&self) -> Option<u16> {
         port(self.spec.annotations.get("prometheus.io/port")?)
     }
 
     pub fn metrics_path(&self) -> Option<String> {
         let path = self.spec.annotations.get("prometheus.io/path")?.trim();
-        (!path.is_empty()).then(|| format!("/{}", path.strip_prefix('/').unwrap_or(path)))
+        if path.is_empty() {
+            return None;
+        }
+        let relative = path.strip_prefix('/').unwrap_or(path);
+        Some(format!("/{relative}"))
     }
 
     pub fn port_name(&self) -> String {
-        let name: String = format!("{}-metrics", self.meta.name)
-            .replace('.', "-")
-            .chars()
-            .take(MAX_LABEL)
-            .collect();
+        let whole = format!("{}-metrics", self.meta.name).replace('.', "-");
+        let name: String = whole.chars().take(MAX_LABEL).collect();
         name.trim_end_matches('-').into()
     }
 

@@ -86,9 +86,9 @@ impl Catalogue {
 
     pub fn set_image(&mut self, name: &str, image: &str) -> Result<()> {
         let short_name = self.find(name)?.short_name.to_owned();
-        self.runtimes
-            .entry(short_name)
-            .and_modify(|definition| definition.image = image.into());
+        if let Some(definition) = self.runtimes.get_mut(&short_name) {
+            definition.image = image.into();
+        }
         Ok(())
     }
 
