@@ -11,8 +11,10 @@ use admitd_webhooks::config::Config;
 use admitd_webhooks::k8s::core::SECRETS;
 use admitd_webhooks::k8s::object::Meta;
 use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::policy::builtin::discovery::discovery_config::{CONFIGS, DiscoveryConfig, NAME, Spec};
+use admitd_webhooks::policy::builtin::discovery::discovery_config::{CONFIGS, DiscoveryConfig, Filters, NAME, Spec};
 use admitd_webhooks::policy::settings::ConfigError;
+use anyhow::anyhow;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -43,11 +45,10 @@ impl Builtin for ClusterDiscovery {
     const ID: &str = "cluster-discovery";
 
     fn prepare(&mut self, config: &Config) -> Result<(), ConfigError> {
-        self.policy = config.builtin().1;
-        self.import_runs = config
-            .reconcilers
-            .get(ClusterImport::ID)
-            .is_some_and(|settings| settings["enabled"] == true);
+        let (_mode, policy) = config.builtin::<DiscoveryConfig>();
+        self.policy = policy;
+        let import = config.reconcilers.get(ClusterImport::ID);
+        self.import_runs = import.is_some_and(|settings| settings["enabled"] == true);
         Ok(())
     }
 }
@@ -56,16 +57,15 @@ impl Watched for Spec {
     const RESOURCE: Resource = CONFIGS;
 }
 
+/// A unit goes by its config's uid, so that it prunes only what that one owns.
+fn unit_of(cluster: &Meta) -> Option<Unit> {
+    let mut owners = cluster.owner_references.iter();
+    let config = owners.find(|owner| owner.kind == CONFIGS.kind)?;
+    Some(Unit::object(&cluster.namespace, &config.uid))
+}
+
 impl Reconciler for ClusterDiscovery {
-    /// A unit goes by its config's uid, so that it prunes only what that one owns.
     fn declare(&self) -> Declaration {
-        let unit_of = |cluster: &Meta| {
-            let owner = cluster
-                .owner_references
-                .iter()
-                .find(|owner| owner.kind == CONFIGS.kind)?;
-            Some(Unit::object(&cluster.namespace, &owner.uid))
-        };
         let configs =
             Input::raising(|config: &Item<Spec>| Some(Unit::object(&config.meta.namespace, &config.meta.uid)));
         Declaration::default()
@@ -77,102 +77,93 @@ impl Reconciler for ClusterDiscovery {
             .owned_by(CONFIGS)
     }
 
-    fn plan(
-        &self,
-        Unit {
-            namespace, name: uid, ..
-        }: &Unit,
-        cx: &Context,
-        plan: &mut Plan,
-    ) -> Result<(), Stop> {
-        let Some(config) = cx
-            .live::<Spec>(namespace, NAME)?
-            .filter(|config| config.meta.uid == *uid)
-        else {
+    fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+        let config = cx.live::<Spec>(&unit.namespace, NAME)?;
+        let Some(config) = config.filter(|config| config.meta.uid == unit.name) else {
             plan.keep_the_rest();
             return Ok(());
         };
-        let [api, auth] = ["ocmBaseURL", "authBaseURL"].map(|key| config.meta.annotation(key));
+        let api_url = config.meta.annotation("ocmBaseURL");
+        let auth_url = config.meta.annotation("authBaseURL");
         // Whatever the policy's mode, the credential goes only where an admin has allowed.
-        if !api.into_iter().chain(auth).all(|base| self.policy.allows(base)) {
-            plan.warn(
-                config.reference(),
-                "DiscoveryFailed",
+        if !self.allows(api_url) || !self.allows(auth_url) {
+            keep_clusters(
+                config,
                 "a base URL is not in allowedBaseUrls, so nothing is asked",
+                plan,
             );
-            plan.keep_the_rest();
             return Ok(());
         }
-        let interval = Duration::from_secs(self.interval_seconds.map_or(1200, NonZeroU32::get).into());
-        let secret = match cx.followed_secret(namespace, &config.credential, plan)? {
-            Ok(secret) => secret,
+
+        let secret = match cx.followed_secret(&unit.namespace, &config.credential, plan)? {
+            Ok(Some(secret)) => secret,
+            Ok(None) => {
+                remove_clusters(config, "the Secret does not exist", plan);
+                return Ok(());
+            }
             Err(error) => {
                 // This counts as a failed poll, and so backs off like one.
-                let failure = Err::<(), _>(anyhow::anyhow!("cannot read the Secret"));
-                cx.poll("clusters", config.meta.version(), interval, |_| {
+                let failure: anyhow::Result<()> = Err(anyhow!("cannot read the Secret"));
+                cx.poll("clusters", config.meta.version(), self.interval(), |_| {
                     std::future::ready(failure)
                 })?;
                 let message = format!("cannot read the Secret: {error}; nothing is changed");
-                plan.warn(config.reference(), "DiscoveryFailed", message);
-                plan.keep_the_rest();
+                keep_clusters(config, &message, plan);
                 return Ok(());
             }
         };
-        let (credential, secret) = match (Credential::read(secret), secret) {
-            (Ok(credential), Some(secret)) => (credential, &secret.meta),
-            (unusable, _) => {
-                let fault = unusable.err().unwrap_or_default();
-                plan.warn(
-                    config.reference(),
-                    "CredentialUnusable",
-                    format!("the Secret {fault}, so the discovered clusters are removed"),
-                );
+        let credential = match Credential::read(secret) {
+            Ok(credential) => credential,
+            Err(fault) => {
+                remove_clusters(config, &format!("the Secret {fault}"), plan);
                 return Ok(());
             }
         };
 
-        let listed = cx.poll(
-            "clusters",
-            (config.meta.version(), secret.version()),
-            interval,
-            |environment| {
-                let (ocm, filters, now) = (
-                    Ocm::new(environment.outside, api, auth, credential),
-                    config.filters.clone(),
-                    cx.now,
-                );
-                async move {
-                    match ocm.clusters(&filters, now).await {
-                        Ok(clusters) => Ok(Some(clusters)),
-                        Err(Failure::Refused) => Ok(None),
-                        Err(Failure::Unavailable(cause)) => Err(anyhow::anyhow!(cause)),
-                    }
-                }
-            },
-        )?;
+        let versions = (config.meta.version(), secret.meta.version());
+        let listed = cx.poll("clusters", versions, self.interval(), |environment| {
+            let ocm = Ocm::new(environment.outside, api_url, auth_url, credential);
+            list_clusters(ocm, config.filters.clone(), cx.now)
+        })?;
         match &listed.result {
-            Ok(Some(clusters)) => return self.plan_clusters(config, secret, clusters, cx, plan),
-            Ok(None) => {
-                plan.warn(
-                    config.reference(),
-                    "CredentialUnusable",
-                    "the credential is refused, so the discovered clusters are removed",
-                );
-            }
-            Err(cause) => {
-                plan.warn(
-                    config.reference(),
-                    "DiscoveryFailed",
-                    format!("{cause}; nothing is changed"),
-                );
-                plan.keep_the_rest();
-            }
+            Ok(Some(clusters)) => self.plan_clusters(config, &secret.meta, clusters, cx, plan)?,
+            Ok(None) => remove_clusters(config, "the credential is refused", plan),
+            Err(cause) => keep_clusters(config, &format!("{cause}; nothing is changed"), plan),
         }
         Ok(())
     }
 }
 
+/// `None` if the credential is refused. That is an answer, and is not retried like an outage.
+async fn list_clusters(ocm: Ocm, filters: Filters, now: Timestamp) -> anyhow::Result<Option<Vec<Cluster>>> {
+    match ocm.clusters(&filters, now).await {
+        Ok(clusters) => Ok(Some(clusters)),
+        Err(Failure::Refused) => Ok(None),
+        Err(Failure::Unavailable(cause)) => Err(anyhow!(cause)),
+    }
+}
+
+fn keep_clusters(config: &Item<Spec>, message: &str, plan: &mut Plan) {
+    plan.warn(config.reference(), "DiscoveryFailed", message);
+    plan.keep_the_rest();
+}
+
+/// The clusters are pruned, since the plan wants none.
+fn remove_clusters(config: &Item<Spec>, cause: &str, plan: &mut Plan) {
+    let message = format!("{cause}, so the discovered clusters are removed");
+    plan.warn(config.reference(), "CredentialUnusable", message);
+}
+
 impl ClusterDiscovery {
+    fn interval(&self) -> Duration {
+        let seconds = self.interval_seconds.map_or(1200, NonZeroU32::get);
+        Duration::from_secs(seconds.into())
+    }
+
+    fn allows(&self, base_url: Option<&str>) -> bool {
+        base_url.is_none_or(|url| self.policy.allows(url))
+    }
+
     fn plan_clusters(
         &self,
         config: &Item<Spec>,
@@ -183,17 +174,19 @@ impl ClusterDiscovery {
     ) -> Result<(), Stop> {
         let namespace = &config.meta.namespace;
         let discovered = cx.partition::<Discovered>(Some(namespace))?;
-        let stored: HashMap<_, _> = discovered
-            .readable
-            .into_iter()
-            .map(|stored| (&stored.meta.name, stored))
-            .collect();
-        let managed: HashSet<&str> = cx
-            .list::<ManagedCluster>("")?
-            .into_iter()
-            .flat_map(ManagedCluster::terms)
-            .collect();
-        let credential = json!({"apiVersion": "v1", "kind": "Secret", "namespace": namespace, "name": secret.name, "uid": secret.uid});
+        let mut by_name = HashMap::new();
+        for stored in discovered.readable {
+            by_name.insert(&stored.meta.name, stored);
+        }
+        let managed_clusters = cx.list::<ManagedCluster>("")?;
+        let managed_ids: HashSet<&str> = managed_clusters.into_iter().flat_map(ManagedCluster::terms).collect();
+        let credential = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "namespace": namespace,
+            "name": secret.name,
+            "uid": secret.uid,
+        });
         for Cluster { id, spec } in clusters {
             // Its flag is unknown, so an apply might rename an imported cluster, or detach it.
             if let Some(unreadable) = discovered.unreadable.iter().find(|cluster| cluster.key.name == *id) {
@@ -201,17 +194,24 @@ impl ClusterDiscovery {
                 plan.keep(DISCOVERED, namespace, id);
                 continue;
             }
-            let (mut spec, stored) = (spec.clone(), stored.get(id));
-            // `cluster-import` must be the one to see this turn false, since that is a detach.
-            let is_managed = stored
-                .filter(|_| self.import_runs)
-                .map_or(managed.contains(id.as_str()), |stored| stored.is_managed_cluster);
-            (spec["credential"], spec[IS_MANAGED]) = (credential.clone(), is_managed.into());
-            if let Some(flagged) = stored.filter(|stored| stored.spec.import_as_managed_cluster) {
-                spec["displayName"] = flagged.spec.display_name.as_str().into();
+            let stored = by_name.get(id);
+            let is_managed = match stored {
+                // `cluster-import` must be the one to see this turn false, since that is a detach.
+                Some(stored) if self.import_runs => stored.is_managed_cluster,
+                _ => managed_ids.contains(id.as_str()),
+            };
+            let mut spec = spec.clone();
+            spec["credential"] = credential.clone();
+            spec[IS_MANAGED] = is_managed.into();
+            if let Some(stored) = stored
+                && stored.spec.import_as_managed_cluster
+            {
+                spec["displayName"] = stored.spec.display_name.as_str().into();
             }
-            let cluster = Derived::new(DISCOVERED, namespace, id, json!({"spec": spec}))
-                .labels(is_managed.then_some((IS_MANAGED, "true")));
+            let mut cluster = Derived::new(DISCOVERED, namespace, id, json!({"spec": spec}));
+            if is_managed {
+                cluster = cluster.labels([(IS_MANAGED, "true")]);
+            }
             plan.want(cluster.owned_by(config.reference()));
         }
         Ok(())

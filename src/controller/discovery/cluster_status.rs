@@ -2,6 +2,7 @@
 
 use admitd_webhooks::k8s::object::{DecodeError, Object};
 use admitd_webhooks::k8s::resource::Resource;
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -9,7 +10,7 @@ use serde_json::json;
 use super::clusters::DISCOVERED;
 use crate::controller::Builtin;
 use crate::controller::runtime::conditions::Conditions;
-use crate::controller::runtime::{Context, Declaration, Input, Plan, Reconciler, Stop, Unit, Watched};
+use crate::controller::runtime::{Context, Declaration, Input, Item, Plan, Reconciler, Stop, Unit, Watched};
 use crate::kube::Change;
 use crate::kube::permission::Permission;
 
@@ -36,10 +37,9 @@ impl Watched for Cluster {
     const RESOURCE: Resource = DISCOVERED;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
-        Ok(Self {
-            conditions: object.status()?,
-            ..object.spec()?
-        })
+        let conditions = object.status()?;
+        let spec: Self = object.spec()?;
+        Ok(Self { conditions, ..spec })
     }
 }
 
@@ -54,30 +54,37 @@ impl Reconciler for ClusterStatus {
         let Some(cluster) = cx.get::<Cluster>(&unit.namespace, &unit.name)? else {
             return Ok(());
         };
-        let last = cluster
-            .activity_timestamp
-            .as_ref()
-            .map(|at| format!("; its last telemetry is from {at}"))
-            .unwrap_or_default();
-        let available = match cluster.status.as_str() {
-            "Active" => ("True", "RecentTelemetry", format!("The cluster is active{last}")),
-            _ => ("False", "StaleTelemetry", format!("The cluster is not active{last}")),
-        };
-        let managed = match cluster.is_managed_cluster {
-            true => (
-                "True",
-                "ImportedAsManagedCluster",
-                "The cluster is managed by this hub".into(),
-            ),
-            false => ("False", "NotImported", "The cluster has not been imported".into()),
-        };
         let mut wanted = cluster.conditions.clone();
-        for (name, (status, reason, message)) in [("Available", available), ("Managed", managed)] {
-            wanted.set(name, status, reason, &message, &cluster.meta, cx.now);
-        }
+        set_available(&mut wanted, cluster, cx.now);
+        set_managed(&mut wanted, cluster, cx.now);
         if wanted != cluster.conditions {
             plan.edit(cluster, "status", Change::Merge, json!({"status": wanted}));
         }
         Ok(())
+    }
+}
+
+fn set_available(conditions: &mut Conditions, cluster: &Item<Cluster>, now: Timestamp) {
+    let telemetry = match &cluster.activity_timestamp {
+        Some(at) => format!("; its last telemetry is from {at}"),
+        None => String::new(),
+    };
+    if cluster.status == "Active" {
+        let message = format!("The cluster is active{telemetry}");
+        conditions.set("Available", "True", "RecentTelemetry", &message, &cluster.meta, now);
+    } else {
+        let message = format!("The cluster is not active{telemetry}");
+        conditions.set("Available", "False", "StaleTelemetry", &message, &cluster.meta, now);
+    }
+}
+
+fn set_managed(conditions: &mut Conditions, cluster: &Item<Cluster>, now: Timestamp) {
+    let meta = &cluster.meta;
+    if cluster.is_managed_cluster {
+        let message = "The cluster is managed by this hub";
+        conditions.set("Managed", "True", "ImportedAsManagedCluster", message, meta, now);
+    } else {
+        let message = "The cluster has not been imported";
+        conditions.set("Managed", "False", "NotImported", message, meta, now);
     }
 }

@@ -25,10 +25,9 @@ impl Watched for Discovered {
     const RESOURCE: Resource = DISCOVERED;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
-        Ok(Self {
-            spec: object.spec()?,
-            ..object.spec()?
-        })
+        let spec = object.spec()?;
+        let rest: Self = object.spec()?;
+        Ok(Self { spec, ..rest })
     }
 }
 
@@ -54,24 +53,32 @@ pub enum Credential {
 
 impl Credential {
     /// The error completes "the Secret …", and quotes nothing from it.
-    pub fn read(secret: Option<&Content>) -> Result<Self, String> {
-        let secret = secret.ok_or("does not exist")?;
-        let value = |key| secret.get(key).strip_suffix('\n').unwrap_or(secret.get(key));
-        let needed = |key| {
-            Some(value(key).to_owned())
-                .filter(|value| !value.is_empty())
-                .ok_or(format!("has no {key}"))
+    pub fn read(secret: &Content) -> Result<Self, String> {
+        let has_account = secret.data.contains_key("client_id") && secret.data.contains_key("client_secret");
+        let default_method = if has_account {
+            "service-account"
+        } else {
+            "offline-token"
         };
-        let has_account = ["client_id", "client_secret"]
-            .iter()
-            .all(|key| secret.data.contains_key(*key));
-        match (value("auth_method"), has_account) {
-            ("service-account", _) | ("", true) => Ok(Self::ServiceAccount {
-                id: needed("client_id")?,
-                secret: needed("client_secret")?,
+        match value(secret, "auth_method").unwrap_or(default_method) {
+            "service-account" => Ok(Self::ServiceAccount {
+                id: required(secret, "client_id")?,
+                secret: required(secret, "client_secret")?,
             }),
-            ("offline-token" | "", _) => needed("ocmAPIToken").map(Self::OfflineToken),
+            "offline-token" => Ok(Self::OfflineToken(required(secret, "ocmAPIToken")?)),
             _ => Err("has an auth_method other than offline-token and service-account".into()),
         }
     }
+}
+
+/// A value without its last newline, unless that leaves nothing.
+fn value<'a>(secret: &'a Content, key: &str) -> Option<&'a str> {
+    let stored = secret.get(key);
+    let value = stored.strip_suffix('\n').unwrap_or(stored);
+    if value.is_empty() { None } else { Some(value) }
+}
+
+fn required(secret: &Content, key: &str) -> Result<String, String> {
+    let value = value(secret, key).ok_or_else(|| format!("has no {key}"))?;
+    Ok(value.into())
 }

@@ -49,7 +49,11 @@ impl Subscription {
     }
 
     pub fn rosa_id(&self) -> Option<&str> {
-        Some(self.cluster_id.as_str()).filter(|id| !id.is_empty() && matches!(self.kind(), "ROSA" | "ROSA-HyperShift"))
+        let is_rosa = matches!(self.kind(), "ROSA" | "ROSA-HyperShift");
+        if !is_rosa || self.cluster_id.is_empty() {
+            return None;
+        }
+        Some(&self.cluster_id)
     }
 
     fn kind(&self) -> &str {
@@ -63,43 +67,64 @@ impl Subscription {
         self.metrics.first().map_or("", |metrics| &metrics.openshift_version)
     }
 
+    /// Such as `4.15`.
+    fn minor_version(&self) -> String {
+        let parts: Vec<&str> = self.version().split('.').take(2).collect();
+        parts.join(".")
+    }
+
     pub fn is_wanted(&self, filters: &Filters, cutoff: Option<Timestamp>) -> bool {
-        let passes = |list: &[String], values: &[&str]| {
-            list.is_empty() || list.iter().any(|entry| values.contains(&entry.as_str()))
-        };
-        let minor = self.version().split('.').take(2).collect::<Vec<_>>().join(".");
-        !matches!(self.status.as_str(), "Deprovisioned" | "Archived" | "Reserved")
-            && !self.metrics.is_empty()
-            && is_dns_subdomain(self.id())
-            && passes(&filters.cluster_types, &[&self.plan.id, self.kind()])
-            && passes(&filters.infrastructure_providers, &[&self.cloud_provider_id])
-            && passes(&filters.regions, &[&self.region_id])
-            && passes(&filters.open_shift_versions, &[&minor])
-            && cutoff.is_none_or(|cutoff| {
-                self.last_telemetry_date
-                    .parse()
-                    .is_ok_and(|last: Timestamp| last > cutoff)
-            })
+        let is_inactive = matches!(self.status.as_str(), "Deprovisioned" | "Archived" | "Reserved");
+        if is_inactive || self.metrics.is_empty() || !is_dns_subdomain(self.id()) {
+            return false;
+        }
+        let has_type = passes(&filters.cluster_types, &self.plan.id) || passes(&filters.cluster_types, self.kind());
+        has_type
+            && passes(&filters.infrastructure_providers, &self.cloud_provider_id)
+            && passes(&filters.regions, &self.region_id)
+            && passes(&filters.open_shift_versions, &self.minor_version())
+            && cutoff.is_none_or(|cutoff| self.was_active_after(cutoff))
+    }
+
+    fn was_active_after(&self, cutoff: Timestamp) -> bool {
+        let last = self.last_telemetry_date.parse::<Timestamp>();
+        last.is_ok_and(|last| last > cutoff)
     }
 
     fn domain(&self) -> Option<&str> {
         let rest = self
             .console_url
             .strip_prefix("https://console-openshift-console.apps.")?;
-        Some(rest.rsplit_once(':').map_or(rest, |(domain, _)| domain)).filter(|domain| !domain.is_empty())
+        let domain = rest.rsplit_once(':').map_or(rest, |(domain, _port)| domain);
+        if domain.is_empty() { None } else { Some(domain) }
+    }
+
+    fn display_name(&self) -> String {
+        if !self.display_name.is_empty() && self.display_name != self.id() {
+            return self.display_name.clone();
+        }
+        match self.domain() {
+            Some(domain) => domain.replace('.', "-"),
+            None => self.id().into(),
+        }
+    }
+
+    fn default_api_url(&self) -> String {
+        match self.domain() {
+            Some(domain) => format!("https://api.{domain}:6443"),
+            None => String::new(),
+        }
     }
 
     pub fn cluster(&self, api_url: Option<&str>) -> Cluster {
         let id = self.id();
-        let display_name = match self.display_name.as_str() {
-            given if !given.is_empty() && given != id => given.into(),
-            _ => self.domain().map_or(id.into(), |domain| domain.replace('.', "-")),
-        };
-        let api_url = api_url
-            .map(String::from)
-            .or(self.domain().map(|domain| format!("https://api.{domain}:6443")));
-        let mut spec = json!({"name": id, "ocpClusterId": id, "displayName": display_name, "type": self.kind(), "apiUrl": api_url.unwrap_or_default()});
-        let whole_seconds = |text: &str| text.parse().map(|at: Timestamp| format!("{at:.0}")).unwrap_or_default();
+        let mut spec = json!({
+            "name": id,
+            "ocpClusterId": id,
+            "displayName": self.display_name(),
+            "type": self.kind(),
+            "apiUrl": api_url.unwrap_or(&self.default_api_url()),
+        });
         let optional: [(&str, &str); 11] = [
             ("openshiftVersion", self.version()),
             ("activityTimestamp", &whole_seconds(&self.last_telemetry_date)),
@@ -113,10 +138,25 @@ impl Subscription {
             ("usage", &self.usage),
             ("supportLevel", &self.support_level),
         ];
-        for (key, value) in optional.into_iter().filter(|(_, value)| !value.is_empty()) {
-            spec[key] = value.into();
+        for (key, value) in optional {
+            if !value.is_empty() {
+                spec[key] = value.into();
+            }
         }
         Cluster { id: id.into(), spec }
+    }
+}
+
+/// An empty filter lets everything pass.
+fn passes(filter: &[String], value: &str) -> bool {
+    filter.is_empty() || filter.iter().any(|entry| entry == value)
+}
+
+/// Empty if `text` is no time.
+fn whole_seconds(text: &str) -> String {
+    match text.parse::<Timestamp>() {
+        Ok(time) => format!("{time:.0}"),
+        Err(_) => String::new(),
     }
 }
 
@@ -129,12 +169,11 @@ mod tests {
         let item = Subscription::deserialize(json!({
             "external_cluster_id": "a", "plan": {"id": "MOA"}, "metrics": [{"openshift_version": "4.15.2"}],
             "cloud_provider_id": "aws", "region_id": "eu", "last_telemetry_date": "2026-01-02T00:00:00Z",
-        }));
+        }))
+        .unwrap();
         let passes = |filters: Value, cutoff: Option<&str>| {
-            item.as_ref().unwrap().is_wanted(
-                &Filters::deserialize(filters).unwrap(),
-                cutoff.map(|text| text.parse().unwrap()),
-            )
+            let filters = Filters::deserialize(filters).unwrap();
+            item.is_wanted(&filters, cutoff.map(|text| text.parse().unwrap()))
         };
         for (key, good, bad) in [
             ("clusterTypes", "ROSA", "OCP"),
@@ -143,11 +182,10 @@ mod tests {
             ("regions", "eu", "us"),
             ("openShiftVersions", "4.15", "4.1"),
         ] {
-            assert!(
-                passes(json!({key: [bad, good]}), None) && !passes(json!({key: [bad]}), None),
-                "{key}"
-            );
+            assert!(passes(json!({key: [bad, good]}), None), "{key}");
+            assert!(!passes(json!({key: [bad]}), None), "{key}");
         }
-        assert!(passes(json!({}), Some("2026-01-01T00:00:00Z")) && !passes(json!({}), Some("2026-01-03T00:00:00Z")));
+        assert!(passes(json!({}), Some("2026-01-01T00:00:00Z")));
+        assert!(!passes(json!({}), Some("2026-01-03T00:00:00Z")));
     }
 }
