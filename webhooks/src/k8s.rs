@@ -1,7 +1,9 @@
 //! Kubernetes objects as JSON text, and the formats of their fields.
 
 pub mod core;
+pub(crate) mod decode;
 pub mod json;
+mod meta;
 pub mod names;
 pub mod object;
 pub mod quantity;

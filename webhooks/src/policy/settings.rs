@@ -3,8 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::k8s::decode::without_value;
 use crate::k8s::json::{child_path, join_path, path_of, path_steps};
-use crate::k8s::object::without_value;
 use crate::k8s::text::{Quoted, nearest};
 
 /// A mistake in the config file.

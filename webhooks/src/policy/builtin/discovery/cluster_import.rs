@@ -9,7 +9,7 @@ use crate::k8s::names::{MAX_LABEL, has_dns_label_form};
 use crate::k8s::object::{DecodeError, Meta, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::{Projection, Undecided};
 

@@ -11,7 +11,7 @@ use crate::k8s::names::is_dns_subdomain;
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::{Projection, Undecided};
 

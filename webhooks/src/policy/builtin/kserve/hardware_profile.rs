@@ -3,18 +3,20 @@
 mod profile;
 mod resources;
 mod scheduling;
+mod switch;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::profile::Profile;
+use self::switch::Switch;
 use super::injection::{self, Part, Problem, Service};
 use crate::k8s::json::child_path;
 use crate::k8s::object::Object;
 use crate::k8s::resource::Key;
 use crate::k8s::text::Quoted;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
 
@@ -30,13 +32,6 @@ pub struct HardwareProfile {}
 
 impl Builtin for HardwareProfile {
     const ID: &str = "hardware-profile";
-}
-
-/// What an update that names another profile leaves behind.
-struct Switch<'a> {
-    stored: &'a Service,
-    /// `None` if it was deleted.
-    old_profile: Option<&'a Profile>,
 }
 
 fn reference(object: &Object, namespace: &str) -> Option<Key> {

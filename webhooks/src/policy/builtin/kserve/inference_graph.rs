@@ -9,7 +9,7 @@ use crate::admission::hook::Hook;
 use crate::apis::kserve::GRAPHS;
 use crate::k8s::names::{is_dns_label, is_dns_subdomain, port};
 use crate::k8s::text::Quoted;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use crate::admission::hook::Hook;
 use crate::apis::kserve::ISVCS;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
 

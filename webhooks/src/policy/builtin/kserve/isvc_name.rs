@@ -10,7 +10,7 @@ use crate::admission::hook::Hook;
 use crate::apis::kserve::{ISVCS, predictor_service};
 use crate::k8s::names::{MAX_LABEL, has_dns_label_form};
 use crate::k8s::text::Quoted;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
 

@@ -9,7 +9,7 @@ use crate::admission::hook::Hook;
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::{Projection, Undecided};
 

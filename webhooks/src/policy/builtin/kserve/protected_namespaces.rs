@@ -9,7 +9,7 @@ use crate::admission::review::Operation;
 use crate::apis::kserve::{GRAPHS, ISVCS, LLMS};
 use crate::k8s::names::{Pattern, any_matches};
 use crate::k8s::text::Quoted;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
 

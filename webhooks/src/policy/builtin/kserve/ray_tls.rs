@@ -7,27 +7,23 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use self::init_container::{FILES_PATH, FILES_VOLUME, INIT_CONTAINER, RAY_CONTAINERS, SECRET_VOLUME};
 use super::platform::Platform;
 use crate::admission::hook::Hook;
 use crate::admission::review::Operation;
-use crate::apis::kserve::{ISVC_LABEL, MODEL_CONTAINER, WORKER_CONTAINER};
+use crate::apis::kserve::ISVC_LABEL;
 use crate::k8s::core::{CONFIG_MAPS, PODS};
 use crate::k8s::json::push;
 use crate::k8s::object::{DecodeError, Labels, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::selector::{Requirement, Selector};
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::{Projection, Undecided};
 
 /// The Secret in which the `ray-tls` reconciler puts the CA and each Pod's certificate.
 pub const SECRET: &str = "ray-tls";
 
-const INIT_CONTAINER: &str = "ray-tls-generator";
-const RAY_CONTAINERS: [&str; 2] = [MODEL_CONTAINER, WORKER_CONTAINER];
-const FILES_VOLUME: &str = "ray-tls";
-const FILES_PATH: &str = "/etc/ray/tls";
-const SECRET_VOLUME: &str = "ray-tls-secret";
 const PARAMETERS: &str = "odh-model-controller-parameters";
 
 /// Gives the Pods of multi-node KServe models an init container that fetches their Ray certificate.

@@ -10,7 +10,7 @@ use crate::k8s::core::PODS;
 use crate::k8s::json::child_path;
 use crate::k8s::names::{is_dns_label, is_dns_subdomain};
 use crate::k8s::object::Meta;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;

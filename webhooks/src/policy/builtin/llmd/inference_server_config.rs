@@ -12,7 +12,7 @@ use crate::apis::llmd::{CONFIG_LABEL, CONFIGS, PREFIX, port_annotation_faults};
 use crate::k8s::names::{MAX_LABEL, is_label_key, is_label_value, port};
 use crate::k8s::object::Labels;
 use crate::k8s::text::{Quoted, listed};
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
 

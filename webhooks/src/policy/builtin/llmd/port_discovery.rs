@@ -10,7 +10,7 @@ use crate::apis::llmd::{Declared, PORT_ANNOTATIONS, effective_ports, port_annota
 use crate::k8s::core::PODS;
 use crate::k8s::json::{child_path, slot};
 use crate::k8s::text::listed;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
 

@@ -8,7 +8,7 @@ use crate::admission::hook::Hook;
 use crate::admission::violation::Violation;
 use crate::k8s::object::{Labels, Object};
 use crate::k8s::text::{Quoted, counted};
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::{Projection, Undecided};
 

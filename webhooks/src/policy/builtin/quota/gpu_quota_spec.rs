@@ -7,7 +7,7 @@ use crate::admission::hook::Hook;
 use crate::admission::violation::Violation;
 use crate::k8s::names::{Pattern, any_matches};
 use crate::k8s::text::{Quoted, listed};
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::quota::charge::Priority;
 use crate::quota::gpu_quota::{Quota, QuotaSpec};

@@ -10,7 +10,7 @@ use crate::k8s::json::slot;
 use crate::k8s::object::{DecodeError, Labels, Meta, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
-use crate::policy::builtin::Builtin;
+use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::{Projection, Undecided};
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Switch;
 use super::profile::Profile;
+use super::switch::Switch;
 use crate::k8s::json;
 use crate::k8s::object::{DecodeError, decode_tree};
 use crate::k8s::quantity::Quantity;

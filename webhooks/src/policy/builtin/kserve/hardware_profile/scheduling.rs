@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Switch;
 use super::profile::{Profile, has_toleration};
+use super::switch::Switch;
 use crate::apis::kserve::QUEUE_LABEL;
 use crate::k8s::object::DecodeError;
 use crate::k8s::text::Quoted;

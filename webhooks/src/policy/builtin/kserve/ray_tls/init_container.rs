@@ -8,8 +8,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FILES_PATH, FILES_VOLUME, INIT_CONTAINER, RAY_CONTAINERS, SECRET_VOLUME};
+use crate::apis::kserve::{MODEL_CONTAINER, WORKER_CONTAINER};
 use crate::k8s::object::{DecodeError, Object};
+
+pub(super) const INIT_CONTAINER: &str = "ray-tls-generator";
+pub(super) const RAY_CONTAINERS: [&str; 2] = [MODEL_CONTAINER, WORKER_CONTAINER];
+pub(super) const FILES_VOLUME: &str = "ray-tls";
+pub(super) const FILES_PATH: &str = "/etc/ray/tls";
+pub(super) const SECRET_VOLUME: &str = "ray-tls-secret";
 
 const NOBODY: i64 = 65534;
 /// Never a device: copying two files needs none.
