@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 pub use exception::Exception;
 
 use crate::k8s::json::child_path;
-use crate::policy::builtin::{self, Builtin};
+use crate::policy::builtin::{self, Builtin, Listing};
 use crate::policy::rules::{Rule, RuleSpec};
 use crate::policy::settings::{ConfigError, decode, take};
 use crate::policy::{Mode, Policy};
@@ -64,46 +64,22 @@ pub struct Config {
 impl Config {
     /// Reads the file's one document. Null, as from an empty file, gives the defaults.
     pub fn parse(mut document: Value) -> Result<Self, ConfigError> {
-        // A key with nothing behind it, as when a list's last item is commented out.
-        if let Some(keys) = document.as_object_mut() {
-            keys.retain(|key, value| {
-                !value.is_null() || !["policies", "rules", "exceptions", "reconcilers"].contains(&&**key)
-            });
-        }
-        let mut file: File = decode(document, &[])?;
-        let mut configured = Vec::new();
-        for listing in builtin::ALL {
-            let mut settings = file.policies.remove(listing.id).unwrap_or_default();
-            let located = |error: ConfigError| error.below(&child_path("policies", listing.id));
-            let mode = take(&mut settings, "mode")
-                .map_err(located)?
-                .unwrap_or(file.default_mode);
-            configured.push(Configured {
-                id: listing.id.into(),
-                mode,
-                policy: listing.build(settings).map_err(located)?,
-            });
-        }
-        if let Some(id) = file.policies.keys().next() {
-            let known = builtin::ALL.iter().map(|listing| listing.id);
-            return Err(ConfigError::unknown(&child_path("policies", id), "policy", id, known));
-        }
+        drop_empty_sections(&mut document);
+        let file: File = decode(document, &[])?;
+        let mut configured = configure_builtins(file.policies, file.default_mode)?;
         for (index, rule) in file.rules.into_iter().enumerate() {
-            let named = rule
-                .get("id")
-                .and_then(Value::as_str)
-                .map(|id| format!("rule {id:?}: "))
-                .unwrap_or_default();
-            let compiled = compile(rule, file.default_mode, &configured).map_err(|error| {
-                ConfigError::new(error.path, named + &error.message).below(&format!("rules[{index}]"))
-            })?;
+            let label = rule_label(&rule);
+            let locate = |error: ConfigError| {
+                let labelled = ConfigError::new(error.path, label + &error.message);
+                labelled.below(&format!("rules[{index}]"))
+            };
+            let compiled = compile_rule(rule, file.default_mode, &configured).map_err(locate)?;
             configured.push(compiled);
         }
+        let ids: Vec<&str> = configured.iter().map(|policy| &*policy.id).collect();
         for (index, exception) in file.exceptions.iter().enumerate() {
-            let ids = configured.iter().map(|policy| &*policy.id);
-            exception
-                .check(ids)
-                .map_err(|error| error.below(&format!("exceptions[{index}]")))?;
+            let locate = |error: ConfigError| error.below(&format!("exceptions[{index}]"));
+            exception.check(&ids).map_err(locate)?;
         }
         Ok(Self {
             policies: configured,
@@ -115,17 +91,22 @@ impl Config {
 
     /// The mode and the settings of a built-in policy.
     pub fn builtin<P: Builtin>(&self) -> (Mode, P) {
-        let found = self
-            .policies
-            .iter()
-            .find_map(|c| Some((c.mode, (&*c.policy as &dyn Any).downcast_ref::<P>()?.clone())));
-        found.unwrap_or_else(|| (Mode::Off, P::default()))
+        for configured in &self.policies {
+            let policy: &dyn Any = &*configured.policy;
+            if let Some(settings) = policy.downcast_ref::<P>() {
+                return (configured.mode, settings.clone());
+            }
+        }
+        (Mode::Off, P::default())
     }
 
     /// The JSON Schema of the file. `reconcilers` gives that of each reconciler's settings.
     pub fn schema(reconcilers: impl FnOnce(&mut SchemaGenerator) -> BTreeMap<&'static str, Value>) -> Value {
         let mut generator = SchemaGenerator::default();
-        let policies: BTreeMap<_, _> = builtin::ALL.iter().map(|l| (l.id, l.schema(&mut generator))).collect();
+        let mut policies = BTreeMap::new();
+        for listing in builtin::ALL {
+            policies.insert(listing.id, listing.schema(&mut generator));
+        }
         let reconcilers = reconcilers(&mut generator);
         let mut schema = generator.into_root_schema_for::<File>().to_value();
         for (key, entries) in [("policies", policies), ("reconcilers", reconcilers)] {
@@ -136,15 +117,58 @@ impl Config {
     }
 }
 
-fn compile(rule: Value, default_mode: Mode, earlier: &[Configured]) -> Result<Configured, ConfigError> {
+/// Removes sections with nothing behind their key, as when a list's last item is commented out.
+fn drop_empty_sections(document: &mut Value) {
+    let Some(sections) = document.as_object_mut() else {
+        return;
+    };
+    for key in ["policies", "rules", "exceptions", "reconcilers"] {
+        if sections.get(key).is_some_and(Value::is_null) {
+            sections.remove(key);
+        }
+    }
+}
+
+/// Every built-in policy, with the settings that the file has under its id.
+fn configure_builtins(mut by_id: BTreeMap<String, Value>, default_mode: Mode) -> Result<Vec<Configured>, ConfigError> {
+    let mut configured = Vec::new();
+    for listing in builtin::ALL {
+        let settings = by_id.remove(listing.id).unwrap_or_default();
+        let locate = |error: ConfigError| error.below(&child_path("policies", listing.id));
+        configured.push(configure_builtin(listing, settings, default_mode).map_err(locate)?);
+    }
+    if let Some(id) = by_id.keys().next() {
+        let known = builtin::ALL.iter().map(|listing| listing.id);
+        return Err(ConfigError::unknown(&child_path("policies", id), "policy", id, known));
+    }
+    Ok(configured)
+}
+
+fn configure_builtin(listing: &Listing, mut settings: Value, default_mode: Mode) -> Result<Configured, ConfigError> {
+    let mode = take(&mut settings, "mode")?;
+    Ok(Configured {
+        id: listing.id.into(),
+        mode: mode.unwrap_or(default_mode),
+        policy: listing.build(settings)?,
+    })
+}
+
+/// How an error names a rule, which may be too broken to decode.
+fn rule_label(rule: &Value) -> String {
+    match rule["id"].as_str() {
+        Some(id) => format!("rule {id:?}: "),
+        None => String::new(),
+    }
+}
+
+fn compile_rule(rule: Value, default_mode: Mode, earlier: &[Configured]) -> Result<Configured, ConfigError> {
     let spec: RuleSpec = decode(rule, &[])?;
     if earlier.iter().any(|other| *other.id == spec.id) {
         return Err(ConfigError::new("id", "another policy or rule has this id"));
     }
-    let (id, mode) = (spec.id.as_str().into(), spec.mode.unwrap_or(default_mode));
     Ok(Configured {
-        id,
-        mode,
+        id: spec.id.as_str().into(),
+        mode: spec.mode.unwrap_or(default_mode),
         policy: Arc::new(Rule::compile(spec)?),
     })
 }

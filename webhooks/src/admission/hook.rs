@@ -134,6 +134,11 @@ impl Hook {
         self
     }
 
+    /// Whether it is a built-in policy's, on a resource that a CRD defines.
+    pub(crate) fn is_on_known_custom_resource(&self) -> bool {
+        self.known.is_some_and(|resource| resource.custom)
+    }
+
     /// Whether `request` is for this resource, subresource and operation.
     pub fn takes(&self, request: &Request) -> bool {
         self.resource.plural == request.resource.resource

@@ -2,7 +2,7 @@
 
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The adds, replaces and removes that turn `from` into `to`.
 ///
@@ -16,44 +16,50 @@ pub fn between(from: &Value, to: &Value) -> Patch {
 
 fn compare(at: &PointerBuf, from: Option<&Value>, to: Option<&Value>, out: &mut Vec<PatchOperation>) {
     match (from, to) {
-        (Some(Value::Object(from)), Some(Value::Object(to))) => {
-            for key in from.keys().chain(to.keys().filter(|key| !from.contains_key(*key))) {
-                if from.get(key) != to.get(key) {
-                    compare(&at.with_trailing_token(key.as_str()), from.get(key), to.get(key), out);
-                }
+        (Some(Value::Object(from)), Some(Value::Object(to))) => compare_maps(at, from, to, out),
+        (Some(Value::Array(from)), Some(Value::Array(to))) => compare_lists(at, from, to, out),
+        (Some(from), Some(to)) => {
+            if from != to {
+                out.push(PatchOperation::Replace(ReplaceOperation {
+                    path: at.clone(),
+                    value: to.clone(),
+                }));
             }
         }
-        (Some(Value::Array(from)), Some(Value::Array(to))) => {
-            let head = from.iter().zip(to).take_while(|(a, b)| a == b).count();
-            let (from, to) = (&from[head..], &to[head..]);
-            let tail = from
-                .iter()
-                .rev()
-                .zip(to.iter().rev())
-                .take_while(|(a, b)| a == b)
-                .count();
-            let (from, to) = (&from[..from.len() - tail], &to[..to.len() - tail]);
-            for i in 0..from.len().max(to.len()) {
-                // Each removal moves the next item to the same place.
-                compare(
-                    &at.with_trailing_token(head + i.min(to.len())),
-                    from.get(i),
-                    to.get(i),
-                    out,
-                );
-            }
-        }
-        _ if from == to => {}
-        (_, None) => out.push(PatchOperation::Remove(RemoveOperation { path: at.clone() })),
-        (None, Some(value)) => out.push(PatchOperation::Add(AddOperation {
+        (None, Some(to)) => out.push(PatchOperation::Add(AddOperation {
             path: at.clone(),
-            value: value.clone(),
+            value: to.clone(),
         })),
-        (_, Some(value)) => out.push(PatchOperation::Replace(ReplaceOperation {
-            path: at.clone(),
-            value: value.clone(),
-        })),
+        (Some(_), None) => out.push(PatchOperation::Remove(RemoveOperation { path: at.clone() })),
+        (None, None) => {}
     }
+}
+
+fn compare_maps(at: &PointerBuf, from: &Map<String, Value>, to: &Map<String, Value>, out: &mut Vec<PatchOperation>) {
+    let added = to.keys().filter(|key| !from.contains_key(*key));
+    for key in from.keys().chain(added) {
+        if from.get(key) != to.get(key) {
+            compare(&at.with_trailing_token(key.as_str()), from.get(key), to.get(key), out);
+        }
+    }
+}
+
+/// Compares only what lies between the items that both lists start and end with.
+fn compare_lists(at: &PointerBuf, from: &[Value], to: &[Value], out: &mut Vec<PatchOperation>) {
+    let head = count_equal(from.iter(), to.iter());
+    let tail = count_equal(from[head..].iter().rev(), to[head..].iter().rev());
+    let from = &from[head..from.len() - tail];
+    let to = &to[head..to.len() - tail];
+    for offset in 0..from.len().max(to.len()) {
+        // Each removal moves the next item to the same place.
+        let index = head + offset.min(to.len());
+        compare(&at.with_trailing_token(index), from.get(offset), to.get(offset), out);
+    }
+}
+
+/// How many items the two have in common before they first differ.
+fn count_equal<'a>(left: impl Iterator<Item = &'a Value>, right: impl Iterator<Item = &'a Value>) -> usize {
+    left.zip(right).take_while(|(a, b)| a == b).count()
 }
 
 #[cfg(test)]
@@ -71,9 +77,11 @@ mod tests {
             (json!([{"x": 1}, 2]), json!([{"x": 1, "y": 2}, 3, 4]), 3),
             (json!({"a": null, "b": 1}), json!({"a": {"c": 1}}), 2),
         ] {
-            let (patch, mut patched) = (between(&from, &to), from.clone());
+            let patch = between(&from, &to);
+            let mut patched = from.clone();
             json_patch::patch(&mut patched, &patch).unwrap();
-            assert_eq!((patched, patch.len()), (to, operations), "{patch}");
+            assert_eq!(patched, to, "{patch}");
+            assert_eq!(patch.len(), operations, "{patch}");
         }
     }
 }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::k8s::json;
 use crate::k8s::object::{DecodeError, Object, Outline};
 use crate::k8s::text::{Quoted, one_line};
 
@@ -111,37 +112,6 @@ pub struct Request<'a, O = Sent<'a>> {
     pub dry_run: bool,
 }
 
-impl<'a, O> Request<'a, O> {
-    fn read_objects(self, new: impl FnOnce(O) -> Sent<'a>, old: impl FnOnce(O) -> Sent<'a>) -> Request<'a> {
-        let Self {
-            uid,
-            kind,
-            resource,
-            sub_resource,
-            name,
-            namespace,
-            operation,
-            user_info,
-            dry_run,
-            ..
-        } = self;
-        let (object, old_object) = (self.object.map(new), self.old_object.map(old));
-        Request {
-            uid,
-            kind,
-            resource,
-            sub_resource,
-            name,
-            namespace,
-            operation,
-            user_info,
-            object,
-            old_object,
-            dry_run,
-        }
-    }
-}
-
 /// Why a body is no AdmissionReview.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -173,6 +143,30 @@ pub struct Review<'a, O = Sent<'a>> {
     pub request: Request<'a, O>,
 }
 
+impl<'a, O> Review<'a, O> {
+    /// The same review, with its new and its old object read by these functions.
+    fn read_objects(self, new: impl FnOnce(O) -> Sent<'a>, old: impl FnOnce(O) -> Sent<'a>) -> Review<'a> {
+        let request = self.request;
+        Review {
+            api_version: self.api_version,
+            kind: self.kind,
+            request: Request {
+                uid: request.uid,
+                kind: request.kind,
+                resource: request.resource,
+                sub_resource: request.sub_resource,
+                name: request.name,
+                namespace: request.namespace,
+                operation: request.operation,
+                user_info: request.user_info,
+                object: request.object.map(new),
+                old_object: request.old_object.map(old),
+                dry_run: request.dry_run,
+            },
+        }
+    }
+}
+
 impl<'a> Review<'a> {
     /// Reads a request body. The objects in it stay text until a policy asks for their fields.
     pub fn parse(body: &'a [u8]) -> Result<Self, BadReview> {
@@ -183,89 +177,95 @@ impl<'a> Review<'a> {
         if nests_too_deep(text) {
             return Err(BadReview::TooDeep);
         }
-        // Skipping JSON is most of what a review costs, so the usual one is read in a single pass.
-        let review = match serde_json::from_str::<Review<Outline>>(text) {
-            Ok(Review {
-                api_version,
-                kind,
-                request,
-            }) => {
-                let new = |outline: Outline<'a>| Ok(outline.within(text, |body| locate(body, |raw| raw.object)));
-                let old = |outline: Outline<'a>| Ok(outline.within(text, |body| locate(body, |raw| raw.old_object)));
-                Self {
-                    api_version,
-                    kind,
-                    request: request.read_objects(new, old),
-                }
-            }
-            Err(_) => {
-                let Review {
-                    api_version,
-                    kind,
-                    request,
-                } = serde_json::from_str(text).map_err(|_| diagnose(text))?;
-                let parse = |raw: &'a RawValue| Object::parse(raw.get());
-                Self {
-                    api_version,
-                    kind,
-                    request: request.read_objects(parse, parse),
-                }
-            }
-        };
-        if review.kind != KIND || !VERSIONS.contains(&&*review.api_version) {
-            let (kind, version) = (Quoted(&review.kind), Quoted(&review.api_version));
-            return Err(BadReview::Shape(format!(
-                "its kind is {kind} and its apiVersion {version}"
-            )));
+        let review = Self::decode(text)?;
+        if review.kind != KIND || !VERSIONS.contains(&review.api_version.as_ref()) {
+            let kind = Quoted(&review.kind);
+            let version = Quoted(&review.api_version);
+            let cause = format!("its kind is {kind} and its apiVersion {version}");
+            return Err(BadReview::Shape(cause));
         }
         if review.request.uid.is_empty() {
             return Err(BadReview::Shape("request.uid is empty".into()));
         }
         Ok(review)
     }
+
+    fn decode(text: &'a str) -> Result<Self, BadReview> {
+        // Skipping JSON is most of what a review costs, so the usual one is read in a single pass.
+        if let Ok(review) = serde_json::from_str::<Review<Outline>>(text) {
+            return Ok(review.read_objects(
+                |new| Ok(new.within(text, object_text)),
+                |old| Ok(old.within(text, old_object_text)),
+            ));
+        }
+        // If only an object is at fault, the review still gets an answer.
+        let review: RawReview = serde_json::from_str(text).map_err(|_| diagnose(text))?;
+        Ok(review.read_objects(|new| Object::parse(new.get()), |old| Object::parse(old.get())))
+    }
 }
 
-/// The text of one of the objects in a review.
-fn locate<'a>(body: &'a str, which: fn(Request<'a, &'a RawValue>) -> Option<&'a RawValue>) -> &'a str {
-    serde_json::from_str(body)
-        .ok()
-        .and_then(|review: Review<_>| which(review.request))
-        .map_or("", RawValue::get)
+/// A review whose objects are still text.
+type RawReview<'a> = Review<'a, &'a RawValue>;
+
+fn object_text(body: &str) -> &str {
+    match serde_json::from_str::<RawReview>(body) {
+        Ok(review) => review.request.object.map_or("", RawValue::get),
+        Err(_) => "",
+    }
+}
+
+fn old_object_text(body: &str) -> &str {
+    match serde_json::from_str::<RawReview>(body) {
+        Ok(review) => review.request.old_object.map_or("", RawValue::get),
+        Err(_) => "",
+    }
 }
 
 fn nests_too_deep(text: &str) -> bool {
     // Most reviews have fewer brackets than the limit, and counting them is much quicker.
-    let in_chunk = |chunk: &[u8]| {
-        chunk.iter().fold(0u8, |count, byte| {
-            count.wrapping_add(matches!(byte, b'{' | b'[').into())
-        })
-    };
-    let opening: usize = text
-        .as_bytes()
-        .chunks(128)
-        .map(|chunk| usize::from(in_chunk(chunk)))
-        .sum();
+    if count_opening_brackets(text) <= MAX_DEPTH {
+        return false;
+    }
     let mut depth = 0usize;
-    opening > MAX_DEPTH
-        && crate::k8s::json::structure(text).any(|byte| {
-            match byte {
-                b'{' | b'[' => depth += 1,
-                b'}' | b']' => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            depth > MAX_DEPTH
-        })
-}
-
-fn diagnose(text: &str) -> BadReview {
-    match serde_json::from_str::<&RawValue>(text) {
-        Err(error) if error.is_eof() => BadReview::CutOff,
-        Err(error) => BadReview::NotJson(error),
-        Ok(_) => {
-            let reread =
-                serde_path_to_error::deserialize::<_, Review<&RawValue>>(&mut serde_json::Deserializer::from_str(text));
-            let cause = reread.err().map(|error| error.to_string()).unwrap_or_default();
-            BadReview::Shape(one_line(&cause).chars().take(300).collect())
+    for byte in json::structure(text) {
+        match byte {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            return true;
         }
     }
+    false
+}
+
+fn count_opening_brackets(text: &str) -> usize {
+    let mut total = 0;
+    // The count of so small a chunk fits a byte, which lets the compiler vectorize the inner loop.
+    for chunk in text.as_bytes().chunks(128) {
+        let mut count = 0u8;
+        for byte in chunk {
+            count = count.wrapping_add(u8::from(matches!(byte, b'{' | b'[')));
+        }
+        total += usize::from(count);
+    }
+    total
+}
+
+/// Why `text` did not decode.
+fn diagnose(text: &str) -> BadReview {
+    if let Err(error) = serde_json::from_str::<&RawValue>(text) {
+        return if error.is_eof() {
+            BadReview::CutOff
+        } else {
+            BadReview::NotJson(error)
+        };
+    }
+    let mut deserializer = serde_json::Deserializer::from_str(text);
+    let cause = match serde_path_to_error::deserialize::<_, RawReview>(&mut deserializer) {
+        Ok(_) => String::new(),
+        Err(error) => error.to_string(),
+    };
+    BadReview::Shape(one_line(&cause).chars().take(300).collect())
 }

@@ -80,10 +80,11 @@ pub fn llm_layers<'a, S, E>(
 ) -> Result<Vec<&'a S>, E> {
     let mut layers = Vec::new();
     for BaseRef { name } in base_refs {
-        layers.extend(match config(namespace, name)? {
-            None => config(shared, name)?,
-            local => local,
-        });
+        if let Some(local) = config(namespace, name)? {
+            layers.push(local);
+        } else if let Some(common) = config(shared, name)? {
+            layers.push(common);
+        }
     }
     layers.push(own);
     Ok(layers)

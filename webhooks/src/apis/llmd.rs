@@ -38,44 +38,53 @@ pub const PREFIX: &str = "dual-pods.llm-d.ai/";
 
 /// The ports in an annotation; else its items that are no ports.
 pub fn port_list(text: &str) -> Result<BTreeSet<u16>, Vec<&str>> {
-    let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
-    let bad: Vec<&str> = items.clone().filter(|item| port(item).is_none()).collect();
-    if bad.is_empty() {
-        Ok(items.filter_map(port).collect())
-    } else {
-        Err(bad)
+    let mut ports = BTreeSet::new();
+    let mut bad = Vec::new();
+    for item in text.split(',').map(str::trim) {
+        if let Some(port) = port(item) {
+            ports.insert(port);
+        } else if !item.is_empty() {
+            bad.push(item);
+        }
     }
+    if bad.is_empty() { Ok(ports) } else { Err(bad) }
 }
 
 /// What is wrong with the port annotations among `annotations`: the keys at fault, and why.
 pub fn port_annotation_faults(annotations: &Labels) -> Vec<(Vec<&'static str>, String)> {
-    let lists = PORT_ANNOTATIONS.map(|key| annotations.get(key).map(|value| port_list(value)));
-    if let [Some(Ok(first)), Some(Ok(second))] = &lists
+    let mut faults = Vec::new();
+    let mut lists = Vec::new();
+    for key in PORT_ANNOTATIONS {
+        let Some(value) = annotations.get(key) else { continue };
+        match port_list(value) {
+            Ok(ports) => lists.push(ports),
+            Err(items) => {
+                let bad = listed(items.into_iter().take(20).map(Quoted));
+                let message = format!("in {key}, these are no ports: {bad}; list numbers from 1 to 65535, with commas");
+                faults.push((vec![key], message));
+            }
+        }
+    }
+    if let [first, second] = lists.as_slice()
         && first != second
     {
-        let [a, b] = PORT_ANNOTATIONS;
-        let message = format!(
-            "{a} has [{}] but {b} has [{}]; make them agree",
-            listed(first),
-            listed(second)
-        );
-        return vec![(PORT_ANNOTATIONS.into(), message)];
+        let [first_key, second_key] = PORT_ANNOTATIONS;
+        let first = listed(first);
+        let second = listed(second);
+        let message = format!("{first_key} has [{first}] but {second_key} has [{second}]; make them agree");
+        faults.push((PORT_ANNOTATIONS.into(), message));
     }
-    let fault = |(key, list): (&'static str, Option<Result<_, Vec<&str>>>)| {
-        let bad = listed(list?.err()?.into_iter().take(20).map(Quoted));
-        Some((
-            vec![key],
-            format!("in {key}, these are no ports: {bad}; list numbers from 1 to 65535, with commas"),
-        ))
-    };
-    PORT_ANNOTATIONS.into_iter().zip(lists).filter_map(fault).collect()
+    faults
 }
 
 /// The value of the port annotation that counts, with its key.
 pub fn effective_ports(annotations: &Labels) -> Option<(&'static str, &str)> {
-    PORT_ANNOTATIONS
-        .into_iter()
-        .find_map(|key| Some((key, annotations.get(key)?.as_str())))
+    for key in PORT_ANNOTATIONS {
+        if let Some(value) = annotations.get(key) {
+            return Some((key, value));
+        }
+    }
+    None
 }
 
 /// The labels and annotations that FMA writes to a Pod itself. It may delete the Pod if we do.
@@ -90,9 +99,10 @@ pub struct Declared {
 impl Declared {
     /// Those of a Pod; none if its annotation is absent or unreadable.
     pub fn of(pod: &Meta) -> Self {
-        let text = pod.annotation("dual-pods.llm-d.ai/isc-routing-metadata");
-        text.and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default()
+        match pod.annotation("dual-pods.llm-d.ai/isc-routing-metadata") {
+            Some(text) => serde_json::from_str(text).unwrap_or_default(),
+            None => Self::default(),
+        }
     }
 
     /// Whether FMA writes this annotation.

@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::k8s::names::{Pattern, any_matches};
+use crate::k8s::names::Pattern;
 use crate::policy::Context;
 use crate::policy::settings::ConfigError;
 
@@ -32,51 +32,63 @@ pub struct Exception {
 }
 
 impl Exception {
-    pub(super) fn check<'a>(&self, ids: impl Iterator<Item = &'a str> + Clone) -> Result<(), ConfigError> {
-        if !ids.clone().any(|id| id == self.policy) {
-            return Err(ConfigError::unknown("policy", "policy", &self.policy, ids));
+    /// Finds its mistakes. `ids` are those of all policies and rules.
+    pub(super) fn check(&self, ids: &[&str]) -> Result<(), ConfigError> {
+        if !ids.contains(&self.policy.as_str()) {
+            return Err(ConfigError::unknown(
+                "policy",
+                "policy",
+                &self.policy,
+                ids.iter().copied(),
+            ));
         }
         if self.reason.trim().is_empty() {
             return Err(ConfigError::new("reason", "say why the exception is needed"));
         }
-        let lists = [
+        let lengths = [
             ("namespaces", self.namespaces.as_ref().map(Vec::len)),
             ("names", self.names.as_ref().map(Vec::len)),
             ("users", self.users.as_ref().map(Vec::len)),
             ("groups", self.groups.as_ref().map(Vec::len)),
         ];
-        match lists.iter().find(|(_, length)| *length == Some(0)) {
-            Some((key, _)) => Err(ConfigError::new(
-                *key,
-                "an empty list matches nothing; fill it or remove it",
-            )),
-            None if lists.iter().any(|(_, length)| length.is_some()) => Ok(()),
-            None => Err(ConfigError::new(
+        for (key, length) in lengths {
+            if length == Some(0) {
+                return Err(ConfigError::new(
+                    key,
+                    "an empty list matches nothing; fill it or remove it",
+                ));
+            }
+        }
+        if lengths.iter().all(|(_, length)| length.is_none()) {
+            return Err(ConfigError::new(
                 "",
                 "give at least one of namespaces, names, users and groups",
-            )),
+            ));
         }
+        Ok(())
     }
 
     /// Whether it is in force at `now` for this request to `policy`.
     pub fn applies(&self, policy: &str, cx: &Context, now: Timestamp) -> bool {
-        let (name, user) = (cx.object.meta.name_or_prefix(), &cx.request.user_info);
         self.policy == policy
-            && self
-                .expires
-                .is_none_or(|last_day| Offset::UTC.to_datetime(now).date() <= last_day)
-            && self
-                .namespaces
-                .as_ref()
-                .is_none_or(|patterns| any_matches(patterns, cx.namespace))
-            && self.names.as_ref().is_none_or(|patterns| any_matches(patterns, name))
-            && self
-                .users
-                .as_ref()
-                .is_none_or(|users| users.iter().any(|name| *name == user.username))
-            && self
-                .groups
-                .as_ref()
-                .is_none_or(|groups| groups.iter().any(|group| user.groups.contains(group)))
+            && !self.has_expired(now)
+            && admits(self.namespaces.as_deref(), |pattern| pattern.matches(cx.namespace))
+            && admits(self.names.as_deref(), |pattern| {
+                pattern.matches(cx.object.meta.name_or_prefix())
+            })
+            && admits(self.users.as_deref(), |user| *user == cx.request.user_info.username)
+            && admits(self.groups.as_deref(), |group| {
+                cx.request.user_info.groups.contains(group)
+            })
     }
+
+    fn has_expired(&self, now: Timestamp) -> bool {
+        let Some(last_day) = self.expires else { return false };
+        Offset::UTC.to_datetime(now).date() > last_day
+    }
+}
+
+/// Whether `list` is not given, or one of its items matches.
+fn admits<T>(list: Option<&[T]>, matches: impl Fn(&T) -> bool) -> bool {
+    list.is_none_or(|items| items.iter().any(matches))
 }

@@ -27,10 +27,8 @@ pub struct Condition {
 impl Condition {
     /// The status of the one of this type.
     pub fn status<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a str> {
-        conditions
-            .iter()
-            .find(|condition| condition.r#type == r#type)
-            .map(|condition| condition.status.as_str())
+        let found = conditions.iter().find(|condition| condition.r#type == r#type)?;
+        Some(&found.status)
     }
 
     /// Whether the one of this type is `True`.

@@ -5,10 +5,14 @@ use serde_path_to_error::Segment;
 
 /// The brackets and commas of JSON text that stand outside its strings.
 pub fn structure(text: &str) -> impl Iterator<Item = u8> {
-    let (mut in_string, mut escaped) = (false, false);
+    let mut in_string = false;
+    let mut escaped = false;
     text.bytes().filter(move |&byte| {
+        if escaped {
+            escaped = false;
+            return false;
+        }
         match byte {
-            _ if escaped => escaped = false,
             b'\\' => escaped = in_string,
             b'"' => in_string = !in_string,
             b'{' | b'}' | b'[' | b']' | b',' => return !in_string,
@@ -23,18 +27,26 @@ pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(map) => {
             map.retain(|_, child| !child.is_null());
-            map.values_mut().for_each(drop_nulls);
+            for child in map.values_mut() {
+                drop_nulls(child);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
         _ => {}
     }
 }
 
 /// The value at `path` below `value`.
 pub fn get<'a>(value: &'a Value, path: &[&str]) -> Option<&'a Value> {
-    path.iter()
-        .try_fold(value, |parent, key| parent.get(key))
-        .filter(|found| !found.is_null())
+    let mut found = value;
+    for key in path {
+        found = found.get(key)?;
+    }
+    if found.is_null() { None } else { Some(found) }
 }
 
 /// The string at `path`, unless it is empty.
@@ -44,19 +56,25 @@ pub fn get_str<'a>(value: &'a Value, path: &[&str]) -> Option<&'a str> {
 
 /// The value at `path`, to change in place.
 pub fn get_mut<'a>(value: &'a mut Value, path: &[&str]) -> Option<&'a mut Value> {
-    path.iter().try_fold(value, |parent, key| parent.get_mut(key))
+    let mut found = value;
+    for key in path {
+        found = found.get_mut(key)?;
+    }
+    Some(found)
 }
 
 /// The place at `path`, made (as null) with its parents if need be.
 ///
 /// A parent that is no map is replaced, so decode the fields on the way first.
 pub fn slot<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Value {
-    path.iter().fold(value, |parent, key| {
-        if !parent.is_object() {
-            *parent = Value::Object(Map::new());
+    let mut place = value;
+    for key in path {
+        if !place.is_object() {
+            *place = Value::Object(Map::new());
         }
-        &mut parent[key]
-    })
+        place = &mut place[key];
+    }
+    place
 }
 
 /// Appends `item` to the list at `path`, which is made if need be.
@@ -85,35 +103,47 @@ pub fn child_path(parent: &str, key: &str) -> String {
 
 /// The path `child` below the path `parent`. Either may be empty.
 pub fn join_path(parent: &str, child: &str) -> String {
-    let dot = if parent.is_empty() || child.is_empty() || child.starts_with('[') {
-        ""
+    if parent.is_empty() || child.is_empty() || child.starts_with('[') {
+        format!("{parent}{child}")
     } else {
-        "."
-    };
-    format!("{parent}{dot}{child}")
+        format!("{parent}.{child}")
+    }
 }
 
 /// The keys and indexes of a field path such as `spec.nodes[a.b].steps[0]`.
 pub fn path_steps(path: &str) -> impl Iterator<Item = &str> {
     let mut rest = path;
     std::iter::from_fn(move || {
-        rest = rest.trim_start_matches('.');
-        let (step, after) = match rest.strip_prefix('[') {
-            Some(inner) => inner.split_once(']')?,
-            None if rest.is_empty() => return None,
-            None => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
-        };
+        let (step, after) = first_step(rest)?;
         rest = after;
         Some(step)
     })
 }
 
-pub(crate) fn path_of(path: &serde_path_to_error::Path) -> String {
-    path.iter().fold(String::new(), |parent, segment| match segment {
-        Segment::Seq { index } => format!("{parent}[{index}]"),
-        Segment::Map { key } | Segment::Enum { variant: key } => child_path(&parent, key),
-        Segment::Unknown => parent,
-    })
+/// The first key or index of `path`, and what follows it.
+fn first_step(path: &str) -> Option<(&str, &str)> {
+    let path = path.trim_start_matches('.');
+    if path.is_empty() {
+        return None;
+    }
+    if let Some(bracketed) = path.strip_prefix('[') {
+        return bracketed.split_once(']');
+    }
+    let end = path.find(['.', '[']).unwrap_or(path.len());
+    Some(path.split_at(end))
+}
+
+/// Where decoding failed, as messages write it.
+pub(crate) fn path_of(segments: &serde_path_to_error::Path) -> String {
+    let mut path = String::new();
+    for segment in segments {
+        match segment {
+            Segment::Seq { index } => path = format!("{path}[{index}]"),
+            Segment::Map { key } | Segment::Enum { variant: key } => path = child_path(&path, key),
+            Segment::Unknown => {}
+        }
+    }
+    path
 }
 
 #[cfg(test)]

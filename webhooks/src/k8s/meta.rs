@@ -51,18 +51,12 @@ impl Meta {
 
     /// An annotation. An empty one counts as absent.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations
-            .get(key)
-            .map(String::as_str)
-            .filter(|value| !value.is_empty())
+        non_empty(&self.annotations, key)
     }
 
     /// A label. An empty one counts as absent.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels
-            .get(key)
-            .map(String::as_str)
-            .filter(|value| !value.is_empty())
+        non_empty(&self.labels, key)
     }
 
     /// Whether it has this finalizer.
@@ -89,4 +83,7 @@ impl Meta {
     pub fn version(&self) -> u64 {
         self.resource_version.parse().unwrap_or(0)
     }
+}
+fn non_empty<'a>(map: &'a Labels, key: &str) -> Option<&'a str> {
+    map.get(key).map(String::as_str).filter(|value| !value.is_empty())
 }

@@ -8,11 +8,12 @@ use serde::Deserialize;
 /// The longest DNS label, label value or label name.
 pub const MAX_LABEL: usize = 63;
 
-fn is_word(text: &str, edge: impl Fn(u8) -> bool, inner: &[u8]) -> bool {
+/// Whether `text` starts and ends with a letter, and has only letters and `punctuation` between.
+fn is_word(text: &str, is_letter: impl Fn(u8) -> bool, punctuation: &[u8]) -> bool {
     let bytes = text.as_bytes();
-    bytes.first().is_some_and(|&b| edge(b))
-        && bytes.last().is_some_and(|&b| edge(b))
-        && bytes.iter().all(|&b| edge(b) || inner.contains(&b))
+    bytes.first().is_some_and(|&b| is_letter(b))
+        && bytes.last().is_some_and(|&b| is_letter(b))
+        && bytes.iter().all(|&b| is_letter(b) || punctuation.contains(&b))
 }
 
 /// Whether `text` matches `^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`, whatever its length.
@@ -37,13 +38,19 @@ pub fn is_label_value(text: &str) -> bool {
 
 /// Whether `text` may be the key of a label.
 pub fn is_label_key(text: &str) -> bool {
-    let (prefix, name) = text.split_once('/').map_or((None, text), |(p, n)| (Some(p), n));
-    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
+    let is_name = |name: &str| !name.is_empty() && is_label_value(name);
+    match text.split_once('/') {
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_name(name),
+        None => is_name(text),
+    }
 }
 
 /// The port that `text` is: only ASCII digits, from 1 to 65535.
 pub fn port(text: &str) -> Option<u16> {
-    text.parse().ok().filter(|&port| port > 0 && !text.starts_with('+'))
+    if text.starts_with('+') {
+        return None;
+    }
+    text.parse().ok().filter(|&port| port > 0)
 }
 
 /// An exact name, or a prefix followed by `*`.
@@ -70,7 +77,10 @@ impl Pattern {
 
     /// Whether `name` is this name, or has this prefix.
     pub fn matches(&self, name: &str) -> bool {
-        self.prefix().map_or(self.0 == name, |prefix| name.starts_with(prefix))
+        match self.prefix() {
+            Some(prefix) => name.starts_with(prefix),
+            None => self.0 == name,
+        }
     }
 }
 

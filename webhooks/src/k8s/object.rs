@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use super::decode::{DecodeError, ROOT, decode_tree};
-use super::decode::{decode, decode_field, fault, tree};
+use super::decode::{decode_field, decode_text, parse_tree};
 pub use super::meta::{Labels, Meta, Owner};
 
 /// A Kubernetes object: its metadata, and its text for all the rest.
@@ -16,8 +16,10 @@ pub struct Object<'a> {
     pub meta: Meta,
     spec: Option<&'a RawValue>,
     status: Option<&'a RawValue>,
-    /// The text that it was read from, and how to find it there.
-    source: (&'a str, fn(&str) -> &str),
+    /// The text that it was read from, which may be a whole review.
+    source: &'a str,
+    /// Finds its own text in `source`.
+    locate: fn(&str) -> &str,
 }
 
 /// What one pass over an object's text picks out.
@@ -31,13 +33,32 @@ pub(crate) struct Outline<'a, M = Meta> {
 }
 
 impl<'a> Outline<'a> {
+    fn parse(text: &'a str) -> Result<Self, DecodeError> {
+        let no_map = || DecodeError::at(ROOT, "expected a map without repeated keys");
+        // Serde would also read a struct from a list.
+        if !text.trim_start().starts_with('{') {
+            return Err(no_map());
+        }
+        if let Ok(outline) = serde_json::from_str(text) {
+            return Ok(outline);
+        }
+        // The metadata may only have nulls. If it has worse, this finds the path.
+        let raw: Outline<&RawValue> = serde_json::from_str(text).map_err(|_| no_map())?;
+        Ok(Self {
+            metadata: Some(decode_field("metadata", raw.metadata)?),
+            spec: raw.spec,
+            status: raw.status,
+        })
+    }
+
     /// The object that `locate` finds in `text`. Few readers want its whole text, so that is left until then.
     pub(crate) fn within(self, text: &'a str, locate: fn(&str) -> &str) -> Object<'a> {
         Object {
             meta: self.metadata.unwrap_or_default(),
             spec: self.spec,
             status: self.status,
-            source: (text, locate),
+            source: text,
+            locate,
         }
     }
 }
@@ -45,26 +66,14 @@ impl<'a> Outline<'a> {
 impl<'a> Object<'a> {
     /// Reads the metadata of the object in `text`.
     pub fn parse(text: &'a str) -> Result<Self, DecodeError> {
-        let no_map = || fault("", "", "expected a map without repeated keys".into());
-        let outline = match serde_json::from_str(text) {
-            _ if !text.trim_start().starts_with('{') => return Err(no_map()),
-            Ok(outline) => outline,
-            Err(_) => {
-                let Outline { metadata, spec, status } = serde_json::from_str(text).map_err(|_| no_map())?;
-                Outline {
-                    metadata: Some(decode_field("metadata", metadata)?),
-                    spec,
-                    status,
-                }
-            }
-        };
-        Ok(outline.within(text, |text| text))
+        let outline = Outline::parse(text)?;
+        Ok(outline.within(text, |whole| whole))
     }
 
     /// The whole object as JSON text.
     pub fn text(&self) -> &'a str {
-        let (text, locate) = self.source;
-        locate(text)
+        let locate = self.locate;
+        locate(self.source)
     }
 
     /// Decodes `spec`. An absent one is the default.
@@ -79,15 +88,12 @@ impl<'a> Object<'a> {
 
     /// Decodes the whole object.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
-        decode("", self.text())
+        decode_text("", self.text())
     }
 
     /// The whole object as a tree, with every field that we do not know.
     pub fn to_value(&self) -> Result<Value, DecodeError> {
-        tree(self.text()).map_err(|cause| DecodeError {
-            path: ROOT.into(),
-            cause,
-        })
+        parse_tree("", self.text())
     }
 }
 

@@ -23,50 +23,98 @@ impl Quantity {
         if fraction.contains('.') || whole.len() + fraction.len() == 0 {
             return None;
         }
-        let (binary, decimal) = scale(suffix)?;
-        let (digits, dropped) = significand(whole.bytes().chain(fraction.bytes()));
-        let exponent = i64::from(decimal) + 9 + dropped - i64::try_from(fraction.len()).ok()?;
-        let power = u32::try_from(exponent.unsigned_abs()).map_or(u128::MAX, |e| 10u128.saturating_pow(e));
-        let value = digits << binary;
-        let value = if exponent < 0 {
-            value.div_ceil(power)
-        } else {
-            value.saturating_mul(power)
-        };
-        let value = i128::try_from(value).unwrap_or(i128::MAX);
-        Some(if text.starts_with('-') { -value } else { value })
+        let scale = Scale::of(suffix)?;
+        let significand = Significand::of(whole.bytes().chain(fraction.bytes()));
+        let decimal_places = i64::try_from(fraction.len()).ok()?;
+        let exponent = i64::from(scale.power_of_ten) + 9 + significand.dropped_digits - decimal_places;
+        let magnitude = times_power_of_ten(significand.value << scale.power_of_two, exponent);
+        let magnitude = i128::try_from(magnitude).unwrap_or(i128::MAX);
+        Some(if text.starts_with('-') { -magnitude } else { magnitude })
     }
 
     /// The value rounded up to a whole number; 0 if it is negative or no quantity.
     pub fn ceiling(&self) -> u64 {
-        let whole = self.nanos().unwrap_or(0).max(0).saturating_add(NANOS - 1) / NANOS;
+        let nanos = self.nanos().unwrap_or(0).max(0);
+        let whole = nanos.saturating_add(NANOS - 1) / NANOS;
         i64::try_from(whole).unwrap_or(i64::MAX).unsigned_abs()
     }
 }
 
-/// The powers of two and of ten that a suffix stands for.
-fn scale(suffix: &str) -> Option<(u32, i32)> {
-    const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-    let binary = (0..).zip(BINARY).find(|(_, s)| *s == suffix).map(|(i, _)| (10 * i, 0));
-    let decimal = || (-3..).zip(DECIMAL).find(|(_, s)| *s == suffix).map(|(i, _)| (0, 3 * i));
-    binary
-        .or_else(decimal)
-        .or_else(|| Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)))
+/// Rounds up, and saturates.
+fn times_power_of_ten(value: u128, exponent: i64) -> u128 {
+    let places = u32::try_from(exponent.unsigned_abs()).unwrap_or(u32::MAX);
+    let power = 10u128.saturating_pow(places);
+    if exponent < 0 {
+        value.div_ceil(power)
+    } else {
+        value.saturating_mul(power)
+    }
 }
 
-/// The leading 20 significant digits, rounded up, and how many digits follow them.
-fn significand(digits: impl Iterator<Item = u8>) -> (u128, i64) {
-    let (mut value, mut dropped, mut inexact) = (0u128, 0, false);
-    for digit in digits {
-        if value < 10u128.pow(19) {
-            value = value * 10 + u128::from(digit - b'0');
-        } else {
-            dropped += 1;
-            inexact |= digit != b'0';
-        }
+/// The factor that a suffix stands for.
+struct Scale {
+    power_of_two: u32,
+    power_of_ten: i32,
+}
+
+impl Scale {
+    fn of(suffix: &str) -> Option<Self> {
+        let binary = |power_of_two| Self {
+            power_of_two,
+            power_of_ten: 0,
+        };
+        let decimal = |power_of_ten| Self {
+            power_of_two: 0,
+            power_of_ten,
+        };
+        Some(match suffix {
+            "Ki" => binary(10),
+            "Mi" => binary(20),
+            "Gi" => binary(30),
+            "Ti" => binary(40),
+            "Pi" => binary(50),
+            "Ei" => binary(60),
+            "n" => decimal(-9),
+            "u" => decimal(-6),
+            "m" => decimal(-3),
+            "" => decimal(0),
+            "k" => decimal(3),
+            "M" => decimal(6),
+            "G" => decimal(9),
+            "T" => decimal(12),
+            "P" => decimal(15),
+            "E" => decimal(18),
+            _ => decimal(suffix.strip_prefix(['e', 'E'])?.parse().ok()?),
+        })
     }
-    (value + u128::from(inexact), dropped)
+}
+
+/// The leading 20 significant digits of a number.
+struct Significand {
+    /// Rounded up.
+    value: u128,
+    /// How many digits follow them.
+    dropped_digits: i64,
+}
+
+impl Significand {
+    fn of(digits: impl Iterator<Item = u8>) -> Self {
+        let mut value = 0u128;
+        let mut dropped_digits = 0;
+        let mut inexact = false;
+        for digit in digits {
+            if value < 10u128.pow(19) {
+                value = value * 10 + u128::from(digit - b'0');
+            } else {
+                dropped_digits += 1;
+                inexact |= digit != b'0';
+            }
+        }
+        if inexact {
+            value += 1;
+        }
+        Self { value, dropped_digits }
+    }
 }
 
 impl<'de> Deserialize<'de> for Quantity {
@@ -123,6 +171,17 @@ mod tests {
             ("-4", 0),
         ] {
             assert_eq!(Quantity(text.into()).ceiling(), whole, "{text}");
+        }
+    }
+
+    #[test]
+    fn each_suffix_is_a_step_above_the_last() {
+        let nanos = |suffix: &str| Quantity(format!("1{suffix}")).nanos().unwrap();
+        for pair in ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].windows(2) {
+            assert_eq!(nanos(pair[1]), 1000 * nanos(pair[0]), "{pair:?}");
+        }
+        for pair in ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].windows(2) {
+            assert_eq!(nanos(pair[1]), 1024 * nanos(pair[0]), "{pair:?}");
         }
     }
 

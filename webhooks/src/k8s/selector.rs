@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::meta::Labels;
 use super::names::{is_label_key, is_label_value};
-use super::object::Labels;
 use super::text::Quoted;
 
 /// A label selector. All its parts must hold, so an empty one selects everything.
@@ -55,16 +55,25 @@ impl Requirement {
     }
 
     fn fault(&self) -> Option<String> {
+        if let Some(fault) = label_fault(&self.key, &self.values) {
+            return Some(fault);
+        }
         let operator = self.operator.as_str();
-        label_fault(&self.key, &self.values).or_else(|| match (operator, self.values.is_empty()) {
-            ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true) => None,
-            ("In" | "NotIn", true) => Some(format!("operator {operator} needs values")),
-            ("Exists" | "DoesNotExist", false) => Some(format!("operator {operator} takes no values")),
-            _ => Some(format!(
-                "operator {} is not In, NotIn, Exists or DoesNotExist",
-                Quoted(operator)
-            )),
-        })
+        let needs_values = match operator {
+            "In" | "NotIn" => true,
+            "Exists" | "DoesNotExist" => false,
+            _ => {
+                let operator = Quoted(operator);
+                return Some(format!("operator {operator} is not In, NotIn, Exists or DoesNotExist"));
+            }
+        };
+        if needs_values && self.values.is_empty() {
+            return Some(format!("operator {operator} needs values"));
+        }
+        if !needs_values && !self.values.is_empty() {
+            return Some(format!("operator {operator} takes no values"));
+        }
+        None
     }
 }
 
@@ -79,13 +88,9 @@ fn label_fault<'a>(key: &str, values: impl IntoIterator<Item = &'a String>) -> O
 impl Selector {
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.match_labels
-            .iter()
-            .all(|(key, value)| labels.get(key) == Some(value))
-            && self
-                .match_expressions
-                .iter()
-                .all(|requirement| requirement.holds(labels))
+        let has_label = |(key, value)| labels.get(key) == Some(value);
+        let holds = |requirement: &Requirement| requirement.holds(labels);
+        self.match_labels.iter().all(has_label) && self.match_expressions.iter().all(holds)
     }
 
     /// Whether it selects everything.
@@ -95,16 +100,18 @@ impl Selector {
 
     /// What the API server would refuse in it: the field below the selector, and why.
     pub fn faults(&self) -> Vec<(String, String)> {
-        let labels = self
-            .match_labels
-            .iter()
-            .filter_map(|(key, value)| label_fault(key, [value]));
-        let expressions = (self.match_expressions.iter().enumerate())
-            .filter_map(|(i, requirement)| Some((format!("matchExpressions[{i}]"), requirement.fault()?)));
-        labels
-            .map(|fault| ("matchLabels".to_owned(), fault))
-            .chain(expressions)
-            .collect()
+        let mut faults = Vec::new();
+        for (key, value) in &self.match_labels {
+            if let Some(fault) = label_fault(key, [value]) {
+                faults.push(("matchLabels".to_owned(), fault));
+            }
+        }
+        for (index, requirement) in self.match_expressions.iter().enumerate() {
+            if let Some(fault) = requirement.fault() {
+                faults.push((format!("matchExpressions[{index}]"), fault));
+            }
+        }
+        faults
     }
 }
 
@@ -118,9 +125,12 @@ mod tests {
         let holds = |key, operator, value: Option<&str>| {
             Requirement::new(key, operator, value.map(String::from)).holds(&labels)
         };
-        assert!(holds("org", "In", Some("ml")) && !holds("org", "NotIn", Some("ml")));
-        assert!(holds("tier", "NotIn", Some("ml")) && !holds("tier", "In", Some("ml")));
-        assert!(holds("org", "Exists", None) && holds("tier", "DoesNotExist", None));
+        assert!(holds("org", "In", Some("ml")));
+        assert!(!holds("org", "NotIn", Some("ml")));
+        assert!(holds("tier", "NotIn", Some("ml")));
+        assert!(!holds("tier", "In", Some("ml")));
+        assert!(holds("org", "Exists", None));
+        assert!(holds("tier", "DoesNotExist", None));
         assert!(!holds("org", "Equals", Some("ml")));
     }
 }
