@@ -122,8 +122,15 @@ pub trait Policy: Any + Send + Sync {
 #[derive(Debug, Default)]
 pub struct Report {
     pub(crate) violations: Vec<Violation>,
-    pub(crate) remarks: Vec<(String, String)>,
+    pub(crate) remarks: Vec<Remark>,
     pub(crate) claim: Option<Claim>,
+}
+
+/// A warning about the field at `path`.
+#[derive(Debug)]
+pub(crate) struct Remark {
+    pub path: String,
+    pub message: String,
 }
 
 impl Report {
@@ -145,6 +152,9 @@ impl Report {
 
     /// Remarks on the field at `path` without objecting.
     pub fn warn(&mut self, path: impl Into<String>, message: impl Into<String>) {
-        self.remarks.push((path.into(), message.into()));
+        self.remarks.push(Remark {
+            path: path.into(),
+            message: message.into(),
+        });
     }
 }

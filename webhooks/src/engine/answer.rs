@@ -11,22 +11,19 @@ use crate::admission::review::{KIND, Review};
 impl Review<'_> {
     /// The response body that gives `verdict`.
     pub fn answer(&self, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
-        let denial = verdict.denial();
-        let patch = verdict.patch().map(serde_json::to_vec).transpose()?;
-        let response = Response {
+        let mut response = Response {
             uid: &self.request.uid,
-            allowed: denial.is_none(),
-            // Never 422 or 409: on those, `kubectl apply --force` deletes the live object.
-            status: denial.map(|message| Status {
-                code: 403,
-                reason: "Forbidden",
-                message,
-            }),
-            patch_type: patch.as_ref().map(|_| "JSONPatch"),
-            patch: patch.map(|patch| BASE64_STANDARD.encode(patch)),
+            allowed: verdict.allowed(),
+            status: verdict.denial().map(Status::forbidden),
+            patch: None,
+            patch_type: None,
             warnings: verdict.warnings(),
             audit_annotations: verdict.audit_annotations(),
         };
+        if let Some(patch) = verdict.patch() {
+            response.patch = Some(BASE64_STANDARD.encode(serde_json::to_vec(patch)?));
+            response.patch_type = Some("JSONPatch");
+        }
         serde_json::to_vec(&Answer {
             api_version: &self.api_version,
             kind: KIND,
@@ -65,4 +62,15 @@ struct Status {
     code: u16,
     reason: &'static str,
     message: String,
+}
+
+impl Status {
+    /// Never 422 or 409: on those, `kubectl apply --force` deletes the live object.
+    fn forbidden(message: String) -> Self {
+        Self {
+            code: 403,
+            reason: "Forbidden",
+            message,
+        }
+    }
 }

@@ -9,15 +9,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Active;
+use super::active::ActivePolicy;
+use super::conditions;
 use crate::admission::hook::{Hook, Phase, Scope};
 use crate::admission::review::Operation;
-use crate::apis::kserve::LLMS;
 use crate::k8s::core::NAME_LABEL;
 use crate::k8s::resource::ResourceName;
 use crate::k8s::selector::{Requirement, Selector};
 use crate::policy::Mode;
-use crate::policy::builtin::kserve::probe;
 
 /// One entry of a webhook configuration.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,90 +50,131 @@ pub struct EntryRule {
     pub operations: BTreeSet<Operation>,
 }
 
-pub(super) struct Plan {
-    pub entries: Vec<Entry>,
-    /// The policies of each entry. Those of built-in policies that are off are there, and empty:
-    /// another replica may turn one on a moment earlier.
-    pub policies: BTreeMap<(Phase, String), Vec<usize>>,
+/// A hook of a built-in policy, whether that is on or off.
+pub(super) struct BuiltinHook {
+    pub policy: Arc<str>,
+    pub hook: Hook,
 }
 
-pub(super) fn plan(active: &[Active], builtin_hooks: &[(Arc<str>, Hook)]) -> Plan {
-    let known = builtin_hooks
-        .iter()
-        .filter_map(|(_, hook)| hook.known)
-        .filter(|resource| resource.custom);
-    let guarded: BTreeSet<ResourceName> = known.map(|resource| resource.name()).collect();
-    let entry_of = |id: &str, hook: &Hook| match hook.known {
-        Some(resource) if resource.custom && hook.fail_open => (hook.phase, format!("{id}.{resource}")),
-        _ if guarded.contains(&hook.resource) => (hook.phase, hook.resource.to_string()),
-        Some(_) => (hook.phase, id.to_owned()),
-        None => (
-            hook.phase,
-            format!("rules-{:08x}.{}", fingerprint(&hook.scope), hook.resource),
-        ),
-    };
+/// What tells entries apart.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct EntryKey {
+    pub phase: Phase,
+    pub name: String,
+}
 
-    let mut policies: BTreeMap<_, Vec<usize>> = builtin_hooks.iter().map(|(id, h)| (entry_of(id, h), vec![])).collect();
-    let mut members: BTreeMap<_, Vec<(Mode, &Hook)>> = BTreeMap::new();
-    for (index, Active { configured, hooks }) in active.iter().enumerate() {
-        for hook in hooks {
-            let key = entry_of(&configured.id, hook);
-            members.entry(key.clone()).or_default().push((configured.mode, hook));
-            let indexes = policies.entry(key).or_default();
-            if !indexes.contains(&index) {
-                indexes.push(index);
-            }
+/// A hook in an entry.
+pub(super) struct Member<'a> {
+    /// The index of its policy among the active ones.
+    pub policy: usize,
+    mode: Mode,
+    hook: &'a Hook,
+}
+
+/// The hooks of each entry. The entries of built-in policies that are off are there, and empty:
+/// another replica may turn one on a moment earlier.
+pub(super) type Groups<'a> = BTreeMap<EntryKey, Vec<Member<'a>>>;
+
+pub(super) fn group<'a>(active: &'a [ActivePolicy], builtin_hooks: &[BuiltinHook]) -> Groups<'a> {
+    let mut custom_resources = BTreeSet::new();
+    for builtin in builtin_hooks {
+        if builtin.hook.is_on_known_custom_resource() {
+            custom_resources.insert(&builtin.hook.resource);
         }
     }
-    let entries = members
-        .into_iter()
-        .map(|((phase, name), members)| entry(phase, name, &members))
-        .collect();
-    Plan { entries, policies }
+    let mut groups = Groups::new();
+    for builtin in builtin_hooks {
+        groups.insert(entry_key(&builtin.policy, &builtin.hook, &custom_resources), Vec::new());
+    }
+    for (index, policy) in active.iter().enumerate() {
+        for hook in &policy.hooks {
+            let key = entry_key(&policy.id, hook, &custom_resources);
+            let member = Member {
+                policy: index,
+                mode: policy.mode,
+                hook,
+            };
+            groups.entry(key).or_default().push(member);
+        }
+    }
+    groups
 }
 
-fn entry(phase: Phase, name: String, members: &[(Mode, &Hook)]) -> Entry {
-    let hooks = || members.iter().map(|(_, hook)| *hook);
-    let enforced = || {
-        members
-            .iter()
-            .filter(|(mode, _)| *mode == Mode::Enforce)
-            .map(|(_, hook)| *hook)
+/// The entry that a hook of `policy` goes into. `custom_resources` are those that built-in policies guard.
+fn entry_key(policy: &str, hook: &Hook, custom_resources: &BTreeSet<&ResourceName>) -> EntryKey {
+    let resource = &hook.resource;
+    let name = if hook.is_on_known_custom_resource() && hook.fail_open {
+        format!("{policy}.{resource}")
+    } else if custom_resources.contains(resource) {
+        resource.to_string()
+    } else if hook.known.is_some() {
+        policy.to_owned()
+    } else {
+        format!("rules-{:08x}.{resource}", fingerprint(&hook.scope))
     };
-    let versions = hooks()
-        .find_map(|hook| hook.known)
-        .map_or(&["*"][..], |resource| resource.versions);
-    let mut operations: BTreeMap<_, BTreeSet<Operation>> = BTreeMap::new();
-    for hook in hooks() {
-        operations
-            .entry((&hook.resource, hook.subresource))
-            .or_default()
-            .extend(&hook.operations);
-    }
-    let rules = operations
-        .into_iter()
-        .map(|((ResourceName { group, plural }, subresource), operations)| {
-            let resource = if subresource.is_empty() {
-                plural.clone()
-            } else {
-                format!("{plural}/{subresource}")
-            };
-            EntryRule {
-                group: group.clone(),
-                versions,
-                resource,
-                operations,
-            }
-        });
-    Entry {
+    EntryKey {
+        phase: hook.phase,
         name,
-        phase,
-        rules: rules.collect(),
-        namespace_selector: unanimous(hooks().map(|hook| namespace_selector(&hook.scope))),
-        object_selector: unanimous(hooks().map(|hook| hook.scope.object_selector.clone())),
-        conditions: any_of(hooks().map(conditions).collect()),
-        fail_open: enforced().all(|hook| hook.fail_open),
-        reserves: enforced().any(|hook| hook.reserves),
+    }
+}
+
+/// An entry for each group that has hooks.
+pub(super) fn build(groups: &Groups) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for (key, members) in groups {
+        if !members.is_empty() {
+            entries.push(entry(key, members));
+        }
+    }
+    entries
+}
+
+fn entry(key: &EntryKey, members: &[Member]) -> Entry {
+    let mut hooks = Vec::new();
+    let mut enforced = Vec::new();
+    for member in members {
+        hooks.push(member.hook);
+        if member.mode == Mode::Enforce {
+            enforced.push(member.hook);
+        }
+    }
+    Entry {
+        name: key.name.clone(),
+        phase: key.phase,
+        rules: rules(&hooks),
+        namespace_selector: unanimous(hooks.iter().map(|hook| namespace_selector(&hook.scope))),
+        object_selector: unanimous(hooks.iter().map(|hook| hook.scope.object_selector.clone())),
+        conditions: conditions::for_any_of(&hooks),
+        fail_open: enforced.iter().all(|hook| hook.fail_open),
+        reserves: enforced.iter().any(|hook| hook.reserves),
+    }
+}
+
+/// A rule for each resource and subresource, with the operations of all its hooks.
+fn rules(hooks: &[&Hook]) -> Vec<EntryRule> {
+    let versions = match hooks.iter().find_map(|hook| hook.known) {
+        Some(resource) => resource.versions,
+        None => &["*"],
+    };
+    let mut rules = BTreeMap::new();
+    for hook in hooks {
+        let key = (&hook.resource, hook.subresource);
+        let rule = rules.entry(key).or_insert_with(|| EntryRule {
+            group: hook.resource.group.clone(),
+            versions,
+            resource: resource_path(hook),
+            operations: BTreeSet::new(),
+        });
+        rule.operations.extend(&hook.operations);
+    }
+    rules.into_values().collect()
+}
+
+fn resource_path(hook: &Hook) -> String {
+    let plural = &hook.resource.plural;
+    match hook.subresource {
+        "" => plural.clone(),
+        subresource => format!("{plural}/{subresource}"),
     }
 }
 
@@ -151,72 +191,20 @@ fn unanimous(mut selectors: impl Iterator<Item = Selector>) -> Selector {
 fn namespace_selector(scope: &Scope) -> Selector {
     let mut selector = scope.namespace_selector.clone();
     if !scope.exempt_namespaces.is_empty() {
-        selector
-            .match_expressions
-            .push(Requirement::new(NAME_LABEL, "NotIn", scope.exempt_namespaces.clone()));
+        let not_exempt = Requirement::new(NAME_LABEL, "NotIn", scope.exempt_namespaces.clone());
+        selector.match_expressions.push(not_exempt);
     }
     selector
-}
-
-/// Conditions that hold when all those of one of the `alternatives` do.
-fn any_of(alternatives: BTreeSet<Vec<String>>) -> Vec<String> {
-    let is_shared = |condition: &String| alternatives.iter().all(|all| all.contains(condition));
-    let mut result: Vec<String> = alternatives
-        .first()
-        .into_iter()
-        .flatten()
-        .filter(|c| is_shared(c))
-        .cloned()
-        .collect();
-    let rest = |all: &Vec<String>| {
-        all.iter()
-            .filter(|c| !is_shared(c))
-            .map(|c| format!("({c})"))
-            .collect::<Vec<_>>()
-    };
-    let rests: Vec<String> = alternatives.iter().map(|all| rest(all).join(" && ")).collect();
-    if !rests.iter().any(String::is_empty) {
-        result.push(rests.join(" || "));
-    }
-    result
-}
-
-fn conditions(hook: &Hook) -> Vec<String> {
-    let mut all = hook.scope.conditions.clone();
-    if !hook.scope.namespaces.is_empty() {
-        let namespace = "request.?namespace.orValue('')";
-        let tests = hook.scope.namespaces.iter().map(|pattern| match pattern.prefix() {
-            Some(prefix) => format!("{namespace}.startsWith('{prefix}')"),
-            None => format!("{namespace} == '{pattern}'"),
-        });
-        all.push(tests.collect::<Vec<_>>().join(" || "));
-    }
-    if hook.resource == LLMS.name() {
-        all.push(probe::condition());
-    }
-    let relabelled = Hook::METADATA_CHANGES;
-    // These let finalizers be removed while admitd is down.
-    match hook.known {
-        Some(resource) if resource.custom => {
-            all.push(format!(
-                "request.operation != 'UPDATE' || object.?spec != oldObject.?spec || {relabelled}"
-            ));
-        }
-        Some(_) => {}
-        None => all.push(format!(
-            "request.operation != 'UPDATE' || !has(object.metadata.deletionTimestamp) || {relabelled} \
-             || size(object) != size(oldObject) \
-             || object.exists(k, k != 'metadata' && !(k in oldObject && object[k] == oldObject[k]))"
-        )),
-    }
-    all
 }
 
 /// FNV-1a of what a scope selects. Replicas of different releases must agree on it.
 fn fingerprint(scope: &Scope) -> u32 {
     let namespaces: Vec<&str> = scope.namespaces.iter().map(|pattern| pattern.as_str()).collect();
     let text = serde_json::json!([namespaces, scope.namespace_selector, scope.object_selector]).to_string();
-    text.bytes().fold(0x811c_9dc5, |hash, byte| {
-        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
-    })
+    let mut hash: u32 = 0x811c_9dc5;
+    for byte in text.bytes() {
+        hash ^= u32::from(byte);
+        hash = hash.wrapping_mul(0x0100_0193);
+    }
+    hash
 }

@@ -1,23 +1,21 @@
 //! Running the policies of a route, and applying modes and exceptions to what they report.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
 
-use super::verdict::{Advice, Effect, Finding, Mutation, Verdict};
-use super::{Active, Engine, Route};
-use crate::admission::hook::{Hook, Phase, Scope};
+use super::active::ActivePolicy;
+use super::draft::Draft;
+use super::routes::Route;
+use super::verdict::{Advice, Verdict};
+use crate::admission::hook::Phase;
 use crate::admission::review::{Operation, Request};
-use crate::admission::violation::Violation;
-use crate::k8s::core::NAME_LABEL;
-use crate::k8s::names::any_matches;
+use crate::config::Exception;
+use crate::k8s::json;
 use crate::k8s::object::{DecodeError, Object, ROOT};
-use crate::policy::builtin::kserve::probe;
-use crate::policy::{Context, Mode, Report};
-use crate::view::{Answers, Namespace, Need, Projection, Reader, Undecided, View};
+use crate::policy::{Context, Mode, Report, builtin};
+use crate::view::{Answers, Need, Reader, Undecided, View};
 
 /// All that a verdict depends on, beside the request and the config.
 #[derive(Clone, Copy)]
@@ -30,53 +28,47 @@ pub struct Surroundings<'a> {
     pub now: Timestamp,
 }
 
-impl Engine {
-    /// Judges `request`. On a [`Need`], meet it, record the answer and call again.
-    pub fn evaluate(&self, route: &Route, request: &Request, around: Surroundings) -> Result<Verdict, Need> {
-        let policies = route.policies.iter().map(|&index| &self.active[index]);
-        let mut policies = policies
-            .filter(|active| active.hook(route.phase, request).is_some())
-            .peekable();
+/// One pass of a request through the policies of a route.
+pub(super) struct Evaluation<'a> {
+    pub active: &'a [ActivePolicy],
+    pub exceptions: &'a [Exception],
+    pub own_namespace: &'a str,
+    pub route: &'a Route,
+    pub request: &'a Request<'a>,
+    pub around: Surroundings<'a>,
+}
+
+impl<'a> Evaluation<'a> {
+    pub fn verdict(&self) -> Result<Verdict, Need> {
         let mut verdict = Verdict::default();
+        let mut policies = self.hooked_policies().peekable();
         if policies.peek().is_none() {
             return Ok(verdict);
         }
-        let (object, old) = match objects(request) {
-            Ok(objects) => objects,
+        let cx = match self.context() {
+            Ok(cx) => cx,
             Err(error) => {
-                let finding = |active: &Active| active.finding(error.clone().into(), None);
-                return Ok(Verdict {
-                    findings: policies.map(finding).collect(),
-                    ..verdict
-                });
+                for policy in policies {
+                    verdict.findings.push(policy.finding(error.clone().into(), None));
+                }
+                return Ok(verdict);
             }
         };
-        if probe::is_probe(request, object) || old.is_some_and(|old| is_being_released(object, old)) {
+        if is_probe(&cx) || only_releases(&cx) {
             return Ok(verdict);
         }
-        let cx = Context {
-            request,
-            object,
-            old,
-            namespace: if request.namespace.is_empty() {
-                &object.meta.namespace
-            } else {
-                &request.namespace
-            },
-            own_namespace: &self.own_namespace,
-            read: Reader::new(around.view.store(), around.answers),
-            view: around.view,
-        };
+
         let mut draft: Option<Draft> = None;
-        for active in policies {
-            let patched = draft.as_ref().and_then(|draft| Object::parse(draft.text.get()).ok());
-            let cx = Context {
-                object: patched.as_ref().unwrap_or(object),
-                ..cx
+        for policy in policies {
+            let patched = draft.as_ref().and_then(Draft::object);
+            let object = patched.as_ref().unwrap_or(cx.object);
+            let Some(tree) = self.run(policy, &Context { object, ..cx }, &mut verdict)? else {
+                continue;
             };
-            if let Some(tree) = self.run(active, route.phase, &cx, around.now, &mut verdict)? {
-                draft = Draft::revise(draft, object, tree, active);
-            }
+            draft = match draft {
+                Some(draft) => draft.revise(tree, &policy.id),
+                None => Draft::start(cx.object, tree, &policy.id),
+            };
         }
         if verdict.allowed() {
             verdict.mutation = draft.and_then(Draft::finish);
@@ -86,23 +78,36 @@ impl Engine {
         Ok(verdict)
     }
 
+    /// The route's policies that have a hook for the request.
+    fn hooked_policies(&self) -> impl Iterator<Item = &ActivePolicy> {
+        let routed = self.route.policies.iter().map(|&index| &self.active[index]);
+        routed.filter(|policy| policy.hook(self.route.phase, self.request).is_some())
+    }
+
+    fn context(&self) -> Result<Context<'a>, DecodeError> {
+        let request = self.request;
+        let object = judged_object(request)?;
+        let namespace: &str = if request.namespace.is_empty() {
+            &object.meta.namespace
+        } else {
+            &request.namespace
+        };
+        Ok(Context {
+            request,
+            object,
+            old: replaced_object(request),
+            namespace,
+            own_namespace: self.own_namespace,
+            read: Reader::new(self.around.view.store(), self.around.answers),
+            view: self.around.view,
+        })
+    }
+
     /// Adds one policy's report to `verdict`, and returns the object as the policy may change it.
-    fn run(
-        &self,
-        active: &Active,
-        phase: Phase,
-        cx: &Context,
-        now: Timestamp,
-        verdict: &mut Verdict,
-    ) -> Result<Option<Value>, Need> {
-        let (id, mode, policy) = (&active.configured.id, active.configured.mode, &active.configured.policy);
+    fn run(&self, policy: &ActivePolicy, cx: &Context, verdict: &mut Verdict) -> Result<Option<Value>, Need> {
+        let phase = self.route.phase;
         let mut report = Report::default();
-        let outcome = catch_unwind(AssertUnwindSafe(|| match phase {
-            _ if !is_in_scope(active, phase, cx)? => Ok(None),
-            Phase::Mutate => policy.mutate(cx, &mut report),
-            Phase::Validate => policy.validate(cx, &mut report).map(|()| None),
-        }));
-        let tree = match outcome.unwrap_or_else(|_| Err(Undecided::because("the policy panicked; report this"))) {
+        let tree = match call_guarded(policy, phase, cx, &mut report) {
             Ok(tree) => tree,
             Err(Undecided::Needs(need)) => return Err(need),
             Err(Undecided::Failed(violation)) => {
@@ -110,149 +115,102 @@ impl Engine {
                 None
             }
         };
-        let exception = self
-            .config
-            .exceptions
-            .iter()
-            .find(|exception| exception.applies(id, cx, now));
-        let excuse = exception.map(|exception| exception.reason.as_str());
-        let acts = mode == Mode::Enforce && report.violations.is_empty();
-        verdict.findings.extend(
-            report
-                .violations
-                .into_iter()
-                .map(|violation| active.finding(violation, excuse)),
-        );
-        // What a mutator remarks on is its patch, which only `enforce` makes.
-        if mode == Mode::Enforce || (mode == Mode::Warn && phase == Phase::Validate) {
-            let advice = report.remarks.into_iter().map(|(path, message)| Advice {
-                policy: id.clone(),
-                path,
-                message,
-            });
-            verdict.advice.extend(advice);
+        let takes_effect = policy.mode == Mode::Enforce && report.violations.is_empty();
+        let excepted = self.exception_reason(policy, cx);
+        for violation in report.violations {
+            verdict.findings.push(policy.finding(violation, excepted));
         }
-        if acts && excuse.is_none() && report.claim.is_some() {
+        // What a mutator remarks on is its patch, which only `enforce` makes.
+        if policy.mode == Mode::Enforce || (policy.mode == Mode::Warn && phase == Phase::Validate) {
+            for remark in report.remarks {
+                verdict.advice.push(Advice {
+                    policy: policy.id.clone(),
+                    path: remark.path,
+                    message: remark.message,
+                });
+            }
+        }
+        if !takes_effect {
+            return Ok(None);
+        }
+        if excepted.is_none() && report.claim.is_some() {
             verdict.claim = report.claim;
         }
-        Ok(tree.filter(|_| acts))
+        Ok(tree)
+    }
+
+    /// The reason of the first exception to `policy` that applies.
+    fn exception_reason(&self, policy: &ActivePolicy, cx: &Context) -> Option<&str> {
+        let applies = |exception: &&Exception| exception.applies(&policy.id, cx, self.around.now);
+        let exception = self.exceptions.iter().find(applies)?;
+        Some(&exception.reason)
     }
 }
 
-impl Active {
-    fn hook(&self, phase: Phase, request: &Request) -> Option<&Hook> {
-        self.hooks
-            .iter()
-            .find(|hook| hook.phase == phase && hook.takes(request))
+/// A panic leaves this one policy undecided, and the others to run.
+fn call_guarded(
+    policy: &ActivePolicy,
+    phase: Phase,
+    cx: &Context,
+    report: &mut Report,
+) -> Result<Option<Value>, Undecided> {
+    match catch_unwind(AssertUnwindSafe(|| call(policy, phase, cx, report))) {
+        Ok(outcome) => outcome,
+        Err(_) => Err(Undecided::because("the policy panicked; report this")),
     }
+}
 
-    fn finding(&self, violation: Violation, excuse: Option<&str>) -> Finding {
-        let effect = match (self.configured.mode, excuse) {
-            (Mode::Audit | Mode::Off, _) => Effect::Audited,
-            (_, Some(reason)) => Effect::Excepted(reason.into()),
-            (Mode::Warn, None) => Effect::Warned,
-            (Mode::Enforce, None) => Effect::Denied,
-        };
-        Finding {
-            policy: self.configured.id.clone(),
-            violation,
-            effect,
+fn call(active: &ActivePolicy, phase: Phase, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
+    if !active.selects(phase, cx)? {
+        return Ok(None);
+    }
+    match phase {
+        Phase::Mutate => active.policy.mutate(cx, report),
+        Phase::Validate => {
+            active.policy.validate(cx, report)?;
+            Ok(None)
         }
     }
 }
 
-/// The object to judge, and the one that it replaces.
-fn objects<'a>(request: &'a Request<'a>) -> Result<(&'a Object<'a>, Option<&'a Object<'a>>), DecodeError> {
-    let (object, old) = match request.operation {
-        Operation::Delete => (&request.old_object, &None),
-        Operation::Update => (&request.object, &request.old_object),
-        Operation::Create | Operation::Connect => (&request.object, &None),
+/// The object being written; on DELETE, the one that goes.
+fn judged_object<'a>(request: &'a Request<'a>) -> Result<&'a Object<'a>, DecodeError> {
+    let sent = match request.operation {
+        Operation::Delete => &request.old_object,
+        Operation::Create | Operation::Update | Operation::Connect => &request.object,
     };
-    let object = object.as_ref().ok_or_else(|| DecodeError {
-        path: ROOT.into(),
-        cause: "the request has no object".into(),
-    })?;
-    Ok((
-        object.as_ref().map_err(Clone::clone)?,
-        old.as_ref().and_then(|old| old.as_ref().ok()),
-    ))
+    match sent {
+        Some(Ok(object)) => Ok(object),
+        Some(Err(error)) => Err(error.clone()),
+        None => Err(DecodeError::at(ROOT, "the request has no object")),
+    }
+}
+
+/// The stored object on UPDATE, if it is readable.
+fn replaced_object<'a>(request: &'a Request<'a>) -> Option<&'a Object<'a>> {
+    if request.operation != Operation::Update {
+        return None;
+    }
+    request.old_object.as_ref()?.as_ref().ok()
+}
+
+fn is_probe(cx: &Context) -> bool {
+    builtin::probes().any(|probe| probe.matches(cx.request, cx.object))
 }
 
 /// Whether an update only takes finalizers or owners off an object that is being deleted.
-fn is_being_released(object: &Object, old: &Object) -> bool {
-    let content = |object: &Object| {
-        let mut tree = object.to_value().ok()?;
-        crate::k8s::json::remove(&mut tree, &["metadata"]);
-        Some(tree)
-    };
-    object.meta.terminating()
-        && (&object.meta.labels, &object.meta.annotations) == (&old.meta.labels, &old.meta.annotations)
-        && content(object).is_some_and(|new| Some(new) == content(old))
+fn only_releases(cx: &Context) -> bool {
+    let Some(old) = cx.old else { return false };
+    let meta = &cx.object.meta;
+    if !meta.terminating() || meta.labels != old.meta.labels || meta.annotations != old.meta.annotations {
+        return false;
+    }
+    let content = without_metadata(cx.object);
+    content.is_some() && content == without_metadata(old)
 }
 
-/// The API server applies the same selectors, but only where all hooks of an entry agree.
-fn is_in_scope(active: &Active, phase: Phase, cx: &Context) -> Result<bool, Undecided> {
-    let Some(Hook { scope, .. }) = active.hook(phase, cx.request) else {
-        return Ok(false);
-    };
-    let Scope {
-        namespaces,
-        exempt_namespaces,
-        namespace_selector,
-        object_selector,
-        ..
-    } = scope;
-    if exempt_namespaces.iter().any(|exempt| exempt == cx.namespace)
-        || !(namespaces.is_empty() || any_matches(namespaces, cx.namespace))
-        || !cx
-            .old
-            .into_iter()
-            .chain([cx.object])
-            .any(|object| object_selector.matches(&object.meta.labels))
-    {
-        return Ok(false);
-    }
-    if namespace_selector.is_empty() {
-        Ok(true)
-    } else if cx.is(Namespace::RESOURCE) {
-        let mut labels = cx.object.meta.labels.clone();
-        labels.insert(NAME_LABEL.into(), cx.object.meta.name.clone());
-        Ok(namespace_selector.matches(&labels))
-    } else {
-        Ok(cx.namespace.is_empty() || Namespace::selected(cx.namespace, namespace_selector, cx.read)?)
-    }
-}
-
-/// The object on its way through the mutating policies.
-struct Draft {
-    original: Value,
-    tree: Value,
-    text: Box<RawValue>,
-    policies: Vec<Arc<str>>,
-}
-
-impl Draft {
-    fn revise(draft: Option<Self>, object: &Object, tree: Value, by: &Active) -> Option<Self> {
-        let (original, mut policies) = match draft {
-            Some(draft) if draft.tree == tree => return Some(draft),
-            Some(draft) => (draft.original, draft.policies),
-            None => (object.to_value().ok().filter(|original| *original != tree)?, Vec::new()),
-        };
-        policies.push(by.configured.id.clone());
-        Some(Self {
-            original,
-            text: to_raw_value(&tree).ok()?,
-            tree,
-            policies,
-        })
-    }
-
-    fn finish(self) -> Option<Mutation> {
-        let patch = crate::admission::patch::between(&self.original, &self.tree);
-        (!patch.is_empty()).then_some(Mutation {
-            policies: self.policies,
-            patch,
-            object: self.text,
-        })
-    }
+fn without_metadata(object: &Object) -> Option<Value> {
+    let mut tree = object.to_value().ok()?;
+    json::remove(&mut tree, &["metadata"]);
+    Some(tree)
 }

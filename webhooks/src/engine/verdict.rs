@@ -54,10 +54,10 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Violation { path, message, .. } = &self.violation;
         write!(f, "[{}] {}: {}", self.policy, one_line(path), one_line(message))?;
-        match &self.effect {
-            Effect::Excepted(reason) => write!(f, " (excepted: {})", one_line(reason)),
-            _ => Ok(()),
+        if let Effect::Excepted(reason) = &self.effect {
+            write!(f, " (excepted: {})", one_line(reason))?;
         }
+        Ok(())
     }
 }
 
@@ -74,13 +74,8 @@ pub struct Advice {
 
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "[{}] {}: {}",
-            self.policy,
-            one_line(&self.path),
-            one_line(&self.message)
-        )
+        let Self { policy, path, message } = self;
+        write!(f, "[{policy}] {}: {}", one_line(path), one_line(message))
     }
 }
 
@@ -116,12 +111,13 @@ impl Verdict {
 
     /// Denies the request because the ledger did not grant its claim.
     pub fn refuse_claim(&mut self, policy: &str, violations: Vec<Violation>) {
-        let denied = |violation| Finding {
-            policy: policy.into(),
-            violation,
-            effect: Effect::Denied,
-        };
-        self.findings.extend(violations.into_iter().map(denied));
+        for violation in violations {
+            self.findings.push(Finding {
+                policy: policy.into(),
+                violation,
+                effect: Effect::Denied,
+            });
+        }
     }
 
     /// Whether the request is admitted.
@@ -131,7 +127,11 @@ impl Verdict {
 
     /// The message of the denial, a line for each violation.
     pub fn denial(&self) -> Option<String> {
-        (!self.allowed()).then(|| capped(self.denials().map(Finding::to_string)).join("\n"))
+        if self.allowed() {
+            return None;
+        }
+        let lines = capped(self.denials().map(Finding::to_string));
+        Some(lines.join("\n"))
     }
 
     /// The patch, if anything changes.
@@ -141,35 +141,34 @@ impl Verdict {
 
     /// What the user is warned of.
     pub fn warnings(&self) -> Vec<String> {
-        let softened = self
-            .findings
-            .iter()
-            .filter(|f| matches!(f.effect, Effect::Warned | Effect::Excepted(_)));
-        capped(
-            softened
-                .map(Finding::to_string)
-                .chain(self.advice.iter().map(Advice::to_string)),
-        )
+        let is_warning = |finding: &&Finding| matches!(finding.effect, Effect::Warned | Effect::Excepted(_));
+        let findings = self.findings.iter().filter(is_warning).map(Finding::to_string);
+        let advice = self.advice.iter().map(Advice::to_string);
+        capped(findings.chain(advice))
     }
 
     /// For the API server's audit log: by policy, the violations that did not deny.
     pub fn audit_annotations(&self) -> BTreeMap<&str, String> {
-        let mut lines: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for finding in self.findings.iter().filter(|finding| finding.effect != Effect::Denied) {
-            lines.entry(&finding.policy).or_default().push(finding.to_string());
+        let mut by_policy: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for finding in &self.findings {
+            if finding.effect != Effect::Denied {
+                by_policy.entry(&finding.policy).or_default().push(finding.to_string());
+            }
         }
-        lines
-            .into_iter()
-            .map(|(policy, lines)| (policy, capped(lines.into_iter()).join("\n")))
-            .collect()
+        let mut annotations = BTreeMap::new();
+        for (policy, lines) in by_policy {
+            annotations.insert(policy, capped(lines.into_iter()).join("\n"));
+        }
+        annotations
     }
 }
 
+/// The first [`MAX_LINES`] of `lines`, and a count of the rest.
 fn capped(mut lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut shown: Vec<String> = lines.by_ref().take(MAX_LINES).collect();
-    match lines.count() {
-        0 => {}
-        more => shown.push(format!("and {more} more")),
+    let more = lines.count();
+    if more > 0 {
+        shown.push(format!("and {more} more"));
     }
     shown
 }

@@ -9,9 +9,11 @@ mod listing;
 pub mod llmd;
 pub mod llmkube;
 pub mod quota;
+mod system;
 pub mod wandb;
 
 pub use listing::{Builtin, Listing};
+use system::{Probe, System, UpstreamPath};
 
 /// Every built-in policy, in the order in which they run.
 pub const ALL: &[Listing] = &[
@@ -33,3 +35,15 @@ pub const ALL: &[Listing] = &[
     Listing::of::<llmd::port_discovery::PortDiscovery>(),
     Listing::of::<llmd::fma_managed_fields::FmaManagedFields>(),
 ];
+/// Every system that has upstream paths or probes.
+const SYSTEMS: &[System] = &[kserve::SYSTEM, llmkube::SYSTEM, wandb::SYSTEM, discovery::SYSTEM];
+
+/// The webhook paths of the operators that admitd replaces.
+pub(crate) fn upstream_paths() -> impl Iterator<Item = &'static UpstreamPath> {
+    SYSTEMS.iter().flat_map(|system| system.upstream_paths)
+}
+
+/// The operators' requests that nothing may judge.
+pub(crate) fn probes() -> impl Iterator<Item = &'static Probe> {
+    SYSTEMS.iter().flat_map(|system| system.probes)
+}

@@ -1,6 +1,7 @@
 //! Users' own policies: a JSON Schema, a CEL expression, defaults, or several of them.
 
 mod expression;
+mod loops;
 mod matching;
 mod schema;
 
@@ -62,45 +63,46 @@ impl Rule {
         if spec.schema.is_none() && spec.cel.is_none() && spec.defaults.is_none() {
             return Err(ConfigError::new("", "give one or more of schema, cel and defaults"));
         }
+        let schema = spec.schema.as_ref().map(Schema::compile).transpose();
+        let schema = schema.map_err(|error| error.below("schema"))?;
+        let cel = spec.cel.map(Expression::compile).transpose();
+        let cel = cel.map_err(|cause| ConfigError::new("cel", cause))?;
         Ok(Self {
-            schema: spec
-                .schema
-                .as_ref()
-                .map(Schema::compile)
-                .transpose()
-                .map_err(|error| error.below("schema"))?,
-            cel: spec
-                .cel
-                .map(Expression::compile)
-                .transpose()
-                .map_err(|cause| ConfigError::new("cel", cause))?,
             r#match: spec.r#match,
+            schema,
+            cel,
             defaults: spec.defaults,
             message: spec.message,
         })
     }
 
     fn schema_violations(&self, object: &Value) -> Vec<Violation> {
-        let fix = self
-            .message
-            .as_ref()
-            .map(|message| format!("; {message}"))
-            .unwrap_or_default();
-        let faults = self.schema.iter().flat_map(|schema| schema.faults(object));
-        faults
-            .map(|(path, fault)| Violation::new("schema", path, fault + &fix))
-            .collect()
+        let Some(schema) = &self.schema else { return Vec::new() };
+        let mut violations = schema.violations(object);
+        if let Some(fix) = &self.message {
+            for violation in &mut violations {
+                violation.message = format!("{}; {fix}", violation.message);
+            }
+        }
+        violations
+    }
+
+    fn reads_namespaces(&self) -> bool {
+        !self.r#match.namespace_selector.is_empty() || self.cel.as_ref().is_some_and(Expression::reads_namespace)
     }
 }
 
 impl Policy for Rule {
     fn declare(&self) -> Declaration {
-        let mutating = self.defaults.is_some().then(|| self.r#match.hooks(Phase::Mutate));
-        let validating = (self.schema.is_some() || self.cel.is_some()).then(|| self.r#match.hooks(Phase::Validate));
-        let declaration = Declaration::new(mutating.into_iter().chain(validating).flatten());
-        let reads_namespaces =
-            !self.r#match.namespace_selector.is_empty() || self.cel.as_ref().is_some_and(Expression::reads_namespace);
-        if reads_namespaces {
+        let mut hooks = Vec::new();
+        if self.defaults.is_some() {
+            hooks.extend(self.r#match.hooks(Phase::Mutate));
+        }
+        if self.schema.is_some() || self.cel.is_some() {
+            hooks.extend(self.r#match.hooks(Phase::Validate));
+        }
+        let declaration = Declaration::new(hooks);
+        if self.reads_namespaces() {
             declaration.reading::<Namespace>()
         } else {
             declaration
@@ -117,21 +119,18 @@ impl Policy for Rule {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let (object, old) = (cx.object.to_value()?, cx.old.and_then(|old| old.to_value().ok()));
-        report.deny_new(
-            self.schema_violations(&object),
-            old.as_ref().map(|old| self.schema_violations(old)),
-        );
+        let object = cx.object.to_value()?;
+        let old = cx.old.and_then(|old| old.to_value().ok());
+        let old_violations = old.as_ref().map(|old| self.schema_violations(old));
+        report.deny_new(self.schema_violations(&object), old_violations);
         if let Some(cel) = &self.cel
             && cel.is_broken_by(cx, &object, old.as_ref())?
         {
-            report.deny(
-                "cel",
-                ROOT,
-                self.message
-                    .clone()
-                    .unwrap_or_else(|| format!("this must be true: {cel}")),
-            );
+            let message = match &self.message {
+                Some(message) => message.clone(),
+                None => format!("this must be true: {cel}"),
+            };
+            report.deny("cel", ROOT, message);
         }
         Ok(())
     }
@@ -140,11 +139,15 @@ impl Policy for Rule {
 /// Gives `object` each field of `defaults` that it lacks. A list is one value.
 fn fill(object: &mut Value, defaults: &Map<String, Value>) {
     let Some(fields) = object.as_object_mut() else { return };
-    for (key, default) in defaults.iter().filter(|(_, default)| !default.is_null()) {
-        match (fields.entry(key).or_insert(Value::Null), default) {
-            (absent @ Value::Null, _) => *absent = default.clone(),
-            (present, Value::Object(nested)) => fill(present, nested),
-            _ => {}
+    for (key, default) in defaults {
+        if default.is_null() {
+            continue;
+        }
+        let field = fields.entry(key).or_insert(Value::Null);
+        if field.is_null() {
+            *field = default.clone();
+        } else if let Value::Object(nested) = default {
+            fill(field, nested);
         }
     }
 }

@@ -1,20 +1,31 @@
 //! Reading a part of the config file, with errors that say where and what to write instead.
 
+use std::fmt;
+
+use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::k8s::decode::without_value;
-use crate::k8s::json::{child_path, join_path, path_of, path_steps};
+use crate::k8s::json::{child_path, join_path, path_of, path_steps, slot};
 use crate::k8s::text::{Quoted, nearest};
 
 /// A mistake in the config file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}{message}", if path.is_empty() { String::new() } else { format!("{path}: ") })]
 pub struct ConfigError {
     /// The key at fault, as in `policies.gpu-quota.mode`.
     pub path: String,
     /// What is wrong with it.
     pub message: String,
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.path.is_empty() {
+            write!(f, "{}: ", self.path)?;
+        }
+        f.write_str(&self.message)
+    }
 }
 
 impl ConfigError {
@@ -28,9 +39,10 @@ impl ConfigError {
 
     /// A name at `path` that is none of `known`. `what` is its sort, such as `key`.
     pub fn unknown<'a>(path: &str, what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let hint = nearest(name, known)
-            .map(|near| format!("; did you mean {}?", Quoted(near)))
-            .unwrap_or_default();
+        let hint = match nearest(name, known) {
+            Some(near) => format!("; did you mean {}?", Quoted(near)),
+            None => String::new(),
+        };
         Self::new(path, format!("unknown {what} {}{hint}", Quoted(name)))
     }
 
@@ -50,36 +62,45 @@ pub fn decode<T: DeserializeOwned>(value: Value, taken: &[&str]) -> Result<T, Co
     } else {
         value
     };
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let (path, message) = (path_of(error.path()), error.inner().to_string());
-        // Serde writes "unknown field `x`, expected one of `a`, `b`".
-        let mut names = message.split('`').skip(1).step_by(2);
-        match (message.split(" `").next(), names.next()) {
-            (Some("unknown field"), Some(name)) => {
-                let taken = if path_steps(&path).count() == 1 { taken } else { &[] };
-                ConfigError::unknown(&path, "key", name, names.chain(taken.iter().copied()))
-            }
-            (Some("unknown variant"), Some(name)) => ConfigError::unknown(&path, "value", name, names),
-            (Some("missing field"), Some(name)) => ConfigError::new(child_path(&path, name), "this key is required"),
-            _ => ConfigError::new(path, without_value(&message)),
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| reword(path_of(error.path()), &error.inner().to_string(), taken))
+}
+
+/// Serde's `message` about the key at `path`, in the words of someone who edits the file.
+fn reword(path: String, message: &str, taken: &[&str]) -> ConfigError {
+    // Serde writes "unknown field `x`, expected one of `a`, `b`".
+    let mut names = message.split('`').skip(1).step_by(2);
+    let name = names.next().unwrap_or_default();
+    if message.starts_with("unknown field `") {
+        let mut known: Vec<&str> = names.collect();
+        let is_top_level = path_steps(&path).count() == 1;
+        if is_top_level {
+            known.extend(taken);
         }
-    })
+        ConfigError::unknown(&path, "key", name, known)
+    } else if message.starts_with("unknown variant `") {
+        ConfigError::unknown(&path, "value", name, names)
+    } else if message.starts_with("missing field `") {
+        ConfigError::new(child_path(&path, name), "this key is required")
+    } else {
+        ConfigError::new(path, without_value(message))
+    }
 }
 
 /// Removes `key` from the map `value`, and decodes it.
 pub fn take<T: DeserializeOwned>(value: &mut Value, key: &str) -> Result<Option<T>, ConfigError> {
-    let found = value
-        .as_object_mut()
-        .and_then(|map| map.remove(key))
-        .filter(|found| !found.is_null());
-    found
-        .map(|found| decode(found, &[]).map_err(|error| error.below(key)))
-        .transpose()
+    let Some(map) = value.as_object_mut() else {
+        return Ok(None);
+    };
+    match map.remove(key) {
+        None | Some(Value::Null) => Ok(None),
+        Some(found) => decode(found, &[]).map(Some).map_err(|error| error.below(key)),
+    }
 }
 
 /// The schema of `T`, which is a map, with one more key.
-pub fn schema_with<T: schemars::JsonSchema>(generator: &mut schemars::SchemaGenerator, key: &str, of: Value) -> Value {
+pub fn schema_with<T: JsonSchema>(generator: &mut SchemaGenerator, key: &str, of: Value) -> Value {
     let mut schema = T::json_schema(generator).to_value();
-    *crate::k8s::json::slot(&mut schema, &["properties", key]) = of;
+    *slot(&mut schema, &["properties", key]) = of;
     schema
 }

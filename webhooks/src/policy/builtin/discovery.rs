@@ -2,3 +2,12 @@
 
 pub mod cluster_import;
 pub mod discovery_config;
+
+use super::system::{System, UpstreamPath};
+
+pub(super) const SYSTEM: System = System {
+    upstream_paths: &[UpstreamPath::validating_with_all(
+        "validate-discovery-open-cluster-management-io-v1-discoveredcluster",
+    )],
+    probes: &[],
+};

@@ -9,6 +9,39 @@ pub mod isvc_canary;
 pub mod isvc_name;
 pub mod nim_account;
 pub mod platform;
-pub(crate) mod probe;
+mod probe;
 pub mod protected_namespaces;
 pub mod ray_tls;
+
+use self::connections::Connections;
+use self::hardware_profile::HardwareProfile;
+use self::inference_graph::InferenceGraph;
+use self::isvc_canary::IsvcCanary;
+use self::isvc_name::IsvcName;
+use self::nim_account::NimAccount;
+use self::protected_namespaces::ProtectedNamespaces;
+use self::ray_tls::RayTls;
+use super::listing::Builtin;
+use super::system::{System, UpstreamPath};
+
+const INJECTION: &[&str] = &[Connections::ID, HardwareProfile::ID];
+
+pub(super) const SYSTEM: System = System {
+    upstream_paths: &[
+        UpstreamPath::mutating("mutate--v1-pod", &[RayTls::ID]),
+        UpstreamPath::mutating("mutate-serving-kserve-io-v1beta1-inferenceservice", INJECTION),
+        UpstreamPath::mutating("mutate-serving-kserve-io-v1alpha1-llminferenceservice", INJECTION),
+        UpstreamPath::mutating("mutate-serving-kserve-io-v1alpha2-llminferenceservice", INJECTION),
+        UpstreamPath::mutating("mutate-serving-kserve-io-v1alpha1-inferencegraph", &[]),
+        UpstreamPath::validating(
+            "validate-serving-kserve-io-v1beta1-inferenceservice",
+            &[IsvcName::ID, ProtectedNamespaces::ID, IsvcCanary::ID],
+        ),
+        UpstreamPath::validating(
+            "validate-serving-kserve-io-v1alpha1-inferencegraph",
+            &[ProtectedNamespaces::ID, InferenceGraph::ID],
+        ),
+        UpstreamPath::validating("validate-nim-opendatahub-io-v1-account", &[NimAccount::ID]),
+    ],
+    probes: &[probe::PROBE],
+};

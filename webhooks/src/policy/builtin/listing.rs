@@ -31,14 +31,9 @@ pub struct Listing {
 
 impl Listing {
     pub(super) const fn of<P: Builtin>() -> Self {
-        let build = |settings| {
-            let policy: P = decode(settings, &["mode"])?;
-            policy.check()?;
-            Ok(Arc::new(policy) as Arc<dyn Policy>)
-        };
         Self {
             id: P::ID,
-            build,
+            build: build::<P>,
             schema: schema_with::<P>,
         }
     }
@@ -53,4 +48,10 @@ impl Listing {
         let mode = generator.subschema_for::<Mode>().to_value();
         (self.schema)(generator, "mode", mode)
     }
+}
+
+fn build<P: Builtin>(settings: Value) -> Result<Arc<dyn Policy>, ConfigError> {
+    let policy: P = decode(settings, &["mode"])?;
+    policy.check()?;
+    Ok(Arc::new(policy))
 }

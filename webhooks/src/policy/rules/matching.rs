@@ -38,77 +38,84 @@ impl Match {
         if self.resources.is_empty() {
             return Err(ConfigError::new("resources", "name at least one, as plural.group"));
         }
-        if let Some((index, bad)) = self
-            .resources
-            .iter()
-            .enumerate()
-            .find(|(_, name)| !is_dns_subdomain(name))
-        {
-            let message = format!(
-                "{} is not a lower-case plural.group, such as deployments.apps",
-                Quoted(bad)
-            );
-            return Err(ConfigError::new(format!("resources[{index}]"), message));
+        for (index, name) in self.resources.iter().enumerate() {
+            if !is_dns_subdomain(name) {
+                let message = format!(
+                    "{} is not a lower-case plural.group, such as deployments.apps",
+                    Quoted(name)
+                );
+                return Err(ConfigError::new(format!("resources[{index}]"), message));
+            }
         }
-        if self
-            .operations
-            .as_ref()
-            .is_some_and(|given| given.is_empty() || given.contains(&Operation::Connect))
+        if let Some(operations) = &self.operations
+            && (operations.is_empty() || operations.contains(&Operation::Connect))
         {
             return Err(ConfigError::new(
                 "operations",
                 "give one or more of CREATE, UPDATE and DELETE",
             ));
         }
-        let can_match = |pattern: &Pattern| match pattern.prefix() {
-            Some(prefix) => is_dns_label(&format!("{prefix}a")),
-            None => is_dns_label(pattern.as_str()),
-        };
-        if let Some(index) = self.namespaces.iter().position(|pattern| !can_match(pattern)) {
-            return Err(ConfigError::new(
-                format!("namespaces[{index}]"),
-                "no namespace can have this name",
-            ));
-        }
-        // One bad selector would make the API server refuse every webhook entry.
-        for (key, selector) in [
-            ("namespaceSelector", &self.namespace_selector),
-            ("objectSelector", &self.object_selector),
-        ] {
-            if let Some((path, fault)) = selector.faults().into_iter().next() {
-                return Err(ConfigError::new(path, fault).below(key));
+        for (index, pattern) in self.namespaces.iter().enumerate() {
+            if !can_match_a_namespace(pattern) {
+                let path = format!("namespaces[{index}]");
+                return Err(ConfigError::new(path, "no namespace can have this name"));
             }
         }
-        Ok(())
+        check_selector("namespaceSelector", &self.namespace_selector)?;
+        check_selector("objectSelector", &self.object_selector)
     }
 
+    /// A hook for each resource; none if `phase` has none of the operations.
     pub fn hooks(&self, phase: Phase) -> Vec<Hook> {
-        let named = |namespace: &&str| self.namespaces.iter().any(|pattern| pattern.as_str() == *namespace);
-        let scope = Scope {
+        let mut operations = match &self.operations {
+            Some(given) => given.clone(),
+            None => vec![Operation::Create, Operation::Update],
+        };
+        if phase == Phase::Mutate {
+            operations.retain(|operation| *operation != Operation::Delete);
+        }
+        if operations.is_empty() {
+            return Vec::new();
+        }
+        let mut hooks = Vec::new();
+        for resource in &self.resources {
+            let mut hook = Hook::on(phase, ResourceName::from(resource.as_str()));
+            hook.operations = operations.clone();
+            hook.scope = self.scope();
+            hooks.push(hook);
+        }
+        hooks
+    }
+
+    fn scope(&self) -> Scope {
+        let mut exempt_namespaces = Vec::new();
+        for system in SYSTEM_NAMESPACES {
+            let is_spelled_out = self.namespaces.iter().any(|pattern| pattern.as_str() == system);
+            if !is_spelled_out {
+                exempt_namespaces.push(system.to_owned());
+            }
+        }
+        Scope {
             namespaces: self.namespaces.clone(),
-            exempt_namespaces: SYSTEM_NAMESPACES
-                .into_iter()
-                .filter(|ns| !named(ns))
-                .map(String::from)
-                .collect(),
+            exempt_namespaces,
             namespace_selector: self.namespace_selector.clone(),
             object_selector: self.object_selector.clone(),
             conditions: Vec::new(),
-        };
-        let mut operations = self
-            .operations
-            .clone()
-            .unwrap_or(vec![Operation::Create, Operation::Update]);
-        operations.retain(|operation| phase == Phase::Validate || *operation != Operation::Delete);
-        let hook = |name: &String| Hook {
-            operations: operations.clone(),
-            scope: scope.clone(),
-            ..Hook::on(phase, ResourceName::from(name.as_str()))
-        };
-        self.resources
-            .iter()
-            .map(hook)
-            .filter(|hook| !hook.operations.is_empty())
-            .collect()
+        }
+    }
+}
+
+fn can_match_a_namespace(pattern: &Pattern) -> bool {
+    match pattern.prefix() {
+        Some(prefix) => is_dns_label(&format!("{prefix}a")),
+        None => is_dns_label(pattern.as_str()),
+    }
+}
+
+/// One bad selector would make the API server refuse every webhook entry.
+fn check_selector(key: &str, selector: &Selector) -> Result<(), ConfigError> {
+    match selector.faults().into_iter().next() {
+        Some((path, fault)) => Err(ConfigError::new(path, fault).below(key)),
+        None => Ok(()),
     }
 }

@@ -59,17 +59,19 @@ pub struct Credential {
 
 impl Spec {
     fn type_fault(&self) -> Option<Violation> {
-        (!["ROSA", "MultiClusterEngineHCP"].contains(&self.r#type.as_str())).then(|| {
-            let message = format!(
-                "a cluster of type {} cannot be imported, only ROSA and MultiClusterEngineHCP; unset importAsManagedCluster",
-                Quoted(&self.r#type)
-            );
-            Violation::new("type", "spec.type", message)
-        })
+        if ["ROSA", "MultiClusterEngineHCP"].contains(&self.r#type.as_str()) {
+            return None;
+        }
+        let message = format!(
+            "a cluster of type {} cannot be imported, only ROSA and MultiClusterEngineHCP; unset importAsManagedCluster",
+            Quoted(&self.r#type)
+        );
+        Some(Violation::new("type", "spec.type", message))
     }
 
     fn name_fault(&self) -> Option<Violation> {
-        let (name, length) = (Quoted(&self.display_name), self.display_name.chars().count());
+        let name = Quoted(&self.display_name);
+        let length = self.display_name.chars().count();
         let message = if length > MAX_LABEL {
             format!("it has {length} characters, and {MAX_LABEL} is the limit for a ManagedCluster; shorten it")
         } else if !has_dns_label_form(&self.display_name) {
@@ -82,13 +84,14 @@ impl Spec {
 
     fn credential_fault(&self, own: &str) -> Option<Violation> {
         let namespace = &self.credential.namespace;
-        (!namespace.is_empty() && namespace != own).then(|| {
-            let message = format!(
-                "the import would copy a Secret from {}; use one of this namespace",
-                Quoted(namespace)
-            );
-            Violation::new("other-namespace", "spec.credential.namespace", message)
-        })
+        if namespace.is_empty() || namespace == own {
+            return None;
+        }
+        let message = format!(
+            "the import would copy a Secret from {}; use one of this namespace",
+            Quoted(namespace)
+        );
+        Some(Violation::new("other-namespace", "spec.credential.namespace", message))
     }
 
     /// What stands against the import of a DiscoveredCluster in `namespace`, other clusters aside.
@@ -107,9 +110,10 @@ impl Projection for Import {
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         let spec: Spec = object.spec()?;
-        Ok(Self(
-            (spec.import_as_managed_cluster && !object.meta.terminating()).then_some(spec.display_name),
-        ))
+        if !spec.import_as_managed_cluster || object.meta.terminating() {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(spec.display_name)))
     }
 
     fn index_terms(&self) -> Vec<&str> {
@@ -148,54 +152,64 @@ impl Policy for ClusterImport {
         if !spec.import_as_managed_cluster || cx.object.meta.terminating() {
             return Ok(());
         }
+        // An import that begins with this request is checked in full, any other where it changes.
         let old = cx.old_spec::<Spec>().filter(|old| old.import_as_managed_cluster);
-        let changed = |differs: fn(&Spec, &Spec) -> bool| old.as_ref().is_none_or(|old| differs(old, &spec));
-        let (name, renamed) = (&spec.display_name, changed(|a, b| a.display_name != b.display_name));
+        let old = old.as_ref();
+        let begins = old.is_none();
+        let renamed = old.is_none_or(|old| old.display_name != spec.display_name);
 
-        report.deny_all(spec.type_fault().filter(|_| changed(|a, b| a.r#type != b.r#type)));
+        if old.is_none_or(|old| old.r#type != spec.r#type) {
+            report.deny_all(spec.type_fault());
+        }
         if renamed {
             report.deny_all(spec.name_fault());
-            for (other, _) in cx
-                .read
-                .indexed::<Import>(name, None)?
-                .iter()
-                .filter(|(other, _)| *other != cx.key())
-            {
-                let message = format!(
-                    "DiscoveredCluster {other} is already imported as {}; choose another name",
-                    Quoted(name)
-                );
-                report.deny("duplicate", DISPLAY_NAME, message);
-            }
+            check_other_imports(cx, &spec.display_name, report)?;
         }
-        if renamed || changed(|a, b| a.name != b.name) {
-            match cx.read.get::<Managed>("", name)? {
-                Some(Managed(Some(id))) if *id != spec.name => {
-                    let message = format!(
-                        "ManagedCluster {name} is another cluster, {}; choose another name",
-                        Quoted(id)
-                    );
-                    report.deny("taken", DISPLAY_NAME, message);
-                }
-                Some(Managed(None)) if old.is_none() => {
-                    report.warn(
-                        DISPLAY_NAME,
-                        format!("ManagedCluster {name} exists and has no clusterID; it may be another"),
-                    );
-                }
-                _ => {}
-            }
+        if renamed || old.is_none_or(|old| old.name != spec.name) {
+            check_managed_cluster(cx, &spec, begins, report)?;
         }
-        report.deny_all(
-            spec.credential_fault(cx.namespace)
-                .filter(|_| changed(|a, b| a.credential != b.credential)),
-        );
-        if old.is_none() && is_detached(&cx.object.meta) {
-            report.warn(
-                format!("metadata.annotations[{DETACHED}]"),
-                "nothing is imported until you remove it",
-            );
+        if old.is_none_or(|old| old.credential != spec.credential) {
+            report.deny_all(spec.credential_fault(cx.namespace));
+        }
+        if begins && is_detached(&cx.object.meta) {
+            let path = format!("metadata.annotations[{DETACHED}]");
+            report.warn(path, "nothing is imported until you remove it");
         }
         Ok(())
     }
+}
+
+/// Denies a name under which another DiscoveredCluster is imported.
+fn check_other_imports(cx: &Context, name: &str, report: &mut Report) -> Result<(), Undecided> {
+    for (other, _) in cx.read.indexed::<Import>(name, None)? {
+        if other != cx.key() {
+            let message = format!(
+                "DiscoveredCluster {other} is already imported as {}; choose another name",
+                Quoted(name)
+            );
+            report.deny("duplicate", DISPLAY_NAME, message);
+        }
+    }
+    Ok(())
+}
+
+/// Denies the name of a ManagedCluster that is another cluster.
+fn check_managed_cluster(cx: &Context, spec: &Spec, import_begins: bool, report: &mut Report) -> Result<(), Undecided> {
+    let name = &spec.display_name;
+    let Some(Managed(cluster_id)) = cx.read.get("", name)? else {
+        return Ok(());
+    };
+    if let Some(id) = cluster_id {
+        if *id != spec.name {
+            let message = format!(
+                "ManagedCluster {name} is another cluster, {}; choose another name",
+                Quoted(id)
+            );
+            report.deny("taken", DISPLAY_NAME, message);
+        }
+    } else if import_begins {
+        let message = format!("ManagedCluster {name} exists and has no clusterID; it may be another");
+        report.warn(DISPLAY_NAME, message);
+    }
+    Ok(())
 }

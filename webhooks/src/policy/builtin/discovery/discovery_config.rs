@@ -49,9 +49,23 @@ impl Builtin for DiscoveryConfig {
 impl DiscoveryConfig {
     /// Whether credentials may be sent to `base`.
     pub fn allows(&self, base: &str) -> bool {
+        let base = base.trim_end_matches('/');
         self.allowed_base_urls
             .iter()
-            .any(|allowed| allowed.trim_end_matches('/') == base.trim_end_matches('/'))
+            .any(|allowed| allowed.trim_end_matches('/') == base)
+    }
+
+    fn check_base_url(&self, cx: &Context, annotation: &str, report: &mut Report) {
+        let Some(base) = cx.object.meta.annotation(annotation) else {
+            return;
+        };
+        let old_base = cx.old.and_then(|old| old.meta.annotation(annotation));
+        if self.allows(base) || old_base == Some(base) {
+            return;
+        }
+        // A URL may hold a password, so it is not repeated.
+        let message = "the credential would go there; remove it, or ask an admin to add it to allowedBaseUrls";
+        report.deny("base-url", child_path("metadata.annotations", annotation), message);
     }
 }
 
@@ -91,61 +105,79 @@ impl Projection for SecretName {
     }
 }
 
-fn is_minor_version(text: &str) -> bool {
-    let is_number =
-        |n: &str| n == "0" || (!n.is_empty() && !n.starts_with('0') && n.bytes().all(|b| b.is_ascii_digit()));
-    text.split_once('.')
-        .is_some_and(|(major, minor)| is_number(major) && is_number(minor))
+/// Whether `text` is digits without a leading zero.
+fn is_number(text: &str) -> bool {
+    text == "0" || (!text.is_empty() && !text.starts_with('0') && text.bytes().all(|b| b.is_ascii_digit()))
 }
 
-fn check_filters(filters: &Filters, old: Option<&Filters>, report: &mut Report) {
-    let days = filters.last_active;
-    if days < 0 && old.is_none_or(|old| old.last_active != days) {
-        report.deny(
-            "filter",
-            "spec.filters.lastActive",
-            format!("{days} is negative; give a number of days, or 0"),
-        );
+fn version_fault(entry: &str) -> Option<&'static str> {
+    if let Some((major, minor)) = entry.split_once('.')
+        && is_number(major)
+        && is_number(minor)
+    {
+        return None;
     }
-    let mut check_list = |key: &str, of: fn(&Filters) -> &Vec<String>, is_valid: fn(&str) -> bool, fault: &str| {
-        for (index, entry) in of(filters).iter().enumerate() {
-            if !is_valid(entry) && old.is_none_or(|old| !of(old).contains(entry)) {
-                report.deny(
-                    "filter",
-                    format!("spec.filters.{key}[{index}]"),
-                    format!("{} {fault}", Quoted(entry)),
-                );
-            }
+    Some("is not major.minor; write it as 4.15")
+}
+
+fn name_fault(entry: &str) -> Option<&'static str> {
+    if entry.is_empty() || entry.trim() != entry {
+        return Some("can match nothing; trim or remove it");
+    }
+    None
+}
+
+/// Denies the faulty entries of one filter, but for those that it had before.
+fn check_list(
+    key: &str,
+    entries: &[String],
+    old: &[String],
+    fault_of: fn(&str) -> Option<&'static str>,
+    report: &mut Report,
+) {
+    for (index, entry) in entries.iter().enumerate() {
+        if let Some(fault) = fault_of(entry)
+            && !old.contains(entry)
+        {
+            let path = format!("spec.filters.{key}[{index}]");
+            report.deny("filter", path, format!("{} {fault}", Quoted(entry)));
         }
-    };
-    let (is_tidy, untidy) = (
-        |entry: &str| !entry.is_empty() && entry.trim() == entry,
-        "can match nothing; trim or remove it",
-    );
+    }
+}
+
+fn check_filters(new: &Filters, old: &Filters, report: &mut Report) {
+    let days = new.last_active;
+    if days < 0 && days != old.last_active {
+        let message = format!("{days} is negative; give a number of days, or 0");
+        report.deny("filter", "spec.filters.lastActive", message);
+    }
     check_list(
         "openShiftVersions",
-        |f| &f.open_shift_versions,
-        is_minor_version,
-        "is not major.minor; write it as 4.15",
+        &new.open_shift_versions,
+        &old.open_shift_versions,
+        version_fault,
+        report,
     );
-    check_list("clusterTypes", |f| &f.cluster_types, is_tidy, untidy);
+    check_list(
+        "clusterTypes",
+        &new.cluster_types,
+        &old.cluster_types,
+        name_fault,
+        report,
+    );
     check_list(
         "infrastructureProviders",
-        |f| &f.infrastructure_providers,
-        is_tidy,
-        untidy,
+        &new.infrastructure_providers,
+        &old.infrastructure_providers,
+        name_fault,
+        report,
     );
-    check_list("regions", |f| &f.regions, is_tidy, untidy);
-    for (index, entry) in filters
-        .cluster_types
-        .iter()
-        .enumerate()
-        .filter(|(_, e)| !CLUSTER_TYPES.contains(&e.as_str()))
-    {
-        report.warn(
-            format!("spec.filters.clusterTypes[{index}]"),
-            format!("{} is no known cluster type", Quoted(entry)),
-        );
+    check_list("regions", &new.regions, &old.regions, name_fault, report);
+    for (index, entry) in new.cluster_types.iter().enumerate() {
+        if !CLUSTER_TYPES.contains(&entry.as_str()) {
+            let path = format!("spec.filters.clusterTypes[{index}]");
+            report.warn(path, format!("{} is no known cluster type", Quoted(entry)));
+        }
     }
 }
 
@@ -159,32 +191,21 @@ impl Policy for DiscoveryConfig {
         if meta.terminating() {
             return Ok(());
         }
-        let (spec, old) = (cx.object.spec::<Spec>()?, cx.old_spec::<Spec>());
+        let spec: Spec = cx.object.spec()?;
+        let old: Option<Spec> = cx.old_spec();
         if cx.is_create() && meta.name != NAME {
-            report.deny(
-                "name",
-                "metadata.name",
-                format!("a config named {} is never read; name it {NAME}", Quoted(&meta.name)),
-            );
+            let message = format!("a config named {} is never read; name it {NAME}", Quoted(&meta.name));
+            report.deny("name", "metadata.name", message);
         }
         let secret = Quoted(&spec.credential);
-        if !is_dns_subdomain(&spec.credential) && old.as_ref().is_none_or(|old| old.credential != spec.credential) {
-            report.deny(
-                "credential",
-                "spec.credential",
-                format!("{secret} cannot name a Secret; name one of this namespace"),
-            );
+        let secret_changes = old.as_ref().is_none_or(|old| old.credential != spec.credential);
+        if secret_changes && !is_dns_subdomain(&spec.credential) {
+            let message = format!("{secret} cannot name a Secret; name one of this namespace");
+            report.deny("credential", "spec.credential", message);
         }
-        check_filters(&spec.filters, old.as_ref().map(|old| &old.filters), report);
-        for key in ["ocmBaseURL", "authBaseURL"] {
-            let base = meta.annotation(key);
-            if base.is_some_and(|base| !self.allows(base)) && cx.old.is_none_or(|old| old.meta.annotation(key) != base)
-            {
-                // A URL may hold a password, so it is not repeated.
-                let message = "the credential would go there; remove it, or ask an admin to add it to allowedBaseUrls";
-                report.deny("base-url", child_path("metadata.annotations", key), message);
-            }
-        }
+        check_filters(&spec.filters, &old.unwrap_or_default().filters, report);
+        self.check_base_url(cx, "ocmBaseURL", report);
+        self.check_base_url(cx, "authBaseURL", report);
         if cx.read.surely_lacks::<SecretName>(cx.namespace, &spec.credential)? {
             report.warn("spec.credential", format!("Secret {secret} does not exist yet"));
         }

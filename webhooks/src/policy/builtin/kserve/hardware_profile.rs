@@ -35,10 +35,9 @@ impl Builtin for HardwareProfile {
 }
 
 fn reference(object: &Object, namespace: &str) -> Option<Key> {
-    Some(Key::new(
-        object.meta.annotation(NAMESPACE).unwrap_or(namespace),
-        object.meta.annotation(NAME)?,
-    ))
+    let name = object.meta.annotation(NAME)?;
+    let namespace = object.meta.annotation(NAMESPACE).unwrap_or(namespace);
+    Some(Key::new(namespace, name))
 }
 
 fn usable<'a>(profile: Option<&'a Profile>, key: &Key) -> Result<&'a Profile, Problem> {
@@ -53,13 +52,12 @@ fn usable<'a>(profile: Option<&'a Profile>, key: &Key) -> Result<&'a Profile, Pr
         );
         return Err(problem("missing", fault));
     };
-    if let Some(bad) = profile
-        .identifiers
-        .iter()
-        .find(|identifier| identifier.count().is_none())
-    {
-        let fault = format!("has no quantity as defaultCount of {}; correct it", Quoted(&bad.name));
-        return Err(problem("quantity", fault));
+    for identifier in &profile.identifiers {
+        if identifier.count().is_none() {
+            let name = Quoted(&identifier.name);
+            let fault = format!("has no quantity as defaultCount of {name}; correct it");
+            return Err(problem("quantity", fault));
+        }
     }
     Ok(profile)
 }
@@ -70,53 +68,57 @@ impl Policy for HardwareProfile {
     }
 
     fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        let new = reference(cx.object, cx.namespace);
+        if cx.object.meta.terminating() {
+            return Ok(None);
+        }
         let old = cx.old.and_then(|old| reference(old, cx.namespace));
-        let Some(key) = new.as_ref().or(old.as_ref()) else {
-            return Ok(None);
-        };
-        let Some((mut service, stored)) = Service::pair(cx)? else {
-            return Ok(None);
-        };
-        let profile = cx.read.get::<Profile>(&key.namespace, &key.name)?;
-        if new.is_none() {
-            service.remove(Part::Root, NAMESPACE_ANNOTATION);
-            match profile.zip(stored) {
-                Some((profile, stored)) => scheduling::withdraw(&mut service, &stored, profile),
-                None => report.warn(
-                    child_path("metadata.annotations", NAME),
-                    format!("HardwareProfile {} is gone, so its scheduling stays", Quoted(&key.name)),
-                ),
-            }
-            return Ok(service.finish(report));
+        if let Some(new) = reference(cx.object, cx.namespace) {
+            return apply(cx, &new, old.as_ref(), report);
         }
-        let profile = match usable(profile, key) {
-            Ok(profile) => profile,
-            Err(problem) => {
-                problem.report(NAME, old == new, report);
-                return Ok(None);
-            }
-        };
-        service.set(Part::Root, NAMESPACE_ANNOTATION, key.namespace.as_str())?;
-        if resources::lacks_main(&service)? {
-            report.warn(
-                "spec.template.containers",
-                "none is named \"main\", so the profile is not applied",
-            );
-            return Ok(service.finish(report));
+        match old {
+            Some(old) => withdraw(cx, &old, report).map(Some),
+            None => Ok(None),
         }
-        let switch = match (&old, &stored) {
-            (Some(old), Some(stored)) if old != key => {
-                let old_profile = cx.read.get::<Profile>(&old.namespace, &old.name)?;
-                Some(Switch { stored, old_profile })
-            }
-            _ => None,
-        };
-        if let Some(switch) = &switch {
-            scheduling::drop_old(&mut service, switch, profile)?;
-        }
-        resources::apply(&mut service, profile, switch.as_ref(), report)?;
-        scheduling::apply(&mut service, profile, report)?;
-        Ok(service.finish(report))
     }
+}
+
+/// The service with the profile `key`. `old_key` is the one that it named before.
+fn apply(cx: &Context, key: &Key, old_key: Option<&Key>, report: &mut Report) -> Result<Option<Value>, Undecided> {
+    let mut service = Service::written(cx)?;
+    let found = cx.read.get::<Profile>(&key.namespace, &key.name)?;
+    let profile = match usable(found, key) {
+        Ok(profile) => profile,
+        Err(problem) => {
+            problem.report(NAME, old_key == Some(key), report);
+            return Ok(None);
+        }
+    };
+    service.set(Part::Root, NAMESPACE_ANNOTATION, key.namespace.as_str())?;
+    if resources::lacks_main(&service)? {
+        let message = "none is named \"main\", so the profile is not applied";
+        report.warn("spec.template.containers", message);
+        return Ok(Some(service.finish(report)));
+    }
+    let switch = Switch::between(cx, old_key, key)?;
+    if let Some(switch) = &switch {
+        scheduling::drop_old(&mut service, switch, profile)?;
+    }
+    resources::apply(&mut service, profile, switch.as_ref(), report)?;
+    scheduling::apply(&mut service, profile, report)?;
+    Ok(Some(service.finish(report)))
+}
+
+/// The service without the scheduling of the profile `key`, which it no longer names.
+fn withdraw(cx: &Context, key: &Key, report: &mut Report) -> Result<Value, Undecided> {
+    let mut service = Service::written(cx)?;
+    service.remove(Part::Root, NAMESPACE_ANNOTATION);
+    if let Some(profile) = cx.read.get::<Profile>(&key.namespace, &key.name)?
+        && let Some(stored) = Service::stored(cx)
+    {
+        scheduling::withdraw(&mut service, &stored, profile);
+    } else {
+        let message = format!("HardwareProfile {} is gone, so its scheduling stays", Quoted(&key.name));
+        report.warn(child_path("metadata.annotations", NAME), message);
+    }
+    Ok(service.finish(report))
 }

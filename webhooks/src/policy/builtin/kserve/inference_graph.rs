@@ -35,8 +35,11 @@ impl Builtin for InferenceGraph {
     const ID: &str = "inference-graph";
 
     fn check(&self) -> Result<(), ConfigError> {
-        let fault = || ConfigError::new("clusterDomain", "give a lower-case domain without a final dot");
-        is_dns_subdomain(&self.cluster_domain).then_some(()).ok_or_else(fault)
+        if !is_dns_subdomain(&self.cluster_domain) {
+            let message = "give a lower-case domain without a final dot";
+            return Err(ConfigError::new("clusterDomain", message));
+        }
+        Ok(())
     }
 }
 
@@ -58,35 +61,72 @@ struct Step {
     service_url: String,
 }
 
+impl Spec {
+    fn service_urls(&self) -> BTreeSet<&str> {
+        let steps = self.nodes.values().flat_map(|node| &node.steps);
+        steps.map(|step| step.service_url.as_str()).collect()
+    }
+}
+
+/// The host of a lower-case `url`. The error never quotes the URL, which may hold a password.
+///
+/// Parsed by hand, and strictly: the router uses Go's parser, while a WHATWG one reads `\` as
+/// `/`, drops tabs and decodes hosts, and so would see another host.
+fn host_of(url: &str) -> Result<&str, &'static str> {
+    const NOT_PLAIN: &str = "has something other than a plain host and port, such as a user name";
+
+    let Some(rest) = url.strip_prefix("http://").or(url.strip_prefix("https://")) else {
+        return Err("does not start with http:// or https://");
+    };
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let host = match authority.split_once(':') {
+        Some((host, digits)) => {
+            if port(digits).is_none() {
+                return Err(NOT_PLAIN);
+            }
+            host
+        }
+        None => authority,
+    };
+    if !host
+        .bytes()
+        .all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'.')
+    {
+        return Err(NOT_PLAIN);
+    }
+    Ok(host)
+}
+
 impl InferenceGraph {
-    /// The namespace that `url` calls. The error never quotes the URL, which may hold a password.
-    ///
-    /// Parsed by hand, and strictly: the router uses Go's parser, while a WHATWG one reads `\` as
-    /// `/`, drops tabs and decodes hosts, and so would see another host.
+    /// The namespace of the Service that `url` calls.
     fn namespace_of(&self, url: &str) -> Result<String, &'static str> {
         let url = url.to_ascii_lowercase();
-        let rest = url.strip_prefix("http://").or(url.strip_prefix("https://"));
-        let authority = rest
-            .ok_or("does not start with http:// or https://")?
-            .split(['/', '?', '#'])
-            .next();
-        let authority = authority.unwrap_or_default();
-        let (host, given_port) = authority
-            .split_once(':')
-            .map_or((authority, None), |(host, port)| (host, Some(port)));
-        if !host
-            .bytes()
-            .all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'.')
-            || given_port.is_some_and(|digits| port(digits).is_none())
+        let parts: Vec<&str> = host_of(&url)?.splitn(3, '.').collect();
+        if let [service, namespace, domain] = parts[..]
+            && is_dns_label(service)
+            && self.is_service_domain(domain)
         {
-            return Err("has something other than a plain host and port, such as a user name");
+            return Ok(namespace.into());
         }
-        let domain = &self.cluster_domain;
-        let in_cluster =
-            |tail: &str| ["svc".into(), format!("svc.{domain}"), format!("svc.{domain}.")].contains(&tail.into());
-        match host.splitn(3, '.').collect::<Vec<_>>()[..] {
-            [service, namespace, tail] if is_dns_label(service) && in_cluster(tail) => Ok(namespace.into()),
-            _ => Err("is not that of a Service in this cluster"),
+        Err("is not that of a Service in this cluster")
+    }
+
+    fn is_service_domain(&self, domain: &str) -> bool {
+        let full = format!("svc.{}", self.cluster_domain);
+        domain == "svc" || domain == full || domain.strip_suffix('.') == Some(&full)
+    }
+
+    /// Denies `url`, which is at `path`, unless it calls a Service of the namespace `own`.
+    fn check_url(&self, url: &str, path: String, own: &str, report: &mut Report) {
+        let fix = format!("use http://<service>.{own}.svc, or serviceName");
+        match self.namespace_of(url) {
+            Ok(namespace) => {
+                if namespace != own {
+                    let message = format!("the URL calls another namespace, {}; {fix}", Quoted(&namespace));
+                    report.deny("other-namespace", path, message);
+                }
+            }
+            Err(fault) => report.deny("url", path, format!("the URL {fault}; {fix}")),
         }
     }
 }
@@ -98,30 +138,14 @@ impl Policy for InferenceGraph {
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         let old = cx.old_spec::<Spec>().unwrap_or_default();
-        let known: BTreeSet<_> = old
-            .nodes
-            .values()
-            .flat_map(|node| &node.steps)
-            .map(|step| &step.service_url)
-            .collect();
+        let old_urls = old.service_urls();
         for (name, node) in cx.object.spec::<Spec>()?.nodes {
-            for (index, Step { service_url }) in node.steps.iter().enumerate() {
-                if service_url.is_empty() || known.contains(service_url) {
-                    continue;
+            for (index, step) in node.steps.iter().enumerate() {
+                let url = step.service_url.as_str();
+                if !url.is_empty() && !old_urls.contains(url) {
+                    let path = format!("spec.nodes[{name}].steps[{index}].serviceUrl");
+                    self.check_url(url, path, cx.namespace, report);
                 }
-                let (reason, fault) = match self.namespace_of(service_url) {
-                    Ok(namespace) if namespace == cx.namespace => continue,
-                    Ok(other) => (
-                        "other-namespace",
-                        format!("calls another namespace, {}", Quoted(&other)),
-                    ),
-                    Err(fault) => ("url", fault.into()),
-                };
-                let message = format!(
-                    "the URL {fault}; use http://<service>.{}.svc, or serviceName",
-                    cx.namespace
-                );
-                report.deny(reason, format!("spec.nodes[{name}].steps[{index}].serviceUrl"), message);
             }
         }
         Ok(())

@@ -49,7 +49,7 @@ pub enum Part {
 
 /// A service as a tree, to read and change by [`Part`].
 pub struct Service {
-    pub tree: Value,
+    tree: Value,
     pub is_llm: bool,
     model_key: Option<&'static str>,
     /// Whether a write was skipped for want of a model.
@@ -57,23 +57,24 @@ pub struct Service {
 }
 
 impl Service {
-    /// The new object and the old one. `None` if it is being deleted, and so left alone.
-    pub fn pair(cx: &Context) -> Result<Option<(Self, Option<Self>)>, DecodeError> {
-        if cx.object.meta.terminating() {
-            return Ok(None);
-        }
-        let is_llm = cx.is(LLMS);
-        Ok(Some((
-            Self::read(cx.object, is_llm)?,
-            cx.old.and_then(|old| Self::read(old, is_llm).ok()),
-        )))
+    /// The service being written.
+    pub fn written(cx: &Context) -> Result<Self, DecodeError> {
+        Self::read(cx.object, cx.is(LLMS))
+    }
+
+    /// The service that it replaces, if there is a readable one.
+    pub fn stored(cx: &Context) -> Option<Self> {
+        Self::read(cx.old?, cx.is(LLMS)).ok()
     }
 
     fn read(object: &Object, is_llm: bool) -> Result<Self, DecodeError> {
         let tree = object.to_value()?;
-        let model_key = MODEL_KEYS
-            .into_iter()
-            .find(|key| !is_llm && json::get(&tree, &["spec", "predictor", key]).is_some());
+        let is_given = |key: &&str| json::get(&tree, &["spec", "predictor", key]).is_some();
+        let model_key = if is_llm {
+            None
+        } else {
+            MODEL_KEYS.into_iter().find(is_given)
+        };
         Ok(Self {
             tree,
             is_llm,
@@ -94,10 +95,11 @@ impl Service {
 
     /// A field's path, as messages write it.
     pub fn field(&self, part: Part, below: &[&str]) -> String {
-        self.path(part, below)
-            .unwrap_or_default()
-            .into_iter()
-            .fold(String::new(), |parent, key| child_path(&parent, key))
+        let mut field = String::new();
+        for key in self.path(part, below).unwrap_or_default() {
+            field = child_path(&field, key);
+        }
+        field
     }
 
     pub fn get(&self, part: Part, below: &[&str]) -> Option<&Value> {
@@ -111,10 +113,10 @@ impl Service {
 
     /// A field as a `T`; the default if it is absent.
     pub fn typed<T: DeserializeOwned + Default>(&self, part: Part, below: &[&str]) -> Result<T, DecodeError> {
-        self.get(part, below).map_or_else(
-            || Ok(T::default()),
-            |value| decode_tree(&self.field(part, below), value.clone()),
-        )
+        match self.get(part, below) {
+            Some(value) => decode_tree(&self.field(part, below), value.clone()),
+            None => Ok(T::default()),
+        }
     }
 
     /// Whether `old` has the same value there.
@@ -128,13 +130,11 @@ impl Service {
             self.missed_model = true;
             return Ok(());
         };
-        let mut parents = (0..path.len()).map(|depth| &path[..depth]);
-        if let Some(bad) = parents.find(|parent| json::get(&self.tree, parent).is_some_and(|found| !found.is_object()))
-        {
-            return Err(DecodeError {
-                path: self.field(Part::Root, bad),
-                cause: "expected a map".into(),
-            });
+        for depth in 0..path.len() {
+            let parent = &path[..depth];
+            if json::get(&self.tree, parent).is_some_and(|found| !found.is_object()) {
+                return Err(DecodeError::at(&self.field(Part::Root, parent), "expected a map"));
+            }
         }
         *json::slot(&mut self.tree, &path) = value.into();
         Ok(())
@@ -142,7 +142,9 @@ impl Service {
 
     /// Notes that there was something to write to the model, and returns whether there is one.
     pub fn needs_model(&mut self) -> bool {
-        self.missed_model |= self.model_key.is_none();
+        if self.model_key.is_none() {
+            self.missed_model = true;
+        }
         self.model_key.is_some()
     }
 
@@ -152,17 +154,17 @@ impl Service {
         }
     }
 
-    /// Drops the items (with the key `""`) or entries of a field of the Pod part for which `drop`
-    /// holds, and the field if that empties it.
-    pub fn prune(&mut self, field: &str, drop: impl Fn(&str, &Value) -> bool) {
+    /// Drops the items (with the key `""`) or entries of a field of the Pod part that are
+    /// `unwanted`, and the field if that empties it.
+    pub fn prune(&mut self, field: &str, unwanted: impl Fn(&str, &Value) -> bool) {
         let path = self.path(Part::Pod, &[field]).unwrap_or_default();
         let emptied = match json::get_mut(&mut self.tree, &path) {
             Some(Value::Array(items)) if !items.is_empty() => {
-                items.retain(|item| !drop("", item));
+                items.retain(|item| !unwanted("", item));
                 items.is_empty()
             }
             Some(Value::Object(entries)) if !entries.is_empty() => {
-                entries.retain(|key, value| !drop(key, value));
+                entries.retain(|key, value| !unwanted(key, value));
                 entries.is_empty()
             }
             _ => false,
@@ -173,13 +175,13 @@ impl Service {
     }
 
     /// The changed object.
-    pub fn finish(self, report: &mut Report) -> Option<Value> {
+    pub fn finish(self, report: &mut Report) -> Value {
         if self.missed_model {
             report.warn(
                 "spec.predictor.model",
                 "there is no model to write to, so that part is skipped",
             );
         }
-        Some(self.tree)
+        self.tree
     }
 }

@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use crate::admission::hook::Hook;
 use crate::apis::kserve::{ISVCS, predictor_service};
 use crate::k8s::names::{MAX_LABEL, has_dns_label_form};
+use crate::k8s::object::Meta;
 use crate::k8s::text::Quoted;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
@@ -67,6 +68,46 @@ impl Spec {
     }
 }
 
+/// The name that a service has, or one like that which it will get.
+struct Name {
+    /// The field that it comes from.
+    path: &'static str,
+    name: String,
+}
+
+impl Name {
+    fn of(meta: &Meta) -> Self {
+        if meta.name.is_empty() && !meta.generate_name.is_empty() {
+            let prefix: String = meta.generate_name.chars().take(MAX_PREFIX).collect();
+            return Self {
+                path: "metadata.generateName",
+                name: prefix + "xxxxx",
+            };
+        }
+        Self {
+            path: "metadata.name",
+            name: meta.name.clone(),
+        }
+    }
+}
+
+fn check_name(name: &str, path: &str, report: &mut Report) {
+    let length = name.chars().count();
+    if length > MAX_NAME {
+        let message = format!(
+            "the name has {length} characters, and {MAX_NAME} is the limit, as KServe adds \"-predictor\"; shorten it"
+        );
+        report.deny("too-long", path, message);
+    }
+    if !has_dns_label_form(name) || !name.starts_with(|c: char| c.is_ascii_lowercase()) {
+        let message = format!(
+            "{} is no name for a Service; start with a letter, use only a-z, 0-9 and \"-\", and do not end in \"-\"",
+            Quoted(name)
+        );
+        report.deny("format", path, message);
+    }
+}
+
 /// The one warning for a derived name, with each limit that it passes.
 fn overflow(derived: &str, namespace: &str) -> Option<String> {
     let mut faults = Vec::new();
@@ -96,28 +137,9 @@ impl Policy for IsvcName {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let meta = &cx.object.meta;
-        let (path, name) = if meta.name.is_empty() && !meta.generate_name.is_empty() {
-            (
-                "metadata.generateName",
-                meta.generate_name.chars().take(MAX_PREFIX).chain(['x'; 5]).collect(),
-            )
-        } else {
-            ("metadata.name", meta.name.clone())
-        };
-        let length = name.chars().count();
-        if cx.is_create() && length > MAX_NAME {
-            let message = format!(
-                "the name has {length} characters, and {MAX_NAME} is the limit, as KServe adds \"-predictor\"; shorten it"
-            );
-            report.deny("too-long", path, message);
-        }
-        if cx.is_create() && !(has_dns_label_form(&name) && name.starts_with(|c: char| c.is_ascii_lowercase())) {
-            let message = format!(
-                "{} is no name for a Service; start with a letter, use only a-z, 0-9 and \"-\", and do not end in \"-\"",
-                Quoted(&name)
-            );
-            report.deny("format", path, message);
+        let Name { path, name } = Name::of(&cx.object.meta);
+        if cx.is_create() {
+            check_name(&name, path, report);
         }
 
         let mut warnings = Vec::new();

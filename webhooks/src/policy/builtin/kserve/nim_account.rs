@@ -62,75 +62,92 @@ impl Policy for NimAccount {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        if cx.is_create()
-            && let Some((other, _)) = cx
-                .read
-                .list::<Account>(cx.namespace)?
-                .iter()
-                .find(|(n, _)| *n != cx.object.meta.name)
-        {
-            let message = format!(
-                "the namespace already has the Account {}; use that one, or delete it",
-                Quoted(other)
-            );
-            report.deny("duplicate", "metadata.namespace", message);
+        if cx.is_create() {
+            check_is_only_account(cx, report)?;
         }
-        let (spec, old) = (cx.object.spec::<Spec>()?, cx.old_spec::<Spec>());
-        let SecretReference { name, namespace } = &spec.api_key_secret;
+        let spec: Spec = cx.object.spec()?;
+        let old: Option<Spec> = cx.old_spec();
         if old.as_ref().is_none_or(|old| old.api_key_secret != spec.api_key_secret) {
-            if name.is_empty() {
-                report.deny(
-                    "secret",
-                    "spec.apiKeySecret.name",
-                    "it is empty; name the Secret that holds the API key",
-                );
-            }
-            if !self.allow_cross_namespace_secret && !namespace.is_empty() && namespace != cx.namespace {
-                let message = format!(
-                    "the key would be copied from {}; use a Secret of this namespace",
-                    Quoted(namespace)
-                );
-                report.deny("other-namespace", "spec.apiKeySecret.namespace", message);
-            }
+            self.check_secret(&spec.api_key_secret, cx.namespace, report);
         }
-        let mut check_rate = |path: &str, of: fn(&Spec) -> &str| {
-            let rate = of(&spec);
-            if !rate.is_empty() && old.as_ref().map(of) != Some(rate) && go_duration(rate).is_none() {
-                let message = format!(
-                    "{} is no duration above zero; use h, m and s, as in 1h30m",
-                    Quoted(rate)
-                );
-                report.deny("duration", path, message);
-            }
-        };
-        check_rate("spec.validationRefreshRate", |spec| &spec.validation_refresh_rate);
-        check_rate("spec.nimConfigRefreshRate", |spec| &spec.nim_config_refresh_rate);
+        let old = old.unwrap_or_default();
+        if spec.validation_refresh_rate != old.validation_refresh_rate {
+            check_rate("spec.validationRefreshRate", &spec.validation_refresh_rate, report);
+        }
+        if spec.nim_config_refresh_rate != old.nim_config_refresh_rate {
+            check_rate("spec.nimConfigRefreshRate", &spec.nim_config_refresh_rate, report);
+        }
         Ok(())
+    }
+}
+
+impl NimAccount {
+    fn check_secret(&self, secret: &SecretReference, own_namespace: &str, report: &mut Report) {
+        if secret.name.is_empty() {
+            let message = "it is empty; name the Secret that holds the API key";
+            report.deny("secret", "spec.apiKeySecret.name", message);
+        }
+        let is_elsewhere = !secret.namespace.is_empty() && secret.namespace != own_namespace;
+        if is_elsewhere && !self.allow_cross_namespace_secret {
+            let namespace = Quoted(&secret.namespace);
+            let message = format!("the key would be copied from {namespace}; use a Secret of this namespace");
+            report.deny("other-namespace", "spec.apiKeySecret.namespace", message);
+        }
+    }
+}
+
+fn check_is_only_account(cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+    let accounts = cx.read.list::<Account>(cx.namespace)?;
+    if let Some((other, _)) = accounts.iter().find(|(name, _)| *name != cx.object.meta.name) {
+        let other = Quoted(other);
+        let message = format!("the namespace already has the Account {other}; use that one, or delete it");
+        report.deny("duplicate", "metadata.namespace", message);
+    }
+    Ok(())
+}
+
+fn check_rate(path: &str, rate: &str, report: &mut Report) {
+    if !rate.is_empty() && go_duration(rate).is_none() {
+        let rate = Quoted(rate);
+        let message = format!("{rate} is no duration above zero; use h, m and s, as in 1h30m");
+        report.deny("duration", path, message);
     }
 }
 
 /// What Go's `time.ParseDuration` makes of `text`, if that is above zero.
 pub fn go_duration(text: &str) -> Option<Duration> {
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let (mut rest, mut nanos) = (text.strip_prefix('+').unwrap_or(text), 0.0);
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    let mut nanos = 0.0;
     while !rest.is_empty() {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len()));
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let scale = match unit {
-            "ns" => 1.0,
-            "us" | "µs" | "μs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" => 60e9,
-            "h" => 3600e9,
-            _ => return None,
-        };
-        nanos += (number.parse::<f64>().ok()? * scale).floor();
-        rest = tail;
+        let (number, after_number) = split_while(rest, is_numeric);
+        let (unit, after_unit) = split_while(after_number, |c| !is_numeric(c));
+        let number: f64 = number.parse().ok()?;
+        nanos += f64::floor(number * nanos_per(unit)?);
+        rest = after_unit;
     }
-    (1.0..i64::MAX as f64)
-        .contains(&nanos)
-        .then(|| Duration::from_nanos(nanos as u64))
+    if nanos < 1.0 || nanos >= i64::MAX as f64 {
+        return None;
+    }
+    Some(Duration::from_nanos(nanos as u64))
+}
+
+/// The leading characters of `text` that `belong`, and the rest.
+fn split_while(text: &str, belong: impl Fn(char) -> bool) -> (&str, &str) {
+    let end = text.find(|c| !belong(c)).unwrap_or(text.len());
+    text.split_at(end)
+}
+
+fn nanos_per(unit: &str) -> Option<f64> {
+    match unit {
+        "ns" => Some(1.0),
+        "us" | "µs" | "μs" => Some(1e3),
+        "ms" => Some(1e6),
+        "s" => Some(1e9),
+        "m" => Some(60e9),
+        "h" => Some(3600e9),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

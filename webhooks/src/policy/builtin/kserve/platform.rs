@@ -24,15 +24,16 @@ impl Default for Platform {
 impl Platform {
     /// Its applications namespace, if it has one.
     pub fn namespace(&self) -> Option<&str> {
-        Some(self.applications_namespace.as_str()).filter(|namespace| !namespace.is_empty())
+        match self.applications_namespace.as_str() {
+            "" => None,
+            namespace => Some(namespace),
+        }
     }
 
     /// The applications namespace of each DSCInitialization. A cluster has one or none.
     pub fn namespaces<'a>(read: Reader<'a>) -> Result<impl Iterator<Item = &'a str>, Undecided> {
-        Ok(read
-            .list::<Self>("")?
-            .into_iter()
-            .filter_map(|(_, platform)| platform.namespace()))
+        let platforms = read.list::<Self>("")?;
+        Ok(platforms.into_iter().filter_map(|(_, platform)| platform.namespace()))
     }
 }
 

@@ -7,21 +7,25 @@
 use crate::admission::review::{Operation, Request};
 use crate::apis::kserve::LLMS;
 use crate::k8s::object::Object;
+use crate::policy::builtin::system::Probe;
 
 const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
 const NAME_SUFFIX: &str = "-validation-";
 
-pub(crate) fn is_probe(request: &Request, object: &Object) -> bool {
+pub(super) const PROBE: Probe = Probe {
+    resource: LLMS,
+    recognize,
+    match_condition,
+};
+
+fn recognize(request: &Request, object: &Object) -> bool {
     request.dry_run
         && request.operation == Operation::Create
-        && request.resource.group == LLMS.group
-        && request.resource.resource == LLMS.plural
         && request.user_info.username.starts_with(SERVICE_ACCOUNT)
         && object.meta.generate_name.ends_with(NAME_SUFFIX)
 }
 
-/// The `matchCondition` that keeps the probe from being sent at all.
-pub(crate) fn condition() -> String {
+fn match_condition() -> String {
     format!(
         "!(request.operation == 'CREATE' && request.?dryRun.orValue(false) \
          && request.userInfo.?username.orValue('').startsWith('{SERVICE_ACCOUNT}') \

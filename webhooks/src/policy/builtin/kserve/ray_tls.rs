@@ -68,6 +68,17 @@ impl PodSpec {
             .iter()
             .any(|container| container.runs_ray() && container.env.iter().any(turns_on))
     }
+
+    fn has_init_container(&self) -> bool {
+        self.init_containers
+            .iter()
+            .any(|container| container.name == INIT_CONTAINER)
+    }
+
+    /// The index of the volume `name`.
+    fn volume_index(&self, name: &str) -> Option<usize> {
+        self.volumes.iter().position(|volume| volume.name == name)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -81,6 +92,11 @@ struct Container {
 impl Container {
     fn runs_ray(&self) -> bool {
         RAY_CONTAINERS.contains(&self.name.as_str())
+    }
+
+    fn mounts_files(&self) -> bool {
+        let is_at_files_path = |mount: &Mount| mount.mount_path.trim_end_matches('/') == FILES_PATH;
+        self.volume_mounts.iter().any(is_at_files_path)
     }
 }
 
@@ -133,11 +149,12 @@ impl RayTls {
         if !self.image.is_empty() {
             return Ok(Some(&self.image));
         }
-        for namespace in [cx.own_namespace].into_iter().chain(Platform::namespaces(cx.read)?) {
-            let parameters = cx.read.get::<Parameters>(namespace, PARAMETERS)?;
-            if let Some(image) = parameters
-                .and_then(|p| p.data.get("ray-tls-generator-image"))
-                .filter(|i| !i.is_empty())
+        let mut namespaces = vec![cx.own_namespace];
+        namespaces.extend(Platform::namespaces(cx.read)?);
+        for namespace in namespaces {
+            if let Some(parameters) = cx.read.get::<Parameters>(namespace, PARAMETERS)?
+                && let Some(image) = parameters.data.get("ray-tls-generator-image")
+                && !image.is_empty()
             {
                 return Ok(Some(image));
             }
@@ -158,12 +175,7 @@ impl Policy for RayTls {
 
     fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
         let spec: PodSpec = cx.object.spec()?;
-        if !spec.wants_tls()
-            || spec
-                .init_containers
-                .iter()
-                .any(|container| container.name == INIT_CONTAINER)
-        {
+        if !spec.wants_tls() || spec.has_init_container() {
             return Ok(None);
         }
         let Some(image) = self.image(cx)? else {
@@ -173,53 +185,47 @@ impl Policy for RayTls {
             return Ok(None);
         };
         let mut pod = cx.object.to_value()?;
-        let mut add_volume = |name: &str, wanted: Value, what: &str, fits: fn(&Volume) -> bool| match spec
-            .volumes
-            .iter()
-            .enumerate()
-            .find(|(_, volume)| volume.name == name)
-        {
-            None => push(&mut pod, &["spec", "volumes"], wanted),
-            Some((_, volume)) if fits(volume) => {}
-            Some((i, _)) => report.warn(
-                format!("spec.volumes[{i}]"),
-                format!("volume {name} is kept, but is not {what}"),
-            ),
-        };
-        add_volume(
-            FILES_VOLUME,
-            json!({"name": FILES_VOLUME, "emptyDir": {}}),
-            "an emptyDir",
-            |v| v.empty_dir.is_some(),
-        );
-        let secret = json!({"name": SECRET_VOLUME, "secret": {"secretName": SECRET}});
-        add_volume(SECRET_VOLUME, secret, "the Secret ray-tls", |volume| {
-            volume.secret.secret_name == SECRET
-        });
-
-        let files = json!({"name": FILES_VOLUME, "mountPath": FILES_PATH});
-        for (index, container) in spec
-            .containers
-            .iter()
-            .enumerate()
-            .filter(|(_, container)| container.runs_ray())
-        {
-            let mounted = container
-                .volume_mounts
-                .iter()
-                .any(|m| m.mount_path.trim_end_matches('/') == FILES_PATH);
-            if let Some(container) = pod
-                .pointer_mut(&format!("/spec/containers/{index}"))
-                .filter(|_| !mounted)
-            {
-                push(container, &["volumeMounts"], files.clone());
-            }
-        }
-        push(
-            &mut pod,
-            &["spec", "initContainers"],
-            init_container::build(cx.object, image)?,
-        );
+        add_files_volume(&mut pod, &spec, report);
+        add_secret_volume(&mut pod, &spec, report);
+        mount_files(&mut pod, &spec);
+        let init_container = init_container::build(cx.object, image)?;
+        push(&mut pod, &["spec", "initContainers"], init_container);
         Ok(Some(pod))
+    }
+}
+
+fn add_files_volume(pod: &mut Value, spec: &PodSpec, report: &mut Report) {
+    let Some(index) = spec.volume_index(FILES_VOLUME) else {
+        push(pod, &["spec", "volumes"], json!({"name": FILES_VOLUME, "emptyDir": {}}));
+        return;
+    };
+    if spec.volumes[index].empty_dir.is_none() {
+        let message = format!("volume {FILES_VOLUME} is kept, but is not an emptyDir");
+        report.warn(format!("spec.volumes[{index}]"), message);
+    }
+}
+
+fn add_secret_volume(pod: &mut Value, spec: &PodSpec, report: &mut Report) {
+    let Some(index) = spec.volume_index(SECRET_VOLUME) else {
+        let volume = json!({"name": SECRET_VOLUME, "secret": {"secretName": SECRET}});
+        push(pod, &["spec", "volumes"], volume);
+        return;
+    };
+    if spec.volumes[index].secret.secret_name != SECRET {
+        let message = format!("volume {SECRET_VOLUME} is kept, but is not the Secret {SECRET}");
+        report.warn(format!("spec.volumes[{index}]"), message);
+    }
+}
+
+/// Mounts the certificate's files in each Ray container that has nothing at their path.
+fn mount_files(pod: &mut Value, spec: &PodSpec) {
+    for (index, container) in spec.containers.iter().enumerate() {
+        if !container.runs_ray() || container.mounts_files() {
+            continue;
+        }
+        if let Some(tree) = pod.pointer_mut(&format!("/spec/containers/{index}")) {
+            let mount = json!({"name": FILES_VOLUME, "mountPath": FILES_PATH});
+            push(tree, &["volumeMounts"], mount);
+        }
     }
 }

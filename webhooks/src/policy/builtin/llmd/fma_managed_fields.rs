@@ -9,7 +9,6 @@ use crate::apis::llmd::PREFIX;
 use crate::k8s::core::PODS;
 use crate::k8s::json::child_path;
 use crate::k8s::names::{is_dns_label, is_dns_subdomain};
-use crate::k8s::object::Meta;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
@@ -26,6 +25,7 @@ const ANNOTATIONS: [&str; 6] = [
 const LABELS: [&str; 3] = ["dual", "launcher-config-name", "sleeping"];
 /// The annotation that is a user's to set, until the Pod is bound.
 const CONFIG: &str = "inference-server-config";
+const MESSAGE: &str = "only FMA's controllers may change it; leave it as it was";
 
 /// Lets only the controllers of llm-d's Fast Model Actuation change the Pod labels and annotations
 /// in which they keep their state.
@@ -41,22 +41,21 @@ impl Builtin for FmaManagedFields {
     const ID: &str = "fma-managed-fields";
 
     fn check(&self) -> Result<(), ConfigError> {
-        let is_account = |text: &String| {
-            text.split_once('/')
-                .is_some_and(|(ns, name)| is_dns_label(ns) && is_dns_subdomain(name))
-        };
-        match self
-            .controller_service_accounts
-            .iter()
-            .position(|text| !is_account(text))
-        {
-            Some(index) => Err(ConfigError::new(
-                format!("controllerServiceAccounts[{index}]"),
-                "write it as namespace/name",
-            )),
-            None => Ok(()),
+        for (index, account) in self.controller_service_accounts.iter().enumerate() {
+            if !is_service_account(account) {
+                let path = format!("controllerServiceAccounts[{index}]");
+                return Err(ConfigError::new(path, "write it as namespace/name"));
+            }
         }
+        Ok(())
     }
+}
+
+fn is_service_account(text: &str) -> bool {
+    let Some((namespace, name)) = text.split_once('/') else {
+        return false;
+    };
+    is_dns_label(namespace) && is_dns_subdomain(name)
 }
 
 impl FmaManagedFields {
@@ -89,27 +88,31 @@ impl Policy for FmaManagedFields {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let Some(old) = cx.old.map(|old| &old.meta).filter(|_| !self.is_controller(cx)) else {
+        let Some(old) = cx.old else { return Ok(()) };
+        if self.is_controller(cx) {
             return Ok(());
-        };
-        let key = |name: &str| format!("{PREFIX}{name}");
-        let bound = old.annotation(&key(CONFIG)).is_some() && old.label(&key("dual")).is_some();
-        let mut guard = |map: &str, name: &str, of: for<'m> fn(&'m Meta, &str) -> Option<&'m str>| {
-            let key = key(name);
-            if of(old, &key) != of(&cx.object.meta, &key) {
-                report.deny(
-                    "managed",
-                    child_path(map, &key),
-                    "only FMA's controllers may change it; leave it as it was",
-                );
-            }
-        };
-        for name in ANNOTATIONS.into_iter().chain(bound.then_some(CONFIG)) {
-            guard("metadata.annotations", name, Meta::annotation);
         }
-        for name in LABELS {
-            guard("metadata.labels", name, Meta::label);
+        let old = &old.meta;
+        let new = &cx.object.meta;
+        let mut annotations = ANNOTATIONS.to_vec();
+        let is_bound = old.annotation(&prefixed(CONFIG)).is_some() && old.label(&prefixed("dual")).is_some();
+        if is_bound {
+            annotations.push(CONFIG);
+        }
+        for key in annotations.into_iter().map(prefixed) {
+            if old.annotation(&key) != new.annotation(&key) {
+                report.deny("managed", child_path("metadata.annotations", &key), MESSAGE);
+            }
+        }
+        for key in LABELS.map(prefixed) {
+            if old.label(&key) != new.label(&key) {
+                report.deny("managed", child_path("metadata.labels", &key), MESSAGE);
+            }
         }
         Ok(())
     }
+}
+
+fn prefixed(name: &str) -> String {
+    format!("{PREFIX}{name}")
 }

@@ -52,11 +52,15 @@ impl Server {
     /// The value of each `--port` in the options; empty where it is missing.
     fn port_flags(&self) -> Vec<&str> {
         let words: Vec<&str> = self.options.split_whitespace().collect();
-        let value = |(index, word): (usize, &&str)| match *word {
-            "--port" => Some(words.get(index + 1).copied().unwrap_or_default()),
-            _ => words[index].strip_prefix("--port="),
-        };
-        words.iter().enumerate().filter_map(value).collect()
+        let mut values = Vec::new();
+        for (index, &word) in words.iter().enumerate() {
+            if word == "--port" {
+                values.push(words.get(index + 1).copied().unwrap_or_default());
+            } else if let Some(value) = word.strip_prefix("--port=") {
+                values.push(value);
+            }
+        }
+        values
     }
 
     fn port(&self) -> Option<u16> {
@@ -67,52 +71,48 @@ impl Server {
     }
 
     fn faults(&self, name: &str, field_required: bool) -> Vec<Violation> {
+        let mut faults = self.port_faults(field_required);
+        if !is_label_value(name) {
+            let message = format!("it becomes a label value, so {MAX_LABEL} characters is the limit; shorten it");
+            faults.push(Violation::new("name", "metadata.name", message));
+        }
+        faults.extend(self.metadata_faults());
+        faults
+    }
+
+    fn port_faults(&self, field_required: bool) -> Vec<Violation> {
         let mut faults = Vec::new();
-        let mut fault = |reason, path, message: String| faults.push(Violation::new(reason, path, message));
         let flags = self.port_flags();
-        match self.port {
-            None if flags.is_empty() || field_required => {
-                fault("port", PORT, "it is missing; set the server's port".into())
+        let mut numbers = BTreeSet::new();
+        if let Some(number) = self.port {
+            numbers.insert(number);
+            if self.port().is_none() {
+                let message = format!("{number} is no port; use 1 to 65535");
+                faults.push(Violation::new("port", PORT, message));
             }
-            Some(bad) if self.port().is_none() => fault("port", PORT, format!("{bad} is no port; use 1 to 65535")),
-            _ => {}
+        } else if flags.is_empty() || field_required {
+            faults.push(Violation::new("port", PORT, "it is missing; set the server's port"));
         }
-        for bad in flags.iter().filter(|flag| port(flag).is_none()) {
-            fault(
-                "port",
-                OPTIONS,
-                format!("--port has the value {}, which is no port; use 1 to 65535", Quoted(bad)),
-            );
+        for flag in flags {
+            if let Some(number) = port(flag) {
+                numbers.insert(number.into());
+            } else {
+                let message = format!(
+                    "--port has the value {}, which is no port; use 1 to 65535",
+                    Quoted(flag)
+                );
+                faults.push(Violation::new("port", OPTIONS, message));
+            }
         }
-        let numbers: BTreeSet<i64> = flags
-            .iter()
-            .filter_map(|flag| port(flag))
-            .map(i64::from)
-            .chain(self.port)
-            .collect();
         if numbers.len() > 1 {
-            fault(
-                "port-conflict",
-                OPTIONS,
-                format!("the port is given as {}; keep one", listed(numbers)),
-            );
+            let message = format!("the port is given as {}; keep one", listed(numbers));
+            faults.push(Violation::new("port-conflict", OPTIONS, message));
         }
         if self.port() == Some(LAUNCHER_PORT) {
             let path = if self.port.is_some() { PORT } else { OPTIONS };
-            fault(
-                "launcher-port",
-                path,
-                format!("{LAUNCHER_PORT} is the launcher's own port; choose another"),
-            );
+            let message = format!("{LAUNCHER_PORT} is the launcher's own port; choose another");
+            faults.push(Violation::new("launcher-port", path, message));
         }
-        if !is_label_value(name) {
-            fault(
-                "name",
-                "metadata.name",
-                format!("it becomes a label value, so {MAX_LABEL} characters is the limit; shorten it"),
-            );
-        }
-        faults.extend(self.metadata_faults());
         faults
     }
 
@@ -160,13 +160,13 @@ impl Policy for InferenceServerConfig {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let (name, server) = (&cx.object.meta.name, cx.object.spec::<Spec>()?.model_server_config);
+        let name = &cx.object.meta.name;
+        let server = cx.object.spec::<Spec>()?.model_server_config;
         // Only this group's CRD requires the field.
-        let faults = |server: &Server| server.faults(name, cx.is(CONFIGS[0]));
-        report.deny_new(
-            faults(&server),
-            cx.old_spec::<Spec>().map(|old| faults(&old.model_server_config)),
-        );
+        let port_required = cx.is(CONFIGS[0]);
+        let old_server = cx.old_spec::<Spec>().map(|old| old.model_server_config);
+        let old_faults = old_server.map(|old| old.faults(name, port_required));
+        report.deny_new(server.faults(name, port_required), old_faults);
 
         let Some(port) = server.port() else { return Ok(()) };
         let mut labels = server.labels;

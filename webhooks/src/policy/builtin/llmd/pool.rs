@@ -70,18 +70,15 @@ impl Pool {
 
     /// The `ip:port` at which the endpoint picker would reach `pod`.
     pub fn endpoints(&self, pod: &Member) -> Vec<String> {
-        let Some(ip) = pod.ready_at.as_ref().filter(|_| self.selects(&pod.labels)) else {
+        let Some(ip) = &pod.ready_at else { return Vec::new() };
+        if !self.selects(&pod.labels) {
             return Vec::new();
+        }
+        let host = match ip.parse() {
+            Ok(IpAddr::V6(_)) => format!("[{ip}]"),
+            _ => ip.clone(),
         };
-        let host = if matches!(ip.parse(), Ok(IpAddr::V6(_))) {
-            format!("[{ip}]")
-        } else {
-            ip.clone()
-        };
-        let active = self
-            .ports
-            .iter()
-            .filter(|port| pod.ports.as_ref().is_none_or(|named| named.contains(port)));
+        let active = self.ports.iter().filter(|&&port| pod.serves(port));
         active.map(|port| format!("{host}:{port}")).collect()
     }
 }
@@ -93,6 +90,12 @@ pub struct Member {
     ready_at: Option<String>,
     /// `None` is all of the pool's.
     ports: Option<Vec<u16>>,
+}
+
+impl Member {
+    fn serves(&self, port: u16) -> bool {
+        self.ports.as_ref().is_none_or(|active| active.contains(&port))
+    }
 }
 
 impl Projection for Member {
@@ -107,19 +110,26 @@ impl Projection for Member {
             conditions: Vec<Condition>,
         }
 
-        let (meta, Status { ip, conditions }) = (&object.meta, object.status()?);
-        let ready = !meta.terminating() && !ip.is_empty() && Condition::holds(&conditions, "Ready");
-        // As lenient as the picker: it reads an item's leading digits and ignores the rest.
-        let leading_number = |item: &str| {
-            let digits = item.trim().strip_prefix('+').unwrap_or(item.trim());
-            digits.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-        };
-        let ports =
-            effective_ports(&meta.annotations).map(|(_, list)| list.split(',').filter_map(leading_number).collect());
+        let meta = &object.meta;
+        let Status { ip, conditions } = object.status()?;
+        let is_ready = !meta.terminating() && !ip.is_empty() && Condition::holds(&conditions, "Ready");
         Ok(Self {
             labels: meta.labels.clone(),
-            ready_at: ready.then_some(ip),
-            ports,
+            ready_at: if is_ready { Some(ip) } else { None },
+            ports: active_ports(&meta.annotations),
         })
     }
+}
+
+fn active_ports(annotations: &Labels) -> Option<Vec<u16>> {
+    let (_, list) = effective_ports(annotations)?;
+    Some(list.split(',').filter_map(leading_number).collect())
+}
+
+/// As lenient as the picker: it reads an item's leading digits and ignores the rest.
+fn leading_number(item: &str) -> Option<u16> {
+    let item = item.trim();
+    let unsigned = item.strip_prefix('+').unwrap_or(item);
+    let digits = unsigned.split(|c: char| !c.is_ascii_digit()).next()?;
+    digits.parse().ok()
 }

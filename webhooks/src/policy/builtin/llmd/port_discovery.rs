@@ -28,27 +28,59 @@ fn is_changed(cx: &Context, key: &str) -> bool {
         .is_none_or(|old| old.meta.annotations.get(key) != cx.object.meta.annotations.get(key))
 }
 
+/// The annotation `key` as it should be written, if that differs and we may change it.
+fn tidied(cx: &Context, key: &str) -> Option<String> {
+    let meta = &cx.object.meta;
+    let given = meta.annotations.get(key)?;
+    if !is_changed(cx, key) {
+        return None;
+    }
+    let ports = port_list(given).ok()?;
+    let numbers: Vec<String> = ports.iter().map(u16::to_string).collect();
+    let tidy = numbers.join(",");
+    if tidy == *given || Declared::of(meta).has_annotation(key) {
+        return None;
+    }
+    Some(tidy)
+}
+
+/// Warns of each active port that none of the Pod's pools would send to.
+fn check_target_ports(cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+    let meta = &cx.object.meta;
+    let Some((key, list)) = effective_ports(&meta.annotations) else {
+        return Ok(());
+    };
+    let Ok(ports) = port_list(list) else { return Ok(()) };
+    let mut pools = Pool::all(cx.namespace, cx.read)?;
+    pools.retain(|(_, pool)| pool.selects(&meta.labels));
+    if pools.is_empty() {
+        return Ok(());
+    }
+    for port in ports {
+        if !pools.iter().any(|(_, pool)| pool.ports.contains(&port)) {
+            let names = listed(pools.iter().map(|(name, _)| name));
+            let message = format!("{port} is no target port of InferencePool {names}");
+            report.warn(child_path("metadata.annotations", key), message);
+        }
+    }
+    Ok(())
+}
+
 impl Policy for PortDiscovery {
     fn declare(&self) -> Declaration {
         let [first, second] = PORT_ANNOTATIONS;
         let annotated = format!("object.metadata.?annotations.orValue({{}}).exists(k, k in ['{first}', '{second}'])");
-        Declaration::new([Hook::mutate(PODS), Hook::validate(PODS)].map(|hook| hook.when(&annotated).fail_open()))
-            .reading::<Pool>()
+        let hooks = [Hook::mutate(PODS), Hook::validate(PODS)].map(|hook| hook.when(&annotated).fail_open());
+        Declaration::new(hooks).reading::<Pool>()
     }
 
     fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Value>, Undecided> {
-        let meta = &cx.object.meta;
-        let tidied = |key: &'static str| {
-            let given = meta.annotations.get(key).filter(|_| is_changed(cx, key))?;
-            let tidy = port_list(given)
-                .ok()?
-                .iter()
-                .map(u16::to_string)
-                .collect::<Vec<_>>()
-                .join(",");
-            (tidy != *given && !Declared::of(meta).has_annotation(key)).then_some((key, tidy))
-        };
-        let changes: Vec<_> = PORT_ANNOTATIONS.into_iter().filter_map(tidied).collect();
+        let mut changes = Vec::new();
+        for key in PORT_ANNOTATIONS {
+            if let Some(tidy) = tidied(cx, key) {
+                changes.push((key, tidy));
+            }
+        }
         if changes.is_empty() {
             return Ok(None);
         }
@@ -60,26 +92,11 @@ impl Policy for PortDiscovery {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let meta = &cx.object.meta;
-        let path = |key| child_path("metadata.annotations", key);
-        for (keys, message) in port_annotation_faults(&meta.annotations) {
+        for (keys, message) in port_annotation_faults(&cx.object.meta.annotations) {
             if let Some(key) = keys.into_iter().find(|key| is_changed(cx, key)) {
-                report.deny("port-list", path(key), message);
+                report.deny("port-list", child_path("metadata.annotations", key), message);
             }
         }
-        let Some((key, Ok(ports))) = effective_ports(&meta.annotations).map(|(key, list)| (key, port_list(list)))
-        else {
-            return Ok(());
-        };
-        let mut pools = Pool::all(cx.namespace, cx.read)?;
-        pools.retain(|(_, pool)| pool.selects(&meta.labels));
-        for port in ports
-            .iter()
-            .filter(|port| !pools.is_empty() && !pools.iter().any(|(_, pool)| pool.ports.contains(port)))
-        {
-            let names = listed(pools.iter().map(|(name, _)| name));
-            report.warn(path(key), format!("{port} is no target port of InferencePool {names}"));
-        }
-        Ok(())
+        check_target_ports(cx, report)
     }
 }

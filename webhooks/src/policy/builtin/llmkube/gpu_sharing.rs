@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::service::{Model, Service, SharingMode};
+use super::service::{Model, Service, Sharing, SharingMode};
 use crate::admission::hook::Hook;
 use crate::admission::violation::Violation;
 use crate::k8s::object::{Labels, Object};
@@ -41,109 +41,150 @@ struct Parallelism {
     expert_parallel_size: Option<i64>,
 }
 
+/// A setting for which a replica needs as many GPUs.
+struct ParallelSize {
+    path: &'static str,
+    /// What messages call it.
+    name: &'static str,
+    gpus: u64,
+}
+
+impl Engines {
+    fn parallel_sizes(&self) -> [ParallelSize; 3] {
+        let size = |given: Option<i64>| u64::try_from(given.unwrap_or(1)).unwrap_or(0);
+        let sglang = &self.sglang_config;
+        [
+            ParallelSize {
+                path: "spec.vllmConfig.tensorParallelSize",
+                name: "the size",
+                gpus: size(self.vllm_config.tensor_parallel_size),
+            },
+            ParallelSize {
+                path: "spec.sglangConfig",
+                name: "tensorParallelSize × dataParallelSize",
+                gpus: size(sglang.tensor_parallel_size).saturating_mul(size(sglang.data_parallel_size)),
+            },
+            ParallelSize {
+                path: "spec.sglangConfig.expertParallelSize",
+                name: "the size",
+                gpus: size(sglang.expert_parallel_size),
+            },
+        ]
+    }
+}
+
 /// A violation, and how far its number is from an allowed one.
 struct Fault {
     violation: Violation,
     distance: u64,
 }
 
+impl Fault {
+    fn new(reason: &'static str, path: &str, message: impl Into<String>) -> Self {
+        Self {
+            violation: Violation::new(reason, path, message),
+            distance: 0,
+        }
+    }
+
+    fn off_by(self, distance: u64) -> Self {
+        Self { distance, ..self }
+    }
+
+    fn is_no_worse_than(&self, old: &Self) -> bool {
+        self.violation.reason == old.violation.reason
+            && self.violation.path == old.violation.path
+            && self.distance <= old.distance
+    }
+}
+
 impl GpuSharing {
     fn faults(&self, object: &Object, cx: &Context) -> Result<Vec<Fault>, Undecided> {
-        let (service, engines) = (Service::project(object)?, object.spec::<Engines>()?);
-        let size = |given: Option<i64>| u64::try_from(given.unwrap_or(1)).unwrap_or(0);
-        let sglang = &engines.sglang_config;
-        let sizes = [
-            (
-                "spec.vllmConfig.tensorParallelSize",
-                "the size",
-                size(engines.vllm_config.tensor_parallel_size),
-            ),
-            (
-                "spec.sglangConfig",
-                "tensorParallelSize × dataParallelSize",
-                size(sglang.tensor_parallel_size).saturating_mul(size(sglang.data_parallel_size)),
-            ),
-            (
-                "spec.sglangConfig.expertParallelSize",
-                "the size",
-                size(sglang.expert_parallel_size),
-            ),
-        ];
+        let service = Service::project(object)?;
+        let sizes = object.spec::<Engines>()?.parallel_sizes();
         let mut faults = Vec::new();
-        if service.sharing.mode == SharingMode::Exclusive && sizes.iter().all(|(_, _, size)| *size <= 1) {
+        if service.sharing.mode == SharingMode::Exclusive && sizes.iter().all(|size| size.gpus <= 1) {
             // Nothing can be wrong, whatever the Model says, so spare the lookup.
             return Ok(faults);
         }
         let no_model = Model::default();
         let model = cx.read.get::<Model>(cx.namespace, &service.model)?.unwrap_or(&no_model);
         let gpus = service.gpus_per_replica(Some(model));
-        let mut fault = |reason, path, distance, message: String| {
-            faults.push(Fault {
-                violation: Violation::new(reason, path, message),
-                distance,
-            });
-        };
-
-        let (mode, has) = (service.sharing.mode, counted(gpus, "GPU"));
-        let name = if mode == SharingMode::Shared {
-            "shared"
-        } else {
-            "partitioned"
-        };
-        if mode != SharingMode::Exclusive && gpus != 1 {
-            let message =
-                format!("mode {name} takes exactly 1 GPU, and a replica has {has}; ask for 1, or use mode exclusive");
-            fault("gpu-count", "spec.resources.gpu", gpus.abs_diff(1), message);
-        }
-        if mode != SharingMode::Exclusive && !model.resource_claims.is_empty() {
-            fault(
-                "resource-claims",
-                MODE,
-                0,
-                format!("mode {name} cannot go with the Model's resourceClaims; drop one"),
-            );
-        }
-        if mode == SharingMode::Partitioned {
-            if model.vendor() != "nvidia" {
-                let vendor = Quoted(model.vendor());
-                fault(
-                    "vendor",
-                    MODE,
-                    0,
-                    format!("only nvidia GPUs can be partitioned, not {vendor}; use another mode"),
-                );
+        match service.sharing.mode {
+            SharingMode::Exclusive => {}
+            SharingMode::Partitioned => {
+                faults.extend(single_gpu_faults("partitioned", gpus, model));
+                faults.extend(partition_faults(&service.sharing, model));
             }
-            if !model.resource_name.is_empty() {
-                fault(
-                    "resource-name",
-                    MODE,
-                    0,
-                    "mode partitioned cannot go with the Model's resourceName; drop one".into(),
-                );
+            SharingMode::Shared => {
+                faults.extend(single_gpu_faults("shared", gpus, model));
+                faults.extend(self.pool_fault(model));
             }
-            if service.sharing.profile_gib().is_none() {
+        }
+        for size in sizes {
+            if gpus > 0 && size.gpus > gpus {
+                let has = counted(gpus, "GPU");
                 let message = format!(
-                    "{} is no MIG profile; write one such as 1g.10gb",
-                    Quoted(&service.sharing.profile)
+                    "{} is {}, and a replica has {has}; lower it or add GPUs",
+                    size.name, size.gpus
                 );
-                fault("profile", "spec.resources.gpuSharing.profile", 0, message);
+                faults.push(Fault::new("parallelism", size.path, message).off_by(size.gpus - gpus));
             }
-        }
-        if mode == SharingMode::Shared && self.shared_pool_selector.is_empty() && model.vendor() != "amd" {
-            let message =
-                "no pool of shared GPUs is known; ask an admin to set policies.gpu-sharing.sharedPoolSelector";
-            fault("no-pool", MODE, 0, message.into());
-        }
-        for (path, what, size) in sizes.into_iter().filter(|(_, _, size)| gpus > 0 && *size > gpus) {
-            fault(
-                "parallelism",
-                path,
-                size - gpus,
-                format!("{what} is {size}, and a replica has {has}; lower it or add GPUs"),
-            );
         }
         Ok(faults)
     }
+
+    fn pool_fault(&self, model: &Model) -> Option<Fault> {
+        if !self.shared_pool_selector.is_empty() || model.vendor() == "amd" {
+            return None;
+        }
+        let message = "no pool of shared GPUs is known; ask an admin to set policies.gpu-sharing.sharedPoolSelector";
+        Some(Fault::new("no-pool", MODE, message))
+    }
+
+    /// Those of the old object. An unreadable one has none.
+    fn old_faults(&self, cx: &Context) -> Result<Vec<Fault>, Undecided> {
+        let Some(old) = cx.old else { return Ok(Vec::new()) };
+        match self.faults(old, cx) {
+            Err(Undecided::Failed(_)) => Ok(Vec::new()),
+            outcome => outcome,
+        }
+    }
+}
+
+/// What stands against either `mode` that takes a part of one GPU.
+fn single_gpu_faults(mode: &str, gpus: u64, model: &Model) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    if gpus != 1 {
+        let has = counted(gpus, "GPU");
+        let message =
+            format!("mode {mode} takes exactly 1 GPU, and a replica has {has}; ask for 1, or use mode exclusive");
+        faults.push(Fault::new("gpu-count", "spec.resources.gpu", message).off_by(gpus.abs_diff(1)));
+    }
+    if !model.resource_claims.is_empty() {
+        let message = format!("mode {mode} cannot go with the Model's resourceClaims; drop one");
+        faults.push(Fault::new("resource-claims", MODE, message));
+    }
+    faults
+}
+
+fn partition_faults(sharing: &Sharing, model: &Model) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    if model.vendor() != "nvidia" {
+        let vendor = Quoted(model.vendor());
+        let message = format!("only nvidia GPUs can be partitioned, not {vendor}; use another mode");
+        faults.push(Fault::new("vendor", MODE, message));
+    }
+    if !model.resource_name.is_empty() {
+        let message = "mode partitioned cannot go with the Model's resourceName; drop one";
+        faults.push(Fault::new("resource-name", MODE, message));
+    }
+    if sharing.profile_gib().is_none() {
+        let profile = Quoted(&sharing.profile);
+        let message = format!("{profile} is no MIG profile; write one such as 1g.10gb");
+        faults.push(Fault::new("profile", "spec.resources.gpuSharing.profile", message));
+    }
+    faults
 }
 
 impl Policy for GpuSharing {
@@ -153,25 +194,15 @@ impl Policy for GpuSharing {
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         let faults = self.faults(cx.object, cx)?;
-        let before = match cx.old.filter(|_| !faults.is_empty()).map(|old| self.faults(old, cx)) {
-            Some(Err(need @ Undecided::Needs(_))) => return Err(need),
-            other => other.and_then(Result::ok).unwrap_or_default(),
-        };
-        let is_no_worse = |new: &Fault| {
-            let same_row = |old: &&Fault| {
-                (old.violation.reason, &old.violation.path) == (new.violation.reason, &new.violation.path)
-            };
-            before
-                .iter()
-                .find(same_row)
-                .is_some_and(|old| new.distance <= old.distance)
-        };
-        report.deny_all(
-            faults
-                .into_iter()
-                .filter(|fault| !is_no_worse(fault))
-                .map(|fault| fault.violation),
-        );
+        if faults.is_empty() {
+            return Ok(());
+        }
+        let old_faults = self.old_faults(cx)?;
+        for fault in faults {
+            if !old_faults.iter().any(|old| fault.is_no_worse_than(old)) {
+                report.deny_all([fault.violation]);
+            }
+        }
         Ok(())
     }
 }

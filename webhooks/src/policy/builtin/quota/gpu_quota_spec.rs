@@ -39,53 +39,66 @@ impl Builtin for GpuQuotaSpec {
 impl GpuQuotaSpec {
     fn may_cover_others(&self, cx: &Context) -> bool {
         let is_admin = |group: &String| group == "system:masters" || self.admin_groups.contains(group);
-        cx.request.user_info.groups.iter().any(is_admin)
-            || match &self.admin_namespaces {
-                Some(patterns) => any_matches(patterns, cx.namespace),
-                None => [cx.own_namespace, "llmkube-system"].contains(&cx.namespace),
-            }
+        if cx.request.user_info.groups.iter().any(is_admin) {
+            return true;
+        }
+        match &self.admin_namespaces {
+            Some(patterns) => any_matches(patterns, cx.namespace),
+            None => [cx.own_namespace, "llmkube-system"].contains(&cx.namespace),
+        }
     }
 }
 
 fn field_faults(spec: &QuotaSpec) -> Vec<Violation> {
     let mut faults = Vec::new();
-    let mut fault = |path, message: String| faults.push(Violation::new("field", path, message));
     if spec.selector.is_some() == spec.namespace().is_some() {
         let given = if spec.selector.is_some() {
             "both are"
         } else {
             "neither is"
         };
-        fault(
-            "spec",
-            format!("of selector and namespaceRef, {given} set; set exactly one"),
-        );
+        let message = format!("of selector and namespaceRef, {given} set; set exactly one");
+        faults.push(Violation::new("field", "spec", message));
     }
-    match spec.gpu_count {
-        None => fault("spec.gpuCount", "it is missing; set it, to 0 for no GPUs".into()),
-        Some(count) if count < 0 || i32::try_from(count).is_err() => {
-            fault(
-                "spec.gpuCount",
-                format!("{count} is out of range; use 0 to {}", i32::MAX),
-            );
-        }
-        Some(_) => {}
+    if let Some(message) = gpu_count_fault(spec.gpu_count) {
+        faults.push(Violation::new("field", "spec.gpuCount", message));
     }
-    if let Some(bytes) = spec.vram_bytes.filter(|&bytes| bytes < 0) {
-        fault("spec.vramBytes", format!("{bytes} is negative; use 0 for no cap"));
+    if let Some(bytes) = spec.vram_bytes
+        && bytes < 0
+    {
+        let message = format!("{bytes} is negative; use 0 for no cap");
+        faults.push(Violation::new("field", "spec.vramBytes", message));
     }
-    if let Some(name) = spec
-        .min_priority
-        .as_ref()
-        .filter(|name| !name.is_empty() && spec.floor().is_none())
+    if let Some(name) = &spec.min_priority
+        && !name.is_empty()
+        && spec.floor().is_none()
     {
         let known = listed(Priority::ALL.map(Priority::as_str));
-        fault(
-            "spec.minPriority",
-            format!("{} is no priority; use one of {known}", Quoted(name)),
-        );
+        let message = format!("{} is no priority; use one of {known}", Quoted(name));
+        faults.push(Violation::new("field", "spec.minPriority", message));
     }
     faults
+}
+
+fn gpu_count_fault(count: Option<i64>) -> Option<String> {
+    let Some(count) = count else {
+        return Some("it is missing; set it, to 0 for no GPUs".into());
+    };
+    if count < 0 || count > i64::from(i32::MAX) {
+        return Some(format!("{count} is out of range; use 0 to {}", i32::MAX));
+    }
+    None
+}
+
+/// The field by which a quota in `own_namespace` may cover others.
+fn field_reaching_out(spec: &QuotaSpec, own_namespace: &str) -> Option<&'static str> {
+    if spec.selector.is_some() {
+        return Some("spec.selector");
+    }
+    if spec.namespace()? != own_namespace {
+        return Some("spec.namespaceRef");
+    }
+    None
 }
 
 impl Policy for GpuQuotaSpec {
@@ -94,30 +107,22 @@ impl Policy for GpuQuotaSpec {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let (spec, old) = (cx.object.spec::<QuotaSpec>()?, cx.old_spec::<QuotaSpec>());
+        let spec: QuotaSpec = cx.object.spec()?;
+        let old: Option<QuotaSpec> = cx.old_spec();
         if old.as_ref() == Some(&spec) {
             return Ok(());
         }
         report.deny_new(field_faults(&spec), old.as_ref().map(field_faults));
-        if let Some(selector) = spec
-            .selector
-            .as_ref()
-            .filter(|_| old.is_none_or(|old| old.selector != spec.selector))
-        {
+        let selector_changes = old.is_none_or(|old| old.selector != spec.selector);
+        if selector_changes && let Some(selector) = &spec.selector {
             for (path, fault) in selector.faults() {
-                report.deny(
-                    "selector",
-                    format!("spec.selector.{path}"),
-                    format!("{fault}; correct it"),
-                );
+                let message = format!("{fault}; correct it");
+                report.deny("selector", format!("spec.selector.{path}"), message);
             }
         }
-        let reach = match spec.namespace() {
-            _ if spec.selector.is_some() => Some("spec.selector"),
-            Some(namespace) if namespace != cx.namespace => Some("spec.namespaceRef"),
-            _ => None,
-        };
-        if let Some(path) = reach.filter(|_| !self.may_cover_others(cx)) {
+        if let Some(path) = field_reaching_out(&spec, cx.namespace)
+            && !self.may_cover_others(cx)
+        {
             let message = format!(
                 "the quota reaches beyond {}, which is not in adminNamespaces; cover only that namespace, or ask an admin",
                 Quoted(cx.namespace)

@@ -107,7 +107,10 @@ impl Ingress {
 impl Networking {
     /// The Ingress settings, if the mode is `ingress`.
     pub fn ingress(&self) -> Option<Ingress> {
-        (self.mode == "ingress").then(|| self.ingress.clone().unwrap_or_default())
+        if self.mode != "ingress" {
+            return None;
+        }
+        Some(self.ingress.clone().unwrap_or_default())
     }
 
     /// Whether this is what a `v1` object converts to by default. Its author has no class to set.
@@ -115,90 +118,86 @@ impl Networking {
         self.mode == "ingress" && self.ingress.is_none() && install.annotation(V1_VALUES).is_some()
     }
 
+    /// Whether it has an Ingress of which nothing says who keeps it.
+    fn lacks_managed(&self, install: &Meta) -> bool {
+        let Some(ingress) = &self.ingress else { return false };
+        self.mode == "ingress" && ingress.managed.is_none() && !ingress.is_external(install)
+    }
+
     fn faults(&self) -> Vec<Violation> {
-        let mut faults = Vec::new();
-        let mut deny_if = |broken: bool, reason, field: &str, message: &str| {
-            faults.extend(broken.then(|| Violation::new(reason, format!("spec.networking.{field}"), message)));
-        };
         match self.mode.as_str() {
-            "" => {}
-            "ingress" => {
-                let classless = self
-                    .ingress
-                    .as_ref()
-                    .is_none_or(|ingress| ingress.ingress_class_name.is_empty());
-                deny_if(
-                    classless,
-                    "missing",
-                    "ingress.ingressClassName",
-                    "mode ingress needs it; name an IngressClass",
-                );
-                deny_if(
-                    self.gateway_api.is_some(),
-                    "conflict",
-                    "gatewayAPI",
-                    "mode ingress does not use it; remove it",
-                );
+            "" => Vec::new(),
+            "ingress" => self.ingress_mode_faults(),
+            "gateway" => self.gateway_mode_faults(),
+            other => {
+                let message = format!("{} is no mode; use ingress or gateway", Quoted(other));
+                vec![Violation::new("mode", "spec.networking.mode", message)]
             }
-            "gateway" => {
-                deny_if(
-                    self.ingress.is_some(),
-                    "conflict",
-                    "ingress",
-                    "mode gateway does not use it; remove it",
-                );
-                deny_if(
-                    self.gateway_api.is_none(),
-                    "missing",
-                    "gatewayAPI",
-                    "mode gateway needs it; add it",
-                );
-                if let Some(GatewayApi { gateway }) = &self.gateway_api {
-                    let Gateway {
-                        managed,
-                        gateway_class_name: class,
-                        gateway_ref: other,
-                    } = gateway;
-                    let unnamed = other.as_ref().is_some_and(|other| other.name.is_empty());
-                    for (broken, reason, field, message) in [
-                        (
-                            *managed && class.is_empty(),
-                            "missing",
-                            "gatewayClassName",
-                            "a managed Gateway needs it; name one",
-                        ),
-                        (
-                            *managed && other.is_some(),
-                            "conflict",
-                            "gatewayRef",
-                            "the Gateway is managed; remove it",
-                        ),
-                        (
-                            !managed && other.is_none(),
-                            "missing",
-                            "gatewayRef",
-                            "no Gateway is given; add it, or set managed",
-                        ),
-                        (
-                            !managed && unnamed,
-                            "missing",
-                            "gatewayRef.name",
-                            "it is empty; name a Gateway",
-                        ),
-                    ] {
-                        deny_if(broken, reason, &format!("gatewayAPI.gateway.{field}"), message);
-                    }
-                }
-            }
-            other => deny_if(
-                true,
-                "mode",
-                "mode",
-                &format!("{} is no mode; use ingress or gateway", Quoted(other)),
-            ),
+        }
+    }
+
+    fn ingress_mode_faults(&self) -> Vec<Violation> {
+        let mut faults = Vec::new();
+        let has_class = self
+            .ingress
+            .as_ref()
+            .is_some_and(|ingress| !ingress.ingress_class_name.is_empty());
+        if !has_class {
+            faults.push(missing(
+                "ingress.ingressClassName",
+                "mode ingress needs it; name an IngressClass",
+            ));
+        }
+        if self.gateway_api.is_some() {
+            faults.push(conflict("gatewayAPI", "mode ingress does not use it; remove it"));
         }
         faults
     }
+
+    fn gateway_mode_faults(&self) -> Vec<Violation> {
+        let mut faults = Vec::new();
+        if self.ingress.is_some() {
+            faults.push(conflict("ingress", "mode gateway does not use it; remove it"));
+        }
+        match &self.gateway_api {
+            Some(api) => faults.extend(api.gateway.faults()),
+            None => faults.push(missing("gatewayAPI", "mode gateway needs it; add it")),
+        }
+        faults
+    }
+}
+
+impl Gateway {
+    fn faults(&self) -> Vec<Violation> {
+        const CLASS: &str = "gatewayAPI.gateway.gatewayClassName";
+        const REF: &str = "gatewayAPI.gateway.gatewayRef";
+        const REF_NAME: &str = "gatewayAPI.gateway.gatewayRef.name";
+
+        let mut faults = Vec::new();
+        if self.managed {
+            if self.gateway_class_name.is_empty() {
+                faults.push(missing(CLASS, "a managed Gateway needs it; name one"));
+            }
+            if self.gateway_ref.is_some() {
+                faults.push(conflict(REF, "the Gateway is managed; remove it"));
+            }
+        } else if let Some(reference) = &self.gateway_ref {
+            if reference.name.is_empty() {
+                faults.push(missing(REF_NAME, "it is empty; name a Gateway"));
+            }
+        } else {
+            faults.push(missing(REF, "no Gateway is given; add it, or set managed"));
+        }
+        faults
+    }
+}
+
+fn missing(field: &str, message: &str) -> Violation {
+    Violation::new("missing", format!("spec.networking.{field}"), message)
+}
+
+fn conflict(field: &str, message: &str) -> Violation {
+    Violation::new("conflict", format!("spec.networking.{field}"), message)
 }
 
 /// An IngressClass, of which only the existence counts.
@@ -217,11 +216,10 @@ impl Projection for IngressClass {
 
 /// Version 1 of the resource has no such settings.
 fn networking(cx: &Context) -> Result<Networking, DecodeError> {
-    Ok(if cx.request.resource.version == "v2" {
-        cx.object.spec::<Spec>()?.networking
-    } else {
-        Networking::default()
-    })
+    if cx.request.resource.version != "v2" {
+        return Ok(Networking::default());
+    }
+    Ok(cx.object.spec::<Spec>()?.networking)
 }
 
 impl Policy for WandbNetworking {
@@ -230,9 +228,7 @@ impl Policy for WandbNetworking {
     }
 
     fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Value>, Undecided> {
-        let networking = networking(cx)?;
-        let undecided = |ingress: &Ingress| ingress.managed.is_none() && !ingress.is_external(&cx.object.meta);
-        if networking.mode != "ingress" || !networking.ingress.as_ref().is_some_and(undecided) {
+        if !networking(cx)?.lacks_managed(&cx.object.meta) {
             return Ok(None);
         }
         let mut object = cx.object.to_value()?;
@@ -242,34 +238,24 @@ impl Policy for WandbNetworking {
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         let networking = networking(cx)?;
-        let before = cx
-            .old_spec::<Spec>()
-            .map(|old| old.networking.faults())
-            .unwrap_or_default();
-        let is_new = |fault: &Violation| {
-            !before
-                .iter()
-                .any(|old| (old.reason, &old.path) == (fault.reason, &fault.path))
-        };
         let mut faults = networking.faults();
         if networking.is_converted_default(&cx.object.meta) {
             faults.retain(|fault| fault.path != CLASS_NAME);
-            report.warn(
-                CLASS_NAME,
-                "this object, converted from v1, has none, so the cluster's default class is used",
-            );
+            let message = "this object, converted from v1, has none, so the cluster's default class is used";
+            report.warn(CLASS_NAME, message);
         }
-        report.deny_all(faults.into_iter().filter(is_new));
+        if let Some(old) = cx.old_spec::<Spec>() {
+            for stored in old.networking.faults() {
+                faults.retain(|fault| fault.reason != stored.reason || fault.path != stored.path);
+            }
+        }
+        report.deny_all(faults);
 
         if networking.mode.is_empty() && networking.tls.cert_manager.is_some() {
             report.warn("spec.networking.tls.certManager", "it has no effect without a mode");
         }
-        if let Some(class) = networking
-            .ingress()
-            .map(|i| i.ingress_class_name)
-            .filter(|class| !class.is_empty())
-            && cx.read.surely_lacks::<IngressClass>("", &class)?
-        {
+        let class = networking.ingress().unwrap_or_default().ingress_class_name;
+        if !class.is_empty() && cx.read.surely_lacks::<IngressClass>("", &class)? {
             let message = format!("IngressClass {} does not exist", Quoted(&class));
             report.warn(CLASS_NAME, message);
         }

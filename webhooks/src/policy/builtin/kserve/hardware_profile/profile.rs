@@ -76,12 +76,18 @@ impl Profile {
     }
 
     pub fn queue(&self) -> Option<&str> {
-        Some(self.scheduling.kueue.local_queue_name.as_str()).filter(|queue| !queue.is_empty())
+        match self.scheduling.kueue.local_queue_name.as_str() {
+            "" => None,
+            queue => Some(queue),
+        }
     }
 
     /// Its node scheduling, which a queue overrides.
     pub fn node(&self) -> Option<&Node> {
-        self.queue().is_none().then_some(&self.scheduling.node)
+        match self.queue() {
+            Some(_) => None,
+            None => Some(&self.scheduling.node),
+        }
     }
 }
 
@@ -95,16 +101,30 @@ impl Node {
     }
 }
 
-pub(super) fn has_toleration(list: &[Value], toleration: &Value) -> bool {
-    fn identity(toleration: &Value) -> ([&str; 4], Option<i64>) {
-        let text = |key, default| json::get_str(toleration, &[key]).unwrap_or(default);
-        let texts = [
-            text("key", ""),
-            text("operator", "Equal"),
-            text("value", ""),
-            text("effect", ""),
-        ];
-        (texts, toleration["tolerationSeconds"].as_i64())
+/// What tells tolerations apart, with the API server's defaults filled in.
+#[derive(PartialEq)]
+struct Toleration<'a> {
+    key: &'a str,
+    operator: &'a str,
+    value: &'a str,
+    effect: &'a str,
+    seconds: Option<i64>,
+}
+
+impl<'a> Toleration<'a> {
+    fn of(toleration: &'a Value) -> Self {
+        let text = |field| json::get_str(toleration, &[field]);
+        Self {
+            key: text("key").unwrap_or_default(),
+            operator: text("operator").unwrap_or("Equal"),
+            value: text("value").unwrap_or_default(),
+            effect: text("effect").unwrap_or_default(),
+            seconds: toleration["tolerationSeconds"].as_i64(),
+        }
     }
-    list.iter().any(|other| identity(other) == identity(toleration))
+}
+
+pub(super) fn has_toleration(list: &[Value], toleration: &Value) -> bool {
+    let wanted = Toleration::of(toleration);
+    list.iter().any(|other| Toleration::of(other) == wanted)
 }

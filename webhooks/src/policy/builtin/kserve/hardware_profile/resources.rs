@@ -117,7 +117,7 @@ fn drop_old_accelerators(
         return Ok(());
     };
     let given = Requirements::decode(path, resources)?;
-    let stored = Requirements::stored(switch.stored);
+    let stored = Requirements::stored(&switch.stored);
     for identifier in &old_profile.identifiers {
         let name = identifier.name.as_str();
         if !identifier.is_accelerator() || profile.names(name) {
@@ -163,12 +163,17 @@ fn complete(resources: &mut Value, path: &str, profile: &Profile) -> Result<(), 
             .limits
             .get(name)
             .is_some_and(|limit| default.nanos() < limit.nanos());
-        let request = json::get(resources, &["requests", name]).cloned();
+        // A limit alone is also the request, unless the profile's lower one is allowed.
+        let requests_default = default_is_lower && OVERCOMMITTABLE.contains(&name);
         let limit = json::get(resources, &["limits", name]).cloned();
-        let request = match (request, &limit) {
-            (Some(request), _) => request,
-            (None, Some(limit)) if !(default_is_lower && OVERCOMMITTABLE.contains(&name)) => limit.clone(),
-            (None, _) => default.0.as_str().into(),
+        let request = if let Some(request) = json::get(resources, &["requests", name]) {
+            request.clone()
+        } else if let Some(limit) = &limit
+            && !requests_default
+        {
+            limit.clone()
+        } else {
+            default.0.as_str().into()
         };
         *json::slot(resources, &["limits", name]) = limit.unwrap_or_else(|| request.clone());
         *json::slot(resources, &["requests", name]) = request;

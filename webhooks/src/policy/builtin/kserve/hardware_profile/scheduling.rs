@@ -65,7 +65,7 @@ pub(super) fn withdraw(service: &mut Service, stored: &Service, profile: &Profil
 /// Drops the old profile's scheduling, unless the new one has it too. If the old profile is gone,
 /// nothing tells its entries from the user's, so all that were stored count as its own.
 pub(super) fn drop_old(service: &mut Service, switch: &Switch, profile: &Profile) -> Result<(), DecodeError> {
-    let stored = switch.stored;
+    let stored = &switch.stored;
     let old_node = switch.old_profile.map(|old| &old.scheduling.node);
     let new_node = profile.node();
 
