@@ -89,10 +89,10 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
             r#"did you mean "isvc-name"?"#,
         ),
     ] {
-        let error = Config::parse(config.clone())
-            .err()
-            .map(|error| error.to_string())
-            .unwrap_or_default();
+        let Err(error) = Config::parse(config.clone()) else {
+            panic!("{config} is accepted");
+        };
+        let error = error.to_string();
         assert!(error.contains(expected), "{config} gives {error:?}");
     }
 }
@@ -100,13 +100,11 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
 #[test]
 fn the_schema_agrees_with_the_parser() {
     let schema = jsonschema::validator_for(&Config::schema(|_| Default::default())).unwrap();
-    for case in crate::tables::cases().iter().filter(|case| !case.config.is_null()) {
-        assert!(
-            schema.is_valid(&case.config),
-            "{}: {:?}",
-            case.name,
-            schema.validate(&case.config)
-        );
+    for case in crate::tables::cases() {
+        if !case.config.is_null() {
+            let outcome = schema.validate(&case.config);
+            assert!(outcome.is_ok(), "{}: {outcome:?}", case.name);
+        }
     }
     for (config, is_valid) in [
         (json!({"policies": {"isvc-name": {"mode": false}}}), true),
@@ -114,10 +112,7 @@ fn the_schema_agrees_with_the_parser() {
         (json!({"policies": {"nonesuch": {}}}), false),
         (json!({"policies": {"ray-tls": {"img": ""}}}), false),
     ] {
-        assert_eq!(
-            (schema.is_valid(&config), Config::parse(config.clone()).is_ok()),
-            (is_valid, is_valid),
-            "{config}"
-        );
+        assert_eq!(schema.is_valid(&config), is_valid, "{config}");
+        assert_eq!(Config::parse(config.clone()).is_ok(), is_valid, "{config}");
     }
 }

@@ -48,23 +48,27 @@ pub struct Thing {
     pub json: Value,
 }
 
+/// The rest of the row of [`TYPES`] that starts with `shorthand`.
+fn type_of(shorthand: &str) -> [&'static str; 3] {
+    for line in TYPES.lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        if let [first, api_version, kind, plural] = words[..]
+            && first == shorthand
+        {
+            return [api_version, kind, plural];
+        }
+    }
+    panic!("no type has the shorthand {shorthand}")
+}
+
 /// Expands `{is: "isvc team/chat", labels: …, spec: …}`. The default is `team/x`.
 pub fn thing(mut short: Value) -> Thing {
     let fields = short.as_object_mut().unwrap();
     let is = fields.remove("is").unwrap();
-    let (shorthand, key) = is
-        .as_str()
-        .unwrap()
-        .split_once(' ')
-        .unwrap_or((is.as_str().unwrap(), "x"));
+    let is = is.as_str().unwrap();
+    let (shorthand, key) = is.split_once(' ').unwrap_or((is, "x"));
     let (namespace, name) = key.split_once('/').unwrap_or(("team", key));
-    let row = TYPES
-        .lines()
-        .map(|line| line.split_whitespace().collect::<Vec<_>>())
-        .find(|row| row.first() == Some(&shorthand));
-    let [_, api_version, kind, plural] = row.unwrap()[..] else {
-        panic!("{shorthand}")
-    };
+    let [api_version, kind, plural] = type_of(shorthand);
     let mut json = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
     for map in ["labels", "annotations"] {
         json_patch::merge(&mut json, &json!({"metadata": {map: fields.remove(map)}}));
@@ -109,13 +113,9 @@ pub fn engine(config: Value) -> Engine {
 pub fn view(engine: &Engine, state: &[Thing]) -> View {
     let mut view = View::for_files(engine.view_spec());
     for thing in state {
-        let is_unreadable = view.insert(thing.group, thing.kind, &thing.json.to_string()).is_err();
-        assert_eq!(
-            is_unreadable,
-            thing.json["metadata"]["name"] == "unreadable",
-            "{}",
-            thing.json
-        );
+        let outcome = view.insert(thing.group, thing.kind, &thing.json.to_string());
+        let is_meant_to_fail = thing.json["metadata"]["name"] == "unreadable";
+        assert_eq!(outcome.is_err(), is_meant_to_fail, "{}", thing.json);
     }
     view
 }
@@ -129,15 +129,12 @@ pub fn evaluate(
 ) -> Result<Verdict, Need> {
     let body = review.to_string();
     let review = Review::parse(body.as_bytes()).unwrap();
-    engine.evaluate(
-        engine.everything(phase),
-        &review.request,
-        Surroundings {
-            view,
-            answers,
-            now: NOW,
-        },
-    )
+    let around = Surroundings {
+        view,
+        answers,
+        now: NOW,
+    };
+    engine.evaluate(engine.everything(phase), &review.request, around)
 }
 
 /// Both phases, as the API server runs them. Also checks what must hold of every patch.
@@ -146,15 +143,10 @@ pub fn admit(engine: &Engine, mut review: Value, view: &View) -> (Verdict, Value
     let mut verdict = run(Phase::Mutate, &review);
     if let Some(mutation) = &verdict.mutation {
         json_patch::patch(&mut review["request"]["object"], &mutation.patch).expect("the patch applies");
-        assert_eq!(
-            review["request"]["object"],
-            serde_json::from_str::<Value>(mutation.object.get()).unwrap()
-        );
-        assert_eq!(
-            run(Phase::Mutate, &review).patch(),
-            None,
-            "a second pass changes it again: {review}"
-        );
+        let promised: Value = serde_json::from_str(mutation.object.get()).unwrap();
+        assert_eq!(review["request"]["object"], promised);
+        let second_pass = run(Phase::Mutate, &review);
+        assert_eq!(second_pass.patch(), None, "a second pass changes it again: {review}");
     }
     if verdict.allowed() {
         let validated = run(Phase::Validate, &review);

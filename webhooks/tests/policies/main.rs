@@ -3,6 +3,7 @@
 mod config;
 mod harness;
 mod ledger;
+mod panics;
 mod properties;
 mod registration;
 mod tables;

@@ -1,43 +1,77 @@
-//! Seeded properties over the objects of the case tables.
+//! Properties over the objects of the case tables.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
+use admitd_webhooks::engine::Engine;
 use admitd_webhooks::quota::gpu_quota::Quota;
-use admitd_webhooks::quota::usage::Usage;
-use admitd_webhooks::view::{Source, Update};
-use fastrand::Rng;
+use admitd_webhooks::view::{Feed, Source, Update, View};
+use json_patch::jsonptr::PointerBuf;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select, subsequence};
+use proptest::test_runner::{RngAlgorithm, RngSeed, TestCaseResult, TestRunner};
 use serde_json::{Value, json};
 
-use crate::harness::{NOW, admit, engine, view};
-use crate::tables::cases;
+use crate::harness::{NOW, Thing, admit, engine, view};
+use crate::tables::{Case, cases};
 
-/// The JSON pointers of every value below `value`.
-fn pointers(value: &Value, at: &str, found: &mut Vec<String>) {
-    let children: Vec<(String, &Value)> = match value {
-        Value::Object(map) => map
-            .iter()
-            .map(|(key, child)| (key.replace('~', "~0").replace('/', "~1"), child))
-            .collect(),
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .map(|(index, child)| (index.to_string(), child))
-            .collect(),
-        _ => Vec::new(),
+/// Runs `test` on `count` inputs that depend only on `seed`, and panics with the smallest that fails.
+fn check<S: Strategy>(name: &str, seed: u64, count: u32, inputs: S, test: impl Fn(S::Value) -> TestCaseResult) {
+    let config = ProptestConfig {
+        cases: count,
+        rng_seed: RngSeed::Fixed(seed),
+        // The default generator is slow in a debug build.
+        rng_algorithm: RngAlgorithm::XorShift,
+        failure_persistence: None,
+        max_shrink_iters: 2000,
+        ..ProptestConfig::default()
     };
-    for (step, child) in children {
-        found.push(format!("{at}/{step}"));
-        pointers(child, &format!("{at}/{step}"), found);
+    if let Err(error) = TestRunner::new(config).run(&inputs, test) {
+        panic!("{name}: {error}");
     }
 }
 
-fn any_pointer(object: &Value, rng: &mut Rng) -> Option<String> {
-    let mut all = Vec::new();
-    pointers(object, "", &mut all);
-    rng.choice(all)
+/// All cases but the one that uses up a rule's whole budget.
+fn quick_cases() -> Vec<Case> {
+    let mut cases = cases();
+    cases.retain(|case| !case.name.contains("work is bounded"));
+    cases
 }
 
-/// Drops or retypes up to two fields.
-fn damage(object: &mut Value, rng: &mut Rng) {
-    let strangers = [
+/// The JSON pointers of every value below `value`.
+fn pointers(value: &Value) -> Vec<PointerBuf> {
+    let mut found = Vec::new();
+    collect_pointers(value, &PointerBuf::new(), &mut found);
+    found
+}
+
+fn collect_pointers(value: &Value, at: &PointerBuf, found: &mut Vec<PointerBuf>) {
+    if let Value::Object(fields) = value {
+        for (key, field) in fields {
+            let pointer = at.with_trailing_token(key.as_str());
+            collect_pointers(field, &pointer, found);
+            found.push(pointer);
+        }
+    }
+    if let Value::Array(items) = value {
+        for (index, item) in items.iter().enumerate() {
+            let pointer = at.with_trailing_token(index);
+            collect_pointers(item, &pointer, found);
+            found.push(pointer);
+        }
+    }
+}
+
+/// A field that is dropped, or given a value that may be of another type.
+#[derive(Clone, Debug)]
+struct Damage {
+    field: Index,
+    replacement: Option<Value>,
+}
+
+fn damages() -> impl Strategy<Value = Vec<Damage>> {
+    let values = vec![
         json!(null),
         json!(true),
         json!(-1),
@@ -49,116 +83,160 @@ fn damage(object: &mut Value, rng: &mut Rng) {
         json!([null]),
         json!({}),
     ];
-    for _ in 0..rng.usize(..3) {
-        let Some(pointer) = any_pointer(object, rng) else {
+    let parts = (any::<Index>(), proptest::option::of(select(values)));
+    vec(
+        parts.prop_map(|(field, replacement)| Damage { field, replacement }),
+        0..3,
+    )
+}
+
+fn inflict(damages: &[Damage], object: &mut Value) {
+    for damage in damages {
+        let fields = pointers(object);
+        if fields.is_empty() {
             return;
-        };
-        let operation = match rng.bool() {
-            true => json!([{"op": "remove", "path": pointer}]),
-            false => json!([{"op": "replace", "path": pointer, "value": rng.choice(&strangers)}]),
-        };
-        json_patch::patch(object, &serde_json::from_value::<json_patch::Patch>(operation).unwrap()).unwrap();
+        }
+        let field = damage.field.get(&fields);
+        match &damage.replacement {
+            Some(value) => *field.resolve_mut(object).unwrap() = value.clone(),
+            None => assert!(field.delete(object).is_some()),
+        }
     }
 }
 
 /// `admit` itself checks that each patch applies, and that a second pass changes nothing.
 #[test]
 fn damaged_objects_cause_no_panic_and_no_bad_patch() {
-    let (mut rng, mut patched) = (Rng::with_seed(1), 0);
-    for case in cases()
-        .into_iter()
-        .filter(|case| !case.name.contains("work is bounded"))
-    {
+    let patched = Cell::new(0);
+    for (seed, case) in (0..).zip(quick_cases()) {
         let engine = engine(case.config.clone());
         let view = view(&engine, &case.state);
-        for _ in 0..60 {
-            let (mut new, mut old) = (case.new.clone(), case.old.clone());
-            damage(&mut new.json, &mut rng);
-            old.iter_mut().for_each(|old| damage(old, &mut rng));
-            let (verdict, _) = admit(&engine, new.review(old.as_ref(), &case.request), &view);
-            assert!(
-                !verdict
-                    .findings
-                    .iter()
-                    .any(|f| f.violation.message.contains("panicked")),
-                "{}: {}",
-                case.name,
-                new.json
-            );
-            patched += usize::from(verdict.mutation.is_some());
-        }
+        check(&case.name, seed, 60, (damages(), damages()), |(to_new, to_old)| {
+            let mut new = case.new.clone();
+            inflict(&to_new, &mut new.json);
+            let mut old = case.old.clone();
+            if let Some(old) = &mut old {
+                inflict(&to_old, old);
+            }
+            let review = new.review(old.as_ref(), &case.request);
+            let (verdict, _) = admit(&engine, review, &view);
+            for finding in &verdict.findings {
+                let panicked = finding.violation.message.contains("panicked");
+                prop_assert!(!panicked, "{} on {}, from {:?}", finding, new.json, old);
+            }
+            if verdict.mutation.is_some() {
+                patched.set(patched.get() + 1);
+            }
+            Ok(())
+        });
     }
-    assert!(patched > 300, "only {patched} were patched");
+    assert!(patched.get() > 300, "only {} were patched", patched.get());
 }
 
 #[test]
 fn fields_that_we_do_not_know_survive_a_patch() {
-    let (mut rng, mut patched) = (Rng::with_seed(2), 0);
-    for case in cases()
-        .into_iter()
-        .filter(|case| case.is_create() && !case.name.contains("work is bounded"))
-    {
+    const UNKNOWN: &str = "from-the/future";
+
+    let patched = Cell::new(0);
+    for (seed, case) in (0..).zip(quick_cases()) {
+        if !case.is_create() {
+            continue;
+        }
         let engine = engine(case.config.clone());
         let view = view(&engine, &case.state);
-        for _ in 0..30 {
+        let mut maps = pointers(&case.new.json);
+        maps.retain(|pointer| pointer.resolve(&case.new.json).unwrap().is_object());
+        let most = maps.len().min(2);
+        check(&case.name, seed, 10, subsequence(maps, 1..=most), |extended| {
             let mut new = case.new.clone();
-            let pointer = any_pointer(&new.json, &mut rng).unwrap();
-            let Some(Value::Object(map)) = new.json.pointer_mut(&pointer) else {
-                continue;
-            };
-            map.insert("from-the/future".into(), "7".into());
+            for map in &extended {
+                map.resolve_mut(&mut new.json).unwrap()[UNKNOWN] = "7".into();
+            }
             let (verdict, stored) = admit(&engine, new.review(None, &case.request), &view);
-            assert!(
-                stored.to_string().contains(r#""from-the/future":"7""#),
-                "{}: {pointer}",
-                case.name
-            );
-            patched += usize::from(verdict.mutation.is_some());
-        }
+            // A patch may move a list's items, so the fields are counted wherever they are.
+            let survivors = stored.to_string().matches(&format!(r#""{UNKNOWN}":"7""#)).count();
+            prop_assert_eq!(survivors, extended.len(), "it is stored as {}", stored);
+            if verdict.mutation.is_some() {
+                patched.set(patched.get() + 1);
+            }
+            Ok(())
+        });
     }
-    assert!(patched > 100, "only {patched} were patched");
+    assert!(patched.get() > 100, "only {} were patched", patched.get());
+}
+
+/// What a watch reports.
+#[derive(Clone, Debug)]
+struct Event {
+    thing: Rc<Thing>,
+    is_deletion: bool,
+}
+
+fn source_of(engine: &Engine, thing: &Thing) -> Option<Source> {
+    let holds = |source: &Source| source.resource.group == thing.group && source.resource.kind == thing.kind;
+    engine.view_spec().sources.iter().copied().find(holds)
+}
+
+/// Events about the objects of all cases, as far as the view of `engine` holds them.
+fn events(engine: &Engine) -> impl Strategy<Value = Vec<Event>> + use<> {
+    let mut things = Vec::new();
+    for case in cases() {
+        things.extend(case.state);
+        things.push(case.new);
+    }
+    things.retain(|thing| source_of(engine, thing).is_some());
+    things.sort_by_cached_key(|thing| thing.json.to_string());
+    things.dedup_by(|a, b| a.json == b.json);
+    let things: Vec<Rc<Thing>> = things.into_iter().map(Rc::new).collect();
+    let parts = (select(things), proptest::bool::weighted(0.25));
+    vec(
+        parts.prop_map(|(thing, is_deletion)| Event { thing, is_deletion }),
+        0..500,
+    )
+}
+
+fn apply(event: &Event, engine: &Engine, view: &mut View) {
+    let source = source_of(engine, &event.thing).unwrap();
+    let (key, row) = source.row(&event.thing.json.to_string()).unwrap();
+    let update = if event.is_deletion {
+        Update::Delete(key, 0)
+    } else {
+        Update::Put(key, row)
+    };
+    view.apply(&source, update, NOW);
 }
 
 #[test]
 fn usage_that_follows_events_equals_usage_added_up_afresh() {
     let engine = engine(json!({"policies": {"gpu-quota": {"vramPerDeviceGiB": 80}}}));
-    let mut things: Vec<_> = cases()
-        .into_iter()
-        .flat_map(|case| case.state.into_iter().chain([case.new]))
-        .collect();
-    things.sort_by_key(|thing| thing.json.to_string());
-    things.dedup_by(|a, b| a.json == b.json);
-    let (mut rng, mut view, mut busiest) = (Rng::with_seed(3), view(&engine, &[]), 0);
-    for _ in 0..4000 {
-        let thing = rng.choice(&things).unwrap();
-        let is_its = |source: &&Source| (source.resource.group, source.resource.kind) == (thing.group, thing.kind);
-        let Some(source) = engine.contents().sources.iter().find(is_its) else {
-            continue;
-        };
-        let (key, row) = source.row(&thing.json.to_string()).unwrap();
-        view.apply(
-            source,
-            if rng.u8(..4) == 0 {
-                Update::Delete(key, 0)
-            } else {
-                Update::Put(key, row)
-            },
-            NOW,
-        );
+    let with_usage = engine.view_spec();
+    let mut without_usage = with_usage.clone();
+    without_usage.charges = None;
 
-        let (followed, afresh) = (
-            view.usage().unwrap(),
-            Usage::of(view.store(), engine.contents().tariff.clone().unwrap()),
-        );
-        for (quota, _) in view.store().table(&Source::of::<Quota>()).unwrap().rows() {
-            assert_eq!(
-                followed.of_quota(&quota),
-                afresh.of_quota(&quota),
-                "{quota} after {}",
-                thing.json
-            );
-            busiest = busiest.max(followed.consumers(&quota).len());
+    let most_workloads = Cell::new(0);
+    check("usage", 3, 12, events(&engine), |events| {
+        let mut following = View::for_files(with_usage);
+        let mut recounting = View::for_files(&without_usage);
+        for event in &events {
+            apply(event, &engine, &mut following);
+            apply(event, &engine, &mut recounting);
+            // A view that starts to keep usage adds up all that it holds.
+            prop_assert!(recounting.usage().is_none());
+            recounting.declare(with_usage, |_| Feed::Complete);
+            let afresh = recounting.usage().unwrap();
+            let followed = following.usage().unwrap();
+            for (quota, _) in following.store().table(&Source::of::<Quota>()).unwrap().rows() {
+                prop_assert_eq!(followed.of_quota(&quota), afresh.of_quota(&quota), "{}", quota);
+                let workloads = followed.workloads_under(&quota).len();
+                most_workloads.set(most_workloads.get().max(workloads));
+            }
+            recounting.declare(&without_usage, |_| Feed::Complete);
         }
-    }
-    assert!(busiest >= 4);
+        Ok(())
+    });
+    assert!(
+        most_workloads.get() >= 4,
+        "no quota had over {} workloads",
+        most_workloads.get()
+    );
 }

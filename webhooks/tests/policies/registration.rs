@@ -3,7 +3,7 @@
 use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::admission::review::Review;
 use admitd_webhooks::engine::{Engine, Entry, Surroundings};
-use admitd_webhooks::view::{Answers, Feed, Need, Source, Update, View};
+use admitd_webhooks::view::{Answers, Feed, Namespace, Need, Source, Update, View};
 use serde_json::{Value, json};
 
 use crate::harness::{NOW, engine, evaluate, thing, view};
@@ -16,19 +16,15 @@ fn entry<'a>(engine: &'a Engine, name: &str) -> Option<&'a Entry> {
 }
 
 fn deniers(engine: &Engine, path: &str, object: Value) -> Option<Vec<String>> {
-    let (body, view) = (thing(object).review(None, &Value::Null).to_string(), view(engine, &[]));
+    let route = engine.route(path)?;
+    let body = thing(object).review(None, &Value::Null).to_string();
+    let review = Review::parse(body.as_bytes()).unwrap();
     let around = Surroundings {
-        view: &view,
+        view: &view(engine, &[]),
         answers: &Answers::default(),
         now: NOW,
     };
-    let verdict = engine
-        .evaluate(
-            engine.route(path)?,
-            &Review::parse(body.as_bytes()).unwrap().request,
-            around,
-        )
-        .unwrap();
+    let verdict = engine.evaluate(route, &review.request, around).unwrap();
     Some(verdict.denials().map(|denial| denial.policy.to_string()).collect())
 }
 
@@ -51,23 +47,42 @@ fn a_path_runs_only_its_own_policies() {
 }
 
 #[test]
+fn llmkubes_path_runs_both_gpu_policies() {
+    let engine = engine(json!({}));
+    let path = "/validate-inference-llmkube-dev-v1alpha1-inferenceservice-quota";
+    // Every policy that runs objects to metadata that it cannot read.
+    let unreadable = json!({"is": "service", "labels": {"a": 1}});
+    assert_eq!(
+        deniers(&engine, path, unreadable).unwrap(),
+        ["gpu-sharing", "gpu-quota"]
+    );
+}
+
+#[test]
 fn an_entry_fails_closed_and_reserves_only_when_something_in_it_is_enforced() {
     const MODELS: &str = "models.inference.llmkube.dev";
-    let in_mode =
-        |mode| entry(&engine(json!({"defaultMode": mode})), MODELS).map(|entry| (entry.fail_open, entry.reserves));
-    assert_eq!(
-        ["enforce", "warn", "audit", "off"].map(in_mode),
-        [Some((false, true)), Some((true, false)), Some((true, false)), None]
-    );
+    let in_mode = |mode| entry(&engine(json!({"defaultMode": mode})), MODELS).cloned();
+    let enforced = in_mode("enforce").unwrap();
+    assert!(!enforced.fail_open);
+    assert!(enforced.reserves);
+    for mode in ["warn", "audit"] {
+        let lenient = in_mode(mode).unwrap();
+        assert!(lenient.fail_open, "{mode}");
+        assert!(!lenient.reserves, "{mode}");
+    }
+    assert_eq!(in_mode("off"), None);
     assert!(entry(&engine(json!({})), "port-discovery").unwrap().fail_open);
 }
 
 #[test]
 fn a_wide_rule_does_not_widen_a_narrow_one() {
-    let rule = |id, mode, labels| json!({"id": id, "mode": mode, "cel": "true", "match": {"resources": ["pods"], "objectSelector": {"matchLabels": labels}}});
-    let engine = engine(
-        json!({"defaultMode": "off", "rules": [rule("wide", "warn", json!({})), rule("narrow", "enforce", json!({"a": "b"}))]}),
-    );
+    let rule = |id, mode, labels| {
+        let matching = json!({"resources": ["pods"], "objectSelector": {"matchLabels": labels}});
+        json!({"id": id, "mode": mode, "cel": "true", "match": matching})
+    };
+    let wide = rule("wide", "warn", json!({}));
+    let narrow = rule("narrow", "enforce", json!({"a": "b"}));
+    let engine = engine(json!({"defaultMode": "off", "rules": [wide, narrow]}));
     assert_eq!(engine.entries().len(), 2);
     for entry in engine.entries() {
         assert_eq!(entry.fail_open, entry.object_selector.is_empty());
@@ -80,37 +95,27 @@ fn a_wide_rule_does_not_widen_a_narrow_one() {
 
 #[test]
 fn the_path_of_a_removed_rule_still_answers() {
-    let before = engine(
-        json!({"defaultMode": "off", "rules": [{"id": "no", "mode": "enforce", "match": {"resources": ["pods"]}, "cel": "false"}]}),
-    );
+    let rule = json!({"id": "no", "mode": "enforce", "match": {"resources": ["pods"]}, "cel": "false"});
+    let before = engine(json!({"defaultMode": "off", "rules": [rule]}));
     // Replicas of different releases must agree on this name.
     let path = "/validate/rules-658e7865.pods";
     assert_eq!(deniers(&before, path, json!({"is": "pod"})).unwrap(), ["no"]);
-    assert_eq!(
-        deniers(&engine(json!({})).succeeding(&before), path, json!({"is": "pod"})).unwrap(),
-        [""; 0]
-    );
+    let after = engine(json!({})).succeeding(&before);
+    assert_eq!(deniers(&after, path, json!({"is": "pod"})).unwrap(), [""; 0]);
 }
 
 #[test]
 fn a_miss_costs_one_lookup_and_a_failed_one_denies() {
-    let engine = engine(
-        json!({"rules": [{"id": "r", "match": {"resources": ["configmaps"]}, "cel": "namespaceObject != null"}]}),
-    );
-    let (mut view, namespaces) = (View::default(), Source::of::<admitd_webhooks::view::Namespace>());
-    view.configure(engine.contents(), |_| Feed::Watch);
-    let known = namespaces
-        .row(&thing(json!({"is": "namespace known"})).json.to_string())
-        .unwrap();
-    view.apply(&namespaces, Update::List(vec![known], 1), NOW);
+    let rule = json!({"id": "r", "match": {"resources": ["configmaps"]}, "cel": "namespaceObject != null"});
+    let engine = engine(json!({"rules": [rule]}));
+    let mut view = View::default();
+    view.declare(engine.view_spec(), |_| Feed::Watch);
+    let namespaces = Source::of::<Namespace>();
+    let known = thing(json!({"is": "namespace known"})).json.to_string();
+    view.apply(&namespaces, Update::List(vec![namespaces.row(&known).unwrap()], 1), NOW);
     let judge = |is, answers: &Answers| {
-        evaluate(
-            &engine,
-            Phase::Validate,
-            &thing(json!({"is": is})).review(None, &Value::Null),
-            &view,
-            answers,
-        )
+        let review = thing(json!({"is": is})).review(None, &Value::Null);
+        evaluate(&engine, Phase::Validate, &review, &view, answers)
     };
 
     let mut answers = Answers::default();

@@ -3,6 +3,9 @@
 
 use std::collections::BTreeMap;
 
+use admitd_webhooks::engine::verdict::Verdict;
+use admitd_webhooks::quota::charge::Charge;
+use admitd_webhooks::view::View;
 use admitd_webhooks::view::contents::Kind;
 use serde::Deserialize;
 use serde_json::Value;
@@ -32,10 +35,29 @@ struct Row {
     /// For each line in order, parts of it with ` … ` between them.
     denied: Vec<String>,
     warned: Vec<String>,
+    /// Values in the request that no denial or warning may repeat.
+    unsaid: Vec<String>,
     /// A merge patch from the object to what is stored.
     patched: Option<Value>,
     /// Its GPUs and GiB once it is stored.
-    charge: Option<(u64, u64)>,
+    charge: Option<ExpectedCharge>,
+}
+
+/// Written as `[gpus, gib]`.
+#[derive(Deserialize)]
+#[serde(from = "[u64; 2]")]
+struct ExpectedCharge {
+    gpus: u64,
+    vram_bytes: u64,
+}
+
+impl From<[u64; 2]> for ExpectedCharge {
+    fn from([gpus, gib]: [u64; 2]) -> Self {
+        Self {
+            gpus,
+            vram_bytes: gib << 30,
+        }
+    }
 }
 
 pub struct Case {
@@ -49,6 +71,25 @@ pub struct Case {
 }
 
 impl Case {
+    fn new(name: String, group: &Group, row: Row) -> Self {
+        let based = |own: Option<&Value>| {
+            let mut object = group.base.clone();
+            if let Some(own) = own {
+                json_patch::merge(&mut object, own);
+            }
+            thing(object)
+        };
+        Self {
+            name,
+            config: row.config.as_ref().unwrap_or(&group.config).clone(),
+            state: group.state.iter().chain(&row.state).cloned().map(thing).collect(),
+            old: row.old.as_ref().map(|old| based(Some(old)).json),
+            new: based(row.new.as_ref()),
+            request: row.request.clone(),
+            row,
+        }
+    }
+
     pub fn is_create(&self) -> bool {
         self.old.is_none() && self.request["operation"] != "DELETE"
     }
@@ -60,71 +101,86 @@ pub fn cases() -> Vec<Case> {
     paths.sort();
     let mut all = Vec::new();
     for path in paths {
-        let groups: BTreeMap<String, Group> = serde_saphyr::from_str(&std::fs::read_to_string(&path).unwrap()).unwrap();
-        for (title, group) in groups {
-            let based = |own: &Option<Value>| {
-                let mut object = group.base.clone();
-                own.iter().for_each(|own| json_patch::merge(&mut object, own));
-                thing(object)
-            };
-            all.extend(group.cases.into_iter().map(|(name, row)| Case {
-                name: format!("{title}: {name}"),
-                config: row.config.clone().unwrap_or(group.config.clone()),
-                state: group.state.iter().chain(&row.state).cloned().map(thing).collect(),
-                old: row.old.is_some().then(|| based(&row.old).json),
-                new: based(&row.new),
-                request: row.request.clone(),
-                row,
-            }));
+        let text = std::fs::read_to_string(&path).unwrap();
+        let groups: BTreeMap<String, Group> = serde_saphyr::from_str(&text).unwrap();
+        for (title, mut group) in groups {
+            for (name, row) in std::mem::take(&mut group.cases) {
+                all.push(Case::new(format!("{title}: {name}"), &group, row));
+            }
         }
     }
     all
 }
 
 fn lines_match(expected: &[String], actual: &[String]) -> bool {
-    expected.len() == actual.len()
-        && expected
-            .iter()
-            .zip(actual)
-            .all(|(parts, line)| parts.split(" … ").all(|p| line.contains(p)))
+    let has_parts = |(parts, line): (&String, &String)| parts.split(" … ").all(|part| line.contains(part));
+    expected.len() == actual.len() && expected.iter().zip(actual).all(has_parts)
+}
+
+fn message_faults(row: &Row, review: &Value, verdict: &Verdict) -> Vec<String> {
+    let mut faults = Vec::new();
+    let denials: Vec<String> = verdict.denials().map(ToString::to_string).collect();
+    if !lines_match(&row.denied, &denials) {
+        faults.push(format!("denials are {denials:#?}"));
+    }
+    let warnings = verdict.warnings();
+    if !lines_match(&row.warned, &warnings) {
+        faults.push(format!("warnings are {warnings:#?}"));
+    }
+    for value in &row.unsaid {
+        if !review.to_string().contains(value) {
+            faults.push(format!("{value:?} is not in the request, so nothing could repeat it"));
+        }
+        for line in denials.iter().chain(&warnings) {
+            if line.contains(value) {
+                faults.push(format!("{value:?} is repeated in {line:?}"));
+            }
+        }
+    }
+    faults
+}
+
+/// Puts its image in the place of Ray's init container, whose script has tests of its own.
+fn abbreviate_init_container(pod: &mut Value) {
+    let Some(Value::Array(containers)) = pod.pointer_mut("/spec/initContainers") else {
+        return;
+    };
+    for container in containers {
+        if container["name"] == "ray-tls-generator" {
+            *container = container["image"].clone();
+        }
+    }
+}
+
+/// What the workload `team/x` is charged, whatever its kind.
+fn charge(view: &View) -> Charge {
+    let usage = view.usage().unwrap();
+    Kind::ALL
+        .into_iter()
+        .map(|kind| usage.of_workload(kind, "team", "x"))
+        .sum()
 }
 
 fn faults(case: &Case) -> Vec<String> {
     let engine = engine(case.config.clone());
     let mut view = view(&engine, &case.state);
-    let (verdict, mut stored) = admit(&engine, case.new.review(case.old.as_ref(), &case.request), &view);
-    let (denials, mut faults) = (
-        verdict.denials().map(ToString::to_string).collect::<Vec<_>>(),
-        Vec::new(),
-    );
-    if !lines_match(&case.row.denied, &denials) {
-        faults.push(format!("denials are {denials:#?}"));
-    }
-    if !lines_match(&case.row.warned, &verdict.warnings()) {
-        faults.push(format!("warnings are {:#?}", verdict.warnings()));
-    }
-    // The script has tests of its own.
-    if let Some(Value::Array(containers)) = stored.pointer_mut("/spec/initContainers") {
-        containers
-            .iter_mut()
-            .filter(|c| c["name"] == "ray-tls-generator")
-            .for_each(|c| *c = c["image"].clone());
-    }
+    let review = case.new.review(case.old.as_ref(), &case.request);
+    let (verdict, mut stored) = admit(&engine, review.clone(), &view);
+    let mut faults = message_faults(&case.row, &review, &verdict);
+
+    abbreviate_init_container(&mut stored);
     let mut expected = case.new.json.clone();
-    case.row
-        .patched
-        .iter()
-        .for_each(|patch| json_patch::merge(&mut expected, patch));
+    if let Some(patch) = &case.row.patched {
+        json_patch::merge(&mut expected, patch);
+    }
     if (case.row.patched.is_some() || verdict.mutation.is_some()) && stored != expected {
         faults.push(format!("it is stored as {stored}"));
     }
-    if let Some((gpus, gib)) = case.row.charge {
+
+    if let Some(expected) = &case.row.charge {
         view.insert(case.new.group, case.new.kind, &stored.to_string()).unwrap();
-        let charge = Kind::ALL
-            .into_iter()
-            .map(|kind| view.usage().unwrap().of_workload(kind, "team", "x"))
-            .sum::<admitd_webhooks::quota::charge::Charge>();
-        if (charge.gpus, charge.vram_bytes) != (gpus, gib << 30) {
+        let charge = charge(&view);
+        if charge.gpus != expected.gpus || charge.vram_bytes != expected.vram_bytes {
             faults.push(format!("its charge is {charge:?}"));
         }
     }
@@ -134,9 +190,12 @@ fn faults(case: &Case) -> Vec<String> {
 #[test]
 fn every_case_gets_its_verdict() {
     let cases = cases();
-    let failures: Vec<_> = cases
-        .iter()
-        .flat_map(|case| faults(case).into_iter().map(|fault| format!("{}: {fault}", case.name)))
-        .collect();
-    assert!(cases.len() > 100 && failures.is_empty(), "{}", failures.join("\n\n"));
+    assert!(cases.len() > 100, "only {} cases were found", cases.len());
+    let mut failures = Vec::new();
+    for case in &cases {
+        for fault in faults(case) {
+            failures.push(format!("{}: {fault}", case.name));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }

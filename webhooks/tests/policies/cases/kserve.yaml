@@ -102,6 +102,7 @@ inference-graph:
         - "steps[5] … in this cluster"
         - "steps[6] … in this cluster"
         - 'spec.nodes[b].steps[0].serviceUrl … "other"'
+      unsaid: [hunter2]
     another domain:
       config: {policies: {inference-graph: {clusterDomain: corp}}}
       new: {spec: {nodes: {a: {steps: [{serviceUrl: "http://a.team.svc.corp"}]}}}}

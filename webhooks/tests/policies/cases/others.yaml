@@ -25,10 +25,11 @@ discovery-config:
     all at once:
       new:
         is: discovery
-        annotations: {ocmBaseURL: "https://example.com"}
+        annotations: {ocmBaseURL: "https://user:hunter2@example.com"}
         spec: {credential: A_b, filters: {lastActive: -1, openShiftVersions: ["4.1", "4.01"], regions: [" eu"]}}
       denied: [metadata.name, spec.credential, lastActive, "openShiftVersions[1]", "regions[0]", ocmBaseURL]
       warned: [A_b]
+      unsaid: [hunter2]
     a listed base:
       config: {policies: {discovery-config: {allowedBaseUrls: ["https://example.com/"]}}}
       new: {annotations: {authBaseURL: "https://example.com"}}

@@ -11,6 +11,7 @@ schema:
     each field has its path, and no value:
       new: {is: secret, labels: null, data: {a.b: hunter2}}
       denied: ["[team] data[a.b]: the value is longer than 3 characters; see the wiki", "[team] metadata.labels: is required; see the wiki"]
+      unsaid: [hunter2]
     only new faults: {old: {labels: null}, new: {labels: null, data: {a: long}}, denied: [data.a]}
     another namespace: {new: {is: config-map peer/x, labels: null}}
     kube-system must be spelled out: {new: {is: config-map kube-system/x, labels: null}}
@@ -40,10 +41,9 @@ cel:
       denied: ["[r] … must be true"]
     a delete:
       config: {rules: [{id: r, match: {resources: [configmaps], operations: [DELETE]}, cel: "oldObject.metadata.name != 'x'"}]}
-      request: {operation: DELETE, object: null}
-      old: {is: config-map}
+      request: {operation: DELETE}
       new: {is: config-map}
-      denied: ["[r]"]
+      denied: ["[r] … must be true"]
     work is bounded:
       config:
         rules:
@@ -56,6 +56,12 @@ cel:
       config: {rules: [{id: r, match: {resources: [secrets]}, cel: "object.data[object.data.a] == ''"}]}
       new: {is: secret, data: {a: hunter2}}
       denied: ["CEL failed: no such key"]
+      unsaid: [hunter2]
+    nor does a function:
+      config: {rules: [{id: r, match: {resources: [secrets]}, cel: "int(object.data.a) == 1"}]}
+      new: {is: secret, data: {a: hunter2}}
+      denied: [CEL failed]
+      unsaid: [hunter2]
     a finalizer can always go:
       config: {rules: [{id: r, match: {resources: [configmaps]}, cel: "request.userInfo.username == ''"}]}
       old: {is: config-map, metadata: {deletionTimestamp: now, finalizers: [f]}}
@@ -64,7 +70,7 @@ cel:
       config: {rules: [{id: r, match: {resources: [configmaps]}, cel: "request.userInfo.username == ''"}]}
       old: {is: config-map, metadata: {deletionTimestamp: now, finalizers: [f]}}
       new: {is: config-map, metadata: {deletionTimestamp: now}, data: {a: b}}
-      denied: ["[r]"]
+      denied: ["[r] … must be true"]
 
 defaults:
   config:
