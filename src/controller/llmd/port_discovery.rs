@@ -40,7 +40,7 @@ impl<const GROUP: usize> Watched for Crd<GROUP> {
 }
 
 /// Some labels and annotations.
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 struct Marks {
     labels: Labels,
     annotations: Labels,
@@ -56,50 +56,102 @@ impl Watched for Launcher {
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
         let tree = object.to_value()?;
-        let ours = tree["metadata"]["managedFields"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .find(|entry| entry["manager"] == MANAGER);
-        let held = |map: &str, all: &Labels| {
-            let fields = ours.map_or(&Value::Null, |entry| &entry["fieldsV1"]["f:metadata"][map]);
-            all.iter()
-                .filter(|(key, _)| fields.get(format!("f:{key}")).is_some())
-                .map(|(k, v)| (k.clone(), v.clone()))
-                .collect()
+        let mut entries = tree["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let Some(ours) = entries.find(|entry| entry["manager"] == MANAGER) else {
+            return Ok(Self::default());
         };
+        let fields = &ours["fieldsV1"]["f:metadata"];
         Ok(Self(Marks {
-            labels: held("f:labels", &object.meta.labels),
-            annotations: held("f:annotations", &object.meta.annotations),
+            labels: managed_entries(&object.meta.labels, &fields["f:labels"]),
+            annotations: managed_entries(&object.meta.annotations, &fields["f:annotations"]),
         }))
     }
 }
 
-/// The config and the port that a Pod is serving; `None` if it is not awake.
-fn serving(pod: &Meta, declared: &Declared) -> Option<Result<(String, u16), &'static str>> {
+/// The entries of `map` that a set of `managedFields` lists.
+fn managed_entries(map: &Labels, fields: &Value) -> Labels {
+    let mut managed = map.clone();
+    managed.retain(|key, _| fields.get(format!("f:{key}")).is_some());
+    managed
+}
+
+fn fma_annotation<'a>(pod: &'a Meta, name: &str) -> Option<&'a str> {
+    pod.annotation(&format!("{PREFIX}{name}"))
+}
+
+fn is_awake(pod: &Meta, declared: &Declared) -> bool {
+    let mut declared_labels = declared.labels.iter().flatten();
+    !pod.terminating()
+        && fma_annotation(pod, "requester").is_some()
+        && pod.label(&format!("{PREFIX}sleeping")) == Some("false")
+        // FMA takes these off just before the sleep.
+        && declared_labels.all(|(key, _)| pod.labels.contains_key(key))
+}
+
+/// What an awake Pod is serving.
+struct Server {
+    config: String,
+    port: u16,
+}
+
+impl Server {
+    fn of(pod: &Meta) -> Result<Self, &'static str> {
+        let port = fma_annotation(pod, "server-port").and_then(port);
+        Ok(Self {
+            port: port.ok_or("its annotation server-port is no port")?,
+            config: config_name(pod).ok_or("its annotation vllm-config has no isc-name that can be a label")?,
+        })
+    }
+}
+
+fn config_name(pod: &Meta) -> Option<String> {
     #[derive(Deserialize)]
     struct VllmConfig {
         annotations: Labels,
     }
 
-    let annotation = |name: &str| pod.annotation(&format!("{PREFIX}{name}"));
-    let is_awake = !pod.terminating()
-        && annotation("requester").is_some()
-        && pod.label(&format!("{PREFIX}sleeping")) == Some("false")
-        // FMA takes these off just before the sleep.
-        && declared.labels.iter().flatten().all(|(key, _)| pod.labels.contains_key(key));
-    is_awake.then(|| {
-        let port = annotation("server-port")
-            .and_then(port)
-            .ok_or("its annotation server-port is no port")?;
-        let config = annotation("vllm-config").and_then(|text| serde_json::from_str::<VllmConfig>(text).ok());
-        let name = config.and_then(|mut config| config.annotations.remove("isc-name"));
-        let name = name.filter(|name| !name.is_empty() && is_label_value(name));
-        Ok((
-            name.ok_or("its annotation vllm-config has no isc-name that can be a label")?,
-            port,
-        ))
-    })
+    let text = fma_annotation(pod, "vllm-config")?;
+    let mut config: VllmConfig = serde_json::from_str(text).ok()?;
+    let name = config.annotations.remove("isc-name");
+    name.filter(|name| !name.is_empty() && is_label_value(name))
+}
+
+fn declares_config_label(declared: &Declared) -> bool {
+    let labels = declared.labels.as_ref();
+    labels.is_some_and(|labels| labels.contains_key(CONFIG_LABEL))
+}
+
+impl Marks {
+    /// Leaving a declared key out of the apply would remove it, if we happen to hold it too.
+    fn keep_declared(&mut self, declared: &Declared) {
+        if !declares_config_label(declared) {
+            self.labels.clear();
+        }
+        self.annotations.retain(|key, _| declared.has_annotation(key));
+    }
+
+    /// Adds what FMA does not write itself.
+    fn add(&mut self, server: Server, declared: &Declared) {
+        if !declares_config_label(declared) {
+            self.labels.insert(CONFIG_LABEL.into(), server.config);
+        }
+        if !PORT_ANNOTATIONS.iter().any(|key| declared.has_annotation(key)) {
+            for key in PORT_ANNOTATIONS {
+                self.annotations.insert(key.into(), server.port.to_string());
+            }
+        }
+    }
+
+    fn to_patch(&self) -> Value {
+        let mut metadata = json!({});
+        if !self.labels.is_empty() {
+            metadata["labels"] = json!(self.labels);
+        }
+        if !self.annotations.is_empty() {
+            metadata["annotations"] = json!(self.annotations);
+        }
+        json!({"metadata": metadata})
+    }
 }
 
 impl Reconciler for PortDiscovery {
@@ -114,60 +166,33 @@ impl Reconciler for PortDiscovery {
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
         let is_installed =
             cx.get::<Crd<0>>("", CONFIG_CRDS[0])?.is_some() || cx.get::<Crd<1>>("", CONFIG_CRDS[1])?.is_some();
-        let Some(pod) = cx
-            .get::<Launcher>(&unit.namespace, &unit.name)?
-            .filter(|_| is_installed)
-        else {
+        let Some(pod) = cx.get::<Launcher>(&unit.namespace, &unit.name)? else {
             return Ok(());
         };
-        let (held, declared) = (&pod.0, Declared::of(&pod.meta));
-        let declares_label = declared
-            .labels
-            .as_ref()
-            .is_some_and(|labels| labels.contains_key(CONFIG_LABEL));
+        if !is_installed {
+            return Ok(());
+        }
 
-        // Leaving a declared key out of the apply would remove it, if we happen to hold it too.
-        let mut wanted = Marks {
-            labels: held.labels.clone(),
-            annotations: held.annotations.clone(),
-        };
-        wanted.labels.retain(|_, _| declares_label);
-        wanted.annotations.retain(|key, _| declared.has_annotation(key));
-        match serving(&pod.meta, &declared) {
-            Some(Ok((name, port))) => {
-                wanted
-                    .labels
-                    .extend((!declares_label).then(|| (CONFIG_LABEL.into(), name)));
-                if !PORT_ANNOTATIONS.iter().any(|key| declared.has_annotation(key)) {
-                    wanted
-                        .annotations
-                        .extend(PORT_ANNOTATIONS.map(|key| (key.into(), port.to_string())));
+        let held = &pod.0;
+        let declared = Declared::of(&pod.meta);
+        let mut wanted = held.clone();
+        wanted.keep_declared(&declared);
+        if is_awake(&pod.meta, &declared) {
+            match Server::of(&pod.meta) {
+                Ok(server) => wanted.add(server, &declared),
+                Err(fault) => {
+                    let message = format!("the Pod is awake, but {fault}");
+                    plan.warn(pod.reference(), "NotDiscoverable", message);
                 }
             }
-            Some(Err(fault)) => plan.warn(
-                pod.reference(),
-                "NotDiscoverable",
-                format!("the Pod is awake, but {fault}"),
-            ),
-            None => {}
         }
         if wanted != *held {
             // One write, so that nobody sees the label of one model with the port of another.
-            let marks = [("labels", wanted.labels), ("annotations", wanted.annotations)];
-            let metadata: Value = marks
-                .into_iter()
-                .filter(|(_, map)| !map.is_empty())
-                .map(|(key, map)| (key, json!(map)))
-                .collect();
-            plan.edit(
-                pod,
-                "",
-                Change::Apply {
-                    manager: MANAGER,
-                    force: true,
-                },
-                json!({"metadata": metadata}),
-            );
+            let apply = Change::Apply {
+                manager: MANAGER,
+                force: true,
+            };
+            plan.edit(pod, "", apply, wanted.to_patch());
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use crate::controller::runtime::{Context, Item, Stop, Watched};
 
+const COMPONENT_LABEL: &str = "weightsandbiases.apps.wandb.com/component";
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Install {
@@ -33,10 +35,8 @@ impl Watched for Install {
 impl Install {
     /// The one with this uid, unless it is being deleted.
     pub fn live<'a>(namespace: &str, uid: &str, cx: &Context<'a>) -> Result<Option<&'a Item<Self>>, Stop> {
-        Ok(cx
-            .indexed::<Self>(uid, Some(namespace))?
-            .into_iter()
-            .find(|install| install.is_live()))
+        let installs = cx.indexed::<Self>(uid, Some(namespace))?;
+        Ok(installs.into_iter().find(|install| install.is_live()))
     }
 
     /// The uid of the first installation that owns an object.
@@ -125,11 +125,11 @@ impl App {
 
     /// The uid of its installation, if it is an app that gets a Service and a route.
     pub fn install_of(app: &Item<Self>) -> Option<&str> {
-        let is_infrastructure = app
-            .meta
-            .labels
-            .contains_key("weightsandbiases.apps.wandb.com/component");
-        Install::owning(&app.meta).filter(|_| app.is_live() && !is_infrastructure && !app.ports().is_empty())
+        let is_infrastructure = app.meta.labels.contains_key(COMPONENT_LABEL);
+        if !app.is_live() || is_infrastructure || app.ports().is_empty() {
+            return None;
+        }
+        Install::owning(&app.meta)
     }
 }
 

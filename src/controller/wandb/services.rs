@@ -37,15 +37,37 @@ impl Watched for IngressClass {
         Resource::built_in("networking.k8s.io", "ingressclasses", "IngressClass").cluster_scoped();
 }
 
+fn unit_of(service: &Meta) -> Option<Unit> {
+    let mut owners = service.owner_references.iter();
+    if !owners.any(|owner| owner.kind == App::RESOURCE.kind) {
+        return None;
+    }
+    Some(Unit::object(&service.namespace, &service.name))
+}
+
+fn is_behind_alb(install: &Install, cx: &Context) -> Result<bool, Stop> {
+    let Some(ingress) = install.networking.ingress() else {
+        return Ok(false);
+    };
+    let class = cx.get::<IngressClass>("", &ingress.ingress_class_name)?;
+    Ok(class.is_some_and(|class| class.controller == "ingress.k8s.aws/alb"))
+}
+
+fn service_spec(app: &App, selector: &[(&str, &str)]) -> Value {
+    let mut spec = app.service_template.clone();
+    if let Some(ports) = spec["ports"].as_array_mut() {
+        for port in ports.iter_mut().filter_map(Value::as_object_mut) {
+            port.entry("protocol").or_insert("TCP".into());
+        }
+    }
+    for &(key, value) in selector {
+        *slot(&mut spec, &["selector", key]) = value.into();
+    }
+    spec
+}
+
 impl Reconciler for WandbServices {
     fn declare(&self) -> Declaration {
-        let unit_of = |service: &Meta| {
-            let is_an_apps = service
-                .owner_references
-                .iter()
-                .any(|owner| owner.kind == App::RESOURCE.kind);
-            is_an_apps.then(|| Unit::object(&service.namespace, &service.name))
-        };
         // The operator applies under this name too, so both must send the same fields and no more.
         let services = Output::new(&SERVICES, unit_of)
             .applied_as("application-controller")
@@ -58,42 +80,28 @@ impl Reconciler for WandbServices {
             .owned_by(App::RESOURCE)
     }
 
-    fn plan(&self, Unit { namespace, name, .. }: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+    fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+        let Unit { namespace, name, .. } = unit;
         let Some(app) = cx.get::<App>(namespace, name)? else {
             return Ok(());
         };
-        let Some(install) = Install::live(namespace, App::install_of(app).unwrap_or_default(), cx)? else {
+        let install_uid = App::install_of(app).unwrap_or_default();
+        let Some(install) = Install::live(namespace, install_uid, cx)? else {
             return Ok(());
         };
-        let class = install
-            .networking
-            .ingress()
-            .map(|ingress| cx.get::<IngressClass>("", &ingress.ingress_class_name));
-        let is_alb = class
-            .transpose()?
-            .flatten()
-            .is_some_and(|class| class.controller == "ingress.k8s.aws/alb");
-        let health_check = is_alb
-            .then(|| alb::health_check(app, &install.networking.annotations))
-            .flatten();
 
-        let (mut spec, identity) = (app.service_template.clone(), [(NAME, name), (INSTANCE, namespace)]);
-        for port in spec["ports"]
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut)
-        {
-            port.entry("protocol").or_insert("TCP".into());
-        }
-        for (key, value) in identity {
-            *slot(&mut spec, &["selector", key]) = value.as_str().into();
-        }
-        let service = Derived::new(SERVICES, namespace, name, json!({"spec": spec}))
+        let selector = [(NAME, name.as_str()), (INSTANCE, namespace.as_str())];
+        let spec = service_spec(app, &selector);
+        let mut service = Derived::new(SERVICES, namespace, name, json!({"spec": spec}))
             .labels(&app.meta_template.labels)
-            .labels(identity)
-            .annotations(health_check.unwrap_or_default())
-            .annotations(&app.meta_template.annotations);
+            .labels(selector);
+        if is_behind_alb(install, cx)?
+            && let Some(health_check) = alb::health_check(app, &install.networking.annotations)
+        {
+            service = service.annotations(health_check);
+        }
+        // The app's own annotations win.
+        service = service.annotations(&app.meta_template.annotations);
         plan.want(service.owned_by(app.reference()));
         Ok(())
     }
