@@ -12,12 +12,12 @@
 //! A unit runs again when something that it read changes, so no reconciler says what triggers it.
 
 pub mod conditions;
+mod cache;
 mod context;
 mod declaration;
 mod derived;
 mod drift;
 mod item;
-mod memo;
 mod pass;
 mod plan;
 mod tracker;

@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::memo::{self, Memo, Polled};
+use super::cache::{self, Memo, Polled};
 use super::tracker::{Read, Which};
 use super::writer::Obstacles;
 use super::{Environment, Item, Plan, Reference, Watched};
@@ -25,7 +25,7 @@ use crate::kube::{ApiError, ApiResult, Cluster, Collection};
 /// Why a reconciler has no plan yet.
 pub enum Stop {
     /// The engine awaits this, and then runs the reconciler again.
-    Fetch(String, memo::Step),
+    Fetch(String, cache::Step),
     /// Nothing is written, and the unit is retried with backoff.
     Failed(anyhow::Error),
 }
@@ -175,7 +175,7 @@ impl<'a> Context<'a> {
     ) -> Result<&'a T, Stop> {
         self.memo
             .fetched(&name)
-            .ok_or_else(|| Stop::Fetch(name, memo::fetching(step(self.environment.clone()))))
+            .ok_or_else(|| Stop::Fetch(name, cache::fetching(step(self.environment.clone()))))
     }
 
     /// The result of a call to an outside service. It is kept from pass to pass, until `inputs`
@@ -187,11 +187,11 @@ impl<'a> Context<'a> {
         period: Duration,
         step: impl FnOnce(Environment) -> F,
     ) -> Result<&'a Polled<T>, Stop> {
-        let inputs = memo::hash(inputs);
+        let inputs = cache::hash(inputs);
         self.memo.polled(name, inputs).map_err(|failures| {
             Stop::Fetch(
                 name.into(),
-                memo::polling(step(self.environment.clone()), inputs, period, failures),
+                cache::polling(step(self.environment.clone()), inputs, period, failures),
             )
         })
     }

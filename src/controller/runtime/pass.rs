@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::item::Made;
-use super::memo::Memo;
+use super::cache::Memo;
 use super::tracker::Slot;
 use super::worker::Worker;
 use super::writer::{History, Job, Writer};

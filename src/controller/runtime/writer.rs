@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tracing::{info, warn};
 
 use super::declaration::EVENTS;
-use super::memo::hash;
+use super::cache::hash;
 use super::plan::{Edit, Warning};
 use super::{Derived, Environment, LABEL, Output, Reference, drift};
 use crate::kube::{ApiError, ApiResult, Change, Collection, decode, found};
