@@ -16,11 +16,11 @@ use admitd_webhooks::k8s::json::child_path;
 use admitd_webhooks::policy::Mode;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
 use admitd_webhooks::policy::settings::{ConfigError, decode, schema_with, take};
-use schemars::{JsonSchema, SchemaGenerator};
-use serde::de::DeserializeOwned;
+use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
 pub use kserve::gateways::Gateway;
+pub use runtime::Builtin;
 
 use self::runtime::Reconciler;
 use crate::quota::status::{self, QuotaStatus};
@@ -44,19 +44,6 @@ pub const ALL: &[Listing] = &[
     Listing::of::<wandb::services::WandbServices>(),
 ];
 
-/// A reconciler that ships with admitd. Its doc comments are what `admitd print schema` says.
-pub trait Builtin: Reconciler + DeserializeOwned + JsonSchema {
-    const ID: &str;
-    /// The policy that it follows: unless the config says otherwise, it runs when that is enforced.
-    /// Without one it is off, since an installed operator may write the same objects.
-    const FOLLOWS: Option<&str> = None;
-
-    /// Checks its settings, and takes what it needs from those of the policies.
-    fn prepare(&mut self, _config: &Config) -> Result<(), ConfigError> {
-        Ok(())
-    }
-}
-
 type Built = Result<Arc<dyn Reconciler>, ConfigError>;
 
 /// A [`Builtin`] as a value.
@@ -69,15 +56,10 @@ pub struct Listing {
 
 impl Listing {
     const fn of<R: Builtin>() -> Self {
-        let build = |settings, config: &Config| {
-            let mut reconciler: R = decode(settings, &["enabled"])?;
-            reconciler.prepare(config)?;
-            Ok(Arc::new(reconciler) as Arc<dyn Reconciler>)
-        };
         Self {
             id: R::ID,
             follows: R::FOLLOWS,
-            build,
+            build: build::<R>,
             schema: schema_with::<R>,
         }
     }
@@ -85,6 +67,22 @@ impl Listing {
     pub fn build(&self, settings: Value, config: &Config) -> Built {
         (self.build)(settings, config)
     }
+
+    fn is_on_by_default(&self, config: &Config) -> bool {
+        let Some(followed) = self.follows else {
+            return false;
+        };
+        config
+            .policies
+            .iter()
+            .any(|policy| &*policy.id == followed && policy.mode == Mode::Enforce)
+    }
+}
+
+fn build<R: Builtin>(settings: Value, config: &Config) -> Built {
+    let mut reconciler: R = decode(settings, &["enabled"])?;
+    reconciler.prepare(config)?;
+    Ok(Arc::new(reconciler))
 }
 
 #[derive(Clone, Debug)]
@@ -101,36 +99,33 @@ pub struct Enabled {
 }
 
 pub fn enabled(config: &Config) -> Result<Enabled, ConfigError> {
-    let ids = ALL.iter().map(|listing| listing.id).chain([status::ID]);
-    if let Some(id) = config
-        .reconcilers
-        .keys()
-        .find(|given| !ids.clone().any(|id| id == *given))
-    {
-        return Err(ConfigError::unknown(
-            &child_path("reconcilers", id),
-            "reconciler",
-            id,
-            ids,
-        ));
-    }
+    check_ids(config)?;
     let mut running = Vec::new();
     for listing in ALL {
-        let follows = config
-            .policies
-            .iter()
-            .any(|policy| Some(&*policy.id) == listing.follows && policy.mode == Mode::Enforce);
-        let reconciler = if_enabled(config, listing.id, follows, |settings| listing.build(settings, config))?;
-        running.extend(reconciler.map(|reconciler| Running {
-            id: listing.id,
-            reconciler,
-        }));
+        let id = listing.id;
+        let by_default = listing.is_on_by_default(config);
+        if let Some(reconciler) = if_enabled(config, id, by_default, |settings| listing.build(settings, config))? {
+            running.push(Running { id, reconciler });
+        }
     }
-    let follows = config.builtin::<GpuQuota>().0 != Mode::Off;
-    Ok(Enabled {
-        running,
-        quota_status: if_enabled(config, status::ID, follows, |s| decode(s, &["enabled"]))?,
-    })
+    let (quota_mode, _) = config.builtin::<GpuQuota>();
+    let by_default = quota_mode != Mode::Off;
+    let quota_status = if_enabled(config, status::ID, by_default, |settings| {
+        decode(settings, &["enabled"])
+    })?;
+    Ok(Enabled { running, quota_status })
+}
+
+fn check_ids(config: &Config) -> Result<(), ConfigError> {
+    let mut known: Vec<&str> = ALL.iter().map(|listing| listing.id).collect();
+    known.push(status::ID);
+    for id in config.reconcilers.keys() {
+        if !known.contains(&id.as_str()) {
+            let path = child_path("reconcilers", id);
+            return Err(ConfigError::unknown(&path, "reconciler", id, known));
+        }
+    }
+    Ok(())
 }
 
 /// Settings are checked even where the reconciler is off.
@@ -140,21 +135,47 @@ fn if_enabled<T>(
     by_default: bool,
     build: impl FnOnce(Value) -> Result<T, ConfigError>,
 ) -> Result<Option<T>, ConfigError> {
+    let locate = |error: ConfigError| error.below(&child_path("reconcilers", id));
     let mut settings = config.reconcilers.get(id).cloned().unwrap_or_default();
-    let built = take(&mut settings, "enabled").and_then(|on| Ok(on.unwrap_or(by_default).then_some(build(settings)?)));
-    built.map_err(|error| error.below(&child_path("reconcilers", id)))
+    let is_on = take(&mut settings, "enabled").map_err(locate)?.unwrap_or(by_default);
+    let built = build(settings).map_err(locate)?;
+    if is_on { Ok(Some(built)) } else { Ok(None) }
 }
 
 /// The JSON Schema of each reconciler's settings.
 pub fn schemas(generator: &mut SchemaGenerator) -> BTreeMap<&'static str, Value> {
-    let switch =
-        |default: &str| json!({"type": "boolean", "description": format!("Whether it runs. Default: {default}.")});
-    let status = schema_with::<QuotaStatus>(generator, "enabled", switch("unless gpu-quota is off"));
-    let of = |listing: &Listing| {
-        let default = listing
-            .follows
-            .map_or("false".into(), |policy| format!("when {policy} is enforced"));
-        (listing.id, (listing.schema)(generator, "enabled", switch(&default)))
-    };
-    ALL.iter().map(of).chain([(status::ID, status)]).collect()
+    let quota_status = schema_with::<QuotaStatus>(generator, "enabled", enabled_schema("unless gpu-quota is off"));
+    let mut schemas = BTreeMap::from([(status::ID, quota_status)]);
+    for listing in ALL {
+        let enabled = match listing.follows {
+            Some(policy) => enabled_schema(&format!("when {policy} is enforced")),
+            None => enabled_schema("false"),
+        };
+        schemas.insert(listing.id, (listing.schema)(generator, "enabled", enabled));
+    }
+    schemas
+}
+
+fn enabled_schema(default: &str) -> Value {
+    json!({"type": "boolean", "description": format!("Whether it runs. Default: {default}.")})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_reconciler_watches_a_source_twice() {
+        let config = Config::parse(Value::Null).unwrap();
+        for listing in ALL {
+            let sources = listing.build(Value::Null, &config).unwrap().declare().sources();
+            for (index, source) in sources.iter().enumerate() {
+                assert!(
+                    !sources[..index].contains(source),
+                    "{} watches {source:?} twice",
+                    listing.id
+                );
+            }
+        }
+    }
 }

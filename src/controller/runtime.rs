@@ -11,74 +11,37 @@
 //!
 //! A unit runs again when something that it read changes, so no reconciler says what triggers it.
 
-pub mod conditions;
 mod cache;
+pub mod cleanup;
+pub mod conditions;
+mod content;
 mod context;
 mod declaration;
 mod derived;
 mod drift;
+mod environment;
+mod informer;
 mod item;
 mod pass;
 mod plan;
+mod queue;
+mod reconciler;
+mod recorder;
+mod reference;
+mod secret_watch;
 mod tracker;
+mod unit;
 mod worker;
 mod writer;
 
-use std::fmt;
-
-pub use context::{Content, Context, Stop};
+pub use content::Content;
+pub use context::{Context, Stop};
 pub use declaration::{Declaration, Input, Output};
 pub use derived::{Derived, LABEL};
+pub use environment::Environment;
 pub use item::{Item, Watched};
-pub use plan::{Plan, Reference};
-pub use worker::{Environment, run};
-
-/// Says what should exist. Its `Debug` form stands for its settings: when that changes, it restarts.
-pub trait Reconciler: fmt::Debug + Send + Sync + 'static {
-    /// What it watches and writes. Its watches and its RBAC are derived from this.
-    fn declare(&self) -> Declaration;
-
-    /// Plans one unit. Whatever the unit made before, and does not plan now, is deleted; unless
-    /// this fails, in which case nothing is written.
-    fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop>;
-}
-
-/// What one pass looks after.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Unit {
-    /// Tells apart the sorts of unit in a reconciler that has several.
-    pub part: &'static str,
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Unit {
-    pub fn object(namespace: &str, name: &str) -> Self {
-        Self {
-            part: "",
-            namespace: namespace.into(),
-            name: name.into(),
-        }
-    }
-
-    pub fn namespace(namespace: &str) -> Self {
-        Self::object(namespace, "")
-    }
-
-    pub fn in_part(self, part: &'static str) -> Self {
-        Self { part, ..self }
-    }
-}
-
-impl fmt::Display for Unit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = [self.part, &self.namespace, &self.name];
-        f.write_str(
-            &words
-                .into_iter()
-                .filter(|word| !word.is_empty())
-                .collect::<Vec<_>>()
-                .join("/"),
-        )
-    }
-}
+pub use plan::Plan;
+pub use reconciler::{Builtin, Reconciler};
+pub use reference::Reference;
+pub use unit::Unit;
+pub use worker::run;

@@ -6,12 +6,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use futures::FutureExt;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 
+use super::queue::backoff;
+
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 
+/// The same in every run of the program.
 pub(super) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
@@ -25,94 +27,107 @@ pub struct Polled<T> {
 
 pub struct Entry {
     value: Box<dyn Any + Send + Sync>,
-    poll: Option<Validity>,
+    /// Without one, the entry lasts for one pass.
+    poll: Option<Poll>,
 }
 
-struct Validity {
-    inputs: u64,
-    /// `None` once it has run out.
-    until: Option<Instant>,
+struct Poll {
+    inputs_hash: u64,
+    expires_at: Instant,
+    is_expired: bool,
     /// How many polls in a row have failed.
     failures: u32,
 }
 
-pub type Step = BoxFuture<'static, Result<Entry>>;
+/// A call whose result goes into the cache.
+pub type Fetch = BoxFuture<'static, Result<Entry>>;
 
-pub(super) fn fetching<T: Any + Send + Sync>(step: impl Future<Output = Result<T>> + Send + 'static) -> Step {
-    step.map(|result| {
-        Ok(Entry {
-            value: Box::new(result?),
+impl Entry {
+    pub(super) async fn fetch<T: Any + Send + Sync>(call: impl Future<Output = Result<T>>) -> Result<Self> {
+        Ok(Self {
+            value: Box::new(call.await?),
             poll: None,
         })
-    })
-    .boxed()
-}
+    }
 
-pub(super) fn polling<T: Any + Send + Sync>(
-    step: impl Future<Output = Result<T>> + Send + 'static,
-    inputs: u64,
-    period: Duration,
-    failures: u32,
-) -> Step {
-    let entry = move |result: Result<T>| {
-        let (failures, lasts) = match result {
-            Ok(_) => (0, period),
-            Err(_) => (
-                failures + 1,
-                FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures)).min(period),
-            ),
-        };
+    /// A failure is cached too, but for less than `period`.
+    pub(super) async fn poll<T: Any + Send + Sync>(
+        call: impl Future<Output = Result<T>>,
+        inputs_hash: u64,
+        period: Duration,
+        earlier_failures: u32,
+    ) -> Result<Self> {
+        let result = call.await.map_err(|error| format!("{error:#}"));
+        let mut failures = 0;
+        let mut lifetime = period;
+        if result.is_err() {
+            failures = earlier_failures + 1;
+            lifetime = backoff(FIRST_RETRY, earlier_failures, period);
+        }
         let at = Timestamp::from_second(Timestamp::now().as_second())?;
-        let value = Box::new(Polled {
-            result: result.map_err(|error| format!("{error:#}")),
-            at,
-        });
-        Ok(Entry {
-            value,
-            poll: Some(Validity {
-                inputs,
-                until: Some(Instant::now() + lasts),
+        Ok(Self {
+            value: Box::new(Polled { result, at }),
+            poll: Some(Poll {
+                inputs_hash,
+                expires_at: Instant::now() + lifetime,
+                is_expired: false,
                 failures,
             }),
         })
-    };
-    step.map(entry).boxed()
+    }
 }
 
 #[derive(Default)]
-pub(super) struct Memo(HashMap<String, Entry>);
+pub(super) struct FetchCache {
+    entries: HashMap<String, Entry>,
+}
 
-impl Memo {
+impl FetchCache {
     pub fn insert(&mut self, name: String, entry: Entry) {
-        self.0.insert(name, entry);
+        self.entries.insert(name, entry);
     }
 
-    pub fn fetched<T: Any>(&self, name: &str) -> Option<&T> {
-        self.0.get(name)?.value.downcast_ref()
+    pub fn get<T: Any>(&self, name: &str) -> Option<&T> {
+        self.entries.get(name)?.value.downcast_ref()
     }
 
-    /// The result if it still holds; else how many polls with these inputs have failed in a row.
-    pub fn polled<T: Any>(&self, name: &str, inputs: u64) -> Result<&Polled<T>, u32> {
-        let last = self
-            .0
-            .get(name)
-            .and_then(|entry| entry.poll.as_ref())
-            .filter(|last| last.inputs == inputs)
-            .ok_or(0u32)?;
-        last.until.and_then(|_| self.fetched(name)).ok_or(last.failures)
+    /// The result of the last poll, if it had these inputs and still holds.
+    pub fn get_polled<T: Any>(&self, name: &str, inputs_hash: u64) -> Option<&Polled<T>> {
+        if self.last_poll(name, inputs_hash)?.is_expired {
+            return None;
+        }
+        self.get(name)
     }
 
-    /// Polls run out only between passes, so that one pass sees one result.
+    /// How many polls with these inputs have failed in a row.
+    pub fn failures(&self, name: &str, inputs_hash: u64) -> u32 {
+        self.last_poll(name, inputs_hash).map_or(0, |poll| poll.failures)
+    }
+
+    fn last_poll(&self, name: &str, inputs_hash: u64) -> Option<&Poll> {
+        let poll = self.entries.get(name)?.poll.as_ref();
+        poll.filter(|poll| poll.inputs_hash == inputs_hash)
+    }
+
+    /// Polls expire only between passes, so that one pass sees one result.
     pub fn begin_pass(&mut self) {
-        for last in self.0.values_mut().filter_map(|entry| entry.poll.as_mut()) {
-            last.until.take_if(|until| *until <= Instant::now());
+        let now = Instant::now();
+        for poll in self.entries.values_mut().filter_map(|entry| entry.poll.as_mut()) {
+            poll.is_expired = poll.expires_at <= now;
         }
     }
 
-    /// Drops what was fetched for the pass, Secrets among it. Returns when the next poll is due.
-    pub fn end_pass(&mut self) -> Option<Duration> {
-        self.0.retain(|_, entry| entry.poll.is_some());
-        let next = self.0.values().filter_map(|entry| entry.poll.as_ref()?.until).min();
-        next.map(|until| until.saturating_duration_since(Instant::now()))
+    /// Drops what was fetched for the pass, Secrets among it.
+    pub fn end_pass(&mut self) {
+        self.entries.retain(|_, entry| entry.poll.is_some());
+    }
+
+    pub fn time_to_next_poll(&self) -> Option<Duration> {
+        let polls = self.entries.values().filter_map(|entry| entry.poll.as_ref());
+        let next = polls
+            .filter(|poll| !poll.is_expired)
+            .map(|poll| poll.expires_at)
+            .min()?;
+        Some(next.saturating_duration_since(Instant::now()))
     }
 }

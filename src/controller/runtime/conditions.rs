@@ -14,7 +14,8 @@ pub struct Conditions {
 
 impl Conditions {
     pub fn status(&self, name: &str) -> Option<&str> {
-        self.conditions.iter().find(|condition| condition["type"] == name)?["status"].as_str()
+        let condition = self.conditions.iter().find(|condition| condition["type"] == name)?;
+        condition["status"].as_str()
     }
 
     /// Its `lastTransitionTime` moves only if its status does.
@@ -27,14 +28,13 @@ impl Conditions {
             "observedGeneration": of.generation,
             "lastTransitionTime": format!("{now:.0}"),
         });
-        match self.conditions.iter_mut().find(|old| old["type"] == name) {
-            Some(old) => {
-                if old["status"] == status && old["lastTransitionTime"].is_string() {
-                    new["lastTransitionTime"] = old["lastTransitionTime"].take();
-                }
-                *old = new;
-            }
-            None => self.conditions.push(new),
+        let Some(old) = self.conditions.iter_mut().find(|old| old["type"] == name) else {
+            self.conditions.push(new);
+            return;
+        };
+        if old["status"] == status && old["lastTransitionTime"].is_string() {
+            new["lastTransitionTime"] = old["lastTransitionTime"].take();
         }
+        *old = new;
     }
 }

@@ -2,30 +2,34 @@
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::hash::Hash;
 use std::time::Duration;
 
 use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::k8s::object::{Labels, Meta};
+use admitd_webhooks::k8s::object::Meta;
 use admitd_webhooks::k8s::resource::{Key, Resource};
 use admitd_webhooks::view::{Health, Row, Source, Store, Table};
 use anyhow::anyhow;
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cache::{self, Memo, Polled};
-use super::tracker::{Read, Which};
+use super::cache::{Entry, Fetch, FetchCache, Polled, hash};
+use super::content::Content;
+use super::environment::Environment;
+use super::item::{Item, Watched};
+use super::plan::Plan;
+use super::reference::Reference;
+use super::secret_watch::SecretVersion;
+use super::tracker::{Read, Selector, TableId};
 use super::writer::Obstacles;
-use super::{Environment, Item, Plan, Reference, Watched};
-use crate::kube::{ApiError, ApiResult, Cluster, Collection};
+use crate::kube::{ApiError, Collection};
 
 /// Why a reconciler has no plan yet.
 pub enum Stop {
     /// The engine awaits this, and then runs the reconciler again.
-    Fetch(String, cache::Step),
+    Fetch(String, Fetch),
     /// Nothing is written, and the unit is retried with backoff.
     Failed(anyhow::Error),
 }
@@ -33,19 +37,6 @@ pub enum Stop {
 impl<E: Into<anyhow::Error>> From<E> for Stop {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
-    }
-}
-
-/// A Secret or a ConfigMap. It has no `Debug`, so it cannot end up in a log.
-pub struct Content {
-    pub meta: Meta,
-    pub data: BTreeMap<String, String>,
-}
-
-impl Content {
-    /// One value; empty if it is missing.
-    pub fn get(&self, key: &str) -> &str {
-        self.data.get(key).map_or("", String::as_str)
     }
 }
 
@@ -66,17 +57,30 @@ pub(crate) struct Partition<'a, T> {
     pub unreadable: Vec<Reference>,
 }
 
+impl<'a, T: Watched> Partition<'a, T> {
+    fn add(&mut self, namespace: &str, name: &str, row: &'a Row) {
+        match row.data() {
+            Some(item) => self.readable.push(item),
+            None => self.unreadable.push(Reference {
+                resource: T::RESOURCE,
+                key: Key::new(namespace, name),
+                uid: row.uid.to_string(),
+            }),
+        }
+    }
+}
+
 pub struct Context<'a> {
     pub now: Timestamp,
     /// Whether an input raises this unit. If not, only what it once made is left.
     pub is_raised: bool,
     pub(super) environment: &'a Environment,
     pub(super) store: &'a Store,
-    pub(super) memo: &'a Memo,
+    pub(super) fetches: &'a FetchCache,
     pub(super) obstacles: &'a Obstacles,
-    pub(super) reads: RefCell<Vec<Read>>,
+    pub(super) reads: RefCell<HashSet<Read>>,
     /// Whether an unreadable object was left out of an answer.
-    pub(super) saw_gap: Cell<bool>,
+    pub(super) missed_unreadable: Cell<bool>,
 }
 
 impl<'a> Context<'a> {
@@ -85,13 +89,14 @@ impl<'a> Context<'a> {
     }
 
     pub fn get<T: Watched>(&self, namespace: &str, name: &str) -> Result<Option<&'a Item<T>>, Stop> {
-        let row = self
-            .table::<T>(Some(namespace), Which::Named(name.into()))?
-            .row(namespace, name);
-        match row.and_then(Row::fault) {
-            Some(fault) => Err(anyhow!("{} {name} is unreadable at {fault}", T::RESOURCE.kind).into()),
-            None => Ok(row.and_then(Row::data)),
+        let table = self.table::<T>(Some(namespace), Selector::Name(name.into()))?;
+        let Some(row) = table.row(namespace, name) else {
+            return Ok(None);
+        };
+        if let Some(fault) = row.fault() {
+            return Err(anyhow!("{} {name} is unreadable at {fault}", T::RESOURCE.kind).into());
         }
+        Ok(row.data())
     }
 
     /// One object, unless it is being deleted.
@@ -101,81 +106,80 @@ impl<'a> Context<'a> {
 
     /// The objects of a namespace, by name. Cluster-scoped ones are in `""`.
     pub fn list<T: Watched>(&self, namespace: &str) -> Result<Vec<&'a Item<T>>, Stop> {
-        let rows = self.table::<T>(Some(namespace), Which::All)?.rows_in(namespace);
-        Ok(rows
-            .filter_map(|(_, row)| row.data().or_else(|| self.note_gap()))
-            .collect())
+        self.readable(Some(namespace))
     }
 
     /// The objects of all namespaces, by namespace and name.
     pub fn all<T: Watched>(&self) -> Result<Vec<&'a Item<T>>, Stop> {
-        let rows = self.table::<T>(None, Which::All)?.rows();
-        Ok(rows
-            .filter_map(|(_, row)| row.data().or_else(|| self.note_gap()))
-            .collect())
+        self.readable(None)
+    }
+
+    fn readable<T: Watched>(&self, namespace: Option<&str>) -> Result<Vec<&'a Item<T>>, Stop> {
+        let partition = self.partition(namespace)?;
+        if !partition.unreadable.is_empty() {
+            self.missed_unreadable.set(true);
+        }
+        Ok(partition.readable)
     }
 
     /// The objects of one namespace or of all. Unlike the other lists, this does not stop the unit's
     /// deletes when one is unreadable: the caller decides what such an object may need.
     pub(crate) fn partition<T: Watched>(&self, namespace: Option<&str>) -> Result<Partition<'a, T>, Stop> {
-        let table = self.table::<T>(namespace, Which::All)?;
+        let table = self.table::<T>(namespace, Selector::All)?;
         let mut partition = Partition {
             readable: Vec::new(),
             unreadable: Vec::new(),
         };
-        let mut add = |namespace: &str, name: &str, row: &'a Row| match row.data() {
-            Some(item) => partition.readable.push(item),
-            None => {
-                let key = Key::new(namespace, name);
-                partition.unreadable.push(Reference {
-                    resource: T::RESOURCE,
-                    key,
-                    uid: row.uid.to_string(),
-                });
+        if let Some(namespace) = namespace {
+            for (name, row) in table.rows_in(namespace) {
+                partition.add(namespace, name, row);
             }
-        };
-        match namespace {
-            Some(namespace) => table
-                .rows_in(namespace)
-                .for_each(|(name, row)| add(namespace, name, row)),
-            None => table.rows().for_each(|(key, row)| add(&key.namespace, &key.name, row)),
+        } else {
+            for (key, row) in table.rows() {
+                partition.add(&key.namespace, &key.name, row);
+            }
         }
         Ok(partition)
     }
 
     /// Has the unit delete nothing while `namespace` holds an unreadable `T`.
     pub(crate) fn keep_while_unreadable<T: Watched>(&self, namespace: &str) -> Result<(), Stop> {
-        if self.table::<T>(Some(namespace), Which::All)?.has_unreadable(namespace) {
-            self.saw_gap.set(true);
+        if self
+            .table::<T>(Some(namespace), Selector::All)?
+            .has_unreadable(namespace)
+        {
+            self.missed_unreadable.set(true);
         }
         Ok(())
     }
 
     /// The objects with one of their [`Watched::terms`], in one namespace or in all.
     pub fn indexed<T: Watched>(&self, term: &str, namespace: Option<&str>) -> Result<Vec<&'a Item<T>>, Stop> {
-        let table = self.table::<T>(namespace, Which::Indexed(term.into()))?;
+        let table = self.table::<T>(namespace, Selector::IndexTerm(term.into()))?;
         // An unreadable object has no known terms: it may belong in any answer. Only one in the same
         // namespace counts: else one tenant's bad object would hold up every tenant's finalizers.
-        if let Some(namespace) = namespace.filter(|namespace| table.has_unreadable(namespace)) {
+        if let Some(namespace) = namespace
+            && table.has_unreadable(namespace)
+        {
             self.keep_while_unreadable::<T>(namespace)?;
         }
-        Ok(table
-            .indexed(term, namespace)
-            .iter()
-            .filter_map(|key| table.row(&key.namespace, &key.name)?.data())
-            .collect())
+        let keys = table.indexed(term, namespace);
+        let rows = keys.iter().filter_map(|key| table.row(&key.namespace, &key.name));
+        Ok(rows.filter_map(Row::data).collect())
     }
 
-    /// The result of `step`, which runs once in a pass. `name` tells it from other fetches.
+    /// The result of `call`, which runs once in a pass. `name` tells it from other fetches.
     /// Nothing notices when that result would change, so also read a watch, or ask to run again.
     pub fn fetch<T: Any + Send + Sync, F: Future<Output = anyhow::Result<T>> + Send + 'static>(
         &self,
         name: String,
-        step: impl FnOnce(Environment) -> F,
+        call: impl FnOnce(Environment) -> F,
     ) -> Result<&'a T, Stop> {
-        self.memo
-            .fetched(&name)
-            .ok_or_else(|| Stop::Fetch(name, cache::fetching(step(self.environment.clone()))))
+        if let Some(value) = self.fetches.get(&name) {
+            return Ok(value);
+        }
+        let fetch = Entry::fetch(call(self.environment.clone()));
+        Err(Stop::Fetch(name, Box::pin(fetch)))
     }
 
     /// The result of a call to an outside service. It is kept from pass to pass, until `inputs`
@@ -185,15 +189,15 @@ impl<'a> Context<'a> {
         name: &str,
         inputs: impl Hash,
         period: Duration,
-        step: impl FnOnce(Environment) -> F,
+        call: impl FnOnce(Environment) -> F,
     ) -> Result<&'a Polled<T>, Stop> {
-        let inputs = cache::hash(inputs);
-        self.memo.polled(name, inputs).map_err(|failures| {
-            Stop::Fetch(
-                name.into(),
-                cache::polling(step(self.environment.clone()), inputs, period, failures),
-            )
-        })
+        let inputs_hash = hash(inputs);
+        if let Some(polled) = self.fetches.get_polled(name, inputs_hash) {
+            return Ok(polled);
+        }
+        let failures = self.fetches.failures(name, inputs_hash);
+        let fetch = Entry::poll(call(self.environment.clone()), inputs_hash, period, failures);
+        Err(Stop::Fetch(name.into(), Box::pin(fetch)))
     }
 
     /// Why the unit's last pass could not write an object of `resource`, if it could not.
@@ -203,15 +207,13 @@ impl<'a> Context<'a> {
 
     /// GETs one object.
     pub fn object(&self, resource: Resource, namespace: &str, name: &str) -> Result<Option<&'a Fetched>, Stop> {
-        let (at, key, name) = (
-            Collection::of(&resource).within(namespace),
-            format!("{resource}/{namespace}/{name}"),
-            name.to_owned(),
-        );
-        self.fetch(key, |environment| async move {
+        let cache_key = format!("{resource}/{namespace}/{name}");
+        let at = Collection::of(&resource).within(namespace);
+        let name = name.to_owned();
+        let fetched = self.fetch(cache_key, |environment| async move {
             Ok(environment.cluster.get_as::<Fetched>(&at, &name).await?)
-        })
-        .map(Option::as_ref)
+        })?;
+        Ok(fetched.as_ref())
     }
 
     /// The content of a Secret that a user names, or why the API server does not give it. It is
@@ -226,15 +228,18 @@ impl<'a> Context<'a> {
             return Ok(Ok(None));
         }
         let key = Key::new(namespace, name);
-        let fetched = self.fetch(format!("followed/{key}"), |environment| {
-            let get = get_content(environment.cluster, SECRETS, key.clone());
-            async move { Ok(get.await) }
+        let fetched = self.fetch(format!("followed/{key}"), |environment| async move {
+            Ok(Content::fetch(&environment.cluster, SECRETS, &key).await)
         })?;
-        if let Ok(secret) = fetched {
-            let version = secret.as_ref().map(|secret| secret.meta.version());
-            plan.followed = Some((key, version));
-        }
-        Ok(fetched.as_ref().map(Option::as_ref))
+        let secret = match fetched {
+            Ok(secret) => secret.as_ref(),
+            Err(error) => return Ok(Err(error)),
+        };
+        plan.followed = Some(SecretVersion {
+            key: Key::new(namespace, name),
+            version: secret.map(|secret| secret.meta.version()),
+        });
+        Ok(Ok(secret))
     }
 
     /// GETs a Secret or a ConfigMap. Their content is never cached beyond a pass.
@@ -244,7 +249,7 @@ impl<'a> Context<'a> {
         }
         let key = Key::new(namespace, name);
         let fetched = self.fetch(format!("content/{resource}/{key}"), |environment| async move {
-            Ok(get_content(environment.cluster, resource, key).await?)
+            Ok(Content::fetch(&environment.cluster, resource, &key).await?)
         })?;
         Ok(fetched.as_ref())
     }
@@ -258,19 +263,15 @@ impl<'a> Context<'a> {
         }
     }
 
-    fn table<T: Watched>(&self, namespace: Option<&str>, which: Which) -> Result<&'a Table, Stop> {
-        let (source, resource) = (Source::of::<Item<T>>(), T::RESOURCE);
-        let found = self
-            .store
-            .tables()
-            .iter()
-            .enumerate()
-            .find(|(_, table)| *table.source() == source);
-        let (index, table) = found.ok_or_else(|| anyhow!("{resource} are read but not declared"))?;
-        self.reads.borrow_mut().push(Read {
-            table: index,
+    fn table<T: Watched>(&self, namespace: Option<&str>, selector: Selector) -> Result<&'a Table, Stop> {
+        let resource = T::RESOURCE;
+        let Some((id, table)) = TableId::find(self.store, &Source::of::<Item<T>>()) else {
+            return Err(anyhow!("{resource} are read but not declared").into());
+        };
+        self.reads.borrow_mut().insert(Read {
+            table: id,
             namespace: namespace.map(String::from),
-            which,
+            selector,
         });
         match table.health() {
             Health::Synced | Health::Absent => Ok(table),
@@ -278,30 +279,4 @@ impl<'a> Context<'a> {
             Health::Failed(cause) => Err(anyhow!("{resource} cannot be listed: {cause}").into()),
         }
     }
-
-    fn note_gap<T>(&self) -> Option<T> {
-        self.saw_gap.set(true);
-        None
-    }
-}
-
-async fn get_content(cluster: Cluster, resource: Resource, key: Key) -> ApiResult<Option<Content>> {
-    #[derive(Deserialize)]
-    struct Stored {
-        metadata: Meta,
-        #[serde(default)]
-        data: Labels,
-    }
-
-    let at = Collection::of(&resource).within(&key.namespace);
-    let Some(Stored { metadata, mut data }) = cluster.get_as(&at, &key.name).await? else {
-        return Ok(None);
-    };
-    if resource == SECRETS {
-        for value in data.values_mut() {
-            let bytes = BASE64_STANDARD.decode(&*value).unwrap_or_default();
-            *value = String::from_utf8_lossy(&bytes).into();
-        }
-    }
-    Ok(Some(Content { meta: metadata, data }))
 }

@@ -1,27 +1,31 @@
 //! What a reconciler watches and writes.
 
+use std::sync::Arc;
+
 use admitd_webhooks::k8s::object::Meta;
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::view::{Row, Source};
 use prometheus_client::metrics::gauge::Gauge;
 
-use super::item::Made;
-use super::{Item, LABEL, Unit, Watched};
+use super::derived::{Derived, LABEL};
+use super::item::{Item, Made, Watched};
+use super::recorder::EVENTS;
+use super::unit::Unit;
 use crate::kube::permission::Permission;
 use crate::kube::{Collection, MANAGER};
 use crate::telemetry::metrics::Metrics;
 
-pub(super) const EVENTS: Resource = Resource::built_in("", "events", "Event");
-
-type Raiser = Box<dyn Fn(&Row) -> Vec<Unit> + Send + Sync>;
+/// Maps a watched object to its units.
+type UnitsOf = Arc<dyn Fn(&Row) -> Vec<Unit> + Send + Sync>;
 
 /// Objects to watch and read.
+#[derive(Clone)]
 pub struct Input {
     pub(super) source: Source,
     labels: Option<String>,
     name: Option<&'static str>,
     in_own_namespace: bool,
-    pub(super) units: Raiser,
+    pub(super) units: UnitsOf,
     pub(super) gauge: Option<fn(&Metrics) -> &Gauge>,
 }
 
@@ -35,7 +39,10 @@ impl Input {
     pub fn raising<T: Watched, U: IntoIterator<Item = Unit>>(
         units: impl Fn(&Item<T>) -> U + Send + Sync + 'static,
     ) -> Self {
-        let units = Box::new(move |row: &Row| row.data().into_iter().flat_map(&units).collect());
+        let units = Arc::new(move |row: &Row| match row.data() {
+            Some(item) => units(item).into_iter().collect(),
+            None => Vec::new(),
+        });
         Self {
             source: Source::of::<Item<T>>(),
             labels: None,
@@ -86,17 +93,19 @@ impl Input {
     }
 
     pub(super) fn collection(&self, own_namespace: &str) -> Collection {
-        let all = Collection::feeding(&self.source).within(if self.in_own_namespace { own_namespace } else { "" });
-        self.name.into_iter().fold(
-            all.labelled(self.labels.as_deref().unwrap_or_default()),
-            Collection::only,
-        )
+        let namespace = if self.in_own_namespace { own_namespace } else { "" };
+        let selector = self.labels.as_deref().unwrap_or_default();
+        let collection = Collection::feeding(&self.source).within(namespace).labelled(selector);
+        match self.name {
+            Some(name) => collection.only(name),
+            None => collection,
+        }
     }
 
-    fn permissions(&self) -> impl Iterator<Item = Permission> {
+    fn permissions(&self) -> Vec<Permission> {
         let mut source = self.source;
         source.only_named = self.name;
-        Permission::to_read(&source).into_iter()
+        Permission::to_read(&source)
     }
 }
 
@@ -107,18 +116,16 @@ pub struct Output {
     pub(super) manager: &'static str,
     pub(super) is_pruned: bool,
     /// Whether its objects carry [`LABEL`].
-    pub(super) is_marked: bool,
+    is_marked: bool,
 }
 
 impl Output {
     /// `unit` tells from one of our objects which unit made it.
     pub fn new(resource: &'static Resource, unit: fn(&Meta) -> Option<Unit>) -> Self {
-        let watch = Input::raising(move |item: &Item<Made>| unit(&item.meta));
+        let mut watch = Input::raising(move |item: &Item<Made>| unit(&item.meta));
+        watch.source = watch.source.over(resource);
         Self {
-            watch: Input {
-                source: watch.source.over(resource),
-                ..watch
-            },
+            watch,
             manager: MANAGER,
             is_pruned: true,
             is_marked: true,
@@ -153,6 +160,15 @@ impl Output {
 
     pub fn resource(&self) -> &'static Resource {
         self.watch.source.resource
+    }
+
+    /// Gives `object` the label by which the watch finds it.
+    pub(super) fn mark(&self, object: Derived, reconciler: &str) -> Derived {
+        if self.is_marked {
+            object.labels([(LABEL, reconciler)])
+        } else {
+            object
+        }
     }
 
     pub(super) fn collection(&self, reconciler: &str) -> Collection {
@@ -202,26 +218,31 @@ impl Declaration {
     }
 
     pub fn permissions(&self) -> Vec<Permission> {
-        let watches = self
-            .inputs
-            .iter()
-            .chain(self.outputs.iter().map(|output| &output.watch))
-            .flat_map(Input::permissions);
-        let verbs = |output: &Output| {
-            if output.is_pruned {
-                &["create", "patch", "delete"][..]
+        let mut permissions: Vec<_> = self.watches().flat_map(Input::permissions).collect();
+        for output in &self.outputs {
+            let verbs: &[&str] = if output.is_pruned {
+                &["create", "patch", "delete"]
             } else {
                 &["create", "patch"]
-            }
-        };
-        let writes = self
-            .outputs
-            .iter()
-            .map(|output| Permission::new(output.resource(), verbs(output)));
-        watches
-            .chain(writes)
-            .chain(self.further.clone())
-            .chain([Permission::new(&EVENTS, &["create"])])
-            .collect()
+            };
+            permissions.push(Permission::new(output.resource(), verbs));
+        }
+        permissions.extend(self.further.iter().cloned());
+        permissions.push(Permission::new(&EVENTS, &["create"]));
+        permissions
+    }
+
+    /// The source of each watch. Equal ones would feed one table, and undo each other's lists.
+    pub fn sources(&self) -> Vec<Source> {
+        self.watches().map(|watch| watch.source).collect()
+    }
+
+    pub(super) fn output(&self, resource: &Resource) -> Option<&Output> {
+        self.outputs.iter().find(|output| output.resource() == resource)
+    }
+
+    fn watches(&self) -> impl Iterator<Item = &Input> {
+        let outputs = self.outputs.iter().map(|output| &output.watch);
+        self.inputs.iter().chain(outputs)
     }
 }

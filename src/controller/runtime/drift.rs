@@ -1,62 +1,90 @@
 //! Whether a stored object differs from what we would apply.
 
 use admitd_webhooks::k8s::json::{get, slot};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Whether applying `wanted` as `manager` would change nothing: all of it is there, and the
 /// manager holds nothing else, which an apply would remove.
 pub fn is_applied(wanted: &Value, stored: &Value, manager: &str) -> bool {
-    let mut managers = stored["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let is_ours =
-        |entry: &&Value| entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null();
-    let held = managers.find(is_ours).map_or(&Value::Null, |entry| &entry["fieldsV1"]);
-    is_within(wanted, stored, held) && holds_only(held, wanted)
+    let managed = managed_fields(stored, manager);
+    is_within(wanted, stored, managed) && manages_only(managed, wanted)
 }
 
-/// The API server adds defaults and drops what is empty. An atomic list must have the same items.
-/// One that is merged by key, as our `fieldsV1` set `held` shows, may have others' items among ours.
-fn is_within(wanted: &Value, stored: &Value, held: &Value) -> bool {
+/// The `fieldsV1` set of what `manager` has applied; null if there is none.
+fn managed_fields<'a>(stored: &'a Value, manager: &str) -> &'a Value {
+    for entry in items_of(&stored["metadata"]["managedFields"]) {
+        if entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null() {
+            return &entry["fieldsV1"];
+        }
+    }
+    &Value::Null
+}
+
+fn items_of(list: &Value) -> &[Value] {
+    match list {
+        Value::Array(items) => items,
+        _ => &[],
+    }
+}
+
+/// Whether `stored` has all of `wanted`. The API server adds defaults and drops what is empty.
+fn is_within(wanted: &Value, stored: &Value, managed: &Value) -> bool {
     match (wanted, stored) {
         (Value::Object(fields), Value::Object(_) | Value::Null) => fields
             .iter()
-            .all(|(key, field)| is_within(field, &stored[key], &held[format!("f:{key}")])),
-        (Value::Array(items), Value::Array(others)) => {
-            let is_keyed = held
-                .as_object()
-                .is_some_and(|steps| steps.keys().any(|step| step.starts_with("k:")));
-            if !is_keyed && items.len() != others.len() {
-                return false;
-            }
-            let mut remaining = others.iter();
-            items
-                .iter()
-                .all(|item| remaining.any(|other| is_within(item, other, &Value::Null)))
-        }
-        (Value::Array(items), Value::Null) => items.is_empty(),
+            .all(|(key, field)| is_within(field, &stored[key], &managed[format!("f:{key}")])),
+        (Value::Array(wanted), Value::Array(stored)) => is_list_within(wanted, stored, managed),
+        (Value::Array(wanted), Value::Null) => wanted.is_empty(),
         _ => wanted == stored,
     }
 }
 
-/// Walks a `fieldsV1` set, in which `f:` starts a field's name and `k:` a list item's key.
-fn holds_only(held: &Value, wanted: &Value) -> bool {
-    held.as_object()
-        .into_iter()
-        .flatten()
-        .all(|(step, below)| match step.split_once(':') {
-            Some(("f", field)) => wanted.get(field).is_some_and(|child| holds_only(below, child)),
-            Some(("k", key)) => serde_json::from_str::<Value>(key).is_ok_and(|key| {
-                let mut items = wanted.as_array().into_iter().flatten();
-                // A key may include a default, such as a port's protocol.
-                let has_key = |item: &Value| {
-                    key.as_object()
-                        .into_iter()
-                        .flatten()
-                        .all(|(k, v)| item.get(k).is_none_or(|own| own == v))
-                };
-                items.any(|item| has_key(item) && holds_only(below, item))
-            }),
-            _ => true,
-        })
+/// An atomic list must have the same items. One that is merged by key may have others' items among ours.
+fn is_list_within(wanted: &[Value], stored: &[Value], managed: &Value) -> bool {
+    let is_merged_by_key = match managed {
+        Value::Object(steps) => steps.keys().any(|step| step.starts_with("k:")),
+        _ => false,
+    };
+    if !is_merged_by_key && wanted.len() != stored.len() {
+        return false;
+    }
+    // Each search goes on from where the last one ended, so the order counts.
+    let mut remaining = stored.iter();
+    for item in wanted {
+        if !remaining.any(|candidate| is_within(item, candidate, &Value::Null)) {
+            return false;
+        }
+    }
+    true
+}
+
+/// Whether `wanted` has every field of a `fieldsV1` set. In that, `f:` starts a field's name and
+/// `k:` a list item's key.
+fn manages_only(managed: &Value, wanted: &Value) -> bool {
+    let Value::Object(steps) = managed else {
+        return true;
+    };
+    steps.iter().all(|(step, below)| match step.split_once(':') {
+        Some(("f", field)) => wanted.get(field).is_some_and(|child| manages_only(below, child)),
+        Some(("k", key)) => has_item(wanted, key, below),
+        _ => true,
+    })
+}
+
+/// Whether `list` has an item with this key, which is JSON, and with every `managed` field.
+fn has_item(list: &Value, key: &str, managed: &Value) -> bool {
+    let Ok(key) = serde_json::from_str::<Map<String, Value>>(key) else {
+        return false;
+    };
+    items_of(list)
+        .iter()
+        .any(|item| has_key(item, &key) && manages_only(managed, item))
+}
+
+/// A key may include a default that the item leaves out, such as a port's protocol.
+fn has_key(item: &Value, key: &Map<String, Value>) -> bool {
+    key.iter()
+        .all(|(field, value)| item.get(field).is_none_or(|own| own == value))
 }
 
 /// The merge patch that removes what stands at `paths` in `stored` but not in `wanted`.
@@ -74,7 +102,7 @@ pub fn leftovers(wanted: &Value, stored: &Value, paths: &[&[&str]]) -> Option<Va
             _ => {}
         }
     }
-    patch.is_object().then_some(patch)
+    if patch.is_null() { None } else { Some(patch) }
 }
 
 #[cfg(test)]
@@ -98,10 +126,8 @@ mod tests {
 
     #[test]
     fn leftovers_are_extra_keys_and_whole_fields() {
-        let (wanted, stored) = (
-            json!({"data": {"a": 1}}),
-            json!({"data": {"a": 1, "b": 2}, "list": [1], "other": 1}),
-        );
+        let wanted = json!({"data": {"a": 1}});
+        let stored = json!({"data": {"a": 1, "b": 2}, "list": [1], "other": 1});
         assert_eq!(
             leftovers(&wanted, &stored, &[&["data"], &["list"]]),
             Some(json!({"data": {"b": null}, "list": null}))

@@ -8,7 +8,7 @@ use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::view::Projection;
 use serde::de::DeserializeOwned;
 
-use super::Reference;
+use super::reference::Reference;
 
 /// The fields of an object's `spec` that a reconciler reads. No others are kept.
 pub trait Watched: DeserializeOwned + Default + Send + Sync + 'static {

@@ -1,23 +1,29 @@
 //! One pass over one unit: plan, apply, prune, edit.
 
 use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::k8s::object::{Meta, Object};
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::view::Health;
 use anyhow::{Context as _, Result, bail, ensure};
+use futures::FutureExt;
 use jiff::Timestamp;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::item::Made;
-use super::cache::Memo;
-use super::tracker::Slot;
-use super::worker::Worker;
-use super::writer::{History, Job, Writer};
-use super::{Context, Derived, Item, Output, Plan, Stop, Unit};
-use crate::kube::Collection;
+use super::cache::FetchCache;
+use super::context::{Context, Stop};
+use super::declaration::Declaration;
+use super::derived::Derived;
+use super::environment::Environment;
+use super::informer::Informer;
+use super::item::{Item, Made};
+use super::plan::Plan;
+use super::reconciler::Reconciler;
+use super::reference::Reference;
+use super::secret_watch::{SecretVersion, SecretWatch};
+use super::unit::Unit;
+use super::writer::{Desired, History, Writer};
 
 /// After this many objects, a pass looks whether its Secret has changed.
 const BATCH: usize = 100;
@@ -25,61 +31,89 @@ const MAX_FETCHES: usize = 10_000;
 
 /// What a unit keeps from one pass to the next.
 #[derive(Default)]
-pub(super) struct Memory {
-    memo: Memo,
+pub(super) struct UnitCache {
+    fetches: FetchCache,
     history: History,
-    follower: Option<Follower>,
+    secret_watch: Option<SecretWatch>,
 }
 
-/// Waits for a Secret to leave the version that a plan was made from.
-struct Follower {
-    secret: (Key, Option<u64>),
-    task: AbortOnDropHandle<()>,
+/// A reconciler with its watches and clients.
+pub(super) struct Controller {
+    pub id: &'static str,
+    pub declaration: Declaration,
+    pub environment: Environment,
+    pub informer: Informer,
+    reconciler: Arc<dyn Reconciler>,
 }
 
-impl Worker {
-    /// Returns when to run the unit again, if nothing changes.
-    pub(super) async fn pass(&self, unit: &Unit, memory: &mut Memory) -> Result<Option<Duration>> {
-        memory.memo.begin_pass();
-        let planned = self.plan_with_fetches(unit, memory).await;
-        let next_poll = memory.memo.end_pass();
-        let (plan, is_complete) = planned?;
-        memory.follower.take_if(|follower| follower.task.is_finished());
-        if memory.follower.as_ref().map(|follower| &follower.secret) != plan.followed.as_ref() {
-            memory.follower = plan.followed.map(|secret| self.follow(unit.clone(), secret));
+struct Planned {
+    plan: Plan,
+    /// Whether an unreadable object was left out of what the reconciler read.
+    missed_unreadable: bool,
+}
+
+impl Controller {
+    pub fn start(id: &'static str, reconciler: Arc<dyn Reconciler>, environment: Environment) -> Self {
+        let declaration = reconciler.declare();
+        let informer = Informer::start(id, &declaration, &environment);
+        Self {
+            id,
+            declaration,
+            environment,
+            informer,
+            reconciler,
         }
-        let is_outdated = || {
-            memory
-                .follower
-                .as_ref()
-                .is_some_and(|follower| follower.task.is_finished())
-        };
+    }
 
-        let mut writer = Writer::new(self.id, &self.environment, &mut memory.history, plan.warnings);
-        let wanted = plan
-            .objects
-            .iter()
-            .map(|object| (object.resource, object.key.clone()))
-            .chain(plan.kept);
-        let wanted: HashSet<_> = wanted.map(|(resource, key)| (resource.plural, key)).collect();
+    /// Runs one pass, in which a panic is an error like any other. Returns when to run the unit
+    /// again, if nothing changes.
+    pub async fn reconcile(&self, unit: &Unit, cache: &mut UnitCache) -> Result<Option<Duration>> {
+        let pass = AssertUnwindSafe(self.pass(unit, cache));
+        if let Ok(result) = pass.catch_unwind().await {
+            return result;
+        }
+        bail!("the reconciler panicked; report this")
+    }
+
+    async fn pass(&self, unit: &Unit, cache: &mut UnitCache) -> Result<Option<Duration>> {
+        cache.fetches.begin_pass();
+        let planned = self.plan_with_fetches(unit, cache).await;
+        cache.fetches.end_pass();
+        let next_poll = cache.fetches.time_to_next_poll();
+        let Planned {
+            plan,
+            missed_unreadable,
+        } = planned?;
+
+        cache.secret_watch = match &plan.followed {
+            Some(secret) => Some(self.watch_secret(unit, secret, cache.secret_watch.take())),
+            None => None,
+        };
+        let is_outdated = || cache.secret_watch.as_ref().is_some_and(SecretWatch::has_changed);
+
+        let wanted = plan.wanted();
+        let mut writer = Writer::new(self.id, &self.environment, &mut cache.history, plan.warnings);
         let mut objects = plan.objects.into_iter().peekable();
         while objects.peek().is_some() && !is_outdated() {
-            let batch = objects.by_ref().take(BATCH);
-            let mut jobs = batch.map(|object| self.job(object)).collect::<Result<Vec<_>>>()?;
-            if plan.only_creates {
-                jobs.retain(|job| job.seen.is_none());
+            let mut batch = Vec::new();
+            for object in objects.by_ref().take(BATCH) {
+                batch.push(self.desired(object)?);
             }
-            writer.apply(jobs).await;
+            if plan.only_creates {
+                batch.retain(|desired| desired.watched_version.is_none());
+            }
+            writer.apply(batch).await;
         }
         if is_outdated() {
             return Ok(Some(Duration::ZERO));
         }
+
         let mut unwanted = self.unwanted(unit, &wanted);
         if plan.is_partial {
-            unwanted.retain(|(output, meta)| plan.deleted.contains(&(*output.resource(), meta.key())));
+            unwanted.retain(|object| plan.deleted.contains(&(object.resource, object.key.clone())));
         }
         // Edits wait too, since one may take off a finalizer.
-        let may_go_on = unwanted.is_empty() || (is_complete && self.is_sound());
+        let may_go_on = unwanted.is_empty() || (!missed_unreadable && self.informer.is_synced());
         if may_go_on {
             writer.delete_then_edit(&unwanted, plan.edits).await;
         }
@@ -88,100 +122,89 @@ impl Worker {
         Ok([plan.again_after, recheck, next_poll].into_iter().flatten().min())
     }
 
-    async fn plan_with_fetches(&self, unit: &Unit, memory: &mut Memory) -> Result<(Plan, bool)> {
+    async fn plan_with_fetches(&self, unit: &Unit, cache: &mut UnitCache) -> Result<Planned> {
         for _ in 0..MAX_FETCHES {
-            match self.plan(unit, memory) {
+            match self.plan(unit, cache) {
                 Ok(planned) => return Ok(planned),
-                Err(Stop::Fetch(name, step)) => memory.memo.insert(name, step.await?),
+                Err(Stop::Fetch(name, fetch)) => cache.fetches.insert(name, fetch.await?),
                 Err(Stop::Failed(error)) => return Err(error),
             }
         }
         bail!("it needs over {MAX_FETCHES} fetches")
     }
 
-    /// Runs the reconciler once. Also returns whether it saw all that it asked for.
-    fn plan(&self, unit: &Unit, memory: &Memory) -> Result<(Plan, bool), Stop> {
-        let mut tracker = self.tracker.lock();
+    /// Runs the reconciler once.
+    fn plan(&self, unit: &Unit, cache: &UnitCache) -> Result<Planned, Stop> {
+        let mut tracker = self.informer.tracker.lock();
         let cx = Context {
             now: Timestamp::now(),
             is_raised: tracker.is_raised(unit),
             environment: &self.environment,
-            store: &tracker.store,
-            memo: &memory.memo,
-            obstacles: &memory.history.obstacles,
+            store: tracker.store(),
+            fetches: &cache.fetches,
+            obstacles: &cache.history.obstacles,
             reads: Default::default(),
-            saw_gap: Default::default(),
+            missed_unreadable: Default::default(),
         };
         let mut plan = Plan::default();
-        let outcome = self.reconciler.plan(unit, &cx, &mut plan);
-        let (reads, is_complete) = (cx.reads.into_inner(), !cx.saw_gap.get());
+        let result = self.reconciler.plan(unit, &cx, &mut plan);
+        let missed_unreadable = cx.missed_unreadable.get();
+        let reads = cx.reads.into_inner();
         // Under the same lock, so that no change can fall between reading and noting it.
-        tracker.note_reads(unit, reads.into_iter().collect());
-        outcome.map(|()| (plan, is_complete))
+        tracker.set_reads(unit, reads);
+        result?;
+        Ok(Planned {
+            plan,
+            missed_unreadable,
+        })
     }
 
-    fn job(&self, object: Derived) -> Result<Job<'_>> {
-        let found = self
-            .declaration
-            .outputs
-            .iter()
-            .enumerate()
-            .find(|(_, output)| *output.resource() == object.resource);
-        let (index, output) = found.with_context(|| format!("{} are planned but not declared", object.resource))?;
-        let tracker = self.tracker.lock();
-        let table = &tracker.store.tables()[self.declaration.inputs.len() + index];
-        let seen = table
-            .row(&object.key.namespace, &object.key.name)
-            .map(|row| row.version);
-        Ok(Job {
-            object,
-            output,
-            seen,
+    /// Keeps `running` if that is the watch which is needed.
+    fn watch_secret(&self, unit: &Unit, secret: &SecretVersion, running: Option<SecretWatch>) -> SecretWatch {
+        if let Some(watch) = running
+            && watch.is_waiting_on(secret)
+        {
+            return watch;
+        }
+        let unit = unit.clone();
+        let tracker = self.informer.tracker.clone();
+        let changed = self.informer.changed.clone();
+        SecretWatch::start(self.environment.cluster.clone(), secret.clone(), move || {
+            tracker.lock().schedule(unit, Duration::ZERO);
+            changed.notify_one();
+        })
+    }
+
+    /// Adds what the declaration and our watch say about `object`.
+    fn desired(&self, object: Derived) -> Result<Desired> {
+        let undeclared = || format!("{} are planned but not declared", object.resource);
+        let output = self.declaration.output(&object.resource).with_context(undeclared)?;
+        let tracker = self.informer.tracker.lock();
+        let table = tracker.store().table(&output.watch.source).with_context(undeclared)?;
+        let row = table.row(&object.key.namespace, &object.key.name);
+        Ok(Desired {
+            object: output.mark(object, self.id),
+            manager: output.manager,
+            watched_version: row.map(|row| row.version),
             is_served: *table.health() != Health::Absent,
         })
     }
 
     /// What `unit` once made, and does not want now.
-    fn unwanted(&self, unit: &Unit, wanted: &HashSet<(&str, Key)>) -> Vec<(&Output, Meta)> {
-        let tracker = self.tracker.lock();
-        let if_unwanted = |(table, key): &Slot| {
-            let item: &Item<Made> = tracker.store.tables()[*table].row(&key.namespace, &key.name)?.data()?;
-            let output = &self.declaration.outputs[table - self.declaration.inputs.len()];
-            let is_wanted = wanted.contains(&(output.resource().plural, key.clone()));
-            (output.is_pruned && item.is_live() && !is_wanted).then(|| (output, item.meta.clone()))
-        };
-        tracker.made_by(unit).filter_map(if_unwanted).collect()
-    }
-
-    fn follow(&self, unit: Unit, secret: (Key, Option<u64>)) -> Follower {
-        let (cluster, tracker, news) = (
-            self.environment.cluster.clone(),
-            self.tracker.clone(),
-            self.news.clone(),
-        );
-        let (Key { namespace, name }, read) = secret.clone();
-        let wait = async move {
-            let at = Collection::of(&SECRETS).within(&namespace).metadata();
-            loop {
-                match cluster.observe(&at, &name).await {
-                    Ok((now, _))
-                        if now
-                            .as_deref()
-                            .and_then(|text| Some(Object::parse(text).ok()?.meta.version()))
-                            != read =>
-                    {
-                        break;
-                    }
-                    Ok((_, version)) => cluster.changed(&at, &name, version).await,
-                    Err(_) => tokio::time::sleep(Duration::from_secs(5)).await,
-                }
+    fn unwanted(&self, unit: &Unit, wanted: &HashSet<(&str, Key)>) -> Vec<Reference> {
+        let tracker = self.informer.tracker.lock();
+        let mut unwanted = Vec::new();
+        for (source, row) in tracker.made_by(unit) {
+            let Some(item) = row.data::<Item<Made>>() else {
+                continue;
+            };
+            let resource = source.resource;
+            let is_pruned = self.declaration.output(resource).is_some_and(|output| output.is_pruned);
+            let is_wanted = wanted.contains(&(resource.plural, item.meta.key()));
+            if is_pruned && item.is_live() && !is_wanted {
+                unwanted.push(Reference::to(*resource, &item.meta));
             }
-            tracker.lock().schedule(unit, Duration::ZERO);
-            news.notify_one();
-        };
-        Follower {
-            secret,
-            task: AbortOnDropHandle::new(tokio::spawn(wait)),
         }
+        unwanted
     }
 }

@@ -1,49 +1,38 @@
 //! What a reconciler wants for one unit.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::object::Meta;
 use admitd_webhooks::k8s::resource::{Key, Resource};
 use serde_json::{Value, json};
 
-use super::{Derived, Item, Watched};
+use super::derived::Derived;
+use super::item::{Item, Watched};
+use super::recorder::Warning;
+use super::reference::Reference;
+use super::secret_watch::SecretVersion;
 use crate::kube::Change;
-
-/// Another object: an owner, or the subject of an Event or an edit.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reference {
-    pub resource: Resource,
-    pub key: Key,
-    pub uid: String,
-}
-
-impl Reference {
-    pub fn to(resource: Resource, meta: &Meta) -> Self {
-        Self {
-            resource,
-            key: meta.key(),
-            uid: meta.uid.clone(),
-        }
-    }
-}
 
 /// A change to an object that we do not keep. Edits run in order, until one fails.
 pub(super) enum Edit {
-    Patch {
-        object: Reference,
-        subresource: &'static str,
-        how: Change,
-        body: Value,
-    },
+    Patch(Patch),
     CreateIfAbsent(Derived),
 }
 
-/// A Warning Event.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Warning {
-    pub about: Reference,
-    pub reason: &'static str,
-    pub message: String,
+pub(super) struct Patch {
+    pub object: Reference,
+    pub subresource: &'static str,
+    pub change: Change,
+    pub body: Value,
+}
+
+impl Edit {
+    pub fn object(&self) -> Reference {
+        match self {
+            Self::Patch(patch) => patch.object.clone(),
+            Self::CreateIfAbsent(object) => object.reference(""),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -51,13 +40,13 @@ pub struct Plan {
     pub(super) objects: Vec<Derived>,
     pub(super) edits: Vec<Edit>,
     pub(super) warnings: Vec<Warning>,
-    pub(super) kept: Vec<(Resource, Key)>,
+    kept: Vec<(Resource, Key)>,
     pub(super) is_partial: bool,
     pub(super) only_creates: bool,
     /// What goes even though the plan is partial.
     pub(super) deleted: Vec<(Resource, Key)>,
     /// A Secret that no watch covers, and the version that was read.
-    pub(super) followed: Option<(Key, Option<u64>)>,
+    pub(super) followed: Option<SecretVersion>,
     pub(super) again_after: Option<Duration>,
 }
 
@@ -96,16 +85,16 @@ impl Plan {
     /// A merge patch, whatever else has happened to the object. Call this only on a difference.
     pub fn patch(&mut self, object: Reference, mut body: Value) {
         body["metadata"]["uid"] = object.uid.as_str().into();
-        self.edits.push(Edit::Patch {
+        self.edits.push(Edit::Patch(Patch {
             object,
             subresource: "",
-            how: Change::Merge,
+            change: Change::Merge,
             body,
-        });
+        }));
     }
 
     /// Patches `item`, as long as it is still as it was read. Call this only on a difference.
-    pub fn edit<T: Watched>(&mut self, item: &Item<T>, subresource: &'static str, how: Change, mut body: Value) {
+    pub fn edit<T: Watched>(&mut self, item: &Item<T>, subresource: &'static str, change: Change, mut body: Value) {
         let identity = json!({
             "apiVersion": T::RESOURCE.api_version(),
             "kind": T::RESOURCE.kind,
@@ -113,28 +102,27 @@ impl Plan {
             "metadata": {"name": item.meta.name, "uid": item.meta.uid, "resourceVersion": item.meta.resource_version},
         });
         json_patch::merge(&mut body, &identity);
-        self.edits.push(Edit::Patch {
+        self.edits.push(Edit::Patch(Patch {
             object: item.reference(),
             subresource,
-            how,
+            change,
             body,
-        });
+        }));
     }
 
     /// Whether `item` should have `finalizer`. Others stay. Returns whether that takes an edit.
     pub fn finalizer<T: Watched>(&mut self, item: &Item<T>, finalizer: &str, wanted: bool) -> bool {
-        let differs = item.meta.has_finalizer(finalizer) != wanted;
-        if differs {
-            let others = item
-                .meta
-                .finalizers
-                .iter()
-                .map(String::as_str)
-                .filter(|other| *other != finalizer);
-            let all: Vec<&str> = others.chain(wanted.then_some(finalizer)).collect();
-            self.edit(item, "", Change::Merge, json!({"metadata": {"finalizers": all}}));
+        if item.meta.has_finalizer(finalizer) == wanted {
+            return false;
         }
-        differs
+        let mut finalizers = item.meta.finalizers.clone();
+        if wanted {
+            finalizers.push(finalizer.into());
+        } else {
+            finalizers.retain(|other| other != finalizer);
+        }
+        self.edit(item, "", Change::Merge, json!({"metadata": {"finalizers": finalizers}}));
+        true
     }
 
     /// Emits a Warning Event, once for as long as passes repeat it.
@@ -157,6 +145,17 @@ impl Plan {
 
     /// Runs the unit again after `pause`, even if nothing changes.
     pub fn again_after(&mut self, pause: Duration) {
-        self.again_after = Some(self.again_after.map_or(pause, |earlier| earlier.min(pause)));
+        if self.again_after.is_none_or(|planned| pause < planned) {
+            self.again_after = Some(pause);
+        }
+    }
+
+    /// The plural and the key of each object that is to stay.
+    pub(super) fn wanted(&self) -> HashSet<(&'static str, Key)> {
+        let mut wanted: HashSet<_> = self.objects.iter().map(Derived::id).collect();
+        for (resource, key) in &self.kept {
+            wanted.insert((resource.plural, key.clone()));
+        }
+        wanted
     }
 }

@@ -1,192 +1,169 @@
-//! Running one reconciler: its watches, its queue and its passes.
+//! The loop of one reconciler: take units from the queue, run their passes, and retry with backoff.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::view::Health;
 use anyhow::{Result, ensure};
+use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
-use super::pass::Memory;
-use super::tracker::Tracker;
-use super::{Declaration, Reconciler, Unit};
-use crate::kube::{ApiError, Cluster, Reflector};
-use crate::outside::HttpClient;
-use crate::telemetry::metrics::Metrics;
+use super::environment::Environment;
+use super::pass::{Controller, UnitCache};
+use super::queue::{Next, backoff};
+use super::reconciler::Reconciler;
+use super::unit::Unit;
+use crate::kube::ApiError;
 
 /// Units at a time, so that a slow one does not hold up the others.
 const CONCURRENCY: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(300);
-/// A watch that has heard nothing for this long may be missing objects.
-const STALE: Duration = Duration::from_secs(30);
-
-/// What reconcilers and their fetches work with.
-#[derive(Clone)]
-pub struct Environment {
-    pub cluster: Cluster,
-    pub namespace: String,
-    pub metrics: Arc<Metrics>,
-    pub outside: HttpClient,
-}
-
-pub(super) struct Worker {
-    pub id: &'static str,
-    pub reconciler: Arc<dyn Reconciler>,
-    pub environment: Environment,
-    pub declaration: Arc<Declaration>,
-    pub tracker: Arc<Mutex<Tracker>>,
-    /// Says that a unit may have become due.
-    pub news: Arc<Notify>,
-    reflectors: Vec<Reflector>,
-}
+/// A watch that dies or goes stale sends no event, so the loop looks at least this often.
+const HEALTH_CHECK: Duration = Duration::from_secs(5);
 
 /// Runs until it is dropped, which also ends its watches.
 pub async fn run(id: &'static str, reconciler: Arc<dyn Reconciler>, environment: Environment) -> Result<()> {
     info!(reconciler = id, "starting");
-    let declaration = Arc::new(reconciler.declare());
-    let (tracker, news) = (
-        Arc::new(Mutex::new(Tracker::new(&declaration))),
-        Arc::new(Notify::new()),
-    );
-    let collections = declaration
-        .inputs
-        .iter()
-        .map(|input| input.collection(&environment.namespace));
-    let collections = collections.chain(declaration.outputs.iter().map(|output| output.collection(id)));
-    let start = |(table, (watch, collection)): (usize, (&super::Input, _))| {
-        let (declaration, tracker, news) = (declaration.clone(), tracker.clone(), news.clone());
-        Reflector::start(
-            environment.cluster.clone(),
-            watch.source,
-            collection,
-            environment.metrics.clone(),
-            move |update| {
-                if let Some(watch) = declaration.watches().nth(table) {
-                    tracker.lock().apply(table, watch, update);
-                    news.notify_one();
+    let controller = Controller::start(id, reconciler, environment);
+    let informer = &controller.informer;
+    let mut worker = Worker::new(&controller);
+    let mut passes = FuturesUnordered::new();
+    loop {
+        ensure!(!informer.has_dead_watch(), "a watch of the reconciler {id} died");
+
+        let mut wake_at = Instant::now() + HEALTH_CHECK;
+        while worker.active.len() < CONCURRENCY && !informer.is_pending() {
+            let next = informer.tracker.lock().next_unit(&worker.active);
+            match next {
+                Next::Due(unit) => {
+                    let cache = worker.begin(&unit);
+                    passes.push(run_pass(&controller, unit, cache));
                 }
-            },
-        )
-    };
-    let reflectors = declaration.watches().zip(collections).enumerate().map(start).collect();
-    Worker {
-        id,
-        reconciler,
-        environment,
-        declaration,
-        tracker,
-        news,
-        reflectors,
+                Next::NotBefore(due) => {
+                    wake_at = wake_at.min(due);
+                    break;
+                }
+                Next::Empty => break,
+            }
+        }
+        worker.update_gauges();
+
+        tokio::select! {
+            Some(pass) = passes.next() => worker.finish(pass),
+            () = informer.changed.notified() => {}
+            () = sleep_until(wake_at) => {}
+        }
     }
-    .work()
-    .await
 }
 
-impl Worker {
-    async fn work(&self) -> Result<()> {
-        let (mut passes, mut busy, mut failing) = (FuturesUnordered::new(), HashSet::new(), HashMap::new());
-        let mut memories: HashMap<Unit, Memory> = HashMap::new();
-        let (metrics, label) = (&self.environment.metrics, [("reconciler", self.id)]);
-        loop {
-            ensure!(
-                !self.reflectors.iter().any(Reflector::has_died),
-                "a watch of the reconciler {} died",
-                self.id
-            );
+struct FinishedPass {
+    unit: Unit,
+    cache: UnitCache,
+    /// When to run the unit again, if nothing changes.
+    result: Result<Option<Duration>>,
+}
 
-            let mut wake = Instant::now() + Duration::from_secs(5);
-            while busy.len() < CONCURRENCY && !self.tracker.lock().health().any(|health| *health == Health::Pending) {
-                let taken = self.tracker.lock().take(&busy);
-                let Ok(unit) = taken.map_err(|next| wake = next.unwrap_or(wake).min(wake)) else {
-                    break;
-                };
-                busy.insert(unit.clone());
-                let mut memory = memories.remove(&unit).unwrap_or_default();
-                passes.push(async move {
-                    let pass = std::panic::AssertUnwindSafe(self.pass(&unit, &mut memory))
-                        .catch_unwind()
-                        .await;
-                    (
-                        unit,
-                        memory,
-                        pass.unwrap_or_else(|_| Err(anyhow::anyhow!("the reconciler panicked; report this"))),
-                    )
-                });
-            }
-            for (input, table) in self.declaration.inputs.iter().zip(self.tracker.lock().store.tables()) {
-                input.gauge.map(|gauge| gauge(metrics).set(table.count() as i64));
-            }
-            metrics.reconcile_active.get_or_create(&label).set(busy.len() as i64);
-            metrics
-                .reconcile_failing
-                .get_or_create(&label)
-                .set(failing.len() as i64);
-            metrics
-                .reconcile_synced
-                .get_or_create(&label)
-                .set(self.is_sound().into());
-            tokio::select! {
-                Some((unit, memory, outcome)) = passes.next() => {
-                    busy.remove(&unit);
-                    let again = self.conclude(&unit, outcome, &mut failing);
-                    let mut tracker = self.tracker.lock();
-                    again.into_iter().for_each(|pause| tracker.schedule(unit.clone(), pause));
-                    if !tracker.retire(&unit) {
-                        memories.insert(unit, memory);
-                    }
-                }
-                () = self.news.notified() => {}
-                () = sleep_until(wake) => {}
-            }
+async fn run_pass(controller: &Controller, unit: Unit, mut cache: UnitCache) -> FinishedPass {
+    let result = controller.reconcile(&unit, &mut cache).await;
+    FinishedPass { unit, cache, result }
+}
+
+struct Worker<'a> {
+    controller: &'a Controller,
+    /// The units whose pass is under way.
+    active: HashSet<Unit>,
+    /// How many passes in a row have failed.
+    failures: HashMap<Unit, u32>,
+    /// Those of the units that are not active.
+    caches: HashMap<Unit, UnitCache>,
+}
+
+impl<'a> Worker<'a> {
+    fn new(controller: &'a Controller) -> Self {
+        Self {
+            controller,
+            active: HashSet::new(),
+            failures: HashMap::new(),
+            caches: HashMap::new(),
         }
     }
 
-    /// Counts and logs a pass, and returns when to run the unit again.
-    fn conclude(
-        &self,
-        unit: &Unit,
-        outcome: Result<Option<Duration>>,
-        failing: &mut HashMap<Unit, u32>,
-    ) -> Option<Duration> {
-        let result = match &outcome {
-            Ok(_) => "ok",
-            Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => "conflict",
-            Err(_) => "error",
-        };
-        self.environment
-            .metrics
-            .reconcile_passes
-            .get_or_create(&[("reconciler", self.id), ("result", result)])
-            .inc();
-        let failures = failing.remove(unit).unwrap_or(0);
-        outcome.unwrap_or_else(|error| {
-            if result == "error" {
-                warn!(
-                    reconciler = self.id,
-                    unit = unit.to_string(),
-                    error = format!("{error:#}"),
-                    "a pass failed"
-                );
-            }
-            failing.insert(unit.clone(), failures + 1);
-            Some(
-                FIRST_RETRY
-                    .saturating_mul(2u32.saturating_pow(failures))
-                    .min(LAST_RETRY),
-            )
-        })
+    fn begin(&mut self, unit: &Unit) -> UnitCache {
+        self.active.insert(unit.clone());
+        self.caches.remove(unit).unwrap_or_default()
     }
 
-    /// Whether what the watches lack really does not exist.
-    pub(super) fn is_sound(&self) -> bool {
-        self.tracker.lock().health().all(Health::is_reliable)
-            && self.reflectors.iter().all(|reflector| reflector.staleness() < STALE)
+    fn finish(&mut self, pass: FinishedPass) {
+        let FinishedPass { unit, cache, result } = pass;
+        self.active.remove(&unit);
+        let requeue_after = match result {
+            Ok(requeue_after) => {
+                self.count_pass("ok");
+                self.failures.remove(&unit);
+                requeue_after
+            }
+            Err(error) => {
+                self.report_failure(&unit, &error);
+                Some(self.back_off(&unit))
+            }
+        };
+
+        let mut tracker = self.controller.informer.tracker.lock();
+        if let Some(delay) = requeue_after {
+            tracker.schedule(unit.clone(), delay);
+        }
+        if !tracker.forget_if_unused(&unit) {
+            self.caches.insert(unit, cache);
+        }
+    }
+
+    fn back_off(&mut self, unit: &Unit) -> Duration {
+        let failures = self.failures.entry(unit.clone()).or_default();
+        let delay = backoff(FIRST_RETRY, *failures, LAST_RETRY);
+        *failures += 1;
+        delay
+    }
+
+    fn report_failure(&self, unit: &Unit, error: &anyhow::Error) {
+        if error.downcast_ref().is_some_and(ApiError::is_conflict) {
+            self.count_pass("conflict");
+            return;
+        }
+        self.count_pass("error");
+        warn!(
+            reconciler = self.controller.id,
+            unit = unit.to_string(),
+            error = format!("{error:#}"),
+            "a pass failed"
+        );
+    }
+
+    fn count_pass(&self, result: &'static str) {
+        let metrics = &self.controller.environment.metrics;
+        let labels = [("reconciler", self.controller.id), ("result", result)];
+        metrics.reconcile_passes.get_or_create(&labels).inc();
+    }
+
+    fn update_gauges(&self) {
+        let metrics = &self.controller.environment.metrics;
+        let informer = &self.controller.informer;
+        for input in &self.controller.declaration.inputs {
+            if let Some(gauge) = input.gauge
+                && let Some(table) = informer.tracker.lock().store().table(&input.source)
+            {
+                gauge(metrics).set(table.count() as i64);
+            }
+        }
+
+        let labels = [("reconciler", self.controller.id)];
+        let active = self.active.len() as i64;
+        let failing = self.failures.len() as i64;
+        let synced = i64::from(informer.is_synced());
+        metrics.reconcile_active.get_or_create(&labels).set(active);
+        metrics.reconcile_failing.get_or_create(&labels).set(failing);
+        metrics.reconcile_synced.get_or_create(&labels).set(synced);
     }
 }

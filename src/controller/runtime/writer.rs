@@ -6,16 +6,18 @@ use std::time::Duration;
 use admitd_webhooks::k8s::object::Meta;
 use admitd_webhooks::k8s::resource::Key;
 use anyhow::Result;
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tracing::{info, warn};
 
-use super::declaration::EVENTS;
 use super::cache::hash;
-use super::plan::{Edit, Warning};
-use super::{Derived, Environment, LABEL, Output, Reference, drift};
-use crate::kube::{ApiError, ApiResult, Change, Collection, decode, found};
+use super::derived::Derived;
+use super::drift;
+use super::environment::Environment;
+use super::plan::{Edit, Patch};
+use super::recorder::{Recorder, Warning};
+use super::reference::Reference;
+use crate::kube::{ApiError, ApiResult, Change, Cluster, Collection, decode, found};
 
 /// A foreign object is in none of our watches, so we look this often whether it is still there.
 const FOREIGN_RECHECK: Duration = Duration::from_secs(30);
@@ -25,8 +27,8 @@ const CONCURRENCY: usize = 8;
 /// What a unit's last pass found, so that a quiet pass needs no call at all.
 #[derive(Default)]
 pub(super) struct History {
-    /// By plural and key: a hash of what was wanted, and the version that had it.
-    in_order: HashMap<(&'static str, Key), (u64, u64)>,
+    /// By plural and key.
+    applied: HashMap<(&'static str, Key), Applied>,
     warnings: Vec<Warning>,
     pub obstacles: Obstacles,
 }
@@ -34,35 +36,37 @@ pub(super) struct History {
 /// By plural, why an object cannot be written.
 pub(super) type Obstacles = BTreeMap<&'static str, String>;
 
+/// A stored object that is as wanted.
+#[derive(Clone, Copy)]
+struct Applied {
+    body_hash: u64,
+    version: u64,
+}
+
 /// An object to apply.
-pub(super) struct Job<'a> {
+pub(super) struct Desired {
     pub object: Derived,
-    pub output: &'a Output,
-    /// Its version in our watch.
-    pub seen: Option<u64>,
+    pub manager: &'static str,
+    pub watched_version: Option<u64>,
     /// Without its CRD, only this kind is skipped.
     pub is_served: bool,
 }
 
-enum Settled {
-    /// This version is as wanted.
-    At(u64),
+enum Outcome {
+    Applied(Applied),
     Foreign(Box<Meta>),
     NoSuchKind,
 }
 
 pub(super) struct Writer<'a> {
     reconciler: &'static str,
-    environment: &'a Environment,
-    before: History,
-    history: &'a mut History,
+    cluster: &'a Cluster,
+    recorder: Recorder<'a>,
+    last_pass: History,
+    this_pass: &'a mut History,
     warnings: Vec<Warning>,
-    failure: Option<anyhow::Error>,
-    again_after: Option<Duration>,
-}
-
-fn meta_of(object: &Value) -> Meta {
-    Meta::deserialize(&object["metadata"]).unwrap_or_default()
+    first_error: Option<anyhow::Error>,
+    requeue_after: Option<Duration>,
 }
 
 impl<'a> Writer<'a> {
@@ -74,251 +78,176 @@ impl<'a> Writer<'a> {
     ) -> Self {
         Self {
             reconciler,
-            environment,
-            before: std::mem::take(history),
-            history,
+            cluster: &environment.cluster,
+            recorder: Recorder {
+                reconciler,
+                environment,
+            },
+            last_pass: std::mem::take(history),
+            this_pass: history,
             warnings,
-            failure: None,
-            again_after: None,
+            first_error: None,
+            requeue_after: None,
         }
     }
 
     /// Makes the objects so. A few are written in their order, and many several at a time.
-    pub async fn apply(&mut self, jobs: Vec<Job<'_>>) {
-        let width = if jobs.len() > CONCURRENCY { CONCURRENCY } else { 1 };
-        let settling: Vec<_> = jobs.into_iter().map(|job| self.settle_unless_known(job)).collect();
-        for (object, wanted, settled) in futures::stream::iter(settling)
-            .buffered(width)
-            .collect::<Vec<_>>()
-            .await
-        {
-            let Derived {
-                resource, key, owners, ..
-            } = &object;
-            let about = |uid| {
-                owners.first().cloned().unwrap_or(Reference {
-                    resource: *resource,
-                    key: key.clone(),
-                    uid,
-                })
-            };
-            let obstacle = match settled {
-                Ok(Settled::At(version)) => {
-                    self.history
-                        .in_order
-                        .insert((resource.plural, key.clone()), (wanted, version));
-                    continue;
-                }
-                Ok(Settled::NoSuchKind) => format!("the cluster has no {resource}"),
-                Ok(Settled::Foreign(meta)) => {
-                    let message = format!(
-                        "{} {key} is not admitd's, and is left alone; delete it to have it replaced",
-                        resource.kind
-                    );
-                    if object.minds(&meta) {
-                        self.warnings.push(Warning {
-                            about: about(meta.uid),
-                            reason: "NameTaken",
-                            message: message.clone(),
-                        });
-                    }
-                    self.again_after = Some(FOREIGN_RECHECK);
-                    message
-                }
-                Err(error) => {
-                    self.fail(
-                        &about(String::new()),
-                        &format!("write {} {key}", resource.kind),
-                        error.clone(),
-                    );
-                    if error.is_transient() {
-                        continue;
-                    }
-                    error.message
-                }
-            };
-            self.history.obstacles.insert(resource.plural, obstacle);
+    pub async fn apply(&mut self, batch: Vec<Desired>) {
+        let concurrency = if batch.len() > CONCURRENCY { CONCURRENCY } else { 1 };
+        let calls: Vec<_> = batch.iter().map(|desired| self.apply_one(desired)).collect();
+        let outcomes: Vec<_> = stream::iter(calls).buffered(concurrency).collect().await;
+        for (desired, outcome) in batch.iter().zip(outcomes) {
+            self.record(&desired.object, outcome);
         }
     }
 
-    async fn settle_unless_known(
-        &self,
-        Job {
-            object,
-            output,
-            seen,
-            is_served,
-        }: Job<'_>,
-    ) -> (Derived, u64, ApiResult<Settled>) {
-        let object = object.labels(output.is_marked.then_some((LABEL, self.reconciler)));
-        let wanted = hash(&object.body);
-        let settled = match self.before.in_order.get(&(object.resource.plural, object.key.clone())) {
-            _ if !is_served => Ok(Settled::NoSuchKind),
-            Some(&(hash, version)) if (hash, Some(version)) == (wanted, seen) => Ok(Settled::At(version)),
-            _ => self.settle(&object, output.manager).await,
-        };
-        (object, wanted, settled)
-    }
+    async fn apply_one(&self, desired: &Desired) -> ApiResult<Outcome> {
+        if !desired.is_served {
+            return Ok(Outcome::NoSuchKind);
+        }
+        let object = &desired.object;
+        let body_hash = hash(&object.body);
+        if let Some(applied) = self.last_pass.applied.get(&object.id())
+            && applied.body_hash == body_hash
+            && desired.watched_version == Some(applied.version)
+        {
+            return Ok(Outcome::Applied(*applied));
+        }
 
-    async fn settle(&self, object: &Derived, manager: &'static str) -> ApiResult<Settled> {
-        let Derived {
-            resource, key, body, ..
-        } = object;
-        let (cluster, at) = (
-            &self.environment.cluster,
-            Collection::of(resource).within(&key.namespace),
-        );
-        let mut stored = cluster.get_as::<Value>(&at, &key.name).await?.unwrap_or_default();
+        let Derived { resource, key, .. } = object;
+        let at = Collection::of(resource).within(&key.namespace);
+        let mut stored: Value = self.cluster.get_as(&at, &key.name).await?.unwrap_or_default();
         let meta = meta_of(&stored);
         if !stored.is_null() && !object.claims(&meta, self.reconciler) {
-            return Ok(Settled::Foreign(meta.into()));
+            return Ok(Outcome::Foreign(Box::new(meta)));
         }
-        if !drift::is_applied(body, &stored, manager) {
+        if !drift::is_applied(&object.body, &stored, desired.manager) {
             // Only over what we have just seen. If that was nothing, any version fails on an
             // object that has appeared since, and none stops a create.
-            let mut body = body.clone();
+            let mut body = object.body.clone();
             body["metadata"]["resourceVersion"] = meta.version().max(1).to_string().into();
-            stored = decode(
-                &cluster
-                    .patch(&at, &key.name, "", Change::Apply { manager, force: true }, &body)
-                    .await?,
-            )?;
+            let change = Change::Apply {
+                manager: desired.manager,
+                force: true,
+            };
+            stored = decode(&self.cluster.patch(&at, &key.name, "", change, &body).await?)?;
             if meta_of(&stored).version() != meta.version() {
-                self.wrote("apply", resource.kind, key);
+                self.recorder.wrote("apply", resource.kind, key);
             }
         }
-        if let Some(mut patch) = drift::leftovers(body, &stored, &object.exclusive) {
+        if let Some(mut patch) = drift::leftovers(&object.body, &stored, &object.exclusive) {
             patch["metadata"] = json!({"resourceVersion": stored["metadata"]["resourceVersion"]});
-            stored = decode(&cluster.patch(&at, &key.name, "", Change::Merge, &patch).await?)?;
-            self.wrote("patch", resource.kind, key);
+            stored = decode(&self.cluster.patch(&at, &key.name, "", Change::Merge, &patch).await?)?;
+            self.recorder.wrote("patch", resource.kind, key);
         }
-        Ok(Settled::At(meta_of(&stored).version()))
+        let version = meta_of(&stored).version();
+        Ok(Outcome::Applied(Applied { body_hash, version }))
+    }
+
+    fn record(&mut self, object: &Derived, outcome: ApiResult<Outcome>) {
+        let Derived { resource, key, .. } = object;
+        let kind = resource.kind;
+        match outcome {
+            Ok(Outcome::Applied(applied)) => {
+                self.this_pass.applied.insert(object.id(), applied);
+            }
+            Ok(Outcome::NoSuchKind) => {
+                let obstacle = format!("the cluster has no {resource}");
+                self.this_pass.obstacles.insert(resource.plural, obstacle);
+            }
+            Ok(Outcome::Foreign(existing)) => {
+                let message = format!("{kind} {key} is not admitd's, and is left alone; delete it to have it replaced");
+                if object.warns_about(&existing) {
+                    self.warnings.push(Warning {
+                        about: object.involved_object(&existing.uid),
+                        reason: "NameTaken",
+                        message: message.clone(),
+                    });
+                }
+                self.requeue_after = Some(FOREIGN_RECHECK);
+                self.this_pass.obstacles.insert(resource.plural, message);
+            }
+            Err(error) => {
+                if !error.is_transient() {
+                    self.this_pass.obstacles.insert(resource.plural, error.message.clone());
+                }
+                self.fail(&object.involved_object(""), &format!("write {kind} {key}"), error);
+            }
+        }
     }
 
     /// Edits may report on our objects, or let their owner go. So they wait for a pass in which the
     /// deletes worked, and whose plan knew of every obstacle.
-    pub async fn delete_then_edit(&mut self, unwanted: &[(&Output, Meta)], edits: Vec<Edit>) {
-        let mut is_clear = true;
-        for (output, meta) in unwanted {
-            let (resource, key) = (*output.resource(), meta.key());
-            let at = Collection::of(&resource).within(&key.namespace);
-            match self.environment.cluster.delete(&at, &key.name, Some(&meta.uid)).await {
-                Ok(true) => self.wrote("delete", resource.kind, &key),
-                Ok(false) => {}
-                Err(error) => {
-                    self.fail(&Reference::to(resource, meta), "delete it", error);
-                    is_clear = false;
-                }
+    pub async fn delete_then_edit(&mut self, unwanted: &[Reference], edits: Vec<Edit>) {
+        let mut deleted_all = true;
+        for object in unwanted {
+            if let Err(error) = self.delete(object).await {
+                self.fail(object, "delete it", error);
+                deleted_all = false;
             }
         }
-        if !self.history.obstacles.keys().eq(self.before.obstacles.keys()) {
-            self.again_after = Some(Duration::ZERO);
+        if !self.this_pass.obstacles.keys().eq(self.last_pass.obstacles.keys()) {
+            self.requeue_after = Some(Duration::ZERO);
             return;
         }
-        for edit in edits.into_iter().filter(|_| is_clear) {
-            if let Err((object, error)) = self.edit(edit).await {
-                return self.fail(&object, "write it", error);
+        if !deleted_all {
+            return;
+        }
+        for edit in edits {
+            let result = match &edit {
+                Edit::Patch(patch) => self.patch(patch).await,
+                Edit::CreateIfAbsent(object) => self.create_if_absent(object).await,
+            };
+            if let Err(error) = result {
+                self.fail(&edit.object(), "write it", error);
+                return;
             }
         }
     }
 
-    async fn edit(&self, edit: Edit) -> Result<(), (Reference, ApiError)> {
-        let cluster = &self.environment.cluster;
-        let (verb, object, written) = match edit {
-            Edit::Patch {
-                object,
-                subresource,
-                how,
-                body,
-            } => {
-                let at = Collection::of(&object.resource).within(&object.key.namespace);
-                let written = found(cluster.patch(&at, &object.key.name, subresource, how, &body).await);
-                ("patch", object, written)
-            }
-            Edit::CreateIfAbsent(Derived {
-                resource, key, body, ..
-            }) => {
-                let at = Collection::of(&resource).within(&key.namespace);
-                let written = match cluster.get(&at.clone().metadata(), &key.name).await {
-                    Ok(None) => cluster.swap(&at, &body).await.map(Some),
-                    present => present.map(|_| None),
-                };
-                (
-                    "create",
-                    Reference {
-                        resource,
-                        key,
-                        uid: String::new(),
-                    },
-                    written,
-                )
-            }
-        };
-        if written.map_err(|error| (object.clone(), error))?.is_some() {
-            self.wrote(verb, object.resource.kind, &object.key);
+    async fn delete(&self, object: &Reference) -> ApiResult<()> {
+        let Reference { resource, key, uid } = object;
+        let at = Collection::of(resource).within(&key.namespace);
+        if self.cluster.delete(&at, &key.name, Some(uid)).await? {
+            self.recorder.wrote("delete", resource.kind, key);
+        }
+        Ok(())
+    }
+
+    async fn patch(&self, patch: &Patch) -> ApiResult<()> {
+        let Reference { resource, key, .. } = &patch.object;
+        let at = Collection::of(resource).within(&key.namespace);
+        let call = self
+            .cluster
+            .patch(&at, &key.name, patch.subresource, patch.change, &patch.body);
+        if found(call.await)?.is_some() {
+            self.recorder.wrote("patch", resource.kind, key);
+        }
+        Ok(())
+    }
+
+    async fn create_if_absent(&self, object: &Derived) -> ApiResult<()> {
+        let Derived { resource, key, .. } = object;
+        let at = Collection::of(resource).within(&key.namespace);
+        if self.cluster.get(&at.clone().metadata(), &key.name).await?.is_none() {
+            self.cluster.swap(&at, &object.body).await?;
+            self.recorder.wrote("create", resource.kind, key);
         }
         Ok(())
     }
 
     /// Emits the new Events. Returns the first failure, or when to look again.
-    pub async fn finish(mut self) -> Result<Option<Duration>> {
-        for warning in std::mem::take(&mut self.warnings) {
-            if self.before.warnings.contains(&warning) || self.emit(&warning).await {
-                self.history.warnings.push(warning);
+    pub async fn finish(self) -> Result<Option<Duration>> {
+        for warning in self.warnings {
+            let is_emitted = self.last_pass.warnings.contains(&warning) || self.recorder.emit(&warning).await;
+            if is_emitted {
+                self.this_pass.warnings.push(warning);
             }
         }
-        self.failure.map_or(Ok(self.again_after), Err)
-    }
-
-    async fn emit(&self, Warning { about, reason, message }: &Warning) -> bool {
-        let Reference { resource, key, uid } = about;
-        warn!(
-            reconciler = self.reconciler,
-            kind = resource.kind,
-            object = key.to_string(),
-            reason,
-            detail = message,
-            "event"
-        );
-        let now = format!("{:.0}", jiff::Timestamp::now());
-        let event = json!({
-            // The same name after a restart, so that the Event is not repeated.
-            "metadata": {"name": format!("admitd.{:016x}", hash((resource.kind, key, uid, reason, message)))},
-            "involvedObject": {"apiVersion": resource.api_version(), "kind": resource.kind, "namespace": key.namespace, "name": key.name, "uid": uid},
-            "type": "Warning",
-            "reason": reason,
-            "message": message.chars().take(1000).collect::<String>(),
-            "source": {"component": format!("admitd/{}", self.reconciler)},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        });
-        let at = Collection::of(&EVENTS).within(if key.namespace.is_empty() {
-            "default"
-        } else {
-            &key.namespace
-        });
-        self.environment
-            .cluster
-            .swap(&at, &event)
-            .await
-            .err()
-            .is_none_or(|error| error.is_conflict() || !error.is_transient())
-    }
-
-    fn wrote(&self, verb: &'static str, kind: &str, key: &Key) {
-        info!(
-            reconciler = self.reconciler,
-            verb,
-            kind,
-            object = key.to_string(),
-            "wrote"
-        );
-        self.environment
-            .metrics
-            .reconcile_writes
-            .get_or_create(&[("reconciler", self.reconciler), ("verb", verb)])
-            .inc();
+        match self.first_error {
+            Some(error) => Err(error),
+            None => Ok(self.requeue_after),
+        }
     }
 
     fn fail(&mut self, about: &Reference, action: &str, error: ApiError) {
@@ -329,8 +258,13 @@ impl<'a> Writer<'a> {
                 message: format!("cannot {action}: {error}"),
             });
         }
-        self.failure.get_or_insert(
-            anyhow::Error::new(error).context(format!("{} {}: cannot {action}", about.resource.kind, about.key)),
-        );
+        if self.first_error.is_none() {
+            let context = format!("{} {}: cannot {action}", about.resource.kind, about.key);
+            self.first_error = Some(anyhow::Error::new(error).context(context));
+        }
     }
+}
+
+fn meta_of(object: &Value) -> Meta {
+    Meta::deserialize(&object["metadata"]).unwrap_or_default()
 }
