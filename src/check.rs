@@ -1,5 +1,11 @@
-//! Judging objects without an API server in front: reading manifests, offline runs, and reports.
+//! What the commands beside `serve` work out from manifests or from a snapshot of a cluster, and
+//! their reports. Nothing here writes to a cluster.
 
+pub mod audit;
+pub mod dry_run;
+pub mod endpoints;
+mod kubectl;
 pub mod manifest;
 pub mod offline;
+pub mod quota_usage;
 pub mod report;

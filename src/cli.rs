@@ -25,19 +25,21 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Builder::new_current_thread()
     };
     let runtime = builder.enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        match command {
-            Command::Check(options) => return check::run(&options).await,
-            Command::Audit(options) => return audit::run(&options).await,
-            Command::Serve(options) => serve::run(*options).await,
-            Command::Quota(options) => quota::run(&options).await,
-            Command::Endpoints(options) => endpoints::run(&options).await,
-            Command::Cleanup(options) => cleanup::run(&options).await,
-            Command::Print(what) => print::run(what),
-        }
-        .map(|()| ExitCode::SUCCESS)
-    });
+    let outcome = runtime.block_on(dispatch(command));
     // A call to an outside service may still be blocking a thread.
     runtime.shutdown_background();
     outcome
+}
+
+async fn dispatch(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Check(flags) => return check::run(&flags).await,
+        Command::Audit(flags) => return audit::run(&flags).await,
+        Command::Serve(flags) => serve::run(*flags).await?,
+        Command::Quota(flags) => quota::run(&flags).await?,
+        Command::Endpoints(flags) => endpoints::run(&flags).await?,
+        Command::Cleanup(flags) => cleanup::run(&flags).await?,
+        Command::Print(what) => print::run(what)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

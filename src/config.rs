@@ -8,7 +8,7 @@ use admitd_webhooks::policy::settings::ConfigError;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::check::manifest::{self, Document};
+use crate::check::manifest::{self, Document, Fault};
 use crate::controller::{self, Enabled};
 use crate::server::serving_api::ServingApi;
 
@@ -25,14 +25,19 @@ pub struct Settings {
 impl Settings {
     /// Reads `path`; without one, the defaults.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let mut documents = Vec::new();
-        if let Some(path) = path {
-            manifest::read_documents(path, &mut |document| documents.push(document));
+        let mut documents = match path {
+            Some(path) => read_documents(path)?,
+            None => Vec::new(),
+        };
+        if let Some(second) = documents.get(1) {
+            bail!(second.fault("", "a config file has one document, and a second starts here"));
         }
-        match &documents.into_iter().collect::<Result<Vec<Document>, _>>()?[..] {
-            [] => Ok(Self::parse(Value::Null)?),
-            [file] => Ok(Self::parse(file.value.clone()).map_err(|error| file.fault(&error.path, error.to_string()))?),
-            [_, second, ..] => bail!(second.fault("", "a config file has one document, and a second starts here")),
+        let Some(document) = documents.pop() else {
+            return Ok(Self::parse(Value::Null)?);
+        };
+        match Self::parse(document.value.clone()) {
+            Ok(settings) => Ok(settings),
+            Err(error) => bail!(document.fault(&error.path, error.to_string())),
         }
     }
 
@@ -48,4 +53,10 @@ impl Settings {
     pub fn engine(&self, own_namespace: &str) -> Engine {
         Engine::new(self.config.clone(), own_namespace)
     }
+}
+
+fn read_documents(path: &Path) -> Result<Vec<Document>, Fault> {
+    let mut documents = Vec::new();
+    manifest::read_documents(path, &mut |document| documents.push(document));
+    documents.into_iter().collect()
 }

@@ -18,29 +18,26 @@ mod telemetry;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use admitd_webhooks::k8s::text::one_line;
 use clap::Parser;
 
 /// Runs the command line. The exit code is 0, 1 if something was denied, or 2 on an error.
 pub fn main() -> ExitCode {
     // An error here only means that a provider is installed already.
     let _ = admitd_certs::provider().install_default();
-    match cli::run(cli::Cli::parse().command) {
-        Ok(code) => code,
-        // The reader of our output has seen enough.
-        Err(error)
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            let _ = writeln!(
-                std::io::stderr(),
-                "error: {}",
-                admitd_webhooks::k8s::text::one_line(&format!("{error:#}"))
-            );
-            ExitCode::from(2)
-        }
+    let error = match cli::run(cli::Cli::parse().command) {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
+    // The reader of our output has seen enough.
+    if is_broken_pipe(&error) {
+        return ExitCode::SUCCESS;
     }
+    let _ = writeln!(std::io::stderr(), "error: {}", one_line(&format!("{error:#}")));
+    ExitCode::from(2)
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let io_error = error.downcast_ref::<std::io::Error>();
+    io_error.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }

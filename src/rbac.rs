@@ -12,6 +12,8 @@ use admitd_webhooks::policy::builtin::{self, Builtin};
 use admitd_webhooks::policy::{Mode, Policy};
 use admitd_webhooks::quota::gpu_quota::Quota;
 use admitd_webhooks::view::{Namespace, Projection, Source};
+use anyhow::Result;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::config::Settings;
@@ -22,14 +24,12 @@ use crate::quota::{ledger, status};
 use crate::server::{registration, serving_api, tls};
 
 fn always() -> Vec<Permission> {
-    let fill = |phase| {
-        Permission::new(&registration::resource(phase), &["get", "list", "watch", "patch"]).named(registration::NAME)
-    };
-    let mut permissions = vec![
-        fill(Phase::Mutate),
-        fill(Phase::Validate),
-        Permission::new(&tls::API_SERVERS, &["get"]).named("cluster"),
-    ];
+    let mut permissions = Vec::new();
+    for phase in [Phase::Mutate, Phase::Validate] {
+        let configurations = Permission::new(&registration::resource(phase), &["get", "list", "watch", "patch"]);
+        permissions.push(configurations.named(registration::NAME));
+    }
+    permissions.push(Permission::new(&tls::API_SERVERS, &["get"]).named("cluster"));
     // Any rule may come to need them, with no more than a reload.
     permissions.extend(Permission::to_read(&Source::of::<Namespace>()));
     permissions.extend(Permission::to_keep(&LEASES, LEASE_NAME, &["get", "update"]));
@@ -50,41 +50,91 @@ fn of_policy(policy: &dyn Policy) -> Vec<Permission> {
 }
 
 fn of_quota_status() -> Vec<Permission> {
-    let status = Permission::new(&Quota::RESOURCE, &["patch"]).on_subresource("status");
-    Permission::to_read(&Source::of::<Quota>())
-        .into_iter()
-        .chain([status])
-        .collect()
+    let mut permissions = Permission::to_read(&Source::of::<Quota>());
+    permissions.push(Permission::new(&Quota::RESOURCE, &["patch"]).on_subresource("status"));
+    permissions
 }
 
 /// All that `settings` need.
 pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
     let mut permissions = always();
-    permissions.extend(managed_tls().into_iter().filter(|_| !supplied_tls));
-    let on = settings
-        .config
-        .policies
-        .iter()
-        .filter(|policy| policy.mode != Mode::Off);
-    permissions.extend(on.flat_map(|configured| of_policy(&*configured.policy)));
-    if settings.reconcilers.quota_status.is_some() {
-        let charged = settings.config.builtin::<GpuQuota>().1.charge_settings().sources();
-        permissions.extend(charged.iter().flat_map(Permission::to_read).chain(of_quota_status()));
+    if !supplied_tls {
+        permissions.extend(managed_tls());
     }
-    permissions.extend(
-        settings
-            .reconcilers
-            .running
-            .iter()
-            .flat_map(|running| running.reconciler.declare().permissions()),
-    );
-    permissions.extend(settings.serving_api.iter().flat_map(|_| serving_api::permissions()));
+    for configured in &settings.config.policies {
+        if configured.mode != Mode::Off {
+            permissions.extend(of_policy(&*configured.policy));
+        }
+    }
+    if settings.reconcilers.quota_status.is_some() {
+        let (_, policy) = settings.config.builtin::<GpuQuota>();
+        let charged = policy.charge_settings().sources();
+        permissions.extend(charged.iter().flat_map(Permission::to_read));
+        permissions.extend(of_quota_status());
+    }
+    for running in &settings.reconcilers.running {
+        permissions.extend(running.reconciler.declare().permissions());
+    }
+    if settings.serving_api.is_some() {
+        permissions.extend(serving_api::permissions());
+    }
     permissions
 }
 
+/// The ClusterRole, and the Role in `namespace`, that grant `permissions`.
+pub fn roles(permissions: &[Permission], namespace: &str) -> [Value; 2] {
+    let cluster_role = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": registration::NAME},
+        "rules": rules(permissions, false),
+    });
+    let role = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "Role",
+        "metadata": {"name": registration::NAME, "namespace": namespace},
+        "rules": rules(permissions, true),
+    });
+    [cluster_role, role]
+}
+
+/// The rules of one feature, as the chart reads them.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Feature {
+    cluster: Vec<Value>,
+    namespace: Vec<Value>,
+    /// For a reconciler: the policy that turns it on by default, in one of `in_modes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    follows: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    in_modes: Option<&'static [&'static str]>,
+}
+
+impl Feature {
+    fn new(permissions: &[Permission]) -> Self {
+        Self {
+            cluster: rules(permissions, false),
+            namespace: rules(permissions, true),
+            follows: None,
+            in_modes: None,
+        }
+    }
+
+    fn following(mut self, policy: &'static str, modes: &'static [&'static str]) -> Self {
+        self.follows = Some(policy);
+        self.in_modes = Some(modes);
+        self
+    }
+}
+
 /// The rules of each feature, from which the chart picks those that are on.
-pub fn by_feature() -> anyhow::Result<Value> {
-    let mut features = BTreeMap::from([("always".to_owned(), always()), ("managed-tls".into(), managed_tls())]);
+pub fn by_feature() -> Result<Value> {
+    let mut features = BTreeMap::<String, Feature>::new();
+    features.insert("always".into(), Feature::new(&always()));
+    features.insert("managed-tls".into(), Feature::new(&managed_tls()));
+    features.insert("serving-api".into(), Feature::new(&serving_api::permissions()));
+
     for listing in builtin::ALL {
         // The least that it can need. What its settings add is a feature of its own.
         let least = match listing.id {
@@ -92,37 +142,26 @@ pub fn by_feature() -> anyhow::Result<Value> {
             RayTls::ID => json!({"image": "given"}),
             _ => Value::Null,
         };
-        features.insert(format!("policy/{}", listing.id), of_policy(&*listing.build(least)?));
+        let policy = listing.build(least)?;
+        features.insert(format!("policy/{}", listing.id), Feature::new(&of_policy(&*policy)));
     }
-    features.insert("ray-tls-image-lookup".into(), of_policy(&RayTls::default()));
+    let image_lookup = Feature::new(&of_policy(&RayTls::default()));
+    features.insert("ray-tls-image-lookup".into(), image_lookup);
     for kind in builtin_kinds() {
-        let permissions = kind.sources().flat_map(|source| Permission::to_read(&source));
-        features.insert(format!("workload/{}", kind.name), permissions.collect());
+        let permissions: Vec<_> = kind.sources().flat_map(|source| Permission::to_read(&source)).collect();
+        features.insert(format!("workload/{}", kind.name), Feature::new(&permissions));
     }
-    features.insert(format!("reconciler/{}", status::ID), of_quota_status());
-    features.insert("serving-api".into(), serving_api::permissions());
+
+    let quota_status = Feature::new(&of_quota_status()).following(GpuQuota::ID, &["enforce", "warn", "audit"]);
+    features.insert(format!("reconciler/{}", status::ID), quota_status);
     let config = Config::parse(Value::Null)?;
     for listing in controller::ALL {
-        features.insert(
-            format!("reconciler/{}", listing.id),
-            listing.build(Value::Null, &config)?.declare().permissions(),
-        );
+        let reconciler = listing.build(Value::Null, &config)?;
+        let mut feature = Feature::new(&reconciler.declare().permissions());
+        if let Some(policy) = listing.follows {
+            feature = feature.following(policy, &["enforce"]);
+        }
+        features.insert(format!("reconciler/{}", listing.id), feature);
     }
-    let scoped = |permissions: &[Permission]| json!({"cluster": rules(permissions, false), "namespace": rules(permissions, true)});
-    let mut all = Value::Object(
-        features
-            .into_iter()
-            .map(|(feature, permissions)| (feature, scoped(&permissions)))
-            .collect(),
-    );
-    let following = controller::ALL
-        .iter()
-        .filter_map(|listing| Some((listing.id, listing.follows?, &["enforce"][..])));
-    for (id, policy, modes) in following.chain([(status::ID, GpuQuota::ID, &["enforce", "warn", "audit"][..])]) {
-        json_patch::merge(
-            &mut all[format!("reconciler/{id}")],
-            &json!({"follows": policy, "inModes": modes}),
-        );
-    }
-    Ok(all)
+    Ok(serde_json::to_value(features)?)
 }

@@ -1,72 +1,21 @@
 //! Reading Kubernetes manifests from files as people save them, and as kubectl reads them.
 
+mod document;
 mod kinds;
 mod lines;
+mod node;
 mod scalar;
 mod walk;
 mod yaml;
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, io};
 
 use admitd_webhooks::k8s::json::get_str;
-use admitd_webhooks::k8s::text::one_line;
-use serde_json::Value;
 
+pub use document::{Document, Fault, Origin, Place};
 pub use kinds::Kinds;
-pub use lines::Lines;
-
-/// A place in a file.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub file: Arc<str>,
-    /// From 1; 0 stands for the file as a whole.
-    pub line: u32,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&one_line(&self.file))?;
-        if self.line == 0 {
-            Ok(())
-        } else {
-            write!(f, ":{}", self.line)
-        }
-    }
-}
-
-/// Why a file, or one of its documents, cannot be read.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{place}: {}", one_line(cause))]
-pub struct Fault {
-    pub place: Place,
-    pub cause: String,
-}
-
-/// One YAML or JSON document.
-pub struct Document {
-    pub file: Arc<str>,
-    pub value: Value,
-    pub lines: Lines,
-}
-
-impl Document {
-    /// Where the field at `path` is, or else its nearest parent.
-    pub fn place(&self, path: &str) -> Place {
-        Place {
-            file: self.file.clone(),
-            line: self.lines.of(path),
-        }
-    }
-
-    pub fn fault(&self, path: &str, cause: impl Into<String>) -> Fault {
-        Fault {
-            place: self.place(path),
-            cause: cause.into(),
-        }
-    }
-}
 
 /// What reading turns up.
 pub enum Found {
@@ -99,63 +48,70 @@ pub fn read_documents(path: &Path, each: &mut dyn FnMut(Result<Document, Fault>)
     };
     yaml::documents(&text, &mut |parsed| match parsed {
         Ok(node) => {
-            let mut emit = |node: yaml::Node| {
-                let (value, lines) = Lines::split(node);
-                each(Ok(Document {
-                    file: file.clone(),
-                    value,
-                    lines,
-                }));
-            };
-            node.into_list_items()
-                .into_iter()
-                .filter(|node| !node.is_null())
-                .for_each(&mut emit);
+            for item in node.into_list_items() {
+                if !item.is_null() {
+                    each(Ok(Document::new(file.clone(), item)));
+                }
+            }
         }
-        Err(error) => each(Err(Fault {
-            place: Place {
-                file: file.clone(),
-                line: error.line,
-            },
-            cause: error.cause,
-        })),
+        Err(yaml::Error { line, cause }) => {
+            let file = file.clone();
+            let place = Place { file, line };
+            each(Err(Fault { place, cause }));
+        }
     });
 }
 
+/// A file counts as skipped only if all its documents are.
 fn read_manifests(path: &Path, in_folder: bool, found: &mut dyn FnMut(Found)) {
-    let (mut skipped, mut other) = (false, false);
-    read_documents(
-        path,
-        &mut |document| match document.and_then(|document| manifest(document, in_folder)).transpose() {
-            None => skipped = true,
-            Some(outcome) => {
-                other = true;
-                found(outcome.map_or_else(Found::Fault, Found::Manifest));
-            }
-        },
-    );
-    if skipped && !other {
+    let mut has_skipped = false;
+    let mut has_others = false;
+    read_documents(path, &mut |document| {
+        let result = match document {
+            Ok(document) => classify(document, in_folder),
+            Err(fault) => Found::Fault(fault),
+        };
+        if matches!(result, Found::Skipped) {
+            has_skipped = true;
+        } else {
+            has_others = true;
+            found(result);
+        }
+    });
+    if has_skipped && !has_others {
         found(Found::Skipped);
     }
 }
 
-fn manifest(document: Document, in_folder: bool) -> Result<Option<Document>, Fault> {
-    let text = |path: &[&str]| get_str(&document.value, path);
+fn classify(document: Document, in_folder: bool) -> Found {
+    let fault = |path: &str, cause: &str| Found::Fault(document.fault(path, cause));
     for field in ["name", "namespace"] {
-        if text(&["metadata", field]).is_some_and(|value| value.contains("{{")) {
-            return Err(document.fault(&format!("metadata.{field}"), yaml::TEMPLATE));
+        let value = get_str(&document.value, &["metadata", field]).unwrap_or_default();
+        if value.contains("{{") {
+            return fault(&format!("metadata.{field}"), yaml::TEMPLATE);
         }
     }
-    let has_metadata = document.value.get("metadata").is_some();
-    match (text(&["apiVersion"]), text(&["kind"])) {
-        (Some(version), _) if version.starts_with("kustomize.config.k8s.io/") => Ok(None),
-        (Some(_), Some(_)) => Ok(Some(document)),
-        // Half a manifest is a mistake, wherever it is.
-        (Some(_), None) if has_metadata => Err(document.fault("kind", "the manifest has no kind")),
-        (None, Some(_)) if has_metadata => Err(document.fault("apiVersion", "the manifest has no apiVersion")),
-        _ if in_folder || document.file.ends_with("kustomization.yaml") => Ok(None),
-        _ => Err(document.fault("", "this is no manifest: it needs apiVersion and kind")),
+    let api_version = get_str(&document.value, &["apiVersion"]);
+    if api_version.is_some_and(|version| version.starts_with("kustomize.config.k8s.io/")) {
+        return Found::Skipped;
     }
+    let has_api_version = api_version.is_some();
+    let has_kind = get_str(&document.value, &["kind"]).is_some();
+    if has_api_version && has_kind {
+        return Found::Manifest(document);
+    }
+    // Half a manifest is a mistake, wherever it is.
+    let has_metadata = document.value.get("metadata").is_some();
+    if has_metadata && has_api_version {
+        return fault("kind", "the manifest has no kind");
+    }
+    if has_metadata && has_kind {
+        return fault("apiVersion", "the manifest has no apiVersion");
+    }
+    if in_folder || document.origin.file.ends_with("kustomization.yaml") {
+        return Found::Skipped;
+    }
+    fault("", "this is no manifest: it needs apiVersion and kind")
 }
 
 fn display_name(path: &Path) -> Arc<str> {
@@ -168,10 +124,7 @@ fn display_name(path: &Path) -> Arc<str> {
 
 fn unreadable(path: &Path, error: &io::Error) -> Fault {
     Fault {
-        place: Place {
-            file: display_name(path),
-            line: 0,
-        },
+        place: Place::whole(display_name(path)),
         cause: error.to_string(),
     }
 }

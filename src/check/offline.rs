@@ -16,7 +16,7 @@ use anyhow::Result;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-pub use subject::{Identity, Subject};
+pub use subject::{Identity, ObjectId, Subject};
 
 use super::manifest::{self, Fault, Found, Kinds};
 use crate::kube::live_view::{self, LiveView};
@@ -32,23 +32,32 @@ pub fn load_state(
     kinds: &mut Kinds,
     mut each: impl FnMut(Subject),
 ) -> Result<(View, Vec<Fault>)> {
-    spec.sources.iter().for_each(|source| kinds.add(source.resource));
-    let (mut view, mut unreadable, mut broken) = (View::for_files(spec), Vec::new(), None);
+    for source in &spec.sources {
+        kinds.add(source.resource);
+    }
+    let mut view = View::for_files(spec);
+    let mut unreadable_objects = Vec::new();
+    let mut broken_files = Vec::new();
     manifest::read_all(paths, &mut |found| match found {
         Found::Manifest(document) => {
             kinds.learn(&document.value);
             match Subject::new(document, kinds, "default") {
                 Ok(subject) => {
-                    unreadable.extend(subject.insert_into(&mut view, subject.json.get()).err());
+                    if let Err(fault) = subject.insert_into(&mut view, subject.json.get()) {
+                        unreadable_objects.push(fault);
+                    }
                     each(subject);
                 }
-                Err(fault) => unreadable.push(fault),
+                Err(fault) => unreadable_objects.push(fault),
             }
         }
         Found::Skipped => {}
-        Found::Fault(fault) => drop(broken.get_or_insert(fault)),
+        Found::Fault(fault) => broken_files.push(fault),
     });
-    broken.map_or(Ok((view, unreadable)), |fault| Err(fault.into()))
+    if let Some(fault) = broken_files.into_iter().next() {
+        return Err(fault.into());
+    }
+    Ok((view, unreadable_objects))
 }
 
 /// What objects are judged by, against and as.
@@ -61,67 +70,78 @@ pub struct Options {
     pub groups: Vec<String>,
 }
 
+/// What `--state` holds beside the view. For a cluster, this has only the kinds that policies know.
+#[derive(Default)]
+pub struct State {
+    pub kinds: Kinds,
+    /// The objects that some policy guards.
+    pub guarded: Vec<Subject>,
+    /// How many objects there are in all.
+    pub size: usize,
+    pub faults: Vec<Fault>,
+}
+
+impl State {
+    fn read(&mut self, paths: &[PathBuf], engine: &Engine) -> Result<View> {
+        let (view, faults) = load_state(paths, engine.view_spec(), &mut self.kinds, |mut subject| {
+            self.size += 1;
+            if is_guarded(engine, &subject.identity) {
+                subject.apply_defaults();
+                self.guarded.push(subject);
+            }
+        })?;
+        self.faults = faults;
+        Ok(view)
+    }
+}
+
 /// The engine and a view of a cluster or of files.
 pub struct Checker {
     pub live: LiveView,
     pub cluster: Option<Cluster>,
-    pub kinds: Kinds,
-    /// The objects from `--state` that some policy guards.
-    pub stored: Vec<Subject>,
-    /// How many objects `--state` has in all.
-    pub state_size: usize,
-    pub faults: Vec<Fault>,
     user: UserInfo<'static>,
 }
 
 impl Checker {
-    pub async fn new(options: Options) -> Result<Self> {
+    pub async fn load(options: Options) -> Result<(Self, State)> {
         let engine = options.engine;
-        let (mut kinds, mut stored, mut state_size) = (Kinds::of(&engine), Vec::new(), 0);
+        let mut state = State {
+            kinds: Kinds::of(&engine),
+            ..State::default()
+        };
         let cluster = match &options.connection {
             Some(connection) => Some(Cluster::connect(connection).await?),
             None => None,
         };
-        let (view, faults) = match &cluster {
-            Some(cluster) => (live_view::snapshot(cluster, engine.view_spec()).await?, Vec::new()),
-            None => load_state(&options.state, engine.view_spec(), &mut kinds, |mut subject| {
-                state_size += 1;
-                if is_guarded(&engine, &subject) {
-                    subject.apply_defaults();
-                    stored.push(subject);
-                }
-            })?,
+        let view = match &cluster {
+            Some(cluster) => live_view::snapshot(cluster, engine.view_spec()).await?,
+            None => state.read(&options.state, &engine)?,
         };
         let user = UserInfo {
             username: options.user.into(),
             groups: options.groups,
             ..UserInfo::default()
         };
-        Ok(Self {
-            live: LiveView::new(engine.into(), view, cluster.clone()),
-            cluster,
-            kinds,
-            stored,
-            state_size,
-            faults,
-            user,
-        })
+        let live = LiveView::new(engine.into(), view, cluster.clone());
+        let checker = Self { live, cluster, user };
+        Ok((checker, state))
     }
 
     pub fn guards(&self, subject: &Subject) -> bool {
-        is_guarded(&self.live.read().engine, subject)
+        is_guarded(&self.live.read().engine, &subject.identity)
     }
 
-    /// The request that writes `object` as `subject`, over `old` if that is given.
-    pub fn request<'a>(&'a self, subject: &'a Subject, object: &'a RawValue, old: Option<&'a RawValue>) -> Request<'a> {
+    /// The request that writes `subject`, over `old` if that is given.
+    pub fn request<'a>(&'a self, subject: &'a Subject, old: Option<&'a RawValue>) -> Request<'a> {
+        let operation = if old.is_some() {
+            Operation::Update
+        } else {
+            Operation::Create
+        };
         Request {
-            operation: if old.is_some() {
-                Operation::Update
-            } else {
-                Operation::Create
-            },
+            operation,
             user_info: self.user.clone(),
-            object: Some(Object::parse(object.get())),
+            object: Some(Object::parse(subject.json.get())),
             old_object: old.map(|old| Object::parse(old.get())),
             ..subject.identity.request()
         }
@@ -131,13 +151,13 @@ impl Checker {
     pub async fn admit(&self, request: &Request<'_>) -> Verdict {
         let mut verdict = self.run(Phase::Mutate, request).await;
         if verdict.allowed() {
-            let patched = verdict.mutation.as_ref().map(|mutation| Request {
-                object: Some(Object::parse(mutation.object.get())),
-                ..request.clone()
-            });
-            let Verdict { findings, advice, .. } = self.run(Phase::Validate, patched.as_ref().unwrap_or(request)).await;
-            verdict.findings.extend(findings);
-            verdict.advice.extend(advice);
+            let mut patched = request.clone();
+            if let Some(mutation) = &verdict.mutation {
+                patched.object = Some(Object::parse(mutation.object.get()));
+            }
+            let validated = self.run(Phase::Validate, &patched).await;
+            verdict.findings.extend(validated.findings);
+            verdict.advice.extend(validated.advice);
         }
         if !verdict.allowed() {
             verdict.mutation = None;
@@ -147,13 +167,14 @@ impl Checker {
 
     async fn run(&self, phase: Phase, request: &Request<'_>) -> Verdict {
         let deadline = Instant::now() + LOOKUP_TIME;
-        self.live
+        let verdict = self
+            .live
             .judge(|engine| Some(engine.everything(phase)), request, deadline)
-            .await
-            .unwrap_or_default()
+            .await;
+        verdict.unwrap_or_default()
     }
 }
 
-fn is_guarded(engine: &Engine, Subject { identity, .. }: &Subject) -> bool {
+fn is_guarded(engine: &Engine, identity: &Identity) -> bool {
     engine.guarded(&identity.group, &identity.plural).is_some()
 }

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use admitd_webhooks::k8s::names::is_dns_label;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::check::offline;
@@ -53,14 +54,17 @@ pub struct OwnNamespace {
 }
 
 pub const DEFAULT_NAMESPACE: &str = "admitd-system";
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 impl OwnNamespace {
     pub fn resolve(&self) -> String {
-        let of_pod = || std::fs::read_to_string("/var/run/secrets/kubernetes.io/serviceaccount/namespace").ok();
-        self.namespace
-            .clone()
-            .or_else(of_pod)
-            .map_or(DEFAULT_NAMESPACE.into(), |name| name.trim().into())
+        if let Some(namespace) = &self.namespace {
+            return namespace.clone();
+        }
+        match std::fs::read_to_string(POD_NAMESPACE_FILE) {
+            Ok(namespace) => namespace.trim().into(),
+            Err(_) => DEFAULT_NAMESPACE.into(),
+        }
     }
 }
 
@@ -179,9 +183,15 @@ pub struct Judging {
 impl Judging {
     /// Loads the config. The view is the cluster's, or that of `--state`.
     pub fn options(&self, on_cluster: bool) -> anyhow::Result<offline::Options> {
+        let settings = Settings::load(self.config.config.as_deref())?;
+        let connection = if on_cluster {
+            Some(self.connection.clone())
+        } else {
+            None
+        };
         Ok(offline::Options {
-            engine: Settings::load(self.config.config.as_deref())?.engine(&self.server_namespace),
-            connection: on_cluster.then(|| self.connection.clone()),
+            engine: settings.engine(&self.server_namespace),
+            connection,
             state: self.state.state.clone(),
             user: self.user.clone(),
             groups: self.groups.clone(),
@@ -331,9 +341,10 @@ pub enum Style {
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
-    admitd_webhooks::k8s::names::is_dns_label(text)
-        .then(|| text.into())
-        .ok_or("use up to 63 of a-z, 0-9 and inner `-`")
+    if !is_dns_label(text) {
+        return Err("use up to 63 of a-z, 0-9 and inner `-`");
+    }
+    Ok(text.into())
 }
 
 fn image_override(text: &str) -> Result<ImageOverride, &'static str> {
@@ -350,16 +361,17 @@ fn image_override(text: &str) -> Result<ImageOverride, &'static str> {
 }
 
 fn web_url(text: &str) -> Result<http::Uri, &'static str> {
-    let is_plain = |url: &http::Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none();
-    text.parse()
-        .ok()
-        .filter(is_plain)
-        .ok_or("give an http:// or https:// URL without a query")
+    url_without_query(text, &["http", "https"]).ok_or("give an http:// or https:// URL without a query")
 }
 
 fn https_url(text: &str) -> Result<http::Uri, &'static str> {
-    web_url(text)
-        .ok()
-        .filter(|url| url.scheme_str() == Some("https"))
-        .ok_or("give an https:// URL without a query")
+    url_without_query(text, &["https"]).ok_or("give an https:// URL without a query")
+}
+
+fn url_without_query(text: &str, schemes: &[&str]) -> Option<http::Uri> {
+    let url: http::Uri = text.parse().ok()?;
+    if url.query().is_some() || !schemes.contains(&url.scheme_str()?) {
+        return None;
+    }
+    Some(url)
 }

@@ -34,117 +34,153 @@ const CLUSTER_SCOPED: [&str; 22] = [
     "ValidatingWebhookConfiguration",
 ];
 
-/// The CRD defaults that bear on the policies: group, kind, the parent, the key, and JSON.
-const DEFAULTS: [(&str, &str, &str, &str, &str); 9] = [
-    ("inference.llmkube.dev", "InferenceService", "spec", "replicas", "1"),
-    (
-        "inference.llmkube.dev",
-        "InferenceService",
-        "spec",
-        "priority",
-        r#""normal""#,
-    ),
-    (
-        "inference.llmkube.dev",
-        "InferenceService",
-        "spec.resources.gpuSharing",
-        "mode",
-        r#""exclusive""#,
-    ),
-    (
-        "inference.llmkube.dev",
-        "Model",
-        "spec.hardware.gpu",
-        "vendor",
-        r#""nvidia""#,
-    ),
-    (
-        "dscinitialization.opendatahub.io",
-        "DSCInitialization",
-        "spec",
-        "applicationsNamespace",
-        r#""opendatahub""#,
-    ),
-    (
-        "nim.opendatahub.io",
-        "Account",
-        "spec",
-        "validationRefreshRate",
-        r#""24h""#,
-    ),
-    (
-        "nim.opendatahub.io",
-        "Account",
-        "spec",
-        "nimConfigRefreshRate",
-        r#""24h""#,
-    ),
-    (
-        "discovery.open-cluster-management.io",
-        "DiscoveredCluster",
-        "spec",
-        "importAsManagedCluster",
-        "false",
-    ),
-    (
-        "apps.wandb.com",
-        "WeightsAndBiases",
-        "spec.networking.gatewayAPI.gateway",
-        "managed",
-        "false",
-    ),
+/// A field that the API server fills in, where its parent exists.
+struct CrdDefault {
+    group: &'static str,
+    kind: &'static str,
+    parent: &'static [&'static str],
+    field: &'static str,
+    json: &'static str,
+}
+
+/// Those that bear on the policies.
+const DEFAULTS: &[CrdDefault] = &[
+    CrdDefault {
+        group: "inference.llmkube.dev",
+        kind: "InferenceService",
+        parent: &["spec"],
+        field: "replicas",
+        json: "1",
+    },
+    CrdDefault {
+        group: "inference.llmkube.dev",
+        kind: "InferenceService",
+        parent: &["spec"],
+        field: "priority",
+        json: r#""normal""#,
+    },
+    CrdDefault {
+        group: "inference.llmkube.dev",
+        kind: "InferenceService",
+        parent: &["spec", "resources", "gpuSharing"],
+        field: "mode",
+        json: r#""exclusive""#,
+    },
+    CrdDefault {
+        group: "inference.llmkube.dev",
+        kind: "Model",
+        parent: &["spec", "hardware", "gpu"],
+        field: "vendor",
+        json: r#""nvidia""#,
+    },
+    CrdDefault {
+        group: "dscinitialization.opendatahub.io",
+        kind: "DSCInitialization",
+        parent: &["spec"],
+        field: "applicationsNamespace",
+        json: r#""opendatahub""#,
+    },
+    CrdDefault {
+        group: "nim.opendatahub.io",
+        kind: "Account",
+        parent: &["spec"],
+        field: "validationRefreshRate",
+        json: r#""24h""#,
+    },
+    CrdDefault {
+        group: "nim.opendatahub.io",
+        kind: "Account",
+        parent: &["spec"],
+        field: "nimConfigRefreshRate",
+        json: r#""24h""#,
+    },
+    CrdDefault {
+        group: "discovery.open-cluster-management.io",
+        kind: "DiscoveredCluster",
+        parent: &["spec"],
+        field: "importAsManagedCluster",
+        json: "false",
+    },
+    CrdDefault {
+        group: "apps.wandb.com",
+        kind: "WeightsAndBiases",
+        parent: &["spec", "networking", "gatewayAPI", "gateway"],
+        field: "managed",
+        json: "false",
+    },
 ];
 
-/// The plural and the scope of kinds, by group and kind.
+#[derive(Clone)]
+pub struct RestMapping {
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+/// The plural and the scope of kinds.
 #[derive(Default)]
-pub struct Kinds(HashMap<(String, String), (String, bool)>);
+pub struct Kinds {
+    by_group_and_kind: HashMap<(String, String), RestMapping>,
+}
 
 impl Kinds {
     /// The kinds that the built-in policies of `engine` know.
     pub fn of(engine: &Engine) -> Self {
         let mut kinds = Self::default();
-        engine.known_resources().for_each(|resource| kinds.add(&resource));
+        for resource in engine.known_resources() {
+            kinds.add(&resource);
+        }
         kinds
     }
 
     pub fn add(&mut self, resource: &Resource) {
-        self.0.insert(
-            (resource.group.into(), resource.kind.into()),
-            (resource.plural.into(), resource.namespaced),
-        );
+        let key = (resource.group.into(), resource.kind.into());
+        let mapping = RestMapping {
+            plural: resource.plural.into(),
+            namespaced: resource.namespaced,
+        };
+        self.by_group_and_kind.insert(key, mapping);
     }
 
     /// Takes note of `object` if it is a CRD.
     pub fn learn(&mut self, object: &Value) {
-        let spec = |path: &[&str]| get_str(&object["spec"], path).map(String::from);
+        let spec = &object["spec"];
         if object["kind"] == "CustomResourceDefinition"
-            && let [Some(group), Some(kind), Some(plural)] =
-                [&["group"][..], &["names", "kind"], &["names", "plural"]].map(spec)
+            && let Some(group) = get_str(spec, &["group"])
+            && let Some(kind) = get_str(spec, &["names", "kind"])
+            && let Some(plural) = get_str(spec, &["names", "plural"])
         {
-            self.0
-                .entry((group, kind))
-                .or_insert((plural, object["spec"]["scope"] != "Cluster"));
+            let key = (group.into(), kind.into());
+            let mapping = RestMapping {
+                plural: plural.into(),
+                namespaced: spec["scope"] != "Cluster",
+            };
+            self.by_group_and_kind.entry(key).or_insert(mapping);
         }
     }
 
-    /// The plural of a kind and whether it is namespaced. For an unknown one, these are a guess.
-    pub fn lookup(&self, group: &str, kind: &str) -> (String, bool) {
-        self.0
-            .get(&(group.into(), kind.into()))
-            .cloned()
-            .unwrap_or_else(|| (plural(kind), !CLUSTER_SCOPED.contains(&kind)))
+    /// For an unknown kind, this is a guess.
+    pub fn lookup(&self, group: &str, kind: &str) -> RestMapping {
+        match self.by_group_and_kind.get(&(group.into(), kind.into())) {
+            Some(mapping) => mapping.clone(),
+            None => RestMapping {
+                plural: plural(kind),
+                namespaced: !CLUSTER_SCOPED.contains(&kind),
+            },
+        }
     }
 
     /// An object with the defaults of its CRD, if we know any.
     pub fn defaulted(group: &str, kind: &str, json: &RawValue) -> Option<Box<RawValue>> {
-        let mut defaults = DEFAULTS.iter().filter(|row| (row.0, row.1) == (group, kind)).peekable();
-        defaults.peek()?;
+        let applies = |default: &&CrdDefault| default.group == group && default.kind == kind;
+        let defaults: Vec<_> = DEFAULTS.iter().filter(applies).collect();
+        if defaults.is_empty() {
+            return None;
+        }
         let mut object: Value = serde_json::from_str(json.get()).ok()?;
-        for (_, _, parent, key, default) in defaults {
-            if let Some(Value::Object(fields)) = get_mut(&mut object, &parent.split('.').collect::<Vec<_>>()) {
-                fields
-                    .entry(*key)
-                    .or_insert_with(|| serde_json::from_str(default).unwrap_or_default());
+        for default in defaults {
+            if let Some(Value::Object(fields)) = get_mut(&mut object, default.parent) {
+                let value = serde_json::from_str(default.json).unwrap_or_default();
+                fields.entry(default.field).or_insert(value);
             }
         }
         to_raw_value(&object).ok()
@@ -153,10 +189,16 @@ impl Kinds {
 
 fn plural(kind: &str) -> String {
     let kind = kind.to_lowercase();
-    match kind.strip_suffix('y') {
-        Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
-        _ if kind == "endpoints" => kind,
-        _ if ["s", "x", "z", "ch", "sh"].iter().any(|end| kind.ends_with(end)) => kind + "es",
-        _ => kind + "s",
+    if kind == "endpoints" {
+        return kind;
     }
+    if let Some(stem) = kind.strip_suffix('y')
+        && !stem.ends_with(['a', 'e', 'i', 'o', 'u'])
+    {
+        return format!("{stem}ies");
+    }
+    if ["s", "x", "z", "ch", "sh"].iter().any(|end| kind.ends_with(end)) {
+        return kind + "es";
+    }
+    kind + "s"
 }

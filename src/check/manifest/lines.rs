@@ -3,73 +3,85 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use admitd_webhooks::k8s::json::path_steps;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::yaml::{Content, Node};
+use super::node::{Content, Node};
 
-/// Pairs of a field path's hash and its line. A collision would only misplace a message.
-#[derive(Clone, Default)]
-pub struct Lines {
-    fields: Box<[(u32, u32)]>,
-    /// The field that paths start from.
-    top: &'static str,
-}
-
+/// The hash of the empty path.
 const ROOT: u32 = 0;
 
-fn child(parent: u32, step: &str) -> u32 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one((parent, step)) as u32
+#[derive(Clone)]
+pub struct Lines {
+    fields: Box<[Field]>,
+    /// The field that paths start from.
+    pub top: &'static str,
+}
+
+#[derive(Clone)]
+struct Field {
+    /// A collision would only misplace a message.
+    path_hash: u32,
+    line: u32,
 }
 
 impl Lines {
     /// Separates a tree into its value and its lines.
-    pub(super) fn split(node: Node) -> (Value, Self) {
-        let mut lines = Vec::new();
-        (
-            value(node, ROOT, &mut lines),
-            Self {
-                fields: lines.into(),
-                top: "",
-            },
-        )
-    }
-
-    /// The same lines, for paths that start from the field `top`.
-    pub fn below(self, top: &'static str) -> Self {
-        Self { top, ..self }
+    pub fn split(node: Node) -> (Value, Self) {
+        let mut fields = Vec::new();
+        let value = into_value(node, ROOT, &mut fields);
+        let lines = Self {
+            fields: fields.into(),
+            top: "",
+        };
+        (value, lines)
     }
 
     /// The line of the field at `path`, or else of its nearest parent.
     pub fn of(&self, path: &str) -> u32 {
-        let line = |hash| {
-            self.fields
-                .iter()
-                .rfind(|(field, _)| *field == hash)
-                .map(|(_, line)| *line)
-        };
-        let hashes = path_steps(self.top).chain(path_steps(path)).scan(ROOT, |hash, step| {
-            *hash = child(*hash, step);
-            Some(*hash)
-        });
-        [ROOT].into_iter().chain(hashes).map_while(line).last().unwrap_or(0)
+        let mut path_hash = ROOT;
+        let mut line = self.find(ROOT).unwrap_or(0);
+        for step in path_steps(self.top).chain(path_steps(path)) {
+            path_hash = child_hash(path_hash, step);
+            match self.find(path_hash) {
+                Some(found) => line = found,
+                None => break,
+            }
+        }
+        line
+    }
+
+    /// After a merge key a field may be there twice, and the last one counts.
+    fn find(&self, path_hash: u32) -> Option<u32> {
+        let field = self.fields.iter().rfind(|field| field.path_hash == path_hash)?;
+        Some(field.line)
     }
 }
 
-fn value(node: Node, path: u32, lines: &mut Vec<(u32, u32)>) -> Value {
-    lines.push((path, node.line));
+fn child_hash(parent: u32, step: &str) -> u32 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((parent, step)) as u32
+}
+
+fn into_value(node: Node, path_hash: u32, fields: &mut Vec<Field>) -> Value {
+    fields.push(Field {
+        path_hash,
+        line: node.line,
+    });
     match node.content {
         Content::Scalar(scalar) => scalar,
-        Content::List(items) => items
-            .into_iter()
-            .enumerate()
-            .map(|(i, item)| value(item, child(path, &i.to_string()), lines))
-            .collect(),
+        Content::List(items) => {
+            let mut list = Vec::with_capacity(items.len());
+            for (index, item) in items.into_iter().enumerate() {
+                list.push(into_value(item, child_hash(path_hash, &index.to_string()), fields));
+            }
+            Value::Array(list)
+        }
         Content::Map(entries) => {
-            let entry = |(key, node): (String, Node)| {
-                let hash = child(path, &key);
-                (key, value(node, hash, lines))
-            };
-            Value::Object(entries.into_iter().map(entry).collect())
+            let mut map = Map::new();
+            for (key, child) in entries {
+                let value = into_value(child, child_hash(path_hash, &key), fields);
+                map.insert(key, value);
+            }
+            Value::Object(map)
         }
     }
 }

@@ -4,14 +4,23 @@ use serde_json::{Number, Value};
 
 /// The value of a plain scalar. Infinity and NaN have none in JSON.
 pub fn plain(text: &str) -> Option<Value> {
-    Some(match text {
+    if matches!(without_sign(text), ".inf" | ".Inf" | ".INF") || matches!(text, ".nan" | ".NaN" | ".NAN") {
+        return None;
+    }
+    let value = match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
-        ".nan" | ".NaN" | ".NAN" => return None,
-        _ if matches!(text.strip_prefix(['+', '-']).unwrap_or(text), ".inf" | ".Inf" | ".INF") => return None,
-        _ => number(text).map_or_else(|| text.into(), Value::Number),
-    })
+        _ => match number(text) {
+            Some(number) => Value::Number(number),
+            None => text.into(),
+        },
+    };
+    Some(value)
+}
+
+fn without_sign(text: &str) -> &str {
+    text.strip_prefix(['+', '-']).unwrap_or(text)
 }
 
 fn number(text: &str) -> Option<Number> {
@@ -19,22 +28,27 @@ fn number(text: &str) -> Option<Number> {
         return None;
     }
     let text = text.replace('_', "");
-    integer(&text).or_else(|| {
-        let is_decimal = text
-            .bytes()
-            .all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
-        let float: f64 = text.parse().ok().filter(|_| is_decimal)?;
-        // On its way through JSON, 1e3 becomes the whole number 1000.
-        if float.fract() == 0.0 && float.abs() < 9e18 {
-            Some((float as i64).into())
-        } else {
-            Number::from_f64(float)
-        }
-    })
+    integer(&text).or_else(|| float(&text))
+}
+
+fn float(text: &str) -> Option<Number> {
+    // Rust would also parse words such as `+infinity`.
+    if !text
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte))
+    {
+        return None;
+    }
+    let float: f64 = text.parse().ok()?;
+    // On its way through JSON, 1e3 becomes the whole number 1000.
+    if float.fract() == 0.0 && float.abs() < 9e18 {
+        return Some(Number::from(float as i64));
+    }
+    Number::from_f64(float)
 }
 
 fn integer(text: &str) -> Option<Number> {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let unsigned = without_sign(text);
     let (radix, digits) = match unsigned.as_bytes() {
         [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
         [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
@@ -42,10 +56,9 @@ fn integer(text: &str) -> Option<Number> {
         [b'0', _, ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = i128::from(
-        u64::from_str_radix(digits, radix)
-            .ok()
-            .filter(|_| !digits.starts_with('+'))?,
-    );
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = i128::from(u64::from_str_radix(digits, radix).ok()?);
     Number::from_i128(if text.starts_with('-') { -magnitude } else { magnitude })
 }

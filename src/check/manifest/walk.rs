@@ -23,28 +23,30 @@ fn visit(folder: &Path, seen: &mut HashSet<PathBuf>, found: &mut Vec<Entry>) -> 
     if !seen.insert(folder.canonicalize()?) {
         return Ok(());
     }
-    let mut paths = fs::read_dir(folder)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| {
-        path.file_name()
-            .is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
-    });
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if !is_hidden {
+            paths.push(entry.path());
+        }
+    }
     paths.sort();
     for path in paths {
-        let extension = path.extension().unwrap_or_default();
         if path.is_dir() {
             if let Err(error) = visit(&path, seen, found) {
                 found.push(Err((path, error)));
             }
-        } else if ["yaml", "yml", "json"]
-            .iter()
-            .any(|known| extension.eq_ignore_ascii_case(known))
-        {
+        } else if is_yaml_or_json(&path) {
             found.push(Ok(path));
         }
     }
     Ok(())
+}
+
+fn is_yaml_or_json(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    matches!(extension.to_str(), Some("yaml" | "yml" | "json"))
 }
 
 /// The text of a file or of `-`: UTF-8, or UTF-16 as PowerShell writes it.
@@ -55,21 +57,26 @@ pub fn text(path: &Path) -> io::Result<String> {
     } else {
         bytes = fs::read(path)?;
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok();
-        text.filter(|_| rest.is_empty())
-            .ok_or_else(|| io::Error::other("it starts as UTF-16, but is broken"))
-    };
     match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            io::Error::other(format!(
-                "line {} is not UTF-8; save the file as UTF-8",
-                valid.split(|&b| b == b'\n').count()
-            ))
-        }),
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => decode_utf16(&bytes, u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => decode_utf16(&bytes, u16::from_be_bytes),
+        _ => decode_utf8(bytes),
     }
+}
+
+fn decode_utf16(bytes: &[u8], to_code_unit: fn([u8; 2]) -> u16) -> io::Result<String> {
+    let (pairs, odd_byte) = bytes.as_chunks();
+    let code_units: Vec<u16> = pairs.iter().copied().map(to_code_unit).collect();
+    match String::from_utf16(&code_units) {
+        Ok(text) if odd_byte.is_empty() => Ok(text),
+        _ => Err(io::Error::other("it starts as UTF-16, but is broken")),
+    }
+}
+
+fn decode_utf8(bytes: Vec<u8>) -> io::Result<String> {
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.split(|&byte| byte == b'\n').count();
+        io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
+    })
 }

@@ -3,6 +3,7 @@
 //! Built on a YAML parser's events, since no loader gives all of kubectl's scalars and merge keys,
 //! the line of each field, and a limit on aliases.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use admitd_webhooks::admission::review::MAX_DEPTH;
@@ -11,171 +12,128 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, Tag};
 use serde_json::Value;
 
+use super::node::{Content, Node, Size};
 use super::scalar;
 
 pub const TEMPLATE: &str = "this looks like an unrendered template; pipe in the output of `helm template`";
 
 /// How many bytes anchors and aliases may copy: this, and ten times the document's own size.
 const COPY_ALLOWANCE: usize = 1 << 20;
-/// About what a node takes in memory, its text aside.
-const NODE_WEIGHT: usize = 32;
-
-#[derive(Clone)]
-pub struct Node {
-    /// For a map's entry, that of its key.
-    pub line: u32,
-    pub content: Content,
-}
-
-#[derive(Clone)]
-pub enum Content {
-    Scalar(Value),
-    List(Vec<Node>),
-    Map(Vec<(String, Node)>),
-}
+/// The parser's id for a node without an anchor.
+const NO_ANCHOR: usize = 0;
 
 pub struct Error {
     pub line: u32,
     pub cause: String,
 }
 
-impl Node {
-    pub fn is_null(&self) -> bool {
-        matches!(self.content, Content::Scalar(Value::Null))
-    }
-
-    fn text(&self, key: &str) -> Option<&str> {
-        let Content::Map(entries) = &self.content else {
-            return None;
-        };
-        match &entries.iter().find(|(name, _)| name == key)?.1.content {
-            Content::Scalar(value) => value.as_str(),
-            _ => None,
-        }
-    }
-
-    /// The objects in a `List`; anything else is its own only item.
-    pub fn into_list_items(mut self) -> Vec<Self> {
-        let Some(kind) = self.text("kind").and_then(|kind| kind.strip_suffix("List")) else {
-            return vec![self];
-        };
-        // The API server leaves these out of the items of a list such as a PodList.
-        let inherited = [
-            ("kind", kind),
-            ("apiVersion", self.text("apiVersion").unwrap_or_default()),
-        ];
-        let inherited = inherited.map(|(key, value)| (key, Value::from(value)));
-        let Content::Map(entries) = &mut self.content else {
-            return vec![self];
-        };
-        let Some((_, items)) = entries.iter_mut().find(|(key, _)| key == "items") else {
-            return vec![self];
-        };
-        let mut items = match &mut items.content {
-            Content::List(items) => std::mem::take(items),
-            Content::Scalar(Value::Null) => Vec::new(),
-            _ => return vec![self],
-        };
-        for item in items
-            .iter_mut()
-            .filter(|item| item.text("kind").is_none() && inherited[0].1 != "")
-        {
-            if let (line, Content::Map(entries)) = (item.line, &mut item.content) {
-                entries.extend(inherited.clone().map(|(key, v)| {
-                    (
-                        key.into(),
-                        Self {
-                            line,
-                            content: Content::Scalar(v),
-                        },
-                    )
-                }));
-            }
-        }
-        items.into_iter().flat_map(Self::into_list_items).collect()
-    }
-
-    /// Its weight in bytes, and its depth.
-    fn measure(&self) -> (usize, usize) {
-        let add = |(weight, depth): (usize, usize), (key, child): (usize, &Node)| {
-            let (below, deep) = child.measure();
-            (weight + key + below, depth.max(deep + 1))
-        };
-        match &self.content {
-            Content::Scalar(value) => (NODE_WEIGHT + value.as_str().map_or(0, str::len), 0),
-            Content::List(items) => items.iter().map(|item| (0, item)).fold((NODE_WEIGHT, 1), add),
-            Content::Map(entries) => entries
-                .iter()
-                .map(|(key, node)| (key.len(), node))
-                .fold((NODE_WEIGHT, 1), add),
-        }
-    }
+/// A part of a file.
+struct Chunk<'a> {
+    text: &'a str,
+    first_line: u32,
 }
 
 /// Parses each document on its own, so that a broken one does not hide those after it.
 pub fn documents(text: &str, each: &mut dyn FnMut(Result<Node, Error>)) {
-    let (mut start, mut first_line, mut end, mut has_content) = (0, 1, 0, false);
+    let mut start = 0;
+    let mut end = 0;
+    let mut first_line = 1;
+    let mut has_content = false;
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
         // Joining files with `cat` leaves a BOM at the start of each.
         let bare = line.trim_start_matches('\u{feff}');
-        let is_marker = bare
-            .strip_prefix("---")
-            .is_some_and(|rest| rest.starts_with(char::is_whitespace) || rest.is_empty());
-        if is_marker && has_content {
+        if has_content && is_document_marker(bare) {
             parse(&text[start..end], first_line, each);
-            (start, first_line) = (end, number);
+            start = end;
+            first_line = number;
         }
-        has_content |= !(bare.trim_start().is_empty() || bare.trim_start().starts_with('#') || bare.starts_with('%'));
+        has_content |= is_content(bare);
         end += line.len();
     }
     parse(&text[start..], first_line, each);
 }
 
+fn is_document_marker(line: &str) -> bool {
+    let Some(rest) = line.strip_prefix("---") else {
+        return false;
+    };
+    rest.is_empty() || rest.starts_with(char::is_whitespace)
+}
+
+fn is_content(line: &str) -> bool {
+    let is_directive = line.starts_with('%');
+    !line.trim_start().is_empty() && !is_comment(line) && !is_directive
+}
+
+fn is_comment(line: &str) -> bool {
+    line.trim_start().starts_with('#')
+}
+
 fn parse(text: &str, first_line: u32, each: &mut dyn FnMut(Result<Node, Error>)) {
-    let without_marks = text
-        .contains('\u{feff}')
-        .then(|| text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"));
-    let text = without_marks.as_deref().unwrap_or(text);
+    let text = without_boms(text);
     let mut builder = Builder {
-        events: Parser::new_from_str(text),
+        events: Parser::new_from_str(&text),
         first_line,
         anchors: HashMap::new(),
         allowance: COPY_ALLOWANCE + 10 * text.len(),
     };
-    match builder.all() {
-        Ok(nodes) => nodes.into_iter().for_each(|node| each(Ok(node))),
-        Err(mut error) => {
-            if let Some(objects) = json_stream(text, first_line) {
-                return objects.into_iter().for_each(|(object, line)| parse(object, line, each));
+    let mut error = match builder.all() {
+        Ok(nodes) => {
+            for node in nodes {
+                each(Ok(node));
             }
-            let is_action = |line: &&str| line.contains("{{") && !line.trim_start().starts_with('#');
-            let at = (error.line - first_line) as usize;
-            if text
-                .lines()
-                .skip(at.saturating_sub(1))
-                .take(2)
-                .any(|line| is_action(&line))
-            {
-                error.cause = TEMPLATE.into();
-            }
-            each(Err(error));
+            return;
         }
+        Err(error) => error,
+    };
+    if let Some(objects) = json_stream(&text, first_line) {
+        for object in objects {
+            parse(object.text, object.first_line, each);
+        }
+        return;
+    }
+    if has_template_action_at(&text, error.line - first_line) {
+        error.cause = TEMPLATE.into();
+    }
+    each(Err(error));
+}
+
+fn without_boms(text: &str) -> Cow<'_, str> {
+    let text = text.trim_start_matches('\u{feff}');
+    if text.contains('\u{feff}') {
+        text.replace("\n\u{feff}", "\n").into()
+    } else {
+        text.into()
     }
 }
 
-/// The objects of `text`, with their first lines, if it is several JSON objects in a row, as from `jq`.
-fn json_stream(text: &str, first_line: u32) -> Option<Vec<(&str, u32)>> {
+/// The parser may notice a line late, so this also looks at the one before `line_index`.
+fn has_template_action_at(text: &str, line_index: u32) -> bool {
+    let mut lines = text.lines().skip(line_index.saturating_sub(1) as usize).take(2);
+    lines.any(|line| line.contains("{{") && !is_comment(line))
+}
+
+/// The objects of `text`, if it is several JSON objects in a row, as from `jq`.
+fn json_stream(text: &str, mut first_line: u32) -> Option<Vec<Chunk<'_>>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
-    let (mut objects, mut start, mut line) = (Vec::new(), 0, first_line);
+    let mut objects = Vec::new();
+    let mut start = 0;
     while let Some(parsed) = stream.next() {
-        let object = parsed
-            .ok()
-            .map(|_| &text[start..stream.byte_offset()])
-            .filter(|object| object.ends_with('}'))?;
-        objects.push((object, line));
-        (start, line) = (stream.byte_offset(), line + object.matches('\n').count() as u32);
+        if parsed.is_err() {
+            return None;
+        }
+        let object = &text[start..stream.byte_offset()];
+        if !object.ends_with('}') {
+            return None;
+        }
+        objects.push(Chunk {
+            text: object,
+            first_line,
+        });
+        start = stream.byte_offset();
+        first_line += object.matches('\n').count() as u32;
     }
-    (objects.len() > 1).then_some(objects)
+    if objects.len() > 1 { Some(objects) } else { None }
 }
 
 struct Builder<I> {
@@ -204,51 +162,63 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Builder<I> {
         }
     }
 
+    /// The next event that is no comment, and its line.
     fn next(&mut self) -> Result<(Event<'a>, u32), Error> {
-        let first_line = self.first_line;
-        let line = |within: usize| first_line.saturating_add(within.saturating_sub(1).try_into().unwrap_or(u32::MAX));
-        match self.events.find(|event| !matches!(event, Ok((Event::Comment(..), _)))) {
-            Some(Ok((event, span))) => Ok((event, line(span.start.line()))),
-            Some(Err(error)) => fail(line(error.marker().line()), format!("broken YAML: {}", error.info())),
-            None => Ok((Event::StreamEnd, first_line)),
+        loop {
+            match self.events.next() {
+                Some(Ok((Event::Comment(..), _))) => {}
+                Some(Ok((event, span))) => return Ok((event, self.line_in_file(span.start.line()))),
+                Some(Err(error)) => {
+                    let line = self.line_in_file(error.marker().line());
+                    return fail(line, format!("broken YAML: {}", error.info()));
+                }
+                None => return Ok((Event::StreamEnd, self.first_line)),
+            }
         }
     }
 
+    fn line_in_file(&self, line_in_document: usize) -> u32 {
+        let offset = u32::try_from(line_in_document.saturating_sub(1)).unwrap_or(u32::MAX);
+        self.first_line.saturating_add(offset)
+    }
+
     fn node(&mut self, event: Event<'a>, line: u32, depth: usize) -> Result<Node, Error> {
+        if depth > MAX_DEPTH {
+            return fail(line, format!("it nests deeper than {MAX_DEPTH} levels"));
+        }
         let (content, anchor) = match event {
-            _ if depth > MAX_DEPTH => return fail(line, format!("it nests deeper than {MAX_DEPTH} levels")),
             Event::Scalar(text, style, anchor, tag) => {
-                (Content::Scalar(resolve(&text, style, tag.as_deref(), line)?), anchor)
+                let Some(value) = resolve(&text, style, tag.as_deref()) else {
+                    return fail(line, "this value cannot be written as JSON; quote it");
+                };
+                (Content::Scalar(value), anchor)
             }
             Event::SequenceStart(_, anchor, _) => (self.list(depth)?, anchor),
             Event::MappingStart(_, anchor, _) => (self.map(depth)?, anchor),
-            Event::Alias(anchor) => {
-                let Some(target) = self.anchors.get(&anchor) else {
-                    return fail(line, "an alias refers to itself");
-                };
-                let measured = target.measure();
-                self.charge_copy(measured, line, depth)?;
-                (self.anchors[&anchor].content.clone(), 0)
-            }
+            Event::Alias(anchor) => (self.alias(anchor, line, depth)?, NO_ANCHOR),
             _ => return fail(line, "broken YAML: a value is missing"),
         };
         let node = Node { line, content };
-        if anchor != 0 {
-            self.charge_copy(node.measure(), line, depth)?;
+        if anchor != NO_ANCHOR {
+            self.charge_copy(node.size(), line, depth)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
     }
 
-    fn charge_copy(&mut self, (weight, height): (usize, usize), line: u32, depth: usize) -> Result<(), Error> {
-        match self
-            .allowance
-            .checked_sub(weight)
-            .filter(|_| depth + height <= MAX_DEPTH)
-        {
-            Some(left) => self.allowance = left,
-            None => return fail(line, "its aliases expand too far"),
+    fn alias(&mut self, anchor: usize, line: u32, depth: usize) -> Result<Content, Error> {
+        let Some(target) = self.anchors.get(&anchor) else {
+            return fail(line, "an alias refers to itself");
+        };
+        self.charge_copy(target.size(), line, depth)?;
+        Ok(self.anchors[&anchor].content.clone())
+    }
+
+    fn charge_copy(&mut self, size: Size, line: u32, depth: usize) -> Result<(), Error> {
+        if size.bytes > self.allowance || depth + size.depth > MAX_DEPTH {
+            return fail(line, "its aliases expand too far");
         }
+        self.allowance -= size.bytes;
         Ok(())
     }
 
@@ -264,47 +234,63 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Builder<I> {
 
     /// Later entries win over earlier ones, so a `<<` overrides the keys above it, as in kubectl.
     fn map(&mut self, depth: usize) -> Result<Content, Error> {
-        let (mut entries, mut written) = (Vec::new(), HashSet::new());
+        let mut entries = Vec::new();
+        let mut written = HashSet::new();
         loop {
             let (event, line) = self.next()?;
+            if matches!(event, Event::MappingEnd) {
+                return Ok(Content::Map(entries));
+            }
             let is_merge = matches!(&event, Event::Scalar(text, ScalarStyle::Plain, ..) if text == "<<");
-            let key = match event {
-                Event::MappingEnd => return Ok(Content::Map(entries)),
-                event => match self.node(event, line, depth + 1)?.content {
-                    Content::Scalar(Value::String(key)) => key,
-                    Content::Scalar(other) if !other.is_null() => other.to_string(),
-                    _ => return fail(line, "a key must be a string"),
-                },
+            let key = match self.node(event, line, depth + 1)?.content {
+                Content::Scalar(Value::String(key)) => key,
+                Content::Scalar(other) if !other.is_null() => other.to_string(),
+                _ => return fail(line, "a key must be a string"),
             };
             let (event, value_line) = self.next()?;
             let content = self.node(event, value_line, depth + 1)?.content;
-            match content {
-                Content::Map(merged) if is_merge => entries.extend(merged),
-                Content::List(maps) if is_merge => {
-                    for map in maps.into_iter().rev() {
-                        let Content::Map(merged) = map.content else {
-                            return fail(line, "`<<` takes only maps");
-                        };
-                        entries.extend(merged);
-                    }
-                }
-                _ if is_merge => return fail(line, "`<<` takes only maps"),
-                _ if !written.insert(key.clone()) => return fail(line, format!("duplicate key {}", Quoted(&key))),
-                content => entries.push((key, Node { line, content })),
+            if is_merge {
+                entries.extend(merged_entries(content, line)?);
+            } else if written.insert(key.clone()) {
+                entries.push((key, Node { line, content }));
+            } else {
+                return fail(line, format!("duplicate key {}", Quoted(&key)));
             }
         }
     }
 }
 
-fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>, line: u32) -> Result<Value, Error> {
-    let resolved = match tag.map(Tag::core_suffix) {
-        None if style == ScalarStyle::Plain => scalar::plain(text),
-        Some(Some("int" | "float" | "bool" | "null")) => scalar::plain(text),
-        _ if tag.is_some_and(|tag| tag.suffix() == "binary") => {
-            let bytes = BASE64_STANDARD.decode(text.split_whitespace().collect::<String>());
-            bytes.ok().map(|bytes| String::from_utf8_lossy(&bytes).into())
-        }
-        _ => Some(text.into()),
+/// The entries that a `<<` brings in. Of several maps the first wins, so it comes last.
+fn merged_entries(content: Content, line: u32) -> Result<Vec<(String, Node)>, Error> {
+    let maps = match content {
+        Content::List(items) => items.into_iter().map(|item| item.content).collect(),
+        single => vec![single],
     };
-    resolved.map_or_else(|| fail(line, "this value cannot be written as JSON; quote it"), Ok)
+    let mut merged = Vec::new();
+    for map in maps.into_iter().rev() {
+        let Content::Map(entries) = map else {
+            return fail(line, "`<<` takes only maps");
+        };
+        merged.extend(entries);
+    }
+    Ok(merged)
+}
+
+/// The value of a scalar, if JSON has one for it.
+fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Option<Value> {
+    let Some(tag) = tag else {
+        if style == ScalarStyle::Plain {
+            return scalar::plain(text);
+        }
+        return Some(text.into());
+    };
+    if matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")) {
+        return scalar::plain(text);
+    }
+    if tag.suffix() == "binary" {
+        let base64: String = text.split_whitespace().collect();
+        let bytes = BASE64_STANDARD.decode(base64).ok()?;
+        return Some(String::from_utf8_lossy(&bytes).into());
+    }
+    Some(text.into())
 }

@@ -1,16 +1,16 @@
 //! An object to judge, as the API server would hand it to us.
 
 use std::fmt;
-use std::sync::Arc;
 
 use admitd_webhooks::admission::review::{GroupVersionKind, GroupVersionResource, Request};
 use admitd_webhooks::k8s::json::{drop_nulls, get_str, remove, slot};
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::k8s::text::one_line;
 use admitd_webhooks::view::View;
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::check::manifest::{Document, Fault, Kinds, Lines, Place};
+use crate::check::manifest::{Document, Fault, Kinds, Origin, Place};
 
 /// Which object.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,14 @@ pub struct Identity {
     pub generate_name: String,
 }
 
+/// Equal for one object in any version.
+#[derive(PartialEq, Eq, Hash)]
+pub struct ObjectId {
+    group: String,
+    kind: String,
+    key: Key,
+}
+
 impl Identity {
     pub fn api_version(&self) -> String {
         if self.group.is_empty() {
@@ -33,9 +41,16 @@ impl Identity {
         }
     }
 
-    /// Equal for one object in any version.
-    pub fn slot(&self) -> (String, String, Key) {
-        (self.group.clone(), self.kind.clone(), self.key.clone())
+    pub fn id(&self) -> ObjectId {
+        ObjectId {
+            group: self.group.clone(),
+            kind: self.kind.clone(),
+            key: self.key.clone(),
+        }
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.group.is_empty() && self.kind == "Namespace"
     }
 
     pub fn of_request(request: &Request) -> Self {
@@ -51,28 +66,24 @@ impl Identity {
 
     /// A request for this object that is complete but for its user, operation and objects.
     pub(super) fn request(&self) -> Request<'_> {
-        let Self {
-            group,
-            version,
-            kind,
-            plural,
-            key,
-            ..
-        } = self;
-        let is_namespace = group.is_empty() && kind == "Namespace";
+        let namespace = if self.is_namespace() {
+            &self.key.name
+        } else {
+            &self.key.namespace
+        };
         Request {
             kind: GroupVersionKind {
-                group: group.into(),
-                version: version.into(),
-                kind: kind.into(),
+                group: self.group.as_str().into(),
+                version: self.version.as_str().into(),
+                kind: self.kind.as_str().into(),
             },
             resource: GroupVersionResource {
-                group: group.into(),
-                version: version.into(),
-                resource: plural.into(),
+                group: self.group.as_str().into(),
+                version: self.version.as_str().into(),
+                resource: self.plural.as_str().into(),
             },
-            name: (&key.name).into(),
-            namespace: if is_namespace { &key.name } else { &key.namespace }.into(),
+            name: self.key.name.as_str().into(),
+            namespace: namespace.into(),
             uid: Default::default(),
             sub_resource: Default::default(),
             operation: Default::default(),
@@ -86,12 +97,11 @@ impl Identity {
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let generated = if self.key.name.is_empty() {
-            format!("{}*", self.generate_name)
-        } else {
-            String::new()
-        };
-        f.write_str(&one_line(&format!("{} {}{generated}", self.kind, self.key)))
+        let mut text = format!("{} {}", self.kind, self.key);
+        if self.key.name.is_empty() {
+            text += &format!("{}*", self.generate_name);
+        }
+        f.write_str(&one_line(&text))
     }
 }
 
@@ -99,55 +109,46 @@ pub struct Subject {
     pub identity: Identity,
     pub json: Box<RawValue>,
     /// Its file and the lines in it, unless it comes from a cluster.
-    pub origin: Option<(Arc<str>, Lines)>,
+    pub origin: Option<Origin>,
 }
 
 impl Subject {
     /// Gives a manifest its namespace and drops its nulls, as kubectl and the API server do.
     pub fn new(mut document: Document, kinds: &Kinds, default_namespace: &str) -> Result<Self, Fault> {
-        for field in ["name", "generateName", "namespace"] {
-            let value = &document.value["metadata"][field];
-            if !value.is_string() && !value.is_null() {
-                return Err(document.fault(
-                    &format!("metadata.{field}"),
-                    format!("metadata.{field} is read as {value}; quote it"),
-                ));
-            }
-        }
-        let text = |path: &[&str]| get_str(&document.value, path).unwrap_or_default().to_owned();
-        let (api_version, kind) = (text(&["apiVersion"]), text(&["kind"]));
-        let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
-        let [name, generate_name, namespace] =
-            ["name", "generateName", "namespace"].map(|field| text(&["metadata", field]));
-        let (plural, namespaced) = kinds.lookup(group, &kind);
-        let mut key = Key { namespace, name };
-        if kind != "AdmissionReview" {
-            if key.name.is_empty() && generate_name.is_empty() {
+        let name = metadata_string(&document, "name")?;
+        let generate_name = metadata_string(&document, "generateName")?;
+        let namespace = metadata_string(&document, "namespace")?;
+        let api_version = get_str(&document.value, &["apiVersion"]).unwrap_or_default();
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let kind = get_str(&document.value, &["kind"]).unwrap_or_default();
+        let resource = kinds.lookup(group, kind);
+        let mut identity = Identity {
+            group: group.into(),
+            version: version.into(),
+            kind: kind.into(),
+            plural: resource.plural,
+            key: Key { namespace, name },
+            generate_name,
+        };
+
+        if identity.kind != "AdmissionReview" {
+            if identity.key.name.is_empty() && identity.generate_name.is_empty() {
                 return Err(document.fault("metadata", "the manifest has no metadata.name"));
             }
             drop_nulls(&mut document.value);
-
-            if !namespaced {
+            if !resource.namespaced {
                 remove(&mut document.value, &["metadata", "namespace"]);
-                key.namespace.clear();
-            } else if key.namespace.is_empty() {
+                identity.key.namespace.clear();
+            } else if identity.key.namespace.is_empty() {
                 *slot(&mut document.value, &["metadata", "namespace"]) = default_namespace.into();
-                key.namespace = default_namespace.into();
+                identity.key.namespace = default_namespace.into();
             }
         }
         let json = to_raw_value(&document.value).map_err(|error| document.fault("", error.to_string()))?;
-        let identity = Identity {
-            group: group.into(),
-            version: version.into(),
-            kind,
-            plural,
-            key,
-            generate_name,
-        };
         Ok(Self {
             identity,
             json,
-            origin: Some((document.file, document.lines)),
+            origin: Some(document.origin),
         })
     }
 
@@ -160,18 +161,15 @@ impl Subject {
 
     /// Where the field at `path` is, or else its nearest parent.
     pub fn place(&self, path: &str) -> Option<Place> {
-        self.origin.as_ref().map(|(file, lines)| Place {
-            file: file.clone(),
-            line: lines.of(path),
-        })
+        self.origin.as_ref().map(|origin| origin.place(path))
     }
 
     pub fn fault(&self, path: &str, cause: impl Into<String>) -> Fault {
+        let place = self
+            .place(path)
+            .unwrap_or_else(|| Place::whole(self.identity.to_string()));
         Fault {
-            place: self.place(path).unwrap_or(Place {
-                file: self.identity.to_string().into(),
-                line: 0,
-            }),
+            place,
             cause: cause.into(),
         }
     }
@@ -180,5 +178,17 @@ impl Subject {
     pub fn insert_into(&self, view: &mut View, json: &str) -> Result<(), Fault> {
         view.insert(&self.identity.group, &self.identity.kind, json)
             .map_err(|error| self.fault(&error.path, error.to_string()))
+    }
+}
+
+/// Empty if the field is missing.
+fn metadata_string(document: &Document, field: &str) -> Result<String, Fault> {
+    match &document.value["metadata"][field] {
+        Value::String(text) => Ok(text.clone()),
+        Value::Null => Ok(String::new()),
+        other => {
+            let path = format!("metadata.{field}");
+            Err(document.fault(&path, format!("{path} is read as {other}; quote it")))
+        }
     }
 }

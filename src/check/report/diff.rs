@@ -7,33 +7,25 @@ use serde_json::Value;
 
 const WIDTH: usize = 100;
 
-/// The lines of `patch` on `original`, each with `+` or `-`.
-pub fn lines(original: &str, patch: &Patch) -> Vec<(char, String)> {
-    let (mut object, mut lines): (Value, _) = (serde_json::from_str(original).unwrap_or_default(), Vec::new());
+pub enum Line {
+    Added(String),
+    Removed(String),
+}
+
+/// The lines of `patch` on `original`.
+pub fn lines(original: &str, patch: &Patch) -> Vec<Line> {
+    let mut object: Value = serde_json::from_str(original).unwrap_or_default();
+    let mut lines = Vec::new();
     for operation in patch.iter() {
-        let (mut path, mut before) = (String::new(), Some(&object));
-        for token in operation.path().tokens() {
-            let step = token.decoded();
-            (path, before) = match before {
-                Some(Value::Array(items)) => (
-                    format!("{path}[{step}]"),
-                    step.parse().ok().and_then(|i: usize| items.get(i)),
-                ),
-                parent => (child_path(&path, &step), parent.and_then(|parent| parent.get(&*step))),
-            };
+        let (path, before) = target(&object, operation);
+        let head = format!("{path}:");
+        if let Some(value) = before
+            && !matches!(operation, PatchOperation::Add(_))
+        {
+            lines.extend(block(&head, value).into_iter().map(Line::Removed));
         }
-        let (removed, added) = match operation {
-            PatchOperation::Add(add) => (None, Some(&add.value)),
-            PatchOperation::Replace(replace) => (before, Some(&replace.value)),
-            _ => (before, None),
-        };
-        for (sign, value) in [('-', removed), ('+', added)] {
-            lines.extend(
-                value
-                    .into_iter()
-                    .flat_map(|value| block(&format!("{path}:"), value))
-                    .map(|line| (sign, line)),
-            );
+        if let Some(value) = added_value(operation) {
+            lines.extend(block(&head, value).into_iter().map(Line::Added));
         }
         // Indexes refer to the object as the earlier operations left it.
         let _ = json_patch::patch(&mut object, std::slice::from_ref(operation));
@@ -41,23 +33,65 @@ pub fn lines(original: &str, patch: &Patch) -> Vec<(char, String)> {
     lines
 }
 
+/// The field path that `operation` changes, and what `object` has there.
+fn target<'a>(object: &'a Value, operation: &PatchOperation) -> (String, Option<&'a Value>) {
+    let mut path = String::new();
+    let mut value = Some(object);
+    for token in operation.path().tokens() {
+        let step = token.decoded();
+        if let Some(Value::Array(items)) = value {
+            path = format!("{path}[{step}]");
+            value = step.parse().ok().and_then(|index: usize| items.get(index));
+        } else {
+            path = child_path(&path, &step);
+            value = value.and_then(|parent| parent.get(&*step));
+        }
+    }
+    (path, value)
+}
+
+fn added_value(operation: &PatchOperation) -> Option<&Value> {
+    match operation {
+        PatchOperation::Add(add) => Some(&add.value),
+        PatchOperation::Replace(replace) => Some(&replace.value),
+        _ => None,
+    }
+}
+
 /// `head` and the value on one line if they fit; else the value below, as in YAML.
 fn block(head: &str, value: &Value) -> Vec<String> {
-    let (head, inline) = (one_line(head), inline(value));
-    let below: Vec<String> = match value {
-        Value::Object(fields) if head.len() + inline.len() > WIDTH => fields
-            .iter()
-            .flat_map(|(key, v)| block(&format!("{key}:"), v))
-            .collect(),
-        Value::Array(items) if head.len() + inline.len() > WIDTH => {
-            items.iter().flat_map(|item| block("-", item)).collect()
+    let head = one_line(head);
+    let inline = inline(value);
+    let has_children = value.is_object() || value.is_array();
+    if !has_children || head.len() + inline.len() <= WIDTH {
+        return vec![format!("{head} {inline}")];
+    }
+    let mut lines: Vec<String> = children(value).iter().map(|line| format!("  {line}")).collect();
+    // A list item starts on the line of its dash.
+    if head == "-"
+        && let Some(first) = lines.first_mut()
+    {
+        first.replace_range(..1, "-");
+    } else {
+        lines.insert(0, head.into());
+    }
+    lines
+}
+
+fn children(value: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    match value {
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                lines.extend(block(&format!("{key}:"), field));
+            }
         }
-        _ => return vec![format!("{head} {inline}")],
-    };
-    let mut lines: Vec<String> = below.iter().map(|line| format!("  {line}")).collect();
-    match lines.first_mut() {
-        Some(first) if head == "-" => first.replace_range(..1, "-"),
-        _ => lines.insert(0, head.into()),
+        Value::Array(items) => {
+            for item in items {
+                lines.extend(block("-", item));
+            }
+        }
+        _ => {}
     }
     lines
 }
@@ -65,10 +99,10 @@ fn block(head: &str, value: &Value) -> Vec<String> {
 fn inline(value: &Value) -> String {
     match value {
         Value::Object(fields) => {
-            format!(
-                "{{{}}}",
-                listed(fields.iter().map(|(k, v)| format!("{}: {}", one_line(k), inline(v))))
-            )
+            let entries = fields
+                .iter()
+                .map(|(key, field)| format!("{}: {}", one_line(key), inline(field)));
+            format!("{{{}}}", listed(entries))
         }
         Value::Array(items) => format!("[{}]", listed(items.iter().map(inline))),
         Value::String(text) if text.lines().count() > 3 => format!("<{} lines>", text.lines().count()),
@@ -79,9 +113,7 @@ fn inline(value: &Value) -> String {
 
 /// Whether it can do without quotes.
 fn is_plain(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"-_./:".contains(&byte))
-        && !matches!(text, "true" | "false" | "null")
+    let starts_as_word = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/');
+    let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"-_./:".contains(&byte);
+    starts_as_word && text.bytes().all(is_safe) && !matches!(text, "true" | "false" | "null")
 }

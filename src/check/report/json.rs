@@ -3,19 +3,19 @@
 use json_patch::Patch;
 use serde::Serialize;
 
-use super::{Outcome, Report, Summary};
-use crate::check::manifest::Place;
+use super::results::{Outcome, Report, Summary};
+use crate::check::manifest::{Fault, Place};
 
 #[derive(Serialize)]
 pub(super) struct Document<'a> {
     summary: Summary,
-    results: Vec<Judged<'a>>,
+    results: Vec<ObjectResult<'a>>,
     errors: Vec<Error<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Judged<'a> {
+struct ObjectResult<'a> {
     api_version: String,
     kind: &'a str,
     namespace: &'a str,
@@ -52,50 +52,51 @@ fn line(place: Option<&Place>) -> Option<u32> {
     place.map(|place| place.line).filter(|&line| line > 0)
 }
 
-fn judged(outcome: &Outcome) -> Judged<'_> {
-    let Outcome {
-        subject,
-        operation,
-        verdict,
-    } = outcome;
-    let findings = outcome.notes().map(|note| Finding {
-        policy: note.policy,
-        effect: note.effect,
-        reason: note.reason,
-        path: note.path,
-        message: note.message,
-        line: line(note.place.as_ref()),
-        exception: note.excuse,
-    });
-    Judged {
-        api_version: subject.identity.api_version(),
-        kind: &subject.identity.kind,
-        namespace: &subject.identity.key.namespace,
-        name: &subject.identity.key.name,
-        file: subject.origin.as_ref().map(|(file, _)| &**file),
-        line: line(subject.place("").as_ref()),
-        operation: operation.as_str(),
-        allowed: verdict.allowed(),
-        findings: findings.collect(),
-        patched_by: verdict
-            .mutation
-            .iter()
-            .flat_map(|mutation| &mutation.policies)
-            .map(|id| &**id)
-            .collect(),
-        patch: verdict.patch(),
+fn object_result(outcome: &Outcome) -> ObjectResult<'_> {
+    let identity = &outcome.subject.identity;
+    let mut findings = Vec::new();
+    for note in outcome.notes() {
+        findings.push(Finding {
+            policy: note.policy,
+            effect: note.effect,
+            reason: note.reason,
+            path: note.path,
+            message: note.message,
+            line: line(note.place.as_ref()),
+            exception: note.exception,
+        });
+    }
+    let patched_by = match &outcome.verdict.mutation {
+        Some(mutation) => mutation.policies.iter().map(|id| &**id).collect(),
+        None => Vec::new(),
+    };
+    ObjectResult {
+        api_version: identity.api_version(),
+        kind: &identity.kind,
+        namespace: &identity.key.namespace,
+        name: &identity.key.name,
+        file: outcome.file(),
+        line: line(outcome.subject.place("").as_ref()),
+        operation: outcome.operation.as_str(),
+        allowed: outcome.verdict.allowed(),
+        findings,
+        patched_by,
+        patch: outcome.verdict.patch(),
+    }
+}
+
+fn error(fault: &Fault) -> Error<'_> {
+    Error {
+        file: &fault.place.file,
+        line: line(Some(&fault.place)),
+        message: &fault.cause,
     }
 }
 
 pub(super) fn of(report: &Report) -> Document<'_> {
-    let errors = report.faults.iter().map(|f| Error {
-        file: &f.place.file,
-        line: line(Some(&f.place)),
-        message: &f.cause,
-    });
     Document {
         summary: report.summary(),
-        results: report.outcomes.iter().map(judged).collect(),
-        errors: errors.collect(),
+        results: report.outcomes.iter().map(object_result).collect(),
+        errors: report.faults.iter().map(error).collect(),
     }
 }

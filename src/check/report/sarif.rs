@@ -6,23 +6,24 @@ use admitd_webhooks::k8s::text::one_line;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::Report;
-use crate::check::manifest::Place;
+use super::results::{Note, Report};
+use crate::check::manifest::{Fault, Place};
 
-fn physical(Place { file, line }: &Place) -> Value {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'-')
-        .remove(b'.')
-        .remove(b'_')
-        .remove(b'~')
-        .remove(b'/');
-    let path = utf8_percent_encode(file.trim_start_matches("./"), RESERVED).to_string();
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~')
+    .remove(b'/');
+
+fn physical_location(place: &Place) -> Value {
+    let path = utf8_percent_encode(place.file.trim_start_matches("./"), RESERVED).to_string();
     let uri = if path.starts_with('/') {
         format!("file://{path}")
     } else {
         path
     };
-    json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line.max(&1)}})
+    json!({"artifactLocation": {"uri": uri}, "region": {"startLine": place.line.max(1)}})
 }
 
 /// In a message, `[text](target)` would be a link.
@@ -30,35 +31,43 @@ fn message(text: &str) -> Value {
     json!({"text": one_line(text).replace("](", "\\](")})
 }
 
+fn result(object: &str, note: &Note) -> Value {
+    let mut location = json!({"logicalLocations": [{"fullyQualifiedName": object, "kind": "resource"}]});
+    if let Some(place) = &note.place {
+        location["physicalLocation"] = physical_location(place);
+    }
+    let level = match note.effect {
+        "denied" => "error",
+        "audited" | "advised" => "note",
+        _ => "warning",
+    };
+    let message = message(&format!("{object}: {}", note.line));
+    json!({"ruleId": note.policy, "level": level, "message": message, "locations": [location]})
+}
+
+fn notification(fault: &Fault) -> Value {
+    let location = json!({"physicalLocation": physical_location(&fault.place)});
+    json!({"level": "error", "message": message(&fault.cause), "locations": [location]})
+}
+
 pub fn of(report: &Report) -> Value {
-    let (mut results, mut policies) = (Vec::new(), BTreeSet::new());
+    let mut results = Vec::new();
+    let mut policies = BTreeSet::new();
     for outcome in &report.outcomes {
         let object = outcome.subject.identity.to_string();
         for note in outcome.notes() {
             policies.insert(note.policy);
-            let mut location = json!({"logicalLocations": [{"fullyQualifiedName": object, "kind": "resource"}]});
-            if let Some(place) = &note.place {
-                location["physicalLocation"] = physical(place);
-            }
-            let level = match note.effect {
-                _ if note.denies() => "error",
-                "audited" | "advised" => "note",
-                _ => "warning",
-            };
-            let message = message(&format!("{object}: {}", note.line));
-            results.push(json!({"ruleId": note.policy, "level": level, "message": message, "locations": [location]}));
+            results.push(result(&object, &note));
         }
     }
-    let errors = report.faults.iter().map(|fault| {
-        json!({"level": "error", "message": message(&fault.cause), "locations": [{"physicalLocation": physical(&fault.place)}]})
-    });
+    let errors: Value = report.faults.iter().map(notification).collect();
     let rules: Value = policies.into_iter().map(|id| json!({"id": id})).collect();
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "admitd", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "invocations": [{"executionSuccessful": report.faults.is_empty(), "toolExecutionNotifications": errors.collect::<Value>()}],
+            "invocations": [{"executionSuccessful": report.faults.is_empty(), "toolExecutionNotifications": errors}],
             "results": results,
         }],
     })

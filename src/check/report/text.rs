@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use admitd_webhooks::k8s::text::listed;
 use anstyle::{AnsiColor, Style};
 
-use super::{Outcome, Report, diff};
+use super::diff::{self, Line};
+use super::results::{Outcome, Report};
 use crate::check::manifest::Place;
 
 const RED: Style = AnsiColor::Red.on_default();
@@ -15,13 +16,16 @@ const DIM: Style = Style::new().dimmed();
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     for outcome in &report.outcomes {
-        let (style, word) = match &outcome.verdict {
-            verdict if !verdict.allowed() => (RED.bold(), "denied "),
-            verdict if verdict.mutation.is_some() => (GREEN.bold(), "patched"),
-            _ if outcome.notes().next().is_some() => (YELLOW.bold(), "warned "),
-            _ => continue,
+        let heading = if !outcome.verdict.allowed() {
+            styled(RED.bold(), "denied ")
+        } else if outcome.verdict.mutation.is_some() {
+            styled(GREEN.bold(), "patched")
+        } else if outcome.has_notes() {
+            styled(YELLOW.bold(), "warned ")
+        } else {
+            continue;
         };
-        writeln!(out, "{style}{word}{style:#} {}", outcome.subject.identity)?;
+        writeln!(out, "{heading} {}", outcome.subject.identity)?;
         details(outcome, out)?;
         writeln!(out)?;
     }
@@ -29,26 +33,34 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn details(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
-    let at = |place: Option<Place>| place.map(|place| format!("{DIM}{place}:{DIM:#} ")).unwrap_or_default();
     for note in outcome.notes() {
         let label = match note.effect {
-            _ if note.denies() => String::new(),
+            "denied" => String::new(),
             "audited" => format!("{YELLOW}audit:{YELLOW:#} "),
             _ => format!("{YELLOW}warning:{YELLOW:#} "),
         };
-        writeln!(out, "  {}{label}{}", at(note.place), note.line)?;
+        writeln!(out, "  {}{label}{}", prefix(note.place), note.line)?;
     }
     if let Some(mutation) = &outcome.verdict.mutation {
-        writeln!(
-            out,
-            "  {}[{}]",
-            at(outcome.subject.place("")),
-            listed(&mutation.policies)
-        )?;
-        for (sign, line) in diff::lines(outcome.subject.json.get(), &mutation.patch) {
-            let style = if sign == '+' { GREEN } else { RED };
-            writeln!(out, "  {style}{sign} {line}{style:#}")?;
+        let place = prefix(outcome.subject.place(""));
+        writeln!(out, "  {place}[{}]", listed(&mutation.policies))?;
+        for line in diff::lines(outcome.subject.json.get(), &mutation.patch) {
+            match line {
+                Line::Added(text) => writeln!(out, "  {GREEN}+ {text}{GREEN:#}")?,
+                Line::Removed(text) => writeln!(out, "  {RED}- {text}{RED:#}")?,
+            }
         }
     }
     Ok(())
+}
+
+fn styled(style: Style, text: &str) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+fn prefix(place: Option<Place>) -> String {
+    match place {
+        Some(place) => format!("{DIM}{place}:{DIM:#} "),
+        None => String::new(),
+    }
 }

@@ -1,0 +1,152 @@
+//! Judging what a cluster already holds, as if each object were new.
+//!
+//! Nothing is added to the view, and a policy never counts an object against its own name.
+
+use std::collections::BTreeSet;
+
+use admitd_webhooks::admission::review::Operation;
+use admitd_webhooks::engine::Engine;
+use admitd_webhooks::k8s::resource::{Key, ResourceName};
+use anyhow::{Result, ensure};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::manifest::{Fault, Place};
+use super::offline::{Checker, Identity, Options, Subject};
+use super::report::{Outcome, Report};
+use crate::kube::{ApiResult, Cluster, Collection, Page, found};
+
+const OBJECTS_PER_PROGRESS: usize = 500;
+
+/// Without `keeps_objects`, the report holds only the objects that were patched, to save memory.
+pub async fn run(options: Options, keeps_objects: bool, show_progress: fn(&str)) -> Result<Report> {
+    let (checker, state) = Checker::load(options).await?;
+    let mut auditor = Auditor {
+        checker: &checker,
+        report: Report {
+            faults: state.faults,
+            ..Report::default()
+        },
+        keeps_objects,
+        show_progress,
+    };
+    if let Some(cluster) = &checker.cluster {
+        auditor.audit_cluster(cluster).await;
+    } else {
+        ensure!(state.size > 0, "nothing was audited: there is no manifest in --state");
+        auditor.audit(state.guarded).await;
+    }
+    Ok(auditor.report)
+}
+
+struct Auditor<'a> {
+    checker: &'a Checker,
+    report: Report,
+    keeps_objects: bool,
+    show_progress: fn(&str),
+}
+
+impl Auditor<'_> {
+    async fn audit(&mut self, subjects: Vec<Subject>) {
+        for mut subject in subjects {
+            let audited = self.report.outcomes.len();
+            if audited.is_multiple_of(OBJECTS_PER_PROGRESS) {
+                (self.show_progress)(&format!("{audited} audited; now {}", subject.identity.plural));
+            }
+            let request = self.checker.request(&subject, None);
+            let verdict = self.checker.admit(&request).await;
+            if !self.keeps_objects && verdict.mutation.is_none() {
+                subject.json = RawValue::NULL.to_owned();
+            }
+            self.report.outcomes.push(Outcome {
+                subject,
+                operation: Operation::Create,
+                verdict,
+            });
+        }
+    }
+
+    async fn audit_cluster(&mut self, cluster: &Cluster) {
+        let engine = self.checker.live.read().engine.clone();
+        for resource in guarded_on_create(&engine) {
+            let audited = self.report.outcomes.len();
+            (self.show_progress)(&format!("{audited} audited; listing {resource}"));
+            let known = engine.known_resources().find(|known| known.name() == *resource);
+            let readable_versions = known.map(|known| known.versions);
+            match list(cluster, resource, readable_versions).await {
+                Ok(subjects) => self.audit(subjects).await,
+                // The audit is incomplete, and says so, but the rest is still worth having.
+                Err(error) => self.report.faults.push(Fault {
+                    place: Place::whole(resource.to_string()),
+                    cause: format!("cannot be listed: {error}"),
+                }),
+            }
+        }
+    }
+}
+
+fn guarded_on_create(engine: &Engine) -> BTreeSet<&ResourceName> {
+    let mut resources = BTreeSet::new();
+    for (_, hook) in engine.hooks() {
+        if hook.operations.contains(&Operation::Create) {
+            resources.insert(&hook.resource);
+        }
+    }
+    resources
+}
+
+/// Every object of `resource`, in the first served version that can be listed.
+async fn list(cluster: &Cluster, resource: &ResourceName, readable: Option<&[&str]>) -> ApiResult<Vec<Subject>> {
+    let mut versions = cluster.versions_of(&resource.group).await?;
+    if let Some(readable) = readable {
+        versions.retain(|version| readable.contains(&version.as_str()));
+    }
+    let mut last_error = None;
+    for version in versions {
+        match found(list_version(cluster, resource, &version).await) {
+            Ok(Some(subjects)) => return Ok(subjects),
+            Ok(None) => {}
+            Err(error) => last_error = Some(error),
+        }
+    }
+    match last_error {
+        Some(error) => Err(error),
+        None => Ok(Vec::new()),
+    }
+}
+
+async fn list_version(cluster: &Cluster, resource: &ResourceName, version: &str) -> ApiResult<Vec<Subject>> {
+    let mut subjects = Vec::new();
+    let read_page = |page: &Page| {
+        let identity = Identity {
+            group: resource.group.clone(),
+            version: version.into(),
+            kind: page.kind.trim_end_matches("List").into(),
+            plural: resource.plural.clone(),
+            ..Identity::default()
+        };
+        subjects.extend(page.items().filter_map(|json| subject(json, identity.clone())));
+    };
+    cluster
+        .list(&Collection::named(resource).version(version), read_page)
+        .await?;
+    Ok(subjects)
+}
+
+fn subject(json: &str, mut identity: Identity) -> Option<Subject> {
+    let mut object: Value = serde_json::from_str(json).ok()?;
+    // Lists of built-in kinds leave out each item's type.
+    let patch = json!({
+        "apiVersion": identity.api_version(),
+        "kind": identity.kind,
+        "metadata": {"managedFields": null},
+    });
+    json_patch::merge(&mut object, &patch);
+    let metadata = |field| object["metadata"][field].as_str().unwrap_or_default();
+    identity.key = Key::new(metadata("namespace"), metadata("name"));
+    Some(Subject {
+        identity,
+        json: to_raw_value(&object).ok()?,
+        origin: None,
+    })
+}
