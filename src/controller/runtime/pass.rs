@@ -72,6 +72,8 @@ impl Controller {
         if let Ok(result) = pass.catch_unwind().await {
             return result;
         }
+        // Else every retry would plan from the same fetches, and panic again.
+        cache.fetches.end_pass();
         bail!("the reconciler panicked; report this")
     }
 

@@ -1,5 +1,8 @@
 //! The loop of one reconciler: take units from the queue, run their passes, and retry with backoff.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
