@@ -3,19 +3,51 @@
 //! Usage: `demo ADMITD EXAMPLES [--keep]`. It is an example, not a binary, so that
 //! `cargo install --git` finds only admitd.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use admitd_testkit::objects::named;
-use admitd_testkit::{ControlPlane, Launch, program, run};
+use admitd_testkit::{Admitd, ControlPlane, Launch, program, run};
 use anyhow::{Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 fn show(heading: &str, text: &str) {
     println!("\n$ {heading}");
-    text.lines().for_each(|line| println!("  {line}"));
+    for line in text.lines() {
+        println!("  {line}");
+    }
+}
+
+/// Applies one example, and shows what kubectl says.
+fn apply(plane: &ControlPlane, file: &str) -> Result<()> {
+    let applied = plane.kubectl(&["apply", "-f", file], "");
+    let mut said = applied.stdout;
+    for line in applied.stderr.lines() {
+        // kubectl quotes the whole file name and the webhook before our message.
+        if let Some((_, denial)) = line.split_once("denied the request: ") {
+            said += &format!("Forbidden: {denial}\n");
+        } else if !line.contains("last-applied-configuration") {
+            said += &format!("{line}\n");
+        }
+    }
+    show(&format!("kubectl apply -f {file}"), &said);
+    let is_denied = applied.stderr.contains("denied the request");
+    ensure!(
+        is_denied == file.contains("denied"),
+        "that is not what the example promises"
+    );
+    Ok(())
+}
+
+fn show_denials(admitd: &Admitd) {
+    let metrics = admitd.metrics();
+    let mut denials: Vec<&str> = metrics.lines().collect();
+    denials.retain(|line| line.starts_with("admitd_denials_total"));
+    denials.sort_unstable();
+    let url = format!("http://127.0.0.1:{}/metrics", admitd.metrics_port);
+    show(&format!("curl -s {url} | grep denials_total"), &denials.join("\n"));
 }
 
 fn main() -> Result<()> {
@@ -30,62 +62,29 @@ fn main() -> Result<()> {
     }
 
     println!("Starting etcd, kube-apiserver and admitd on loopback...");
-    let plane = ControlPlane::start();
+    let plane = ControlPlane::fresh();
     let admitd = Launch::new(binary).start_behind(&plane);
-    let mut files: Vec<PathBuf> = std::fs::read_dir(examples)?
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<_>>()?;
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(examples)? {
+        files.push(entry?.path());
+    }
     files.sort();
-    for file in files.iter().map(|file| file.to_string_lossy()) {
+    for file in files {
         ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
-        let applied = plane.kubectl(&["apply", "-f", &file], "");
-        // kubectl quotes the whole file name and the webhook before our message.
-        let said = applied
-            .stderr
-            .lines()
-            .map(|line| match line.split_once("denied the request: ") {
-                Some((_, denial)) => format!("Forbidden: {denial}\n"),
-                None if line.contains("last-applied-configuration") => String::new(),
-                None => format!("{line}\n"),
-            });
-        show(
-            &format!("kubectl apply -f {file}"),
-            &(applied.stdout.clone() + &said.collect::<String>()),
-        );
-        ensure!(
-            applied.stderr.contains("denied the request") == file.contains("denied"),
-            "that is not what the example promises"
-        );
+        apply(&plane, &file.to_string_lossy())?;
     }
 
     let columns = "custom-columns=INIT:.spec.initContainers[*].name,VOLUMES:.spec.volumes[*].name,MOUNTS:.spec.containers[0].volumeMounts[*].mountPath";
-    let pod = plane
-        .kubectl(&["get", "pod", "-n", "research", "qwen-head", "-o", columns], "")
-        .ok();
+    let pod = plane.kubectl_line(&format!("get pod -n research qwen-head -o {columns}"));
     show("kubectl get pod -n research qwen-head -o custom-columns=...", &pod);
 
     let quota = named("inference.llmkube.dev/v1alpha1", "GPUQuota", "admitd-system", "ml-org");
     plane.until(&quota, |quota| {
         quota["status"]["admissionDenials"] == 1 && quota["status"]["usedGPUCount"] == 6
     });
-    show(
-        "admitd quota",
-        &run(plane.command(Path::new(binary)).arg("quota"), "").ok(),
-    );
-
-    let metrics = admitd.metrics();
-    let mut denials: Vec<&str> = metrics
-        .lines()
-        .filter(|line| line.starts_with("admitd_denials_total"))
-        .collect();
-    denials.sort_unstable();
-    show(
-        &format!(
-            "curl -s http://127.0.0.1:{}/metrics | grep denials_total",
-            admitd.metrics_port
-        ),
-        &denials.join("\n"),
-    );
+    let usage = run(plane.command(Path::new(binary)).arg("quota"), "").ok();
+    show("admitd quota", &usage);
+    show_denials(&admitd);
 
     if flags.iter().any(|flag| flag == "--keep") {
         let tools = program("kubectl").with_file_name("");

@@ -1,10 +1,12 @@
 //! A small blocking client for the API server. An object names itself by its type and metadata.
 
+use std::io::BufReader;
+
 use serde_json::{Value, json};
 use ureq::tls::TlsConfig;
 use ureq::{Agent, http};
 
-use crate::{PATIENCE, crds, wait_for, wait_until};
+use crate::{PATIENCE, crds, objects, wait_for, wait_until};
 
 /// An HTTP client for loopback, which checks no certificate.
 pub fn agent() -> Agent {
@@ -24,22 +26,19 @@ pub fn agent() -> Agent {
 }
 
 fn collection_of(object: &Value) -> String {
-    let (version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let version = object["apiVersion"].as_str().unwrap();
+    let plural = crds::plural(object["kind"].as_str().unwrap());
     let root = if version.contains('/') { "apis" } else { "api" };
-    let scope = object["metadata"]["namespace"]
-        .as_str()
-        .map(|namespace| format!("/namespaces/{namespace}"))
-        .unwrap_or_default();
-    format!("/{root}/{version}{scope}/{}", crds::plural(kind))
+    match object["metadata"]["namespace"].as_str() {
+        Some(namespace) => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+        None => format!("/{root}/{version}/{plural}"),
+    }
 }
 
 /// The URL path of an object.
 pub fn path_of(object: &Value) -> String {
-    format!(
-        "{}/{}",
-        collection_of(object),
-        object["metadata"]["name"].as_str().unwrap()
-    )
+    let name = object["metadata"]["name"].as_str().unwrap();
+    format!("{}/{name}", collection_of(object))
 }
 
 #[derive(Debug)]
@@ -51,6 +50,20 @@ pub struct Reply {
 }
 
 impl Reply {
+    fn read(mut response: http::Response<ureq::Body>) -> Self {
+        let mut warnings = Vec::new();
+        for warning in response.headers().get_all("warning") {
+            warnings.push(String::from_utf8_lossy(warning.as_bytes()).into_owned());
+        }
+        let code = response.status().as_u16();
+        let body = BufReader::new(response.body_mut().as_reader());
+        Self {
+            code,
+            body: serde_json::from_reader(body).unwrap_or_default(),
+            warnings,
+        }
+    }
+
     pub fn is_ok(&self) -> bool {
         (200..300).contains(&self.code)
     }
@@ -99,36 +112,24 @@ impl Api {
     }
 
     pub fn call(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Reply {
+        let text = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
         let request = http::Request::builder()
             .method(method)
-            .uri(format!("{}{path}", self.url));
-        let request = request
+            .uri(format!("{}{path}", self.url))
             .header("authorization", format!("Bearer {}", self.token))
-            .header("content-type", content_type);
-        match self.agent.run(
-            request
-                .body(if body.is_null() {
-                    String::new()
-                } else {
-                    body.to_string()
-                })
-                .unwrap(),
-        ) {
+            .header("content-type", content_type)
+            .body(text)
+            .unwrap();
+        match self.agent.run(request) {
+            Ok(response) => Reply::read(response),
             Err(error) => Reply {
                 code: 0,
                 body: json!({"message": error.to_string()}),
                 warnings: Vec::new(),
-            },
-            Ok(mut reply) => Reply {
-                code: reply.status().as_u16(),
-                warnings: reply
-                    .headers()
-                    .get_all("warning")
-                    .iter()
-                    .map(|v| String::from_utf8_lossy(v.as_bytes()).into())
-                    .collect(),
-                body: serde_json::from_reader(std::io::BufReader::new(reply.body_mut().as_reader()))
-                    .unwrap_or_default(),
             },
         }
     }
@@ -148,12 +149,8 @@ impl Api {
     }
 
     pub fn dry_run(&self, object: &Value) -> Reply {
-        self.call(
-            "POST",
-            &format!("{}?dryRun=All", collection_of(object)),
-            "application/json",
-            object,
-        )
+        let path = format!("{}?dryRun=All", collection_of(object));
+        self.call("POST", &path, "application/json", object)
     }
 
     pub fn replace(&self, object: &Value) -> Reply {
@@ -167,37 +164,29 @@ impl Api {
 
     /// A merge patch of a subresource.
     pub fn patch_at(&self, object: &Value, subresource: &str, patch: Value) -> Reply {
-        self.call(
-            "PATCH",
-            &format!("{}/{subresource}", path_of(object)),
-            "application/merge-patch+json",
-            &patch,
-        )
+        let path = format!("{}/{subresource}", path_of(object));
+        self.call("PATCH", &path, "application/merge-patch+json", &patch)
     }
 
     pub fn delete(&self, object: &Value) -> Reply {
-        self.call(
-            "DELETE",
-            &path_of(object),
-            "application/json",
-            &json!({"gracePeriodSeconds": 0}),
-        )
+        let options = json!({"gracePeriodSeconds": 0});
+        self.call("DELETE", &path_of(object), "application/json", &options)
     }
 
     #[track_caller]
     pub fn get(&self, object: &Value) -> Option<Value> {
-        Some(self.read(&path_of(object)))
-            .filter(|reply| reply.code != 404)
-            .map(Reply::ok)
+        let reply = self.read(&path_of(object));
+        if reply.code == 404 {
+            return None;
+        }
+        Some(reply.ok())
     }
 
     /// All objects of the kind and the namespace of `object`.
     #[track_caller]
     pub fn list(&self, object: &Value) -> Vec<Value> {
-        self.read(&collection_of(object)).ok()["items"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default()
+        let list = self.read(&collection_of(object)).ok();
+        list["items"].as_array().cloned().unwrap_or_default()
     }
 
     /// Waits for `object` to be stored, and to pass `check`.
@@ -245,12 +234,13 @@ impl Api {
     /// Waits for a Warning Event in `namespace` with this reason, about an object of this name.
     #[track_caller]
     pub fn until_event(&self, namespace: &str, reason: &str, about: &str) -> String {
+        let any_event = objects::named("v1", "Event", namespace, "");
+        let is_wanted = |event: &&Value| {
+            event["type"] == "Warning" && event["reason"] == reason && event["involvedObject"]["name"] == about
+        };
         wait_for(&format!("the Event {reason}"), || {
-            let mut events = self
-                .list(&crate::objects::named("v1", "Event", namespace, ""))
-                .into_iter();
-            let event = events
-                .find(|e| e["type"] == "Warning" && e["reason"] == reason && e["involvedObject"]["name"] == about)?;
+            let events = self.list(&any_event);
+            let event = events.iter().find(is_wanted)?;
             event["message"].as_str().map(String::from)
         })
     }
@@ -261,11 +251,12 @@ struct LastSeen(Option<Value>);
 
 impl Drop for LastSeen {
     fn drop(&mut self) {
-        if let Some(object) = self.0.as_mut().filter(|_| std::thread::panicking()) {
-            object
-                .get_mut("metadata")
-                .and_then(Value::as_object_mut)
-                .map(|metadata| metadata.remove("managedFields"));
+        if std::thread::panicking()
+            && let Some(object) = &mut self.0
+        {
+            if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+                metadata.remove("managedFields");
+            }
             eprintln!("last seen: {object}");
         }
     }

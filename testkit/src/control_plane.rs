@@ -5,10 +5,14 @@ use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
+use crate::audit::{self, AuditEvent};
+use crate::etcd::{Etcd, KeyValue};
+use crate::measure::is_benchmark;
 use crate::{Api, Output, Process, crds, free_port, objects, program, run, wait_until};
 
 /// Each user's token is their name. admitd is an admin too, under a name that the audit log shows.
@@ -19,21 +23,32 @@ const USERS: [(&str, &str); 4] = [
     ("bob", "tenants"),
 ];
 
-/// One request that admitd, or a ServiceAccount, made.
-#[derive(Debug, PartialEq)]
-pub struct AuditEvent {
-    pub verb: String,
-    pub resource: String,
-    pub uri: String,
-    pub code: u64,
+/// The API server makes these if they are missing.
+const CERTIFICATE: &str = "certs/apiserver.crt";
+const KEY: &str = "certs/apiserver.key";
+
+/// What a fresh control plane has made by the time that it serves all CRDs. Making it is half the work of a start.
+struct Snapshot {
+    etcd: Vec<KeyValue>,
+    certificate: Vec<u8>,
+    key: Vec<u8>,
 }
+
+static SNAPSHOT: LazyLock<Snapshot> = LazyLock::new(|| {
+    let plane = ControlPlane::fresh();
+    Snapshot {
+        etcd: plane.etcd.dump(),
+        certificate: fs::read(plane.path(CERTIFICATE)).unwrap(),
+        key: fs::read(plane.path(KEY)).unwrap(),
+    }
+});
 
 /// It dereferences to an admin's client.
 pub struct ControlPlane {
     admin: Api,
     pub port: u16,
     api_server: Option<Process>,
-    _etcd: Process,
+    etcd: Etcd,
     pub etcd_url: String,
     folder: TempDir,
 }
@@ -50,66 +65,64 @@ impl ControlPlane {
     /// With all CRDs, and the namespace `team`. The CRDs are our stand-ins, or the JSON or YAML
     /// files in the folder `ADMITD_TEST_CRDS`, to try the operators' own.
     pub fn start() -> Self {
-        let plane = Self::bare();
-        match std::env::var("ADMITD_TEST_CRDS") {
-            Ok(folder) => drop(plane.kubectl(&["create", "-f", &folder], "").ok()),
-            Err(_) => {
-                crds::all().iter().for_each(|crd| drop(plane.create(crd).ok()));
-                let ours = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart/crds");
-                plane.kubectl(&["create", "--validate=false", "-f", ours], "").ok();
-            }
+        if is_benchmark() {
+            return Self::fresh();
         }
-        plane.list(&crds::all()[0]).iter().for_each(|crd| plane.await_crd(crd));
+        let snapshot = &*SNAPSHOT;
+        let mut plane = Self::without_api_server();
+        plane.etcd.restore(&snapshot.etcd);
+        fs::create_dir(plane.path("certs")).unwrap();
+        fs::write(plane.path(CERTIFICATE), &snapshot.certificate).unwrap();
+        fs::write(plane.path(KEY), &snapshot.key).unwrap();
+        plane.start_api_server(&[]);
+        plane.await_all_crds();
+        plane
+    }
+
+    /// The same as `start` gives, but not copied from a snapshot. It is quicker for a program that needs only one.
+    pub fn fresh() -> Self {
+        let plane = Self::bare();
+        if let Ok(folder) = std::env::var("ADMITD_TEST_CRDS") {
+            plane.kubectl(&["create", "-f", &folder], "").ok();
+        } else {
+            for crd in crds::all() {
+                plane.create(&crd).ok();
+            }
+            let ours = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart/crds");
+            plane.kubectl(&["create", "--validate=false", "-f", ours], "").ok();
+        }
+        plane.await_all_crds();
         plane
     }
 
     /// With the namespace `team`, and no CRDs.
     pub fn bare() -> Self {
+        let mut plane = Self::without_api_server();
+        plane.start_api_server(&[]);
+        plane.create(&objects::namespace("team")).ok();
+        plane
+    }
+
+    fn without_api_server() -> Self {
         let folder = tempfile::Builder::new().prefix("admitd-").tempdir().unwrap();
         let write = |name: &str, text: String| fs::write(folder.path().join(name), text).unwrap();
         let key = rcgen::KeyPair::generate().unwrap();
         write("sa.key", key.serialize_pem());
         write("sa.pub", key.public_key_pem());
-        write(
-            "tokens",
-            USERS
-                .map(|(user, group)| format!("{user},{user},{user},{group}\n"))
-                .concat(),
-        );
-        let rules = json!([{"level": "Metadata", "users": ["admitd"]}, {"level": "Metadata", "userGroups": ["system:serviceaccounts"]}]);
-        write("audit.json", json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules}).to_string());
+        let tokens = USERS.map(|(user, group)| format!("{user},{user},{user},{group}\n"));
+        write("tokens", tokens.concat());
+        write("audit.json", audit::policy().to_string());
 
-        let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = Command::new(program("etcd"));
-        etcd.current_dir(&folder).args(["--data-dir=etcd", "--log-level=error"]);
-        // Tests need no durability, but a benchmark should pay for it as a cluster does.
-        etcd.args(
-            std::env::var_os("ADMITD_TEST_FSYNC")
-                .is_none()
-                .then_some("--unsafe-no-fsync"),
-        );
-        etcd.args(["listen-client-urls", "advertise-client-urls"].map(|flag| format!("--{flag}={etcd_url}")));
-        etcd.args(
-            [
-                "listen-peer-urls=",
-                "initial-advertise-peer-urls=",
-                "initial-cluster=default=",
-            ]
-            .map(|flag| format!("--{flag}{peer}")),
-        );
-        let (_etcd, port) = (Process::spawn(&mut etcd, &folder.path().join("etcd.log")), free_port());
-        let admin = Api::new(&format!("https://127.0.0.1:{port}"), "admin");
-        let mut plane = Self {
-            admin,
+        let etcd = Etcd::start(folder.path());
+        let port = free_port();
+        Self {
+            admin: Api::new(&format!("https://127.0.0.1:{port}"), "admin"),
             port,
             api_server: None,
-            _etcd,
-            etcd_url,
+            etcd_url: etcd.url.clone(),
+            etcd,
             folder,
-        };
-        plane.start_api_server(&[]);
-        plane.create(&objects::namespace("team")).ok();
-        plane
+        }
     }
 
     /// Starts the API server, with `flags` beside the usual ones. One that is running is killed first.
@@ -137,6 +150,10 @@ impl ControlPlane {
             "--audit-policy-file=audit.json",
             "--audit-log-path=audit.log",
         ]);
+        if !is_benchmark() {
+            // Most tests end before the heap gets this large, and so never pay for a collection.
+            command.env("GOGC", "off").env("GOMEMLIMIT", "700MiB");
+        }
         let mut process = Process::spawn(command.args(flags), &self.path("kube-apiserver.log"));
         process.wait_until("the API server", || self.admin.read("/readyz").is_ok());
         self.api_server = Some(process);
@@ -144,20 +161,27 @@ impl ControlPlane {
 
     /// Waits until a CRD is served.
     pub fn await_crd(&self, crd: &Value) {
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let stored = crd["spec"]["versions"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|version| version["storage"] == true)
-            .unwrap();
-        let path = format!(
-            "/apis/{}/{}/{}",
-            text(&crd["spec"]["group"]),
-            text(&stored["name"]),
-            text(&crd["spec"]["names"]["plural"])
-        );
+        let spec = &crd["spec"];
+        let versions = spec["versions"].as_array().unwrap();
+        let stored = versions.iter().find(|version| version["storage"] == true).unwrap();
+        let group = spec["group"].as_str().unwrap();
+        let version = stored["name"].as_str().unwrap();
+        let plural = spec["names"]["plural"].as_str().unwrap();
+        let path = format!("/apis/{group}/{version}/{plural}");
         wait_until(&path, || self.read(&path).is_ok());
+    }
+
+    fn await_all_crds(&self) {
+        let any_crd = objects::named("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "");
+        for crd in self.list(&any_crd) {
+            self.await_crd(&crd);
+        }
+    }
+
+    /// Creates a CRD, and waits until it is served.
+    #[track_caller]
+    pub fn install_crd(&self, crd: &Value) {
+        self.await_crd(&self.create(crd).ok());
     }
 
     /// A file in its temporary folder.
@@ -175,7 +199,8 @@ impl ControlPlane {
 
     /// A kubeconfig that reaches the API server through another port, such as a proxy's.
     pub fn kubeconfig_via(&self, token: &str, port: u16) -> PathBuf {
-        let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": self.path("certs/apiserver.crt")});
+        let cluster =
+            json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": self.path(CERTIFICATE)});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -184,12 +209,8 @@ impl ControlPlane {
             "users": [{"name": "test", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         });
-        let (_, path) = tempfile::Builder::new()
-            .prefix("kubeconfig-")
-            .tempfile_in(&self.folder)
-            .unwrap()
-            .keep()
-            .unwrap();
+        let file = NamedTempFile::with_prefix_in("kubeconfig-", &self.folder).unwrap();
+        let path = file.into_temp_path().keep().unwrap();
         fs::write(&path, config.to_string()).unwrap();
         path
     }
@@ -212,32 +233,23 @@ impl ControlPlane {
         run(self.command(&program("kubectl")).args(arguments), input)
     }
 
+    /// Runs a kubectl command that must succeed, and whose arguments have no spaces in them.
+    #[track_caller]
+    pub fn kubectl_line(&self, line: &str) -> String {
+        let arguments: Vec<&str> = line.split(' ').collect();
+        self.kubectl(&arguments, "").ok()
+    }
+
     /// Every request by admitd or a ServiceAccount so far.
     pub fn audit_log(&self) -> Vec<AuditEvent> {
         let log = fs::read_to_string(self.path("audit.log")).unwrap_or_default();
-        let events = log
-            .lines()
-            .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-            .map(|event| {
-                let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-                let code = event["responseStatus"]["code"].as_u64().unwrap_or(0);
-                AuditEvent {
-                    verb: text(&event["verb"]),
-                    resource: text(&event["objectRef"]["resource"]),
-                    uri: text(&event["requestURI"]),
-                    code,
-                }
-            });
-        events.collect()
+        log.lines().filter_map(AuditEvent::parse).collect()
     }
 
     /// Those of them that tried to write, the Lease and the start-up aside.
     pub fn writes(&self) -> Vec<AuditEvent> {
-        let is_upkeep =
-            |resource: &str| matches!(resource, "leases" | "namespaces") || resource.ends_with("webhookconfigurations");
-        let is_write = |event: &AuditEvent| {
-            !matches!(event.verb.as_str(), "get" | "list" | "watch") && !is_upkeep(&event.resource)
-        };
-        self.audit_log().into_iter().filter(is_write).collect()
+        let mut events = self.audit_log();
+        events.retain(|event| !event.is_read() && !event.is_upkeep());
+        events
     }
 }

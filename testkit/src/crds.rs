@@ -39,19 +39,26 @@ const ALL: &str = "
 
 /// The plural of a kind, by the rules of English.
 pub fn plural(kind: &str) -> String {
-    match kind.to_lowercase() {
-        same if same == "weightsandbiases" => same,
-        kind if kind.ends_with('y') && !kind.ends_with("ay") => format!("{}ies", &kind[..kind.len() - 1]),
-        kind if kind.ends_with('s') => kind + "es",
-        kind => kind + "s",
+    let kind = kind.to_lowercase();
+    if kind == "weightsandbiases" {
+        return kind;
     }
+    if let Some(stem) = kind.strip_suffix('y')
+        && !stem.ends_with('a')
+    {
+        return format!("{stem}ies");
+    }
+    if kind.ends_with('s') {
+        return format!("{kind}es");
+    }
+    format!("{kind}s")
 }
 
 /// The stand-in for one kind.
 pub fn crd(api_version: &str, kind: &str, cluster_scoped: bool) -> Value {
     let (group, version) = api_version.split_once('/').unwrap();
     let mut subresources = json!({"status": {}});
-    if (group, kind) == ("inference.llmkube.dev", "InferenceService") {
+    if group == "inference.llmkube.dev" && kind == "InferenceService" {
         subresources["scale"] = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
     }
     json!({
@@ -75,11 +82,12 @@ pub fn crd(api_version: &str, kind: &str, cluster_scoped: bool) -> Value {
 
 /// All stand-ins. The GPUQuota CRD is not among them: tests use the one that admitd ships.
 pub fn all() -> Vec<Value> {
-    let rows = ALL
-        .trim()
-        .lines()
-        .map(|line| line.split_whitespace().collect::<Vec<_>>());
-    rows.map(|row| crd(row[0], row[1], row.len() > 2)).collect()
+    let mut crds = Vec::new();
+    for line in ALL.trim().lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        crds.push(crd(words[0], words[1], words.contains(&"cluster")));
+    }
+    crds
 }
 
 /// The stand-in of this name.

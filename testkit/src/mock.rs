@@ -10,6 +10,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
 use tokio_rustls::TlsAcceptor;
 
@@ -26,12 +27,13 @@ pub struct Call {
 impl Call {
     /// A parameter of the query or of a form; empty if there is none.
     pub fn parameter(&self, name: &str) -> String {
-        let mut all = self
-            .query
-            .iter()
-            .cloned()
-            .chain(form_urlencoded::parse(self.body.as_bytes()).into_owned());
-        all.find(|(key, _)| key == name).unwrap_or_default().1
+        let form = parse_form(&self.body);
+        for (key, value) in self.query.iter().chain(&form) {
+            if key == name {
+                return value.clone();
+            }
+        }
+        String::new()
     }
 
     pub fn header(&self, name: &str) -> &str {
@@ -39,10 +41,20 @@ impl Call {
     }
 }
 
+fn parse_form(text: &str) -> Vec<(String, String)> {
+    form_urlencoded::parse(text.as_bytes()).into_owned().collect()
+}
+
 type Handler<S> = fn(&mut S, &Call) -> (u16, String);
 
-/// A mock's state, and the requests so far.
-type Shared<S> = Arc<Mutex<(S, Vec<Call>)>>;
+struct Service<S> {
+    state: S,
+    handler: Handler<S>,
+    /// The requests so far.
+    calls: Vec<Call>,
+}
+
+type Shared<S> = Arc<Mutex<Service<S>>>;
 
 /// Answers each request from a state `S`, which the test may change. It stops when it is dropped.
 pub struct Mock<S> {
@@ -64,18 +76,20 @@ impl<S: Send + 'static> Mock<S> {
     fn listen(state: S, handler: Handler<S>, tls: Option<TlsAcceptor>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        let url = format!(
-            "{}://{}",
-            if tls.is_some() { "https" } else { "http" },
-            listener.local_addr().unwrap()
-        );
-        let shared = Arc::new(Mutex::new((state, Vec::new())));
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
+        let service = Service {
+            state,
+            handler,
+            calls: Vec::new(),
+        };
+        let shared = Arc::new(Mutex::new(service));
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()
             .build()
             .unwrap();
-        runtime.spawn(serve(listener, tls, shared.clone(), handler));
+        runtime.spawn(serve(listener, tls, shared.clone()));
         Self {
             url,
             shared,
@@ -84,71 +98,51 @@ impl<S: Send + 'static> Mock<S> {
     }
 
     pub fn with<T>(&self, change: impl FnOnce(&mut S) -> T) -> T {
-        change(&mut self.shared.lock().unwrap().0)
+        change(&mut self.shared.lock().unwrap().state)
     }
 
     /// The requests so far whose path has `part`.
     pub fn calls(&self, part: &str) -> Vec<Call> {
-        self.shared
-            .lock()
-            .unwrap()
-            .1
-            .iter()
-            .filter(|call| call.path.contains(part))
-            .cloned()
-            .collect()
+        let service = self.shared.lock().unwrap();
+        let calls = service.calls.iter().filter(|call| call.path.contains(part));
+        calls.cloned().collect()
     }
 }
 
-async fn serve<S: Send + 'static>(
-    listener: TcpListener,
-    tls: Option<TlsAcceptor>,
-    shared: Shared<S>,
-    handler: Handler<S>,
-) {
+async fn serve<S: Send + 'static>(listener: TcpListener, tls: Option<TlsAcceptor>, shared: Shared<S>) {
     let listener = tokio::net::TcpListener::from_std(listener).unwrap();
     while let Ok((stream, _)) = listener.accept().await {
-        let (tls, shared) = (tls.clone(), shared.clone());
-        tokio::spawn(async move {
-            let (http, service) = (
-                http1::Builder::new(),
-                service_fn(move |request| answer(request, shared.clone(), handler)),
-            );
-            match tls {
-                Some(tls) => http
-                    .serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service)
-                    .await
-                    .ok(),
-                None => http.serve_connection(TokioIo::new(stream), service).await.ok(),
-            }
-        });
+        tokio::spawn(serve_connection(stream, tls.clone(), shared.clone()));
     }
 }
 
-async fn answer<S>(
-    request: Request<Incoming>,
-    shared: Shared<S>,
-    handler: Handler<S>,
-) -> hyper::Result<Response<Full<Bytes>>> {
+/// A connection that fails is the client's to report.
+async fn serve_connection<S>(stream: TcpStream, tls: Option<TlsAcceptor>, shared: Shared<S>) {
+    let http = http1::Builder::new();
+    let service = service_fn(move |request| answer(request, shared.clone()));
+    let Some(tls) = tls else {
+        let _ = http.serve_connection(TokioIo::new(stream), service).await;
+        return;
+    };
+    if let Ok(stream) = tls.accept(stream).await {
+        let _ = http.serve_connection(TokioIo::new(stream), service).await;
+    }
+}
+
+async fn answer<S>(request: Request<Incoming>, shared: Shared<S>) -> hyper::Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
-    let body = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into();
-    let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
-        .into_owned()
-        .collect();
+    let body = body.collect().await?.to_bytes();
     let call = Call {
         method: head.method.to_string(),
         path: head.uri.path().into(),
-        query,
+        query: parse_form(head.uri.query().unwrap_or_default()),
         headers: head.headers,
-        body,
+        body: String::from_utf8_lossy(&body).into(),
     };
-    let (state, calls) = &mut *shared.lock().unwrap();
+    let Service { state, handler, calls } = &mut *shared.lock().unwrap();
     calls.push(call.clone());
     let (status, text) = handler(state, &call);
     // A client that followed redirects would show up under this path.
-    Ok(Response::builder()
-        .status(status)
-        .header("location", "/redirected")
-        .body(text.into())
-        .unwrap())
+    let response = Response::builder().status(status).header("location", "/redirected");
+    Ok(response.body(text.into()).unwrap())
 }

@@ -32,8 +32,11 @@ impl With for Value {
 
 /// An object with nothing but a type and a name. An empty `namespace` is none.
 pub fn named(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
-    let namespace = Some(namespace).filter(|namespace| !namespace.is_empty());
-    json!({"apiVersion": api_version, "kind": kind}).with(json!({"metadata": {"name": name, "namespace": namespace}}))
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    if !namespace.is_empty() {
+        object["metadata"]["namespace"] = namespace.into();
+    }
+    object
 }
 
 pub fn namespace(name: &str) -> Value {
@@ -108,7 +111,8 @@ pub fn discovered_cluster(namespace: &str, name: &str, r#type: &str) -> Value {
 
 /// The review that creates `object`, or updates `old` to it.
 pub fn review(object: &Value, old: Option<&Value>) -> Value {
-    let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let api_version = object["apiVersion"].as_str().unwrap();
+    let kind = object["kind"].as_str().unwrap();
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     json!({
         "apiVersion": "admission.k8s.io/v1",

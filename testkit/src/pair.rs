@@ -1,5 +1,7 @@
 //! Two replicas behind a Service.
 
+use std::net::SocketAddr;
+
 use serde_json::json;
 
 use crate::objects::{With, named, namespace};
@@ -17,28 +19,22 @@ impl Pair {
     pub fn start(plane: &ControlPlane, launch: Launch) -> Self {
         let port = free_port();
         plane.create(&namespace("admitd-system"));
-        let service = plane
-            .create(&named("v1", "Service", "admitd-system", "admitd").with_spec(json!({"ports": [{"port": port}]})))
-            .ok();
+        let service = named("v1", "Service", "admitd-system", "admitd").with_spec(json!({"ports": [{"port": port}]}));
+        let service = plane.create(&service).ok();
         for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
-            plane
-                .create(&named("admissionregistration.k8s.io/v1", kind, "", "admitd"))
-                .ok();
+            let configuration = named("admissionregistration.k8s.io/v1", kind, "", "admitd");
+            plane.create(&configuration).ok();
         }
         let launch = launch
             .kubeconfig(&plane.kubeconfig("admitd"))
             .args(["--service=admitd".into(), format!("--service-port={port}")]);
         let mut replicas = [launch.spawn(), launch.spawn()];
-        let address = (
-            service["spec"]["clusterIP"]
-                .as_str()
-                .unwrap()
-                .parse::<std::net::IpAddr>()
-                .unwrap(),
-            port,
-        );
-        let proxy = Proxy::start(address.into(), &replicas.each_ref().map(|replica| replica.port));
-        replicas.iter_mut().for_each(Admitd::await_ready);
+        let cluster_ip = service["spec"]["clusterIP"].as_str().unwrap();
+        let address = SocketAddr::new(cluster_ip.parse().unwrap(), port);
+        let proxy = Proxy::start(address, &ports_of(&replicas));
+        for replica in &mut replicas {
+            replica.await_ready();
+        }
         Admitd::await_calls(&replicas.each_ref(), plane);
         Self {
             replicas,
@@ -59,8 +55,7 @@ impl Pair {
     /// Starts a new replica in the place of one, and returns the old one, which gets no new connections.
     pub fn replace(&mut self, index: usize) -> Admitd {
         let old = std::mem::replace(&mut self.replicas[index], self.launch.start());
-        self.proxy
-            .set_backends(&self.replicas.each_ref().map(|replica| replica.port));
+        self.proxy.set_backends(&ports_of(&self.replicas));
         old
     }
 
@@ -68,4 +63,8 @@ impl Pair {
     pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         self.replicas.iter().map(|replica| replica.metric(name, labels)).sum()
     }
+}
+
+fn ports_of(replicas: &[Admitd]) -> Vec<u16> {
+    replicas.iter().map(|replica| replica.port).collect()
 }

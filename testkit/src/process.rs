@@ -8,20 +8,23 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use crate::wait::{SHORTEST_PAUSE, poll};
+
 /// A free port below the range that outgoing connections use, so that none takes it meanwhile.
 pub fn free_port() -> u16 {
-    static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let next = || {
-        10_000
-            + (std::process::id()
-                .wrapping_mul(997)
-                .wrapping_add(TAKEN.fetch_add(1, Ordering::Relaxed))
-                % 20_000) as u16
-    };
-    std::iter::repeat_with(next)
-        .take(20_000)
-        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
-        .expect("no port is free")
+    const FIRST: u32 = 10_000;
+    const COUNT: u32 = 20_000;
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    // Programs that run side by side start far apart.
+    let start = std::process::id().wrapping_mul(997);
+    for _ in 0..COUNT {
+        let offset = start.wrapping_add(TRIED.fetch_add(1, Ordering::Relaxed)) % COUNT;
+        let port = (FIRST + offset) as u16;
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return port;
+        }
+    }
+    panic!("no port is free");
 }
 
 pub struct Process {
@@ -57,28 +60,21 @@ impl Process {
     }
 
     /// Waits until `holds`, and fails with the log if the process ends first.
+    /// The pauses stay short, as benchmarks time a start with this.
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
-        crate::wait_until(what, || {
-            assert!(
-                self.exit_status().is_none(),
-                "the process ended while we waited for {what}:\n{}",
-                self.log()
-            );
-            holds()
+        poll(what, SHORTEST_PAUSE, || {
+            if self.exit_status().is_some() {
+                panic!("the process ended while we waited for {what}:\n{}", self.log());
+            }
+            holds().then_some(())
         });
     }
 
     /// Sends a signal, such as `TERM`.
     pub fn signal(&self, name: &str) {
-        assert!(
-            Command::new("sh")
-                .arg("-c")
-                .arg(format!("kill -{name} {}", self.id()))
-                .status()
-                .unwrap()
-                .success()
-        );
+        let kill = format!("kill -{name} {}", self.id());
+        run(Command::new("sh").args(["-c", &kill]), "").ok();
     }
 
     pub fn kill(&mut self) {
@@ -89,20 +85,20 @@ impl Process {
     /// The CPU time that it has used, in the kernel's ticks of 10 ms.
     pub fn cpu_time(&self) -> Duration {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
-        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        Duration::from_millis(10 * user_and_system.map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
+        let (_, after_name) = stat.rsplit_once(") ").unwrap();
+        let fields: Vec<&str> = after_name.split(' ').collect();
+        let user: u64 = fields[11].parse().unwrap();
+        let system: u64 = fields[12].parse().unwrap();
+        Duration::from_millis(10 * (user + system))
     }
 
     /// A figure from `/proc/<pid>/status`, such as `VmHWM`, in MiB.
     pub fn memory(&self, key: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
-        line.trim_start_matches(':')
-            .trim()
-            .trim_end_matches(" kB")
-            .parse::<f64>()
-            .unwrap()
-            / 1024.0
+        let figure = line.trim_start_matches(':').trim().trim_end_matches(" kB");
+        let kib: f64 = figure.parse().unwrap();
+        kib / 1024.0
     }
 }
 
@@ -137,7 +133,8 @@ pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
+    let mut stdin = child.stdin.take().unwrap();
+    let input = input.as_ref();
     let output = std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(input));
         child.wait_with_output().unwrap()

@@ -7,101 +7,128 @@ use std::process::{Command, Stdio};
 
 const CONTROL_PLANE: [&str; 3] = ["kube-apiserver", "etcd", "kubectl"];
 
-/// The folder in the cache, and the conda-forge packages, that bring a program.
-fn packages(name: &str) -> (&'static str, &'static [&'static str]) {
-    match name {
-        _ if CONTROL_PLANE.contains(&name) => ("control-plane", &["kubernetes-server", "kubernetes-client", "etcd"]),
-        "helm" => ("helm", &["kubernetes-helm"]),
-        "prometheus" => ("prometheus", &["prometheus"]),
-        "opa" => ("opa", &["opa"]),
-        "openssl" => ("openssl", &["openssl"]),
-        _ => ("", &[]),
+/// Packages of conda-forge that are installed together.
+struct Environment {
+    /// Its folder in the cache.
+    name: &'static str,
+    packages: &'static [&'static str],
+}
+
+impl Environment {
+    /// The one that brings a program.
+    fn of(program: &str) -> Option<Self> {
+        let environment = |name, packages| Some(Self { name, packages });
+        if CONTROL_PLANE.contains(&program) {
+            return environment("control-plane", &["kubernetes-server", "kubernetes-client", "etcd"]);
+        }
+        match program {
+            "helm" => environment("helm", &["kubernetes-helm"]),
+            "prometheus" => environment("prometheus", &["prometheus"]),
+            "opa" => environment("opa", &["opa"]),
+            "openssl" => environment("openssl", &["openssl"]),
+            _ => None,
+        }
     }
-}
-
-fn cache() -> PathBuf {
-    let home = || Some(Path::new(&env::var_os("HOME")?).join(".cache"));
-    env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .or_else(home)
-        .unwrap_or_else(env::temp_dir)
-        .join("admitd")
-}
-
-fn on_path(name: &str) -> Option<PathBuf> {
-    let folders = [env::var_os("KUBEBUILDER_ASSETS"), env::var_os("PATH")]
-        .into_iter()
-        .flatten();
-    folders
-        .flat_map(|list| env::split_paths(&list).collect::<Vec<_>>())
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_file())
 }
 
 /// The path of a program: from `KUBEBUILDER_ASSETS`, `PATH`, or the cache, into which it is installed once.
 pub fn program(name: &str) -> PathBuf {
     // The kubectl that came with the API server is of its version.
-    let sibling = (name == "kubectl")
-        .then(|| program("kube-apiserver").with_file_name(name))
-        .filter(|path| path.is_file());
-    let (folder, packages) = packages(name);
-    sibling.or_else(|| on_path(name)).or_else(|| install(name, &cache().join(folder), packages)).unwrap_or_else(|| {
-        let how = match packages {
-            [] => "Install it with your system's package manager (on Debian, h2load is in nghttp2-client).".into(),
-            _ => format!(
-                "Put it on PATH, or install micromamba, mamba or conda, and it will be fetched from conda-forge ({}). \
-                 For kube-apiserver, etcd and kubectl, KUBEBUILDER_ASSETS or setup-envtest will do too.",
-                packages.join(", ")
-            ),
-        };
-        panic!("{name} is missing. {how}")
-    })
+    if name == "kubectl" {
+        let sibling = program("kube-apiserver").with_file_name(name);
+        if sibling.is_file() {
+            return sibling;
+        }
+    }
+    if let Some(path) = on_path(name) {
+        return path;
+    }
+    let Some(environment) = Environment::of(name) else {
+        panic!(
+            "{name} is missing. Install it with your system's package manager (on Debian, h2load is in nghttp2-client)."
+        );
+    };
+    let Some(path) = install(name, &environment) else {
+        panic!(
+            "{name} is missing. Put it on PATH, or install micromamba, mamba or conda, and it will be fetched from \
+             conda-forge ({}). For kube-apiserver, etcd and kubectl, KUBEBUILDER_ASSETS or setup-envtest will do too.",
+            environment.packages.join(", ")
+        );
+    };
+    path
 }
 
-fn install(name: &str, prefix: &Path, packages: &[&str]) -> Option<PathBuf> {
-    packages.first()?;
+fn cache() -> PathBuf {
+    if let Some(cache) = env::var_os("XDG_CACHE_HOME") {
+        return Path::new(&cache).join("admitd");
+    }
+    if let Some(home) = env::var_os("HOME") {
+        return Path::new(&home).join(".cache/admitd");
+    }
+    env::temp_dir().join("admitd")
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    for variable in ["KUBEBUILDER_ASSETS", "PATH"] {
+        let Some(folders) = env::var_os(variable) else {
+            continue;
+        };
+        for folder in env::split_paths(&folders) {
+            let path = folder.join(name);
+            if path.is_file() {
+                return Some(path);
+            }
+        }
+    }
+    None
+}
+
+fn install(name: &str, environment: &Environment) -> Option<PathBuf> {
     fs::create_dir_all(cache()).ok()?;
+    let prefix = cache().join(environment.name);
     // Tests run in parallel, and one installs for all.
     let lock = File::create(prefix.with_extension("lock")).ok()?;
     lock.lock().ok()?;
-    let (path, complete) = (prefix.join("bin").join(name), prefix.with_extension("complete"));
+    let path = prefix.join("bin").join(name);
+    let complete = prefix.with_extension("complete");
     if complete.exists() && path.is_file() {
         return Some(path);
     }
-    let _ = fs::remove_dir_all(prefix);
-    let with_conda = |installer: PathBuf| {
-        eprintln!("installing {} into {}", packages.join(", "), prefix.display());
-        let mut create = Command::new(installer);
-        create
-            .args([
-                "create",
-                "--quiet",
-                "--yes",
-                "--override-channels",
-                "--channel",
-                "conda-forge",
-                "--prefix",
-            ])
-            .arg(prefix);
-        create
-            .args(packages)
-            .stdout(Stdio::null())
-            .status()
-            .is_ok_and(|status| status.success())
-    };
-    if ["micromamba", "mamba", "conda"]
-        .into_iter()
-        .filter_map(on_path)
-        .any(with_conda)
-    {
-        return File::create(complete).ok().map(|_| path);
+    let _ = fs::remove_dir_all(&prefix);
+    if install_with_conda(&prefix, environment.packages) {
+        File::create(complete).ok()?;
+        return Some(path);
     }
-    let mut envtest = Command::new(on_path("setup-envtest").filter(|_| CONTROL_PLANE.contains(&name))?);
-    let printed = envtest
-        .args(["use", "--print", "path", "--bin-dir"])
-        .arg(cache().join("envtest"))
-        .output()
-        .ok()?
-        .stdout;
-    Some(Path::new(String::from_utf8(printed).ok()?.trim()).join(name)).filter(|path| path.is_file())
+    if CONTROL_PLANE.contains(&name) {
+        return install_with_envtest(name);
+    }
+    None
+}
+
+/// Whether one of the installers has succeeded.
+fn install_with_conda(prefix: &Path, packages: &[&str]) -> bool {
+    for installer in ["micromamba", "mamba", "conda"] {
+        let Some(installer) = on_path(installer) else {
+            continue;
+        };
+        eprintln!("installing {} into {}", packages.join(", "), prefix.display());
+        let mut command = Command::new(installer);
+        command.args(["create", "--quiet", "--yes"]);
+        command.args(["--override-channels", "--channel", "conda-forge"]);
+        command.arg("--prefix").arg(prefix).args(packages);
+        command.stdout(Stdio::null());
+        if command.status().is_ok_and(|status| status.success()) {
+            return true;
+        }
+    }
+    false
+}
+
+fn install_with_envtest(name: &str) -> Option<PathBuf> {
+    let mut command = Command::new(on_path("setup-envtest")?);
+    command.args(["use", "--print", "path", "--bin-dir"]);
+    command.arg(cache().join("envtest"));
+    let printed = String::from_utf8(command.output().ok()?.stdout).ok()?;
+    let path = Path::new(printed.trim()).join(name);
+    path.is_file().then_some(path)
 }

@@ -13,20 +13,19 @@ pub struct Prometheus {
     _folder: TempDir,
 }
 
+/// Null if there is no answer.
 fn ask(port: u16, path: &str, query: &str) -> Value {
-    let reply = agent()
-        .get(format!("http://127.0.0.1:{port}/api/v1/{path}"))
-        .query("query", query)
-        .call();
-    reply
-        .ok()
-        .and_then(|mut reply| serde_json::from_reader(reply.body_mut().as_reader()).ok())
-        .unwrap_or_default()
+    let url = format!("http://127.0.0.1:{port}/api/v1/{path}");
+    let Ok(mut reply) = agent().get(url).query("query", query).call() else {
+        return Value::Null;
+    };
+    serde_json::from_reader(reply.body_mut().as_reader()).unwrap_or_default()
 }
 
 impl Prometheus {
     pub fn start(config: &Value) -> Self {
-        let (folder, port) = (TempDir::new().unwrap(), free_port());
+        let folder = TempDir::new().unwrap();
+        let port = free_port();
         std::fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
         let mut command = Command::new(program("prometheus"));
         command
@@ -45,17 +44,16 @@ impl Prometheus {
     #[track_caller]
     pub fn query(&self, query: &str) -> Vec<Value> {
         let answer = ask(self.port, "query", query);
-        answer["data"]["result"]
-            .as_array()
-            .unwrap_or_else(|| panic!("{query}: {answer}"))
-            .clone()
+        let Some(series) = answer["data"]["result"].as_array() else {
+            panic!("{query}: {answer}");
+        };
+        series.clone()
     }
 
     /// The rules of the first group.
     pub fn rules(&self) -> Vec<Value> {
-        ask(self.port, "rules", "")["data"]["groups"][0]["rules"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default()
+        let answer = ask(self.port, "rules", "");
+        let rules = answer["data"]["groups"][0]["rules"].as_array();
+        rules.cloned().unwrap_or_default()
     }
 }

@@ -6,13 +6,43 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+struct Connection {
+    client: TcpStream,
+    silent: Arc<AtomicBool>,
+}
+
 #[derive(Default)]
 struct State {
     backends: Mutex<Vec<u16>>,
-    /// Each connection so far, and whether it has been silenced.
-    connections: Mutex<Vec<(TcpStream, Arc<AtomicBool>)>>,
+    connections: Mutex<Vec<Connection>>,
     turn: AtomicUsize,
     stopped: AtomicBool,
+}
+
+impl State {
+    fn accept(&self, listener: &TcpListener) {
+        for client in listener.incoming().flatten() {
+            if self.stopped.load(SeqCst) {
+                return;
+            }
+            let Some(server) = self.connect_to_next_backend() else {
+                continue;
+            };
+            let silent = Arc::new(AtomicBool::new(false));
+            spawn_pump(&client, &server, silent.clone());
+            spawn_pump(&server, &client, silent.clone());
+            self.connections.lock().unwrap().push(Connection { client, silent });
+        }
+    }
+
+    fn connect_to_next_backend(&self) -> Option<TcpStream> {
+        let backends = self.backends.lock().unwrap().clone();
+        if backends.is_empty() {
+            return None;
+        }
+        let turn = self.turn.fetch_add(1, SeqCst);
+        TcpStream::connect(("127.0.0.1", backends[turn % backends.len()])).ok()
+    }
 }
 
 /// Hands each connection to the next of its backends, which are ports of 127.0.0.1.
@@ -23,31 +53,14 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start(address: SocketAddr, backends: &[u16]) -> Self {
-        let (listener, state) = (TcpListener::bind(address).unwrap(), Arc::new(State::default()));
+        let listener = TcpListener::bind(address).unwrap();
+        let state = Arc::new(State::default());
         let proxy = Self {
             address: listener.local_addr().unwrap(),
             state: state.clone(),
         };
         proxy.set_backends(backends);
-        thread::spawn(move || {
-            for client in listener
-                .incoming()
-                .flatten()
-                .take_while(|_| !state.stopped.load(SeqCst))
-            {
-                let backends = state.backends.lock().unwrap().clone();
-                let port = backends.get(state.turn.fetch_add(1, SeqCst) % backends.len().max(1));
-                let Some(server) = port.and_then(|&port| TcpStream::connect(("127.0.0.1", port)).ok()) else {
-                    continue;
-                };
-                let silent = Arc::new(AtomicBool::new(false));
-                for (from, to) in [(&client, &server), (&server, &client)] {
-                    let (from, to, silent) = (from.try_clone().unwrap(), to.try_clone().unwrap(), silent.clone());
-                    thread::spawn(move || pump(from, to, &silent));
-                }
-                state.connections.lock().unwrap().push((client, silent));
-            }
-        });
+        thread::spawn(move || state.accept(&listener));
         proxy
     }
 
@@ -58,22 +71,16 @@ impl Proxy {
 
     /// The open connections stay open, and carry nothing more.
     pub fn silence(&self) {
-        self.state
-            .connections
-            .lock()
-            .unwrap()
-            .iter()
-            .for_each(|(_, silent)| silent.store(true, SeqCst));
+        for connection in self.state.connections.lock().unwrap().iter() {
+            connection.silent.store(true, SeqCst);
+        }
     }
 
     /// Closes the open connections.
     pub fn cut(&self) {
-        self.state
-            .connections
-            .lock()
-            .unwrap()
-            .drain(..)
-            .for_each(|(client, _)| drop(client.shutdown(Shutdown::Both)));
+        for connection in self.state.connections.lock().unwrap().drain(..) {
+            let _ = connection.client.shutdown(Shutdown::Both);
+        }
     }
 }
 
@@ -86,8 +93,15 @@ impl Drop for Proxy {
     }
 }
 
+fn spawn_pump(from: &TcpStream, to: &TcpStream, silent: Arc<AtomicBool>) {
+    let from = from.try_clone().unwrap();
+    let to = to.try_clone().unwrap();
+    thread::spawn(move || pump(from, to, &silent));
+}
+
 fn pump(mut from: TcpStream, mut to: TcpStream, silent: &AtomicBool) {
-    let (mut buffer, _) = ([0; 16 << 10], to.set_nodelay(true));
+    let _ = to.set_nodelay(true);
+    let mut buffer = [0; 16 << 10];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         if !silent.load(SeqCst) && to.write_all(&buffer[..length]).is_err() {
             break;

@@ -14,13 +14,16 @@ use rustls::{
 
 /// A new CA's certificate, and a leaf from it for `name`.
 pub fn identity(name: &str) -> (String, KeyPair) {
-    let material = Rotation {
+    let rotation = Rotation {
         names: vec![name.into()],
         overlap: Default::default(),
-    }
-    .start(jiff::Timestamp::now())
-    .unwrap();
+    };
+    let material = rotation.start(jiff::Timestamp::now()).unwrap();
     (material.authorities.certificate, material.leaf)
+}
+
+fn resolver(pair: &KeyPair) -> Arc<SingleCertAndKey> {
+    Arc::new(pair.certified().unwrap().into())
 }
 
 /// A connection to a loopback port that trusts any server. The handshake happens on first use.
@@ -29,22 +32,23 @@ pub fn connect(
     client: Option<&KeyPair>,
     only: Option<&'static SupportedProtocolVersion>,
 ) -> StreamOwned<ClientConnection, TcpStream> {
-    let versions = only.map_or(rustls::ALL_VERSIONS.into(), |version| vec![version]);
+    let versions = match only {
+        Some(version) => vec![version],
+        None => rustls::ALL_VERSIONS.to_vec(),
+    };
     let builder = ClientConfig::builder_with_provider(admitd_certs::provider().into())
         .with_protocol_versions(&versions)
         .unwrap();
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(Trusting));
     let config = match client {
-        Some(pair) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair.certified().unwrap()))),
+        Some(pair) => builder.with_client_cert_resolver(resolver(pair)),
         None => builder.with_no_client_auth(),
     };
     let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
     socket.set_read_timeout(Some(crate::PATIENCE)).unwrap();
     socket.set_nodelay(true).unwrap();
-    StreamOwned::new(
-        ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap(),
-        socket,
-    )
+    let connection = ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
+    StreamOwned::new(connection, socket)
 }
 
 /// The settings of a server that presents `pair`.
@@ -52,10 +56,7 @@ pub fn server_config(pair: &KeyPair) -> Arc<ServerConfig> {
     let builder = ServerConfig::builder_with_provider(admitd_certs::provider().into())
         .with_safe_default_protocol_versions()
         .unwrap();
-    builder
-        .with_no_client_auth()
-        .with_cert_resolver(Arc::new(SingleCertAndKey::from(pair.certified().unwrap())))
-        .into()
+    builder.with_no_client_auth().with_cert_resolver(resolver(pair)).into()
 }
 
 /// Whether the server on `port` presents the certificate of `pair`.
