@@ -6,7 +6,7 @@ use std::time::Instant;
 use admitd_testkit::measure::{fleet, heading, median, percentile};
 use admitd_testkit::objects::*;
 use admitd_testkit::{ControlPlane, Launch, Pair, in_parallel, wait_until};
-use serde_json::{Value, json};
+use serde_json::json;
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
@@ -23,13 +23,16 @@ fn new_namespace(plane: &ControlPlane) -> String {
 
 /// The milliseconds of each of a thousand creates, one after the other.
 fn creates(plane: &ControlPlane) -> Vec<f64> {
+    const WARM_UP: usize = 200;
     let team = new_namespace(plane);
-    let timed = |index| {
-        let (object, started) = (isvc(&team, &format!("s{index}")), Instant::now());
+    let mut millis = Vec::new();
+    for index in 0..WARM_UP + 1000 {
+        let object = isvc(&team, &format!("s{index}"));
+        let started = Instant::now();
         plane.create(&object).ok();
-        started.elapsed().as_secs_f64() * 1e3
-    };
-    (0..1200).map(timed).collect::<Vec<_>>().split_off(200)
+        millis.push(started.elapsed().as_secs_f64() * 1e3);
+    }
+    millis.split_off(WARM_UP)
 }
 
 fn latency() {
@@ -38,18 +41,14 @@ fn latency() {
 
     let rule = json!({"apiGroups": ["serving.kserve.io"], "apiVersions": ["*"], "resources": ["inferenceservices"], "operations": ["CREATE"]});
     let expression = "size(object.metadata.name) <= 53 && object.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')";
-    let [_, binding] = plane.create_all([
-        &named(ADMISSION, "ValidatingAdmissionPolicy", "", "name").with_spec(
-            json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]}),
-        ),
-        &named(ADMISSION, "ValidatingAdmissionPolicyBinding", "", "name")
-            .with_spec(json!({"policyName": "name", "validationActions": ["Deny"]})),
-    ]);
+    let policy = named(ADMISSION, "ValidatingAdmissionPolicy", "", "name")
+        .with_spec(json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]}));
+    let binding = named(ADMISSION, "ValidatingAdmissionPolicyBinding", "", "name")
+        .with_spec(json!({"policyName": "name", "validationActions": ["Deny"]}));
+    plane.create_all([&policy, &binding]);
     wait_until("the policy to apply", || {
-        plane
-            .dry_run(&isvc("team", "7b"))
-            .message()
-            .contains("ValidatingAdmissionPolicy")
+        let reply = plane.dry_run(&isvc("team", "7b"));
+        reply.message().contains("ValidatingAdmissionPolicy")
     });
     let built_in = creates(&plane);
     plane.delete(&binding).ok();
@@ -66,68 +65,65 @@ fn latency() {
         ("ValidatingAdmissionPolicy", &built_in),
         ("admitd, all policies on", &ours),
     ] {
-        println!(
-            "| {title} | {:.2} | {:.2} | {:.2} |",
-            median(samples),
-            median(samples) - median(&bare),
-            percentile(samples, 0.99)
-        );
+        let p50 = median(samples);
+        let added = p50 - median(&bare);
+        let p99 = percentile(samples, 0.99);
+        println!("| {title} | {p50:.2} | {added:.2} | {p99:.2} |");
     }
 }
 
 /// The median milliseconds of 200 admitted creates from 32 clients, under the quota that `impose` sets.
-fn bursts(plane: &ControlPlane, impose: impl Fn(&str)) -> f64 {
-    let burst = |_| {
+fn bursts(plane: &ControlPlane, impose: fn(&ControlPlane, &str)) -> f64 {
+    const WARM_UP: usize = 3;
+    let mut millis = Vec::new();
+    for _ in 0..WARM_UP + 9 {
         let team = new_namespace(plane);
-        impose(&team);
+        impose(plane, &team);
         let started = Instant::now();
         in_parallel(200, 32, |index| {
-            drop(plane.create(&service(&team, &format!("s{index}"), 1)).ok())
+            plane.create(&service(&team, &format!("s{index}"), 1)).ok();
         });
-        started.elapsed().as_secs_f64() * 1e3
-    };
-    median(&(0..12).map(burst).collect::<Vec<_>>()[3..])
+        millis.push(started.elapsed().as_secs_f64() * 1e3);
+    }
+    median(&millis[WARM_UP..])
+}
+
+fn impose_nothing(_: &ControlPlane, _: &str) {}
+
+fn impose_resource_quota(plane: &ControlPlane, team: &str) {
+    let limit = |count: &str| json!({"count/inferenceservices.inference.llmkube.dev": count});
+    let quota = named("v1", "ResourceQuota", team, "quota").with_spec(json!({"hard": limit("200")}));
+    plane.create(&quota).ok();
+    // There is no controller to do this.
+    let status = json!({"status": {"hard": limit("200"), "used": limit("0")}});
+    plane.patch_at(&quota, "status", status).ok();
+    plane.until_admitted(&service(team, "probe", 1));
+}
+
+fn impose_gpu_quota(plane: &ControlPlane, team: &str) {
+    plane.create(&quota(team, 200)).ok();
+    plane.until(&quota(team, 200), |quota| quota["status"].is_object());
+}
+
+fn bursts_with_one_replica() -> f64 {
+    let plane = ControlPlane::start();
+    let _admitd = launch().start_behind(&plane);
+    bursts(&plane, impose_gpu_quota)
+}
+
+fn bursts_with_two_replicas() -> f64 {
+    let plane = ControlPlane::start();
+    let _pair = Pair::start(&plane, launch());
+    bursts(&plane, impose_gpu_quota)
 }
 
 fn quota_burst() {
-    let resource_quota = |plane: &ControlPlane, team: &str| {
-        let limit = |count: &str| json!({"count/inferenceservices.inference.llmkube.dev": count});
-        let quota = plane
-            .create(&named("v1", "ResourceQuota", team, "quota").with_spec(json!({"hard": limit("200")})))
-            .ok();
-        // There is no controller to do this.
-        plane
-            .patch_at(
-                &quota,
-                "status",
-                json!({"status": {"hard": limit("200"), "used": limit("0")}}),
-            )
-            .ok();
-        plane.until_admitted(&service(team, "probe", 1));
-    };
-    let gpu_quota = |plane: &ControlPlane, team: &str| {
-        plane.create(&quota(team, 200)).ok();
-        plane.until(&quota(team, 200), |quota| quota["status"].is_object());
-    };
     let plane = ControlPlane::start();
-    let (none, built_in) = (
-        bursts(&plane, |_| {}),
-        bursts(&plane, |team| resource_quota(&plane, team)),
-    );
+    let none = bursts(&plane, impose_nothing);
+    let built_in = bursts(&plane, impose_resource_quota);
     drop(plane);
-    let plane = ControlPlane::start();
-    let one = (
-        launch().start_behind(&plane),
-        bursts(&plane, |team| gpu_quota(&plane, team)),
-    )
-        .1;
-    drop(plane);
-    let plane = ControlPlane::start();
-    let two = (
-        Pair::start(&plane, launch()),
-        bursts(&plane, |team| gpu_quota(&plane, team)),
-    )
-        .1;
+    let one = bursts_with_one_replica();
+    let two = bursts_with_two_replicas();
 
     heading("200 admitted creates from 32 clients", "quota | ms | ÷ ResourceQuota");
     for (title, millis) in [
@@ -141,14 +137,14 @@ fn quota_burst() {
 }
 
 fn memory_by_watch() {
-    let (plane, objects) = (ControlPlane::start(), fleet(10_000));
-    (0..100).for_each(|index| drop(plane.create(&namespace(&format!("team-{index}"))).ok()));
+    let plane = ControlPlane::start();
+    let objects = fleet(10_000);
+    for index in 0..100 {
+        plane.create(&namespace(&format!("team-{index}"))).ok();
+    }
     in_parallel(objects.len(), 16, |index| {
-        drop(
-            plane
-                .create(&objects[index].with(json!({"metadata": {"uid": Value::Null, "resourceVersion": null}})))
-                .ok(),
-        )
+        let object = objects[index].with(json!({"metadata": {"uid": null, "resourceVersion": null}}));
+        plane.create(&object).ok();
     });
     let started = Instant::now();
     let admitd = launch().start_behind(&plane);

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Instant;
 
-use admitd_testkit::measure::percentile;
+use admitd_testkit::measure::{median, percentile};
 use admitd_testkit::objects::{With, review};
 use admitd_testkit::{Process, agent, program, run};
 use serde_json::{Value, json};
@@ -13,19 +13,41 @@ pub fn realistic(object: &Value) -> String {
     let object = object
         .annotated("kubectl.kubernetes.io/last-applied-configuration", &object.to_string())
         .labelled("app.kubernetes.io/name", "chat");
-    let with_fields = |count: usize| {
-        let fields: Value = (0..count)
-            .map(|index| (format!("f:setting{index}"), json!({})))
-            .collect();
-        let managed = json!([{"manager": "kubectl-client-side-apply", "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": fields}}]);
-        let metadata = json!({"uid": "6b1f0c52-93a4-4c4e-8d0e-2f6a1c7e5b90", "generation": 1, "creationTimestamp": "2026-01-01T00:00:00Z", "managedFields": managed});
-        let mut body = review(&object.with(json!({"metadata": metadata})), None);
-        let request = &mut body["request"];
-        (request["requestKind"], request["requestResource"]) = (request["kind"].clone(), request["resource"].clone());
-        request["options"] = json!({"kind": "CreateOptions", "apiVersion": "meta.k8s.io/v1", "fieldManager": "kubectl-client-side-apply", "fieldValidation": "Strict"});
-        body.to_string()
-    };
-    (0..).map(with_fields).find(|body| body.len() >= 2600).unwrap()
+    let mut fields = json!({});
+    let mut count = 0;
+    loop {
+        let body = review_with_fields(&object, &fields);
+        if body.len() >= 2600 {
+            return body;
+        }
+        fields[format!("f:setting{count}")] = json!({});
+        count += 1;
+    }
+}
+
+fn review_with_fields(object: &Value, fields: &Value) -> String {
+    let metadata = json!({
+        "uid": "6b1f0c52-93a4-4c4e-8d0e-2f6a1c7e5b90",
+        "generation": 1,
+        "creationTimestamp": "2026-01-01T00:00:00Z",
+        "managedFields": [{
+            "manager": "kubectl-client-side-apply",
+            "operation": "Update",
+            "fieldsType": "FieldsV1",
+            "fieldsV1": {"f:spec": fields},
+        }],
+    });
+    let mut body = review(&object.with(json!({"metadata": metadata})), None);
+    let request = &mut body["request"];
+    request["requestKind"] = request["kind"].clone();
+    request["requestResource"] = request["resource"].clone();
+    request["options"] = json!({
+        "kind": "CreateOptions",
+        "apiVersion": "meta.k8s.io/v1",
+        "fieldManager": "kubectl-client-side-apply",
+        "fieldValidation": "Strict",
+    });
+    body.to_string()
 }
 
 /// The `response` of the server at `url` to one review.
@@ -35,8 +57,12 @@ pub fn ask(url: &str, body: &str) -> Option<Value> {
         .header("content-type", "application/json")
         .send(body)
         .ok()?;
-    Some(serde_json::from_reader::<_, Value>(reply.body_mut().as_reader()).ok()?["response"].take())
+    let mut review: Value = serde_json::from_reader(reply.body_mut().as_reader()).ok()?;
+    Some(review["response"].take())
 }
+
+/// How many times each load is sent. Loads take turns, so that a slow spell of the machine hits all alike.
+pub const ROUNDS: usize = 5;
 
 #[derive(Clone, Copy)]
 pub struct Figures {
@@ -51,12 +77,15 @@ pub struct Figures {
 impl Figures {
     /// The median of each figure.
     pub fn typical(runs: &[Self]) -> Self {
-        let median = |of: fn(&Self) -> f64| percentile(&runs.iter().map(of).collect::<Vec<_>>(), 0.5);
+        let median_of = |figure: fn(&Self) -> f64| {
+            let samples: Vec<f64> = runs.iter().map(figure).collect();
+            median(&samples)
+        };
         Self {
-            cpu: median(|r| r.cpu),
-            per_second: median(|r| r.per_second),
-            p50: median(|r| r.p50),
-            p99: median(|r| r.p99),
+            cpu: median_of(|run| run.cpu),
+            per_second: median_of(|run| run.per_second),
+            p50: median_of(|run| run.p50),
+            p99: median_of(|run| run.p99),
         }
     }
 }
@@ -78,19 +107,21 @@ pub fn send(server: &Process, url: &str, body: &str, count: usize) -> Figures {
         &format!("--requests={count}"),
         url,
     ]);
-    let (cpu, started) = (server.cpu_time(), Instant::now());
+    let cpu_before = server.cpu_time();
+    let started = Instant::now();
     run(&mut h2load, "").ok();
-    let (cpu, took) = (server.cpu_time() - cpu, started.elapsed());
+    let cpu = server.cpu_time() - cpu_before;
+    let took = started.elapsed();
 
     let log = std::fs::read_to_string(folder.path().join("log")).unwrap();
     let answered = log.lines().filter_map(|line| line.split_once("\t200\t"));
     let micros: Vec<f64> = answered.map(|(_, duration)| duration.parse().unwrap()).collect();
     assert_eq!(micros.len(), count, "not every review was answered");
-    let (p50, p99) = (percentile(&micros, 0.5), percentile(&micros, 0.99));
+
     Figures {
         cpu: cpu.as_secs_f64() * 1e6 / count as f64,
         per_second: count as f64 / took.as_secs_f64(),
-        p50,
-        p99,
+        p50: percentile(&micros, 0.5),
+        p99: percentile(&micros, 0.99),
     }
 }

@@ -5,6 +5,7 @@ mod churn;
 mod floor;
 mod load;
 mod peers;
+mod recording;
 mod scale;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_admitd");
@@ -25,10 +26,9 @@ fn main() {
         ("churn", churn::run),
         ("check", scale::check),
     ];
-    for (_, run) in parts
-        .iter()
-        .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|wanted| wanted == name))
-    {
-        run();
+    for (name, run) in parts {
+        if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
+            run();
+        }
     }
 }

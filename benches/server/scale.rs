@@ -1,43 +1,73 @@
 //! How costs grow with the number of objects.
 
+use std::path::Path;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use admitd_testkit::measure::{fleet, heading, median};
 use admitd_testkit::objects::service;
-use admitd_testkit::{Launch, run as execute};
+use admitd_testkit::{Admitd, Launch, run as execute};
+use serde_json::Value;
 
 use crate::BINARY;
-use crate::load::{Figures, ask, realistic, send};
+use crate::load::{Figures, ROUNDS, ask, realistic, send};
+
+struct Server {
+    services: usize,
+    startup: Duration,
+    admitd: Admitd,
+    url: String,
+    runs: Vec<Figures>,
+}
+
+impl Server {
+    fn start(services: usize) -> Self {
+        let launch = Launch::new(BINARY).state(&fleet(services));
+        let started = Instant::now();
+        let admitd = launch.start();
+        Self {
+            services,
+            startup: started.elapsed(),
+            url: format!("https://127.0.0.1:{}/validate", admitd.port),
+            admitd,
+            runs: Vec::new(),
+        }
+    }
+}
 
 pub fn run() {
     let body = realistic(&service("team-0", "chat", 1));
-    let servers = [100, 10_000, 100_000].map(|count| {
-        let launch = Launch::new(BINARY).state(&fleet(count));
-        let started = Instant::now();
-        let admitd = launch.start();
-        let (startup, url) = (started.elapsed(), format!("https://127.0.0.1:{}/validate", admitd.port));
-        assert_eq!(ask(&url, &body).unwrap()["allowed"], true);
-        (count, startup, admitd, url)
-    });
-    let rounds: Vec<_> = (0..5)
-        .map(|_| {
-            servers
-                .each_ref()
-                .map(|(.., admitd, url)| send(admitd, url, &body, 100_000))
-        })
-        .collect();
+    let mut servers = Vec::new();
+    for services in [100, 10_000, 100_000] {
+        let server = Server::start(services);
+        assert_eq!(ask(&server.url, &body).unwrap()["allowed"], true);
+        servers.push(server);
+    }
+    for _ in 0..ROUNDS {
+        for server in &mut servers {
+            server.runs.push(send(&server.admitd, &server.url, &body, 100_000));
+        }
+    }
     heading(
         "With more services in view, loaded from files",
         "services | CPU µs a quota decision | start-up s | MiB",
     );
-    for (row, (count, startup, admitd, _)) in servers.iter().enumerate() {
-        let Figures { cpu, .. } = Figures::typical(&rounds.iter().map(|round| round[row]).collect::<Vec<_>>());
-        println!(
-            "| {count} | {cpu:.1} | {:.2} | {:.0} |",
-            startup.as_secs_f64(),
-            admitd.memory("VmRSS")
-        );
+    for server in &servers {
+        let cpu = Figures::typical(&server.runs).cpu;
+        let startup = server.startup.as_secs_f64();
+        let mib = server.admitd.memory("VmRSS");
+        println!("| {} | {cpu:.1} | {startup:.2} | {mib:.0} |", server.services);
+    }
+}
+
+fn write_manifests(folder: &Path, objects: &[Value]) {
+    for (index, chunk) in objects.chunks(100).enumerate() {
+        let mut text = String::new();
+        for object in chunk {
+            text += "---\n";
+            text += &serde_saphyr::to_string(object).unwrap();
+        }
+        std::fs::write(folder.join(format!("{index}.yaml")), text).unwrap();
     }
 }
 
@@ -47,20 +77,16 @@ pub fn check() {
         "manifests | s",
     );
     for count in [10_000, 100_000] {
-        let (folder, objects) = (tempfile::tempdir().unwrap(), fleet(count));
-        for (index, chunk) in objects.chunks(100).enumerate() {
-            let text: String = chunk
-                .iter()
-                .map(|object| format!("---\n{}", serde_saphyr::to_string(object).unwrap()))
-                .collect();
-            std::fs::write(folder.path().join(format!("{index}.yaml")), text).unwrap();
-        }
-        let seconds = [(); 3].map(|()| {
+        let folder = tempfile::tempdir().unwrap();
+        let objects = fleet(count);
+        write_manifests(folder.path(), &objects);
+        let mut seconds = Vec::new();
+        for _ in 0..3 {
             let started = Instant::now();
             let printed = execute(Command::new(BINARY).arg("check").arg(folder.path()), "").ok();
             assert!(printed.starts_with(&format!("{} checked: 0 denied", objects.len())));
-            started.elapsed().as_secs_f64()
-        });
+            seconds.push(started.elapsed().as_secs_f64());
+        }
         println!("| {} | {:.2} |", objects.len(), median(&seconds));
     }
 }
