@@ -1,4 +1,6 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+# Tests often wait on a Lease or a timer, so more threads than cores are quicker. Each needs about 700 MiB.
+RUST_TEST_THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n < 8 ? n + 4 : 12)))
 
 .PHONY: demo test lint bench generate
 
@@ -9,7 +11,7 @@ demo:
 
 ## Run all tests, those against a real API server included.
 test:
-	cargo test --locked --workspace
+	RUST_TEST_THREADS=$(RUST_TEST_THREADS) cargo test --locked --workspace
 
 ## Check formatting and lints.
 lint:
