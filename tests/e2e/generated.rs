@@ -54,12 +54,10 @@ fn the_manual_has_every_policy_reconciler_setting_flag_and_alert() {
                 .split("\n## ")
                 .find(|section| section.starts_with(&format!("{id}\n")));
             let section = section.unwrap_or_else(|| panic!("docs/{part}.md has no section {id}"));
-            for key in entry["properties"]
-                .as_object()
-                .unwrap()
-                .keys()
-                .filter(|key| !["mode", "enabled"].contains(&key.as_str()))
-            {
+            for key in entry["properties"].as_object().unwrap().keys() {
+                if key == "mode" || key == "enabled" {
+                    continue;
+                }
                 assert!(
                     section.contains(&format!("`{key}`")),
                     "docs/{part}.md does not explain {id}.{key}"
@@ -67,18 +65,22 @@ fn the_manual_has_every_policy_reconciler_setting_flag_and_alert() {
             }
         }
     }
-    let (help, reference) = (admitd(&["serve", "--help"], "").ok(), page("server"));
-    for flag in help
-        .split_whitespace()
-        .filter(|word| word.starts_with("--") && word.ends_with(char::is_alphabetic) && *word != "--help")
-    {
+    let help = admitd(&["serve", "--help"], "").ok();
+    let reference = page("server");
+    let is_flag = |word: &&str| word.starts_with("--") && word.ends_with(char::is_alphabetic) && *word != "--help";
+    let flags: Vec<_> = help.split_whitespace().filter(is_flag).collect();
+    assert!(!flags.is_empty());
+    for flag in flags {
         assert!(reference.contains(flag), "docs/server.md does not have {flag}");
     }
-    let (alerts, runbook) = (
-        fs::read_to_string("manifests/chart/files/alerts.yaml").unwrap(),
-        page("operations/runbook"),
-    );
-    for alert in alerts.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
+    let alerts = fs::read_to_string("manifests/chart/files/alerts.yaml").unwrap();
+    let runbook = page("operations/runbook");
+    let alerts: Vec<_> = alerts
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("- alert: "))
+        .collect();
+    assert!(!alerts.is_empty());
+    for alert in alerts {
         assert!(runbook.contains(alert), "the runbook does not have {alert}");
     }
 }

@@ -17,13 +17,8 @@ fn kubectl_apply_is_denied_or_patched_and_each_denial_is_counted() {
     let apply = |object: &Value| plane.kubectl(&["apply", "-f", "-"], object.to_string());
     let denied = |object: Value, policy: &str, words: &str| {
         assert_has(&apply(&object).stderr, &["(Forbidden)", &format!("[{policy}] {words}")]);
-        assert_eq!(
-            (
-                plane.get(&object),
-                admitd.metric("admitd_denials_total", &[("policy", policy)])
-            ),
-            (None, 1.0)
-        );
+        assert_eq!(plane.get(&object), None);
+        assert_eq!(admitd.metric("admitd_denials_total", &[("policy", policy)]), 1.0);
         assert_has(
             &admitd.log(),
             &[&format!(r#"policy="{policy}""#), r#"denied user="admin""#],
@@ -55,14 +50,10 @@ fn kubectl_apply_is_denied_or_patched_and_each_denial_is_counted() {
 
     apply(&ray_pod("team", "head")).ok();
     let spec = &plane.get(&ray_pod("team", "head")).unwrap()["spec"];
-    assert_eq!(
-        (&spec["initContainers"][0]["name"], &spec["initContainers"][0]["image"]),
-        (&json!("ray-tls-generator"), &json!("busybox"))
-    );
-    assert_eq!(
-        (&spec["volumes"][0], &spec["volumes"][1]["secret"]["secretName"]),
-        (&json!({"name": "ray-tls", "emptyDir": {}}), &json!("ray-tls"))
-    );
+    assert_eq!(spec["initContainers"][0]["name"], "ray-tls-generator");
+    assert_eq!(spec["initContainers"][0]["image"], "busybox");
+    assert_eq!(spec["volumes"][0], json!({"name": "ray-tls", "emptyDir": {}}));
+    assert_eq!(spec["volumes"][1]["secret"]["secretName"], "ray-tls");
     assert_eq!(
         spec["containers"][0]["volumeMounts"],
         json!([{"name": "ray-tls", "mountPath": "/etc/ray/tls"}])
@@ -115,23 +106,20 @@ fn the_injected_script_copies_the_files_once_they_appear_and_gives_up_otherwise(
         ray_pod("team", "head").to_string(),
     )
     .ok();
-    let (pod, root) = (&crate::yaml_documents(&patched)[0], folder.path());
+    let pod = &crate::yaml_documents(&patched)[0];
+    let root = folder.path();
 
     let late = "case $slept in 2) echo CA > etc/ray-secret/ca.crt;; 4) echo KEY > etc/ray-secret/fd00--1;; esac";
     assert_eq!(run_init_container(pod, root, "fd00::1", late).ok(), "");
     for (name, content) in [("ca.crt", "CA\n"), ("tls.pem", "KEY\n")] {
         let path = root.join("etc/ray/tls").join(name);
-        assert_eq!(
-            (
-                fs::read_to_string(&path).unwrap().as_str(),
-                path.metadata().unwrap().permissions().mode() & 0o777
-            ),
-            (content, 0o644)
-        );
+        assert_eq!(fs::read_to_string(&path).unwrap().as_str(), content);
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o644);
     }
 
     let never = run_init_container(pod, root, "10.0.0.9", "echo $slept");
-    assert_eq!((never.code, never.stdout.lines().last()), (Some(1), Some("500")));
+    assert_eq!(never.code, Some(1));
+    assert_eq!(never.stdout.lines().last(), Some("500"));
     assert_has(&never.stderr, &["gave up waiting for", "/etc/ray-secret/10.0.0.9"]);
 
     let broken = run_init_container(

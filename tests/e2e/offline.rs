@@ -5,6 +5,7 @@ mod check;
 mod files;
 mod outputs;
 
+use admitd_testkit::ControlPlane;
 use serde_json::Value;
 
 use crate::{admitd, json};
@@ -17,15 +18,27 @@ fn check(arguments: &[&str], input: impl AsRef<[u8]>) -> (i32, Value) {
 
 /// The results of a report as `name: policy policy`, for those that have findings.
 fn findings(report: &Value) -> Vec<String> {
-    let line = |result: &Value| {
-        let policies: Vec<_> = result["findings"]
-            .as_array()?
+    let mut lines = Vec::new();
+    for result in report["results"].as_array().unwrap() {
+        let findings = result["findings"].as_array().unwrap();
+        let policies: Vec<_> = findings
             .iter()
             .map(|finding| finding["policy"].as_str().unwrap())
             .collect();
-        (!policies.is_empty()).then(|| format!("{}: {}", result["name"].as_str().unwrap(), policies.join(" ")))
-    };
-    report["results"].as_array().unwrap().iter().filter_map(line).collect()
+        if !policies.is_empty() {
+            lines.push(format!("{}: {}", result["name"].as_str().unwrap(), policies.join(" ")));
+        }
+    }
+    lines
+}
+
+#[track_caller]
+fn assert_only_read(plane: &ControlPlane) {
+    let events = plane.audit_log();
+    assert!(!events.is_empty());
+    for event in events {
+        assert!(event.verb == "get" || event.verb == "list", "{event:?}");
+    }
 }
 
 fn stream(objects: &[Value]) -> String {

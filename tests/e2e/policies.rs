@@ -189,18 +189,7 @@ fn llmkube_discovery_and_wandb() {
         .denied("[gpu-sharing] spec.vllmConfig.tensorParallelSize");
     plane.create(&parallel(1)).ok();
 
-    plane
-        .kubectl(
-            &[
-                "create",
-                "clusterrolebinding",
-                "alice",
-                "--clusterrole=cluster-admin",
-                "--user=alice",
-            ],
-            "",
-        )
-        .ok();
+    plane.kubectl_line("create clusterrolebinding alice --clusterrole=cluster-admin --user=alice");
     plane.client("alice").until_denied(
         &quota("team", 1).with_spec(json!({"namespaceRef": "other"})),
         "[gpu-quota-spec] spec.namespaceRef",
@@ -242,10 +231,9 @@ fn llmkube_discovery_and_wandb() {
 fn llm_d_and_ordinary_pods_stay_away() {
     let (plane, admitd) = guarded(json!({}));
     let pod_reviews = || admitd.metric("admitd_admission_requests_total", &[("resource", "pods")]);
-    let (before, ordinary) = (
-        pod_reviews(),
-        pod("team", "ordinary").labelled("app", "web").annotated("note", "x"),
-    );
+    let before = pod_reviews();
+    let ordinary = pod("team", "ordinary").labelled("app", "web").annotated("note", "x");
+    assert!(before > 0.0, "the probes at the start are Pods");
     plane.create_all([&ordinary, &pod("team", "bare")]);
     plane
         .patch(&ordinary, json!({"metadata": {"labels": {"app": "api"}}}))
@@ -254,7 +242,7 @@ fn llm_d_and_ordinary_pods_stay_away() {
         .patch_at(&ordinary, "status", json!({"status": {"phase": "Running"}}))
         .ok();
     plane.delete(&ordinary).ok();
-    assert_eq!(pod_reviews() - before, 0.0);
+    assert_eq!(pod_reviews(), before);
 
     let server = |port| {
         let spec = json!({"launcherConfigName": "l", "modelServerConfig": {"port": port}});
@@ -284,20 +272,8 @@ fn llm_d_and_ordinary_pods_stay_away() {
     plane
         .patch_at(&launcher, "status", wake.clone())
         .denied("[fma-managed-fields]");
-    let controller = [
-        "--as=system:serviceaccount:team:x-fma-controllers",
-        "--as-group=system:masters",
-    ];
-    plane
-        .kubectl(
-            &[
-                &["patch", "pod", "-n", "team", "launcher", "-p", &wake.to_string()],
-                &controller[..],
-            ]
-            .concat(),
-            "",
-        )
-        .ok();
+    let controller = "--as=system:serviceaccount:team:x-fma-controllers --as-group=system:masters";
+    plane.kubectl_line(&format!("patch pod -n team launcher -p {wake} {controller}"));
 }
 
 #[test]
@@ -337,14 +313,13 @@ fn endpoints_are_the_same_from_a_cluster_and_from_files() {
     let dump = write(
         &folder,
         "dump.yaml",
-        plane
-            .kubectl(&["get", "pods,inferencepools", "-A", "-o", "yaml"], "")
-            .ok(),
+        plane.kubectl_line("get pods,inferencepools -A -o yaml"),
     );
     assert_eq!(admitd(&["endpoints", "team/pool", "--state", &dump], "").ok(), expected);
     let unknown = admitd_on(&plane, &["endpoints", "pool"]);
+    assert_eq!(unknown.code, Some(2));
     assert_eq!(
-        (unknown.code, unknown.stderr.as_str()),
-        (Some(2), "error: there is no InferencePool default/pool\n")
+        unknown.stderr.as_str(),
+        "error: there is no InferencePool default/pool\n"
     );
 }

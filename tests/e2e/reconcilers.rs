@@ -127,17 +127,21 @@ fn secret_value(secret: &Value, key: &str) -> String {
 }
 
 fn keys(object: &Value) -> Vec<&str> {
-    object["data"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, _)| key.as_str())
-        .collect()
+    let Some(data) = object["data"].as_object() else {
+        return Vec::new();
+    };
+    data.keys().map(String::as_str).collect()
 }
 
 #[track_caller]
 fn assert_controlled_by(object: &Value, owner: &Value) {
-    let (metadata, kind, api_version) = (&owner["metadata"], &owner["kind"], &owner["apiVersion"]);
-    let reference = json!({"apiVersion": api_version, "kind": kind, "name": metadata["name"], "uid": metadata["uid"], "controller": true, "blockOwnerDeletion": true});
+    let reference = json!({
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+        "controller": true,
+        "blockOwnerDeletion": true,
+    });
     assert_eq!(object["metadata"]["ownerReferences"], json!([reference]));
 }

@@ -31,9 +31,8 @@ fn modes_and_exceptions_work_alike_for_a_policy_and_a_rule() {
             let rules = [team_label().with(json!({"mode": mode_of("team-label")}))];
             admitd.reconfigure(json!({"policies": {"isvc-name": {"mode": mode_of("isvc-name")}}, "rules": rules, "exceptions": exceptions}));
         };
-        let (tag, violations) = (format!("[{id}]"), |mode| {
-            admitd.metric("admitd_violations_total", &[("policy", id), ("mode", mode)])
-        });
+        let tag = format!("[{id}]");
+        let violations = |mode| admitd.metric("admitd_violations_total", &[("policy", id), ("mode", mode)]);
         let admitted_with = || {
             let reply = plane.dry_run(&object);
             assert!(reply.is_ok(), "{reply:?}");
@@ -56,7 +55,9 @@ fn modes_and_exceptions_work_alike_for_a_policy_and_a_rule() {
         );
         configure("off", None);
         assert_eq!(admitted_with(), "");
-        assert_eq!(["excepted", "warned", "audited"].map(violations), [1.0, 1.0, 2.0]);
+        assert_eq!(violations("excepted"), 1.0);
+        assert_eq!(violations("warned"), 1.0);
+        assert_eq!(violations("audited"), 2.0);
     }
 }
 
@@ -73,10 +74,9 @@ fn only_enforce_patches() {
             "{mode}"
         );
     }
-    assert_eq!(
-        ["ray-tls", "owner"].map(|id| server.metric("admitd_patches_total", &[("policy", id)])),
-        [1.0, 1.0]
-    );
+    for id in ["ray-tls", "owner"] {
+        assert_eq!(server.metric("admitd_patches_total", &[("policy", id)]), 1.0, "{id}");
+    }
 }
 
 #[test]
@@ -111,20 +111,17 @@ fn a_reload_brings_new_watches_and_entries_and_a_broken_file_changes_nothing() {
     plane
         .create(&named("v1", "ServiceAccount", "team", "a"))
         .denied("[none]");
-    plane.create_all(
-        ["admitd-system", "kube-system"]
-            .map(|namespace| named("v1", "ServiceAccount", namespace, "a"))
-            .each_ref(),
-    );
+    for namespace in ["admitd-system", "kube-system"] {
+        plane.create(&named("v1", "ServiceAccount", namespace, "a")).ok();
+    }
 
+    assert_eq!(admitd.metric("admitd_config_valid", &[]), 1.0);
     admitd.reconfigure("rules: [{id: broken");
     assert_eq!(
-        [
-            admitd.metric("admitd_config_reloads_total", &[("result", "error")]),
-            admitd.metric("admitd_config_valid", &[])
-        ],
-        [1.0, 0.0]
+        admitd.metric("admitd_config_reloads_total", &[("result", "error")]),
+        1.0
     );
+    assert_eq!(admitd.metric("admitd_config_valid", &[]), 0.0);
     assert_has(
         &admitd.log(),
         &["keeping the last good config", "config.yaml:1: broken YAML"],

@@ -39,7 +39,7 @@ fn rendered_by_chart(runtimes: Value) -> Vec<Value> {
 fn the_api_server_accepts_every_runtime_as_every_kind() {
     let plane = ControlPlane::start();
     let templates = crds::crd("template.openshift.io/v1", "Template", false);
-    plane.await_crd(&plane.create(&templates).ok());
+    plane.install_crd(&templates);
     for kind in KINDS {
         let manifests = print(&["--as", &kind.to_lowercase()]);
         let created = plane

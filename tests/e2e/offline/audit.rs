@@ -4,12 +4,13 @@ use admitd_testkit::objects::*;
 use admitd_testkit::{ControlPlane, in_parallel};
 use serde_json::json;
 
-use super::findings;
+use super::{assert_only_read, findings};
 use crate::{admitd, admitd_on, assert_has, json, write, yaml_documents};
 
 #[test]
 fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
-    let (plane, folder) = (ControlPlane::start(), tempfile::tempdir().unwrap());
+    let plane = ControlPlane::start();
+    let folder = tempfile::tempdir().unwrap();
     plane.create_all([
         &quota("team", 8),
         &service("team", "fills-it", 8),
@@ -48,29 +49,19 @@ fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
     };
 
     let output = audit("admitd", "json");
-    let (report, expected) = (
-        json(&output.stdout),
-        [
-            "plain: named",
-            "over: gpu-quota",
-            "7b: isvc-name protected-namespaces",
-            "z.last: isvc-name",
-        ],
-    );
-    assert_eq!(
-        (output.code, output.stderr.as_str(), findings(&report)),
-        (Some(1), "", expected.map(String::from).to_vec())
-    );
-    assert_eq!(
-        (&report["summary"]["checked"], &report["summary"]["patched"]),
-        (&json!(608), &json!(1))
-    );
-    assert!(
-        plane
-            .audit_log()
-            .iter()
-            .all(|event| matches!(&*event.verb, "get" | "list"))
-    );
+    let report = json(&output.stdout);
+    let expected = [
+        "plain: named",
+        "over: gpu-quota",
+        "7b: isvc-name protected-namespaces",
+        "z.last: isvc-name",
+    ];
+    assert_eq!(output.code, Some(1));
+    assert_eq!(output.stderr.as_str(), "");
+    assert_eq!(findings(&report), expected);
+    assert_eq!(report["summary"]["checked"], 608);
+    assert_eq!(report["summary"]["patched"], 1);
+    assert_only_read(&plane);
 
     let reports = yaml_documents(&audit("admitd", "policyreport").stdout);
     let summaries: Vec<_> = reports
@@ -94,10 +85,8 @@ fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
         plane.kubectl(&["get", kinds, "-A", "-o", "yaml"], "").ok(),
     );
     let from_files = json(&admitd(&["audit", "--config", &config, "--state", &dump, "-o", "json"], "").stdout);
-    assert_eq!(
-        (findings(&from_files), &from_files["summary"]),
-        (findings(&report), &report["summary"])
-    );
+    assert_eq!(findings(&from_files), findings(&report));
+    assert_eq!(from_files["summary"], report["summary"]);
 
     // An audit that cannot see everything is no pass.
     let blind = audit("bob", "text");

@@ -3,72 +3,52 @@
 use admitd_testkit::objects::*;
 use serde_json::{Value, json};
 
-use super::{check, findings, stream};
+use super::{assert_only_read, check, findings, stream};
 use crate::{admitd, admitd_on, assert_has, guarded, json, write, yaml_documents};
+
+/// A result's findings of one effect, as the server words them.
+fn messages(result: &Value, effect: &str) -> Vec<String> {
+    let mut messages = Vec::new();
+    for finding in result["findings"].as_array().unwrap() {
+        if finding["effect"] == effect {
+            let text = |key: &str| finding[key].as_str().unwrap();
+            messages.push(format!("[{}] {}: {}", text("policy"), text("path"), text("message")));
+        }
+    }
+    messages
+}
 
 #[test]
 fn every_example_gets_the_verdict_and_the_patch_of_a_real_cluster() {
     let (plane, _admitd) = guarded(json!({}));
     let (code, report) = check(&["testdata/examples"], "");
     let results = report["results"].as_array().unwrap();
-    assert_eq!(
-        (code, &report["summary"]["denied"], &report["summary"]["patched"]),
-        (1, &json!(3), &json!(1))
-    );
+    assert_eq!(code, 1);
+    assert_eq!(report["summary"]["denied"], 3);
+    assert_eq!(report["summary"]["patched"], 1);
     let mut files: Vec<_> = results.iter().map(|result| result["file"].as_str().unwrap()).collect();
     files.dedup();
     let objects: Vec<Value> = files
         .iter()
         .flat_map(|file| yaml_documents(&std::fs::read_to_string(file).unwrap()))
         .collect();
-    assert_eq!(
-        (files.len(), objects.len()),
-        (std::fs::read_dir("testdata/examples").unwrap().count(), results.len())
-    );
+    assert_eq!(files.len(), std::fs::read_dir("testdata/examples").unwrap().count());
+    assert_eq!(objects.len(), results.len());
 
-    for (object, result) in objects
-        .iter()
-        .zip(results)
-        .filter(|(object, _)| object["metadata"]["name"] != "admitd-system")
-    {
-        let lines = |effect: &str| {
-            let all = result["findings"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .filter(|finding| finding["effect"] == effect);
-            all.map(|f| {
-                format!(
-                    "[{}] {}: {}",
-                    f["policy"].as_str().unwrap(),
-                    f["path"].as_str().unwrap(),
-                    f["message"].as_str().unwrap()
-                )
-            })
-            .collect::<Vec<_>>()
-        };
+    for (object, result) in objects.iter().zip(results) {
+        if object["metadata"]["name"] == "admitd-system" {
+            continue;
+        }
         // With the patch applied beforehand there is nothing left for admitd to do, but for the API server's defaults.
+        let patch: Option<json_patch::Patch> = serde_json::from_value(result["patch"].clone()).unwrap();
         let mut patched = object.clone();
-        json_patch::patch(
-            &mut patched,
-            &serde_json::from_value::<Option<json_patch::Patch>>(result["patch"].clone())
-                .unwrap()
-                .unwrap_or_default(),
-        )
-        .unwrap();
-        let (expected, reply) = (plane.dry_run(&patched), plane.create(object));
-        assert_eq!(
-            (reply.is_ok(), reply.warnings.len()),
-            (result["allowed"] == true, lines("advised").len()),
-            "{result}"
-        );
-        assert_eq!(
-            reply
-                .message()
-                .split_once("denied the request: ")
-                .map_or("", |(_, denial)| denial),
-            lines("denied").join("\n")
-        );
+        json_patch::patch(&mut patched, &patch.unwrap_or_default()).unwrap();
+        let expected = plane.dry_run(&patched);
+        let reply = plane.create(object);
+        assert_eq!(reply.is_ok(), result["allowed"] == true, "{result}");
+        assert_eq!(reply.warnings.len(), messages(result, "advised").len(), "{result}");
+        let (_, denial) = reply.message().split_once("denied the request: ").unwrap_or_default();
+        assert_eq!(denial, messages(result, "denied").join("\n"));
         assert_eq!(reply.body["spec"], expected.body["spec"]);
         assert_eq!(
             reply.body["spec"]["initContainers"].is_array(),
@@ -92,11 +72,12 @@ fn two_files_that_overrun_a_quota_together_are_caught_wherever_it_sorts() {
                 namespace("team").labelled("org", "ml"),
             ]),
         );
-        let [a, _] =
-            ["a", "c"].map(|name| write(&folder, &format!("{name}.json"), service("team", name, 1).to_string()));
+        let a = write(&folder, "a.json", service("team", "a", 1).to_string());
+        write(&folder, "c.json", service("team", "c", 1).to_string());
         assert_eq!(check(&[&a, folder.path().join(quota_file).to_str().unwrap()], "").0, 0);
         let (code, report) = check(&[folder.path().to_str().unwrap()], "");
-        assert_eq!((code, findings(&report)), (1, vec!["c: gpu-quota".into()]));
+        assert_eq!(code, 1);
+        assert_eq!(findings(&report), ["c: gpu-quota"]);
     }
     let generated = service("team", "", 5).with(json!({"metadata": {"generateName": "job-"}}));
     assert_eq!(
@@ -115,14 +96,9 @@ fn an_object_in_the_state_is_an_update_and_reviews_are_replayed() {
     );
     let in_team = ["--state", &state, "-n", "team", "-"];
     let (code, report) = check(&in_team, stream(&[service("", "chat", 5), isvc("", "7b")]));
-    assert_eq!(
-        (
-            code,
-            &report["results"][0]["operation"],
-            &report["results"][0]["namespace"]
-        ),
-        (0, &json!("UPDATE"), &json!("team"))
-    );
+    assert_eq!(code, 0);
+    assert_eq!(report["results"][0]["operation"], "UPDATE");
+    assert_eq!(report["results"][0]["namespace"], "team");
     assert_eq!(
         findings(&check(&in_team, stream(&[service("", "chat", 5), service("", "chat", 6)])).1),
         ["chat: gpu-quota"]
@@ -131,10 +107,8 @@ fn an_object_in_the_state_is_an_update_and_reviews_are_replayed() {
     let scale = review(&service("team", "chat", 7), Some(&service("team", "chat", 6)))
         .with(json!({"request": {"subResource": "scale"}}));
     let (code, report) = check(&in_team, serde_json::to_string_pretty(&scale).unwrap());
-    assert_eq!(
-        (code, &report["results"][0]["findings"][0]["path"]),
-        (1, &json!("spec.replicas"))
-    );
+    assert_eq!(code, 1);
+    assert_eq!(report["results"][0]["findings"][0]["path"], "spec.replicas");
 }
 
 #[test]
@@ -193,10 +167,5 @@ fn against_a_cluster_it_reads_what_is_there_and_applies_as_kubectl_does() {
         &["chat needs 8 GPUs, 0 are used"],
     );
     assert_eq!(report["results"][1]["patchedBy"], json!(["connections"]));
-    assert!(
-        plane
-            .audit_log()
-            .iter()
-            .all(|event| matches!(&*event.verb, "get" | "list"))
-    );
+    assert_only_read(&plane);
 }

@@ -80,9 +80,10 @@ fn every_way_of_saving_gives_the_same_result() {
     ] {
         let (code, report) = check(&["-"], bytes);
         let finding = &report["results"][1]["findings"][0];
+        assert_eq!(code, 1, "{name}: {report}");
         assert_eq!(
-            (code, finding.with(json!({"message": null}))),
-            (1, expected(line)),
+            finding.with(json!({"message": null})),
+            expected(line),
             "{name}: {report}"
         );
         assert_has(finding["message"].as_str().unwrap(), &["chat needs 2 GPUs"]);
@@ -154,17 +155,16 @@ fn a_broken_file_is_named_with_its_line_and_the_others_are_still_judged() {
     write(&folder, "latin1.yaml", b"a: b\nc: \xe9\n");
     let root = folder.path().to_str().unwrap();
     let (code, report) = check(&[root], "");
-    assert_eq!(
-        (code, findings(&report), &report["summary"]["skipped"]),
-        (2, vec!["7b: isvc-name".into()], &json!(3))
-    );
+    assert_eq!(code, 2);
+    assert_eq!(findings(&report), ["7b: isvc-name"]);
+    assert_eq!(report["summary"]["skipped"], 3);
     let expected = [
         ("bomb.yaml", "aliases expand too far"),
         ("broken.yaml:5", "broken YAML"),
         ("chart/templates/a.yaml:4", "unrendered template"),
         ("chart/templates/b.yaml:1", "unrendered template"),
         ("chart/templates/c.yaml:4", "unrendered template"),
-        ("deep.json:1", ""),
+        ("deep.json:1", "recursion limit exceeded"),
         ("duplicate.yaml:5", r#"duplicate key "name""#),
         ("half.yaml:1", "no apiVersion"),
         ("latin1.yaml", "line 2 is not UTF-8"),
@@ -172,10 +172,9 @@ fn a_broken_file_is_named_with_its_line_and_the_others_are_still_judged() {
     ];
     let stderr = admitd(&["check", root], "").stderr;
     assert_eq!(stderr.lines().count(), expected.len(), "{stderr}");
-    stderr
-        .lines()
-        .zip(expected)
-        .for_each(|(line, (place, cause))| assert_has(line, &[&format!("error: {root}/{place}"), cause]));
+    for (line, (place, cause)) in stderr.lines().zip(expected) {
+        assert_has(line, &[&format!("error: {root}/{place}"), cause]);
+    }
 }
 
 #[test]

@@ -10,10 +10,8 @@ use crate::{BINARY, admitd, assert_has, json, write, yaml_documents};
 
 #[test]
 fn the_readme_shows_what_check_prints() {
-    let (output, readme) = (
-        admitd(&["check", "testdata/examples"], ""),
-        std::fs::read_to_string("README.md").unwrap(),
-    );
+    let output = admitd(&["check", "testdata/examples"], "");
+    let readme = std::fs::read_to_string("README.md").unwrap();
     assert_eq!(output.code, Some(1));
     let shown = readme
         .split("$ cargo run -- check testdata/examples\n")
@@ -57,10 +55,9 @@ fn users_text_stays_text_in_every_format() {
     };
     assert_eq!(print("text").lines().count(), 8);
     let result = &json(&print("json"))["results"][0];
-    assert_eq!(
-        [&result["name"], &result["findings"][0]["message"], &result["file"]],
-        [NASTY, NASTY, &file]
-    );
+    assert_eq!(result["name"], NASTY);
+    assert_eq!(result["findings"][0]["message"], NASTY);
+    assert_eq!(result["file"], file);
     assert_eq!(yaml_documents(&print("yaml"))[0]["data"], json!({NASTY: NASTY}));
     assert_eq!(
         yaml_documents(&print("policyreport"))[0]["results"][0]["resources"][0]["name"],
@@ -69,19 +66,10 @@ fn users_text_stays_text_in_every_format() {
 
     let sarif = &json(&print("sarif"))["runs"][0];
     assert_has(sarif["results"][0]["message"]["text"].as_str().unwrap(), &[r"[c\](d)"]);
-    assert_has(
-        sarif["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
-            .as_str()
-            .unwrap(),
-        &["/a%20%22%3C%0A%1B.yaml"],
-    );
-    assert_eq!(
-        (
-            &sarif["results"][0]["level"],
-            &sarif["invocations"][0]["executionSuccessful"]
-        ),
-        (&json!("error"), &json!(false))
-    );
+    let location = &sarif["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"];
+    assert_has(location["uri"].as_str().unwrap(), &["/a%20%22%3C%0A%1B.yaml"]);
+    assert_eq!(sarif["results"][0]["level"], "error");
+    assert_eq!(sarif["invocations"][0]["executionSuccessful"], false);
 
     let xml = print("junit");
     let junit = roxmltree::Document::parse(&xml).unwrap();
@@ -102,15 +90,8 @@ fn users_text_stays_text_in_every_format() {
             "error"
         ]
     );
-    assert_has(
-        junit
-            .descendants()
-            .find(|node| node.has_tag_name("failure"))
-            .unwrap()
-            .text()
-            .unwrap(),
-        &["a\"'<b>&]]>\\n"],
-    );
+    let failure = junit.descendants().find(|node| node.has_tag_name("failure")).unwrap();
+    assert_has(failure.text().unwrap(), &["a\"'<b>&]]>\\n"]);
 }
 
 #[test]
@@ -129,10 +110,7 @@ fn a_closed_pipe_ends_quietly_and_keeps_the_verdict() {
             .stderr(Stdio::piped())
             .output()
             .unwrap();
-        assert_eq!(
-            (output.status.code(), String::from_utf8_lossy(&output.stderr)),
-            (Some(code), "".into()),
-            "{arguments}"
-        );
+        assert_eq!(output.status.code(), Some(code), "{arguments}");
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{arguments}");
     }
 }

@@ -53,18 +53,8 @@ fn run_pod(plane: &ControlPlane) -> Admitd {
         .iter()
         .map(|argument| argument.as_str().unwrap());
     let service = &plane.get(&own("v1", "Service")).unwrap()["spec"];
-    let token = plane
-        .kubectl(
-            &[
-                "create",
-                "token",
-                "-n",
-                "admitd-system",
-                pod["serviceAccountName"].as_str().unwrap(),
-            ],
-            "",
-        )
-        .ok();
+    let account = pod["serviceAccountName"].as_str().unwrap();
+    let token = plane.kubectl_line(&format!("create token -n admitd-system {account}"));
     let admitd = launch()
         .args(arguments.skip(1).filter(|argument| !argument.starts_with("--config=")))
         .args([format!(
@@ -94,9 +84,9 @@ fn everything() -> Value {
 #[test]
 fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
     let plane = ControlPlane::bare();
-    crds::all()
-        .iter()
-        .for_each(|crd| plane.await_crd(&plane.create(crd).ok()));
+    for crd in crds::all() {
+        plane.install_crd(&crd);
+    }
     plane
         .create(&namespace("admitd-system").labelled("pod-security.kubernetes.io/enforce", "restricted"))
         .ok();
@@ -112,11 +102,10 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
 
     let mut admitd = run_pod(&plane);
     try_the_defaults(&plane, "1");
-    let (entries, tenant_role) = (
-        || plane.get(&validating_configuration()).unwrap()["webhooks"].clone(),
-        named("rbac.authorization.k8s.io/v1", "ClusterRole", "", "llmkube-tenant"),
-    );
-    assert!(!entries().to_string().contains("llmkube") && plane.get(&tenant_role).is_none());
+    let entries = || plane.get(&validating_configuration()).unwrap()["webhooks"].clone();
+    let tenant_role = named("rbac.authorization.k8s.io/v1", "ClusterRole", "", "llmkube-tenant");
+    assert!(!entries().to_string().contains("llmkube"));
+    assert!(plane.get(&tenant_role).is_none());
     assert!(!plane.audit_log().iter().any(|event| event.uri.contains("llmkube")));
 
     let before = entries();
@@ -126,20 +115,7 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
     helm(&plane, &["upgrade", "admitd", CHART, "--values=-"], &all_on).ok();
     assert_eq!(entries(), before);
     let mut admitd = run_pod(&plane);
-    plane
-        .kubectl(
-            &[
-                "create",
-                "rolebinding",
-                "-n",
-                "team",
-                "alice",
-                "--clusterrole=llmkube-tenant",
-                "--user=alice",
-            ],
-            "",
-        )
-        .ok();
+    plane.kubectl_line("create rolebinding -n team alice --clusterrole=llmkube-tenant --user=alice");
     plane.create(&quota("team", 2)).ok();
     let alice = plane.client("alice");
     alice.until_denied(&service("team", "big", 3), "[gpu-quota]");
@@ -171,14 +147,16 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
 
     let before = entries();
     helm(&plane, &["rollback", "admitd", "1"], &json!({})).ok();
-    assert_eq!((entries(), plane.get(&tenant_role)), (before, None));
+    assert_eq!(entries(), before);
+    assert_eq!(plane.get(&tenant_role), None);
     let admitd = run_pod(&plane);
     plane.until_admitted(&service("team", "big", 9));
 
     helm(&plane, &["uninstall", "admitd"], &json!({})).ok();
     admitd.until_logged("cannot register");
     plane.until_admitted(&isvc("team", "7b"));
-    assert!(plane.get(&validating_configuration()).is_none() && plane.get(&quota("team", 2)).is_some());
+    assert!(plane.get(&validating_configuration()).is_none());
+    assert!(plane.get(&quota("team", 2)).is_some());
 }
 
 #[test]
@@ -206,7 +184,7 @@ fn it_installs_beside_llmkubes_crd_and_roles_with_every_option() {
         ("monitoring.coreos.com/v1", "ServiceMonitor"),
         ("monitoring.coreos.com/v1", "PrometheusRule"),
     ] {
-        plane.await_crd(&plane.create(&crds::crd(api_version, kind, false)).ok());
+        plane.install_crd(&crds::crd(api_version, kind, false));
     }
     let on = json!({"enabled": true});
     let values = json!({
@@ -237,12 +215,12 @@ fn it_installs_beside_llmkubes_crd_and_roles_with_every_option() {
     assert_eq!(plane.get(&crd).unwrap()["spec"], crd["spec"]);
 
     // The plain install, too, leaves the server's entries alone.
-    plane.kubectl(&["apply", "-k", "manifests/install"], "").ok();
+    plane.kubectl_line("apply -k manifests/install");
     let printed = yaml_documents(&admitd(&["print", "webhooks"], "").ok()).remove(1);
     let filled = plane
         .patch(&validating_configuration(), json!({"webhooks": printed["webhooks"]}))
         .ok();
-    plane.kubectl(&["apply", "-k", "manifests/install"], "").ok();
+    plane.kubectl_line("apply -k manifests/install");
     assert_eq!(plane.get(&validating_configuration()), Some(filled));
     assert_has(
         &helm_offline(&json!({"multitenancy": {"enable": true}})).stderr,
@@ -256,15 +234,15 @@ fn permissions(objects: &[Value]) -> BTreeSet<String> {
     for role in objects.iter().filter(|object| object["metadata"]["name"] == "admitd") {
         for rule in role["rules"].as_array().into_iter().flatten() {
             let each = |key: &str| rule[key].as_array().cloned().unwrap_or(vec![Value::Null]);
-            for (resource, verb) in each("resources")
-                .into_iter()
-                .flat_map(|r| each("verbs").into_iter().map(move |verb| (r.clone(), verb)))
-            {
-                all.extend(
-                    each("resourceNames")
-                        .iter()
-                        .map(|name| format!("{} {} {resource} {name} {verb}", role["kind"], rule["apiGroups"])),
-                );
+            for resource in each("resources") {
+                for verb in each("verbs") {
+                    for name in each("resourceNames") {
+                        all.insert(format!(
+                            "{} {} {resource} {name} {verb}",
+                            role["kind"], rule["apiGroups"]
+                        ));
+                    }
+                }
             }
         }
     }
@@ -283,7 +261,8 @@ fn the_charts_rbac_is_what_print_rbac_derives() {
     ] {
         let text = helm_offline(&values).ok();
         assert_eq!(text, helm_offline(&values).ok());
-        let (rendered, folder) = (yaml_documents(&text), tempfile::tempdir().unwrap());
+        let rendered = yaml_documents(&text);
+        let folder = tempfile::tempdir().unwrap();
         let config = write(
             &folder,
             "config.yaml",
@@ -292,9 +271,13 @@ fn the_charts_rbac_is_what_print_rbac_derives() {
                 .find_map(|object| object["data"]["config.yaml"].as_str())
                 .unwrap(),
         );
-        let arguments = ["print", "rbac", "--config", &config, "--supplied-tls"];
-        let printed = yaml_documents(&admitd(&arguments[..4 + usize::from(values["tls"].is_object())], "").ok());
-        let (chart, derived) = (permissions(&rendered), permissions(&printed));
+        let mut arguments = vec!["print", "rbac", "--config", &config];
+        if values["tls"].is_object() {
+            arguments.push("--supplied-tls");
+        }
+        let printed = yaml_documents(&admitd(&arguments, "").ok());
+        let chart = permissions(&rendered);
+        let derived = permissions(&printed);
         assert!(
             !chart.is_empty() && chart == derived,
             "{values}: {:#?}",

@@ -44,7 +44,9 @@ fn every_query_parses_and_names_metrics_that_exist() {
             .replace("$__range", "1h");
         prometheus.query(&query);
         assert!(metrics_in(&query).count() > 0, "{query}");
-        metrics_in(&query).for_each(|name| wait_until(name, || !prometheus.query(name).is_empty()));
+        for name in metrics_in(&query) {
+            wait_until(name, || !prometheus.query(name).is_empty());
+        }
     }
     // A healthy server raises no alert.
     for rule in rules {
@@ -56,11 +58,13 @@ fn every_query_parses_and_names_metrics_that_exist() {
     }
 
     let manual = std::fs::read_to_string("docs/server.md").unwrap();
-    for line in admitd
-        .metrics()
+    let metrics = admitd.metrics();
+    let types: Vec<_> = metrics
         .lines()
         .filter_map(|line| line.strip_prefix("# TYPE admitd_"))
-    {
+        .collect();
+    assert!(!types.is_empty());
+    for line in types {
         assert!(
             manual.contains(line.split(' ').next().unwrap()),
             "docs/server.md does not have {line}"

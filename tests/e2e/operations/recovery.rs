@@ -5,7 +5,7 @@ use admitd_testkit::tls::connect;
 use admitd_testkit::{Admitd, ControlPlane, Proxy, crds};
 use serde_json::{Value, json};
 
-use crate::{guarded, launch, validating_configuration};
+use crate::{assert_has, guarded, launch, validating_configuration};
 
 /// A new quota takes effect, so the watches work.
 fn assert_follows(plane: &ControlPlane, team: &str) {
@@ -46,7 +46,8 @@ fn a_connection_that_goes_silent() {
 #[test]
 fn wiped_entries_a_deleted_secret_and_breaking_the_glass() {
     let (plane, admitd) = guarded(json!({}));
-    let (configuration, label) = (validating_configuration(), [("configuration", "validate")]);
+    let configuration = validating_configuration();
+    let label = [("configuration", "validate")];
     let registered = plane.get(&configuration).unwrap()["webhooks"].clone();
     let without_bundles: Value = registered
         .as_array()
@@ -66,18 +67,12 @@ fn wiped_entries_a_deleted_secret_and_breaking_the_glass() {
     plane.delete(&secret).ok();
     assert_eq!(plane.until_there(&secret)["data"], secret["data"]);
 
+    admitd.until_metric("admitd_registration_in_sync", &[], |in_sync| in_sync > 0.0);
+
     // The runbook's commands.
-    plane
-        .kubectl(
-            &[
-                "annotate",
-                "validatingwebhookconfiguration,mutatingwebhookconfiguration",
-                "admitd",
-                "admitd.dev/paused=true",
-            ],
-            "",
-        )
-        .ok();
+    plane.kubectl_line(
+        "annotate validatingwebhookconfiguration,mutatingwebhookconfiguration admitd admitd.dev/paused=true",
+    );
     plane
         .kubectl(
             &[
@@ -93,35 +88,17 @@ fn wiped_entries_a_deleted_secret_and_breaking_the_glass() {
         .ok();
     admitd.until_metric("admitd_registration_in_sync", &[], |in_sync| in_sync == 0.0);
     plane.until_admitted(&isvc("team", "7b"));
-    assert_eq!(
-        (
-            admitd.metric("admitd_registration_paused", &label),
-            &plane.get(&configuration).unwrap()["webhooks"]
-        ),
-        (1.0, &Value::Null)
-    );
+    assert_eq!(admitd.metric("admitd_registration_paused", &label), 1.0);
+    assert_eq!(plane.get(&configuration).unwrap()["webhooks"], Value::Null);
     plane
-        .kubectl(
-            &[
-                "annotate",
-                "validatingwebhookconfiguration,mutatingwebhookconfiguration",
-                "admitd",
-                "admitd.dev/paused-",
-            ],
-            "",
-        )
-        .ok();
+        .kubectl_line("annotate validatingwebhookconfiguration,mutatingwebhookconfiguration admitd admitd.dev/paused-");
     plane.until_denied(&isvc("team", "7b"), "[isvc-name]");
 }
 
 #[test]
 fn openshifts_tls_profile_limits_the_versions() {
     let plane = ControlPlane::bare();
-    plane.await_crd(
-        &plane
-            .create(&crds::crd("config.openshift.io/v1", "APIServer", true))
-            .ok(),
-    );
+    plane.install_crd(&crds::crd("config.openshift.io/v1", "APIServer", true));
     let profile = named("config.openshift.io/v1", "APIServer", "", "cluster");
     plane.create_all([&profile, &namespace("admitd-system")]);
     let custom =
@@ -144,17 +121,14 @@ fn openshifts_tls_profile_limits_the_versions() {
             .start();
         let suite = |version| {
             let mut stream = connect(admitd.port, None, Some(version));
-            stream
-                .conn
-                .complete_io(&mut stream.sock)
-                .ok()
-                .map(|_| format!("{:?}", stream.conn.negotiated_cipher_suite()))
+            stream.conn.complete_io(&mut stream.sock).ok()?;
+            Some(format!("{:?}", stream.conn.negotiated_cipher_suite()))
         };
         assert!(suite(&rustls::version::TLS13).is_some());
-        assert_eq!(
-            suite(&rustls::version::TLS12).map(|suite| suite.contains(expected.unwrap_or("-"))),
-            expected.map(|_| true),
-            "{setting}"
-        );
+        let negotiated = suite(&rustls::version::TLS12);
+        match expected {
+            Some(cipher) => assert_has(&negotiated.expect("no handshake"), &[cipher]),
+            None => assert_eq!(negotiated, None, "{setting}"),
+        }
     }
 }

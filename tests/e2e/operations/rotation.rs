@@ -27,28 +27,33 @@ fn under_load(plane: &ControlPlane, changes: impl FnOnce(&dyn Fn())) {
         }
     }
 
-    let (stop, calls) = (AtomicBool::new(false), AtomicUsize::new(0));
+    let stop = AtomicBool::new(false);
+    let calls = AtomicUsize::new(0);
+    let write = || plane.dry_run(&isvc("team", "chat"));
+    let steady = || {
+        let mut failures = Vec::new();
+        while !stop.load(SeqCst) {
+            let reply = write();
+            calls.fetch_add(1, SeqCst);
+            if !reply.is_ok() {
+                failures.push(reply);
+            }
+        }
+        failures
+    };
+    // An open connection never sees a new certificate. The API server keeps 25 idle ones, so
+    // bursts of more than that bring new handshakes all the time.
+    let bursts = || {
+        let mut failures = Vec::new();
+        while !stop.load(SeqCst) {
+            let replies = in_parallel(40, 40, |_| write());
+            failures.extend(replies.into_iter().filter(|reply| !reply.is_ok()));
+        }
+        failures
+    };
     let failures: Vec<_> = std::thread::scope(|scope| {
-        let client = || {
-            let replies = (0..50_000)
-                .take_while(|_| !stop.load(SeqCst))
-                .map(|_| plane.dry_run(&isvc("team", "chat")));
-            replies
-                .inspect(|_| _ = calls.fetch_add(1, SeqCst))
-                .filter(|reply| !reply.is_ok())
-                .collect::<Vec<_>>()
-        };
-        // An open connection never sees a new certificate. The API server keeps 25 idle ones, so
-        // bursts of more than that bring new handshakes all the time.
-        let bursts = || {
-            let burst = |_| in_parallel(40, 40, |_| plane.dry_run(&isvc("team", "chat")));
-            (0..2000)
-                .take_while(|_| !stop.load(SeqCst))
-                .flat_map(burst)
-                .filter(|reply| !reply.is_ok())
-                .collect::<Vec<_>>()
-        };
-        let (clients, stopper) = ([scope.spawn(client), scope.spawn(bursts)], StopOnDrop(&stop));
+        let stopper = StopOnDrop(&stop);
+        let clients = [scope.spawn(steady), scope.spawn(bursts)];
         let some_more = || {
             let enough = calls.load(SeqCst) + 20;
             wait_until("more writes", || calls.load(SeqCst) > enough);
@@ -105,21 +110,23 @@ fn the_leaf_and_the_ca_rotate_and_the_config_reloads() {
             json!({"defaultMode": "warn", "policies": {"gpu-quota": {"mode": "off"}}}),
             json!({"rules": [rule]}),
         ] {
-            pair.replicas.iter().for_each(|replica| replica.reconfigure(&config));
+            for replica in pair.replicas.iter() {
+                replica.reconfigure(&config);
+            }
             some_more();
         }
     });
     let logs = pair.replicas.iter().map(|replica| replica.log()).collect::<String>();
-    assert_eq!(
-        ["RenewedLeaf", "AddedCa", "DroppedOldCa"].map(|step| logs.matches(step).count()),
-        [2, 1, 1]
-    );
+    for (step, count) in [("RenewedLeaf", 2), ("AddedCa", 1), ("DroppedOldCa", 1)] {
+        assert_eq!(logs.matches(step).count(), count, "{step}");
+    }
 }
 
 #[test]
 fn two_replicas_agree_on_one_ca_and_restart_one_after_the_other() {
     let plane = ControlPlane::start();
-    let mut pair = Pair::start(&plane, launch().args(["--drain-seconds=2"]));
+    // The default. On a busy machine, a shorter drain can end before each idle connection has had its last call.
+    let mut pair = Pair::start(&plane, launch().args(["--drain-seconds=5"]));
     let secret = plane
         .get(&named("v1", "Secret", "admitd-system", "admitd-tls"))
         .unwrap();
@@ -143,23 +150,30 @@ fn two_replicas_agree_on_one_ca_and_restart_one_after_the_other() {
 
 #[test]
 fn supplied_files_are_reloaded_and_a_bad_pair_is_not() {
-    let (plane, folder) = (ControlPlane::start(), tempfile::tempdir().unwrap());
-    let supply = |(ca, leaf): &(String, admitd_certs::KeyPair)| {
+    let plane = ControlPlane::start();
+    let folder = tempfile::tempdir().unwrap();
+    let supply = |ca: &String, leaf: &admitd_certs::KeyPair| {
         [("cert", &leaf.certificate), ("key", &leaf.key), ("ca", ca)]
             .map(|(name, pem)| format!("--tls-{name}={}", write(&folder, name, pem)))
     };
-    let (first, second) = (identity(HOST), identity(HOST));
-    let pair = Pair::start(&plane, launch().args(supply(&first)).args(["--tls-overlap-seconds=5"]));
+    let (first_ca, first_leaf) = identity(HOST);
+    let (second_ca, second_leaf) = identity(HOST);
+    let pair = Pair::start(
+        &plane,
+        launch()
+            .args(supply(&first_ca, &first_leaf))
+            .args(["--tls-overlap-seconds=5"]),
+    );
     under_load(&plane, |_| {
-        write(&folder, "key", &second.1.key);
+        write(&folder, "key", &second_leaf.key);
         pair.replicas[0].until_logged("the key does not go with the certificate");
-        assert!(serves(pair.replicas[0].port, &first.1));
-        supply(&second);
+        assert!(serves(pair.replicas[0].port, &first_leaf));
+        supply(&second_ca, &second_leaf);
         wait_until("both to serve the new leaf", || {
-            pair.replicas.iter().all(|replica| serves(replica.port, &second.1))
+            pair.replicas.iter().all(|replica| serves(replica.port, &second_leaf))
         });
-        assert_eq!(published(&plane), format!("{}{}", second.0, first.0));
-        wait_until("the previous CA to go", || published(&plane) == second.0);
+        assert_eq!(published(&plane), format!("{}{}", second_ca, first_ca));
+        wait_until("the previous CA to go", || published(&plane) == second_ca);
     });
     assert!(pair.metric("admitd_certificate_reloads_total", &[("result", "error")]) >= 1.0);
 }

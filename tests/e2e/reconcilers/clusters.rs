@@ -37,24 +37,20 @@ fn conditions_move_only_when_their_status_does() {
     assert!(of(&first, "message")[0].to_string().contains("2026-01-02T03:04:05Z"));
 
     const LONG_AGO: &str = "2020-01-01T00:00:00Z";
-    (0..2).for_each(|index| first["status"]["conditions"][index]["lastTransitionTime"] = LONG_AGO.into());
+    for condition in first["status"]["conditions"].as_array_mut().unwrap() {
+        condition["lastTransitionTime"] = LONG_AGO.into();
+    }
     rig.patch_at(&cluster, "status", json!({"status": first["status"]}))
         .ok();
     rig.patch(&cluster, json!({"spec": {"status": "Stale"}})).ok();
     let stale = rig.until(&cluster, |stored| {
         of(stored, "reason") == ["StaleTelemetry", "NotImported"]
     });
-    assert_eq!(
-        (of(&stale, "observedGeneration"), of(&stale, "status")),
-        (vec![json!(2); 2], vec![json!("False"); 2])
-    );
-    assert_eq!(
-        of(&stale, "lastTransitionTime")
-            .iter()
-            .map(|at| at == LONG_AGO)
-            .collect::<Vec<_>>(),
-        [false, true]
-    );
+    assert_eq!(of(&stale, "observedGeneration"), vec![json!(2); 2]);
+    assert_eq!(of(&stale, "status"), vec![json!("False"); 2]);
+    let transitions = of(&stale, "lastTransitionTime");
+    assert_ne!(transitions[0], LONG_AGO);
+    assert_eq!(transitions[1], LONG_AGO);
     rig.assert_restart_writes_nothing();
 }
 
@@ -62,7 +58,8 @@ fn conditions_move_only_when_their_status_does() {
 fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
     let mut rig = Rig::start("cluster-import", json!({}));
     let import_secret = |name| named("v1", "Secret", name, "auto-import-secret");
-    let (one, two) = (rosa("one", "token").annotated("keep", "me"), rosa("two", "account"));
+    let one = rosa("one", "token").annotated("keep", "me");
+    let two = rosa("two", "account");
     let account = secret(
         "team",
         "account",
@@ -79,12 +76,10 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
         .map(|key| format!("{key}={}", secret_value(&stored, key)))
         .collect::<Vec<_>>();
     assert_eq!(
-        (values.join(" "), &stored["type"]),
-        (
-            "api_token=hunter2 auth_method=offline-token cluster_id=ocm-id".into(),
-            &json!("auto-import/rosa")
-        )
+        values.join(" "),
+        "api_token=hunter2 auth_method=offline-token cluster_id=ocm-id"
     );
+    assert_eq!(stored["type"], "auto-import/rosa");
     let cluster = rig.get(&managed("one")).unwrap();
     assert_eq!(
         cluster["metadata"]["labels"],
@@ -137,7 +132,9 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
     rig.patch(&managed("one"), json!({"metadata": {"finalizers": null}}))
         .ok();
     rig.until(&one, |stored| stored["spec"]["isManagedCluster"] == false);
-    rig.restart(|plane| drop(plane.delete(&managed("two")).ok()));
+    rig.restart(|plane| {
+        plane.delete(&managed("two")).ok();
+    });
     rig.until(&two, is_detached);
     assert_eq!(rig.list(&managed("")), [Value::Null; 0]);
 
@@ -148,7 +145,9 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
     )
     .ok();
     rig.until_there(&managed("two"));
-    rig.restart(|plane| drop(plane.delete(&two).ok()));
+    rig.restart(|plane| {
+        plane.delete(&two).ok();
+    });
     assert!(rig.get(&managed("two")).is_some());
 
     rig.create_all([
@@ -162,10 +161,8 @@ fn a_rosa_cluster_is_imported_noted_as_managed_and_detached_for_good() {
     ] {
         rig.create(&rosa(name, credential)).ok();
         assert!(rig.until_event("team", "ImportBlocked", name).contains(cause));
-        assert_eq!(
-            (rig.get(&import_secret(name)), rig.get(&managed(name)).is_some()),
-            (None, name == "theirs")
-        );
+        assert_eq!(rig.get(&import_secret(name)), None);
+        assert_eq!(rig.get(&managed(name)).is_some(), name == "theirs");
     }
     assert!(!rig.admitd.log().contains("hunter2"));
 }
@@ -221,11 +218,10 @@ fn hosted_control_planes_share_one_placement() {
         .with_spec(theirs)
     });
     rig.create_all([&addons[0], &addons[1]]);
-    rig.create_all(
-        ["a", "b"]
-            .map(|name| discovered_cluster("team", name, "MultiClusterEngineHCP"))
-            .each_ref(),
-    );
+    for name in ["a", "b"] {
+        rig.create(&discovered_cluster("team", name, "MultiClusterEngineHCP"))
+            .ok();
+    }
     rig.until(&addons[1], |addon| {
         addon["spec"]["installStrategy"]["type"] == "Placements"
     });
@@ -236,7 +232,8 @@ fn hosted_control_planes_share_one_placement() {
             &namespace("a").labelled("cluster.open-cluster-management.io/managedCluster", "a"),
         ]);
     });
-    let [a, _] = ["a", "b"].map(|name| rig.until_there(&managed(name)));
+    let a = rig.until_there(&managed("a"));
+    rig.until_there(&managed("b"));
     assert_eq!(
         a["metadata"]["annotations"]["import.open-cluster-management.io/hosting-cluster-name"],
         "team"
@@ -255,10 +252,8 @@ fn hosted_control_planes_share_one_placement() {
             .iter()
             .map(|listed| &listed["name"])
             .collect();
-        assert_eq!(
-            (names, &placements[1]["configs"][0]["name"]),
-            (vec![&json!("global"), &json!("default")], &json!("addon-ns-config"))
-        );
+        assert_eq!(names, ["global", "default"]);
+        assert_eq!(placements[1]["configs"][0]["name"], "addon-ns-config");
     }
     assert!(
         rig.get(&named(
@@ -269,5 +264,6 @@ fn hosted_control_planes_share_one_placement() {
         ))
         .is_some()
     );
-    assert!(rig.list(&named("v1", "Secret", "a", "")).is_empty() && rig.get(&namespace("b")).is_none());
+    assert!(rig.list(&named("v1", "Secret", "a", "")).is_empty());
+    assert!(rig.get(&namespace("b")).is_none());
 }

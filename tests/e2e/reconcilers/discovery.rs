@@ -10,30 +10,47 @@ use super::{Rig, assert_controlled_by};
 #[derive(Default)]
 pub struct Ocm {
     pub items: Vec<Value>,
-    /// Replaces the answer to requests whose path and page end in this.
-    fault: Option<(&'static str, u16, &'static str)>,
+    fault: Option<Fault>,
+}
+
+/// An answer in the place of the right one.
+#[derive(Clone)]
+struct Fault {
+    /// The end of the path, and the page, of the requests that get it.
+    at: &'static str,
+    status: u16,
+    body: String,
+}
+
+fn fault(at: &'static str, status: u16, body: &str) -> Fault {
+    Fault {
+        at,
+        status,
+        body: body.into(),
+    }
 }
 
 pub fn ocm(state: &mut Ocm, call: &Call) -> (u16, String) {
-    if let Some((_, status, body)) = state
-        .fault
-        .filter(|(end, ..)| format!("{}{}", call.path, call.parameter("page")).ends_with(end))
+    let path_and_page = format!("{}{}", call.path, call.parameter("page"));
+    if let Some(fault) = &state.fault
+        && path_and_page.ends_with(fault.at)
     {
-        return (status, body.into());
+        return (fault.status, fault.body.clone());
     }
     let is_known = match call.parameter("grant_type").as_str() {
         "refresh_token" => {
-            [call.parameter("client_id"), call.parameter("refresh_token")] == ["cloud-services", "hunter2 &"]
+            call.parameter("client_id") == "cloud-services" && call.parameter("refresh_token") == "hunter2 &"
         }
-        _ => [call.parameter("grant_type"), call.parameter("client_secret")] == ["client_credentials", "hunter2"],
+        "client_credentials" => call.parameter("client_secret") == "hunter2",
+        _ => false,
     };
+    if is_known && call.path == "/base/auth/realms/redhat-external/protocol/openid-connect/token" {
+        return (200, json!({"access_token": "hunter2-access"}).to_string());
+    }
+    if call.header("authorization") != "Bearer hunter2-access" {
+        return (401, json!({"error": "invalid_grant"}).to_string());
+    }
     let body = match call.path.as_str() {
-        "/base/auth/realms/redhat-external/protocol/openid-connect/token" if is_known => {
-            json!({"access_token": "hunter2-access"})
-        }
-        _ if call.header("authorization") != "Bearer hunter2-access" => {
-            return (401, json!({"error": "invalid_grant"}).to_string());
-        }
         "/base/api/accounts_mgmt/v1/subscriptions" => {
             json!({"items": state.items.chunks(1000).nth(call.parameter("page").parse::<usize>().unwrap() - 1)})
         }
@@ -104,10 +121,8 @@ fn without_policies(mock: &Mock<Ocm>) -> Launch {
 fn poll(rig: &Rig, mock: &Mock<Ocm>) {
     let before = mock.calls("token").len();
     rig.after(|| {
-        drop(
-            rig.patch(&config(mock), json!({}).annotated("poke", &before.to_string()))
-                .ok(),
-        )
+        rig.patch(&config(mock), json!({}).annotated("poke", &before.to_string()))
+            .ok();
     });
     wait_until("a poll", || mock.calls("token").len() > before);
     rig.settle_after(0.0);
@@ -155,20 +170,16 @@ fn from_a_config_to_an_import_and_its_end() {
         first["spec"].with(json!({"activityTimestamp": null, "importAsManagedCluster": null})),
         expected
     );
-    assert_eq!(
-        (&second["spec"]["apiUrl"], rig.list(&cluster(0)).len()),
-        (&json!("https://api.c1.example.com:6443"), 3)
-    );
+    assert_eq!(second["spec"]["apiUrl"], "https://api.c1.example.com:6443");
+    assert_eq!(rig.list(&cluster(0)).len(), 3);
     let searches: Vec<_> = mock.calls("subscriptions")[0]
         .query
         .iter()
         .filter(|(key, _)| key == "search")
         .map(|(_, search)| search[..10].to_owned())
         .collect();
-    assert_eq!(
-        (searches.join("|"), mock.calls("token").len()),
-        ("status NOT|external_c|updated_at".into(), 1)
-    );
+    assert_eq!(searches.join("|"), "status NOT|external_c|updated_at");
+    assert_eq!(mock.calls("token").len(), 1);
     assert_eq!(rig.admitd.metric("discovery_config_total", &[]), 1.0);
     rig.assert_restart_writes_nothing();
 
@@ -180,14 +191,10 @@ fn from_a_config_to_an_import_and_its_end() {
     mock.with(|state| state.items = vec![state.items[0].with(json!({"display_name": "renamed", "status": "Stale"}))]);
     poll(&rig, &mock);
     let changed = rig.until(&cluster(0), |stored| stored["spec"]["status"] == "Stale");
-    assert_eq!(
-        ["displayName", "importAsManagedCluster"].map(|key| &changed["spec"][key]),
-        [&json!("c0-example-com"), &json!(true)]
-    );
-    assert_eq!(
-        (&changed["metadata"]["labels"]["theirs"], rig.list(&cluster(0)).len()),
-        (&json!("x"), 1)
-    );
+    assert_eq!(changed["spec"]["displayName"], "c0-example-com");
+    assert_eq!(changed["spec"]["importAsManagedCluster"], true);
+    assert_eq!(changed["metadata"]["labels"]["theirs"], "x");
+    assert_eq!(rig.list(&cluster(0)).len(), 1);
 
     rig.patch(&managed("c0-example-com"), json!({}).labelled("clusterID", "id-0"))
         .ok();
@@ -197,13 +204,8 @@ fn from_a_config_to_an_import_and_its_end() {
         stored["metadata"]["annotations"][DETACHED] == "true" && stored["spec"]["displayName"] == "renamed"
     });
     poll(&rig, &mock);
-    assert_eq!(
-        (
-            rig.list(&managed("")).len(),
-            rig.admitd.metric("admitd_denials_total", &[])
-        ),
-        (0, 1.0)
-    );
+    assert_eq!(rig.list(&managed("")).len(), 0);
+    assert_eq!(rig.admitd.metric("admitd_denials_total", &[]), 1.0);
     assert_no_token_shows(&rig);
 }
 
@@ -220,82 +222,71 @@ fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
     rig.patch(&cluster(1000), json!({"spec": {"importAsManagedCluster": true}}))
         .ok();
     let before = rig.list(&cluster(0));
+    let oversized = r#"{"items": []}"#.to_owned() + &" ".repeat(32 << 20);
     for fault in [
-        ("subscriptions2", 429, "{}"),
-        ("subscriptions2", 503, "{}"),
-        ("subscriptions2", 200, r#"{"items": [{"sta"#),
-        ("subscriptions2", 200, r#"{"items": 7}"#),
-        ("subscriptions1", 200, r#"{"kind": "Error"}"#),
-        (
-            "subscriptions1",
-            200,
-            (r#"{"items": []}"#.to_owned() + &" ".repeat(32 << 20)).leak(),
-        ),
-        ("subscriptions1", 404, "{}"),
-        ("subscriptions1", 302, "{}"),
-        ("token", 400, r#"{"error": "temporarily_unavailable"}"#),
-        ("token", 200, "{}"),
+        fault("subscriptions2", 429, "{}"),
+        fault("subscriptions2", 503, "{}"),
+        fault("subscriptions2", 200, r#"{"items": [{"sta"#),
+        fault("subscriptions2", 200, r#"{"items": 7}"#),
+        fault("subscriptions1", 200, r#"{"kind": "Error"}"#),
+        fault("subscriptions1", 200, &oversized),
+        fault("subscriptions1", 404, "{}"),
+        fault("subscriptions1", 302, "{}"),
+        fault("token", 400, r#"{"error": "temporarily_unavailable"}"#),
+        fault("token", 200, "{}"),
     ] {
-        mock.with(|state| state.fault = Some(fault));
+        mock.with(|state| state.fault = Some(fault.clone()));
         poll(&rig, &mock);
-        assert_eq!(rig.list(&cluster(0)), before, "{} {} {:.40}", fault.0, fault.1, fault.2);
+        assert_eq!(
+            rig.list(&cluster(0)),
+            before,
+            "{} {} {:.40}",
+            fault.at,
+            fault.status,
+            fault.body
+        );
     }
     assert!(
         rig.until_event("team", "DiscoveryFailed", "discovery")
             .contains("nothing is changed")
-            && mock.calls("redirected").is_empty()
     );
+    assert!(mock.calls("redirected").is_empty());
 
-    let store = |data: Value| {
-        rig.delete(&login());
-        rig.create(&secret("team", "login", data)).ok();
-    };
-    let refill = || {
+    let assert_wipes = |cause: &dyn Fn()| {
         mock.with(|state| state.fault = None);
-        store(json!({"client_id": "id", "client_secret": "hunter2"}));
+        rig.delete(&login());
+        let account = json!({"client_id": "id", "client_secret": "hunter2"});
+        rig.create(&secret("team", "login", account)).ok();
         wait_until("a refill", || count() == 4);
-    };
-    let refuse = || {
-        mock.with(|state| state.fault = Some(("subscriptions2", 403, "{}")));
-        poll(&rig, &mock);
-    };
-    let causes: [&dyn Fn(); 4] = [
-        &|| drop(rig.delete(&login()).ok()),
-        &|| {
-            drop(
-                rig.patch(&login(), json!({"stringData": {"auth_method": "password"}}))
-                    .ok(),
-            )
-        },
-        &|| {
-            drop(
-                rig.patch(&login(), json!({"stringData": {"client_secret": "revoked"}}))
-                    .ok(),
-            )
-        },
-        &refuse,
-    ];
-    for wipe in causes {
-        refill();
-        wipe();
+        cause();
         wait_until("a wipe", || count() == 1);
-    }
+    };
+    let change_login = |data: Value| {
+        rig.patch(&login(), json!({"stringData": data})).ok();
+    };
+    assert_wipes(&|| {
+        rig.delete(&login()).ok();
+    });
+    assert_wipes(&|| change_login(json!({"auth_method": "password"})));
+    assert_wipes(&|| change_login(json!({"client_secret": "revoked"})));
+    assert_wipes(&|| {
+        mock.with(|state| state.fault = Some(fault("subscriptions2", 403, "{}")));
+        poll(&rig, &mock);
+    });
     assert_eq!(rig.list(&cluster(0))[0]["metadata"]["name"], "theirs");
     assert_no_token_shows(&rig);
 }
 
 #[test]
 fn a_base_that_is_not_listed_gets_no_request() {
-    let (rig, mock) = (
-        Rig::start("cluster-discovery", json!({})),
-        Mock::start(Ocm::default(), ocm),
-    );
+    let rig = Rig::start("cluster-discovery", json!({}));
+    let mock = Mock::start(Ocm::default(), ocm);
     rig.create_all([&login(), &config(&mock)]);
     assert!(
         rig.until_event("team", "DiscoveryFailed", "discovery")
             .contains("allowedBaseUrls")
-            && mock.calls("").is_empty()
     );
+    assert!(mock.calls("").is_empty());
 }
 
 #[test]
@@ -307,19 +298,18 @@ fn ten_thousand_subscriptions_sync_while_reviews_are_answered() {
         &[],
     );
     rig.create_all([&login(), &config(&mock)]);
-    for thousands in 1..=10 {
+    for hundreds in 1..=100 {
         rig.admitd.until_metric(
             "admitd_reconcile_writes_total",
             &[("reconciler", "cluster-discovery")],
-            |writes| writes >= f64::from(thousands) * 1000.0,
+            |writes| writes >= f64::from(hundreds) * 100.0,
         );
         rig.dry_run(&isvc("team", "7b")).denied("[isvc-name]");
     }
     assert!(rig.get(&cluster(9_999)).is_some());
-    assert_eq!(
-        ["token", "subscriptions", "clusters/"].map(|part| mock.calls(part).len()),
-        [1, 11, 500]
-    );
+    assert_eq!(mock.calls("token").len(), 1);
+    assert_eq!(mock.calls("subscriptions").len(), 11);
+    assert_eq!(mock.calls("clusters/").len(), 500);
 }
 
 #[test]
@@ -357,19 +347,19 @@ fn a_secret_that_cannot_be_read_gives_an_event_and_is_tried_again() {
     );
     let plane = ControlPlane::start();
     plane.create_all([&namespace("admitd-system"), &login(), &config(&mock)]);
-    let kubectl = |command: &str| plane.kubectl(&command.split(' ').collect::<Vec<_>>(), "").ok();
-    kubectl("create clusterrole most --verb=* --resource=leases,events,discoveredclusters,managedclusters");
-    kubectl("create clusterrolebinding most --clusterrole=most --user=bob");
-    kubectl("create clusterrole configs --verb=* --resource=discoveryconfigs,discoveryconfigs/finalizers");
-    kubectl("create clusterrolebinding configs --clusterrole=configs --user=bob");
-    kubectl("create clusterrole secrets --verb=* --resource=secrets");
-    kubectl("create rolebinding secrets --clusterrole=secrets --user=bob --namespace=admitd-system");
+
+    plane.kubectl_line("create clusterrole most --verb=* --resource=leases,events,discoveredclusters,managedclusters");
+    plane.kubectl_line("create clusterrolebinding most --clusterrole=most --user=bob");
+    plane.kubectl_line("create clusterrole configs --verb=* --resource=discoveryconfigs,discoveryconfigs/finalizers");
+    plane.kubectl_line("create clusterrolebinding configs --clusterrole=configs --user=bob");
+    plane.kubectl_line("create clusterrole secrets --verb=* --resource=secrets");
+    plane.kubectl_line("create rolebinding secrets --clusterrole=secrets --user=bob --namespace=admitd-system");
     let _admitd = without_policies(&mock).kubeconfig(&plane.kubeconfig("bob")).start();
     assert!(
         plane
             .until_event("team", "DiscoveryFailed", "discovery")
             .contains("cannot read the Secret")
     );
-    kubectl("create rolebinding secrets --clusterrole=secrets --user=bob --namespace=team");
+    plane.kubectl_line("create rolebinding secrets --clusterrole=secrets --user=bob --namespace=team");
     plane.until_there(&cluster(0));
 }

@@ -55,14 +55,14 @@ fn it_repairs_adopts_and_prunes_and_one_failure_holds_up_nothing() {
     rig.settle_after(0.0);
     let writes = rig.writes().len();
     rig.after(|| {
-        drop(
-            rig.patch(&input("team", "B"), json!({"metadata": {"labels": {"touched": "x"}}}))
-                .ok(),
-        )
+        rig.patch(&input("team", "B"), json!({"metadata": {"labels": {"touched": "x"}}}))
+            .ok();
     });
     assert_eq!(rig.writes()[writes..], [], "a quiet pass");
 
-    rig.restart(|plane| drop(plane.delete(&input("default", "")).ok()));
+    rig.restart(|plane| {
+        plane.delete(&input("default", "")).ok();
+    });
     assert_eq!(rig.get(&bundle("default")), None);
     rig.assert_common_rules(&bundle("team"));
     assert!(
@@ -78,30 +78,10 @@ fn nothing_is_removed_while_an_input_cannot_be_listed() {
         named("v1", "ServiceAccount", "team", "bucket-sa").labelled("admitd.dev/reconciler", "connection-accounts");
     plane.create_all([&namespace("admitd-system"), &account]);
     let allow = |name: &str, resources: &str| {
-        plane
-            .kubectl(
-                &[
-                    "create",
-                    "clusterrole",
-                    name,
-                    "--verb=*",
-                    &format!("--resource={resources}"),
-                ],
-                "",
-            )
-            .ok();
-        plane
-            .kubectl(
-                &[
-                    "create",
-                    "clusterrolebinding",
-                    name,
-                    &format!("--clusterrole={name}"),
-                    "--user=bob",
-                ],
-                "",
-            )
-            .ok();
+        plane.kubectl_line(&format!("create clusterrole {name} --verb=* --resource={resources}"));
+        plane.kubectl_line(&format!(
+            "create clusterrolebinding {name} --clusterrole={name} --user=bob"
+        ));
     };
     allow(
         "most",
@@ -160,6 +140,7 @@ fn when_the_leader_is_killed_the_other_replica_takes_over() {
     plane.create(&input("team", "A")).ok();
     plane.until_there(&bundle("team"));
     let leader = pair.leader();
+    pair.replicas[leader].until_metric("admitd_reconcile_passes_total", &[], |passes| passes > 0.0);
     assert_eq!(
         pair.replicas[1 - leader].metric("admitd_reconcile_passes_total", &[]),
         0.0
@@ -174,13 +155,13 @@ fn of_a_thousand_services_changing_one_reconciles_one_and_no_secret_is_listed_wh
     let mut rig = Rig::start("routes", json!({}));
     let exposed =
         |index: usize| isvc("team", &format!("s{index}")).labelled("networking.kserve.io/visibility", "exposed");
-    rig.restart(|plane| drop(in_parallel(1000, 8, |index| plane.create(&exposed(index)).ok())));
+    rig.restart(|plane| {
+        in_parallel(1000, 8, |index| plane.create(&exposed(index)).ok());
+    });
     rig.settle_after(999.0);
     rig.after(|| {
-        drop(
-            rig.patch(&exposed(7), json!({"spec": {"predictor": {"timeout": 5}}}))
-                .ok(),
-        )
+        rig.patch(&exposed(7), json!({"spec": {"predictor": {"timeout": 5}}}))
+            .ok();
     });
     assert_eq!(rig.passes(), 1001.0);
 

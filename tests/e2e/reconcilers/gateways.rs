@@ -51,11 +51,10 @@ fn a_gateway_is_guarded_while_it_serves_models() {
     let usual = rig
         .create(&gateway("openshift-ingress", "openshift-ai-inference", json!({})))
         .ok();
-    let [guard, tls] =
-        [policy, filter].map(|made| rig.until_there(&made("openshift-ingress", "openshift-ai-inference")));
-    [&guard, &tls]
-        .into_iter()
-        .for_each(|made| assert_controlled_by(made, &usual));
+    let guard = rig.until_there(&policy("openshift-ingress", "openshift-ai-inference"));
+    let tls = rig.until_there(&filter("openshift-ingress", "openshift-ai-inference"));
+    assert_controlled_by(&guard, &usual);
+    assert_controlled_by(&tls, &usual);
     assert_eq!(
         guard["spec"]["rules"]["authentication"]["kubernetes-user"]["kubernetesTokenReview"]["audiences"],
         json!(["https://kubernetes.default.svc"])
@@ -65,14 +64,17 @@ fn a_gateway_is_guarded_while_it_serves_models() {
         "authorino-authorino-authorization.kuadrant-system.svc.cluster.local"
     );
     rig.assert_restart_writes_nothing();
-    let (guard, tls) = (policy("default", "shared"), filter("default", "shared"));
-    assert_eq!([rig.get(&guard), rig.get(&tls)], [None, None]);
+    let guard = policy("default", "shared");
+    let tls = filter("default", "shared");
+    assert_eq!(rig.get(&guard), None);
+    assert_eq!(rig.get(&tls), None);
 
     rig.patch(&namespace("team"), json!({}).labelled("org", "ml")).ok();
     rig.until_there(&guard);
     rig.patch(&shared, json!({}).labelled("opendatahub.io/managed", "False"))
         .ok();
-    [&guard, &tls].into_iter().for_each(|made| rig.until_gone(made));
+    rig.until_gone(&guard);
+    rig.until_gone(&tls);
     rig.patch(
         &shared,
         json!({}).annotated("security.opendatahub.io/authorino-tls-bootstrap", "true"),
@@ -81,10 +83,7 @@ fn a_gateway_is_guarded_while_it_serves_models() {
     rig.until_there(&tls);
     assert_eq!(rig.get(&guard), None);
 
-    rig.await_crd(
-        &rig.create(&crds::crd("operator.authorino.kuadrant.io/v1beta1", "Authorino", false))
-            .ok(),
-    );
+    rig.install_crd(&crds::crd("operator.authorino.kuadrant.io/v1beta1", "Authorino", false));
     rig.create_all([
         &namespace("kuadrant-system"),
         &named(
@@ -102,7 +101,9 @@ fn a_gateway_is_guarded_while_it_serves_models() {
     let freed = rig
         .patch(&guard, json!({}).annotated("opendatahub.io/managed", "false"))
         .ok();
-    rig.restart(|plane| drop(plane.delete(&shared).ok()));
+    rig.restart(|plane| {
+        plane.delete(&shared).ok();
+    });
     assert_eq!(rig.get(&guard), Some(freed));
     rig.assert_common_rules(&policy("openshift-ingress", "openshift-ai-inference"));
 }
@@ -127,12 +128,10 @@ fn a_route_is_open_only_while_all_its_services_say_so() {
     ]);
     let open = rig.until_there(&policy("team", "shared"));
     assert_controlled_by(&open, &a);
+    assert_eq!(open["spec"]["targetRef"]["kind"], "HTTPRoute");
     assert_eq!(
-        (
-            &open["spec"]["targetRef"]["kind"],
-            &open["spec"]["rules"]["authentication"]["public"]["anonymous"]
-        ),
-        (&json!("HTTPRoute"), &json!({}))
+        open["spec"]["rules"]["authentication"]["public"]["anonymous"],
+        json!({})
     );
     rig.until_there(&policy("team", "own-kserve-route"));
 
@@ -150,10 +149,8 @@ fn a_route_is_open_only_while_all_its_services_say_so() {
 #[test]
 fn a_gateway_is_scraped_unless_it_opts_out() {
     let mut rig = Rig::start("monitoring", json!({}));
-    let (own, monitor) = (
-        gateway("team", "own", json!({})),
-        named("monitoring.coreos.com/v1", "PodMonitor", "team", "own-metrics"),
-    );
+    let own = gateway("team", "own", json!({}));
+    let monitor = named("monitoring.coreos.com/v1", "PodMonitor", "team", "own-metrics");
     let ingress = json!({"ingress": r#"{"kserveIngressGateway": "team/own"}"#});
     let [stored, _] = rig.create_all([&own, &config_map("admitd-system", "inferenceservice-config", ingress)]);
     let made = rig.until_there(&monitor);

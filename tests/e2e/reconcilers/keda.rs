@@ -48,10 +48,8 @@ fn one_set_serves_all_services_that_scale_by_prometheus() {
     let by_wva = llm_isvc("team", "wva").with_spec(json!({"scaling": {"maxReplicas": 2, "wva": {"keda": {}}}}));
     rig.create_all([&config, &by_cpu, &by_wva, &classic, &inheriting]);
     let [secret, .., trigger] = until_owned_by(&["classic", "inheriting"]);
-    assert_eq!(
-        (&secret["type"], &secret["metadata"]["ownerReferences"][0]["controller"]),
-        (&json!("kubernetes.io/service-account-token"), &json!(false))
-    );
+    assert_eq!(secret["type"], "kubernetes.io/service-account-token");
+    assert_eq!(secret["metadata"]["ownerReferences"][0]["controller"], false);
     assert_eq!(
         trigger["spec"]["secretTargetRef"][0],
         json!({"parameter": "bearerToken", "name": "inference-prometheus-auth", "key": "token"})
@@ -61,7 +59,9 @@ fn one_set_serves_all_services_that_scale_by_prometheus() {
     rig.delete(&classic).ok();
     assert_eq!(secret_value(&until_owned_by(&["inheriting"])[0], "token"), "theirs");
     rig.patch(&config, json!({"spec": {"prefill": null}})).ok();
-    set.iter().for_each(|object| rig.until_gone(object));
+    for object in set.iter() {
+        rig.until_gone(object);
+    }
 
     let crd = crds::named("triggerauthentications.keda.sh");
     rig.restart(|plane| {
@@ -70,6 +70,6 @@ fn one_set_serves_all_services_that_scale_by_prometheus() {
         plane.create(&classic).ok();
     });
     assert!(set[..4].iter().all(|object| rig.get(object).is_some()));
-    rig.await_crd(&rig.create(&crd).ok());
+    rig.install_crd(&crd);
     rig.assert_common_rules(&set[4]);
 }

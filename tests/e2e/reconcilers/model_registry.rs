@@ -17,9 +17,11 @@ pub struct Registry {
 }
 
 pub fn registry(Registry { records, is_down }: &mut Registry, call: &Call) -> (u16, String) {
+    if *is_down {
+        return (503, String::new());
+    }
     let path = call.path.strip_prefix("/api/model_registry/v1alpha3/").unwrap();
     let index = match (call.method.as_str(), path.split_once('/')) {
-        _ if *is_down => return (503, String::new()),
         ("POST", _) => {
             records.push(crate::json(&call.body).with(json!({"id": records.len().to_string()})));
             Some(records.len() - 1)
@@ -44,11 +46,10 @@ pub fn registered(namespace: &str, name: &str) -> Value {
 
 #[test]
 fn each_service_has_one_record_in_a_registry_that_may_be_called() {
-    let ((ca, pair), folder) = (identity("127.0.0.1"), tempfile::tempdir().unwrap());
-    let (mock, unlisted) = (
-        Mock::start_as(&pair, Registry::default(), registry),
-        Mock::start(Registry::default(), registry),
-    );
+    let (ca, pair) = identity("127.0.0.1");
+    let folder = tempfile::tempdir().unwrap();
+    let mock = Mock::start_as(&pair, Registry::default(), registry);
+    let unlisted = Mock::start(Registry::default(), registry);
     let files =
         json!({"caFile": crate::write(&folder, "ca", ca), "tokenFile": crate::write(&folder, "token", "hunter2\n")});
     let mut rig = Rig::start("model-registry", files.with(json!({"registriesNamespace": "default"})));
@@ -63,10 +64,8 @@ fn each_service_has_one_record_in_a_registry_that_may_be_called() {
         &registered("team", "chat"),
     ]);
     rig.until(&chat, |chat| chat["metadata"]["labels"][RECORD_ID] == "1");
-    let (record, name) = (
-        || mock.with(|state| state.records[1].clone()),
-        format!("chat/{}", chat["metadata"]["uid"].as_str().unwrap()),
-    );
+    let record = || mock.with(|state| state.records[1].clone());
+    let name = format!("chat/{}", chat["metadata"]["uid"].as_str().unwrap());
     assert_eq!(
         record(),
         json!({"id": "1", "name": name, "servingEnvironmentId": "0", "registeredModelId": "7", "desiredState": "DEPLOYED", "customProperties": {}})
@@ -76,11 +75,9 @@ fn each_service_has_one_record_in_a_registry_that_may_be_called() {
     // As if admitd had died before it wrote the label.
     mock.with(|state| state.records[1]["customProperties"]["theirs"] = "x".into());
     rig.restart(|plane| {
-        drop(
-            plane
-                .patch(&chat, json!({"metadata": {"labels": {RECORD_ID: null}}}))
-                .ok(),
-        )
+        plane
+            .patch(&chat, json!({"metadata": {"labels": {RECORD_ID: null}}}))
+            .ok();
     });
     rig.until(&chat, |chat| chat["metadata"]["labels"][RECORD_ID] == "1");
     rig.patch_at(&chat, "status", json!({"status": {"url": "https://chat"}}))
@@ -106,8 +103,10 @@ fn each_service_has_one_record_in_a_registry_that_may_be_called() {
         rig.delete(service).ok();
         rig.until_gone(service);
     };
-    [&thief, &stray].into_iter().for_each(remove);
-    assert!(record()["desiredState"] == "DEPLOYED" && unlisted.calls("").is_empty());
+    remove(&thief);
+    remove(&stray);
+    assert!(record()["desiredState"] == "DEPLOYED");
+    assert!(unlisted.calls("").is_empty());
     remove(&chat);
     assert_eq!(record()["desiredState"], "UNDEPLOYED");
 

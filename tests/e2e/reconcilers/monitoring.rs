@@ -21,16 +21,16 @@ fn a_runtime_with_a_port_gives_a_service_a_monitor_and_a_dashboard() {
         json!({"prometheus.io/port": "8080", "prometheus.io/path": " stats ", "opendatahub.io/kserve-runtime": "vllm"});
     let vllm = runtime("team", "vllm-0.9").with_spec(json!({"annotations": annotations, "multiModel": false, "supportedModelFormats": [{"name": "vLLM", "autoSelect": true}]}));
     let [_, chat] = rig.create_all([&vllm, &isvc("team", "chat")]);
-    let (service, monitor) = (
-        named("v1", "Service", "team", "chat-metrics"),
-        named("monitoring.coreos.com/v1", "ServiceMonitor", "team", "chat-metrics"),
-    );
+    let service = named("v1", "Service", "team", "chat-metrics");
+    let monitor = named("monitoring.coreos.com/v1", "ServiceMonitor", "team", "chat-metrics");
     let made = [
         rig.until_there(&service),
         rig.until_there(&monitor),
         rig.until(&dashboard("chat"), |map| map["data"]["supported"] == "true"),
     ];
-    made.iter().for_each(|object| assert_controlled_by(object, &chat));
+    for object in made.iter() {
+        assert_controlled_by(object, &chat);
+    }
     assert_eq!(
         made[0]["spec"]["ports"],
         json!([{"name": "vllm-0-9-metrics", "protocol": "TCP", "port": 8080, "targetPort": 8080}])
@@ -44,7 +44,8 @@ fn a_runtime_with_a_port_gives_a_service_a_monitor_and_a_dashboard() {
 
     rig.patch(&vllm, json!({"spec": {"annotations": {"prometheus.io/port": null}}}))
         .ok();
-    [service, monitor].iter().for_each(|object| rig.until_gone(object));
+    rig.until_gone(&service);
+    rig.until_gone(&monitor);
 
     let mut queries = Vec::new();
     for family in ["ovms", "tgis", "vllm", "mlserver", "autogluon", "nim"] {
@@ -57,11 +58,8 @@ fn a_runtime_with_a_port_gives_a_service_a_monitor_and_a_dashboard() {
             &runtime,
             &isvc("team", &name).with_spec(json!({"predictor": {"model": {"runtime": family}}})),
         ]);
-        let graphs = json(
-            rig.until(&dashboard(&name), |map| map["data"]["supported"] == "true")["data"]["metrics"]
-                .as_str()
-                .unwrap(),
-        );
+        let stored = rig.until(&dashboard(&name), |map| map["data"]["supported"] == "true");
+        let graphs = json(stored["data"]["metrics"].as_str().unwrap());
         let graphs = graphs["config"].as_array().unwrap();
         let types = graphs
             .iter()
@@ -89,9 +87,9 @@ fn a_runtime_with_a_port_gives_a_service_a_monitor_and_a_dashboard() {
             .all(|query| query["query"].as_str().unwrap().contains(r#"namespace="team""#))
     );
     let prometheus = Prometheus::start(&json!({}));
-    queries
-        .iter()
-        .for_each(|query| drop(prometheus.query(query["query"].as_str().unwrap())));
+    for query in &queries {
+        prometheus.query(query["query"].as_str().unwrap());
+    }
 
     rig.create(&isvc("team", "custom").with_spec(json!({"predictor": {"model": null}})))
         .ok();
@@ -114,11 +112,9 @@ fn shared_objects_go_with_their_last_user() {
             .annotated(AUTH, "true")
             .with_spec(json!({"predictor": {"serviceAccountName": account}}))
     };
-    let (one, two, namesake) = (
-        with_auth("team", "one", "a-b"),
-        with_auth("team", "two", "a-b"),
-        with_auth("team-a", "three", "b"),
-    );
+    let one = with_auth("team", "one", "a-b");
+    let two = with_auth("team", "two", "a-b");
+    let namesake = with_auth("team-a", "three", "b");
     rig.create_all([
         &namespace("team-a"),
         &namespace("watchers"),
@@ -139,9 +135,9 @@ fn shared_objects_go_with_their_last_user() {
             .to_string()
             .contains("odh.inferenceservice.finalizers")
     };
-    [&one, &two, &namesake]
-        .into_iter()
-        .for_each(|service| drop(rig.until(service, is_held)));
+    for service in [&one, &two, &namesake] {
+        rig.until(service, is_held);
+    }
     let account = named("v1", "ServiceAccount", "team-a", "puller");
     rig.until(&account, |account| {
         account["imagePullSecrets"] == json!([{"name": "key"}])
@@ -196,7 +192,8 @@ fn shared_objects_go_with_their_last_user() {
             "left ClusterRoleBinding team-a-b-auth-delegator",
         ],
     );
-    assert!(!is_held(&rig.get(&two).unwrap()) && rig.get(&binding).is_some());
+    assert!(!is_held(&rig.get(&two).unwrap()));
+    assert!(rig.get(&binding).is_some());
     assert_eq!(rig.list(&named("v1", "Secret", "admitd-system", "")), [Value::Null; 0]);
     let again = admitd_on(&rig, &["cleanup", "--namespace=admitd-system"]).ok();
     assert_has(&again, &["found no Lease, ledger or TLS Secret in admitd-system"]);

@@ -68,10 +68,8 @@ fn storage_config_follows_connections_and_the_bundle() {
     let marked = rig.until(&config, |config| {
         json(&secret_value(config, "secure"))["cabundle_configmap"] == "odh-kserve-custom-ca-bundle"
     });
-    assert_eq!(
-        (&marked["metadata"]["uid"], secret_value(&marked, "plain")),
-        (&first["metadata"]["uid"], secret_value(&first, "plain"))
-    );
+    assert_eq!(marked["metadata"]["uid"], first["metadata"]["uid"]);
+    assert_eq!(secret_value(&marked, "plain"), secret_value(&first, "plain"));
     assert!(!rig.admitd.log().contains("hunter2"));
 
     rig.delete(&secure).ok();
@@ -94,11 +92,9 @@ fn an_s3_connection_has_its_account_while_a_service_names_it() {
             .annotated("opendatahub.io/connections", name)
             .annotated("opendatahub.io/connection-path", "p")
     };
-    let (a, b, account) = (
-        using(isvc("team", "a"), "bucket"),
-        using(llm_isvc("team", "b"), "bucket"),
-        named("v1", "ServiceAccount", "team", "bucket-sa"),
-    );
+    let a = using(isvc("team", "a"), "bucket");
+    let b = using(llm_isvc("team", "b"), "bucket");
+    let account = named("v1", "ServiceAccount", "team", "bucket-sa");
     rig.create_all([
         &typed("bucket", "s3"),
         &typed("registry", "oci"),
@@ -107,7 +103,9 @@ fn an_s3_connection_has_its_account_while_a_service_names_it() {
         &b,
     ]);
     assert_eq!(rig.until_there(&account)["secrets"], json!([{"name": "bucket"}]));
-    rig.restart(|plane| drop(plane.delete(&a).ok()));
+    rig.restart(|plane| {
+        plane.delete(&a).ok();
+    });
     assert_eq!(rig.list(&account).len(), 1);
     rig.delete(&b).ok();
     rig.until_gone(&account);

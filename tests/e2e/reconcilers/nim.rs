@@ -9,11 +9,13 @@ use super::{Rig, assert_controlled_by, keys, secret_value};
 
 /// The state is a status to answer everything with.
 pub fn ngc(fault: &mut Option<u16>, call: &Call) -> (u16, String) {
+    if let Some(status) = *fault {
+        return (status, "{}".into());
+    }
     let shown = call.header("authorization");
     let basic = format!("Basic {}", BASE64_STANDARD.encode("$oauthtoken:hunter2"));
     let image = |name: &str| json!({"resourceId": format!("nim/team/{name}"), "name": name, "attributes": [{"key": "latestTag", "value": "1"}]});
     let body = match (call.path.rsplit_once('/').unwrap(), shown) {
-        _ if fault.is_some() => return (fault.unwrap(), "{}".into()),
         (("/v2/search/catalog/resources", "CONTAINER"), "") => {
             let images = if crate::json(&call.parameter("q"))["page"] == 0 {
                 vec![image("embargoed"), image("a")]
@@ -60,11 +62,7 @@ fn start(extra: Value) -> (Rig, Mock<Option<u16>>) {
     let mock = Mock::start(None, ngc);
     let mut rig = Rig::start("nim", settings(&mock).with(extra));
     rig.restart(|plane| {
-        plane.await_crd(
-            &plane
-                .create(&crds::crd("template.openshift.io/v1", "Template", false))
-                .ok(),
-        );
+        plane.install_crd(&crds::crd("template.openshift.io/v1", "Template", false));
         plane.create(&account()).ok();
     });
     (rig, mock)
@@ -87,35 +85,28 @@ const KEYLESS: &str = "ApiKeyNotValidated NotReconciled NotReconciled NotReconci
 #[test]
 fn both_kinds_of_key_work_and_ngc_is_called_only_when_that_is_due() {
     let (mut rig, mock) = start(json!({}));
-    let ([models, _, pull], key) = (made(), secret("team", "key", json!({"api_key": " nvapi-hunter2\n"})));
+    let [models, _, pull] = made();
+    let key = secret("team", "key", json!({"api_key": " nvapi-hunter2\n"}));
     until_reasons(&rig, KEYLESS);
     rig.create(&key).ok();
     let ready = until_reasons(&rig, READY);
-    made()
-        .iter()
-        .for_each(|object| assert_controlled_by(&rig.get(object).unwrap(), &ready));
+    for object in made() {
+        assert_controlled_by(&rig.get(&object).unwrap(), &ready);
+    }
+    assert_eq!(ready["status"]["nimPullSecret"]["name"], "nim-pull");
     let listed = rig.get(&models).unwrap();
-    assert_eq!(
-        (keys(&listed), &ready["status"]["nimConfig"]["name"]),
-        (vec!["a", "b"], &json!("nim-cm"))
-    );
-    assert_eq!(
-        crate::json(listed["data"]["a"].as_str().unwrap())
-            .as_object()
-            .unwrap()
-            .len(),
-        7
-    );
+    assert_eq!(keys(&listed), ["a", "b"]);
+    assert_eq!(ready["status"]["nimConfig"]["name"], "nim-cm");
+    let model = crate::json(listed["data"]["a"].as_str().unwrap());
+    assert_eq!(model.as_object().unwrap().len(), 7);
 
     rig.patch(&key, json!({"stringData": {"api_key": "hunter2"}})).ok();
     rig.until(&pull, |pull| {
         secret_value(pull, ".dockerconfigjson")
             == r#"{"auths":{"nvcr.io":{"password":"hunter2","username":"$oauthtoken"}}}"#
     });
-    assert_eq!(
-        ["get-caller-info", "manifests"].map(|part| mock.calls(part).len()),
-        [1, 2]
-    );
+    assert_eq!(mock.calls("get-caller-info").len(), 1);
+    assert_eq!(mock.calls("manifests").len(), 2);
     rig.create(&config_map("team", "list", json!({"models": r#"["b"]"#})))
         .ok();
     rig.until(&models, |models| keys(models) == ["b"]);
@@ -168,10 +159,8 @@ fn air_gapped_nothing_is_called_and_removed_nothing_is_left() {
         .create(&config_map("admitd-system", "nim-cm", json!({"mine": "{}"})))
         .ok();
     let status = &until_reasons(&rig, READY)["status"];
-    assert_eq!(
-        (&status["nimConfig"]["namespace"], rig.get(&pull)),
-        (&json!("admitd-system"), None)
-    );
+    assert_eq!(status["nimConfig"]["namespace"], "admitd-system");
+    assert_eq!(rig.get(&pull), None);
     assert!(
         !rig.get(&template).unwrap()["objects"]
             .to_string()
@@ -192,5 +181,6 @@ fn air_gapped_nothing_is_called_and_removed_nothing_is_left() {
     wait_until("the finalizer to go", || {
         rig.get(&account()).unwrap()["metadata"]["finalizers"].is_null()
     });
-    assert!(mock.calls("").is_empty() && rig.get(&own).is_some());
+    assert!(mock.calls("").is_empty());
+    assert!(rig.get(&own).is_some());
 }

@@ -22,38 +22,23 @@ fn bound(config: &str, port: &str) -> Value {
 }
 
 fn marks(pod: &Value) -> [&str; 3] {
-    let (labels, annotations) = (&pod["metadata"]["labels"], &pod["metadata"]["annotations"]);
+    let labels = &pod["metadata"]["labels"];
+    let annotations = &pod["metadata"]["annotations"];
     [&labels[LABEL], &annotations[PORTS[0]], &annotations[PORTS[1]]].map(|value| value.as_str().unwrap_or("-"))
 }
 
 fn as_controller(plane: &admitd_testkit::ControlPlane, patch: &Value) {
-    let identity = [
-        "--as=system:serviceaccount:team:x-fma-controllers",
-        "--as-group=system:masters",
-    ];
-    plane
-        .kubectl(
-            &[
-                "patch",
-                "pod",
-                "-n",
-                "team",
-                "launcher",
-                "--type=merge",
-                "-p",
-                &patch.to_string(),
-                identity[0],
-                identity[1],
-            ],
-            "",
-        )
-        .ok();
+    let identity = "--as=system:serviceaccount:team:x-fma-controllers --as-group=system:masters";
+    plane.kubectl_line(&format!(
+        "patch pod -n team launcher --type=merge -p {patch} {identity}"
+    ));
 }
 
 #[test]
 fn a_launcher_is_marked_exactly_while_it_serves() {
     let mut rig = Rig::guarded("port-discovery");
-    let (qwen, none) = (bound("qwen", "8007"), ["-"; 3]);
+    let qwen = bound("qwen", "8007");
+    let none = ["-"; 3];
     let launcher = pod("team", "launcher")
         .with(qwen.labelled(&fma("sleeping"), "true"))
         .labelled(&fma("launcher-config-name"), "l")
@@ -111,7 +96,8 @@ fn a_launcher_is_marked_exactly_while_it_serves() {
         .map(crate::json)
         .collect();
     let is_mixed = |event: &Value| matches!(marks(&event["object"]), ["qwen", "8009", _] | ["llama", "8007", _]);
-    assert!(history.len() > 20 && !history.iter().any(is_mixed));
+    assert!(history.len() > 20);
+    assert!(!history.iter().any(is_mixed));
 
     rig.assert_restart_writes_nothing();
     rig.restart(|plane| {

@@ -57,15 +57,12 @@ fn pods_are_patched_get_certificates_and_shake_hands() {
     let multi_node =
         runtime("team", "multi").with_spec(json!({"workerSpec": {"containers": [{"name": "worker-container"}]}}));
     rig.create(&multi_node).ok();
-    let (first, ca) = (rig.until_there(&tls_secret()), rig.until_there(&ca_secret()));
-    assert_eq!(
-        (keys(&first), secret_value(&first, "ca.crt")),
-        (vec!["ca.crt"], secret_value(&ca, "tls.crt"))
-    );
-    assert_eq!(
-        (&ca["type"], &ca["metadata"]["labels"]["app.kubernetes.io/name"]),
-        (&json!("kubernetes.io/tls"), &json!("self-signed-cert"))
-    );
+    let first = rig.until_there(&tls_secret());
+    let ca = rig.until_there(&ca_secret());
+    assert_eq!(keys(&first), ["ca.crt"]);
+    assert_eq!(secret_value(&first, "ca.crt"), secret_value(&ca, "tls.crt"));
+    assert_eq!(ca["type"], "kubernetes.io/tls");
+    assert_eq!(ca["metadata"]["labels"]["app.kubernetes.io/name"], "self-signed-cert");
 
     let off = json!({"containers": [{"name": "kserve-container", "image": "vllm", "env": [{"name": "RAY_USE_TLS", "value": "0"}]}]});
     run_with_ip(&rig, &ray_pod("team", "off").with_spec(off), "10.0.9.9");
@@ -80,25 +77,21 @@ fn pods_are_patched_get_certificates_and_shake_hands() {
         run_with_ip(&rig, &ray_pod("team", &format!("p{index}")), &ip(index))
     });
     let full = rig.until(&tls_secret(), |secret| keys(secret).len() == 21);
-    (0..20).for_each(|index| assert_verifies(&full, &ip(index).replace(':', "-"), &ip(index)));
+    for index in 0..20 {
+        assert_verifies(&full, &ip(index).replace(':', "-"), &ip(index));
+    }
 
     // Each Pod's own script takes its files from the mounted Secret.
     let [head, worker] = [0, 1].map(|index| {
         let root = tempfile::tempdir().unwrap();
-        keys(&full).into_iter().for_each(|key| {
-            drop(crate::write(
-                &root,
-                &format!("etc/ray-secret/{key}"),
-                secret_value(&full, key),
-            ))
-        });
+        for key in keys(&full) {
+            crate::write(&root, &format!("etc/ray-secret/{key}"), secret_value(&full, key));
+        }
         run_init_container(&pods[index], root.path(), &ip(index), ":").ok();
         root
     });
-    let (port, files) = (
-        free_port(),
-        "-cert etc/ray/tls/tls.pem -CAfile etc/ray/tls/ca.crt -verify_return_error",
-    );
+    let port = free_port();
+    let files = "-cert etc/ray/tls/tls.pem -CAfile etc/ray/tls/ca.crt -verify_return_error";
     let mut serve = Command::new(program("openssl"));
     serve
         .args(format!("s_server -accept 127.0.0.1:{port} -www -Verify 1 {files}").split(' '))
@@ -121,15 +114,13 @@ fn pods_are_patched_get_certificates_and_shake_hands() {
     rig.assert_restart_writes_nothing();
 
     let ca_key = secret_value(&ca, "tls.key");
-    let everything = keys(&full)
-        .into_iter()
-        .map(|key| secret_value(&full, key))
-        .collect::<String>()
-        + &rig.admitd.log();
-    assert!(!(everything + &rig.read("/api/v1/events").ok().to_string()).contains(ca_key.lines().nth(1).unwrap()));
+    let mut shown = rig.admitd.log() + &rig.read("/api/v1/events").ok().to_string();
+    for key in keys(&full) {
+        shown += &secret_value(&full, key);
+    }
+    assert!(!shown.contains(ca_key.lines().nth(1).unwrap()));
 
-    rig.kubectl(&["delete", "pods", "-n", "team", "--all", "--wait=false"], "")
-        .ok();
+    rig.kubectl_line("delete pods -n team --all --wait=false");
     rig.until(&tls_secret(), |secret| keys(secret) == ["ca.crt"]);
     rig.delete(&multi_node).ok();
     rig.until_gone(&tls_secret());
@@ -165,14 +156,9 @@ fn an_adopted_ca_is_kept_while_it_lasts_and_a_foreign_one_for_good() {
     let adopted = rig.until(&ca_secret(), |ca| {
         ca["metadata"]["labels"]["admitd.dev/reconciler"] == "ray-tls"
     });
-    assert_eq!(
-        [
-            secret_value(&first, "ca.crt"),
-            secret_value(&adopted, "tls.crt"),
-            secret_value(&adopted, "tls.key")
-        ],
-        [&*rsa, &rsa, &mislabelled]
-    );
+    assert_eq!(secret_value(&first, "ca.crt"), rsa);
+    assert_eq!(secret_value(&adopted, "tls.crt"), rsa);
+    assert_eq!(secret_value(&adopted, "tls.key"), mislabelled);
 
     let aging = Authority::generate(
         Subject {
@@ -192,15 +178,10 @@ fn an_adopted_ca_is_kept_while_it_lasts_and_a_foreign_one_for_good() {
     rig.restart(swap_for(
         holding(&aging.certificate, &aging.key).with(json!({"metadata": {"labels": labels}})),
     ));
-    let new_ca = secret_value(
-        &rig.until(&ca_secret(), |ca| secret_value(ca, "tls.crt") != aging.certificate),
-        "tls.crt",
-    );
-    assert_verifies(
-        &rig.until(&tls_secret(), |secret| secret_value(secret, "ca.crt") == new_ca),
-        "10.0.0.1",
-        "10.0.0.1",
-    );
+    let renewed = rig.until(&ca_secret(), |ca| secret_value(ca, "tls.crt") != aging.certificate);
+    let new_ca = secret_value(&renewed, "tls.crt");
+    let reissued = rig.until(&tls_secret(), |secret| secret_value(secret, "ca.crt") == new_ca);
+    assert_verifies(&reissued, "10.0.0.1", "10.0.0.1");
     assert!(rig.until_event("team", "CertificateReplaced", "p").contains("restart"));
 
     rig.restart(swap_for(holding(&aging.certificate, &aging.key)));

@@ -20,7 +20,9 @@ fn a_route_follows_its_service_through_auth_canaries_and_a_transformer() {
     let mut rig = Rig::start("routes", json!({}));
     let route = named("route.openshift.io/v1", "Route", "team", "chat");
     let chat = isvc("team", "chat").labelled("networking.kserve.io/visibility", "exposed");
-    rig.after(|| drop(rig.create(&chat).ok()));
+    rig.after(|| {
+        rig.create(&chat).ok();
+    });
     assert_eq!(rig.get(&route), None);
     rig.create(&backend("chat-predictor", "predictor")).ok();
     let first = rig.until_there(&route);
@@ -28,10 +30,8 @@ fn a_route_follows_its_service_through_auth_canaries_and_a_transformer() {
         "to": {"kind": "Service", "name": "chat-predictor", "weight": 100}, "port": {"targetPort": "http"},
         "tls": {"termination": "edge", "insecureEdgeTerminationPolicy": "Redirect"}, "wildcardPolicy": "None",
     });
-    assert_eq!(
-        (&first["spec"], &first["metadata"]["annotations"][TIMEOUT]),
-        (&spec, &json!("30s"))
-    );
+    assert_eq!(first["spec"], spec);
+    assert_eq!(first["metadata"]["annotations"][TIMEOUT], "30s");
     assert_controlled_by(&first, &rig.get(&chat).unwrap());
 
     rig.patch(&route, json!({"spec": {"host": "chat.example.com"}})).ok();

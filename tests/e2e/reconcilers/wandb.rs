@@ -27,9 +27,8 @@ fn networking(patch: Value) -> Value {
 #[test]
 fn one_ingress_routes_to_all_apps_while_it_is_managed() {
     let mut rig = Rig::start("wandb-ingress", json!({}));
-    let (wb, ingress) = (rig.create(&install()).ok(), |name| {
-        named("networking.k8s.io/v1", "Ingress", "team", name)
-    });
+    let wb = rig.create(&install()).ok();
+    let ingress = |name| named("networking.k8s.io/v1", "Ingress", "team", name);
     rig.create_all([
         &app("api", &wb),
         &app("frontend", &wb),
@@ -63,15 +62,15 @@ fn one_ingress_routes_to_all_apps_while_it_is_managed() {
 
     let undo = networking(json!({"mode": "ingress", "ingress": {"managed": null}}))
         .with(json!({"metadata": {"annotations": {"admitd.dev/ingress-managed": "true"}}}));
-    let ways_out = [
-        json!({}).annotated("admitd.dev/ingress-managed", "false"),
-        networking(json!({"mode": "gateway"})),
-        networking(json!({"ingress": {"managed": false}})),
-    ];
-    // Older CRDs prune the field.
-    let has_field = std::env::var_os("ADMITD_TEST_CRDS").is_none();
-    for way_out in &ways_out[..2 + usize::from(has_field)] {
-        rig.patch(&wb, way_out.clone()).ok();
+    let annotated = json!({}).annotated("admitd.dev/ingress-managed", "false");
+    let by_gateway = networking(json!({"mode": "gateway"}));
+    let mut ways_out = vec![annotated.clone(), by_gateway.clone()];
+    // The operator's older CRDs prune the field.
+    if std::env::var_os("ADMITD_TEST_CRDS").is_none() {
+        ways_out.push(networking(json!({"ingress": {"managed": false}})));
+    }
+    for way_out in ways_out {
+        rig.patch(&wb, way_out).ok();
         rig.until_gone(&ingress("wb"));
         rig.patch(&wb, undo.clone()).ok();
         rig.until_there(&ingress("wb"));
@@ -87,8 +86,10 @@ fn one_ingress_routes_to_all_apps_while_it_is_managed() {
         rig.until_event("team", "NameTaken", "wb")
             .contains("Ingress team/renamed")
     );
-    for way_out in &ways_out[..2] {
-        rig.after(|| drop(rig.patch(&wb, way_out.clone()).ok()));
+    for way_out in [annotated, by_gateway] {
+        rig.after(|| {
+            rig.patch(&wb, way_out).ok();
+        });
         assert_eq!(rig.get(&ingress("renamed")), foreign);
     }
 }
@@ -100,7 +101,9 @@ fn an_ingress_without_paths_stays_until_it_is_renamed() {
     let wb = rig.create(&install()).ok();
     let api = rig.create(&app("api", &wb)).ok();
     let made = rig.until_there(&ingress);
-    rig.restart(|plane| drop(plane.delete(&api).ok()));
+    rig.restart(|plane| {
+        plane.delete(&api).ok();
+    });
     assert_eq!(rig.get(&ingress), Some(made));
     rig.patch(&wb, networking(json!({"ingress": {"name": "renamed"}}))).ok();
     rig.until_gone(&ingress);
@@ -116,17 +119,13 @@ fn a_probe_becomes_the_load_balancers_health_check() {
     };
     let up = json!({"httpGet": {"path": "/up", "port": "http"}});
     let wb = rig.create(&install()).ok();
-    let (api, service) = (
-        rig.create(&app("api", &wb).with(probing(up.clone()))).ok(),
-        named("v1", "Service", "team", "api"),
-    );
+    let api = rig.create(&app("api", &wb).with(probing(up.clone()))).ok();
+    let service = named("v1", "Service", "team", "api");
     let first = rig.until_there(&service);
     assert_controlled_by(&first, &api);
     let identity = json!({"app.kubernetes.io/name": "api", "app.kubernetes.io/instance": "team"});
-    assert_eq!(
-        [&first["metadata"]["labels"], &first["spec"]["selector"]],
-        [&identity; 2]
-    );
+    assert_eq!(first["metadata"]["labels"], identity);
+    assert_eq!(first["spec"]["selector"], identity);
     assert_eq!(
         first["metadata"]["managedFields"][0]["manager"],
         "application-controller"
@@ -142,10 +141,8 @@ fn a_probe_becomes_the_load_balancers_health_check() {
             .map(|(key, value)| (format!("alb.ingress.kubernetes.io/{key}"), value.clone()));
         let expected = generated.collect::<Value>().with(json!({"theirs": "x"}));
         let stored = rig.until(&service, |stored| stored["metadata"]["annotations"] == expected);
-        assert_eq!(
-            (&stored["spec"]["clusterIP"], &stored["metadata"]["labels"]["theirs"]),
-            (&first["spec"]["clusterIP"], &json!("x"))
-        );
+        assert_eq!(stored["spec"]["clusterIP"], first["spec"]["clusterIP"]);
+        assert_eq!(stored["metadata"]["labels"]["theirs"], "x");
         stored
     };
     let class = named("networking.k8s.io/v1", "IngressClass", "", "nginx")

@@ -7,14 +7,6 @@ use serde_json::{Value, json};
 use crate::reconcilers::gateways::gateway;
 use crate::reconcilers::{discovery, model_registry, nim};
 
-/// Each object is its API version, kind, namespace and name.
-#[track_caller]
-fn until_all_there(plane: &ControlPlane, objects: &[(&str, &str, &str, &str)]) {
-    for (api_version, kind, namespace, name) in objects {
-        plane.until_there(&named(api_version, kind, namespace, name));
-    }
-}
-
 pub fn try_the_defaults(plane: &ControlPlane, suffix: &str) {
     plane.create(&isvc("team", "7b")).denied("[isvc-name]");
     plane
@@ -75,27 +67,27 @@ pub fn try_the_derived_resources(plane: &ControlPlane) {
         )
         .ok();
     let rbac = "rbac.authorization.k8s.io/v1";
-    until_all_there(
-        plane,
-        &[
-            ("v1", "ConfigMap", "team", "odh-kserve-custom-ca-bundle"),
-            ("v1", "Secret", "team", "storage-config"),
-            ("route.openshift.io/v1", "Route", "team", "chat"),
-            ("monitoring.coreos.com/v1", "ServiceMonitor", "team", "chat-metrics"),
-            ("v1", "ServiceAccount", "team", "puller"),
-            (rbac, "RoleBinding", "team", "prometheus-ns-access"),
-            (rbac, "ClusterRoleBinding", "", "team-default-auth-delegator"),
-            (rbac, "RoleBinding", "team", "inference-prometheus-auth"),
-            (
-                "keda.sh/v1alpha1",
-                "TriggerAuthentication",
-                "team",
-                "inference-prometheus-auth",
-            ),
-            ("networking.k8s.io/v1", "Ingress", "team", "wb"),
-            ("v1", "Service", "team", "api"),
-        ],
-    );
+    plane.until_there(&named("v1", "ConfigMap", "team", "odh-kserve-custom-ca-bundle"));
+    plane.until_there(&named("v1", "Secret", "team", "storage-config"));
+    plane.until_there(&named("route.openshift.io/v1", "Route", "team", "chat"));
+    plane.until_there(&named(
+        "monitoring.coreos.com/v1",
+        "ServiceMonitor",
+        "team",
+        "chat-metrics",
+    ));
+    plane.until_there(&named("v1", "ServiceAccount", "team", "puller"));
+    plane.until_there(&named(rbac, "RoleBinding", "team", "prometheus-ns-access"));
+    plane.until_there(&named(rbac, "ClusterRoleBinding", "", "team-default-auth-delegator"));
+    plane.until_there(&named(rbac, "RoleBinding", "team", "inference-prometheus-auth"));
+    plane.until_there(&named(
+        "keda.sh/v1alpha1",
+        "TriggerAuthentication",
+        "team",
+        "inference-prometheus-auth",
+    ));
+    plane.until_there(&named("networking.k8s.io/v1", "Ingress", "team", "wb"));
+    plane.until_there(&named("v1", "Service", "team", "api"));
     plane.delete(&chat).ok();
     plane.until_gone(&chat);
 }
@@ -159,11 +151,7 @@ impl Surroundings {
     }
 
     pub fn try_the_platform(&self, plane: &ControlPlane) {
-        plane.await_crd(
-            &plane
-                .create(&crds::crd("template.openshift.io/v1", "Template", false))
-                .ok(),
-        );
+        plane.install_crd(&crds::crd("template.openshift.io/v1", "Template", false));
         let key = secret("team", "key", json!({"api_key": "nvapi-hunter2"}))
             .annotated("runtimes.opendatahub.io/nim-force-validation", "true");
         let recorded = model_registry::registered("team", "recorded")
@@ -176,31 +164,26 @@ impl Surroundings {
             &namespace("openshift-ingress"),
             &usual,
         ]);
-        until_all_there(
-            plane,
-            &[
-                ("template.openshift.io/v1", "Template", "team", "nim-template"),
-                ("v1", "Secret", "team", "nim-pull"),
-                (
-                    "kuadrant.io/v1",
-                    "AuthPolicy",
-                    "openshift-ingress",
-                    "openshift-ai-inference-authn",
-                ),
-                (
-                    "networking.istio.io/v1alpha3",
-                    "EnvoyFilter",
-                    "openshift-ingress",
-                    "openshift-ai-inference-authn-ssl",
-                ),
-                (
-                    "monitoring.coreos.com/v1",
-                    "PodMonitor",
-                    "openshift-ingress",
-                    "openshift-ai-inference-metrics",
-                ),
-            ],
-        );
+        plane.until_there(&named("template.openshift.io/v1", "Template", "team", "nim-template"));
+        plane.until_there(&named("v1", "Secret", "team", "nim-pull"));
+        plane.until_there(&named(
+            "kuadrant.io/v1",
+            "AuthPolicy",
+            "openshift-ingress",
+            "openshift-ai-inference-authn",
+        ));
+        plane.until_there(&named(
+            "networking.istio.io/v1alpha3",
+            "EnvoyFilter",
+            "openshift-ingress",
+            "openshift-ai-inference-authn-ssl",
+        ));
+        plane.until_there(&named(
+            "monitoring.coreos.com/v1",
+            "PodMonitor",
+            "openshift-ingress",
+            "openshift-ai-inference-metrics",
+        ));
         plane.until(&key, |key| key["metadata"]["annotations"].is_null());
         plane.until(&recorded, |recorded| {
             recorded["metadata"]["labels"][model_registry::RECORD_ID].is_string()
