@@ -13,4 +13,5 @@ pub mod odh;
 pub mod ray_tls;
 pub mod routes;
 pub mod runtimes;
+pub mod serving_api;
 pub mod storage_config;

@@ -1,9 +1,6 @@
 //! The model-serving API, which the Open Data Hub console calls. It keeps nothing: each request
 //! is answered from the API server.
 
-mod gateways;
-mod samples;
-
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -27,7 +24,9 @@ use tracing::{info, warn};
 pub use gateways::permissions;
 
 use super::{Gate, Reply, reply};
-use crate::kube::{ApiError, Cluster};
+use crate::controller::kserve::serving_api::error::Refusal;
+use crate::controller::kserve::serving_api::{gateways, samples};
+use crate::kube::Cluster;
 
 /// Few enough that its callers cannot crowd out reviews.
 const CONNECTIONS: usize = 128;
@@ -59,16 +58,6 @@ impl ServingApi {
     /// Its settings, if it is enabled.
     pub fn parse(settings: Value) -> Result<Option<Self>, ConfigError> {
         Ok(Some(decode::<Self>(settings, &[]).map_err(|error| error.below("servingApi"))?).filter(|api| api.enabled))
-    }
-}
-
-/// An answer other than 200.
-struct Refusal(StatusCode, &'static str);
-
-impl From<ApiError> for Refusal {
-    fn from(error: ApiError) -> Self {
-        warn!(error = error.message, "the serving API cannot ask the API server");
-        Self(StatusCode::SERVICE_UNAVAILABLE, "the Kubernetes API cannot be asked")
     }
 }
 

@@ -4,7 +4,7 @@ use admitd_webhooks::apis::kserve::LLM_CONFIGS;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::Refusal;
+use super::error::Refusal;
 
 fn pod(gpus: &str) -> Value {
     json!({"containers": [{"name": "main", "resources": {"limits": {"nvidia.com/gpu": gpus}}}]})

@@ -10,7 +10,7 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Refusal;
+use super::error::Refusal;
 use crate::controller::Gateway;
 use crate::controller::runtime::Watched;
 use crate::kube::permission::Permission;
