@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::pem::{self, PemObject};
 use serde_json::Value;
 use ureq::tls::{Certificate, TlsConfig};
 
@@ -37,8 +37,15 @@ pub fn form(pairs: Pairs) -> String {
 /// Someone else's text, as one segment of a URL's path.
 pub fn path_segment(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-    let climbs = text.bytes().all(|byte| byte == b'.');
-    utf8_percent_encode(text, if climbs { NON_ALPHANUMERIC } else { RESERVED }).to_string()
+    // "." and ".." would move within the path.
+    let only_dots = text.bytes().all(|byte| byte == b'.');
+    let escaped = if only_dots { NON_ALPHANUMERIC } else { RESERVED };
+    utf8_percent_encode(text, escaped).to_string()
+}
+
+struct Body {
+    content_type: &'static str,
+    text: String,
 }
 
 /// Most installs never call out, so the system's CAs are loaded only for the first call.
@@ -50,32 +57,13 @@ pub struct HttpClient {
 
 impl HttpClient {
     /// A client that also trusts the CAs in a PEM file, if one is given.
-    pub fn trusting(self, file: Option<&Path>) -> Result<Self> {
+    pub fn trusting(mut self, file: Option<&Path>) -> Result<Self> {
         let Some(file) = file else { return Ok(self) };
-        let read = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let roots = read.with_context(|| format!("cannot read {}", file.display()))?;
+        let roots = read_certificates(file).with_context(|| format!("cannot read {}", file.display()))?;
         ensure!(!roots.is_empty(), "there is no certificate in {}", file.display());
-        Ok(Self {
-            extra_roots: [self.extra_roots, roots].concat(),
-            agent: Arc::default(),
-        })
-    }
-
-    fn agent(&self) -> &ureq::Agent {
-        self.agent.get_or_init(|| {
-            let system = rustls_native_certs::load_native_certs().certs;
-            let roots = system
-                .iter()
-                .chain(&self.extra_roots)
-                .map(|der| Certificate::from_der(der).to_owned());
-            let config = ureq::Agent::config_builder()
-                .tls_config(TlsConfig::builder().root_certs(roots.into()).build())
-                .timeout_global(Some(TIMEOUT))
-                .max_redirects(0)
-                .http_status_as_error(false)
-                .user_agent(concat!("admitd/", env!("CARGO_PKG_VERSION")));
-            config.build().into()
-        })
+        self.extra_roots.extend(roots);
+        self.agent = Arc::default();
+        Ok(self)
     }
 
     pub async fn get(&self, url: &str, headers: Pairs<'_>) -> Result<Answer> {
@@ -83,44 +71,62 @@ impl HttpClient {
     }
 
     pub async fn post_form(&self, url: &str, headers: Pairs<'_>, fields: Pairs<'_>) -> Result<Answer> {
-        self.send(
-            Method::POST,
-            url,
-            headers,
-            Some(("application/x-www-form-urlencoded", form(fields))),
-        )
-        .await
+        let body = Body {
+            content_type: "application/x-www-form-urlencoded",
+            text: form(fields),
+        };
+        self.send(Method::POST, url, headers, Some(body)).await
     }
 
     pub async fn send_json(&self, method: Method, url: &str, headers: Pairs<'_>, body: &Value) -> Result<Answer> {
-        self.send(method, url, headers, Some(("application/json", body.to_string())))
-            .await
+        let body = Body {
+            content_type: "application/json",
+            text: body.to_string(),
+        };
+        self.send(method, url, headers, Some(body)).await
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        url: &str,
-        headers: Pairs<'_>,
-        body: Option<(&'static str, String)>,
-    ) -> Result<Answer> {
-        let request = headers.iter().fold(
-            http::Request::builder().method(method).uri(url),
-            |request, (name, value)| request.header(*name, *value),
-        );
+    async fn send(&self, method: Method, url: &str, headers: Pairs<'_>, body: Option<Body>) -> Result<Answer> {
+        let mut request = http::Request::builder().method(method).uri(url);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
         let client = self.clone();
-        let exchange = move || {
-            let agent = client.agent();
-            let mut reply = match body {
-                Some((content_type, text)) => agent.run(request.header("content-type", content_type).body(text)?)?,
-                None => agent.run(request.body(())?)?,
-            };
-            let bytes = reply.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
-            Ok(Answer {
-                status: reply.status().as_u16(),
-                json: serde_json::from_slice(&bytes).unwrap_or_default(),
-            })
-        };
-        tokio::task::spawn_blocking(exchange).await?
+        tokio::task::spawn_blocking(move || client.send_blocking(request, body)).await?
     }
+
+    fn send_blocking(&self, request: http::request::Builder, body: Option<Body>) -> Result<Answer> {
+        let agent = self.agent.get_or_init(|| self.new_agent());
+        let mut reply = match body {
+            Some(body) => {
+                let request = request.header("content-type", body.content_type);
+                agent.run(request.body(body.text)?)?
+            }
+            None => agent.run(request.body(())?)?,
+        };
+        let bytes = reply.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
+        Ok(Answer {
+            status: reply.status().as_u16(),
+            json: serde_json::from_slice(&bytes).unwrap_or_default(),
+        })
+    }
+
+    fn new_agent(&self) -> ureq::Agent {
+        let system_roots = rustls_native_certs::load_native_certs().certs;
+        let roots = system_roots
+            .iter()
+            .chain(&self.extra_roots)
+            .map(|der| Certificate::from_der(der).to_owned());
+        let config = ureq::Agent::config_builder()
+            .tls_config(TlsConfig::builder().root_certs(roots.into()).build())
+            .timeout_global(Some(TIMEOUT))
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .user_agent(concat!("admitd/", env!("CARGO_PKG_VERSION")));
+        config.build().into()
+    }
+}
+
+fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
+    CertificateDer::pem_file_iter(file)?.collect()
 }

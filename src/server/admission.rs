@@ -1,28 +1,53 @@
-//! One review, from its request to its answer.
+//! The admission listener: one review, from its request to its answer.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use admitd_webhooks::admission::review::{BadReview, Request, Review};
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::k8s::text::listed;
 use admitd_webhooks::policy::builtin::Builtin;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use axum::Router;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode, header};
-use hyper::body::Incoming;
+use jiff::SignedDuration;
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::task::block_in_place;
 use tokio::time::Instant;
-use tracing::info;
+use tokio_rustls::TlsAcceptor;
 
 use super::body::{BadBody, Budget};
-use super::{Reply, Shared, reply, text_reply};
+use super::connection::{Limits, Shutdown};
+use super::listener::Server;
+use super::review_log::log_verdict;
+use super::shared::Shared;
 use crate::quota::ledger::LedgerClient;
 use crate::quota::status::Denials;
 use crate::telemetry::metrics::RequestLabels;
 use crate::telemetry::traces::Tracer;
 
+const LIMITS: Limits = Limits {
+    connections: 1000,
+    // The API server keeps idle connections for 90 s, and does not retry a call on one that we close.
+    idle: Duration::from_secs(100),
+    lifetime: None,
+    http1_keep_alive: true,
+    http1_buffer: 64 << 10,
+    http2_streams: 200,
+};
 /// Judging a body above this size takes long enough to hold up others on its thread.
-const HEAVY: usize = 256 << 10;
+const LARGE_BODY: usize = 256 << 10;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MIN_TIMEOUT: Duration = Duration::from_millis(100);
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
+/// The API server's `?timeout=` is the time that it has left, rounded up to a second.
+const TIMEOUT_MARGIN: Duration = Duration::from_millis(1200);
 
 /// Why a request gets an HTTP error.
 #[derive(Debug, thiserror::Error)]
@@ -57,183 +82,191 @@ pub struct Admission {
     shared: Arc<Shared>,
     budget: Budget,
     /// Without a cluster there is no ledger.
-    ledger_client: Option<LedgerClient>,
+    ledger: Option<LedgerClient>,
     denials: Arc<Denials>,
     tracer: Option<Tracer>,
+}
+
+/// What is known of a review before its body is read.
+struct Call {
+    head: Parts,
+    webhook: Arc<str>,
+    started: Instant,
+    deadline: Instant,
+}
+
+async fn handle(State(admission): State<Arc<Admission>>, request: axum::extract::Request) -> Response {
+    match admission.answer(request).await {
+        Ok(answer) => {
+            let json = HeaderValue::from_static("application/json");
+            let mut response = Response::new(answer.into());
+            response.headers_mut().insert(header::CONTENT_TYPE, json);
+            response
+        }
+        Err(rejection) => admission.reject(&rejection),
+    }
 }
 
 impl Admission {
     pub fn new(
         shared: Arc<Shared>,
-        ledger_client: Option<LedgerClient>,
+        ledger: Option<LedgerClient>,
         denials: Arc<Denials>,
         tracer: Option<Tracer>,
     ) -> Self {
         Self {
             shared,
             budget: Budget::new(),
-            ledger_client,
+            ledger,
             denials,
             tracer,
         }
     }
 
-    pub(super) async fn answer(&self, request: http::Request<Incoming>) -> Reply {
-        match self.review(request).await {
-            Ok(answer) => reply(StatusCode::OK, "application/json", answer),
-            Err(rejection) => {
-                let (status, label) = rejection.status_and_label();
-                self.count_rejection(label);
-                let mut reply = text_reply(status, rejection);
-                // With this header, the API server sends the review again.
-                if status == StatusCode::TOO_MANY_REQUESTS {
-                    reply
-                        .headers_mut()
-                        .insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-                }
-                reply
-            }
+    /// Returns once `shutdown` is closing and the last review is answered.
+    pub async fn serve(self, listener: TcpListener, tls: TlsAcceptor, shutdown: Shutdown) {
+        let metrics = self.shared.metrics.clone();
+        // The paths change with the config, so one handler takes them all and asks the engine.
+        let router = Router::new().fallback(handle).with_state(Arc::new(self));
+        let server = Server {
+            router,
+            limits: LIMITS,
+            tls: Some(tls),
+            metrics: Some(metrics),
+            shutdown,
+        };
+        server.run(listener).await;
+    }
+
+    fn reject(&self, rejection: &Rejection) -> Response {
+        let (status, label) = rejection.status_and_label();
+        self.shared.metrics.count_rejection(label);
+        let text = format!("{rejection}\n");
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            // With this header, the API server sends the review again.
+            return (status, [(header::RETRY_AFTER, "1")], text).into_response();
         }
+        (status, text).into_response()
     }
 
-    pub(super) fn count_rejection(&self, reason: &'static str) {
-        self.shared.metrics.rejected.get_or_create(&[("reason", reason)]).inc();
-    }
-
-    async fn review(&self, request: http::Request<Incoming>) -> Result<Vec<u8>, Rejection> {
-        let ((head, body), started) = (request.into_parts(), Instant::now());
-        let webhook = self
-            .shared
-            .live
-            .read()
-            .engine
-            .route(head.uri.path())
-            .ok_or(Rejection::Path)?
-            .name
-            .clone();
+    async fn answer(&self, request: axum::extract::Request) -> Result<Vec<u8>, Rejection> {
+        let started = Instant::now();
+        let (head, body) = request.into_parts();
+        let webhook = self.webhook_at(head.uri.path()).ok_or(Rejection::Path)?;
         if head.method != Method::POST {
             return Err(Rejection::Method);
         }
         let deadline = started + time_to_answer(head.uri.query());
         let body = self.budget.read(body, deadline).await?;
-        let judged = std::pin::pin!(async {
-            let review = Review::parse(&body.bytes)?;
-            let verdict = self
-                .judge(head.uri.path(), &review.request, deadline)
-                .await
-                .ok_or(Rejection::Path)?;
-            let labels = self.record(webhook, &review.request, &verdict);
-            self.shared.metrics.duration.observe(started.elapsed().as_secs_f64());
-            if let Some(tracer) = &self.tracer {
-                tracer.record(
-                    head.headers.get("traceparent"),
-                    &labels,
-                    &review.request,
-                    started.elapsed(),
-                );
-            }
-            Ok(review.answer(&verdict)?)
-        });
-        if body.bytes.len() > HEAVY {
-            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(judged))
-        } else {
-            judged.await
-        }
-    }
 
-    async fn judge(&self, path: &str, request: &Request<'_>, deadline: Instant) -> Option<Verdict> {
-        let mut verdict = self
-            .shared
-            .live
-            .judge(|engine| engine.route(path), request, deadline)
-            .await?;
-        if let (Some(claim), Some(ledger_client)) = (verdict.claim.take(), &self.ledger_client) {
-            verdict.refuse_claim(GpuQuota::ID, Box::pin(ledger_client.reserve(claim, deadline)).await);
-        }
-        Some(verdict)
-    }
-
-    /// Counts and logs a verdict.
-    fn record(&self, webhook: Arc<str>, request: &Request, verdict: &Verdict) -> RequestLabels {
-        let Shared { live, metrics, .. } = &*self.shared;
-        let guarded = live
-            .read()
-            .engine
-            .guarded(&request.resource.group, &request.resource.resource)
-            .cloned();
-        let result = match verdict.mutation {
-            Some(_) => "patched",
-            None if verdict.allowed() => "allowed",
-            None => "denied",
-        };
-        let resource = guarded.unwrap_or_else(|| "other".into());
-        let labels = RequestLabels {
+        let call = Call {
+            head,
             webhook,
-            resource,
+            started,
+            deadline,
+        };
+        let reviewing = pin!(self.review(&call, &body.bytes));
+        if body.bytes.len() > LARGE_BODY {
+            return block_in_place(|| Handle::current().block_on(reviewing));
+        }
+        reviewing.await
+    }
+
+    fn webhook_at(&self, path: &str) -> Option<Arc<str>> {
+        let state = self.shared.live.read();
+        state.engine.route(path).map(|route| route.name.clone())
+    }
+
+    async fn review(&self, call: &Call, body: &[u8]) -> Result<Vec<u8>, Rejection> {
+        let review = Review::parse(body)?;
+        let verdict = self.judge(call, &review.request).await?;
+        self.record(call, &review.request, &verdict);
+        Ok(review.answer(&verdict)?)
+    }
+
+    async fn judge(&self, call: &Call, request: &Request<'_>) -> Result<Verdict, Rejection> {
+        let path = call.head.uri.path();
+        let live = &self.shared.live;
+        let verdict = live.judge(|engine| engine.route(path), request, call.deadline).await;
+        // A reload may have removed the path since the headers came.
+        let mut verdict = verdict.ok_or(Rejection::Path)?;
+        if let Some(claim) = verdict.claim.take()
+            && let Some(ledger) = &self.ledger
+        {
+            // Boxed, so that the reviews that reserve nothing have a smaller future.
+            let refusal = Box::pin(ledger.reserve(claim, call.deadline)).await;
+            verdict.refuse_claim(GpuQuota::ID, refusal);
+        }
+        Ok(verdict)
+    }
+
+    /// Counts, logs and traces a verdict.
+    fn record(&self, call: &Call, request: &Request, verdict: &Verdict) {
+        let metrics = &self.shared.metrics;
+        let labels = RequestLabels {
+            webhook: call.webhook.clone(),
+            resource: self.resource_label(request),
             operation: request.operation.as_str(),
-            result,
+            result: result_label(verdict),
         };
         metrics.requests.get_or_create(&labels).inc();
         metrics.count_verdict(verdict);
-        log(request, &labels, verdict);
-        let broken: BTreeSet<_> = verdict
+        log_verdict(request, &labels, verdict);
+        if !request.dry_run {
+            self.count_quota_denials(verdict);
+        }
+
+        let took = call.started.elapsed();
+        metrics.duration.observe(took.as_secs_f64());
+        if let Some(tracer) = &self.tracer {
+            tracer.record(call.head.headers.get("traceparent"), &labels, request, took);
+        }
+    }
+
+    /// Only a guarded resource is named, so that a client cannot add series.
+    fn resource_label(&self, request: &Request) -> Arc<str> {
+        let state = self.shared.live.read();
+        match state
+            .engine
+            .guarded(&request.resource.group, &request.resource.resource)
+        {
+            Some(name) => name.clone(),
+            None => "other".into(),
+        }
+    }
+
+    fn count_quota_denials(&self, verdict: &Verdict) {
+        let quotas: BTreeSet<_> = verdict
             .denials()
             .filter_map(|denial| denial.violation.quota.as_ref())
             .collect();
-        for quota in broken.into_iter().filter(|_| !request.dry_run) {
-            metrics.count_quota_denial(quota);
-            self.denials.add(quota, live);
+        for quota in quotas {
+            self.shared.metrics.count_quota_denial(quota);
+            self.denials.add(quota, &self.shared.live);
         }
-        labels
     }
 }
 
-/// A line for each violation and each patch. Of a patch only the paths: its values may be secret.
-fn log(request: &Request, labels: &RequestLabels, verdict: &Verdict) {
-    const MAX_LINES: usize = 10;
-    let (user, namespace, name) = (&*request.user_info.username, &*request.namespace, &*request.name);
-    let (operation, resource, dry_run) = (labels.operation, &*labels.resource, request.dry_run);
-    for finding in verdict.findings.iter().take(MAX_LINES) {
-        let (policy, violation) = (&*finding.policy, &finding.violation);
-        let (reason, path, detail) = (violation.reason, violation.path.as_str(), violation.message.as_str());
-        info!(
-            user,
-            operation,
-            resource,
-            namespace,
-            name,
-            dry_run,
-            policy,
-            reason,
-            path,
-            detail,
-            "{}",
-            finding.effect.as_str()
-        );
-    }
-    if let Some(mutation) = &verdict.mutation {
-        let (policy, paths) = (
-            listed(&mutation.policies),
-            listed(mutation.patch.iter().map(|change| change.path())),
-        );
-        info!(
-            user,
-            operation, resource, namespace, name, dry_run, policy, paths, "patched"
-        );
+fn result_label(verdict: &Verdict) -> &'static str {
+    if verdict.mutation.is_some() {
+        "patched"
+    } else if verdict.allowed() {
+        "allowed"
+    } else {
+        "denied"
     }
 }
 
-/// The API server's `?timeout=` is the time that it has left, rounded up to a second.
 fn time_to_answer(query: Option<&str>) -> Duration {
-    let given = query
-        .into_iter()
-        .flat_map(|query| query.split('&'))
-        .find_map(|pair| pair.strip_prefix("timeout="));
-    let timeout = given.and_then(|text| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
-    let timeout = timeout
-        .unwrap_or(Duration::from_secs(10))
-        .clamp(Duration::from_millis(100), Duration::from_secs(30));
-    timeout.saturating_sub(Duration::from_millis(1200)).max(timeout / 3)
+    let timeout = query.and_then(timeout_parameter).unwrap_or(DEFAULT_TIMEOUT);
+    let timeout = timeout.clamp(MIN_TIMEOUT, MAX_TIMEOUT);
+    timeout.saturating_sub(TIMEOUT_MARGIN).max(timeout / 3)
+}
+
+fn timeout_parameter(query: &str) -> Option<Duration> {
+    let text = query.split('&').find_map(|pair| pair.strip_prefix("timeout="))?;
+    let timeout: SignedDuration = text.parse().ok()?;
+    timeout.try_into().ok()
 }
 
 #[cfg(test)]
@@ -246,9 +279,8 @@ mod tests {
         assert_eq!(millis(Some("a=b&timeout=5s")), 3800);
         assert_eq!(millis(Some("timeout=1s")), 333);
         assert_eq!(millis(Some("timeout=1m0s")), 28_800);
-        assert_eq!(
-            [millis(None), millis(Some("timeout=soon")), millis(Some("timeout=-1s"))],
-            [8800; 3]
-        );
+        assert_eq!(millis(None), 8800);
+        assert_eq!(millis(Some("timeout=soon")), 8800);
+        assert_eq!(millis(Some("timeout=-1s")), 8800);
     }
 }

@@ -1,10 +1,9 @@
 //! Reading request bodies within a fixed amount of memory.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use axum::body::{Body, Bytes, HttpBody};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
@@ -28,85 +27,89 @@ pub enum BadBody {
     Broken,
 }
 
-/// Room for the bodies of one class of sizes.
-struct Pool {
-    largest: usize,
-    room: Semaphore,
-    waiting: AtomicUsize,
+/// A pool for each class of sizes, so that large reviews never queue in front of ordinary ones.
+pub struct Budget {
+    pools: [Pool; 3],
 }
 
-/// A pool for each class, so that large reviews never queue in front of ordinary ones.
-pub struct Budget([Pool; 3]);
-
 /// A body, and its room in the budget.
-pub struct Held<'a> {
+pub struct BufferedBody<'a> {
     pub bytes: Vec<u8>,
-    room: SemaphorePermit<'a>,
+    _room: SemaphorePermit<'a>,
 }
 
 impl Budget {
     pub fn new() -> Self {
-        let classes = [(64 * KIB, 32 * MIB), (2 * MIB, 16 * MIB), (MAX_REVIEW, 44 * MIB)];
-        Self(classes.map(|(largest, room)| Pool {
-            largest,
-            room: Semaphore::new(room),
-            waiting: AtomicUsize::new(0),
-        }))
+        Self {
+            pools: [
+                Pool::new(64 * KIB, 32 * MIB),
+                Pool::new(2 * MIB, 16 * MIB),
+                Pool::new(MAX_REVIEW, 44 * MIB),
+            ],
+        }
     }
 
     /// Reads `body`. Its room is taken first, so that bodies cannot starve each other half read.
-    pub async fn read(&self, mut body: Incoming, deadline: Instant) -> Result<Held<'_>, BadBody> {
+    pub async fn read(&self, mut body: Body, deadline: Instant) -> Result<BufferedBody<'_>, BadBody> {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        let room = self.pool(announced)?.take(announced, deadline).await?;
-        let mut held = Held {
-            bytes: Vec::with_capacity(announced),
-            room,
-        };
-        while let Some(frame) = timeout_at(deadline.min(Instant::now() + STALL), body.frame())
-            .await
-            .map_err(|_| BadBody::Slow)?
-        {
-            let Ok(chunk) = frame.map_err(|_| BadBody::Broken)?.into_data() else {
-                continue;
-            };
-            let size = held.bytes.len() + chunk.len();
+        let mut room = self.pool_for(announced)?.take(announced, deadline).await?;
+        let mut bytes = Vec::with_capacity(announced);
+        while let Some(chunk) = next_chunk(&mut body, deadline).await? {
+            let size = bytes.len() + chunk.len();
             // Only without a Content-Length.
-            if size > held.room.num_permits() {
-                let pool = self.pool(size)?;
-                held.room = pool.take(pool.largest, deadline).await?;
+            if size > room.num_permits() {
+                let pool = self.pool_for(size)?;
+                room = pool.take(pool.largest_body, deadline).await?;
             }
-            held.bytes.extend_from_slice(&chunk);
+            bytes.extend_from_slice(&chunk);
         }
-        Ok(held)
+        Ok(BufferedBody { bytes, _room: room })
     }
 
-    fn pool(&self, size: usize) -> Result<&Pool, BadBody> {
-        self.0.iter().find(|pool| size <= pool.largest).ok_or(BadBody::TooLarge)
+    fn pool_for(&self, size: usize) -> Result<&Pool, BadBody> {
+        let pool = self.pools.iter().find(|pool| size <= pool.largest_body);
+        pool.ok_or(BadBody::TooLarge)
     }
 }
 
+/// Trailers count as an empty chunk.
+async fn next_chunk(body: &mut Body, deadline: Instant) -> Result<Option<Bytes>, BadBody> {
+    let deadline = deadline.min(Instant::now() + STALL);
+    match timeout_at(deadline, body.frame()).await {
+        Ok(Some(Ok(frame))) => Ok(Some(frame.into_data().unwrap_or_default())),
+        Ok(Some(Err(_))) => Err(BadBody::Broken),
+        Ok(None) => Ok(None),
+        Err(_) => Err(BadBody::Slow),
+    }
+}
+
+/// Room for the bodies of one class of sizes.
+struct Pool {
+    largest_body: usize,
+    /// A permit for each byte.
+    room: Semaphore,
+    /// A permit for each request that may wait for room.
+    queue: Semaphore,
+}
+
 impl Pool {
-    async fn take(&self, size: usize, deadline: Instant) -> Result<SemaphorePermit<'_>, BadBody> {
-        struct InLine<'a>(&'a AtomicUsize);
-
-        impl Drop for InLine<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Ordering::Relaxed);
-            }
+    fn new(largest_body: usize, room: usize) -> Self {
+        Self {
+            largest_body,
+            room: Semaphore::new(room),
+            queue: Semaphore::new(MAX_WAITING),
         }
+    }
 
+    async fn take(&self, size: usize, deadline: Instant) -> Result<SemaphorePermit<'_>, BadBody> {
         let size = u32::try_from(size).map_err(|_| BadBody::TooLarge)?;
         if let Ok(room) = self.room.try_acquire_many(size) {
             return Ok(room);
         }
-        let (ahead, _in_line) = (self.waiting.fetch_add(1, Ordering::Relaxed), InLine(&self.waiting));
-        if ahead >= MAX_WAITING {
-            return Err(BadBody::Busy);
+        let _place_in_queue = self.queue.try_acquire().map_err(|_| BadBody::Busy)?;
+        match timeout_at(deadline, self.room.acquire_many(size)).await {
+            Ok(Ok(room)) => Ok(room),
+            _ => Err(BadBody::Busy),
         }
-        timeout_at(deadline, self.room.acquire_many(size))
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .ok_or(BadBody::Busy)
     }
 }

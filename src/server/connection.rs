@@ -1,55 +1,41 @@
-//! HTTPS connections: their limits, their timeouts, and how they end.
+//! One HTTP connection: its limits, its timeouts, and how it ends.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::{HeaderValue, Version, header};
+use axum::Router;
+use axum::response::Response;
+use http::{HeaderValue, Request, Version, header};
+use hyper::body::Incoming;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use tokio::io::AsyncBufReadExt;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tower::ServiceExt;
 
-use super::Admission;
+/// For the first request's headers, from their first byte.
+const FIRST_HEADERS_TIMEOUT: Duration = Duration::from_secs(5);
+/// A request that began before the end may take this long to finish.
+pub const GRACE_PERIOD: Duration = Duration::from_secs(12);
+const HTTP2_STREAM_WINDOW: u32 = 64 << 10;
 
-const CONNECTIONS: usize = 1000;
-/// For the TLS handshake, and then for the first request's headers from their first byte.
-const SLOW: Duration = Duration::from_secs(5);
-/// The API server keeps idle connections for 90 s, and does not retry a call on one that we close.
-const IDLE: Duration = Duration::from_secs(100);
-/// A review that began before the end may take this long to finish.
-const LAST_CALLS: Duration = Duration::from_secs(12);
-
-/// Accepts connections while there is room for them.
-pub struct Gate {
-    listener: TcpListener,
-    room: Arc<Semaphore>,
-}
-
-impl Gate {
-    pub fn new(listener: TcpListener, room: usize) -> Self {
-        Self {
-            listener,
-            room: Arc::new(Semaphore::new(room)),
-        }
-    }
-
-    pub async fn next(&self) -> (TcpStream, OwnedSemaphorePermit) {
-        loop {
-            match (self.room.clone().acquire_owned().await, self.listener.accept().await) {
-                (Ok(place), Ok((stream, _))) => return (stream, place),
-                // Out of file descriptors, most likely.
-                _ => sleep(Duration::from_millis(50)).await,
-            }
-        }
-    }
+/// What a listener allows its clients.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub connections: usize,
+    /// How long a connection stays open while no request begins or ends on it.
+    pub idle: Duration,
+    /// When a connection is cut off, whatever it is doing.
+    pub lifetime: Option<Duration>,
+    pub http1_keep_alive: bool,
+    /// In bytes. A request's headers must fit.
+    pub http1_buffer: usize,
+    pub http2_streams: u32,
 }
 
 /// The two stages of stopping.
@@ -61,93 +47,196 @@ pub struct Shutdown {
     pub closing: CancellationToken,
 }
 
-/// Returns once `shutdown` is closing and the last review is answered.
-pub async fn serve_admission(listener: TcpListener, tls: TlsAcceptor, admission: Arc<Admission>, shutdown: Shutdown) {
-    let (gate, connections) = (Gate::new(listener, CONNECTIONS), TaskTracker::new());
-    while let Some((stream, place)) = shutdown.closing.run_until_cancelled(gate.next()).await {
-        let served = serve(stream, tls.clone(), admission.clone(), shutdown.clone());
-        connections.spawn(async move {
-            served.await;
-            drop(place);
-        });
-    }
-    drop(gate);
-    connections.close();
-    let _ = timeout(LAST_CALLS, connections.wait()).await;
+#[derive(Clone, Copy)]
+pub enum Protocol {
+    Http1,
+    Http2,
 }
 
-async fn serve(stream: TcpStream, tls: TlsAcceptor, admission: Arc<Admission>, shutdown: Shutdown) -> Option<()> {
-    stream.set_nodelay(true).ok()?;
-    let Ok(Ok(mut stream)) = timeout(SLOW, tls.accept(stream)).await else {
-        admission.count_rejection("handshake");
-        return None;
-    };
-    let closing = shutdown.closing.child_token();
-    timeout(IDLE, closing.run_until_cancelled(stream.fill_buf()))
-        .await
-        .ok()??
-        .ok()?;
+pub trait Stream: AsyncBufRead + AsyncWrite + Send + Unpin + 'static {}
 
-    struct State {
-        admission: Arc<Admission>,
-        draining: CancellationToken,
-        closing: CancellationToken,
-        was_asked: AtomicBool,
+impl<S: AsyncBufRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
+
+pub struct Connection {
+    router: Router,
+    limits: Limits,
+    draining: CancellationToken,
+    /// Closes this connection alone.
+    closing: CancellationToken,
+    /// When a request last began or ended.
+    last_active: Mutex<Option<Instant>>,
+}
+
+impl Connection {
+    pub fn new(router: Router, limits: Limits, shutdown: &Shutdown) -> Arc<Self> {
+        Arc::new(Self {
+            router,
+            limits,
+            draining: shutdown.draining.clone(),
+            closing: shutdown.closing.child_token(),
+            last_active: Mutex::new(None),
+        })
     }
-    let state = Arc::new(State {
-        admission,
-        draining: shutdown.draining,
-        closing,
-        was_asked: AtomicBool::new(false),
-    });
-    let service = service_fn(|request: http::Request<_>| {
-        let (state, version) = (state.clone(), request.version());
-        async move {
-            state.was_asked.store(true, Ordering::Relaxed);
-            let mut reply = state.admission.answer(request).await;
-            match version {
-                _ if !state.draining.is_cancelled() => {}
-                Version::HTTP_2 => state.closing.cancel(),
-                _ => drop(
-                    reply
-                        .headers_mut()
-                        .insert(header::CONNECTION, HeaderValue::from_static("close")),
-                ),
-            }
-            Ok::<_, Infallible>(reply)
-        }
-    });
 
-    let mut http = auto::Builder::new(TokioExecutor::new());
-    http.http1()
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE)
-        .max_buf_size(64 << 10);
-    http.http2()
-        .timer(TokioTimer::new())
-        .keep_alive_interval(IDLE)
-        .initial_stream_window_size(64 << 10);
-    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-    let http = if is_http2 { http.http2_only() } else { http.http1_only() };
-    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service));
-    let dawdles = async {
-        sleep(SLOW).await;
-        if state.was_asked.load(Ordering::Relaxed) {
-            std::future::pending().await
+    pub async fn serve(self: Arc<Self>, stream: impl Stream, protocol: Protocol) {
+        let lifetime = self.limits.lifetime;
+        let serving = self.serve_requests(stream, protocol);
+        match lifetime {
+            Some(lifetime) => timeout(lifetime, serving).await.unwrap_or_default(),
+            None => serving.await,
         }
+    }
+
+    async fn serve_requests(self: Arc<Self>, mut stream: impl Stream, protocol: Protocol) {
+        // A client may connect well before it has a request.
+        let first_byte = self.closing.run_until_cancelled(stream.fill_buf());
+        let Ok(Some(Ok(_))) = timeout(self.limits.idle, first_byte).await else {
+            return;
+        };
+
+        let builder = self.builder(protocol);
+        let service = service_fn(|request| self.clone().respond(request));
+        let mut http = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let grace_period = tokio::select! {
+            biased;
+            _ = http.as_mut() => return,
+            grace_period = self.until_timed_out(protocol) => grace_period,
+            () = self.closing.cancelled() => GRACE_PERIOD,
+        };
+        http.as_mut().graceful_shutdown();
+        let _ = timeout(grace_period, http).await;
+    }
+
+    fn builder(&self, protocol: Protocol) -> auto::Builder<TokioExecutor> {
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder
+            .http1()
+            .header_read_timeout(None)
+            .keep_alive(self.limits.http1_keep_alive)
+            .max_buf_size(self.limits.http1_buffer);
+        builder
+            .http2()
+            .max_concurrent_streams(self.limits.http2_streams)
+            .initial_stream_window_size(HTTP2_STREAM_WINDOW);
+        match protocol {
+            Protocol::Http1 => builder.http1_only(),
+            Protocol::Http2 => builder.http2_only(),
+        }
+    }
+
+    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let version = request.version();
+        self.note_activity();
+        let mut response = self.router.clone().oneshot(request).await?;
+        self.note_activity();
+        if self.draining.is_cancelled() {
+            if version == Version::HTTP_2 {
+                self.closing.cancel();
+            } else {
+                let close = HeaderValue::from_static("close");
+                response.headers_mut().insert(header::CONNECTION, close);
+            }
+        }
+        Ok(response)
+    }
+
+    fn note_activity(&self) {
+        *self.last_active.lock() = Some(Instant::now());
+    }
+
+    /// `None` before the first request.
+    fn idle_deadline(&self) -> Option<Instant> {
+        let last_active = *self.last_active.lock();
+        last_active.map(|instant| instant + self.limits.idle)
+    }
+
+    /// Waits until the client is too slow or has gone idle, and returns its grace period.
+    ///
+    /// hyper has no idle timeout for HTTP/2, and its timeout for HTTP/1 costs a timer for each request.
+    async fn until_timed_out(&self, protocol: Protocol) -> Duration {
+        sleep(FIRST_HEADERS_TIMEOUT).await;
+        while let Some(deadline) = self.idle_deadline() {
+            if deadline <= Instant::now() {
+                return GRACE_PERIOD;
+            }
+            sleep_until(deadline).await;
+        }
+        // There has been no request. With HTTP/2 one may be on its way, which the GOAWAY lets through.
+        match protocol {
+            Protocol::Http1 => Duration::ZERO,
+            Protocol::Http2 => Duration::from_secs(1),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::Body;
+    use hyper::client::conn::{http1, http2};
+    use tokio::io::{BufReader, DuplexStream};
+    use tokio::task::JoinHandle;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+    const LIMITS: Limits = Limits {
+        connections: 1,
+        idle: Duration::from_secs(100),
+        lifetime: None,
+        http1_keep_alive: true,
+        http1_buffer: 64 << 10,
+        http2_streams: 1,
     };
-    let is_slow = tokio::select! {
-        biased;
-        ended = connection.as_mut() => return ended.ok(),
-        () = dawdles => true,
-        () = state.closing.cancelled() => false,
-    };
-    connection.as_mut().graceful_shutdown();
-    // HTTP/2 may have a request on its way, which the notice of shutdown lets through.
-    let patience = if is_slow {
-        Duration::from_secs(is_http2.into())
-    } else {
-        LAST_CALLS
-    };
-    timeout(patience, connection).await.ok()?.ok()
+
+    /// The client's end of a new connection.
+    fn connect(protocol: Protocol, shutdown: &Shutdown) -> TokioIo<DuplexStream> {
+        let (client, server) = tokio::io::duplex(4096);
+        let connection = Connection::new(Router::new(), LIMITS, shutdown);
+        tokio::spawn(connection.serve(BufReader::new(server), protocol));
+        TokioIo::new(client)
+    }
+
+    fn request() -> Request<Body> {
+        Request::get("https://localhost/").body(Body::empty()).unwrap()
+    }
+
+    async fn closes_within<T>(time: Duration, client: &mut JoinHandle<T>) -> bool {
+        timeout(time, client).await.is_ok()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_http1_connection_closes_when_it_is_idle() {
+        let stream = connect(Protocol::Http1, &Shutdown::default());
+        let (mut sender, client) = http1::handshake(stream).await.unwrap();
+        let mut client = tokio::spawn(client);
+        for _ in 0..3 {
+            sender.send_request(request()).await.unwrap();
+            assert!(!closes_within(LIMITS.idle - SECOND, &mut client).await);
+        }
+        assert!(closes_within(2 * SECOND, &mut client).await);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_http2_connection_closes_when_it_is_idle() {
+        let stream = connect(Protocol::Http2, &Shutdown::default());
+        let (mut sender, client) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+        let mut client = tokio::spawn(client);
+        for _ in 0..3 {
+            sender.send_request(request()).await.unwrap();
+            assert!(!closes_within(LIMITS.idle - SECOND, &mut client).await);
+        }
+        assert!(closes_within(2 * SECOND, &mut client).await);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn while_draining_an_http2_connection_closes_after_its_next_answer() {
+        let shutdown = Shutdown::default();
+        let stream = connect(Protocol::Http2, &shutdown);
+        let (mut sender, client) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+        let mut client = tokio::spawn(client);
+        shutdown.draining.cancel();
+        assert!(!closes_within(SECOND, &mut client).await);
+        sender.send_request(request()).await.unwrap();
+        assert!(closes_within(SECOND, &mut client).await);
+    }
 }

@@ -16,35 +16,19 @@ const SETTLE: Duration = Duration::from_millis(100);
 pub struct FileWatch {
     paths: Vec<PathBuf>,
     seen: Vec<Option<Vec<u8>>>,
-    stirred: Arc<Notify>,
+    event: Arc<Notify>,
     _watcher: Option<RecommendedWatcher>,
 }
 
 impl FileWatch {
     /// Call this before reading the files, so that no change falls in between.
     pub fn new(paths: Vec<PathBuf>) -> Self {
-        let stirred = Arc::new(Notify::new());
-        let wake = stirred.clone();
-        let on_event = move |event: notify::Result<notify::Event>| {
-            // Our own reads are events too.
-            if event.is_ok_and(|event| !event.kind.is_access()) {
-                wake.notify_one();
-            }
-        };
-        let mut watcher = notify::recommended_watcher(on_event).ok();
-        for path in &paths {
-            let folder = path
-                .parent()
-                .filter(|folder| !folder.as_os_str().is_empty())
-                .unwrap_or(Path::new("."));
-            let _ = watcher
-                .as_mut()
-                .map(|watcher| watcher.watch(folder, RecursiveMode::NonRecursive));
-        }
+        let event = Arc::new(Notify::new());
+        let watcher = watch_folders(&paths, event.clone());
         Self {
-            seen: contents(&paths),
+            seen: read_all(&paths),
             paths,
-            stirred,
+            event,
             _watcher: watcher,
         }
     }
@@ -52,10 +36,10 @@ impl FileWatch {
     /// Waits until their contents differ from those at the last call.
     pub async fn changed(&mut self) {
         loop {
-            let _ = tokio::time::timeout(POLL, self.stirred.notified()).await;
-            let found = contents(&self.paths);
+            let _ = tokio::time::timeout(POLL, self.event.notified()).await;
+            let found = read_all(&self.paths);
             tokio::time::sleep(SETTLE).await;
-            if found != self.seen && found == contents(&self.paths) {
+            if found != self.seen && found == read_all(&self.paths) {
                 self.seen = found;
                 return;
             }
@@ -63,10 +47,36 @@ impl FileWatch {
     }
 }
 
-fn contents(paths: &[PathBuf]) -> Vec<Option<Vec<u8>>> {
+/// What cannot be watched is still polled.
+fn watch_folders(paths: &[PathBuf], notify: Arc<Notify>) -> Option<RecommendedWatcher> {
+    let on_event = move |event: notify::Result<notify::Event>| {
+        // Our own reads are events too.
+        if event.is_ok_and(|event| !event.kind.is_access()) {
+            notify.notify_one();
+        }
+    };
+    let mut watcher = notify::recommended_watcher(on_event).ok()?;
+    for path in paths {
+        let _ = watcher.watch(folder_of(path), RecursiveMode::NonRecursive);
+    }
+    Some(watcher)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    match path.parent() {
+        Some(folder) if !folder.as_os_str().is_empty() => folder,
+        _ => Path::new("."),
+    }
+}
+
+fn read_all(paths: &[PathBuf]) -> Vec<Option<Vec<u8>>> {
+    paths.iter().map(|path| read(path)).collect()
+}
+
+fn read(path: &Path) -> Option<Vec<u8>> {
     // A pipe, as from `<(…)`, can be read only once.
-    paths
-        .iter()
-        .map(|path| path.is_file().then(|| std::fs::read(path).ok()).flatten())
-        .collect()
+    if !path.is_file() {
+        return None;
+    }
+    std::fs::read(path).ok()
 }

@@ -1,63 +1,63 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use http::StatusCode;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use axum::Router;
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::routing::any;
+use http::{StatusCode, header};
 use tokio::net::TcpListener;
 
-use super::connection::Gate;
-use super::{Reply, Shared, reply, text_reply};
+use super::connection::{Limits, Shutdown};
+use super::listener::Server;
+use super::shared::Shared;
 
-const CONNECTIONS: usize = 256;
+const LIMITS: Limits = Limits {
+    connections: 256,
+    idle: Duration::from_secs(5),
+    lifetime: Some(Duration::from_secs(30)),
+    http1_keep_alive: false,
+    http1_buffer: 16 << 10,
+    http2_streams: 0,
+};
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub async fn serve_health(listener: TcpListener, shared: Arc<Shared>) {
-    let gate = Gate::new(listener, CONNECTIONS);
-    loop {
-        let ((stream, place), shared) = (gate.next().await, shared.clone());
-        tokio::spawn(async move {
-            let service =
-                service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &shared))));
-            let mut http = http1::Builder::new();
-            http.timer(TokioTimer::new())
-                .header_read_timeout(Duration::from_secs(5))
-                .max_buf_size(16 << 10)
-                .keep_alive(false);
-            let _ = tokio::time::timeout(
-                Duration::from_secs(30),
-                http.serve_connection(TokioIo::new(stream), service),
-            )
-            .await;
-            drop(place);
-        });
-    }
+/// Answers until the process ends, so also during the drain.
+pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let router = Router::new()
+        .route("/metrics", any(metrics))
+        .route("/healthz", any("ok\n"))
+        .route("/readyz", any(readiness))
+        .fallback((StatusCode::NOT_FOUND, "there are /metrics, /healthz and /readyz\n"))
+        .with_state(shared);
+    let server = Server {
+        router,
+        limits: LIMITS,
+        tls: None,
+        metrics: None,
+        shutdown: Shutdown::default(),
+    };
+    server.run(listener).await;
 }
 
-fn answer(path: &str, shared: &Shared) -> Reply {
-    match path {
-        "/metrics" => {
-            let text = shared.metrics.render(|metrics| {
-                metrics.mirror_certificate(shared.certificate.expiry());
-                metrics.mirror_watches(
-                    &shared
-                        .live
-                        .reflectors(|source, reflector| (*source, reflector.staleness())),
-                );
-                metrics.mirror_view(&shared.live.read().view);
-            });
-            reply(
-                StatusCode::OK,
-                "application/openmetrics-text; version=1.0.0; charset=utf-8",
-                text,
-            )
-        }
-        "/readyz" if !shared.ready.load(Ordering::Relaxed) => text_reply(StatusCode::SERVICE_UNAVAILABLE, "not ready"),
-        "/readyz" | "/healthz" => text_reply(StatusCode::OK, "ok"),
-        _ => text_reply(StatusCode::NOT_FOUND, "there are /metrics, /healthz and /readyz"),
+async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    let live = &shared.live;
+    let text = shared.metrics.render(|metrics| {
+        let staleness = live.reflectors(|source, reflector| (*source, reflector.staleness()));
+        metrics.mirror_certificate(shared.certificate.expiry());
+        metrics.mirror_watches(&staleness);
+        metrics.mirror_view(&live.read().view);
+    });
+    ([(header::CONTENT_TYPE, OPEN_METRICS)], text)
+}
+
+async fn readiness(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    if shared.ready.load(Ordering::Relaxed) {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
     }
 }

@@ -1,29 +1,32 @@
 //! Prometheus metrics. Labels come from closed sets; a series for each GPUQuota is the exception.
 
+mod quota;
+mod register;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use admitd_webhooks::engine::verdict::{Effect, Verdict};
+use admitd_webhooks::engine::verdict::{Effect, Finding, Verdict};
 use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::gpu_quota::Quota;
 use admitd_webhooks::view::{Feed, Source, View};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::registry::{Metric, Registry};
+use prometheus_client::registry::Registry;
 
-type Counters<const N: usize, V = &'static str> = Family<[(&'static str, V); N], Counter>;
-type Gauges<const N: usize, V = &'static str> = Family<[(&'static str, V); N], Gauge>;
+use self::quota::QuotaMetrics;
+use self::register::{Counters, Gauges, add};
 
 const LATENCIES: [f64; 14] = [
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0,
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, prometheus_client::encoding::EncodeLabelSet)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct RequestLabels {
     pub webhook: Arc<str>,
     pub resource: Arc<str>,
@@ -31,13 +34,13 @@ pub struct RequestLabels {
     pub result: &'static str,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, prometheus_client::encoding::EncodeLabelSet)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 struct DenialLabels {
     policy: Arc<str>,
     reason: &'static str,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, prometheus_client::encoding::EncodeLabelSet)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 struct ViolationLabels {
     policy: Arc<str>,
     mode: &'static str,
@@ -77,23 +80,11 @@ pub struct Metrics {
     pub spans_dropped: Counter,
     pub discovery_configs: Gauge,
 
-    /// Used GPUs, their limit, used VRAM and its limit.
-    quota_gauges: [Gauges<2, String>; 4],
-    quota_denials: Counters<2, String>,
-}
-
-fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
-    let metric = M::default();
-    registry.register(name, help, metric.clone());
-    metric
+    quotas: QuotaMetrics,
 }
 
 fn source_label(source: &Source) -> [(&'static str, String); 1] {
     [("resource", source.resource.to_string())]
-}
-
-fn quota_labels(quota: &Key) -> [(&'static str, String); 2] {
-    [("gpuquota", quota.name.clone()), ("namespace", quota.namespace.clone())]
 }
 
 impl Metrics {
@@ -104,18 +95,7 @@ impl Metrics {
             "discovery_config_total",
             "DiscoveryConfigs, as the leader sees them",
         );
-        let r = registry.sub_registry_with_prefix("llmkube_gpuquota");
-        let quota_gauges = [
-            add(r, "used_gpu_count", "GPUs in use under a GPUQuota"),
-            add(r, "gpu_count_limit", "A GPUQuota's gpuCount"),
-            add(r, "used_vram_bytes", "VRAM in use under a GPUQuota"),
-            add(r, "vram_bytes_limit", "A GPUQuota's vramBytes; 0 is no cap"),
-        ];
-        let quota_denials = add(
-            r,
-            "admission_denials",
-            "Requests that this replica denied for breaking a GPUQuota",
-        );
+        let quotas = QuotaMetrics::new(registry.sub_registry_with_prefix("llmkube_gpuquota"));
 
         let r = registry.sub_registry_with_prefix("admitd");
         let duration = Histogram::new(LATENCIES);
@@ -195,45 +175,52 @@ impl Metrics {
             ),
             spans_dropped: add(r, "spans_dropped", "Spans that did not reach the collector"),
             discovery_configs,
-            quota_gauges,
-            quota_denials,
+            quotas,
             registry: Mutex::new(registry),
         }
     }
 
     /// Counts what the policies said about one request.
     pub fn count_verdict(&self, verdict: &Verdict) {
-        let mut counted = Vec::new();
+        let mut counted: Vec<&Finding> = Vec::new();
         for finding in &verdict.findings {
-            let denied = finding.effect == Effect::Denied;
-            let label = if denied {
-                finding.violation.reason
-            } else {
-                finding.effect.as_str()
-            };
-            if counted.contains(&(&finding.policy, label)) {
-                continue;
+            if !counted.iter().any(|earlier| same_series(earlier, finding)) {
+                self.count_finding(finding);
+                counted.push(finding);
             }
-            counted.push((&finding.policy, label));
-            let policy = finding.policy.clone();
-            match denied {
-                true => self
-                    .denials
-                    .get_or_create(&DenialLabels { policy, reason: label })
-                    .inc(),
-                false => self
-                    .violations
-                    .get_or_create(&ViolationLabels { policy, mode: label })
-                    .inc(),
-            };
         }
-        for policy in verdict.mutation.iter().flat_map(|mutation| &mutation.policies) {
-            self.patches.get_or_create(&[("policy", policy.clone())]).inc();
+        if let Some(mutation) = &verdict.mutation {
+            for policy in &mutation.policies {
+                self.patches.get_or_create(&[("policy", policy.clone())]).inc();
+            }
+        }
+    }
+
+    fn count_finding(&self, finding: &Finding) {
+        let policy = finding.policy.clone();
+        if finding.effect == Effect::Denied {
+            let reason = finding.violation.reason;
+            self.denials.get_or_create(&DenialLabels { policy, reason }).inc();
+        } else {
+            let mode = finding.effect.as_str();
+            self.violations.get_or_create(&ViolationLabels { policy, mode }).inc();
         }
     }
 
     pub fn count_quota_denial(&self, quota: &Key) {
-        self.quota_denials.get_or_create(&quota_labels(quota)).inc();
+        self.quotas.count_denial(quota);
+    }
+
+    pub fn count_rejection(&self, reason: &'static str) {
+        self.rejected.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub fn count_certificate_reload(&self, result: &'static str) {
+        self.certificate_reloads.get_or_create(&[("result", result)]).inc();
+    }
+
+    pub fn count_config_reload(&self, result: &'static str) {
+        self.config_reloads.get_or_create(&[("result", result)]).inc();
     }
 
     /// The answer to a scrape. `mirror` first refills the gauges that copy other state.
@@ -253,48 +240,31 @@ impl Metrics {
     pub fn mirror_watches(&self, staleness: &[(Source, Duration)]) {
         self.view_staleness.clear();
         for (source, since) in staleness {
-            self.view_staleness
-                .get_or_create(&source_label(source))
-                .set(since.as_secs_f64());
+            let label = source_label(source);
+            self.view_staleness.get_or_create(&label).set(since.as_secs_f64());
         }
     }
 
     pub fn mirror_view(&self, view: &View) {
-        self.mirror_quotas(view);
+        self.quotas.mirror(view);
         self.view_synced.clear();
         self.view_objects.clear();
-        for table in view
-            .store()
-            .tables()
-            .iter()
-            .filter(|table| table.feed() != Feed::ByName)
-        {
-            self.view_synced
-                .get_or_create(&source_label(table.source()))
-                .set(table.health().is_reliable().into());
-            self.view_objects
-                .get_or_create(&source_label(table.source()))
-                .set(table.count() as i64);
-        }
-    }
-
-    fn mirror_quotas(&self, view: &View) {
-        self.quota_gauges.iter().for_each(Family::clear);
-        for (key, _, quota, used) in view.quotas() {
-            let Quota { spec, .. } = quota;
-            let values = [
-                used.gpus,
-                spec.gpu_limit(),
-                used.vram_bytes,
-                spec.vram_limit().unwrap_or(0),
-            ];
-            for (gauge, value) in self.quota_gauges.iter().zip(values) {
-                gauge
-                    .get_or_create(&quota_labels(&key))
-                    .set(value.try_into().unwrap_or(i64::MAX));
+        for table in view.store().tables() {
+            if table.feed() == Feed::ByName {
+                continue;
             }
-            // A counter that starts at 0 shows its first denial in a rate.
-            self.quota_denials.get_or_create(&quota_labels(&key)).inc_by(0);
+            let label = source_label(table.source());
+            let synced = table.health().is_reliable();
+            self.view_synced.get_or_create(&label).set(synced.into());
+            self.view_objects.get_or_create(&label).set(table.count() as i64);
         }
     }
+}
+
+/// A request adds one to a series, however many of its findings belong there.
+fn same_series(a: &Finding, b: &Finding) -> bool {
+    if a.policy != b.policy || a.effect != b.effect {
+        return false;
+    }
+    a.effect != Effect::Denied || a.violation.reason == b.violation.reason
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::quota::view::ViewSpec;
 use anyhow::Result;
 use tokio::sync::watch;
 use tracing::{info, warn};
@@ -20,8 +21,7 @@ use crate::server::file_watch::FileWatch;
 use crate::server::serving_api::ServingApi;
 
 /// The config in force, for the parts that follow it.
-#[derive(Clone)]
-pub struct Current {
+pub struct CurrentConfig {
     pub engine: watch::Receiver<Arc<Engine>>,
     pub reconcilers: watch::Receiver<Enabled>,
     pub serving_api: watch::Receiver<Option<ServingApi>>,
@@ -43,26 +43,20 @@ impl Reloader {
         let path = options.config.config.clone();
         let file = FileWatch::new(path.iter().cloned().collect());
         let settings = Settings::load(path.as_deref())?;
-        let (engine, reconcilers) = (
-            watch::Sender::new(Arc::new(settings.engine(namespace))),
-            watch::Sender::default(),
-        );
-        Ok((
-            Self {
-                path,
-                file,
-                namespace: namespace.into(),
-                state: options.state.state.clone(),
-                engine,
-                reconcilers,
-                serving_api: watch::Sender::default(),
-            },
-            settings,
-        ))
+        let reloader = Self {
+            path,
+            file,
+            namespace: namespace.into(),
+            state: options.state.state.clone(),
+            engine: watch::Sender::new(Arc::new(settings.engine(namespace))),
+            reconcilers: watch::Sender::default(),
+            serving_api: watch::Sender::default(),
+        };
+        Ok((reloader, settings))
     }
 
-    pub fn subscribe(&self) -> Current {
-        Current {
+    pub fn subscribe(&self) -> CurrentConfig {
+        CurrentConfig {
             engine: self.engine.subscribe(),
             reconcilers: self.reconcilers.subscribe(),
             serving_api: self.serving_api.subscribe(),
@@ -70,27 +64,15 @@ impl Reloader {
     }
 
     /// Swaps the engine and what the view holds in one step.
-    pub fn adopt(&mut self, settings: Settings, shared: &Shared) -> Result<()> {
-        let engine = Arc::new(settings.engine(&self.namespace).succeeding(&self.engine.borrow()));
-        let mut spec = engine.view_spec().clone();
-        spec.extend(
-            [],
-            settings
-                .reconcilers
-                .quota_status
-                .map(|_| settings.config.builtin::<GpuQuota>().1.charge_settings()),
-        );
+    pub fn apply(&self, settings: Settings, shared: &Shared) -> Result<()> {
+        let previous = self.engine.borrow().clone();
+        let engine = Arc::new(settings.engine(&self.namespace).succeeding(&previous));
+        let spec = view_spec(&engine, &settings);
         if self.state.is_empty() {
             shared.live.watch(engine.clone(), &spec, &shared.metrics);
         } else {
-            let (view, unreadable) = load_state(&self.state, &spec, &mut Kinds::of(&engine), drop)?;
-            unreadable
-                .iter()
-                .for_each(|fault| warn!(fault = fault.to_string(), "cannot read a stored object"));
-            *shared.live.write() = State {
-                engine: engine.clone(),
-                view,
-            };
+            let state = self.load_state_files(engine.clone(), &spec)?;
+            *shared.live.write() = state;
         }
         self.engine.send_replace(engine);
         self.reconcilers.send_replace(settings.reconcilers);
@@ -99,22 +81,44 @@ impl Reloader {
         Ok(())
     }
 
+    fn load_state_files(&self, engine: Arc<Engine>, spec: &ViewSpec) -> Result<State> {
+        let (view, unreadable) = load_state(&self.state, spec, &mut Kinds::of(&engine), drop)?;
+        for fault in unreadable {
+            warn!(fault = fault.to_string(), "cannot read a stored object");
+        }
+        Ok(State { engine, view })
+    }
+
     pub async fn run(mut self, shared: Arc<Shared>) {
+        let metrics = &shared.metrics;
         loop {
             self.file.changed().await;
-            let adopted = tokio::task::block_in_place(|| self.adopt(Settings::load(self.path.as_deref())?, &shared));
-            let result = match adopted {
+            match tokio::task::block_in_place(|| self.reload(&shared)) {
                 Ok(()) => {
                     info!("reloaded the config");
-                    "ok"
+                    metrics.count_config_reload("ok");
                 }
                 Err(error) => {
                     warn!(error = format!("{error:#}"), "keeping the last good config");
-                    shared.metrics.config_valid.set(0);
-                    "error"
+                    metrics.config_valid.set(0);
+                    metrics.count_config_reload("error");
                 }
-            };
-            shared.metrics.config_reloads.get_or_create(&[("result", result)]).inc();
+            }
         }
     }
+
+    fn reload(&self, shared: &Shared) -> Result<()> {
+        let settings = Settings::load(self.path.as_deref())?;
+        self.apply(settings, shared)
+    }
+}
+
+/// What the policies need in the view. The quotas' status needs usage even if `gpu-quota` is off.
+fn view_spec(engine: &Engine, settings: &Settings) -> ViewSpec {
+    let mut spec = engine.view_spec().clone();
+    if settings.reconcilers.quota_status.is_some() {
+        let (_, gpu_quota) = settings.config.builtin::<GpuQuota>();
+        spec.extend([], Some(gpu_quota.charge_settings()));
+    }
+    spec
 }

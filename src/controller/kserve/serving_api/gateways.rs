@@ -7,11 +7,12 @@ use admitd_webhooks::k8s::object::{DecodeError, Labels, Object};
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::view::{Namespace, Projection};
 use http::StatusCode;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use serde::{Deserialize, Serialize};
 
-use super::error::Refusal;
-use crate::controller::Gateway;
+use super::error::HttpError;
+use crate::controller::kserve::gateways::Gateway;
 use crate::controller::runtime::Watched;
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Cluster, Collection, Page, decode, found};
@@ -29,86 +30,143 @@ pub fn permissions() -> Vec<Permission> {
     ]
 }
 
-/// The status of a review.
-async fn review(cluster: &Cluster, resource: Resource, spec: Value) -> ApiResult<Value> {
-    Ok(decode::<Value>(&cluster.swap(&Collection::of(&resource), &json!({"spec": spec})).await?)?["status"].take())
+/// One listener of a Gateway, as the console shows it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GatewayListener {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    display_name: Option<String>,
+    listener: String,
+    name: String,
+    namespace: String,
+    status: &'static str,
 }
 
-pub async fn usable(cluster: &Cluster, token: &str, namespace: &str, selector: &str) -> Result<Vec<Value>, Refusal> {
-    let login = if token.is_empty() {
-        Value::Null
-    } else {
-        review(cluster, TOKEN_REVIEWS, json!({"token": token})).await?
-    };
-    if login["authenticated"] != true {
-        return Err(Refusal(StatusCode::UNAUTHORIZED, "a valid bearer token is needed"));
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct GatewayStatus {
+    conditions: Vec<Condition>,
+}
+
+impl GatewayStatus {
+    fn summary(&self) -> &'static str {
+        let accepted = Condition::status(&self.conditions, "Accepted");
+        let programmed = Condition::status(&self.conditions, "Programmed");
+        if accepted == Some("True") && programmed == Some("True") {
+            "Ready"
+        } else if accepted == Some("False") || programmed == Some("False") {
+            "NotReady"
+        } else {
+            "Unknown"
+        }
     }
+}
+
+/// The listeners that admit `namespace`, if the owner of `token` may serve models there.
+pub async fn usable(
+    cluster: &Cluster,
+    token: &str,
+    namespace: &str,
+    selector: &str,
+) -> Result<Vec<GatewayListener>, HttpError> {
+    let Some(user) = authenticate(cluster, token).await? else {
+        return Err(HttpError::new(
+            StatusCode::UNAUTHORIZED,
+            "a valid bearer token is needed",
+        ));
+    };
     if !is_dns_label(namespace) {
-        return Err(Refusal(
+        return Err(HttpError::new(
             StatusCode::BAD_REQUEST,
             "the parameter namespace must name a namespace",
         ));
     }
-    let (user, attributes) = (
-        &login["user"],
-        json!({"verb": "create", "group": LLMS.group, "resource": LLMS.plural, "namespace": namespace}),
-    );
-    let question = json!({"user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"], "resourceAttributes": attributes});
-    let mut listeners = Vec::new();
-    if review(cluster, ACCESS_REVIEWS, question).await?["allowed"] == true {
-        let stored = cluster
-            .get(&Collection::of(&Namespace::RESOURCE).metadata(), namespace)
-            .await?;
-        let labels = stored
-            .and_then(|text| Some(Object::parse(&text).ok()?.meta.labels))
-            .unwrap_or_default();
-        let read = |page: &Page| {
-            listeners.extend(
-                page.items()
-                    .filter_map(|text| admitting(text, namespace, &labels).ok())
-                    .flatten(),
-            )
-        };
-        found(
-            cluster
-                .list(&Collection::of(&Gateway::RESOURCE).labelled(selector), read)
-                .await,
-        )?;
+    if !may_serve_models(cluster, user, namespace).await? {
+        return Ok(Vec::new());
     }
+
+    let labels = namespace_labels(cluster, namespace).await?;
+    let mut listeners = Vec::new();
+    let read_page = |page: &Page| {
+        for gateway in page.items() {
+            // An unreadable Gateway is left out.
+            listeners.extend(listeners_admitting(gateway, namespace, &labels).unwrap_or_default());
+        }
+    };
+    let gateways = Collection::of(&Gateway::RESOURCE).labelled(selector);
+    found(cluster.list(&gateways, read_page).await)?;
     Ok(listeners)
 }
 
-/// An entry for each listener of a Gateway that admits `namespace`.
-fn admitting(text: &str, namespace: &str, labels: &Labels) -> Result<Vec<Value>, DecodeError> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Status {
-        conditions: Vec<Condition>,
+async fn authenticate(cluster: &Cluster, token: &str) -> ApiResult<Option<UserInfo>> {
+    if token.is_empty() {
+        return Ok(None);
     }
-
-    let gateway = Object::parse(text)?;
-    let (meta, Status { conditions }) = (&gateway.meta, gateway.status()?);
-    let status = match ["Accepted", "Programmed"].map(|name| Condition::status(&conditions, name)) {
-        [Some("True"), Some("True")] => "Ready",
-        [Some("False"), _] | [_, Some("False")] => "NotReady",
-        _ => "Unknown",
+    let review = TokenReview {
+        spec: TokenReviewSpec {
+            token: Some(token.into()),
+            audiences: None,
+        },
+        ..Default::default()
     };
-    let listeners = gateway
-        .spec::<Gateway>()?
-        .listeners
-        .into_iter()
-        .filter(|listener| listener.admits(&meta.namespace, namespace, labels));
-    let entries = listeners.map(|listener| {
-        let mut entry = json!({
-            "name": meta.name,
-            "namespace": meta.namespace,
-            "listener": listener.name,
-            "status": status,
-            "displayName": meta.annotation("openshift.io/display-name"),
-            "description": meta.annotation("openshift.io/description"),
-        });
-        admitd_webhooks::k8s::json::drop_nulls(&mut entry);
-        entry
-    });
-    Ok(entries.collect())
+    let answer = cluster.swap(&Collection::of(&TOKEN_REVIEWS), &review).await?;
+    let status = decode::<TokenReview>(&answer)?.status.unwrap_or_default();
+    if status.authenticated != Some(true) {
+        return Ok(None);
+    }
+    Ok(status.user)
+}
+
+async fn may_serve_models(cluster: &Cluster, user: UserInfo, namespace: &str) -> ApiResult<bool> {
+    let review = SubjectAccessReview {
+        spec: SubjectAccessReviewSpec {
+            user: user.username,
+            uid: user.uid,
+            groups: user.groups,
+            extra: user.extra,
+            resource_attributes: Some(ResourceAttributes {
+                verb: Some("create".into()),
+                group: Some(LLMS.group.into()),
+                resource: Some(LLMS.plural.into()),
+                namespace: Some(namespace.into()),
+                ..Default::default()
+            }),
+            non_resource_attributes: None,
+        },
+        ..Default::default()
+    };
+    let answer = cluster.swap(&Collection::of(&ACCESS_REVIEWS), &review).await?;
+    let status = decode::<SubjectAccessReview>(&answer)?.status;
+    Ok(status.is_some_and(|status| status.allowed))
+}
+
+async fn namespace_labels(cluster: &Cluster, name: &str) -> ApiResult<Labels> {
+    let namespaces = Collection::of(&Namespace::RESOURCE).metadata();
+    let Some(text) = cluster.get(&namespaces, name).await? else {
+        return Ok(Labels::default());
+    };
+    let labels = Object::parse(&text).map(|namespace| namespace.meta.labels);
+    Ok(labels.unwrap_or_default())
+}
+
+fn listeners_admitting(gateway: &str, namespace: &str, labels: &Labels) -> Result<Vec<GatewayListener>, DecodeError> {
+    let gateway = Object::parse(gateway)?;
+    let meta = &gateway.meta;
+    let status: GatewayStatus = gateway.status()?;
+    let mut admitting = Vec::new();
+    for listener in gateway.spec::<Gateway>()?.listeners {
+        if listener.admits(&meta.namespace, namespace, labels) {
+            admitting.push(GatewayListener {
+                description: meta.annotation("openshift.io/description").map(String::from),
+                display_name: meta.annotation("openshift.io/display-name").map(String::from),
+                listener: listener.name,
+                name: meta.name.clone(),
+                namespace: meta.namespace.clone(),
+                status: status.summary(),
+            });
+        }
+    }
+    Ok(admitting)
 }

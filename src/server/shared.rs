@@ -1,0 +1,27 @@
+//! The state that the parts of the server have in common.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use admitd_certs::Resolver;
+
+use crate::kube::live_view::LiveView;
+use crate::telemetry::metrics::Metrics;
+
+pub struct Shared {
+    pub live: Arc<LiveView>,
+    pub metrics: Arc<Metrics>,
+    pub certificate: Arc<Resolver>,
+    pub ready: AtomicBool,
+}
+
+impl Shared {
+    pub fn new(live: LiveView) -> Self {
+        Self {
+            live: Arc::new(live),
+            metrics: Arc::new(Metrics::new()),
+            certificate: Arc::default(),
+            ready: AtomicBool::new(false),
+        }
+    }
+}
