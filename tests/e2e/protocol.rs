@@ -1,8 +1,9 @@
 //! The server on the wire, with no cluster.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 
+use admitd_certs::KeyPair;
 use admitd_testkit::objects::*;
 use admitd_testkit::tls::{connect, identity};
 use admitd_testkit::{Admitd, PATIENCE, in_parallel};
@@ -16,10 +17,21 @@ pub fn offline() -> admitd_testkit::Launch {
 
 /// Sends raw text, and reads until the server closes the connection.
 fn exchange(server: &Admitd, text: &str) -> String {
-    let (mut stream, mut answer) = (connect(server.port, None, None), Vec::new());
-    let _ = stream
-        .write_all(text.as_bytes())
-        .and_then(|()| stream.read_to_end(&mut answer));
+    let mut stream = connect(server.port, None, None);
+    // The server may answer and close before it has read everything.
+    match stream.write_all(text.as_bytes()) {
+        Ok(()) => read_until_closed(stream),
+        Err(_) => String::new(),
+    }
+}
+
+/// Fails if the server keeps the connection open.
+fn read_until_closed(mut stream: impl Read) -> String {
+    let mut answer = Vec::new();
+    if let Err(error) = stream.read_to_end(&mut answer) {
+        let timed_out = matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut);
+        assert!(!timed_out, "the server did not close the connection");
+    }
     String::from_utf8_lossy(&answer).into()
 }
 
@@ -59,7 +71,8 @@ fn a_bad_request_gets_a_4xx_with_its_cause_and_the_server_goes_on() {
 
     let mistyped = review(&service("team", "chat", 1).with_spec(json!({"replicas": "two"})), None);
     let status = &server.review("/validate", &mistyped)["status"];
-    assert_eq!((&status["code"], &status["reason"]), (&json!(403), &json!("Forbidden")));
+    assert_eq!(status["code"], 403);
+    assert_eq!(status["reason"], "Forbidden");
     assert_has(
         status["message"].as_str().unwrap(),
         &["[gpu-sharing] spec.replicas: expected a whole number, found a string"],
@@ -99,25 +112,14 @@ fn a_bad_config_stops_the_start_and_names_the_file_the_key_and_the_nearest_one()
             r#"config.yaml:2: duplicate key "policies""#,
         ),
     ] {
-        let output = admitd(
-            &[
-                "serve",
-                "--state",
-                "testdata/examples",
-                "--config",
-                &write(&folder, "config.yaml", text),
-            ],
-            "",
-        );
+        let config = write(&folder, "config.yaml", text);
+        let output = admitd(&["serve", "--state", "testdata/examples", "--config", &config], "");
         assert_eq!(output.code, Some(2));
         assert_has(&output.stderr, &[error]);
     }
     for text in ["", "{}", "# nothing\n", "rules:\npolicies:\n  isvc-name: {mode: off}\n"] {
-        admitd(
-            &["print", "policies", "--config", &write(&folder, "config.yaml", text)],
-            "",
-        )
-        .ok();
+        let config = write(&folder, "config.yaml", text);
+        admitd(&["print", "policies", "--config", &config], "").ok();
     }
 }
 
@@ -127,22 +129,24 @@ fn users_text_stays_on_its_log_line_and_a_secrets_content_stays_out() {
         .annotated("opendatahub.io/connection-type-protocol", "uri");
     let server = launch().state(&[connection]).args(["--log-format=json"]).start();
     server.review("/validate", &review(&isvc("team", "a\n{\"forged\":1}"), None));
-    assert!(
-        server.review(
-            "/mutate",
-            &review(&isvc("team", "a").annotated("opendatahub.io/connections", "c"), None)
-        )["patch"]
-            .is_string()
-    );
+    let connected = isvc("team", "a").annotated("opendatahub.io/connections", "c");
+    let answer = server.review("/mutate", &review(&connected, None));
+    assert!(answer["patch"].is_string());
 
-    let lines: Vec<_> = server.log().lines().map(json).collect();
-    let with = |message: &str| lines.iter().find(|line| line["message"] == message).unwrap();
-    assert_eq!(
-        ["user", "name", "policy", "reason"].map(|key| &with("denied")[key]),
-        ["alice", "a\n{\"forged\":1}", "isvc-name", "format"]
-    );
-    assert_eq!(with("patched")["paths"], "/spec/predictor/model/storageUri");
-    assert!(!server.log().contains("hunter2") && !server.metrics().contains("forged"));
+    let log = server.log();
+    let lines: Vec<_> = log.lines().map(json).collect();
+    let line_with = |message: &str| lines.iter().find(|line| line["message"] == message).unwrap();
+    let denied = line_with("denied");
+    assert_eq!(denied["user"], "alice");
+    assert_eq!(denied["name"], "a\n{\"forged\":1}");
+    assert_eq!(denied["policy"], "isvc-name");
+    assert_eq!(denied["reason"], "format");
+    assert_eq!(line_with("patched")["paths"], "/spec/predictor/model/storageUri");
+    assert!(!log.contains("hunter2"));
+
+    let metrics = server.metrics();
+    assert_has(&metrics, &["admitd_denials_total"]);
+    assert!(!metrics.contains("forged"));
 }
 
 #[test]
@@ -150,20 +154,30 @@ fn slow_handshakes_headers_and_bodies_time_out() {
     let server = offline().start();
     let answers = in_parallel(3, 3, |case| match case {
         0 => {
-            let mut silent = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
+            let silent = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
             silent.set_read_timeout(Some(PATIENCE)).unwrap();
-            format!("{:?}", silent.read(&mut [0]))
+            read_until_closed(silent)
         }
         1 => exchange(&server, "POST /validate HTTP/1.1\r\nhost"),
         _ => exchange(&server, "POST /validate HTTP/1.1\r\ncontent-length: 10\r\n\r\n{"),
     });
-    assert_eq!(answers[..2], ["Ok(0)", ""]);
+    assert_eq!(answers[..2], ["", ""]);
     assert_has(&answers[2], &["408", "too slowly"]);
+    for reason in ["handshake", "slow"] {
+        assert_eq!(
+            server.metric("admitd_rejected_requests_total", &[("reason", reason)]),
+            1.0
+        );
+    }
 }
 
 #[test]
 fn under_256_mib_it_outlives_slow_connections_and_huge_reviews() {
-    let rule = json!({"id": "small", "match": {"resources": ["configmaps"]}, "schema": {"properties": {"data": {"additionalProperties": {"maxLength": 9}}}}});
+    let rule = json!({
+        "id": "small",
+        "match": {"resources": ["configmaps"]},
+        "schema": {"properties": {"data": {"additionalProperties": {"maxLength": 9}}}},
+    });
     let mut server = offline().config(json!({"rules": [rule]})).memory_cap(256).start();
     let of_size = |mib: usize| {
         review(&config_map("team", "big", json!({"a": "PAD"})), None)
@@ -177,7 +191,7 @@ fn under_256_mib_it_outlives_slow_connections_and_huge_reviews() {
 
     let mut slow: Vec<_> = (0..200).map(|_| connect(server.port, None, None)).collect();
     for (index, stream) in slow.iter_mut().enumerate() {
-        let length = [60_000, 2_000_000][index % 2];
+        let length = if index % 2 == 0 { 60_000 } else { 2_000_000 };
         write!(stream, "POST /validate HTTP/1.1\r\ncontent-length: {length}\r\n\r\n{{").unwrap();
     }
     let huge = of_size(30);
@@ -185,31 +199,32 @@ fn under_256_mib_it_outlives_slow_connections_and_huge_reviews() {
         "POST /validate HTTP/1.1\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{huge}",
         huge.len()
     );
+    let ordinary = review(&isvc("team", "chat"), None);
+    let is_allowed = || server.review("/validate", &ordinary)["allowed"].to_string();
     let answers = in_parallel(13, 13, |client| match client {
-        0 => (0..50)
-            .map(|_| server.review("/validate", &review(&isvc("team", "chat"), None))["allowed"].to_string())
-            .collect(),
+        0 => (0..50).map(|_| is_allowed()).collect(),
         _ => exchange(&server, &request),
     });
     assert_eq!(answers[0], "true".repeat(50));
     assert!(answers.iter().any(|answer| answer.contains("[small]")));
-    assert!(server.exit_status().is_none() && server.is_ready());
+    assert!(server.exit_status().is_none());
+    assert!(server.is_ready());
     eprintln!("peak memory: {:.0} MiB", server.memory("VmHWM"));
 }
 
 #[test]
 fn with_a_client_ca_only_its_clients_are_served() {
-    let ((ca, client), (_, stranger), folder) = (identity("client"), identity("client"), tempfile::tempdir().unwrap());
+    let (ca, client) = identity("client");
+    let (_, stranger) = identity("client");
+    let folder = tempfile::tempdir().unwrap();
     let server = offline().args(["--client-ca", &write(&folder, "ca.crt", ca)]).start();
-    let is_served = |identity| {
-        let mut stream = connect(server.port, identity, None);
-        stream
-            .write_all(b"GET /validate HTTP/1.1\r\n\r\n")
-            .and_then(|()| stream.read_exact(&mut [0]))
-            .is_ok()
-    };
-    assert_eq!(
-        [Some(&client), Some(&stranger), None].map(is_served),
-        [true, false, false]
-    );
+    assert!(is_served(&server, Some(&client)));
+    assert!(!is_served(&server, Some(&stranger)));
+    assert!(!is_served(&server, None));
+}
+
+fn is_served(server: &Admitd, client: Option<&KeyPair>) -> bool {
+    let mut stream = connect(server.port, client, None);
+    let sent = stream.write_all(b"GET /validate HTTP/1.1\r\nconnection: close\r\n\r\n");
+    sent.is_ok() && !read_until_closed(stream).is_empty()
 }

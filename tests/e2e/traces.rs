@@ -31,56 +31,42 @@ fn traced(launch: Launch, collector: &Mock<()>) -> Admitd {
 fn each_review_is_a_span_in_the_callers_trace() {
     let collector = Mock::start((), accept);
     let _server = traced(offline(), &collector);
-    let sent = json(&wait_for("an export", || collector.calls("/v1/traces").pop()).body);
+    let export = wait_for("an export", || collector.calls("/v1/traces").pop());
+    let sent = json(&export.body);
     let span = &sent["resourceSpans"][0]["scopeSpans"][0]["spans"][0];
-    assert_eq!(
-        ["traceId", "parentSpanId", "name"].map(|key| &span[key]),
-        [TRACE, PARENT, "validate"]
-    );
+    assert_eq!(span["traceId"], TRACE);
+    assert_eq!(span["parentSpanId"], PARENT);
+    assert_eq!(span["name"], "validate");
     let denied = json!({"key": "admission.result", "value": {"stringValue": "denied"}});
     assert!(span["attributes"].as_array().unwrap().contains(&denied));
 }
 
 #[test]
 fn a_private_ca_is_trusted_only_when_it_is_given() {
-    let ((ca, pair), folder) = (identity("127.0.0.1"), tempfile::tempdir().unwrap());
+    let (ca, pair) = identity("127.0.0.1");
+    let folder = tempfile::tempdir().unwrap();
     let collector = Mock::start_as(&pair, (), accept);
     let wary = traced(offline(), &collector);
     wary.until_logged("UnknownIssuer");
-    assert_eq!(
-        (
-            wary.metric("admitd_spans_dropped_total", &[]),
-            collector.calls("").len()
-        ),
-        (1.0, 0)
-    );
+    assert_eq!(wary.metric("admitd_spans_dropped_total", &[]), 1.0);
+    assert!(collector.calls("").is_empty());
 
-    let _trusting = traced(
-        offline().args(["--outside-ca", &write(&folder, "ca.crt", ca)]),
-        &collector,
-    );
+    let ca_file = write(&folder, "ca.crt", ca);
+    let _trusting = traced(offline().args(["--outside-ca", &ca_file]), &collector);
     wait_for("an export", || collector.calls("/v1/traces").pop());
 
-    let refused = admitd(
-        &[
-            "serve",
-            "--state=testdata/examples",
-            "--outside-ca",
-            &write(&folder, "empty", ""),
-        ],
-        "",
-    );
+    let empty_file = write(&folder, "empty", "");
+    let refused = admitd(&["serve", "--state=testdata/examples", "--outside-ca", &empty_file], "");
     assert_has(&refused.stderr, &["--outside-ca: there is no certificate in"]);
 }
 
 #[test]
 fn calls_go_through_the_proxy_in_the_environment() {
-    let (collector, proxy) = (Mock::start((), accept), Mock::start((), |(), _| (502, String::new())));
+    let collector = Mock::start((), accept);
+    let proxy = Mock::start((), |(), _| (502, String::new()));
     let proxied = offline().env("ALL_PROXY", &proxy.url).env("NO_PROXY", "example.com");
     let server = traced(proxied, &collector);
     server.until_logged("cannot export spans");
-    assert_eq!(
-        (proxy.calls("")[0].method.as_str(), collector.calls("").len()),
-        ("CONNECT", 0)
-    );
+    assert_eq!(proxy.calls("")[0].method, "CONNECT");
+    assert!(collector.calls("").is_empty());
 }
