@@ -19,10 +19,7 @@ use admitd_webhooks::policy::settings::{ConfigError, decode, schema_with, take};
 use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
-pub use kserve::gateways::Gateway;
-pub use runtime::Builtin;
-
-use self::runtime::Reconciler;
+use self::runtime::{Builtin, Reconciler};
 use crate::quota::status::{self, QuotaStatus};
 
 pub const ALL: &[Listing] = &[

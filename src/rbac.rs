@@ -13,6 +13,7 @@ use admitd_webhooks::policy::{Mode, Policy};
 use admitd_webhooks::quota::gpu_quota::Quota;
 use admitd_webhooks::view::{Namespace, Projection, Source};
 use anyhow::Result;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -102,8 +103,8 @@ pub fn roles(permissions: &[Permission], namespace: &str) -> [Value; 2] {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Feature {
-    cluster: Vec<Value>,
-    namespace: Vec<Value>,
+    cluster: Vec<PolicyRule>,
+    namespace: Vec<PolicyRule>,
     /// For a reconciler: the policy that turns it on by default, in one of `in_modes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     follows: Option<&'static str>,

@@ -101,7 +101,7 @@ impl Admitd {
     }
 
     pub fn metrics(&self) -> String {
-        Self::probe(&self.agent, self.metrics_port, "/metrics").unwrap_or_default()
+        Self::probe(&self.agent, self.metrics_port, "/metrics").expect("admitd serves its metrics")
     }
 
     /// The sum of the series that have these labels; 0 if there is none.

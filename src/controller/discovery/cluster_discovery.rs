@@ -23,9 +23,8 @@ use self::ocm::{Failure, Ocm};
 use self::subscription::Cluster;
 use super::cluster_import::ClusterImport;
 use super::clusters::{Credential, DISCOVERED, Discovered, IS_MANAGED, ManagedCluster};
-use crate::controller::Builtin;
 use crate::controller::runtime::{
-    Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
+    Builtin, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 use crate::kube::permission::{Permission, READ};
 
@@ -67,7 +66,7 @@ fn unit_of(cluster: &Meta) -> Option<Unit> {
 impl Reconciler for ClusterDiscovery {
     fn declare(&self) -> Declaration {
         let configs =
-            Input::raising(|config: &Item<Spec>| Some(Unit::object(&config.meta.namespace, &config.meta.uid)));
+            Input::mapped_to(|config: &Item<Spec>| Some(Unit::object(&config.meta.namespace, &config.meta.uid)));
         Declaration::default()
             .reads(configs.counted_in(|metrics| &metrics.discovery_configs))
             .reads(Input::of::<Discovered>())
@@ -95,7 +94,7 @@ impl Reconciler for ClusterDiscovery {
             return Ok(());
         }
 
-        let secret = match cx.followed_secret(&unit.namespace, &config.credential, plan)? {
+        let secret = match cx.watched_secret(&unit.namespace, &config.credential, plan)? {
             Ok(Some(secret)) => secret,
             Ok(None) => {
                 remove_clusters(config, "the Secret does not exist", plan);

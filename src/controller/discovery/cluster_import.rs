@@ -19,8 +19,7 @@ use self::resources::{
     PLACEMENTS, REGISTRATIONS, SET_BINDINGS,
 };
 use super::clusters::{DISCOVERED, Discovered, IS_MANAGED, ManagedCluster};
-use crate::controller::Builtin;
-use crate::controller::runtime::{Context, Declaration, Input, Item, Plan, Reconciler, Stop, Unit};
+use crate::controller::runtime::{Builtin, Context, Declaration, Input, Item, Plan, Reconciler, Stop, Unit};
 use crate::kube::Change;
 use crate::kube::permission::Permission;
 
@@ -78,7 +77,7 @@ impl Reconciler for ClusterImport {
         if state.is_managed || !may_import(cluster) {
             return Ok(());
         }
-        plan.again_after(RECHECK);
+        plan.requeue_after(RECHECK);
         let hub_namespace = if self.hub_namespace.is_empty() {
             cx.own_namespace()
         } else {

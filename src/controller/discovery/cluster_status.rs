@@ -8,9 +8,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::clusters::DISCOVERED;
-use crate::controller::Builtin;
 use crate::controller::runtime::conditions::Conditions;
-use crate::controller::runtime::{Context, Declaration, Input, Item, Plan, Reconciler, Stop, Unit, Watched};
+use crate::controller::runtime::{Builtin, Context, Declaration, Input, Item, Plan, Reconciler, Stop, Unit, Watched};
 use crate::kube::Change;
 use crate::kube::permission::Permission;
 

@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::odh::MANAGED;
-use crate::controller::Builtin;
-use crate::controller::runtime::{Context, Declaration, Derived, Input, Output, Plan, Reconciler, Stop, Unit, Watched};
+use crate::controller::runtime::{
+    Builtin, Context, Declaration, Derived, Input, Output, Plan, Reconciler, Stop, Unit, Watched,
+};
 
 pub const BUNDLE: &str = "odh-kserve-custom-ca-bundle";
 pub const KEY: &str = "cabundle.crt";

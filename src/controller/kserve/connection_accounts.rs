@@ -13,9 +13,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::odh::SERVICE_ACCOUNTS;
-use crate::controller::Builtin;
 use crate::controller::runtime::{
-    Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
+    Builtin, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 use crate::kube::Collection;
 use crate::kube::permission::Permission;
@@ -80,8 +79,8 @@ fn is_s3_connection(namespace: &str, name: &str, cx: &Context) -> Result<bool, S
 impl Reconciler for ConnectionAccounts {
     fn declare(&self) -> Declaration {
         Declaration::default()
-            .reads(Input::raising(named_secret::<Isvc>))
-            .reads(Input::raising(named_secret::<Llm>))
+            .reads(Input::mapped_to(named_secret::<Isvc>))
+            .reads(Input::mapped_to(named_secret::<Llm>))
             .needs(Permission::new(&SECRETS, &["get"]))
             .makes(Output::new(&SERVICE_ACCOUNTS, secret_of))
     }
@@ -95,7 +94,7 @@ impl Reconciler for ConnectionAccounts {
             let account = Derived::new(SERVICE_ACCOUNTS, &unit.namespace, &account_name(&unit.name), content);
             plan.want(account.unless_present());
         }
-        plan.again_after(RECHECK);
+        plan.requeue_after(RECHECK);
         Ok(())
     }
 }

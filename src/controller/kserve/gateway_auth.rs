@@ -17,9 +17,8 @@ use self::objects::{AUTH_POLICIES, ENVOY_FILTERS, is_unmanaged, policy_object, t
 use self::routes::HttpRoute;
 use super::gateways::{Gateway, child, ingress_setting};
 use super::odh::{NamespaceMeta, is_annotated};
-use crate::controller::Builtin;
 use crate::controller::runtime::{
-    Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
+    Builtin, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 
 const TLS_BOOTSTRAP: &str = "security.opendatahub.io/authorino-tls-bootstrap";

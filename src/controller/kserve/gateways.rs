@@ -141,7 +141,7 @@ impl Gateway {
     /// Namespaces. The services raise `units`.
     pub fn declare(declaration: Declaration, units: fn(&Item<Llm<Routing>>) -> Option<Unit>) -> Declaration {
         Llm::declare(declaration, units)
-            .reads(Input::raising(|gateway: &Item<Self>| {
+            .reads(Input::mapped_to(|gateway: &Item<Self>| {
                 Some(Unit::object(&gateway.meta.namespace, &gateway.meta.name).in_part(Self::PART))
             }))
             .reads(Input::of::<KserveConfig>().named(KSERVE_CONFIG))

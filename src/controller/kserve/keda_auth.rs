@@ -9,9 +9,8 @@ use serde_json::{Value, json};
 
 use super::llm::{Llm, LlmFields};
 use super::odh::{RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS};
-use crate::controller::Builtin;
 use crate::controller::runtime::{
-    Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Reference, Stop, Unit, Watched,
+    Builtin, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Reference, Stop, Unit, Watched,
 };
 use crate::kube::permission::{Permission, READ};
 
@@ -144,7 +143,7 @@ impl Reconciler for KedaAuth {
             .makes(Output::per_namespace(&ROLES))
             .makes(Output::per_namespace(&ROLE_BINDINGS))
             .makes(Output::per_namespace(&TRIGGER_AUTHENTICATIONS))
-            .reads(Input::raising(unit_of_isvc));
+            .reads(Input::mapped_to(unit_of_isvc));
         Llm::<Workload>::declare(declaration, |llm| Some(Unit::namespace(&llm.meta.namespace)))
             .owned_by(ISVCS)
             .owned_by(LLMS)

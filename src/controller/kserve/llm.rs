@@ -51,7 +51,7 @@ impl<S: LlmFields> Llm<S> {
         units: fn(&Item<Self>) -> U,
     ) -> Declaration {
         declaration
-            .reads(Input::raising(units))
+            .reads(Input::mapped_to(units))
             .reads(Input::of::<LlmConfig<S>>())
             .reads(Input::of::<Platform>())
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use admitd_webhooks::apis::kserve::ISVCS;
+use admitd_webhooks::k8s::core::SERVICES;
 use admitd_webhooks::k8s::json::get_str;
 use admitd_webhooks::k8s::names::is_dns_label;
 use admitd_webhooks::k8s::object::{DecodeError, Meta, Object};
@@ -15,9 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::client::{Registry, Served};
-use super::odh::SERVICES;
-use crate::controller::Builtin;
-use crate::controller::runtime::{Context, Declaration, Input, Item, Plan, Reconciler, Stop, Unit, Watched};
+use crate::controller::runtime::{Builtin, Context, Declaration, Input, Item, Plan, Reconciler, Stop, Unit, Watched};
 use crate::kube::Change;
 use crate::outside::HttpClient;
 
@@ -182,7 +181,7 @@ impl ModelRegistry {
 impl Reconciler for ModelRegistry {
     fn declare(&self) -> Declaration {
         Declaration::default()
-            .reads(Input::raising(unit_of))
+            .reads(Input::mapped_to(unit_of))
             .reads(Input::of::<RegistryService>().labelled("component=model-registry"))
             .finalizes(ISVCS, FINALIZER)
     }
@@ -200,7 +199,7 @@ impl Reconciler for ModelRegistry {
         let base_url = match self.base_url(&isvc.meta, cx)? {
             Ok(url) => url,
             Err(fault) => {
-                plan.again_after(RESYNC / 10);
+                plan.requeue_after(RESYNC / 10);
                 plan.warn(isvc.reference(), "RegistryFailed", fault);
                 return Ok(());
             }

@@ -9,7 +9,7 @@ mod metrics;
 mod runtime;
 
 use admitd_webhooks::apis::kserve::ISVCS;
-use admitd_webhooks::k8s::core::CONFIG_MAPS;
+use admitd_webhooks::k8s::core::{CONFIG_MAPS, SERVICES};
 use admitd_webhooks::k8s::object::Meta;
 use admitd_webhooks::k8s::resource::Resource;
 use schemars::JsonSchema;
@@ -21,10 +21,9 @@ use self::isvc::Isvc;
 use self::metrics::SERVICE_MONITORS;
 use self::runtime::{ClusterRuntime, LocalRuntime};
 use super::gateways::Gateway;
-use super::odh::{MANAGED, NamespaceMeta, RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS, SERVICES};
-use crate::controller::Builtin;
+use super::odh::{MANAGED, NamespaceMeta, RBAC, ROLE_BINDINGS, SERVICE_ACCOUNTS};
 use crate::controller::runtime::{
-    Context, Declaration, Derived, Input, Item, LABEL, Output, Plan, Reconciler, Stop, Unit,
+    Builtin, Context, Declaration, Derived, Input, Item, LABEL, Output, Plan, Reconciler, Stop, Unit,
 };
 use crate::kube::permission::Permission;
 
@@ -93,7 +92,7 @@ fn is_scraped(namespace: &Meta, monitoring_namespace: &str) -> bool {
 impl Reconciler for Monitoring {
     fn declare(&self) -> Declaration {
         let monitoring_namespace = self.monitoring_namespace.clone();
-        let namespaces = Input::raising(move |namespace: &Item<NamespaceMeta>| {
+        let namespaces = Input::mapped_to(move |namespace: &Item<NamespaceMeta>| {
             if !is_scraped(&namespace.meta, &monitoring_namespace) {
                 return None;
             }
@@ -101,7 +100,7 @@ impl Reconciler for Monitoring {
         });
         let ours = format!("{LABEL}={}", Self::ID);
         gateway::declare(Declaration::default())
-            .reads(Input::raising(units_of))
+            .reads(Input::mapped_to(units_of))
             .reads(namespaces)
             .reads(Input::of::<LocalRuntime>())
             .reads(Input::of::<ClusterRuntime>())

@@ -14,7 +14,6 @@ pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "odh-model
 pub const SCRAPE_LABEL: &str = "monitoring.opendatahub.io/scrape";
 pub const SCRAPE: (&str, &str) = (SCRAPE_LABEL, "true");
 
-pub const SERVICES: Resource = Resource::built_in("", "services", "Service");
 pub const SERVICE_ACCOUNTS: Resource = Resource::built_in("", "serviceaccounts", "ServiceAccount");
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 pub const ROLE_BINDINGS: Resource = Resource::built_in(RBAC, "rolebindings", "RoleBinding");

@@ -18,9 +18,8 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::odh::{MANAGED, MANAGED_BY, app_labels};
-use crate::controller::Builtin;
 use crate::controller::runtime::{
-    Content, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
+    Builtin, Content, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 
 const CA_SECRET: &str = "ray-ca-tls";
@@ -133,8 +132,9 @@ fn pair_in(secret: &Content) -> KeyPair {
 
 impl Reconciler for RayTls {
     fn declare(&self) -> Declaration {
-        let pods = Input::raising(|pod: &Item<Pod>| units_if(pod.wants_tls, &pod.meta));
-        let runtimes = Input::raising(|runtime: &Item<Runtime>| units_if(runtime.worker_spec.is_some(), &runtime.meta));
+        let pods = Input::mapped_to(|pod: &Item<Pod>| units_if(pod.wants_tls, &pod.meta));
+        let runtimes =
+            Input::mapped_to(|runtime: &Item<Runtime>| units_if(runtime.worker_spec.is_some(), &runtime.meta));
         Declaration::default()
             .reads(pods.labelled(format!("{ISVC_LABEL},!control-plane")))
             .reads(runtimes)
@@ -150,7 +150,7 @@ impl Reconciler for RayTls {
             cx.keep_while_unreadable::<Pod>(&unit.namespace)?;
             return Ok(());
         }
-        plan.again_after(RECHECK);
+        plan.requeue_after(RECHECK);
         // The watch says when to look again, but may not show a CA that we have just made.
         cx.get::<CaSecret>(cx.own_namespace(), CA_SECRET)?;
         let stored = cx.content(SECRETS, cx.own_namespace(), CA_SECRET)?;

@@ -1,16 +1,16 @@
 //! The `routes` reconciler.
 
 use admitd_webhooks::apis::kserve::{ISVC_LABEL, ISVCS, predictor_service};
+use admitd_webhooks::k8s::core::SERVICES;
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::kserve::isvc_canary::MAX_CANARIES;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::odh::{ENABLE_AUTH, SERVICES, is_annotated};
-use crate::controller::Builtin;
+use super::odh::{ENABLE_AUTH, is_annotated};
 use crate::controller::runtime::{
-    Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
+    Builtin, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 
 const ROUTES: Resource = Resource::custom("route.openshift.io", "routes", "Route", &["v1"]);

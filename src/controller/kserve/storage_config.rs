@@ -10,9 +10,8 @@ use serde_json::json;
 
 use super::ca_bundle;
 use super::odh::MANAGED;
-use crate::controller::Builtin;
 use crate::controller::runtime::{
-    Content, Context, Declaration, Derived, Input, Output, Plan, Reconciler, Stop, Unit, Watched,
+    Builtin, Content, Context, Declaration, Derived, Input, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 
 /// Collects a namespace's data connections into the Secret that KServe's storage initializer reads.

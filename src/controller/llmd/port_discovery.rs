@@ -9,8 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::controller::Builtin;
-use crate::controller::runtime::{Context, Declaration, Input, Plan, Reconciler, Stop, Unit, Watched};
+use crate::controller::runtime::{Builtin, Context, Declaration, Input, Plan, Reconciler, Stop, Unit, Watched};
 use crate::kube::permission::Permission;
 use crate::kube::{CRDS, Change};
 

@@ -201,7 +201,7 @@ impl<'a> Context<'a> {
     }
 
     /// Why the unit's last pass could not write an object of `resource`, if it could not.
-    pub fn obstacle_to(&self, resource: Resource) -> Option<&'a str> {
+    pub fn write_error(&self, resource: Resource) -> Option<&'a str> {
         self.obstacles.get(resource.plural).map(String::as_str)
     }
 
@@ -218,7 +218,7 @@ impl<'a> Context<'a> {
 
     /// The content of a Secret that a user names, or why the API server does not give it. It is
     /// watched by that name: when it changes, the pass is abandoned and the unit runs again.
-    pub fn followed_secret(
+    pub fn watched_secret(
         &self,
         namespace: &str,
         name: &str,

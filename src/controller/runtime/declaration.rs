@@ -32,11 +32,11 @@ pub struct Input {
 impl Input {
     /// Objects that units read.
     pub fn of<T: Watched>() -> Self {
-        Self::raising(|_: &Item<T>| None)
+        Self::mapped_to(|_: &Item<T>| None)
     }
 
     /// Objects that also bring units into being.
-    pub fn raising<T: Watched, U: IntoIterator<Item = Unit>>(
+    pub fn mapped_to<T: Watched, U: IntoIterator<Item = Unit>>(
         units: impl Fn(&Item<T>) -> U + Send + Sync + 'static,
     ) -> Self {
         let units = Arc::new(move |row: &Row| match row.data() {
@@ -55,12 +55,12 @@ impl Input {
 
     /// Objects that are each a unit.
     pub fn each<T: Watched>() -> Self {
-        Self::raising(|item: &Item<T>| Some(Unit::object(&item.meta.namespace, &item.meta.name)))
+        Self::mapped_to(|item: &Item<T>| Some(Unit::object(&item.meta.namespace, &item.meta.name)))
     }
 
     /// Objects whose namespaces are each a unit.
     pub fn each_namespace<T: Watched>() -> Self {
-        Self::raising(|item: &Item<T>| Some(Unit::namespace(&item.meta.namespace)))
+        Self::mapped_to(|item: &Item<T>| Some(Unit::namespace(&item.meta.namespace)))
     }
 
     pub fn labelled(self, selector: impl Into<String>) -> Self {
@@ -122,7 +122,7 @@ pub struct Output {
 impl Output {
     /// `unit` tells from one of our objects which unit made it.
     pub fn new(resource: &'static Resource, unit: fn(&Meta) -> Option<Unit>) -> Self {
-        let mut watch = Input::raising(move |item: &Item<Made>| unit(&item.meta));
+        let mut watch = Input::mapped_to(move |item: &Item<Made>| unit(&item.meta));
         watch.source = watch.source.over(resource);
         Self {
             watch,

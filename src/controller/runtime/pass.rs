@@ -121,7 +121,7 @@ impl Controller {
         }
         let recheck = writer.finish().await?;
         ensure!(may_go_on, "nothing is deleted while an input cannot be read");
-        Ok([plan.again_after, recheck, next_poll].into_iter().flatten().min())
+        Ok([plan.requeue_after, recheck, next_poll].into_iter().flatten().min())
     }
 
     async fn plan_with_fetches(&self, unit: &Unit, cache: &mut UnitCache) -> Result<Planned> {

@@ -47,7 +47,7 @@ pub struct Plan {
     pub(super) deleted: Vec<(Resource, Key)>,
     /// A Secret that no watch covers, and the version that was read.
     pub(super) followed: Option<SecretVersion>,
-    pub(super) again_after: Option<Duration>,
+    pub(super) requeue_after: Option<Duration>,
 }
 
 impl Plan {
@@ -144,9 +144,9 @@ impl Plan {
     }
 
     /// Runs the unit again after `pause`, even if nothing changes.
-    pub fn again_after(&mut self, pause: Duration) {
-        if self.again_after.is_none_or(|planned| pause < planned) {
-            self.again_after = Some(pause);
+    pub fn requeue_after(&mut self, pause: Duration) {
+        if self.requeue_after.is_none_or(|planned| pause < planned) {
+            self.requeue_after = Some(pause);
         }
     }
 

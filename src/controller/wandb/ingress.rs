@@ -11,8 +11,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::install::{App, Hosts, Install};
-use crate::controller::Builtin;
-use crate::controller::runtime::{Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit};
+use crate::controller::runtime::{
+    Builtin, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit,
+};
 
 const INGRESSES: Resource = Resource::built_in("networking.k8s.io", "ingresses", "Ingress");
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -155,7 +156,7 @@ impl Reconciler for WandbIngress {
     fn declare(&self) -> Declaration {
         let selector = format!("{MANAGED_BY}={OPERATOR},{INSTANCE}");
         Declaration::default()
-            .reads(Input::raising(unit_of_install))
+            .reads(Input::mapped_to(unit_of_install))
             .reads(Input::of::<App>())
             .makes(Output::new(&INGRESSES, unit_of_ingress).unmarked(&selector))
     }

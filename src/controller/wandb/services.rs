@@ -2,6 +2,7 @@
 
 mod alb;
 
+use admitd_webhooks::k8s::core::SERVICES;
 use admitd_webhooks::k8s::json::slot;
 use admitd_webhooks::k8s::object::Meta;
 use admitd_webhooks::k8s::resource::Resource;
@@ -10,9 +11,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::install::{App, Install};
-use crate::controller::Builtin;
-use crate::controller::kserve::odh::SERVICES;
-use crate::controller::runtime::{Context, Declaration, Derived, Input, Output, Plan, Reconciler, Stop, Unit, Watched};
+use crate::controller::runtime::{
+    Builtin, Context, Declaration, Derived, Input, Output, Plan, Reconciler, Stop, Unit, Watched,
+};
 
 const NAME: &str = "app.kubernetes.io/name";
 const INSTANCE: &str = "app.kubernetes.io/instance";

@@ -15,7 +15,8 @@ fn a_write_that_another_webhook_denies_stays_reserved_until_its_deadline() {
     let pair = Pair::start(&plane, launch());
     impose(&plane, &pair, &quota("team", 8));
 
-    let ((ca, leaf), folder) = (identity("127.0.0.1"), tempfile::tempdir().unwrap());
+    let (ca, leaf) = identity("127.0.0.1");
+    let folder = tempfile::tempdir().unwrap();
     let rule = json!({"id": "veto", "mode": "enforce", "match": {"resources": ["inferenceservices.inference.llmkube.dev"]}, "cel": "object.metadata.name != 'doomed'"});
     let tls = [
         "--tls-cert",

@@ -104,7 +104,8 @@ fn killing_a_replica_in_mid_burst_never_overruns() {
     for (round, team) in ["a", "b", "c"].into_iter().enumerate() {
         plane.create(&namespace(team)).ok();
         impose(&plane, &pair, &quota(team, 40));
-        let (victim, done) = (&pair.replicas[round % 2], AtomicUsize::new(0));
+        let victim = &pair.replicas[round % 2];
+        let done = AtomicUsize::new(0);
         in_parallel(160, 32, |index| {
             plane.create(&service(team, &format!("s{index}"), 1));
             if done.fetch_add(1, Ordering::SeqCst) == 4 * round {
@@ -179,7 +180,8 @@ fn overlapping_quotas_both_hold_across_all_three_kinds() {
     impose(&plane, &pair, &quota("a", 3));
     let resources = json!({"limits": {"nvidia.com/gpu": "1"}});
     let workload = |index: usize| {
-        let (namespace, name) = (["a", "b"][index % 2], &format!("s{index}"));
+        let namespace = ["a", "b"][index % 2];
+        let name = &format!("s{index}");
         match index % 3 {
             0 => service(namespace, name, 1),
             1 => isvc(namespace, name).with_spec(json!({"predictor": {"model": {"resources": resources}}})),

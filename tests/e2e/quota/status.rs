@@ -30,10 +30,8 @@ fn dry_runs_denials_and_uncovered_namespaces_write_nothing() {
 #[test]
 fn a_team_over_its_quota_can_shrink_and_deleting_the_quota_lifts_it() {
     let (plane, admitd) = guarded(json!({"policies": {"gpu-quota": {"vramPerDeviceGiB": 80}}}));
-    let (chat, limit) = (
-        service("team", "chat", 6),
-        quota("team", 2).with_spec(json!({"vramBytes": 160_u64 << 30})),
-    );
+    let chat = service("team", "chat", 6);
+    let limit = quota("team", 2).with_spec(json!({"vramBytes": 160_u64 << 30}));
     plane.create_all([&chat, &service("team", "code", 2), &limit]);
     plane.until(&limit, |quota| {
         quota["status"]["usedGPUCount"] == 8 && quota["status"]["usedVRAMBytes"] == 640_u64 << 30

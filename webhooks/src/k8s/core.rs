@@ -6,6 +6,8 @@ use super::resource::Resource;
 
 /// Pods.
 pub const PODS: Resource = Resource::built_in("", "pods", "Pod");
+/// Services.
+pub const SERVICES: Resource = Resource::built_in("", "services", "Service");
 /// Secrets.
 pub const SECRETS: Resource = Resource::built_in("", "secrets", "Secret");
 /// ConfigMaps.

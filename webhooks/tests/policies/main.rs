@@ -6,4 +6,5 @@ mod ledger;
 mod panics;
 mod properties;
 mod registration;
+mod released;
 mod tables;

@@ -1,14 +1,14 @@
 //! A service's metrics Service, ServiceMonitor and dashboard ConfigMap.
 
 use admitd_webhooks::apis::kserve::ISVC_LABEL;
-use admitd_webhooks::k8s::core::CONFIG_MAPS;
+use admitd_webhooks::k8s::core::{CONFIG_MAPS, SERVICES};
 use admitd_webhooks::k8s::resource::Resource;
 use serde_json::{Value, json};
 
 use super::dashboard;
 use super::isvc::Isvc;
 use super::runtime::Runtime;
-use crate::controller::kserve::odh::{MANAGED, MANAGED_BY, SCRAPE, SERVICES, app_labels};
+use crate::controller::kserve::odh::{MANAGED, MANAGED_BY, SCRAPE, app_labels};
 use crate::controller::runtime::{Context, Derived, Item, Plan, Stop};
 
 pub(super) const SERVICE_MONITORS: Resource =

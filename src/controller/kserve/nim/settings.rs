@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::ngc::Urls;
-use crate::controller::Builtin;
+use crate::controller::runtime::Builtin;
 
 /// Checks each NVIDIA NIM Account's key, and keeps its models, runtime template and pull Secret.
 #[derive(Debug, Deserialize, JsonSchema)]

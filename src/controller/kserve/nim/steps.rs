@@ -65,7 +65,7 @@ impl<'c> Steps<'_, 'c> {
     }
 
     fn run_connected(&mut self) -> Result<(), Stop> {
-        self.plan.again_after(self.nim.poll_period());
+        self.plan.requeue_after(self.nim.poll_period());
         let Some(key) = self.valid_key()? else {
             return Ok(());
         };
@@ -232,7 +232,7 @@ impl<'c> Steps<'_, 'c> {
 
     /// Sets a step's condition by whether its object can be written. If so, returns a reference to that.
     fn report(&mut self, step: Step, resource: Resource, name: &str) -> Option<Value> {
-        if let Some(obstacle) = self.cx.obstacle_to(resource) {
+        if let Some(obstacle) = self.cx.write_error(resource) {
             self.fail(step, obstacle);
             return None;
         }
