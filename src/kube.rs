@@ -7,15 +7,20 @@ mod error;
 mod lease;
 mod list;
 pub mod live_view;
+mod lookups;
 pub mod permission;
+mod pool;
 mod reflector;
+mod snapshot;
 #[cfg(test)]
 mod testing;
+mod watch;
 
 pub use client::{Change, Cluster, MANAGER};
 pub use collection::{CRDS, Collection};
 pub use connection::Connection;
-pub use error::{ApiError, ApiResult, decode, found};
+pub use error::{ApiError, ApiResult, decode, found, within};
 pub use lease::{LEASE_NAME, LEASES, Lease};
-pub use list::Page;
+pub use lookups::Lookups;
 pub use reflector::Reflector;
+pub use snapshot::snapshot;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use admitd_testkit::measure::{fleet, heading, median};
+use admitd_testkit::measure::{fleet, heading, median, organisation};
 use admitd_testkit::objects::service;
 use admitd_testkit::{Admitd, Launch, run as execute};
 use serde_json::Value;
@@ -13,7 +13,8 @@ use crate::BINARY;
 use crate::load::{Figures, ROUNDS, ask, realistic, send};
 
 struct Server {
-    services: usize,
+    /// How many it has of what the table varies.
+    count: usize,
     startup: Duration,
     admitd: Admitd,
     url: String,
@@ -21,43 +22,42 @@ struct Server {
 }
 
 impl Server {
-    fn start(services: usize) -> Self {
-        let launch = Launch::new(BINARY).state(&fleet(services));
+    fn start(count: usize, state: &[Value]) -> Self {
+        let launch = Launch::new(BINARY).state(state);
         let started = Instant::now();
         let admitd = launch.start();
-        Self {
-            services,
-            startup: started.elapsed(),
-            url: format!("https://127.0.0.1:{}/validate", admitd.port),
-            admitd,
-            runs: Vec::new(),
-        }
+        Self { count, startup: started.elapsed(), url: format!("https://127.0.0.1:{}/validate", admitd.port), admitd, runs: Vec::new() }
     }
 }
 
-pub fn run() {
+/// Prints a row for each server.
+fn compare(mut servers: Vec<Server>) {
     let body = realistic(&service("team-0", "chat", 1));
-    let mut servers = Vec::new();
-    for services in [100, 10_000, 100_000] {
-        let server = Server::start(services);
+    for server in &servers {
         assert_eq!(ask(&server.url, &body).unwrap()["allowed"], true);
-        servers.push(server);
     }
     for _ in 0..ROUNDS {
         for server in &mut servers {
             server.runs.push(send(&server.admitd, &server.url, &body, 100_000));
         }
     }
-    heading(
-        "With more services in view, loaded from files",
-        "services | CPU µs a quota decision | start-up s | MiB",
-    );
     for server in &servers {
         let cpu = Figures::typical(&server.runs).cpu;
         let startup = server.startup.as_secs_f64();
         let mib = server.admitd.memory("VmRSS");
-        println!("| {} | {cpu:.1} | {startup:.2} | {mib:.0} |", server.services);
+        println!("| {} | {cpu:.1} | {startup:.2} | {mib:.0} |", server.count);
     }
+}
+
+pub fn run() {
+    heading(
+        "With more services in view, loaded from files",
+        "services | CPU µs a quota decision | start-up s | MiB",
+    );
+    compare([100, 10_000, 100_000].map(|services| Server::start(services, &fleet(services))).into());
+
+    heading("With more selector quotas, each over five namespaces of one service", "quotas | CPU µs a quota decision | start-up s | MiB");
+    compare([1, 1000].map(|quotas| Server::start(quotas, &organisation(quotas, 5 * quotas, 5 * quotas))).into());
 }
 
 fn write_manifests(folder: &Path, objects: &[Value]) {
@@ -71,22 +71,28 @@ fn write_manifests(folder: &Path, objects: &[Value]) {
     }
 }
 
+/// The median seconds of three runs of a command over `objects` manifests in `folder`.
+fn seconds(arguments: &[&str], folder: &Path, objects: usize) -> f64 {
+    let mut seconds = Vec::new();
+    for _ in 0..3 {
+        let started = Instant::now();
+        let printed = execute(Command::new(BINARY).args(arguments).arg(folder), "").ok();
+        assert!(printed.starts_with(&format!("{objects} checked: 0 denied")), "{printed}");
+        seconds.push(started.elapsed().as_secs_f64());
+    }
+    median(&seconds)
+}
+
 pub fn check() {
-    heading(
-        "admitd check, with a file for each hundred services under their quota",
-        "manifests | s",
-    );
-    for count in [10_000, 100_000] {
+    heading("Offline, in files of a hundred manifests, under 1,000 selector quotas over 5,000 namespaces", "services | check s | audit s");
+    for services in [10_000, 50_000, 100_000] {
+        const QUOTAS: usize = 1000;
         let folder = tempfile::tempdir().unwrap();
-        let objects = fleet(count);
+        let objects = organisation(QUOTAS, 5000, services);
         write_manifests(folder.path(), &objects);
-        let mut seconds = Vec::new();
-        for _ in 0..3 {
-            let started = Instant::now();
-            let printed = execute(Command::new(BINARY).arg("check").arg(folder.path()), "").ok();
-            assert!(printed.starts_with(&format!("{} checked: 0 denied", objects.len())));
-            seconds.push(started.elapsed().as_secs_f64());
-        }
-        println!("| {} | {:.2} |", objects.len(), median(&seconds));
+        let check = seconds(&["check"], folder.path(), objects.len());
+        // No policy guards Namespaces, so an audit passes over them.
+        let audit = seconds(&["audit", "--state"], folder.path(), services + QUOTAS);
+        println!("| {services} | {check:.2} | {audit:.2} |");
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::manifest::{Fault, Place};
 use super::offline::{Checker, Identity, Options, Subject};
 use super::report::{Outcome, Report};
-use crate::kube::{ApiResult, Cluster, Collection, Page, found};
+use crate::kube::{ApiResult, Cluster, Collection, found};
 
 const OBJECTS_PER_PROGRESS: usize = 500;
 
@@ -116,21 +116,18 @@ async fn list(cluster: &Cluster, resource: &ResourceName, readable: Option<&[&st
 }
 
 async fn list_version(cluster: &Cluster, resource: &ResourceName, version: &str) -> ApiResult<Vec<Subject>> {
-    let mut subjects = Vec::new();
-    let read_page = |page: &Page| {
-        let identity = Identity {
-            group: resource.group.clone(),
-            version: version.into(),
-            kind: page.kind.trim_end_matches("List").into(),
-            plural: resource.plural.clone(),
-            ..Identity::default()
-        };
-        subjects.extend(page.items().filter_map(|json| subject(json, identity.clone())));
+    let mut objects = Vec::new();
+    let collection = Collection::named(resource).version(version);
+    let listed = cluster.list(&collection, |json| objects.push(json.to_owned())).await?;
+    // The kind may come after the items.
+    let identity = Identity {
+        group: resource.group.clone(),
+        version: version.into(),
+        kind: listed.kind,
+        plural: resource.plural.clone(),
+        ..Identity::default()
     };
-    cluster
-        .list(&Collection::named(resource).version(version), read_page)
-        .await?;
-    Ok(subjects)
+    Ok(objects.into_iter().filter_map(|json| subject(&json, identity.clone())).collect())
 }
 
 fn subject(json: &str, mut identity: Identity) -> Option<Subject> {

@@ -156,8 +156,8 @@ impl DryRun {
             group: identity.group.clone(),
             plural: identity.plural.clone(),
         });
-        let versions = [identity.version.as_str()];
-        match cluster.get_any_version(collection, &versions, &identity.key).await? {
+        let at = collection.version(&identity.version).within(&identity.key.namespace);
+        match cluster.get(&at, &identity.key.name).await? {
             Some(json) => Ok(Some(RawValue::from_string(json)?)),
             None => Ok(None),
         }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::manifest::Kinds;
 use super::offline::load_state;
-use crate::kube::{Cluster, Collection, Page};
+use crate::kube::{Cluster, Collection};
 
 pub fn in_files(paths: &[PathBuf], pool: &Key) -> Result<Vec<String>> {
     let (view, _unreadable) = load_state(paths, &view_spec(), &mut Kinds::default(), drop)?;
@@ -62,10 +62,9 @@ async fn fetch(cluster: &Cluster, key: &Key) -> Result<View> {
     let selector = pool_row.data().map(label_selector).unwrap_or_default();
     let selected = Collection::feeding(&pods).within(&key.namespace).labelled(&selector);
     let mut pod_rows = Vec::new();
-    let read_page = |page: &Page| pod_rows.extend(page.items().filter_map(|json| pods.row(json).ok()));
-    let version = cluster.list(&selected, read_page).await?;
+    let listed = cluster.list(&selected, |json| pod_rows.extend(pods.row(json).ok())).await?;
 
-    view.apply(&pods, Update::List(pod_rows, version), Timestamp::now());
+    view.apply(&pods, Update::List(pod_rows, listed.version), Timestamp::now());
     view.apply(&pools, Update::Put(key, pool_row), Timestamp::now());
     Ok(view)
 }

@@ -19,8 +19,8 @@ use tokio::time::Instant;
 pub use subject::{Identity, ObjectId, Subject};
 
 use super::manifest::{self, Fault, Found, Kinds};
-use crate::kube::live_view::{self, LiveView};
-use crate::kube::{Cluster, Connection};
+use crate::kube::live_view::LiveView;
+use crate::kube::{Cluster, Connection, snapshot};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(30);
 
@@ -114,7 +114,7 @@ impl Checker {
             None => None,
         };
         let view = match &cluster {
-            Some(cluster) => live_view::snapshot(cluster, engine.view_spec()).await?,
+            Some(cluster) => snapshot(cluster, engine.view_spec()).await?,
             None => state.read(&options.state, &engine)?,
         };
         let user = UserInfo {

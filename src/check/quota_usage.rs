@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use super::manifest::Kinds;
 use super::offline::load_state;
-use crate::kube::{Cluster, live_view};
+use crate::kube::{Cluster, snapshot};
 use crate::quota::ledger;
 
 const BAR_WIDTH: u64 = 20;
@@ -60,7 +60,7 @@ impl QuotaReport {
         let stored = ledger::read(cluster, own_namespace).await;
         let stored =
             stored.with_context(|| format!("cannot read the ledger, ConfigMap {own_namespace}/{}", ledger::NAME))?;
-        let view = live_view::snapshot(cluster, spec).await?;
+        let view = snapshot(cluster, spec).await?;
         Ok(Self::new(&view, stored.ledger))
     }
 

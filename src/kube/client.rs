@@ -1,22 +1,29 @@
 //! Calls about one object. Objects stay JSON text, so that each reader decodes only what it needs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::k8s::text::Quoted;
+use futures::AsyncReadExt;
+use http::HeaderValue;
+use http::header::ACCEPT;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::collection::Collection;
 use super::connection::Connection;
-use super::error::{ApiError, ApiResult, decode, found};
+use super::error::{ApiError, ApiResult, decode, found, within};
+use super::pool::{Call, Pool};
 
 /// The field manager of our writes, unless one has its own.
 pub const MANAGER: &str = "admitd";
 
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+const LARGE_ANSWER: u64 = 256 << 10;
 
 /// How to change an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +33,6 @@ pub enum Change {
     /// Server-side apply.
     Apply { manager: &'static str, force: bool },
 }
-
-pub(super) type Call = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// Names come from users' objects, and go into a URL.
 fn path_segment(name: &str) -> ApiResult<&str> {
@@ -44,27 +49,51 @@ fn path_segment(name: &str) -> ApiResult<&str> {
 }
 
 #[derive(Clone)]
-pub struct Cluster(pub(super) kube::Client);
+pub struct Cluster {
+    pub(super) pool: Arc<Pool>,
+}
 
 impl Cluster {
     pub async fn connect(connection: &Connection) -> anyhow::Result<Self> {
-        Ok(Self(connection.client_config().await?.try_into()?))
-    }
-
-    pub(super) async fn call_within(&self, call: Call, timeout: Duration) -> ApiResult<String> {
-        let request = call.map_err(ApiError::malformed)?;
-        match tokio::time::timeout(timeout, self.0.request_text(request)).await {
-            Ok(answer) => Ok(answer?),
-            Err(_) => Err(ApiError::unanswered(format_args!("timed out after {timeout:?}"))),
-        }
+        let pool = Pool::new(connection.client_config().await?)?;
+        Ok(Self { pool: Arc::new(pool) })
     }
 
     pub(super) async fn call(&self, call: Call) -> ApiResult<String> {
-        self.call_within(call, CALL_TIMEOUT).await
+        self.call_limited(call, None).await
+    }
+
+    /// An answer that turns out to be large is read on only with a permit from `large_answers`.
+    async fn call_limited(&self, call: Call, large_answers: Option<&Semaphore>) -> ApiResult<String> {
+        let answer = async {
+            let mut body = self.pool.send(call).await?;
+            let mut bytes = Vec::new();
+            let read = (&mut body)
+                .take(LARGE_ANSWER)
+                .read_to_end(&mut bytes)
+                .await
+                .map_err(ApiError::unanswered)?;
+            let _permit = match large_answers {
+                Some(permits) if read as u64 == LARGE_ANSWER => permits.acquire().await.ok(),
+                _ => None,
+            };
+            body.read_to_end(&mut bytes).await.map_err(ApiError::unanswered)?;
+            String::from_utf8(bytes).map_err(ApiError::unanswered)
+        };
+        within(CALL_TIMEOUT, answer).await?
     }
 
     /// One object's JSON.
     pub async fn get(&self, at: &Collection, name: &str) -> ApiResult<Option<String>> {
+        self.get_limited(at, name, None).await
+    }
+
+    pub(super) async fn get_limited(
+        &self,
+        at: &Collection,
+        name: &str,
+        large_answers: Option<&Semaphore>,
+    ) -> ApiResult<Option<String>> {
         let name = path_segment(name)?;
         let params = GetParams::default();
         let call = if at.metadata_only {
@@ -72,23 +101,12 @@ impl Cluster {
         } else {
             at.request().get(name, &params)
         };
-        found(self.call(call).await)
+        found(self.call_limited(call, large_answers).await)
     }
 
     /// One object, decoded.
     pub async fn get_as<T: DeserializeOwned>(&self, at: &Collection, name: &str) -> ApiResult<Option<T>> {
         self.get(at, name).await?.as_deref().map(decode).transpose()
-    }
-
-    /// One object of a resource that has several versions, in the first that is served.
-    pub async fn get_any_version(&self, of: Collection, versions: &[&str], key: &Key) -> ApiResult<Option<String>> {
-        for version in versions {
-            let at = of.clone().version(version).within(&key.namespace);
-            if let Some(text) = self.get(&at, &key.name).await? {
-                return Ok(Some(text));
-            }
-        }
-        Ok(None)
     }
 
     /// Creates `object`, or replaces it if it has a `resourceVersion`: a compare-and-swap.
@@ -100,13 +118,23 @@ impl Cluster {
             ..PostParams::default()
         };
         let metadata = &object["metadata"];
-        if !metadata["resourceVersion"].is_string() {
-            return self.call(at.request().create(&params, body)).await;
-        }
+        let is_new = !metadata["resourceVersion"].is_string();
         let name = metadata["name"].as_str().unwrap_or_default();
-        match self.call(at.request().replace(name, &params, body)).await {
+        let mut call = if is_new {
+            at.request().create(&params, body)
+        } else {
+            at.request().replace(name, &params, body)
+        };
+        if at.metadata_only
+            && let Ok(request) = &mut call
+        {
+            request
+                .headers_mut()
+                .insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        }
+        match self.call(call).await {
             // Deleted since it was read is one more way of losing the race.
-            Err(error) if error.is_not_found() => Err(ApiError { code: 409, ..error }),
+            Err(error) if error.is_not_found() && !is_new => Err(ApiError { code: 409, ..error }),
             outcome => outcome,
         }
     }

@@ -11,7 +11,7 @@ pub const CRDS: Resource = Resource::built_in(
 .cluster_scoped();
 
 /// The objects of one resource, or some of them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Collection {
     group: String,
     version: String,

@@ -1,5 +1,7 @@
 //! Calls that fail, and answers that cannot be read.
 
+use std::time::Duration;
+
 /// A call that failed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -32,6 +34,11 @@ impl ApiError {
     /// Someone else wrote first.
     pub fn is_conflict(&self) -> bool {
         self.code == 409
+    }
+
+    /// The version that a watch was to start from is too old.
+    pub(super) fn is_expired(&self) -> bool {
+        self.code == 410
     }
 
     /// Whether the same call may well work in a moment.
@@ -69,4 +76,10 @@ pub fn decode<'a, T: serde::Deserialize<'a>>(text: &'a str) -> ApiResult<T> {
         code: 502,
         message: format!("an answer is unreadable at column {}", error.column()),
     })
+}
+
+/// The outcome of `call`, unless that takes longer than `timeout`.
+pub async fn within<T>(timeout: Duration, call: impl Future<Output = T>) -> ApiResult<T> {
+    let outcome = tokio::time::timeout(timeout, call).await;
+    outcome.map_err(|_| ApiError::unanswered(format_args!("timed out after {timeout:?}")))
 }

@@ -1,151 +1,76 @@
-//! Listing and watching sets of objects.
+//! Listing sets of objects.
+
+mod items;
 
 use std::time::Duration;
 
-use futures::{AsyncBufReadExt, StreamExt};
-use kube::api::{ListParams, WatchParams};
+use futures::{AsyncBufRead, AsyncBufReadExt};
+use kube::api::ListParams;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use super::client::{CALL_TIMEOUT, Cluster};
+use self::items::ItemSplitter;
+use super::client::Cluster;
 use super::collection::Collection;
-use super::error::{ApiError, ApiResult, decode, found};
+use super::error::{ApiError, ApiResult, decode, found, within};
 
-const PAGE: u32 = 500;
-const PAGE_TIMEOUT: Duration = Duration::from_secs(30);
-/// The API server ends a watch after this long. One that outlives it has gone silent.
-const WATCH_SECONDS: u32 = 20;
-const WATCH_GRACE: Duration = Duration::from_secs(5);
+pub(super) const PAGE_SIZE: u32 = 500;
+/// How long a list may pause. A page of large objects takes as long as it takes.
+const STALL: Duration = Duration::from_secs(30);
 
-/// One page of a list.
-#[derive(Deserialize)]
-pub struct Page<'a> {
-    /// The kind of its items, followed by `List`.
-    #[serde(default)]
+/// What a list says beside its items.
+pub struct Listed {
+    /// The kind of its items.
     pub kind: String,
-    metadata: PageMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-impl Page<'_> {
-    pub fn items(&self) -> impl Iterator<Item = &str> {
-        self.items.iter().flatten().map(|item| item.get())
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PageMeta {
-    resource_version: String,
-    r#continue: String,
-}
-
-/// What a watch reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum EventType {
-    Added,
-    Modified,
-    Deleted,
-    Bookmark,
-    Error,
+    pub version: u64,
+    continue_token: Option<String>,
 }
 
 impl Cluster {
-    /// A consistent list, a page at a time. Returns its version.
-    pub async fn list(&self, of: &Collection, mut each: impl FnMut(&Page)) -> ApiResult<u64> {
-        let mut params = ListParams {
-            label_selector: of.label_selector(),
-            field_selector: of.field_selector(),
-            limit: Some(PAGE),
-            ..ListParams::default()
-        };
-        loop {
-            let call = if of.metadata_only {
-                of.request().list_metadata(&params)
-            } else {
-                of.request().list(&params)
-            };
-            let text = self.call_within(call, PAGE_TIMEOUT).await?;
-            let page: Page = decode(&text)?;
-            each(&page);
-            if page.metadata.r#continue.is_empty() {
-                return Ok(page.metadata.resource_version.parse().unwrap_or(0));
-            }
-            params.continue_token = Some(page.metadata.r#continue);
-        }
+    /// A consistent list. `each` gets the JSON of one object at a time.
+    pub async fn list(&self, of: &Collection, each: impl FnMut(&str)) -> ApiResult<Listed> {
+        self.list_in_pages(of, PAGE_SIZE, each).await
     }
 
-    /// Reports events after `version` until the API server ends the watch, or `each` returns false.
-    pub async fn watch(
+    pub(super) async fn list_in_pages(
         &self,
         of: &Collection,
-        version: u64,
-        mut each: impl FnMut(EventType, &str) -> bool,
-    ) -> ApiResult<()> {
-        #[derive(Deserialize)]
-        struct Event<'a> {
-            r#type: EventType,
-            #[serde(borrow)]
-            object: &'a RawValue,
+        page_size: u32,
+        mut each: impl FnMut(&str),
+    ) -> ApiResult<Listed> {
+        let mut page = self.page(of, page_size, None, &mut each).await?;
+        while page.continue_token.is_some() {
+            page = self.page(of, page_size, page.continue_token, &mut each).await?;
         }
+        Ok(page)
+    }
 
-        let params = WatchParams {
+    /// The version that a list would have now, at the cost of one object's metadata.
+    pub(super) async fn current_version(&self, of: &Collection) -> ApiResult<u64> {
+        let page = self.page(&of.clone().metadata(), 1, None, |_| {}).await?;
+        Ok(page.version)
+    }
+
+    async fn page(
+        &self,
+        of: &Collection,
+        size: u32,
+        continue_token: Option<String>,
+        each: impl FnMut(&str),
+    ) -> ApiResult<Listed> {
+        let params = ListParams {
             label_selector: of.label_selector(),
             field_selector: of.field_selector(),
-            timeout: Some(WATCH_SECONDS),
-            ..WatchParams::default()
+            limit: Some(size),
+            continue_token,
+            ..ListParams::default()
         };
-        let request = of.request();
-        let version = version.to_string();
         let call = if of.metadata_only {
-            request.watch_metadata(&params, &version)
+            of.request().list_metadata(&params)
         } else {
-            request.watch(&params, &version)
+            of.request().list(&params)
         };
-        let events = async {
-            let opened = tokio::time::timeout(CALL_TIMEOUT, self.0.request_stream(call.map_err(ApiError::unanswered)?));
-            let mut lines = std::pin::pin!(opened.await.map_err(ApiError::unanswered)??.lines());
-            while let Some(line) = lines.next().await {
-                let line = line.map_err(ApiError::unanswered)?;
-                let event: Event = decode(&line)?;
-                if event.r#type == EventType::Error {
-                    return Err(kube::Error::Api(decode(event.object.get())?).into());
-                }
-                if !each(event.r#type, event.object.get()) {
-                    break;
-                }
-            }
-            Ok(())
-        };
-        let limit = Duration::from_secs(WATCH_SECONDS.into()) + WATCH_GRACE;
-        tokio::time::timeout(limit, events)
-            .await
-            .map_err(|_| ApiError::unanswered("the watch went silent"))?
-    }
-
-    /// One object, and a version from which [`Cluster::changed`] can wait for it to change.
-    pub async fn observe(&self, at: &Collection, name: &str) -> ApiResult<(Option<String>, u64)> {
-        let mut object = None;
-        let version = self
-            .list(&at.clone().only(name), |page| {
-                object = page.items().next().map(String::from).or(object.take())
-            })
-            .await?;
-        Ok((object, version))
-    }
-
-    /// Returns when the object may have changed since `version`, and at the latest after a watch's time.
-    pub async fn changed(&self, at: &Collection, name: &str, version: u64) {
-        let at = at.clone().only(name).metadata();
-        if self
-            .watch(&at, version, |event, _| event == EventType::Bookmark)
-            .await
-            .is_err()
-        {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
+        let body = within(STALL, self.pool.send(call)).await??;
+        read_page(body, each).await
     }
 
     /// The versions in which `group` is served, the preferred one first.
@@ -165,4 +90,36 @@ impl Cluster {
             .map(|served| served.version)
             .collect())
     }
+}
+
+async fn read_page(mut body: impl AsyncBufRead + Unpin, mut each: impl FnMut(&str)) -> ApiResult<Listed> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        #[serde(default)]
+        kind: String,
+        metadata: Metadata,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Metadata {
+        resource_version: String,
+        r#continue: String,
+    }
+
+    let mut splitter = ItemSplitter::default();
+    loop {
+        let chunk = within(STALL, body.fill_buf()).await?.map_err(ApiError::unanswered)?;
+        if chunk.is_empty() {
+            break;
+        }
+        splitter.feed(chunk, |item| each(&String::from_utf8_lossy(item)));
+        let length = chunk.len();
+        body.consume_unpin(length);
+    }
+    let Envelope { kind, metadata } = decode(&String::from_utf8_lossy(&splitter.into_envelope()))?;
+    Ok(Listed {
+        kind: kind.trim_end_matches("List").into(),
+        version: metadata.resource_version.parse().unwrap_or(0),
+        continue_token: Some(metadata.r#continue).filter(|token| !token.is_empty()),
+    })
 }

@@ -8,24 +8,26 @@ use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::engine::{Engine, Route, Surroundings};
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::quota::view::ViewSpec;
-use admitd_webhooks::view::{Answers, Feed, Health, Need, Row, Source, Table, Update, View};
-use anyhow::Context;
+use admitd_webhooks::view::{Answers, Feed, Health, Need, Row, Source, Table, View};
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::client::Cluster;
 use super::collection::Collection;
 use super::error::ApiResult;
-use super::reflector::{Reflector, list_into};
+use super::lookups::Lookups;
+use super::reflector::Reflector;
 use crate::telemetry::metrics::Metrics;
 
-/// How long a watch gets to catch up before we list instead.
-const BRIEFLY: Duration = Duration::from_secs(1);
+/// How long a watch gets to catch up before it is opened anew.
+const USUAL_LAG: Duration = Duration::from_secs(1);
+/// A new watch that brings nothing for this long never will, although the cluster is ahead.
+const STUCK: Duration = Duration::from_secs(4);
 /// A manifest can refer to any number of objects, so one request's lookups are limited.
 const MAX_NEEDS: usize = 100;
-const CONCURRENT_LOOKUPS: usize = 32;
 
 /// One lock holds both, so that a request sees one whole config and the view that goes with it.
 pub struct State {
@@ -36,9 +38,9 @@ pub struct State {
 pub struct LiveView {
     state: RwLock<State>,
     cluster: Option<Cluster>,
+    lookups: Option<Lookups>,
     reflectors: Mutex<Vec<(Source, Reflector)>>,
     view_changed: Notify,
-    lookups: Semaphore,
 }
 
 impl LiveView {
@@ -46,10 +48,10 @@ impl LiveView {
     pub fn new(engine: Arc<Engine>, view: View, cluster: Option<Cluster>) -> Self {
         Self {
             state: RwLock::new(State { engine, view }),
+            lookups: cluster.clone().map(Lookups::new),
             cluster,
             reflectors: Mutex::default(),
             view_changed: Notify::new(),
-            lookups: Semaphore::new(CONCURRENT_LOOKUPS),
         }
     }
 
@@ -75,23 +77,22 @@ impl LiveView {
         let mut reflectors = self.reflectors.lock();
         reflectors.retain(|(source, _)| spec.sources.contains(source));
         for &source in spec.sources.iter().filter(|source| source.watched) {
-            if !reflectors.iter().any(|(fed, _)| *fed == source) {
-                let live = self.clone();
-                let sink = move |update| {
-                    live.write().view.apply(&source, update, Timestamp::now());
-                    live.view_changed.notify_waiters();
-                };
-                reflectors.push((
-                    source,
-                    Reflector::start(
-                        cluster.clone(),
-                        source,
-                        Collection::feeding(&source),
-                        metrics.clone(),
-                        sink,
-                    ),
-                ));
+            if reflectors.iter().any(|(running, _)| *running == source) {
+                continue;
             }
+            let live = self.clone();
+            let sink = move |update| {
+                live.write().view.apply(&source, update, Timestamp::now());
+                live.view_changed.notify_waiters();
+            };
+            let reflector = Reflector::start(
+                cluster.clone(),
+                source,
+                Collection::feeding(&source),
+                metrics.clone(),
+                sink,
+            );
+            reflectors.push((source, reflector));
         }
         self.view_changed.notify_waiters();
     }
@@ -103,6 +104,12 @@ impl LiveView {
             .iter()
             .map(|(source, reflector)| about(source, reflector))
             .collect()
+    }
+
+    fn with_reflector<T>(&self, source: &Source, ask: impl FnOnce(&Reflector) -> T) -> Option<T> {
+        let reflectors = self.reflectors.lock();
+        let (_, reflector) = reflectors.iter().find(|(running, _)| running == source)?;
+        Some(ask(reflector))
     }
 
     /// Waits until `holds` is true of the view.
@@ -125,110 +132,112 @@ impl LiveView {
         deadline: Instant,
     ) -> Option<Verdict> {
         let mut answers = Answers::default();
-        for round in 0.. {
-            let need = {
+        let mut needs = 0;
+        loop {
+            let outcome = {
                 let State { engine, view } = &*self.read();
-                match engine.evaluate(
-                    route(engine)?,
-                    request,
-                    Surroundings {
-                        view,
-                        answers: &answers,
-                        now: Timestamp::now(),
-                    },
-                ) {
-                    Ok(verdict) => return Some(verdict),
-                    Err(need) => need,
-                }
+                let surroundings = Surroundings {
+                    view,
+                    answers: &answers,
+                    now: Timestamp::now(),
+                };
+                engine.evaluate(route(engine)?, request, surroundings)
             };
-            let answer = if round < MAX_NEEDS {
-                // Boxed, because few requests get here and all would carry its size.
-                timeout_at(deadline, Box::pin(self.meet(&need)))
-                    .await
-                    .unwrap_or_else(|_| Err(format!("{need} timed out")))
-            } else {
+            let need = match outcome {
+                Ok(verdict) => return Some(verdict),
+                Err(need) => need,
+            };
+            needs += 1;
+            let answer = if needs > MAX_NEEDS {
                 Err(format!("the object refers to over {MAX_NEEDS} others"))
+            } else {
+                // Boxed, because few requests get here and all would carry its size.
+                let met = timeout_at(deadline, Box::pin(self.meet(&need))).await;
+                met.unwrap_or_else(|_| Err(format!("{need} timed out")))
             };
             answers.record(need, answer);
         }
-        None
     }
 
     async fn meet(&self, need: &Need) -> Result<Option<Row>, String> {
-        let (source, row, version) = match need {
-            Need::Version(source, version) => (source, None, Some(*version)),
+        let reach = async |source, version| match self.reach(source, version).await {
+            true => Ok(()),
+            false => Err(format!("{need} failed: there is no version {version}")),
+        };
+        match need {
+            Need::Version(source, version) => {
+                reach(source, *version).await?;
+                Ok(None)
+            }
             Need::Object(source, key) => {
                 let row = self
                     .fetch(source, key)
                     .await
                     .map_err(|error| format!("{need} failed: {error}"))?;
-                let version = row.as_ref().map(|row| row.version);
-                (source, row, version)
+                if let Some(row) = &row {
+                    reach(source, row.version).await?;
+                }
+                Ok(row)
             }
-        };
-        match version {
-            Some(version) if !self.reach(source, version).await => {
-                Err(format!("{need} failed: there is no version {version}"))
-            }
-            _ => Ok(row),
         }
     }
 
-    /// GETs one object.
-    pub async fn fetch(&self, source: &Source, key: &Key) -> ApiResult<Option<Row>> {
-        let Some(cluster) = &self.cluster else { return Ok(None) };
-        let _permit = self.lookups.acquire().await;
-        let text = cluster
-            .get_any_version(Collection::feeding(source), source.resource.versions, key)
-            .await?;
-        Ok(text.and_then(|text| source.row(&text).ok()).map(|(_, row)| row))
+    async fn fetch(&self, source: &Source, key: &Key) -> ApiResult<Option<Row>> {
+        let Some(lookups) = &self.lookups else { return Ok(None) };
+        for collection in self.collections(source) {
+            if let Some(text) = lookups.get(collection.within(&key.namespace), &key.name).await? {
+                return Ok(source.row(&text).ok().map(|(_, row)| row));
+            }
+        }
+        Ok(None)
     }
 
-    /// Lets the view reach a version of `source`. False means that even a fresh list did not.
+    /// Where to look for an object of `source`: in the API version that is watched, else in each that we can read.
+    pub fn collections(&self, source: &Source) -> Vec<Collection> {
+        if let Some(Some(watched)) = self.with_reflector(source, Reflector::watched) {
+            return vec![watched];
+        }
+        let in_version = |version: &&str| Collection::feeding(source).version(version);
+        source.resource.versions.iter().map(in_version).collect()
+    }
+
+    /// Lets the view reach a version of `source`. False means that the cluster has no such version.
     pub async fn reach(&self, source: &Source, version: u64) -> bool {
-        let reached = |view: &View| {
+        let is_pending = |view: &View| view.store().table(source).map(Table::health) == Some(&Health::Pending);
+        let has_reached = |view: &View| {
             view.store()
                 .table(source)
                 .is_none_or(|table| table.has_reached(version))
         };
-        let pending = |view: &View| view.store().table(source).map(Table::health) == Some(&Health::Pending);
-        self.until(|view| !pending(view)).await;
-        if timeout(BRIEFLY, self.until(reached)).await.is_err() {
-            let relisted = self
-                .reflectors
-                .lock()
-                .iter()
-                .find(|(fed, _)| fed == source)
-                .map(|(_, reflector)| reflector.relist());
-            tokio::select! {
-                _ = futures::future::OptionFuture::from(relisted) => {}
-                () = self.until(reached) => {}
+        self.until(|view| !is_pending(view)).await;
+        tokio::select! {
+            biased;
+            () = self.until(has_reached) => true,
+            () = self.hurry(source, version) => has_reached(&self.read().view),
+        }
+    }
+
+    /// Helps a watch that lags behind `version`. Returns when nothing more can be done.
+    async fn hurry(&self, source: &Source, version: u64) {
+        tokio::time::sleep(USUAL_LAG).await;
+        let current = OptionFuture::from(self.with_reflector(source, Reflector::rewatch))
+            .await
+            .flatten();
+        if current.is_none_or(|current| current < version) {
+            return;
+        }
+        let reached = |view: &View| view.store().table(source).map(Table::reached);
+        loop {
+            let before = reached(&self.read().view);
+            if timeout(STUCK, self.until(|view| reached(view) != before))
+                .await
+                .is_err()
+            {
+                break;
             }
         }
-        reached(&self.read().view)
+        OptionFuture::from(self.with_reflector(source, Reflector::relist)).await;
     }
-}
-
-/// A view of the cluster as it is now, from one list of each source.
-pub async fn snapshot(cluster: &Cluster, spec: &ViewSpec) -> anyhow::Result<View> {
-    let mut view = View::default();
-    view.declare(
-        spec,
-        |source| if source.watched { Feed::Complete } else { Feed::ByName },
-    );
-    for source in spec.sources.iter().filter(|source| source.watched) {
-        let listed = list_into(cluster, source, &Collection::feeding(source), |text| {
-            source.row(text).ok()
-        })
-        .await;
-        let listed = listed.with_context(|| format!("cannot list {}", source.resource))?;
-        view.apply(
-            source,
-            listed.map_or(Update::Absent, |(_, rows, at)| Update::List(rows, at)),
-            Timestamp::now(),
-        );
-    }
-    Ok(view)
 }
 
 #[cfg(test)]
@@ -273,7 +282,7 @@ mod tests {
             |event: &&admitd_testkit::AuditEvent| event.verb == "get" && event.resource == "llminferenceserviceconfigs";
         let lookups = || plane.audit_log().iter().filter(is_lookup).count();
         admitd_testkit::wait_until("the audit log", || lookups() >= MAX_NEEDS);
-        assert!(lookups() <= MAX_NEEDS * 2, "a miss is looked up in both versions");
+        assert_eq!(lookups(), MAX_NEEDS);
         assert_eq!(judge(10).await, None);
     }
 }

@@ -118,6 +118,11 @@ impl Launch {
         Admitd::new(process, port, metrics_port, folder)
     }
 
+    /// The same, with another build of admitd.
+    pub(crate) fn binary(self, binary: impl Into<PathBuf>) -> Self {
+        Self { binary: binary.into(), ..self }
+    }
+
     /// The binary, under its memory cap if it has one.
     fn command(&self) -> Command {
         let Some(mib) = self.memory_cap_mib else {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::objects::{With, quota, service};
+use crate::objects::{With, namespace, quota, service};
 
 /// Whether etcd and the API server are to keep their defaults, as in a cluster. Tests trade
 /// durability and memory for time.
@@ -39,6 +39,24 @@ pub fn fleet(count: usize) -> Vec<Value> {
         let uid = format!("{index:08}-6393-11e8-b7cc-42010a800002");
         let service = service(&namespace(index), &format!("service-{index}"), 1);
         objects.push(service.with(json!({"metadata": {"uid": uid, "resourceVersion": "1"}})));
+    }
+    objects
+}
+
+/// `services` of one GPU, spread over labelled `namespaces`, which `quotas` select in equal parts.
+pub fn organisation(quotas: usize, namespaces: usize, services: usize) -> Vec<Value> {
+    let mut objects = Vec::new();
+    for index in 0..namespaces {
+        let unit = format!("unit-{}", index % quotas);
+        objects.push(namespace(&format!("team-{index}")).labelled("tier", "gpu").labelled("unit", &unit));
+    }
+    for index in 0..quotas {
+        let unit = format!("unit-{index}");
+        let spec = json!({"namespaceRef": null, "selector": {"matchLabels": {"tier": "gpu", "unit": unit}}});
+        objects.push(quota("admitd-system", 1_000_000).with(json!({"metadata": {"name": unit}, "spec": spec})));
+    }
+    for index in 0..services {
+        objects.push(service(&format!("team-{}", index % namespaces), &format!("service-{index}"), 1));
     }
     objects
 }

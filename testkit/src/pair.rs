@@ -15,7 +15,8 @@ pub struct Pair {
 }
 
 impl Pair {
-    /// Makes what an install would, and starts both replicas at once.
+    /// Makes what an install would, and starts both replicas at once. The second runs the
+    /// binary `ADMITD_TEST_PEER` if that is set, as in the middle of an upgrade.
     pub fn start(plane: &ControlPlane, launch: Launch) -> Self {
         let port = free_port();
         plane.create(&namespace("admitd-system"));
@@ -28,7 +29,11 @@ impl Pair {
         let launch = launch
             .kubeconfig(&plane.kubeconfig("admitd"))
             .args(["--service=admitd".into(), format!("--service-port={port}")]);
-        let mut replicas = [launch.spawn(), launch.spawn()];
+        let second = match std::env::var_os("ADMITD_TEST_PEER") {
+            Some(binary) => launch.clone().binary(binary),
+            None => launch.clone(),
+        };
+        let mut replicas = [launch.spawn(), second.spawn()];
         let cluster_ip = service["spec"]["clusterIP"].as_str().unwrap();
         let address = SocketAddr::new(cluster_ip.parse().unwrap(), port);
         let proxy = Proxy::start(address, &ports_of(&replicas));

@@ -5,6 +5,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 struct Connection {
     client: TcpStream,
@@ -15,6 +16,7 @@ struct Connection {
 struct State {
     backends: Mutex<Vec<u16>>,
     connections: Mutex<Vec<Connection>>,
+    delay: Arc<Mutex<Duration>>,
     turn: AtomicUsize,
     stopped: AtomicBool,
 }
@@ -29,8 +31,8 @@ impl State {
                 continue;
             };
             let silent = Arc::new(AtomicBool::new(false));
-            spawn_pump(&client, &server, silent.clone());
-            spawn_pump(&server, &client, silent.clone());
+            spawn_pump(&client, &server, silent.clone(), self.delay.clone());
+            spawn_pump(&server, &client, silent.clone(), self.delay.clone());
             self.connections.lock().unwrap().push(Connection { client, silent });
         }
     }
@@ -69,6 +71,11 @@ impl Proxy {
         *self.state.backends.lock().unwrap() = ports.into();
     }
 
+    /// Holds back whatever it reads, in both directions.
+    pub fn set_delay(&self, delay: Duration) {
+        *self.state.delay.lock().unwrap() = delay;
+    }
+
     /// The open connections stay open, and carry nothing more.
     pub fn silence(&self) {
         for connection in self.state.connections.lock().unwrap().iter() {
@@ -93,16 +100,18 @@ impl Drop for Proxy {
     }
 }
 
-fn spawn_pump(from: &TcpStream, to: &TcpStream, silent: Arc<AtomicBool>) {
+fn spawn_pump(from: &TcpStream, to: &TcpStream, silent: Arc<AtomicBool>, delay: Arc<Mutex<Duration>>) {
     let from = from.try_clone().unwrap();
     let to = to.try_clone().unwrap();
-    thread::spawn(move || pump(from, to, &silent));
+    thread::spawn(move || pump(from, to, &silent, &delay));
 }
 
-fn pump(mut from: TcpStream, mut to: TcpStream, silent: &AtomicBool) {
+fn pump(mut from: TcpStream, mut to: TcpStream, silent: &AtomicBool, delay: &Mutex<Duration>) {
     let _ = to.set_nodelay(true);
-    let mut buffer = [0; 16 << 10];
+    let mut buffer = [0; 64 << 10];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
+        let delay = *delay.lock().unwrap();
+        thread::sleep(delay);
         if !silent.load(SeqCst) && to.write_all(&buffer[..length]).is_err() {
             break;
         }

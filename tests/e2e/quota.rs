@@ -1,6 +1,7 @@
 //! GPU quotas in a cluster.
 
 mod failures;
+mod neighbours;
 mod operators;
 mod races;
 mod status;

@@ -25,6 +25,7 @@ pub mod kind;
 pub mod ledger;
 pub(crate) mod pod;
 mod reservations;
+mod scopes;
 #[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]

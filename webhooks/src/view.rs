@@ -8,6 +8,8 @@ pub mod contents;
 mod namespace;
 mod need;
 mod reader;
+#[doc(hidden)]
+pub mod size;
 mod source;
 mod store;
 mod table;

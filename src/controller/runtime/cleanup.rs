@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::derived::LABEL;
-use crate::kube::{Change, Cluster, Collection, Page, found};
+use crate::kube::{Change, Cluster, Collection, found};
 
 /// How often to patch an object that others keep changing.
 const MAX_ATTEMPTS: usize = 10;
@@ -44,15 +44,13 @@ pub async fn remove_finalizer(cluster: &Cluster, resource: &Resource, mut meta: 
 /// Empty if the cluster has no such resource.
 async fn list(cluster: &Cluster, resource: &Resource, selector: &str) -> Result<Vec<Meta>> {
     let mut objects = Vec::new();
-    let read_page = |page: &Page| {
-        for json in page.items() {
-            if let Ok(object) = Object::parse(json) {
-                objects.push(object.meta);
-            }
+    let read = |json: &str| {
+        if let Ok(object) = Object::parse(json) {
+            objects.push(object.meta);
         }
     };
     let collection = Collection::of(resource).metadata().labelled(selector);
-    let result = cluster.list(&collection, read_page).await;
+    let result = cluster.list(&collection, read).await;
     found(result).with_context(|| format!("cannot list {resource}"))?;
     Ok(objects)
 }

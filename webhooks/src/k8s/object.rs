@@ -76,6 +76,11 @@ impl<'a> Object<'a> {
         locate(self.source)
     }
 
+    /// `spec` as JSON text; empty if there is none.
+    pub(crate) fn spec_text(&self) -> &'a str {
+        self.spec.map_or("", RawValue::get)
+    }
+
     /// Decodes `spec`. An absent one is the default.
     pub fn spec<T: DeserializeOwned + Default>(&self) -> Result<T, DecodeError> {
         decode_field("spec", self.spec)

@@ -1,15 +1,27 @@
 //! A workload before and after a write, and the ways in which it can get worse for a quota.
 
 use super::assessment::{Assessment, Revision};
+use super::charge::Charge;
 
 #[derive(Clone, Debug)]
 pub(crate) struct AffectedWorkload {
     pub name: String,
     pub old: Assessment,
     pub new: Assessment,
+    /// What a view charges for it until the write is stored. `old` is less if the write counts as all growth.
+    pub counted: Charge,
 }
 
 impl AffectedWorkload {
+    pub fn new(name: String, old: Assessment, new: Assessment) -> Self {
+        Self {
+            counted: old.demand.charge,
+            name,
+            old,
+            new,
+        }
+    }
+
     /// Whether its GPUs or its VRAM rise.
     pub fn grows(&self) -> bool {
         self.new.demand.charge.exceeds(self.old.demand.charge)

@@ -12,6 +12,7 @@ use super::kind::{Assessor, Reference, Workload, WorkloadKind};
 use super::settings::ChargeSettings;
 use crate::admission::review::{Operation, Request};
 use crate::admission::violation::Violation;
+use crate::k8s::names::{is_dns_label, is_dns_subdomain};
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Key;
 use crate::k8s::text::Quoted;
@@ -36,6 +37,21 @@ pub struct Write {
     pub object: Key,
     /// Which attempt it is.
     pub stamp: Stamp,
+}
+
+impl Write {
+    /// Whether the API server could have asked about it. Anyone who reaches our port can make up others.
+    pub(super) fn could_be_stored(&self) -> bool {
+        const UUID_LENGTH: usize = 36;
+        let is_uid = |uid: &str| {
+            uid.len() <= UUID_LENGTH && uid.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        };
+        let has_valid_stamp = match &self.stamp {
+            Stamp::Uid(uid) => is_uid(uid),
+            Stamp::Base(_) => true,
+        };
+        has_valid_stamp && is_dns_label(&self.object.namespace) && is_dns_subdomain(&self.object.name)
+    }
 }
 
 /// A request, with its objects read.
@@ -236,11 +252,7 @@ impl Change {
             Some(workload) => workload.assess(assessor),
             None => Ok(Assessment::default()),
         };
-        Ok(AffectedWorkload {
-            name: self.key.name.clone(),
-            old: assess(old)?,
-            new: assess(new)?,
-        })
+        Ok(AffectedWorkload::new(self.key.name.clone(), assess(old)?, assess(new)?))
     }
 
     fn scaled(&self, old: u64, new: u64, assessor: Assessor) -> Result<AffectedWorkload, Undecided> {
@@ -315,7 +327,7 @@ impl Change {
         };
         let old = assess_with(edit.before())?;
         let new = assess_with(edit.after())?;
-        Ok(Some(AffectedWorkload { name, old, new }))
+        Ok(Some(AffectedWorkload::new(name, old, new)))
     }
 
     fn workload_in<'a>(&self, row: &'a Row) -> Option<&'a dyn Workload> {

@@ -35,11 +35,7 @@ impl Affected {
 
     fn assessed(&self) -> AffectedWorkload {
         let Self { name, old, new, .. } = self.clone();
-        AffectedWorkload {
-            name,
-            old: old.into(),
-            new: new.into(),
-        }
+        AffectedWorkload::new(name, old.into(), new.into())
     }
 }
 

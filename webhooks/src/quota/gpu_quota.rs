@@ -8,7 +8,7 @@ use super::charge::count;
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::{Key, Resource};
 use crate::k8s::selector::Selector;
-use crate::view::{Namespace, Projection, Reader, Row, Source, Undecided};
+use crate::view::{Namespace, Projection, Reader, Row, Source, Undecided, size};
 
 /// A cap on the GPUs of one namespace, or of several together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -152,6 +152,10 @@ impl Quota {
 
 impl Projection for Quota {
     const RESOURCE: Resource = Resource::custom("inference.llmkube.dev", "gpuquotas", "GPUQuota", &["v1alpha1"]);
+
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         let spec: QuotaSpec = object.spec()?;

@@ -25,8 +25,12 @@ pub(crate) fn violations(
     read: Reader,
 ) -> Result<Vec<Violation>, Undecided> {
     let own_namespace = change.key.namespace.as_str();
+    let written_resource = change.source.resource.to_string();
+    // What is reserved for an earlier try of the same write does not count against it.
     let is_affected = |namespace: &str, kind: &str, name: &str| {
-        namespace == own_namespace && change.kind.name == kind && affected.iter().any(|workload| workload.name == name)
+        let is_written = kind == written_resource && name == change.key.name;
+        let is_among_affected = || change.kind.name == kind && affected.iter().any(|workload| workload.name == name);
+        namespace == own_namespace && (is_written || is_among_affected())
     };
     let mut violations = Vec::new();
     for (key, quota) in quotas {

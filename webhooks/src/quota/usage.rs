@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 use super::charge::{Charge, Total};
 use super::gpu_quota::Quota;
 use super::kind::{Assessor, WorkloadKind};
+use super::scopes::{Scope, Scopes, stored_namespace};
 use super::settings::ChargeSettings;
 use crate::k8s::resource::Key;
 use crate::view::contents::Tariff;
-use crate::view::{Namespace, Reader, Source, Store};
+use crate::view::{Namespace, Reader, Source, Store, Table, Undecided};
 
 /// GPU usage by workload, by namespace and by quota.
 #[derive(Debug)]
@@ -17,7 +18,8 @@ pub struct Usage {
     settings: ChargeSettings,
     /// The settings as release 0.1 describes them, once someone asks.
     pub(crate) tariff: OnceLock<Tariff>,
-    /// Only namespaces that use something.
+    scopes: Scopes,
+    /// Every namespace that is in the view or uses something.
     namespaces: HashMap<Box<str>, NamespaceUsage>,
     quotas: HashMap<Key, Total>,
 }
@@ -27,7 +29,7 @@ struct NamespaceUsage {
     /// By the name of the kind, then of the workload. Only workloads that use something.
     charges: BTreeMap<&'static str, BTreeMap<Box<str>, Charge>>,
     total: Total,
-    /// The quotas whose totals include this one.
+    /// The quotas whose totals include this one, in order.
     quotas: Vec<Key>,
 }
 
@@ -38,9 +40,15 @@ impl Usage {
         let mut usage = Self {
             settings,
             tariff: OnceLock::new(),
+            scopes: Scopes::default(),
             namespaces: HashMap::new(),
             quotas: HashMap::new(),
         };
+        for source in [Source::of::<Quota>(), Source::of::<Namespace>()] {
+            for (key, _) in store.table(&source).into_iter().flat_map(Table::rows) {
+                usage.follow(store, &source, &key);
+            }
+        }
         for kind in kinds {
             usage.recharge_all(store, kind);
         }
@@ -51,6 +59,21 @@ impl Usage {
     #[doc(hidden)]
     pub fn settings(&self) -> &ChargeSettings {
         &self.settings
+    }
+
+    /// Like [`Quota::covering`], but without trying each selector.
+    pub(crate) fn covering<'a>(&self, namespace: &str, read: Reader<'a>) -> Result<Vec<(Key, &'a Quota)>, Undecided> {
+        read.table(Source::of::<Quota>())?;
+        if self.scopes.read_labels() {
+            // If the view lacks the Namespace, this makes it catch up.
+            read.get::<Namespace>("", namespace)?;
+        }
+        let quotas = match self.namespaces.get(namespace) {
+            Some(usage) => usage.quotas.clone(),
+            None => self.scopes.covering(namespace, read.store()),
+        };
+        let with_spec = |key| Quota::stored(&key, read).map(|quota| (key, quota));
+        Ok(quotas.into_iter().filter_map(with_spec).collect())
     }
 
     /// What the namespaces of a quota use together.
@@ -129,7 +152,7 @@ impl Usage {
             return;
         }
         let unused = || NamespaceUsage {
-            quotas: covering(store, namespace),
+            quotas: self.scopes.covering(namespace, store),
             ..NamespaceUsage::default()
         };
         let usage = self.namespaces.entry(namespace.into()).or_insert_with(unused);
@@ -146,9 +169,7 @@ impl Usage {
         } else {
             charges.insert(name.into(), after);
         }
-        if usage.total == Total::default() {
-            self.namespaces.remove(namespace);
-        }
+        self.forget_if_gone(store, namespace);
     }
 
     fn stored_charge(&self, store: &Store, kind: &WorkloadKind, key: &Key) -> Option<Charge> {
@@ -163,32 +184,67 @@ impl Usage {
     }
 
     fn cover_namespace(&mut self, store: &Store, namespace: &str) {
-        let Some(usage) = self.namespaces.get_mut(namespace) else {
-            return;
-        };
-        for quota in std::mem::replace(&mut usage.quotas, covering(store, namespace)) {
+        let usage = self.namespaces.entry(namespace.into()).or_default();
+        for quota in std::mem::replace(&mut usage.quotas, self.scopes.covering(namespace, store)) {
             self.quotas.entry(quota).and_modify(|total| *total -= usage.total);
         }
         for quota in &usage.quotas {
             *self.quotas.entry(quota.clone()).or_default() += usage.total;
         }
+        self.forget_if_gone(store, namespace);
     }
 
-    fn cover_by_quota(&mut self, store: &Store, key: &Key) {
-        let read = Reader::as_is(store);
-        let quota = Quota::stored(key, read);
-        self.quotas.remove(key);
-        for (namespace, usage) in &mut self.namespaces {
-            usage.quotas.retain(|covering| covering != key);
-            if quota.is_some_and(|quota| quota.covers(namespace, read) == Ok(true)) {
-                usage.quotas.push(key.clone());
-                *self.quotas.entry(key.clone()).or_default() += usage.total;
+    fn forget_if_gone(&mut self, store: &Store, namespace: &str) {
+        let is_unused = self
+            .namespaces
+            .get(namespace)
+            .is_some_and(|usage| usage.total == Total::default());
+        if is_unused && stored_namespace(namespace, store).is_none() {
+            self.namespaces.remove(namespace);
+        }
+    }
+
+    fn cover_by_quota(&mut self, store: &Store, quota: &Key) {
+        let (old, new) = self.scopes.update(quota, store);
+        // Most changes are to a quota's status.
+        if old == new {
+            return;
+        }
+        let mut total = Total::default();
+        let mut cover = |namespace: &str, usage: &mut NamespaceUsage| {
+            let is_covered = new.covers(namespace, store);
+            usage.set_covered(quota, is_covered);
+            if is_covered {
+                total += usage.total;
             }
+        };
+        if old.selector.is_some() || new.selector.is_some() {
+            for (namespace, usage) in &mut self.namespaces {
+                cover(namespace, usage);
+            }
+        } else {
+            for namespace in old.namespace.iter().chain(&new.namespace) {
+                if let Some(usage) = self.namespaces.get_mut(namespace.as_str()) {
+                    cover(namespace, usage);
+                }
+            }
+        }
+        if new == Scope::default() {
+            self.quotas.remove(quota);
+        } else {
+            self.quotas.insert(quota.clone(), total);
         }
     }
 }
 
-fn covering(store: &Store, namespace: &str) -> Vec<Key> {
-    let quotas = Quota::covering(namespace, Reader::as_is(store)).unwrap_or_default();
-    quotas.into_iter().map(|(key, _)| key).collect()
+impl NamespaceUsage {
+    fn set_covered(&mut self, quota: &Key, is_covered: bool) {
+        match self.quotas.binary_search(quota) {
+            Err(index) if is_covered => self.quotas.insert(index, quota.clone()),
+            Ok(index) if !is_covered => {
+                self.quotas.remove(index);
+            }
+            _ => {}
+        }
+    }
 }

@@ -198,7 +198,7 @@ impl Change {
 
     /// The workloads that it affects. All are in its own namespace. `read` reads `_store`.
     pub fn affected(&self, _store: &Store, tariff: &Tariff, read: Reader) -> Result<Vec<Affected>, Undecided> {
-        let released = |AffectedWorkload { name, old, new }| {
+        let released = |AffectedWorkload { name, old, new, .. }| {
             Some(Affected {
                 kind: Kind::named(&self.kind.name)?,
                 name,

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use super::size;
 use crate::k8s::object::{DecodeError, Meta, Object};
 use crate::k8s::resource::{Key, Resource};
 
@@ -21,6 +22,12 @@ pub trait Projection: Sized + Send + Sync + 'static {
 
     /// Reads the fields.
     fn project(object: &Object) -> Result<Self, DecodeError>;
+
+    /// What it keeps, by [`size::size_of`], if that depends on the object. Too much makes the object unreadable.
+    #[doc(hidden)]
+    fn size(&self) -> usize {
+        0
+    }
 
     /// The part of an unreadable object that still counts, such as the scope of a quota.
     #[doc(hidden)]
@@ -66,8 +73,8 @@ impl Source {
             metadata_only: T::METADATA_ONLY,
             only_named: T::ONLY_NAMED,
             projection: TypeId::of::<T>(),
-            project: |object| Ok(Box::new(T::project(object)?)),
-            salvage: |object| Some(Box::new(T::salvage(object)?)),
+            project: project::<T>,
+            salvage: salvage::<T>,
             index_terms: |row| row.salvaged().map(T::index_terms).unwrap_or_default(),
         }
     }
@@ -160,6 +167,19 @@ impl Source {
         terms.extend(row.fault().map(|_| UNREADABLE));
         terms
     }
+}
+
+fn project<T: Projection>(object: &Object) -> Result<Data, DecodeError> {
+    size::check_spec(object)?;
+    let projection = T::project(object)?;
+    size::check_kept(projection.size())?;
+    Ok(Box::new(projection))
+}
+
+fn salvage<T: Projection>(object: &Object) -> Option<Data> {
+    let salvaged = T::salvage(object)?;
+    size::check_kept(salvaged.size()).ok()?;
+    Some(Box::new(salvaged))
 }
 
 impl PartialEq for Source {

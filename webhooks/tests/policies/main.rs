@@ -7,4 +7,5 @@ mod panics;
 mod properties;
 mod registration;
 mod released;
+mod size;
 mod tables;

@@ -15,7 +15,7 @@ use super::error::HttpError;
 use crate::controller::kserve::gateways::Gateway;
 use crate::controller::runtime::Watched;
 use crate::kube::permission::Permission;
-use crate::kube::{ApiResult, Cluster, Collection, Page, decode, found};
+use crate::kube::{ApiResult, Cluster, Collection, decode, found};
 
 const TOKEN_REVIEWS: Resource =
     Resource::built_in("authentication.k8s.io", "tokenreviews", "TokenReview").cluster_scoped();
@@ -89,14 +89,10 @@ pub async fn usable(
 
     let labels = namespace_labels(cluster, namespace).await?;
     let mut listeners = Vec::new();
-    let read_page = |page: &Page| {
-        for gateway in page.items() {
-            // An unreadable Gateway is left out.
-            listeners.extend(listeners_admitting(gateway, namespace, &labels).unwrap_or_default());
-        }
-    };
+    // An unreadable Gateway is left out.
+    let read = |gateway: &str| listeners.extend(listeners_admitting(gateway, namespace, &labels).unwrap_or_default());
     let gateways = Collection::of(&Gateway::RESOURCE).labelled(selector);
-    found(cluster.list(&gateways, read_page).await)?;
+    found(cluster.list(&gateways, read).await)?;
     Ok(listeners)
 }
 

@@ -119,3 +119,17 @@ gpu-sharing:
       denied: ["vllmConfig.tensorParallelSize … 5 … 4", "spec.sglangConfig: … 6 … 4"]
     less wrong: {old: {spec: {vllmConfig: {tensorParallelSize: 4}}}, new: {spec: {vllmConfig: {tensorParallelSize: 3}}}}
     more wrong: {old: {spec: {vllmConfig: {tensorParallelSize: 3}}}, new: {spec: {vllmConfig: {tensorParallelSize: 4}}}, denied: ["4"]}
+
+selectors:
+  state:
+    - {is: namespace team, labels: {org: ml, tier: gold}}
+    - {is: quota ops/all, spec: {selector: {}, gpuCount: 0}}
+    - {is: quota ops/both, spec: {selector: {matchLabels: {org: ml, tier: gold}}, gpuCount: 0}}
+    - {is: quota ops/half, spec: {selector: {matchLabels: {org: ml, tier: tin}}, gpuCount: 0}}
+    - {is: quota ops/not-ml, spec: {selector: {matchExpressions: [{key: org, operator: NotIn, values: [ml]}]}, gpuCount: 0}}
+  base: {is: service, spec: {resources: {gpu: 1}}}
+  cases:
+    each that matches: {denied: [ops/all, ops/both]}
+    after a relabelling: {state: [{is: namespace team, labels: {org: hr}}], denied: [ops/all, ops/not-ml]}
+    after a quota moves: {state: [{is: quota ops/all, spec: {namespaceRef: other, gpuCount: 0}}], denied: [ops/both]}
+    a namespace that is not listed: {new: {is: service new/x}, denied: [ops/all, ops/not-ml]}

@@ -13,7 +13,7 @@ use crate::quota::charge::count;
 use crate::quota::charge::{Charge, Priority};
 use crate::quota::kind::{Assessor, Reference, Workload, WorkloadKind};
 use crate::quota::settings::gib_before_gb;
-use crate::view::{Projection, Source, Undecided};
+use crate::view::{Projection, Source, Undecided, size};
 
 const fn resource(plural: &'static str, kind: &'static str) -> Resource {
     Resource::custom("inference.llmkube.dev", plural, kind, &["v1alpha1"])
@@ -95,6 +95,10 @@ impl Service {
 
 impl Projection for Service {
     const RESOURCE: Resource = resource("inferenceservices", "InferenceService");
+
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         #[derive(Default, Deserialize)]
@@ -200,6 +204,10 @@ impl Model {
 
 impl Projection for Model {
     const RESOURCE: Resource = resource("models", "Model");
+
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         #[derive(Default, Deserialize)]

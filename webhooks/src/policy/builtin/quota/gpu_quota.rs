@@ -16,7 +16,6 @@ use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::quota::affected::AffectedWorkload;
 use crate::quota::budget::Budget;
-use crate::quota::gpu_quota::Quota;
 use crate::quota::judge::violations;
 use crate::quota::kind::WorkloadKind;
 use crate::quota::settings::{ChargeSettings, DEFAULT_PRESET_PREFIX};
@@ -125,7 +124,7 @@ impl GpuQuota {
     }
 
     fn validate_write(&self, cx: &Context, usage: &Usage, report: &mut Report) -> Result<(), Undecided> {
-        let quotas = Quota::covering(cx.namespace, cx.read);
+        let quotas = usage.covering(cx.namespace, cx.read);
         if quotas.as_ref().is_ok_and(Vec::is_empty) {
             return Ok(());
         }
@@ -156,7 +155,7 @@ impl GpuQuota {
     }
 
     fn against_deletion(&self, cx: &Context, usage: &Usage) -> Result<Vec<Violation>, Undecided> {
-        let quotas = Quota::covering(cx.namespace, cx.read)?;
+        let quotas = usage.covering(cx.namespace, cx.read)?;
         if quotas.is_empty() {
             return Ok(Vec::new());
         }

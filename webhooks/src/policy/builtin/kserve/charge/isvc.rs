@@ -17,7 +17,7 @@ use crate::quota::charge::Charge;
 use crate::quota::kind::{Assessor, Reference, Workload, WorkloadKind};
 use crate::quota::pod::{self, Container, Pod};
 use crate::quota::settings::ChargeSettings;
-use crate::view::{Projection, Source, Undecided};
+use crate::view::{Projection, Source, Undecided, size};
 
 const DEPLOYMENT_MODE: &str = "serving.kserve.io/deploymentMode";
 
@@ -48,6 +48,10 @@ pub struct Isvc {
 
 impl Projection for Isvc {
     const RESOURCE: Resource = ISVCS;
+
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         #[derive(Default, Deserialize)]

@@ -14,7 +14,7 @@ use crate::quota::charge::count;
 use crate::quota::kind::{Assessor, Reference, UNNAMED, Workload, WorkloadKind};
 use crate::quota::pod::Pod;
 use crate::quota::settings::ChargeSettings;
-use crate::view::{Projection, Source, Undecided};
+use crate::view::{Projection, Source, Undecided, size};
 
 /// What the name of every preset starts with, after the installation's prefix.
 const PRESET: &str = "config-llm-";
@@ -145,6 +145,10 @@ impl Overlay<'_> {
 impl Projection for LlmConfig {
     const RESOURCE: Resource = LLM_CONFIGS;
 
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
+
     fn project(object: &Object) -> Result<Self, DecodeError> {
         object.spec().map(Self)
     }
@@ -152,6 +156,10 @@ impl Projection for LlmConfig {
 
 impl Projection for LlmService {
     const RESOURCE: Resource = LLMS;
+
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         #[derive(Default, Deserialize)]

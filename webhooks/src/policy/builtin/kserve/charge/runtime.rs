@@ -8,7 +8,7 @@ use crate::k8s::resource::Resource;
 use crate::quota::charge::count;
 use crate::quota::pod::{Container, Resources};
 use crate::quota::settings::ChargeSettings;
-use crate::view::Projection;
+use crate::view::{Projection, size};
 
 /// A ServingRuntime.
 #[derive(Debug, PartialEq, Eq)]
@@ -21,6 +21,10 @@ pub struct ClusterRuntime(pub(super) Runtime);
 impl Projection for LocalRuntime {
     const RESOURCE: Resource = RUNTIMES;
 
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
+
     fn project(object: &Object) -> Result<Self, DecodeError> {
         object.spec().map(Self)
     }
@@ -28,6 +32,10 @@ impl Projection for LocalRuntime {
 
 impl Projection for ClusterRuntime {
     const RESOURCE: Resource = CLUSTER_RUNTIMES;
+
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         object.spec().map(Self)

@@ -8,6 +8,7 @@ use crate::policy::builtin::kserve::charge::common::means_stop;
 use crate::policy::builtin::kserve::charge::runtime::Workers;
 use crate::quota::charge::count;
 use crate::quota::pod::{Amounts, Container, Pod, Resources};
+use crate::view::size;
 
 const AUTOSCALER_CLASS: &str = "serving.kserve.io/autoscalerClass";
 
@@ -94,8 +95,15 @@ impl Spec {
         if let Some(explainer) = &self.explainer {
             components.push(explainer.component("explainer", annotations));
         }
+        // Each canary copies the predictor. Past the limit the service is refused anyway.
+        let mut size = 0;
         for canary in &self.canary {
-            components.push(canary.component(&self.predictor, annotations));
+            let component = canary.component(&self.predictor, annotations);
+            size += size::size_of(&component);
+            components.push(component);
+            if size > size::MAX_SIZE {
+                break;
+            }
         }
         components.into()
     }

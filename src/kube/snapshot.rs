@@ -1,0 +1,94 @@
+//! Reading all objects of a source at once.
+
+use admitd_webhooks::k8s::resource::Key;
+use admitd_webhooks::quota::view::ViewSpec;
+use admitd_webhooks::view::{Feed, Row, Source, Update, View};
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::client::Cluster;
+use super::collection::{CRDS, Collection};
+use super::error::{ApiResult, found};
+use super::list::PAGE_SIZE;
+
+/// A view of the cluster as it is now, from one list of each source.
+pub async fn snapshot(cluster: &Cluster, spec: &ViewSpec) -> anyhow::Result<View> {
+    let mut view = View::default();
+    view.declare(
+        spec,
+        |source| if source.watched { Feed::Complete } else { Feed::ByName },
+    );
+    for source in spec.sources.iter().filter(|source| source.watched) {
+        let listed = list_rows(cluster, source, &Collection::feeding(source), PAGE_SIZE, |text| {
+            source.row(text).ok()
+        })
+        .await;
+        let update = match listed.with_context(|| format!("cannot list {}", source.resource))? {
+            Some(listed) => Update::List(listed.rows, listed.version),
+            None => Update::Absent,
+        };
+        view.apply(source, update, Timestamp::now());
+    }
+    Ok(view)
+}
+
+pub(super) struct ListedRows {
+    /// In the API version that was listed.
+    pub collection: Collection,
+    pub rows: Vec<(Key, Row)>,
+    pub version: u64,
+}
+
+/// Lists `collection` in an API version that `source` can read. `None` means that the cluster has none.
+pub(super) async fn list_rows(
+    cluster: &Cluster,
+    source: &Source,
+    collection: &Collection,
+    page_size: u32,
+    row: impl Fn(&str) -> Option<(Key, Row)>,
+) -> ApiResult<Option<ListedRows>> {
+    for api_version in readable_versions(cluster, source).await {
+        let collection = collection.clone().version(api_version);
+        let mut rows = Vec::new();
+        let listed = cluster
+            .list_in_pages(&collection, page_size, |text| rows.extend(row(text)))
+            .await;
+        if let Some(listed) = found(listed)? {
+            return Ok(Some(ListedRows {
+                collection,
+                rows,
+                version: listed.version,
+            }));
+        }
+    }
+    Ok(None)
+}
+
+/// The storage version first: a dead conversion webhook fails lists of the others.
+async fn readable_versions(cluster: &Cluster, source: &Source) -> Vec<&'static str> {
+    #[derive(Deserialize)]
+    struct Crd {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        versions: Vec<Version>,
+    }
+    #[derive(Deserialize)]
+    struct Version {
+        name: String,
+        storage: bool,
+    }
+
+    let mut versions = source.resource.versions.to_vec();
+    if versions.len() > 1
+        && let Ok(Some(Crd { spec })) = cluster
+            .get_as(&Collection::of(&CRDS), &source.resource.to_string())
+            .await
+        && let Some(stored) = spec.versions.iter().find(|version| version.storage)
+    {
+        versions.sort_by_key(|version| *version != stored.name);
+    }
+    versions
+}

@@ -1,0 +1,65 @@
+//! Sharing the ledger's bytes out, so that no namespace can fill it or make it slow.
+//!
+//! A namespace may hold a fraction of what is *free*. Shares thus shrink as more namespaces press,
+//! and some room always stays for one that holds nothing.
+
+use std::collections::HashMap;
+
+use super::format::Entry;
+
+/// The bytes of entries that the store can take. A ConfigMap has 1 MiB.
+pub const CAPACITY: usize = 900 << 10;
+
+/// The most entries that one namespace can hold.
+pub const NAMESPACE_ENTRIES: usize = 200;
+
+#[derive(Clone, Copy, Default)]
+struct Held {
+    entries: usize,
+    bytes: usize,
+}
+
+pub(super) struct Shares {
+    capacity: usize,
+    total: usize,
+    by_namespace: HashMap<String, Held>,
+}
+
+impl Shares {
+    pub fn of(entries: &[Entry], capacity: usize) -> Self {
+        let mut shares = Self {
+            capacity,
+            total: 0,
+            by_namespace: HashMap::new(),
+        };
+        for entry in entries {
+            shares.add(entry);
+        }
+        shares
+    }
+
+    pub fn add(&mut self, entry: &Entry) {
+        let held = self
+            .by_namespace
+            .entry(entry.write.object.namespace.clone())
+            .or_default();
+        held.entries += 1;
+        held.bytes += entry.size();
+        self.total += entry.size();
+    }
+
+    pub fn has_room_for(&self, entry: &Entry) -> bool {
+        let held = self
+            .by_namespace
+            .get(&entry.write.object.namespace)
+            .copied()
+            .unwrap_or_default();
+        let Some(free) = self.capacity.checked_sub(self.total + entry.size()) else {
+            return false;
+        };
+        // Every swap sends the whole ledger, so bursts together get only a quarter of the capacity.
+        let burst_share = (self.capacity / 4).saturating_sub(self.total) / 4;
+        let small_share = free / 256;
+        held.entries < NAMESPACE_ENTRIES && held.bytes <= burst_share.max(small_share)
+    }
+}

@@ -1,0 +1,109 @@
+//! What single claims leave in the ledger.
+
+use admitd_webhooks::admission::hook::Phase;
+use admitd_webhooks::quota::Claim;
+use admitd_webhooks::quota::ledger::{CAPACITY, Ledger, Outcome, Probe, Unreadable};
+use admitd_webhooks::view::{Answers, View};
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use crate::harness::{NOW, engine, evaluate, thing, view};
+
+fn view_with(objects: impl IntoIterator<Item = Value>) -> View {
+    let quota = json!({"is": "quota", "spec": {"namespaceRef": "team", "gpuCount": 1000}});
+    let state: Vec<_> = objects.into_iter().chain([quota]).map(thing).collect();
+    view(&engine(json!({})), &state)
+}
+
+fn claim(view: &View, object: Value) -> Claim {
+    let review = thing(object).review(None, &Value::Null);
+    let verdict = evaluate(&engine(json!({})), Phase::Validate, &review, view, &Answers::default());
+    verdict.unwrap().claim.unwrap()
+}
+
+fn service(name: &str, gpus: u32) -> Value {
+    json!({"is": format!("service {name}"), "spec": {"modelRef": "m", "resources": {"gpu": gpus}}})
+}
+
+fn model(gpus: u32, uid: &str) -> Value {
+    json!({"is": "model m", "metadata": {"uid": uid}, "spec": {"hardware": {"gpu": {"count": gpus}}}})
+}
+
+#[test]
+fn a_write_that_changes_no_charge_or_could_never_be_stored_has_no_entry() {
+    let view = view_with([service("chat", 1)]);
+    let mut endless_uid = service("code", 1);
+    endless_uid["metadata"] = json!({"uid": "u".repeat(100_000)});
+    let objects = [
+        model(1, "1"),
+        service("my_service", 1),
+        service(&"x".repeat(254), 1),
+        endless_uid,
+    ];
+    let claims = objects.map(|object| claim(&view, object));
+    let mut ledger = Ledger::default();
+    assert_eq!(ledger.judge(&view, &claims, NOW, CAPACITY), vec![Outcome::Granted; 4]);
+    assert_eq!(ledger.entries, []);
+}
+
+#[test]
+fn a_model_of_many_services_has_a_small_entry_that_holds_all_their_growth() {
+    let view = view_with((0..300).map(|index| service(&format!("{index:x>253}"), 1)));
+    let mut ledger = Ledger::default();
+    let tries = [claim(&view, model(3, "first")), claim(&view, model(3, "retry"))];
+    assert_eq!(ledger.judge(&view, &tries, NOW, CAPACITY), vec![Outcome::Granted; 2]);
+    assert!(ledger.to_json().unwrap().len() < 1000);
+
+    let outcomes = ledger.judge(&view, &[claim(&view, service("more", 101))], NOW, CAPACITY);
+    let [Outcome::Denied(violations)] = &outcomes[..] else {
+        panic!("{outcomes:?}")
+    };
+    assert!(
+        violations[0].message.contains("900 are used (600 reserved"),
+        "{violations:?}"
+    );
+}
+
+#[test]
+fn a_namespace_whose_claims_are_costly_to_judge_does_not_get_the_whole_round() {
+    let quota = |namespace, index| json!({"is": format!("quota {namespace}/q{index}"), "spec": {"namespaceRef": namespace, "gpuCount": 9}});
+    let view = view_with((0..1000).map(|index| quota("team", index)).chain([quota("quiet", 0)]));
+    let claims = ["first", "second", "quiet/third"].map(|name| claim(&view, service(name, 1)));
+    let outcomes = Ledger::default().judge(&view, &claims, NOW, CAPACITY);
+    assert_eq!(outcomes, [Outcome::Granted, Outcome::Crowded, Outcome::Granted]);
+}
+
+#[test]
+fn a_get_from_before_the_deadline_settles_nothing() {
+    let view = view_with([]);
+    let mut ledger = Ledger::default();
+    ledger.judge(&view, &[claim(&view, service("chat", 1))], NOW, CAPACITY);
+    let probe_after = |seconds| {
+        Some(Probe {
+            started: NOW + SignedDuration::from_secs(seconds),
+            version: Some(7),
+        })
+    };
+    ledger.expire_probed(|_| probe_after(59));
+    assert_eq!(ledger.entries.len(), 1);
+    ledger.expire_probed(|_| probe_after(60));
+    assert_eq!(ledger.entries, []);
+    assert_eq!(ledger.watermark["inferenceservices.inference.llmkube.dev"], 7);
+}
+
+/// What release 0.1 stores must open in every later one.
+#[test]
+fn format_1_opens_whole() {
+    let stored = concat!(
+        r#"{"format":1,"watermark":{"namespaces":7},"entries":[{"write":{"resource":"models.inference.llmkube.dev","#,
+        r#""object":{"namespace":"team","name":"m"},"stamp":{"base":9}},"charges":[{"kind":"#,
+        r#""inferenceservices.inference.llmkube.dev","name":"a","charge":{"gpus":2,"vramBytes":3}}],"#,
+        r#""deadline":"2027-01-15T08:01:00Z"}]}"#
+    );
+    assert_eq!(Ledger::parse(stored).unwrap().to_json().unwrap(), stored);
+    assert!(matches!(
+        Ledger::parse(r#"{"format":2,"entries":7}"#),
+        Err(Unreadable::Format(2))
+    ));
+    assert!(matches!(Ledger::parse(r#"{"format":1}"#), Err(Unreadable::Corrupt(_))));
+}
