@@ -45,7 +45,11 @@ fn of_policy(policy: &dyn Policy) -> Vec<Permission> {
     let mut permissions: Vec<Permission> = policy.declare().sources.iter().flat_map(Permission::to_read).collect();
     if let Some(charges) = policy.charges() {
         permissions.extend(charges.sources().iter().flat_map(Permission::to_read));
-        permissions.extend(Permission::to_keep(&CONFIG_MAPS, ledger::NAME, &["get", "update", "patch"]));
+        permissions.extend(Permission::to_keep(
+            &CONFIG_MAPS,
+            ledger::NAME,
+            &["get", "update", "patch"],
+        ));
     }
     permissions
 }

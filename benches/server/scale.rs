@@ -26,7 +26,13 @@ impl Server {
         let launch = Launch::new(BINARY).state(state);
         let started = Instant::now();
         let admitd = launch.start();
-        Self { count, startup: started.elapsed(), url: format!("https://127.0.0.1:{}/validate", admitd.port), admitd, runs: Vec::new() }
+        Self {
+            count,
+            startup: started.elapsed(),
+            url: format!("https://127.0.0.1:{}/validate", admitd.port),
+            admitd,
+            runs: Vec::new(),
+        }
     }
 }
 
@@ -54,10 +60,21 @@ pub fn run() {
         "With more services in view, loaded from files",
         "services | CPU µs a quota decision | start-up s | MiB",
     );
-    compare([100, 10_000, 100_000].map(|services| Server::start(services, &fleet(services))).into());
+    compare(
+        [100, 10_000, 100_000]
+            .map(|services| Server::start(services, &fleet(services)))
+            .into(),
+    );
 
-    heading("With more selector quotas, each over five namespaces of one service", "quotas | CPU µs a quota decision | start-up s | MiB");
-    compare([1, 1000].map(|quotas| Server::start(quotas, &organisation(quotas, 5 * quotas, 5 * quotas))).into());
+    heading(
+        "With more selector quotas, each over five namespaces of one service",
+        "quotas | CPU µs a quota decision | start-up s | MiB",
+    );
+    compare(
+        [1, 1000]
+            .map(|quotas| Server::start(quotas, &organisation(quotas, 5 * quotas, 5 * quotas)))
+            .into(),
+    );
 }
 
 fn write_manifests(folder: &Path, objects: &[Value]) {
@@ -77,14 +94,20 @@ fn seconds(arguments: &[&str], folder: &Path, objects: usize) -> f64 {
     for _ in 0..3 {
         let started = Instant::now();
         let printed = execute(Command::new(BINARY).args(arguments).arg(folder), "").ok();
-        assert!(printed.starts_with(&format!("{objects} checked: 0 denied")), "{printed}");
+        assert!(
+            printed.starts_with(&format!("{objects} checked: 0 denied")),
+            "{printed}"
+        );
         seconds.push(started.elapsed().as_secs_f64());
     }
     median(&seconds)
 }
 
 pub fn check() {
-    heading("Offline, in files of a hundred manifests, under 1,000 selector quotas over 5,000 namespaces", "services | check s | audit s");
+    heading(
+        "Offline, in files of a hundred manifests, under 1,000 selector quotas over 5,000 namespaces",
+        "services | check s | audit s",
+    );
     for services in [10_000, 50_000, 100_000] {
         const QUOTAS: usize = 1000;
         let folder = tempfile::tempdir().unwrap();

@@ -127,7 +127,10 @@ async fn list_version(cluster: &Cluster, resource: &ResourceName, version: &str)
         plural: resource.plural.clone(),
         ..Identity::default()
     };
-    Ok(objects.into_iter().filter_map(|json| subject(&json, identity.clone())).collect())
+    Ok(objects
+        .into_iter()
+        .filter_map(|json| subject(&json, identity.clone()))
+        .collect())
 }
 
 fn subject(json: &str, mut identity: Identity) -> Option<Subject> {

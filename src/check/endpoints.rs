@@ -62,7 +62,9 @@ async fn fetch(cluster: &Cluster, key: &Key) -> Result<View> {
     let selector = pool_row.data().map(label_selector).unwrap_or_default();
     let selected = Collection::feeding(&pods).within(&key.namespace).labelled(&selector);
     let mut pod_rows = Vec::new();
-    let listed = cluster.list(&selected, |json| pod_rows.extend(pods.row(json).ok())).await?;
+    let listed = cluster
+        .list(&selected, |json| pod_rows.extend(pods.row(json).ok()))
+        .await?;
 
     view.apply(&pods, Update::List(pod_rows, listed.version), Timestamp::now());
     view.apply(&pools, Update::Put(key, pool_row), Timestamp::now());

@@ -120,7 +120,10 @@ impl Launch {
 
     /// The same, with another build of admitd.
     pub(crate) fn binary(self, binary: impl Into<PathBuf>) -> Self {
-        Self { binary: binary.into(), ..self }
+        Self {
+            binary: binary.into(),
+            ..self
+        }
     }
 
     /// The binary, under its memory cap if it has one.

@@ -48,7 +48,11 @@ pub fn organisation(quotas: usize, namespaces: usize, services: usize) -> Vec<Va
     let mut objects = Vec::new();
     for index in 0..namespaces {
         let unit = format!("unit-{}", index % quotas);
-        objects.push(namespace(&format!("team-{index}")).labelled("tier", "gpu").labelled("unit", &unit));
+        objects.push(
+            namespace(&format!("team-{index}"))
+                .labelled("tier", "gpu")
+                .labelled("unit", &unit),
+        );
     }
     for index in 0..quotas {
         let unit = format!("unit-{index}");
@@ -56,7 +60,11 @@ pub fn organisation(quotas: usize, namespaces: usize, services: usize) -> Vec<Va
         objects.push(quota("admitd-system", 1_000_000).with(json!({"metadata": {"name": unit}, "spec": spec})));
     }
     for index in 0..services {
-        objects.push(service(&format!("team-{}", index % namespaces), &format!("service-{index}"), 1));
+        objects.push(service(
+            &format!("team-{}", index % namespaces),
+            &format!("service-{index}"),
+            1,
+        ));
     }
     objects
 }

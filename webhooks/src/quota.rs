@@ -24,6 +24,7 @@ pub(crate) mod judge;
 pub mod kind;
 pub mod ledger;
 pub(crate) mod pod;
+pub(crate) mod rates;
 mod reservations;
 mod scopes;
 #[doc(hidden)]

@@ -37,13 +37,18 @@ fn overdue_entry(namespace: &str, name: &str) -> Value {
 fn store_ledger(plane: &ControlPlane, entries: Vec<Value>) {
     let text = json!({"format": 1, "watermark": {}, "entries": entries}).to_string();
     plane.create(&namespace("admitd-system")).ok();
-    plane.create(&ledger().with(json!({"data": {"ledger.json": text}}))).ok();
+    plane
+        .create(&ledger().with(json!({"data": {"ledger.json": text}})))
+        .ok();
 }
 
 #[test]
 fn an_overdue_entry_whose_get_fails_counts_against_its_own_quota_only() {
     let plane = ControlPlane::start();
-    store_ledger(&plane, vec![overdue_entry("team", "lost"), overdue_entry("team", "no name")]);
+    store_ledger(
+        &plane,
+        vec![overdue_entry("team", "lost"), overdue_entry("team", "no name")],
+    );
     // bob may do anything but get a service.
     let rules = json!([
         {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch", "create", "update", "patch"]},

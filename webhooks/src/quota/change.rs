@@ -9,7 +9,7 @@ use super::affected::AffectedWorkload;
 use super::assessment::Assessment;
 use super::charge::Charge;
 use super::kind::{Assessor, Reference, Workload, WorkloadKind};
-use super::settings::ChargeSettings;
+use super::rates::Rates;
 use crate::admission::review::{Operation, Request};
 use crate::admission::violation::Violation;
 use crate::k8s::names::{is_dns_label, is_dns_subdomain};
@@ -214,14 +214,10 @@ impl Change {
     }
 
     /// The workloads that it affects. All are in its own namespace.
-    pub(crate) fn affected_workloads(
-        &self,
-        settings: &ChargeSettings,
-        read: Reader,
-    ) -> Result<Vec<AffectedWorkload>, Undecided> {
+    pub(crate) fn affected_workloads(&self, rates: &Rates, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
         let assessor = Assessor {
             namespace: &self.key.namespace,
-            settings,
+            rates,
             read,
         };
         let mut affected = match &self.subject {

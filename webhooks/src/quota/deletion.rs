@@ -5,29 +5,17 @@ use super::affected::AffectedWorkload;
 use super::gpu_quota::Quota;
 use super::judge::{NAMES_SHOWN, names};
 use super::kind::Assessor;
-use super::settings::ChargeSettings;
+use super::rates::Rates;
 use crate::admission::violation::Violation;
 use crate::k8s::resource::Key;
 use crate::view::{Reader, Undecided};
 
 /// The workloads that `deletion` would stall while they have GPUs, or charge differently.
-pub(crate) fn users(
-    deletion: &Change,
-    settings: &ChargeSettings,
-    read: Reader,
-) -> Result<Vec<AffectedWorkload>, Undecided> {
+pub(crate) fn users(deletion: &Change, rates: &Rates, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
     let namespace = &deletion.key.namespace;
-    let assessor = Assessor {
-        namespace,
-        settings,
-        read,
-    };
+    let assessor = Assessor { namespace, rates, read };
     let mut users = Vec::new();
-    for in_view in deletion
-        .affected_workloads(settings, read)?
-        .into_iter()
-        .filter(is_harmed)
-    {
+    for in_view in deletion.affected_workloads(rates, read)?.into_iter().filter(is_harmed) {
         // Clients delete or change a service and then delete its Model, sooner than a watch can tell.
         let current = read.current_row(deletion.kind.source, &Key::new(namespace, &in_view.name))?;
         let Some(row) = current.filter(|row| !row.terminating) else {

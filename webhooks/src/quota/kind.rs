@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 
 use super::assessment::Assessment;
-use super::settings::ChargeSettings;
+use super::rates::Rates;
 use crate::k8s::resource::Key;
 use crate::view::{Projection, Reader, Source, Store, Undecided};
 
@@ -27,7 +27,7 @@ pub(crate) trait Workload {
 pub(crate) struct Assessor<'a> {
     /// The workload's namespace.
     pub namespace: &'a str,
-    pub settings: &'a ChargeSettings,
+    pub rates: &'a Rates,
     pub read: Reader<'a>,
 }
 
@@ -47,7 +47,7 @@ pub struct WorkloadKind {
     /// Its operator's own settings, which bear on every workload.
     pub(crate) operator_settings: Vec<Source>,
     /// The namespace whose objects serve workloads in all others.
-    pub(crate) shared_namespace: fn(&ChargeSettings, Reader) -> Option<String>,
+    pub(crate) shared_namespace: fn(&Rates, Reader) -> Option<String>,
     /// The field that gives a workload its priority.
     pub(crate) priority_path: String,
     /// Whether it has the subresource `scale`. Its workloads then implement [`Workload::scaled_to`].

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::charge::Charge;
-use super::settings::ChargeSettings;
+use super::rates::Rates;
 use crate::k8s::quantity::Quantity;
 
 /// Amounts of extended resources. Every GPU is one, and CPU and memory need not be kept.
@@ -52,8 +52,8 @@ impl Resources {
         self.limits.0.iter().chain(unlimited)
     }
 
-    pub fn requested_gpus(&self, settings: &ChargeSettings) -> u64 {
-        let gpus = self.requests.0.iter().filter(|(name, _)| settings.is_gpu(name));
+    pub fn requested_gpus(&self, rates: &Rates) -> u64 {
+        let gpus = self.requests.0.iter().filter(|(name, _)| rates.is_gpu(name));
         gpus.fold(0, |sum, (_, count)| sum.saturating_add(*count))
     }
 }
@@ -123,7 +123,7 @@ impl Pod {
     }
 
     /// As the scheduler counts: the most that runs at any one time, and the overhead.
-    pub fn charge(&self, settings: &ChargeSettings) -> Charge {
+    pub fn charge(&self, rates: &Rates) -> Charge {
         let mut running = Totals::new();
         let mut peak = Totals::new();
         for container in &self.init_containers {
@@ -145,7 +145,7 @@ impl Pod {
         add(&mut running, self.overhead.0.iter());
         running
             .into_iter()
-            .map(|(name, count)| settings.charge_for(name, count))
+            .map(|(name, count)| rates.charge_for(name, count))
             .sum()
     }
 }

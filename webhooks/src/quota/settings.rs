@@ -1,25 +1,16 @@
-//! The settings that turn a manifest into a charge.
+//! What a view charges for, and how.
 
-use super::charge::Charge;
 use super::gpu_quota::Quota;
 use super::kind::WorkloadKind;
-use crate::k8s::names::{Pattern, any_matches};
+use super::rates::Rates;
 use crate::view::{Namespace, Source};
 
-/// How workloads are charged. The `gpu-quota` policy documents the fields as its settings.
+/// How workloads are charged.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChargeSettings {
     pub(crate) kinds: Vec<&'static WorkloadKind>,
-    pub(crate) vram_per_device_gib: u64,
-    pub(crate) gpu_resource_names: Vec<Pattern>,
-    /// `None` leaves it to the cluster.
-    pub(crate) kserve_namespace: Option<String>,
-    pub(crate) knative_by_default: bool,
-    pub(crate) kserve_preset_prefix: String,
+    pub(crate) rates: Rates,
 }
-
-/// What KServe puts before the names of its presets, unless it is told otherwise.
-pub(crate) const DEFAULT_PRESET_PREFIX: &str = "kserve-";
 
 impl ChargeSettings {
     /// Everything that usage depends on.
@@ -31,37 +22,5 @@ impl ChargeSettings {
             }
         }
         sources
-    }
-
-    pub(crate) fn is_gpu(&self, resource_name: &str) -> bool {
-        any_matches(&self.gpu_resource_names, resource_name)
-    }
-
-    pub(crate) fn whole_devices(&self, count: u64) -> Charge {
-        Charge::in_gib(count, self.vram_per_device_gib)
-    }
-
-    /// The charge for `count` of a container resource.
-    pub(crate) fn charge_for(&self, resource_name: &str, count: u64) -> Charge {
-        if !self.is_gpu(resource_name) {
-            return Charge::default();
-        }
-        match resource_name.strip_prefix("nvidia.com/mig-") {
-            Some(profile) => Charge::in_gib(count, gib_before_gb(profile)),
-            None => self.whole_devices(count),
-        }
-    }
-}
-
-/// The 20 of `3g.20gb` or `1c.3g.20gb.me`; 0 if there is none.
-pub(crate) fn gib_before_gb(profile: &str) -> u64 {
-    let Some((before, _)) = profile.split_once("gb") else {
-        return 0;
-    };
-    let digits = before.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-    if digits.is_empty() {
-        0
-    } else {
-        digits.parse().unwrap_or(u64::MAX)
     }
 }

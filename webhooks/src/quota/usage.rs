@@ -121,7 +121,7 @@ impl Usage {
 
     fn follow_for_kind(&mut self, store: &Store, kind: &'static WorkloadKind, source: &Source, key: &Key) {
         let is_shared = || {
-            let shared_namespace = (kind.shared_namespace)(&self.settings, Reader::as_is(store));
+            let shared_namespace = (kind.shared_namespace)(&self.settings.rates, Reader::as_is(store));
             key.namespace.is_empty() || shared_namespace.as_ref() == Some(&key.namespace)
         };
         if *source == kind.source {
@@ -176,7 +176,7 @@ impl Usage {
         let row = store.table(&kind.source)?.row(&key.namespace, &key.name)?;
         let assessor = Assessor {
             namespace: &key.namespace,
-            settings: &self.settings,
+            rates: &self.settings.rates,
             read: Reader::as_is(store),
         };
         let assessment = kind.workload(row.untyped()?)?.assess(assessor).ok()?;

@@ -15,7 +15,8 @@ use crate::quota::assessment::Demand;
 use crate::quota::charge::Charge;
 use crate::quota::gpu_quota::Quota;
 use crate::quota::kind::{self, Assessor, WorkloadKind};
-use crate::quota::settings::{ChargeSettings, DEFAULT_PRESET_PREFIX};
+use crate::quota::rates::{DEFAULT_PRESET_PREFIX, Rates};
+use crate::quota::settings::ChargeSettings;
 use crate::quota::usage::Usage;
 use crate::quota::view::ViewSpec;
 use crate::quota::{Affected, Change, Reservations};
@@ -51,11 +52,13 @@ impl From<&Tariff> for ChargeSettings {
         let kinds = Kind::ALL.into_iter().filter(|kind| tariff.workloads.contains(kind));
         Self {
             kinds: kinds.map(Kind::row).collect(),
-            vram_per_device_gib: tariff.vram_per_device_gib,
-            gpu_resource_names: tariff.gpu_resource_names.clone(),
-            kserve_namespace: Some(tariff.kserve_namespace.clone()).filter(|name| !name.is_empty()),
-            knative_by_default: tariff.serverless_by_default,
-            kserve_preset_prefix: DEFAULT_PRESET_PREFIX.into(),
+            rates: Rates {
+                vram_per_device_gib: tariff.vram_per_device_gib,
+                gpu_resource_names: tariff.gpu_resource_names.clone(),
+                kserve_namespace: Some(tariff.kserve_namespace.clone()).filter(|name| !name.is_empty()),
+                knative_by_default: tariff.serverless_by_default,
+                kserve_preset_prefix: DEFAULT_PRESET_PREFIX.into(),
+            },
         }
     }
 }
@@ -68,10 +71,10 @@ impl From<&ChargeSettings> for Tariff {
                 .iter()
                 .filter_map(|kind| Kind::named(&kind.name))
                 .collect(),
-            vram_per_device_gib: settings.vram_per_device_gib,
-            gpu_resource_names: settings.gpu_resource_names.clone(),
-            kserve_namespace: settings.kserve_namespace.clone().unwrap_or_default(),
-            serverless_by_default: settings.knative_by_default,
+            vram_per_device_gib: settings.rates.vram_per_device_gib,
+            gpu_resource_names: settings.rates.gpu_resource_names.clone(),
+            kserve_namespace: settings.rates.kserve_namespace.clone().unwrap_or_default(),
+            serverless_by_default: settings.rates.knative_by_default,
         }
     }
 }
@@ -167,7 +170,7 @@ macro_rules! workload {
             fn demand(&self, namespace: &str, tariff: &Tariff, read: Reader) -> Result<Demand, Undecided> {
                 let assessor = Assessor {
                     namespace,
-                    settings: &tariff.into(),
+                    rates: &ChargeSettings::from(tariff).rates,
                     read,
                 };
                 Ok(kind::Workload::assess(self, assessor)?.demand)
@@ -207,7 +210,7 @@ impl Change {
             })
         };
         Ok(self
-            .affected_workloads(&tariff.into(), read)?
+            .affected_workloads(&ChargeSettings::from(tariff).rates, read)?
             .into_iter()
             .filter_map(released)
             .collect())

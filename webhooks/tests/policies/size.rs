@@ -22,10 +22,17 @@ fn oversized() -> Vec<Value> {
 #[test]
 fn an_object_that_is_too_large_to_keep_is_denied_under_a_quota_and_is_unreadable_if_stored() {
     let engine = engine(json!({"defaultMode": "off", "policies": {"gpu-quota": {"mode": "enforce"}}}));
-    let mut view = view(&engine, &[thing(json!({"is": "quota", "spec": {"namespaceRef": "team", "gpuCount": 8}}))]);
+    let mut view = view(
+        &engine,
+        &[thing(
+            json!({"is": "quota", "spec": {"namespaceRef": "team", "gpuCount": 8}}),
+        )],
+    );
     for object in oversized().into_iter().map(thing) {
         let (verdict, _) = admit(&engine, object.review(None, &Value::Null), &view);
-        let fault = view.insert(object.group, object.kind, &object.json.to_string()).unwrap_err();
+        let fault = view
+            .insert(object.group, object.kind, &object.json.to_string())
+            .unwrap_err();
         assert!(fault.cause.contains("more than"), "{}: {fault}", object.kind);
         assert!(verdict.denial().unwrap().contains(&fault.cause), "{}", object.kind);
     }
@@ -35,5 +42,8 @@ fn an_object_that_is_too_large_to_keep_is_denied_under_a_quota_and_is_unreadable
 fn fields_that_are_not_kept_may_be_large() {
     let engine = engine(json!({}));
     let service = thing(json!({"is": "service", "spec": {"modelRef": "m", "args": ["x".repeat(1_000_000)]}}));
-    assert_eq!(view(&engine, &[]).insert(service.group, service.kind, &service.json.to_string()), Ok(()));
+    assert_eq!(
+        view(&engine, &[]).insert(service.group, service.kind, &service.json.to_string()),
+        Ok(())
+    );
 }

@@ -14,6 +14,7 @@ use crate::quota::Claim;
 use crate::quota::assessment::Demand;
 use crate::quota::change::{Change, Written};
 use crate::quota::ledger::{Ledger, Outcome, Step};
+use crate::quota::settings::ChargeSettings;
 use crate::quota::view::ViewSpec;
 use crate::view::View;
 
@@ -33,7 +34,7 @@ impl Projection for Trainer {
 
 impl Workload for Trainer {
     fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
-        let charge = assessor.settings.whole_devices(self.replicas);
+        let charge = assessor.rates.whole_devices(self.replicas);
         Ok(Demand {
             charge,
             ..Demand::default()
@@ -79,11 +80,7 @@ fn it_is_charged_scaled_and_reserved_like_any_other() {
     let kind: &WorkloadKind = Box::leak(Box::new(WorkloadKind::new::<Trainer>(source, "spec.priority")));
     let settings = ChargeSettings {
         kinds: vec![kind],
-        vram_per_device_gib: 0,
-        gpu_resource_names: Vec::new(),
-        kserve_namespace: None,
-        knative_by_default: false,
-        kserve_preset_prefix: String::new(),
+        rates: Rates::default(),
     };
     let mut spec = ViewSpec::default();
     spec.extend([], Some(settings));

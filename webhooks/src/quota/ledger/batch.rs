@@ -80,7 +80,7 @@ impl<'a> Batch<'a> {
             return Ok(Outcome::Crowded);
         }
         let quotas = self.usage.covering(&change.key.namespace, self.read)?;
-        let affected = change.affected_workloads(self.usage.settings(), self.read)?;
+        let affected = change.affected_workloads(&self.usage.settings().rates, self.read)?;
         *checks += quotas.len() * affected.len();
 
         let violations = violations(change, &affected, &quotas, self.usage, &self.reservations, self.read)?;

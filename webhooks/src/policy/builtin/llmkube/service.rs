@@ -12,7 +12,7 @@ use crate::quota::assessment::{Assessment, Demand};
 use crate::quota::charge::count;
 use crate::quota::charge::{Charge, Priority};
 use crate::quota::kind::{Assessor, Reference, Workload, WorkloadKind};
-use crate::quota::settings::gib_before_gb;
+use crate::quota::rates::gib_before_gb;
 use crate::view::{Projection, Source, Undecided, size};
 
 const fn resource(plural: &'static str, kind: &'static str) -> Resource {
@@ -146,7 +146,7 @@ impl Workload for Service {
         let model = assessor.read.get::<Model>(assessor.namespace, &self.model)?;
         let gpus = self.gpus_per_replica(model);
         let replica = match (self.sharing.mode, count(self.sharing.memory_limit_gib)) {
-            (SharingMode::Exclusive, _) => assessor.settings.whole_devices(gpus),
+            (SharingMode::Exclusive, _) => assessor.rates.whole_devices(gpus),
             (SharingMode::Partitioned, _) => Charge::in_gib(gpus, self.sharing.profile_gib().unwrap_or(0)),
             (SharingMode::Shared, 0) => Charge::sized(gpus, model.and_then(Model::memory_bytes).unwrap_or(0)),
             (SharingMode::Shared, limit) => Charge::in_gib(gpus, limit),

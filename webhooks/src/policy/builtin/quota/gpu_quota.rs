@@ -18,7 +18,8 @@ use crate::quota::affected::AffectedWorkload;
 use crate::quota::budget::Budget;
 use crate::quota::judge::violations;
 use crate::quota::kind::WorkloadKind;
-use crate::quota::settings::{ChargeSettings, DEFAULT_PRESET_PREFIX};
+use crate::quota::rates::{DEFAULT_PRESET_PREFIX, Rates};
+use crate::quota::settings::ChargeSettings;
 use crate::quota::usage::Usage;
 use crate::quota::{Change, Claim, Reservations, deletion};
 use crate::view::Undecided;
@@ -108,11 +109,13 @@ impl GpuQuota {
                 .iter()
                 .filter(|kind| self.workloads.contains(&kind.name))
                 .collect(),
-            vram_per_device_gib: self.vram_per_device_gib.into(),
-            gpu_resource_names: self.gpu_resource_names.clone(),
-            kserve_namespace: Some(self.kserve_namespace.clone()).filter(|name| !name.is_empty()),
-            knative_by_default: is_knative(&self.kserve_deployment_mode) == Some(true),
-            kserve_preset_prefix: self.kserve_preset_prefix.clone(),
+            rates: Rates {
+                vram_per_device_gib: self.vram_per_device_gib.into(),
+                gpu_resource_names: self.gpu_resource_names.clone(),
+                kserve_namespace: Some(self.kserve_namespace.clone()).filter(|name| !name.is_empty()),
+                knative_by_default: is_knative(&self.kserve_deployment_mode) == Some(true),
+                kserve_preset_prefix: self.kserve_preset_prefix.clone(),
+            },
         }
     }
 
@@ -131,7 +134,7 @@ impl GpuQuota {
         let Some(change) = self.change(cx, usage)? else {
             return Ok(());
         };
-        let affected = change.affected_workloads(usage.settings(), cx.read)?;
+        let affected = change.affected_workloads(&usage.settings().rates, cx.read)?;
         // Shrinking must work even while the quotas cannot be read.
         if affected.iter().all(AffectedWorkload::is_harmless) {
             return Ok(());
@@ -162,7 +165,7 @@ impl GpuQuota {
         let Some(change) = self.change(cx, usage)? else {
             return Ok(Vec::new());
         };
-        let users = deletion::users(&change, usage.settings(), cx.read)?;
+        let users = deletion::users(&change, &usage.settings().rates, cx.read)?;
         if users.is_empty() {
             return Ok(Vec::new());
         }

@@ -9,7 +9,7 @@ use crate::k8s::resource::Resource;
 use crate::policy::builtin::kserve::platform::Platform;
 use crate::quota::assessment::Demand;
 use crate::quota::charge::Priority;
-use crate::quota::settings::ChargeSettings;
+use crate::quota::rates::Rates;
 use crate::view::{Projection, Reader, Source, Undecided};
 
 /// The label that gives a KServe workload its priority.
@@ -68,26 +68,26 @@ pub(crate) const DEPLOYMENT_MODES: [(&str, bool); 5] = [
 ];
 
 /// Where KServe keeps its ConfigMap, its presets and the shared configs.
-pub(super) fn namespace<'a>(settings: &'a ChargeSettings, read: Reader<'a>) -> Result<&'a str, Undecided> {
-    match &settings.kserve_namespace {
+pub(super) fn namespace<'a>(rates: &'a Rates, read: Reader<'a>) -> Result<&'a str, Undecided> {
+    match &rates.kserve_namespace {
         Some(namespace) => Ok(namespace),
         None => Ok(Platform::namespaces(read)?.next().unwrap_or("kserve")),
     }
 }
 
-pub(super) fn shared_namespace(settings: &ChargeSettings, read: Reader) -> Option<String> {
-    namespace(settings, read).ok().map(String::from)
+pub(super) fn shared_namespace(rates: &Rates, read: Reader) -> Option<String> {
+    namespace(rates, read).ok().map(String::from)
 }
 
 /// Whether a service that names no deployment mode runs under Knative.
-pub(super) fn is_knative_by_default(settings: &ChargeSettings, read: Reader) -> Result<bool, Undecided> {
+pub(super) fn is_knative_by_default(rates: &Rates, read: Reader) -> Result<bool, Undecided> {
     // Its absence is usual, so it is not worth a GET.
     let table = read.table(Source::of::<KserveConfig>())?;
-    let namespace = namespace(settings, read)?;
+    let namespace = namespace(rates, read)?;
     let config = table.and_then(|table| table.row(namespace, CONFIG_NAME)?.data::<KserveConfig>());
     Ok(config
         .and_then(|config| config.is_knative)
-        .unwrap_or(settings.knative_by_default))
+        .unwrap_or(rates.knative_by_default))
 }
 
 /// KServe's own ConfigMap.

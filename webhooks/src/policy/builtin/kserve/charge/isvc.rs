@@ -16,7 +16,7 @@ use crate::quota::assessment::{Assessment, Revision};
 use crate::quota::charge::Charge;
 use crate::quota::kind::{Assessor, Reference, Workload, WorkloadKind};
 use crate::quota::pod::{self, Container, Pod};
-use crate::quota::settings::ChargeSettings;
+use crate::quota::rates::Rates;
 use crate::view::{Projection, Source, Undecided, size};
 
 const DEPLOYMENT_MODE: &str = "serving.kserve.io/deploymentMode";
@@ -82,7 +82,7 @@ impl Workload for Isvc {
         if let Some(is_knative) = self.is_knative {
             return self.assess_in_mode(is_knative, assessor);
         }
-        let undecided = match common::is_knative_by_default(assessor.settings, assessor.read) {
+        let undecided = match common::is_knative_by_default(assessor.rates, assessor.read) {
             Ok(is_knative) => return self.assess_in_mode(is_knative, assessor),
             Err(undecided) => undecided,
         };
@@ -107,7 +107,7 @@ impl Isvc {
             if component.stopped {
                 continue;
             }
-            let charge = highest_charge(component, &runtimes, is_knative, assessor.settings);
+            let charge = highest_charge(component, &runtimes, is_knative, assessor.rates);
             let is_split = is_knative && component.splits_traffic;
             assessment.demand.charge = assessment.demand.charge + charge.times(if is_split { 2 } else { 1 });
             if is_knative && let Some(key) = component.key {
@@ -161,15 +161,15 @@ fn candidate_runtimes<'a>(component: &Component, assessor: Assessor<'a>) -> Resu
         .collect())
 }
 
-fn highest_charge(component: &Component, runtimes: &[&Runtime], is_knative: bool, settings: &ChargeSettings) -> Charge {
-    let charge_on = |runtime: &Runtime| charge(component, runtime, is_knative, settings);
+fn highest_charge(component: &Component, runtimes: &[&Runtime], is_knative: bool, rates: &Rates) -> Charge {
+    let charge_on = |runtime: &Runtime| charge(component, runtime, is_knative, rates);
     let charges = runtimes.iter().map(|runtime| charge_on(runtime));
     let highest = charges.max_by_key(|charge| (charge.gpus, charge.vram_bytes));
     highest.unwrap_or_else(|| charge_on(&Runtime::default()))
 }
 
 /// The charge of all replicas of `component` on one runtime.
-fn charge(component: &Component, runtime: &Runtime, is_knative: bool, settings: &ChargeSettings) -> Charge {
+fn charge(component: &Component, runtime: &Runtime, is_knative: bool, rates: &Rates) -> Charge {
     let mut pod = Pod {
         containers: runtime.containers.clone(),
         ..Pod::default()
@@ -189,7 +189,7 @@ fn charge(component: &Component, runtime: &Runtime, is_knative: bool, settings: 
         component.min_replicas
     };
     let Some(workers) = component.workers.as_ref().filter(|_| !is_knative) else {
-        return pod.charge(settings).times(replicas);
+        return pod.charge(rates).times(replicas);
     };
 
     // KServe works out the GPUs of the head and the workers itself, and replicas repeat only the head.
@@ -200,7 +200,7 @@ fn charge(component: &Component, runtime: &Runtime, is_knative: bool, settings: 
     let head = head
         .map(|container| std::mem::take(&mut container.resources))
         .unwrap_or_default();
-    let gpus = runtime.multi_node_gpus(&head, workers, settings);
-    let further_heads = settings.whole_devices(gpus.head).times(replicas - 1);
-    settings.whole_devices(gpus.group) + further_heads + pod.charge(settings).times(replicas)
+    let gpus = runtime.multi_node_gpus(&head, workers, rates);
+    let further_heads = rates.whole_devices(gpus.head).times(replicas - 1);
+    rates.whole_devices(gpus.group) + further_heads + pod.charge(rates).times(replicas)
 }

@@ -13,7 +13,7 @@ use crate::quota::charge::Charge;
 use crate::quota::charge::count;
 use crate::quota::kind::{Assessor, Reference, UNNAMED, Workload, WorkloadKind};
 use crate::quota::pod::Pod;
-use crate::quota::settings::ChargeSettings;
+use crate::quota::rates::Rates;
 use crate::view::{Projection, Source, Undecided, size};
 
 /// What the name of every preset starts with, after the installation's prefix.
@@ -130,9 +130,9 @@ impl Overlay<'_> {
             .collect()
     }
 
-    fn charge(&self, settings: &ChargeSettings) -> Charge {
-        let leader = self.pod(|spec| spec.template.as_ref()).map(|pod| pod.charge(settings));
-        let worker = self.pod(|spec| spec.worker.as_ref()).map(|pod| pod.charge(settings));
+    fn charge(&self, rates: &Rates) -> Charge {
+        let leader = self.pod(|spec| spec.template.as_ref()).map(|pod| pod.charge(rates));
+        let worker = self.pod(|spec| spec.worker.as_ref()).map(|pod| pod.charge(rates));
         let size = self.data_parallel_size().or(self.pipeline_size()).unwrap_or(1);
         let group = match worker {
             Some(worker) => leader.unwrap_or(worker) + worker.times(size.saturating_sub(1)),
@@ -190,23 +190,19 @@ impl Projection for LlmService {
 }
 
 impl LlmService {
-    fn name_of_preset(&self, preset: &str, settings: &ChargeSettings) -> String {
+    fn name_of_preset(&self, preset: &str, rates: &Rates) -> String {
         match self.pinned_presets.iter().find(|(pinned, _)| pinned == preset) {
             Some((_, name)) => name.clone(),
-            None => format!("{}{preset}", settings.kserve_preset_prefix),
+            None => format!("{}{preset}", rates.kserve_preset_prefix),
         }
     }
 }
 
 /// The config of this name in the service's namespace, else in KServe's.
 fn config<'a>(name: &str, assessor: Assessor<'a>) -> Result<Option<&'a Spec>, Undecided> {
-    let Assessor {
-        namespace,
-        settings,
-        read,
-    } = assessor;
+    let Assessor { namespace, rates, read } = assessor;
     let found = match read.get::<LlmConfig>(namespace, name)? {
-        None => read.get::<LlmConfig>(common::namespace(settings, read)?, name)?,
+        None => read.get::<LlmConfig>(common::namespace(rates, read)?, name)?,
         local => local,
     };
     Ok(found.map(|config| &config.0))
@@ -231,13 +227,13 @@ impl Workload for LlmService {
         for preset in own.presets() {
             whole
                 .0
-                .extend(config(&self.name_of_preset(&preset, assessor.settings), assessor)?);
+                .extend(config(&self.name_of_preset(&preset, assessor.rates), assessor)?);
         }
         whole.0.extend(own.0);
         let prefill = whole.prefill();
         for (path, part) in [("spec.replicas", Some(whole)), ("spec.prefill.replicas", prefill)] {
             let Some(part) = part else { continue };
-            assessment.demand.charge = assessment.demand.charge + part.charge(assessor.settings);
+            assessment.demand.charge = assessment.demand.charge + part.charge(assessor.rates);
             assessment.replica_fields.push(ReplicaField {
                 path,
                 replicas: part.replicas(),

@@ -7,7 +7,7 @@ use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
 use crate::quota::charge::count;
 use crate::quota::pod::{Container, Resources};
-use crate::quota::settings::ChargeSettings;
+use crate::quota::rates::Rates;
 use crate::view::{Projection, size};
 
 /// A ServingRuntime.
@@ -86,7 +86,7 @@ impl Runtime {
     }
 
     /// How KServe spreads a model over nodes, given the resources of its head.
-    pub fn multi_node_gpus(&self, head: &Resources, workers: &Workers, settings: &ChargeSettings) -> MultiNodeGpus {
+    pub fn multi_node_gpus(&self, head: &Resources, workers: &Workers, rates: &Rates) -> MultiNodeGpus {
         let tensor_size = self.parallel_size(workers, |spec| spec.tensor_parallel_size);
         let pipeline_size = self.parallel_size(workers, |spec| spec.pipeline_parallel_size);
         let needed = tensor_size.saturating_mul(pipeline_size);
@@ -96,8 +96,8 @@ impl Runtime {
                 head: tensor_size,
             };
         }
-        let head = head.requested_gpus(settings);
-        let worker = self.worker_resources(workers).requested_gpus(settings);
+        let head = head.requested_gpus(rates);
+        let worker = self.worker_resources(workers).requested_gpus(rates);
         if head == 0 {
             MultiNodeGpus {
                 group: needed,

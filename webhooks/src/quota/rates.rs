@@ -1,0 +1,52 @@
+//! The settings that turn a manifest into a charge.
+
+use super::charge::Charge;
+use crate::k8s::names::{Pattern, any_matches};
+
+/// The `gpu-quota` policy documents these fields as its settings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Rates {
+    pub(crate) vram_per_device_gib: u64,
+    pub(crate) gpu_resource_names: Vec<Pattern>,
+    /// `None` leaves it to the cluster.
+    pub(crate) kserve_namespace: Option<String>,
+    pub(crate) knative_by_default: bool,
+    pub(crate) kserve_preset_prefix: String,
+}
+
+/// What KServe puts before the names of its presets, unless it is told otherwise.
+pub(crate) const DEFAULT_PRESET_PREFIX: &str = "kserve-";
+
+impl Rates {
+    pub(crate) fn is_gpu(&self, resource_name: &str) -> bool {
+        any_matches(&self.gpu_resource_names, resource_name)
+    }
+
+    pub(crate) fn whole_devices(&self, count: u64) -> Charge {
+        Charge::in_gib(count, self.vram_per_device_gib)
+    }
+
+    /// The charge for `count` of a container resource.
+    pub(crate) fn charge_for(&self, resource_name: &str, count: u64) -> Charge {
+        if !self.is_gpu(resource_name) {
+            return Charge::default();
+        }
+        match resource_name.strip_prefix("nvidia.com/mig-") {
+            Some(profile) => Charge::in_gib(count, gib_before_gb(profile)),
+            None => self.whole_devices(count),
+        }
+    }
+}
+
+/// The 20 of `3g.20gb` or `1c.3g.20gb.me`; 0 if there is none.
+pub(crate) fn gib_before_gb(profile: &str) -> u64 {
+    let Some((before, _)) = profile.split_once("gb") else {
+        return 0;
+    };
+    let digits = before.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    if digits.is_empty() {
+        0
+    } else {
+        digits.parse().unwrap_or(u64::MAX)
+    }
+}
