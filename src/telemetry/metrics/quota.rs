@@ -1,7 +1,10 @@
 //! The metrics that have a series for each GPUQuota.
 
+use std::collections::HashSet;
+
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::view::View;
+use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
 use super::register::{Counters, Gauges, add};
@@ -12,6 +15,8 @@ pub struct QuotaMetrics {
     used_vram: Gauges<2, String>,
     vram_limit: Gauges<2, String>,
     denials: Counters<2, String>,
+    /// The quotas that have a series in `denials`, which cannot list them.
+    counted: Mutex<HashSet<Key>>,
 }
 
 impl QuotaMetrics {
@@ -26,10 +31,13 @@ impl QuotaMetrics {
                 "admission_denials",
                 "Requests that this replica denied for breaking a GPUQuota",
             ),
+            counted: Mutex::default(),
         }
     }
 
     pub fn count_denial(&self, quota: &Key) {
+        let mut counted = self.counted.lock();
+        counted.insert(quota.clone());
         self.denials.get_or_create(&labels(quota)).inc();
     }
 
@@ -38,6 +46,8 @@ impl QuotaMetrics {
         self.gpu_limit.clear();
         self.used_vram.clear();
         self.vram_limit.clear();
+        let mut counted = self.counted.lock();
+        let mut deleted = std::mem::take(&mut *counted);
         for (key, _, quota, used) in view.quotas() {
             set(&self.used_gpus, &key, used.gpus);
             set(&self.gpu_limit, &key, quota.spec.gpu_limit());
@@ -45,6 +55,11 @@ impl QuotaMetrics {
             set(&self.vram_limit, &key, quota.spec.vram_limit().unwrap_or(0));
             // A counter that starts at 0 shows its first denial in a rate.
             self.denials.get_or_create(&labels(&key)).inc_by(0);
+            deleted.remove(&key);
+            counted.insert(key);
+        }
+        for key in &deleted {
+            self.denials.remove(&labels(key));
         }
     }
 }

@@ -74,10 +74,10 @@ fn a_team_over_its_quota_can_shrink_and_deleting_the_quota_lifts_it() {
     plane.delete(&service("team", "code", 2)).ok();
     plane.until(&limit, |quota| quota["status"]["usedGPUCount"] == 4);
 
+    assert_eq!(gauge("admission_denials_total"), 1.0);
     plane.delete(&limit).ok();
     plane.until_admitted(&service("team", "more", 9));
-    assert!(!admitd.metrics().contains("llmkube_gpuquota_used_gpu_count{"));
-    assert_eq!(gauge("admission_denials_total"), 1.0);
+    assert!(!admitd.metrics().contains(r#"gpuquota="quota""#));
 }
 
 #[test]
