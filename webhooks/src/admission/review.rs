@@ -144,6 +144,12 @@ pub struct Review<'a, O = Sent<'a>> {
 }
 
 impl<'a, O> Review<'a, O> {
+    /// The version that the answer must have.
+    #[doc(hidden)]
+    pub fn api_version(&self) -> &str {
+        &self.api_version
+    }
+
     /// The same review, with its new and its old object read by these functions.
     fn read_objects(self, new: impl FnOnce(O) -> Sent<'a>, old: impl FnOnce(O) -> Sent<'a>) -> Review<'a> {
         let request = self.request;

@@ -2,6 +2,12 @@
 
 use crate::k8s::object::{DecodeError, ROOT};
 use crate::k8s::resource::Key;
+use crate::k8s::text::clipped;
+
+/// In bytes. A path holds a tenant's keys, and one long key can be in the path of many violations.
+pub(crate) const MAX_PATH: usize = 1024;
+/// In bytes.
+pub(crate) const MAX_MESSAGE: usize = 4096;
 
 /// One thing that is wrong with an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +27,7 @@ impl Violation {
     pub fn new(reason: &'static str, path: impl Into<String>, message: impl Into<String>) -> Self {
         Self {
             reason,
-            path: path.into(),
+            path: clipped(&path.into(), MAX_PATH),
             message: message.into(),
             quota: None,
         }

@@ -11,21 +11,29 @@ use crate::admission::review::{KIND, Review};
 impl Review<'_> {
     /// The response body that gives `verdict`.
     pub fn answer(&self, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
+        verdict.answer(self.api_version(), &self.request.uid)
+    }
+}
+
+impl Verdict {
+    /// The response body for the review that had this version and uid.
+    #[doc(hidden)]
+    pub fn answer(&self, api_version: &str, uid: &str) -> serde_json::Result<Vec<u8>> {
         let mut response = Response {
-            uid: &self.request.uid,
-            allowed: verdict.allowed(),
-            status: verdict.denial().map(Status::forbidden),
+            uid,
+            allowed: self.allowed(),
+            status: self.denial().map(Status::forbidden),
             patch: None,
             patch_type: None,
-            warnings: verdict.warnings(),
-            audit_annotations: verdict.audit_annotations(),
+            warnings: self.warnings(),
+            audit_annotations: self.audit_annotations(),
         };
-        if let Some(patch) = verdict.patch() {
+        if let Some(patch) = self.patch() {
             response.patch = Some(BASE64_STANDARD.encode(serde_json::to_vec(patch)?));
             response.patch_type = Some("JSONPatch");
         }
         serde_json::to_vec(&Answer {
-            api_version: &self.api_version,
+            api_version,
             kind: KIND,
             response,
         })

@@ -7,11 +7,11 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::verdict::Mutation;
 use crate::admission::patch;
-use crate::k8s::object::Object;
+use crate::k8s::decode::check_weight;
+use crate::k8s::object::{DecodeError, Object, ROOT};
 
-/// An object that at least one policy has changed.
+/// An object that at least one policy has changed. To save a copy, it does not keep the original.
 pub(super) struct Draft {
-    original: Value,
     tree: Value,
     /// `tree` as text, for the next policy to read.
     text: Box<RawValue>,
@@ -20,27 +20,26 @@ pub(super) struct Draft {
 
 impl Draft {
     /// The draft in which `policy` has made `object` into `tree`, unless they are the same.
-    pub fn start(object: &Object, tree: Value, policy: &Arc<str>) -> Option<Self> {
-        let original = object.to_value().ok()?;
-        if original == tree {
-            return None;
+    pub fn start(object: &Object, tree: Value, policy: &Arc<str>) -> Result<Option<Self>, DecodeError> {
+        let text = text_of(&tree)?;
+        if object.to_value()? == tree {
+            return Ok(None);
         }
-        Some(Self {
-            original,
-            text: to_raw_value(&tree).ok()?,
+        Ok(Some(Self {
             tree,
+            text,
             policies: vec![policy.clone()],
-        })
+        }))
     }
 
-    /// The draft after `policy` has made it into `tree`.
-    pub fn revise(mut self, tree: Value, policy: &Arc<str>) -> Option<Self> {
+    /// Takes up that `policy` has made it into `tree`.
+    pub fn revise(&mut self, tree: Value, policy: &Arc<str>) -> Result<(), DecodeError> {
         if self.tree != tree {
-            self.text = to_raw_value(&tree).ok()?;
+            self.text = text_of(&tree)?;
             self.tree = tree;
             self.policies.push(policy.clone());
         }
-        Some(self)
+        Ok(())
     }
 
     /// The object as it is now.
@@ -49,8 +48,10 @@ impl Draft {
     }
 
     /// All changes together, unless they cancel out.
-    pub fn finish(self) -> Option<Mutation> {
-        let patch = patch::between(&self.original, &self.tree);
+    pub fn finish(self, original: &Object) -> Option<Mutation> {
+        // `start` has read the same text.
+        let original = original.to_value().ok()?;
+        let patch = patch::between(&original, &self.tree);
         if patch.is_empty() {
             return None;
         }
@@ -60,4 +61,11 @@ impl Draft {
             object: self.text,
         })
     }
+}
+
+/// Fails if a policy has made the object too heavy for the next one to read.
+fn text_of(tree: &Value) -> Result<Box<RawValue>, DecodeError> {
+    let text = to_raw_value(tree).map_err(|error| DecodeError::at(ROOT, error.to_string()))?;
+    check_weight(ROOT, text.get())?;
+    Ok(text)
 }

@@ -11,11 +11,16 @@ use super::routes::Route;
 use super::verdict::{Advice, Verdict};
 use crate::admission::hook::Phase;
 use crate::admission::review::{Operation, Request};
+use crate::admission::violation::{MAX_MESSAGE, MAX_PATH};
 use crate::config::Exception;
 use crate::k8s::json;
 use crate::k8s::object::{DecodeError, Object, ROOT};
+use crate::k8s::text::clipped;
 use crate::policy::{Context, Mode, Report, builtin};
 use crate::view::{Answers, Need, Reader, Undecided, View};
+
+/// How many violations, and how many remarks, are kept of one policy. An answer shows a hundred lines.
+const MAX_REPORTED: usize = 1000;
 
 /// All that a verdict depends on, beside the request and the config.
 #[derive(Clone, Copy)]
@@ -65,13 +70,17 @@ impl<'a> Evaluation<'a> {
             let Some(tree) = self.run(policy, &Context { object, ..cx }, &mut verdict)? else {
                 continue;
             };
-            draft = match draft {
+            let revised = match &mut draft {
                 Some(draft) => draft.revise(tree, &policy.id),
-                None => Draft::start(cx.object, tree, &policy.id),
+                None => Draft::start(cx.object, tree, &policy.id).map(|started| draft = started),
             };
+            if let Err(error) = revised {
+                let excepted = self.exception_reason(policy, &cx);
+                verdict.findings.push(policy.finding(error.into(), excepted));
+            }
         }
         if verdict.allowed() {
-            verdict.mutation = draft.and_then(Draft::finish);
+            verdict.mutation = draft.and_then(|draft| draft.finish(cx.object));
         } else {
             verdict.claim = None;
         }
@@ -117,16 +126,18 @@ impl<'a> Evaluation<'a> {
         };
         let takes_effect = policy.mode == Mode::Enforce && report.violations.is_empty();
         let excepted = self.exception_reason(policy, cx);
-        for violation in report.violations {
+        for mut violation in report.violations.into_iter().take(MAX_REPORTED) {
+            violation.path = clipped(&violation.path, MAX_PATH);
+            violation.message = clipped(&violation.message, MAX_MESSAGE);
             verdict.findings.push(policy.finding(violation, excepted));
         }
         // What a mutator remarks on is its patch, which only `enforce` makes.
         if policy.mode == Mode::Enforce || (policy.mode == Mode::Warn && phase == Phase::Validate) {
-            for remark in report.remarks {
+            for remark in report.remarks.into_iter().take(MAX_REPORTED) {
                 verdict.advice.push(Advice {
                     policy: policy.id.clone(),
-                    path: remark.path,
-                    message: remark.message,
+                    path: clipped(&remark.path, MAX_PATH),
+                    message: clipped(&remark.message, MAX_MESSAGE),
                 });
             }
         }

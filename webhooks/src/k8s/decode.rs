@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::json;
+use super::{json, weight};
 
 /// A field that does not have the expected type.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,15 +30,19 @@ impl DecodeError {
 /// The path of an object as a whole.
 pub const ROOT: &str = "(object)";
 
-/// A tree takes up to a hundred times the memory of its text, so its size has a limit of its own.
-const MAX_TREE_VALUES: usize = 200_000;
+/// Refuses `text`, which is the field `path` of an object, if it would take too much memory to decode.
+pub(crate) fn check_weight(path: &str, text: &str) -> Result<(), DecodeError> {
+    if weight::exceeds(text, weight::MAX_OBJECT) {
+        let mib = weight::MAX_OBJECT >> 20;
+        let cause = format!("the object has too many values or too much text to read in {mib} MiB");
+        return Err(DecodeError::at(path, cause));
+    }
+    Ok(())
+}
 
 /// Parses `text`, which is the field `path` of an object.
 pub(super) fn parse_tree(path: &str, text: &str) -> Result<Value, DecodeError> {
-    if text.len() > MAX_TREE_VALUES && json::structure(text).count() > 2 * MAX_TREE_VALUES {
-        let cause = format!("the object has more than about {MAX_TREE_VALUES} values");
-        return Err(DecodeError::at(path, cause));
-    }
+    check_weight(path, text)?;
     serde_json::from_str(text).map_err(|error| DecodeError::at(path, error.to_string()))
 }
 
@@ -55,6 +59,7 @@ pub(super) fn decode_field<T: DeserializeOwned + Default>(
 
 /// Decodes `text`, which is the field `parent` of an object.
 pub(super) fn decode_text<T: DeserializeOwned>(parent: &str, text: &str) -> Result<T, DecodeError> {
+    check_weight(parent, text)?;
     if let Ok(decoded) = serde_json::from_str(text) {
         return Ok(decoded);
     }

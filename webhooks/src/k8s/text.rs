@@ -34,6 +34,15 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     line.into()
 }
 
+/// `text`, with `...` in place of what follows its first `limit` bytes.
+#[doc(hidden)]
+pub fn clipped(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(limit)])
+}
+
 /// The items, separated by commas.
 pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
     let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();

@@ -15,7 +15,6 @@ use self::schema::Schema;
 use super::settings::ConfigError;
 use super::{Context, Declaration, Mode, Policy, Report};
 use crate::admission::hook::Phase;
-use crate::admission::violation::Violation;
 use crate::k8s::names::is_dns_label;
 use crate::k8s::object::ROOT;
 use crate::view::{Namespace, Undecided};
@@ -76,15 +75,33 @@ impl Rule {
         })
     }
 
-    fn schema_violations(&self, object: &Value) -> Vec<Violation> {
-        let Some(schema) = &self.schema else { return Vec::new() };
-        let mut violations = schema.violations(object);
-        if let Some(fix) = &self.message {
-            for violation in &mut violations {
-                violation.message = format!("{}; {fix}", violation.message);
-            }
+    /// Holds one tree at a time.
+    fn check_schema(&self, schema: &Schema, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+        let Some(mut violations) = schema.violations(&cx.object.to_value()?) else {
+            let message = "it breaks the schema, and has too many values to say where";
+            report.deny("schema", ROOT, self.with_fix(message));
+            return Ok(());
+        };
+        if violations.is_empty() {
+            return Ok(());
         }
-        violations
+        if let Some(old) = cx.old
+            && let Ok(old) = old.to_value()
+            && let Some(old_violations) = schema.violations(&old)
+        {
+            violations.retain(|violation| !old_violations.contains(violation));
+        }
+        for violation in violations {
+            report.deny(violation.reason, violation.path, self.with_fix(&violation.message));
+        }
+        Ok(())
+    }
+
+    fn with_fix(&self, message: &str) -> String {
+        match &self.message {
+            Some(fix) => format!("{message}; {fix}"),
+            None => message.into(),
+        }
     }
 
     fn reads_namespaces(&self) -> bool {
@@ -119,12 +136,11 @@ impl Policy for Rule {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let object = cx.object.to_value()?;
-        let old = cx.old.and_then(|old| old.to_value().ok());
-        let old_violations = old.as_ref().map(|old| self.schema_violations(old));
-        report.deny_new(self.schema_violations(&object), old_violations);
+        if let Some(schema) = &self.schema {
+            self.check_schema(schema, cx, report)?;
+        }
         if let Some(cel) = &self.cel
-            && cel.is_broken_by(cx, &object, old.as_ref())?
+            && cel.is_broken_by(cx)?
         {
             let message = match &self.message {
                 Some(message) => message.clone(),

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use super::loops::{self, Budget, MAX_TIME, MAX_TURNS, TURN};
 use crate::admission::review::Operation;
+use crate::k8s::decode::check_weight;
+use crate::k8s::object::{Object, ROOT};
 use crate::k8s::text::{Quoted, listed};
 use crate::policy::Context;
 use crate::view::{Namespace, Projection, Undecided};
@@ -67,16 +69,18 @@ impl Expression {
     }
 
     /// Whether it is false, and the object has not simply been breaking it all along.
-    pub fn is_broken_by(&self, cx: &Context, object: &Value, old: Option<&Value>) -> Result<bool, Undecided> {
+    pub fn is_broken_by(&self, cx: &Context) -> Result<bool, Undecided> {
         if cx.request.operation == Operation::Delete {
-            return Ok(!self.holds(cx, &Value::Null, object)?);
+            return Ok(!self.holds(cx, None, Some(cx.object))?);
         }
-        let outcome = self.holds(cx, object, old.unwrap_or(&Value::Null));
+        let outcome = self.holds(cx, Some(cx.object), cx.old);
         let fails = matches!(outcome, Ok(false) | Err(Undecided::Failed(_)));
         if fails
             && self.is_only_about_the_object()
-            && let Some(old) = old
-            && self.holds(cx, old, &Value::Null) == outcome
+            && let Some(old) = cx.old
+            // Two objects that are too heavy to read fail alike, which excuses neither.
+            && check_weight(ROOT, old.text()).is_ok()
+            && self.holds(cx, Some(old), None) == outcome
         {
             return Ok(false);
         }
@@ -88,14 +92,14 @@ impl Expression {
         !self.variables.contains(&"oldObject") && !self.variables.contains(&"request")
     }
 
-    fn holds(&self, cx: &Context, object: &Value, old: &Value) -> Result<bool, Undecided> {
+    fn holds(&self, cx: &Context, object: Option<&Object>, old: Option<&Object>) -> Result<bool, Undecided> {
         let mut scope = cel::Context::with_env(self.env.clone());
         for &name in &self.variables {
             let value = match name {
-                "object" => to_cel(object),
-                "oldObject" => to_cel(old),
-                "request" => to_cel(&request_object(cx)),
-                _ => to_cel(&namespace_object(cx)?),
+                "object" => to_cel(tree_of(object)?),
+                "oldObject" => to_cel(tree_of(old).unwrap_or_default()),
+                "request" => to_cel(request_object(cx)),
+                _ => to_cel(namespace_object(cx)?),
             };
             scope.add_variable_from_value(name, value);
         }
@@ -147,6 +151,13 @@ fn failed(cause: impl fmt::Display) -> Undecided {
     Undecided::because(format!("the rule's CEL failed: {cause}"))
 }
 
+fn tree_of(object: Option<&Object>) -> Result<Value, Undecided> {
+    match object {
+        Some(object) => Ok(object.to_value()?),
+        None => Ok(Value::Null),
+    }
+}
+
 fn request_object(cx: &Context) -> Value {
     serde_json::to_value(cx.request).unwrap_or_default()
 }
@@ -161,20 +172,21 @@ fn namespace_object(cx: &Context) -> Result<Value, Undecided> {
 }
 
 /// Whole numbers become `int`, as in the API server. Going through serde would make them `uint`.
-fn to_cel(value: &Value) -> cel::Value {
+/// The tree is freed as its copy grows.
+fn to_cel(value: Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
-        Value::Bool(flag) => (*flag).into(),
+        Value::Bool(flag) => flag.into(),
         Value::Number(number) => match number.as_i64() {
             Some(whole) => whole.into(),
             None => number.as_f64().unwrap_or_default().into(),
         },
-        Value::String(text) => text.as_str().into(),
-        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::String(text) => text.into(),
+        Value::Array(items) => items.into_iter().map(to_cel).collect::<Vec<_>>().into(),
         Value::Object(fields) => {
             let mut map = HashMap::with_capacity(fields.len());
             for (key, field) in fields {
-                map.insert(key.clone(), to_cel(field));
+                map.insert(key, to_cel(field));
             }
             map.into()
         }
