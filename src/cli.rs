@@ -18,9 +18,12 @@ pub use flags::Cli;
 
 use self::flags::Command;
 
+/// Each thread may be judging a review, so memory would otherwise grow with the node's cores.
+const MAX_WORKER_THREADS: usize = 4;
+
 pub fn run(command: Command) -> Result<ExitCode> {
     let mut builder = if matches!(command, Command::Serve(_)) {
-        Builder::new_multi_thread()
+        server_runtime()
     } else {
         Builder::new_current_thread()
     };
@@ -29,6 +32,15 @@ pub fn run(command: Command) -> Result<ExitCode> {
     // A call to an outside service may still be blocking a thread.
     runtime.shutdown_background();
     outcome
+}
+
+fn server_runtime() -> Builder {
+    let mut builder = Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        builder.worker_threads(cores.min(MAX_WORKER_THREADS));
+    }
+    builder
 }
 
 async fn dispatch(command: Command) -> Result<ExitCode> {

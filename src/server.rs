@@ -3,14 +3,19 @@
 
 pub mod admission;
 mod body;
+mod buffer;
 mod connection;
+mod deadline;
 pub mod file_watch;
 pub mod health;
+mod heavy;
 mod listener;
 pub mod registration;
+mod rejection;
 mod review_log;
 pub mod serving_api;
 mod shared;
+mod shares;
 pub mod tls;
 
 pub use connection::Shutdown;

@@ -131,7 +131,7 @@ fn start_admission(
     let tls = tls::acceptor(replica.shared.certificate.clone(), profile, client_ca)?;
     let ledger = start_ledger(replica, tasks);
     let tracer = start_tracer(replica, tasks);
-    let admission = Admission::new(replica.shared.clone(), ledger, replica.denials.clone(), tracer);
+    let admission = Admission::new(replica.shared.clone(), ledger, replica.denials.clone(), tracer)?;
     let shutdown = Shutdown::default();
     let task = tokio::spawn(admission.serve(listener, tls, shutdown.clone()));
     Ok(AdmissionServer { shutdown, task })

@@ -1,34 +1,37 @@
 //! The admission listener: one review, from its request to its answer.
 
 use std::collections::BTreeSet;
-use std::pin::pin;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::admission::review::{BadReview, Request, Review};
+use admitd_webhooks::admission::review::{Request, Review};
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::policy::builtin::Builtin;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::quota::Claim;
 use axum::Router;
-use axum::extract::State;
-use axum::response::{IntoResponse, Response};
-use http::request::Parts;
-use http::{HeaderValue, Method, StatusCode, header};
-use jiff::SignedDuration;
+use axum::body::Bytes;
+use axum::extract::{FromRequest, State};
+use axum::response::Response;
+use http::{HeaderValue, Method, Uri, header};
 use tokio::net::TcpListener;
-use tokio::runtime::Handle;
-use tokio::task::block_in_place;
 use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
-use super::body::{BadBody, Budget};
+use super::body::{Budget, BufferedBody};
 use super::connection::{Limits, Shutdown};
+use super::deadline::time_to_answer;
+use super::heavy::{HeavyThread, is_heavy};
 use super::listener::Server;
+use super::rejection::Rejection;
 use super::review_log::log_verdict;
 use super::shared::Shared;
+use super::shares::Shares;
 use crate::quota::ledger::LedgerClient;
 use crate::quota::status::Denials;
 use crate::telemetry::metrics::RequestLabels;
+use crate::telemetry::summary::Summary;
 use crate::telemetry::traces::Tracer;
 
 const LIMITS: Limits = Limits {
@@ -40,70 +43,69 @@ const LIMITS: Limits = Limits {
     http1_buffer: 64 << 10,
     http2_streams: 200,
 };
-/// Judging a body above this size takes long enough to hold up others on its thread.
-const LARGE_BODY: usize = 256 << 10;
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const MIN_TIMEOUT: Duration = Duration::from_millis(100);
-const MAX_TIMEOUT: Duration = Duration::from_secs(30);
-/// The API server's `?timeout=` is the time that it has left, rounded up to a second.
-const TIMEOUT_MARGIN: Duration = Duration::from_millis(1200);
-
-/// Why a request gets an HTTP error.
-#[derive(Debug, thiserror::Error)]
-enum Rejection {
-    #[error("no webhook has this path")]
-    Path,
-    #[error("reviews are sent by POST")]
-    Method,
-    #[error(transparent)]
-    Body(#[from] BadBody),
-    #[error(transparent)]
-    Review(#[from] BadReview),
-    #[error("cannot write the answer: {0}")]
-    Answer(#[from] serde_json::Error),
-}
-
-impl Rejection {
-    fn status_and_label(&self) -> (StatusCode, &'static str) {
-        match self {
-            Self::Path => (StatusCode::NOT_FOUND, "path"),
-            Self::Method => (StatusCode::METHOD_NOT_ALLOWED, "method"),
-            Self::Body(BadBody::TooLarge) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
-            Self::Body(BadBody::Busy) => (StatusCode::TOO_MANY_REQUESTS, "busy"),
-            Self::Body(BadBody::Slow) => (StatusCode::REQUEST_TIMEOUT, "slow"),
-            Self::Body(BadBody::Broken) | Self::Review(_) => (StatusCode::BAD_REQUEST, "malformed"),
-            Self::Answer(_) => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
-        }
-    }
-}
+/// The bytes that reviews may hold while they wait for the ledger: of one namespace, and of all.
+const WAITING_SHARE: usize = 4 << 20;
+const WAITING_TOTAL: usize = 16 << 20;
+/// About what a waiting review holds in its claim, its summary and its task.
+const WAITING_REVIEW: usize = 16 << 10;
 
 pub struct Admission {
     shared: Arc<Shared>,
     budget: Budget,
+    heavy: HeavyThread,
     /// Without a cluster there is no ledger.
     ledger: Option<LedgerClient>,
+    waiting_for_ledger: Shares,
     denials: Arc<Denials>,
     tracer: Option<Tracer>,
 }
 
 /// What is known of a review before its body is read.
 struct Call {
-    head: Parts,
+    uri: Uri,
+    traceparent: Option<HeaderValue>,
     webhook: Arc<str>,
     started: Instant,
     deadline: Instant,
 }
 
-async fn handle(State(admission): State<Arc<Admission>>, request: axum::extract::Request) -> Response {
-    match admission.answer(request).await {
+/// Extracts a request to a webhook, within the limits on its body's size, room and time.
+struct Received {
+    call: Call,
+    body: BufferedBody,
+}
+
+impl FromRequest<Arc<Admission>> for Received {
+    type Rejection = Response;
+
+    async fn from_request(request: axum::extract::Request, admission: &Arc<Admission>) -> Result<Self, Response> {
+        let received = admission.receive(request).await;
+        received.map_err(|rejection| rejection.respond(&admission.shared.metrics))
+    }
+}
+
+/// A review that the policies have judged. It no longer holds its body.
+struct Judged {
+    call: Call,
+    summary: Summary,
+    resource: Arc<str>,
+    verdict: Verdict,
+}
+
+enum Progress {
+    Answered(Bytes),
+    Claims(Box<Judged>, Claim),
+}
+
+async fn handle(State(admission): State<Arc<Admission>>, received: Received) -> Response {
+    match admission.answer(received).await {
         Ok(answer) => {
             let json = HeaderValue::from_static("application/json");
             let mut response = Response::new(answer.into());
             response.headers_mut().insert(header::CONTENT_TYPE, json);
             response
         }
-        Err(rejection) => admission.reject(&rejection),
+        Err(rejection) => rejection.respond(&admission.shared.metrics),
     }
 }
 
@@ -113,14 +115,16 @@ impl Admission {
         ledger: Option<LedgerClient>,
         denials: Arc<Denials>,
         tracer: Option<Tracer>,
-    ) -> Self {
-        Self {
+    ) -> io::Result<Self> {
+        Ok(Self {
             shared,
             budget: Budget::new(),
+            heavy: HeavyThread::start()?,
             ledger,
+            waiting_for_ledger: Shares::new(WAITING_SHARE, WAITING_TOTAL),
             denials,
             tracer,
-        }
+        })
     }
 
     /// Returns once `shutdown` is closing and the last review is answered.
@@ -138,38 +142,22 @@ impl Admission {
         server.run(listener).await;
     }
 
-    fn reject(&self, rejection: &Rejection) -> Response {
-        let (status, label) = rejection.status_and_label();
-        self.shared.metrics.count_rejection(label);
-        let text = format!("{rejection}\n");
-        if status == StatusCode::TOO_MANY_REQUESTS {
-            // With this header, the API server sends the review again.
-            return (status, [(header::RETRY_AFTER, "1")], text).into_response();
-        }
-        (status, text).into_response()
-    }
-
-    async fn answer(&self, request: axum::extract::Request) -> Result<Vec<u8>, Rejection> {
+    async fn receive(&self, request: axum::extract::Request) -> Result<Received, Rejection> {
         let started = Instant::now();
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         let webhook = self.webhook_at(head.uri.path()).ok_or(Rejection::Path)?;
         if head.method != Method::POST {
             return Err(Rejection::Method);
         }
-        let deadline = started + time_to_answer(head.uri.query());
-        let body = self.budget.read(body, deadline).await?;
-
         let call = Call {
-            head,
+            deadline: started + time_to_answer(head.uri.query()),
+            traceparent: head.headers.remove("traceparent"),
+            uri: head.uri,
             webhook,
             started,
-            deadline,
         };
-        let reviewing = pin!(self.review(&call, &body.bytes));
-        if body.bytes.len() > LARGE_BODY {
-            return block_in_place(|| Handle::current().block_on(reviewing));
-        }
-        reviewing.await
+        let body = self.budget.read(body, call.deadline).await?;
+        Ok(Received { call, body })
     }
 
     fn webhook_at(&self, path: &str) -> Option<Arc<str>> {
@@ -177,49 +165,89 @@ impl Admission {
         state.engine.route(path).map(|route| route.name.clone())
     }
 
-    async fn review(&self, call: &Call, body: &[u8]) -> Result<Vec<u8>, Rejection> {
-        let review = Review::parse(body)?;
-        let verdict = self.judge(call, &review.request).await?;
-        self.record(call, &review.request, &verdict);
-        Ok(review.answer(&verdict)?)
+    async fn answer(self: &Arc<Self>, received: Received) -> Result<Bytes, Rejection> {
+        let Received { call, body } = received;
+        // What few reviews need is boxed, so that the others have a smaller future.
+        let progress = if is_heavy(body.as_ref()) {
+            let admission = self.clone();
+            let deadline = call.deadline;
+            let judge = move |body| async move { admission.judge(call, body).await };
+            Box::pin(self.heavy.run(body, deadline, judge)).await?
+        } else {
+            self.judge(call, body).await?
+        };
+        match progress {
+            Progress::Answered(answer) => Ok(answer),
+            Progress::Claims(judged, claim) => Box::pin(self.reserve(judged, claim)).await,
+        }
     }
 
-    async fn judge(&self, call: &Call, request: &Request<'_>) -> Result<Verdict, Rejection> {
-        let path = call.head.uri.path();
+    /// Does all that needs the body or a patch, and then frees both.
+    async fn judge(&self, call: Call, body: BufferedBody) -> Result<Progress, Rejection> {
+        let review = Review::parse(body.as_ref())?;
+        let summary = Summary::of(&review)?;
+        let path = call.uri.path();
         let live = &self.shared.live;
-        let verdict = live.judge(|engine| engine.route(path), request, call.deadline).await;
-        // A reload may have removed the path since the headers came.
-        let mut verdict = verdict.ok_or(Rejection::Path)?;
-        if let Some(claim) = verdict.claim.take()
-            && let Some(ledger) = &self.ledger
-        {
-            // Boxed, so that the reviews that reserve nothing have a smaller future.
-            let refusal = Box::pin(ledger.reserve(claim, call.deadline)).await;
-            verdict.refuse_claim(GpuQuota::ID, refusal);
+        let verdict = live
+            .judge(|engine| engine.route(path), &review.request, call.deadline)
+            .await;
+        let mut judged = Judged {
+            // A reload may have removed the path since the headers came.
+            verdict: verdict.ok_or(Rejection::Path)?,
+            resource: self.resource_label(&review.request),
+            summary,
+            call,
+        };
+        match judged.verdict.claim.take() {
+            Some(claim) if self.ledger.is_some() => Ok(Progress::Claims(Box::new(judged), claim)),
+            _ => Ok(Progress::Answered(self.conclude(&judged)?)),
         }
-        Ok(verdict)
+    }
+
+    async fn reserve(&self, mut judged: Box<Judged>, claim: Claim) -> Result<Bytes, Rejection> {
+        if let Some(ledger) = &self.ledger {
+            let bytes = WAITING_REVIEW + text_bytes(&judged.verdict);
+            let _place = self.waiting_for_ledger.enter(&judged.summary.namespace, bytes)?;
+            let refusal = ledger.reserve(claim, judged.call.deadline).await;
+            judged.verdict.refuse_claim(GpuQuota::ID, refusal);
+        }
+        self.conclude(&judged)
+    }
+
+    fn conclude(&self, judged: &Judged) -> Result<Bytes, Rejection> {
+        let summary = &judged.summary;
+        let answer = judged.verdict.answer(&summary.api_version, &summary.uid)?;
+        let answer = self.budget.hold(answer)?;
+        self.record(judged);
+        Ok(answer)
     }
 
     /// Counts, logs and traces a verdict.
-    fn record(&self, call: &Call, request: &Request, verdict: &Verdict) {
+    fn record(&self, judged: &Judged) {
+        let Judged {
+            call,
+            summary,
+            resource,
+            verdict,
+        } = judged;
         let metrics = &self.shared.metrics;
         let labels = RequestLabels {
             webhook: call.webhook.clone(),
-            resource: self.resource_label(request),
-            operation: request.operation.as_str(),
+            resource: resource.clone(),
+            operation: summary.operation.as_str(),
             result: result_label(verdict),
         };
         metrics.requests.get_or_create(&labels).inc();
         metrics.count_verdict(verdict);
-        log_verdict(request, &labels, verdict);
-        if !request.dry_run {
+        log_verdict(summary, &labels, verdict);
+        if !summary.dry_run {
             self.count_quota_denials(verdict);
         }
 
         let took = call.started.elapsed();
         metrics.duration.observe(took.as_secs_f64());
         if let Some(tracer) = &self.tracer {
-            tracer.record(call.head.headers.get("traceparent"), &labels, request, took);
+            tracer.record(call.traceparent.as_ref(), &labels, summary, took);
         }
     }
 
@@ -257,30 +285,13 @@ fn result_label(verdict: &Verdict) -> &'static str {
     }
 }
 
-fn time_to_answer(query: Option<&str>) -> Duration {
-    let timeout = query.and_then(timeout_parameter).unwrap_or(DEFAULT_TIMEOUT);
-    let timeout = timeout.clamp(MIN_TIMEOUT, MAX_TIMEOUT);
-    timeout.saturating_sub(TIMEOUT_MARGIN).max(timeout / 3)
-}
-
-fn timeout_parameter(query: &str) -> Option<Duration> {
-    let text = query.split('&').find_map(|pair| pair.strip_prefix("timeout="))?;
-    let timeout: SignedDuration = text.parse().ok()?;
-    timeout.try_into().ok()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_answer_comes_before_the_timeout() {
-        let millis = |query| time_to_answer(query).as_millis();
-        assert_eq!(millis(Some("a=b&timeout=5s")), 3800);
-        assert_eq!(millis(Some("timeout=1s")), 333);
-        assert_eq!(millis(Some("timeout=1m0s")), 28_800);
-        assert_eq!(millis(None), 8800);
-        assert_eq!(millis(Some("timeout=soon")), 8800);
-        assert_eq!(millis(Some("timeout=-1s")), 8800);
+fn text_bytes(verdict: &Verdict) -> usize {
+    let mut bytes = 0;
+    for finding in &verdict.findings {
+        bytes += size_of_val(finding) + finding.violation.path.len() + finding.violation.message.len();
     }
+    for advice in &verdict.advice {
+        bytes += size_of_val(advice) + advice.path.len() + advice.message.len();
+    }
+    bytes
 }

@@ -117,6 +117,8 @@ impl Connection {
         builder
             .http2()
             .max_concurrent_streams(self.limits.http2_streams)
+            // Or a few streams that wait for room would use up the window of all others.
+            .initial_connection_window_size(self.limits.http2_streams * HTTP2_STREAM_WINDOW)
             .initial_stream_window_size(HTTP2_STREAM_WINDOW);
         match protocol {
             Protocol::Http1 => builder.http1_only(),

@@ -1,19 +1,21 @@
 //! The log lines of a review.
 
-use admitd_webhooks::admission::review::Request;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::k8s::text::listed;
+use admitd_webhooks::k8s::text::{clipped, listed};
 use tracing::info;
 
 use crate::telemetry::metrics::RequestLabels;
+use crate::telemetry::summary::Summary;
 
 const MAX_VIOLATION_LINES: usize = 10;
+const MAX_PATHS: usize = 100;
+const MAX_PATH_BYTES: usize = 512;
 
 /// A line for each violation and each patch. Of a patch only the paths: its values may be secret.
-pub fn log_verdict(request: &Request, labels: &RequestLabels, verdict: &Verdict) {
+pub fn log_verdict(request: &Summary, labels: &RequestLabels, verdict: &Verdict) {
     for finding in verdict.findings.iter().take(MAX_VIOLATION_LINES) {
         info!(
-            user = &*request.user_info.username,
+            user = &*request.user,
             operation = labels.operation,
             resource = &*labels.resource,
             namespace = &*request.namespace,
@@ -28,15 +30,16 @@ pub fn log_verdict(request: &Request, labels: &RequestLabels, verdict: &Verdict)
         );
     }
     if let Some(mutation) = &verdict.mutation {
+        let changes = mutation.patch.iter().take(MAX_PATHS);
         info!(
-            user = &*request.user_info.username,
+            user = &*request.user,
             operation = labels.operation,
             resource = &*labels.resource,
             namespace = &*request.namespace,
             name = &*request.name,
             dry_run = request.dry_run,
             policy = listed(&mutation.policies),
-            paths = listed(mutation.patch.iter().map(|change| change.path())),
+            paths = listed(changes.map(|change| clipped(change.path().as_str(), MAX_PATH_BYTES))),
             "patched"
         );
     }

@@ -8,7 +8,6 @@ mod otlp;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::admission::review::Request;
 use anyhow::{Result, ensure};
 use http::{HeaderValue, Method, Uri};
 use jiff::Timestamp;
@@ -17,6 +16,7 @@ use tracing::warn;
 
 use self::otlp::{Attribute, SPAN_KIND_SERVER, Span};
 use super::metrics::{Metrics, RequestLabels};
+use super::summary::Summary;
 use crate::outside::HttpClient;
 
 const QUEUE: usize = 2048;
@@ -46,7 +46,7 @@ impl Tracer {
     }
 
     /// Never waits: when the collector is slow, spans are dropped.
-    pub fn record(&self, traceparent: Option<&HeaderValue>, labels: &RequestLabels, request: &Request, took: Duration) {
+    pub fn record(&self, traceparent: Option<&HeaderValue>, labels: &RequestLabels, request: &Summary, took: Duration) {
         let Ok(slot) = self.queue.try_reserve() else {
             self.metrics.spans_dropped.inc();
             return;
