@@ -4,6 +4,7 @@
 mod churn;
 mod floor;
 mod load;
+mod memory;
 mod peers;
 mod recording;
 mod scale;
@@ -20,10 +21,11 @@ fn main() {
     {
         return floor::serve(port.parse().unwrap());
     }
-    let parts: [(&str, fn()); 4] = [
+    let parts: [(&str, fn()); 5] = [
         ("peers", peers::run),
         ("scale", scale::run),
         ("churn", churn::run),
+        ("memory", memory::run),
         ("check", scale::check),
     ];
     for (name, run) in parts {

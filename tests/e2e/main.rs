@@ -3,6 +3,7 @@
 
 mod generated;
 mod headline;
+mod memory;
 mod offline;
 mod operations;
 mod policies;
