@@ -130,7 +130,7 @@ fn start_admission(
     let client_ca = replica.options.tls.client_ca.as_deref();
     let tls = tls::acceptor(replica.shared.certificate.clone(), profile, client_ca)?;
     let ledger = start_ledger(replica, tasks);
-    let tracer = start_tracer(replica, tasks);
+    let tracer = start_tracer(replica)?;
     let admission = Admission::new(replica.shared.clone(), ledger, replica.denials.clone(), tracer)?;
     let shutdown = Shutdown::default();
     let task = tokio::spawn(admission.serve(listener, tls, shutdown.clone()));
@@ -145,11 +145,12 @@ fn start_ledger(replica: &Replica, tasks: &mut Tasks) -> Option<LedgerClient> {
     Some(client)
 }
 
-fn start_tracer(replica: &Replica, tasks: &mut Tasks) -> Option<Tracer> {
-    let endpoint = replica.options.otlp_endpoint.as_ref()?;
-    let (tracer, exporter) = Tracer::new(endpoint, replica.outside.clone(), replica.shared.metrics.clone());
-    tasks.spawn("trace", exporter.run());
-    Some(tracer)
+fn start_tracer(replica: &Replica) -> Result<Option<Tracer>> {
+    let Some(endpoint) = &replica.options.otlp_endpoint else {
+        return Ok(None);
+    };
+    let tracer = Tracer::new(endpoint, replica.outside.clone(), replica.shared.metrics.clone());
+    Ok(Some(tracer.context("--otlp-endpoint")?))
 }
 
 fn start_serving_api(replica: &Replica, profile: &Profile, tasks: &mut Tasks) -> Result<()> {

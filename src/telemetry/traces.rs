@@ -1,153 +1,81 @@
 //! A span for each review, exported as OTLP/HTTP with JSON.
-//!
-//! One kind of span needs little: the OpenTelemetry SDK would need adapters for our HTTP client and
-//! our log, and it does not tell how many spans a full queue has dropped.
 
-mod otlp;
+mod export;
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, ensure};
-use http::{HeaderValue, Method, Uri};
-use jiff::Timestamp;
-use tokio::sync::mpsc;
-use tracing::warn;
+use anyhow::Result;
+use http::{HeaderValue, Uri};
+use opentelemetry::KeyValue;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{SpanBuilder, SpanKind, TracerProvider};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracer, SdkTracerProvider};
+use tokio::sync::Semaphore;
 
-use self::otlp::{Attribute, SPAN_KIND_SERVER, Span};
+use self::export::CountingExporter;
 use super::metrics::{Metrics, RequestLabels};
 use super::summary::Summary;
 use crate::outside::HttpClient;
 
 const QUEUE: usize = 2048;
-const BATCH: usize = 512;
-/// After a batch that was not full, so that the next one has time to fill.
 const PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Tracer {
-    queue: mpsc::Sender<Span>,
+    tracer: SdkTracer,
+    /// A permit for each free place in the SDK's queue, which does not tell when it drops a span.
+    room: Arc<Semaphore>,
     metrics: Arc<Metrics>,
 }
 
 impl Tracer {
-    /// A tracer, and the exporter that sends its spans to `endpoint`.
-    pub fn new(endpoint: &Uri, client: HttpClient, metrics: Arc<Metrics>) -> (Self, Exporter) {
-        let endpoint = endpoint.to_string();
-        let base = endpoint.trim_end_matches('/').trim_end_matches("/v1/traces");
-        let (sender, receiver) = mpsc::channel(QUEUE);
-        let exporter = Exporter {
-            queue: receiver,
-            client,
-            url: format!("{base}/v1/traces"),
-            metrics: metrics.clone(),
-        };
-        let tracer = Self { queue: sender, metrics };
-        (tracer, exporter)
+    pub fn new(endpoint: &Uri, client: HttpClient, metrics: Arc<Metrics>) -> Result<Self> {
+        let room = Arc::new(Semaphore::new(QUEUE));
+        let exporter = CountingExporter::new(endpoint, client, room.clone(), metrics.clone())?;
+        let batches = BatchConfigBuilder::default()
+            .with_max_queue_size(QUEUE)
+            .with_scheduled_delay(PAUSE);
+        let processor = BatchSpanProcessor::builder(exporter).with_batch_config(batches.build());
+        let service = Resource::builder_empty()
+            .with_service_name("admitd")
+            .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
+        let provider = SdkTracerProvider::builder()
+            // A span that is not sampled would never give its permit back.
+            .with_sampler(Sampler::AlwaysOn)
+            .with_resource(service.build())
+            .with_span_processor(processor.build())
+            .build();
+        let tracer = provider.tracer("admitd");
+        Ok(Self { tracer, room, metrics })
     }
 
     /// Never waits: when the collector is slow, spans are dropped.
     pub fn record(&self, traceparent: Option<&HeaderValue>, labels: &RequestLabels, request: &Summary, took: Duration) {
-        let Ok(slot) = self.queue.try_reserve() else {
+        let Ok(place) = self.room.try_acquire() else {
             self.metrics.spans_dropped.inc();
             return;
         };
-        let parent = traceparent.and_then(Parent::parse).unwrap_or_else(Parent::new_trace);
-        let end = Timestamp::now().as_nanosecond().unsigned_abs();
-        let start = end.saturating_sub(took.as_nanos());
-        slot.send(Span {
-            trace_id: parent.trace_id,
-            parent_span_id: parent.span_id,
-            span_id: format!("{:016x}", fastrand::u64(1..)),
-            name: labels.webhook.clone(),
-            kind: SPAN_KIND_SERVER,
-            start_time_unix_nano: start.to_string(),
-            end_time_unix_nano: end.to_string(),
-            attributes: vec![
-                Attribute::new("admission.uid", &request.uid),
-                Attribute::new("admission.operation", labels.operation),
-                Attribute::new("admission.resource", &labels.resource),
-                Attribute::new("admission.name", &request.name),
-                Attribute::new("admission.result", labels.result),
-                Attribute::new("k8s.namespace.name", &request.namespace),
-            ],
-        });
-    }
-}
-
-/// What a span belongs to.
-struct Parent {
-    trace_id: String,
-    span_id: String,
-}
-
-impl Parent {
-    /// Reads a W3C `traceparent` header: a version, the trace, the span and flags.
-    fn parse(header: &HeaderValue) -> Option<Self> {
-        let mut fields = header.to_str().ok()?.split('-');
-        let _version = fields.next()?;
-        let trace_id = fields.next()?;
-        let span_id = fields.next()?;
-        if !is_hex(trace_id, 32) || !is_hex(span_id, 16) {
-            return None;
+        place.forget();
+        let mut headers = HashMap::new();
+        if let Some(Ok(text)) = traceparent.map(HeaderValue::to_str) {
+            headers.insert("traceparent".to_string(), text.to_string());
         }
-        Some(Self {
-            trace_id: trace_id.into(),
-            span_id: span_id.into(),
-        })
-    }
-
-    fn new_trace() -> Self {
-        Self {
-            trace_id: format!("{:032x}", fastrand::u128(1..)),
-            span_id: String::new(),
-        }
-    }
-}
-
-fn is_hex(text: &str, digits: usize) -> bool {
-    text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-pub struct Exporter {
-    queue: mpsc::Receiver<Span>,
-    client: HttpClient,
-    url: String,
-    metrics: Arc<Metrics>,
-}
-
-impl Exporter {
-    pub async fn run(mut self) {
-        let mut was_failing = false;
-        loop {
-            let mut spans = Vec::new();
-            let count = self.queue.recv_many(&mut spans, BATCH).await;
-            if count == 0 {
-                return;
-            }
-            match self.export(spans).await {
-                Ok(()) => was_failing = false,
-                Err(error) => {
-                    self.metrics.spans_dropped.inc_by(count as u64);
-                    if !was_failing {
-                        warn!(error = error.to_string(), "cannot export spans");
-                    }
-                    was_failing = true;
-                }
-            }
-            if count < BATCH {
-                tokio::time::sleep(PAUSE).await;
-            }
-        }
-    }
-
-    async fn export(&self, spans: Vec<Span>) -> Result<()> {
-        let body = otlp::export_request(&spans);
-        let answer = self.client.send_json(Method::POST, &self.url, &[], &body).await?;
-        ensure!(
-            (200..300).contains(&answer.status),
-            "the collector answered {}",
-            answer.status
-        );
-        Ok(())
+        let parent = TraceContextPropagator::new().extract(&headers);
+        // It ends as it is dropped.
+        SpanBuilder::from_name(labels.webhook.to_string())
+            .with_kind(SpanKind::Server)
+            .with_start_time(SystemTime::now() - took)
+            .with_attributes([
+                KeyValue::new("admission.uid", request.uid.clone()),
+                KeyValue::new("admission.operation", labels.operation),
+                KeyValue::new("admission.resource", labels.resource.clone()),
+                KeyValue::new("admission.name", request.name.clone()),
+                KeyValue::new("admission.result", labels.result),
+                KeyValue::new("k8s.namespace.name", request.namespace.clone()),
+            ])
+            .start_with_context(&self.tracer, &parent);
     }
 }
