@@ -189,10 +189,13 @@ fn under_256_mib_it_outlives_slow_connections_and_huge_reviews() {
         &["[small] data.a: the value is longer than 9"],
     );
 
-    let mut slow: Vec<_> = (0..200).map(|_| connect(server.port, None, None)).collect();
-    for (index, stream) in slow.iter_mut().enumerate() {
+    let mut slow = Vec::new();
+    for index in 0..200 {
+        // The handshake comes with the first write, and must not wait for those of all the others.
+        let mut stream = connect(server.port, None, None);
         let length = if index % 2 == 0 { 60_000 } else { 2_000_000 };
         write!(stream, "POST /validate HTTP/1.1\r\ncontent-length: {length}\r\n\r\n{{").unwrap();
+        slow.push(stream);
     }
     let huge = of_size(30);
     let request = format!(
