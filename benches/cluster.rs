@@ -72,20 +72,15 @@ fn latency() {
     }
 }
 
-/// The median milliseconds of 200 admitted creates from 32 clients, under the quota that `impose` sets.
-fn bursts(plane: &ControlPlane, impose: fn(&ControlPlane, &str)) -> f64 {
-    const WARM_UP: usize = 3;
-    let mut millis = Vec::new();
-    for _ in 0..WARM_UP + 9 {
-        let team = new_namespace(plane);
-        impose(plane, &team);
-        let started = Instant::now();
-        in_parallel(200, 32, |index| {
-            plane.create(&service(&team, &format!("s{index}"), 1)).ok();
-        });
-        millis.push(started.elapsed().as_secs_f64() * 1e3);
-    }
-    median(&millis[WARM_UP..])
+/// The milliseconds of 200 admitted creates from 32 clients, under the quota that `impose` sets.
+fn burst(plane: &ControlPlane, impose: fn(&ControlPlane, &str)) -> f64 {
+    let team = new_namespace(plane);
+    impose(plane, &team);
+    let started = Instant::now();
+    in_parallel(200, 32, |index| {
+        plane.create(&service(&team, &format!("s{index}"), 1)).ok();
+    });
+    started.elapsed().as_secs_f64() * 1e3
 }
 
 fn impose_nothing(_: &ControlPlane, _: &str) {}
@@ -105,33 +100,55 @@ fn impose_gpu_quota(plane: &ControlPlane, team: &str) {
     plane.until(&quota(team, 200), |quota| quota["status"].is_object());
 }
 
-fn bursts_with_one_replica() -> f64 {
-    let plane = ControlPlane::start();
-    let _admitd = launch().start_behind(&plane);
-    bursts(&plane, impose_gpu_quota)
+fn impose_gpu_quota_with_model(plane: &ControlPlane, team: &str) {
+    plane.create(&model(team, "model", 1)).ok();
+    impose_gpu_quota(plane, team);
 }
 
-fn bursts_with_two_replicas() -> f64 {
-    let plane = ControlPlane::start();
-    let _pair = Pair::start(&plane, launch());
-    bursts(&plane, impose_gpu_quota)
+struct Contender<'a> {
+    title: &'static str,
+    plane: &'a ControlPlane,
+    impose: fn(&ControlPlane, &str),
+    millis: Vec<f64>,
 }
 
 fn quota_burst() {
-    let plane = ControlPlane::start();
-    let none = bursts(&plane, impose_nothing);
-    let built_in = bursts(&plane, impose_resource_quota);
-    drop(plane);
-    let one = bursts_with_one_replica();
-    let two = bursts_with_two_replicas();
+    const WARM_UP: usize = 3;
+    let [plain, with_one, with_two] = [(); 3].map(|()| ControlPlane::start());
+    let _one = launch().start_behind(&with_one);
+    let _two = Pair::start(&with_two, launch());
+    let contender = |title, plane, impose| Contender {
+        title,
+        plane,
+        impose,
+        millis: Vec::new(),
+    };
+    let mut contenders = [
+        contender(
+            "ResourceQuota",
+            &plain,
+            impose_resource_quota as fn(&ControlPlane, &str),
+        ),
+        contender("none", &plain, impose_nothing),
+        contender("admitd, one replica", &with_one, impose_gpu_quota),
+        contender("admitd, two replicas", &with_two, impose_gpu_quota),
+        contender(
+            "admitd, two replicas, the Model exists",
+            &with_two,
+            impose_gpu_quota_with_model,
+        ),
+    ];
+    // They take turns, since the speed of a shared machine drifts.
+    for _ in 0..WARM_UP + 15 {
+        for contender in &mut contenders {
+            contender.millis.push(burst(contender.plane, contender.impose));
+        }
+    }
 
     heading("200 admitted creates from 32 clients", "quota | ms | ÷ ResourceQuota");
-    for (title, millis) in [
-        ("none", none),
-        ("ResourceQuota", built_in),
-        ("admitd, one replica", one),
-        ("admitd, two replicas", two),
-    ] {
+    let built_in = median(&contenders[0].millis[WARM_UP..]);
+    for Contender { title, millis, .. } in &contenders {
+        let millis = median(&millis[WARM_UP..]);
         println!("| {title} | {millis:.0} | {:.2} |", millis / built_in);
     }
 }
@@ -159,7 +176,14 @@ fn memory_by_watch() {
 }
 
 fn main() {
-    latency();
-    quota_burst();
-    memory_by_watch();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
+    let parts: [(&str, fn()); 3] = [("latency", latency), ("burst", quota_burst), ("watch", memory_by_watch)];
+    for (name, run) in parts {
+        if wanted.is_empty() || wanted.iter().any(|part| part == name) {
+            run();
+        }
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until};
 
 use super::client::Cluster;
 use super::collection::Collection;
@@ -14,6 +15,8 @@ use super::error::ApiResult;
 const CONCURRENT: usize = 32;
 /// One object's JSON can take 9 MB.
 const CONCURRENT_LARGE: usize = 2;
+/// While reviews queue up for one object, this lets more of them share each GET.
+const BETWEEN_GETS: Duration = Duration::from_millis(8);
 
 type Target = (Collection, String);
 type Answer = ApiResult<Option<Arc<str>>>;
@@ -43,10 +46,11 @@ impl Lookups {
         let asked = Instant::now();
         let interest = Interest::new(self, (at.clone(), name.into()));
         let mut latest = interest.latest.lock().await;
-        if let Some((started, answer)) = &*latest
-            && *started > asked
-        {
-            return answer.clone();
+        if let Some((started, answer)) = &*latest {
+            if *started > asked {
+                return answer.clone();
+            }
+            sleep_until(*started + BETWEEN_GETS).await;
         }
         let _permit = self.permits.acquire().await;
         let started = Instant::now();

@@ -147,10 +147,9 @@ impl ControlPlane {
             "--authorization-mode=RBAC",
             "--disable-admission-plugins=ServiceAccount",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-            "--audit-policy-file=audit.json",
-            "--audit-log-path=audit.log",
         ]);
         if !is_benchmark() {
+            command.args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log"]);
             // Most tests end before the heap gets this large, and so never pay for a collection.
             command.env("GOGC", "off").env("GOMEMLIMIT", "700MiB");
         }

@@ -3,6 +3,7 @@
 //! It works in rounds: read, judge all claims that wait, swap. Claims that arrive meanwhile are
 //! judged together in the next round, and share one write.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,8 @@ const IDLE_SWEEP: Duration = Duration::from_secs(5);
 const AFTER_ERROR: Duration = Duration::from_millis(50);
 /// How long after a lost swap another replica is taken to be writing too.
 const CONTENDED_FOR: Duration = Duration::from_secs(1);
+/// Meanwhile a round first gathers claims for this long, since fewer rounds collide less often.
+const GATHER_MILLIS: Range<u64> = 7..15;
 const WHILE_ANOTHERS_TURN: Duration = Duration::from_millis(10);
 /// How often the claims of a namespace over its share are judged again, and for how long.
 const CROWDED_RETRY: Duration = Duration::from_millis(100);
@@ -92,16 +95,23 @@ impl LedgerWriter {
     pub async fn run(mut self) {
         loop {
             self.await_work().await;
+            if self.is_contended() {
+                sleep(Duration::from_millis(fastrand::u64(GATHER_MILLIS))).await;
+            }
             let timed_out = |_| ApiError {
                 code: 0,
                 message: "reading it and catching up with it timed out".into(),
             };
             match timeout(ROUND_TIMEOUT, self.round()).await.map_err(timed_out).flatten() {
                 Ok(outcomes) => self.deliver(outcomes),
-                Err(error) if error.is_conflict() => self.after_conflict().await,
+                Err(error) if error.is_conflict() => self.after_conflict(),
                 Err(error) => self.after_error(error).await,
             }
         }
+    }
+
+    fn is_contended(&self) -> bool {
+        Instant::now() < self.contended_until
     }
 
     /// Returns when a claim waits, or a sweep is due.
@@ -127,7 +137,7 @@ impl LedgerWriter {
     async fn round(&mut self) -> ApiResult<Vec<Outcome>> {
         // A swap proves that the ledger was current, so a round that ends in one need not read it.
         if let Some(assumed) = self.last_written.take()
-            && Instant::now() >= self.contended_until
+            && !self.is_contended()
         {
             let judged = self.judge(&assumed).await;
             if judged.must_be_stored {
@@ -243,11 +253,10 @@ impl LedgerWriter {
         }
     }
 
-    async fn after_conflict(&mut self) {
+    fn after_conflict(&mut self) {
         self.count_swap("conflict");
         self.turns.lost();
         self.contended_until = Instant::now() + CONTENDED_FOR;
-        sleep(Duration::from_micros(fastrand::u64(..3000))).await;
     }
 
     async fn after_error(&mut self, error: ApiError) {

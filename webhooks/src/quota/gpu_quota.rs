@@ -129,14 +129,10 @@ impl Quota {
             .row(&key.namespace, &key.name)
     }
 
-    fn new(mut spec: QuotaSpec, object: &Object) -> Self {
+    fn new(mut spec: QuotaSpec, status: QuotaStatus) -> Self {
         // A malformed selector covers nothing.
         spec.selector.take_if(|selector| !selector.faults().is_empty());
-        // Whatever is in the status, the limits hold.
-        Self {
-            spec,
-            status: object.status().unwrap_or_default(),
-        }
+        Self { spec, status }
     }
 
     /// Whether it covers `namespace`.
@@ -172,7 +168,8 @@ impl Projection for Quota {
         if spec.min_priority.as_ref().is_some_and(|name| !name.is_empty()) && spec.floor().is_none() {
             return fault("spec.minPriority", "expected critical, high, normal, low or batch");
         }
-        Ok(Self::new(spec, object))
+        // Whatever is in the status, the limits hold.
+        Ok(Self::new(spec, object.status().unwrap_or_default()))
     }
 
     fn salvage(object: &Object) -> Option<Self> {
@@ -191,7 +188,7 @@ impl Projection for Quota {
             selector: object.spec::<Selecting>().unwrap_or_default().selector,
             ..QuotaSpec::default()
         };
-        Some(Self::new(scope, object))
+        Some(Self::new(scope, QuotaStatus::default()))
     }
 
     fn index_terms(&self) -> Vec<&str> {
