@@ -1,5 +1,7 @@
 //! The view keeps a bounded amount of each object, whatever a tenant writes into it.
 
+use admitd_webhooks::policy::builtin::discovery::cluster_import::Import;
+use admitd_webhooks::view::{Projection, Row, Source};
 use serde_json::{Value, json};
 
 use crate::harness::{admit, engine, thing, view};
@@ -46,4 +48,53 @@ fn fields_that_are_not_kept_may_be_large() {
         view(&engine, &[]).insert(service.group, service.kind, &service.json.to_string()),
         Ok(())
     );
+}
+
+fn row<T: Projection>(short: Value) -> Row {
+    let (_, row) = Source::of::<T>().row(&thing(short).json.to_string()).unwrap();
+    row
+}
+
+#[test]
+fn what_other_policies_read_is_unreadable_if_too_large() {
+    let engine = engine(json!({"defaultMode": "enforce"}));
+    let long = "x".repeat(100_000);
+    let many = vec![json!({"identifier": "cpu", "number": 8000}); 3000];
+    for short in [
+        json!({"is": "profile", "spec": {"identifiers": many}}),
+        json!({"is": "profile", "spec": {"scheduling": {"node": {"tolerations": [{"key": long}]}}}}),
+        json!({"is": "profile", "spec": {"scheduling": {"kueue": {"localQueueName": long}}}}),
+        json!({"is": "pool", "spec": {"selector": {"matchLabels": {"app": long}}}}),
+        json!({"is": "pool", "spec": {"targetPorts": many}}),
+        json!({"is": "dsci", "spec": {"applicationsNamespace": long}}),
+        json!({"is": "managed", "labels": {"clusterID": long}}),
+        json!({"is": "secret", "stringData": {"URI": long}}),
+        json!({"is": "secret", "stringData": {"AWS_S3_BUCKET": long}}),
+        json!({"is": "secret", "annotations": {"opendatahub.io/connection-type-protocol": long}}),
+    ] {
+        let object = thing(short);
+        let outcome = view(&engine, &[]).insert(object.group, object.kind, &object.json.to_string());
+        let fault = outcome.expect_err(object.kind).to_string();
+        assert!(fault.contains("more than"), "{}: {fault}", object.kind);
+        assert!(!fault.contains("xxx"), "{}", object.kind);
+    }
+}
+
+#[test]
+fn a_large_but_realistic_object_is_readable() {
+    let engine = engine(json!({"defaultMode": "enforce"}));
+    let toleration = json!({"key": "nvidia.com/gpu", "operator": "Equal", "value": "present", "effect": "NoSchedule"});
+    let signed_uri = format!("https://example.com/model?token={}", "x".repeat(8000));
+    let objects = [
+        json!({"is": "profile", "spec": {"scheduling": {"node": {"tolerations": vec![toleration; 50]}}}}),
+        json!({"is": "secret", "stringData": {"URI": signed_uri, "ca.crt": "x".repeat(500_000)}}),
+    ];
+    view(&engine, &objects.map(thing));
+}
+
+#[test]
+fn a_name_that_no_cluster_can_have_is_not_kept() {
+    let spec = json!({"importAsManagedCluster": true, "displayName": "x".repeat(100_000)});
+    let row = row::<Import>(json!({"is": "discovered", "spec": spec}));
+    assert!(row.data::<Import>().unwrap().index_terms().is_empty());
 }

@@ -36,7 +36,7 @@ pub fn is_detached(meta: &Meta) -> bool {
 }
 
 /// The part of a DiscoveredCluster's `spec` that decides on its import.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub struct Spec {
@@ -49,7 +49,7 @@ pub struct Spec {
 }
 
 /// The Secret by which a cluster was discovered.
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 #[allow(missing_docs)]
 pub struct Credential {
@@ -113,6 +113,10 @@ impl Projection for Import {
         if !spec.import_as_managed_cluster || object.meta.terminating() {
             return Ok(Self(None));
         }
+        // No ManagedCluster can have such a name, so it takes none from another cluster.
+        if spec.display_name.len() > MAX_LABEL {
+            return Ok(Self(None));
+        }
         Ok(Self(Some(spec.display_name)))
     }
 
@@ -136,6 +140,10 @@ impl Projection for Managed {
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         Ok(Self(object.meta.label("clusterID").map(String::from)))
+    }
+
+    fn size(&self) -> usize {
+        self.0.as_ref().map_or(0, String::len)
     }
 }
 

@@ -70,7 +70,7 @@ impl DiscoveryConfig {
 }
 
 /// A DiscoveryConfig's `spec`.
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Spec {
     /// The name of its Secret.
@@ -80,7 +80,7 @@ pub struct Spec {
 }
 
 /// Each filter that is not empty must pass.
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub struct Filters {

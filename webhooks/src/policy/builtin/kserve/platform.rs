@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
+use crate::view::size::size_of;
 use crate::view::{Projection, Reader, Undecided};
 
 /// Open Data Hub's DSCInitialization, which names the namespace of the platform's own parts.
@@ -48,5 +49,9 @@ impl Projection for Platform {
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         object.spec()
+    }
+
+    fn size(&self) -> usize {
+        size_of(self)
     }
 }

@@ -8,6 +8,7 @@ use crate::apis::llmd::effective_ports;
 use crate::k8s::core::{Condition, PODS};
 use crate::k8s::object::{DecodeError, Labels, Object};
 use crate::k8s::resource::Resource;
+use crate::view::size::size_of;
 use crate::view::{Projection, Reader, Undecided};
 
 /// An InferencePool.
@@ -49,6 +50,10 @@ impl Projection for Pool {
             match_labels: spec.selector.match_labels,
             ports: spec.target_ports.iter().map(|p| p.number).collect(),
         })
+    }
+
+    fn size(&self) -> usize {
+        size_of(self)
     }
 }
 
@@ -118,6 +123,10 @@ impl Projection for Member {
             ready_at: if is_ready { Some(ip) } else { None },
             ports: active_ports(&meta.annotations),
         })
+    }
+
+    fn size(&self) -> usize {
+        size_of(self)
     }
 }
 

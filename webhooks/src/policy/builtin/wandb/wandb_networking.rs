@@ -30,14 +30,14 @@ impl Builtin for WandbNetworking {
     const ID: &str = "wandb-networking";
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Spec {
     networking: Networking,
 }
 
 /// An installation's `spec.networking`.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 #[allow(missing_docs)]
 pub struct Networking {
@@ -50,7 +50,7 @@ pub struct Networking {
 }
 
 /// `spec.networking.ingress`.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub struct Ingress {
@@ -60,7 +60,7 @@ pub struct Ingress {
 }
 
 /// `spec.networking.tls`.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub struct Tls {
@@ -69,7 +69,7 @@ pub struct Tls {
 }
 
 /// `spec.networking.tls.certManager`.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub struct CertManager {
@@ -77,13 +77,13 @@ pub struct CertManager {
     pub issuer: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct GatewayApi {
     gateway: Gateway,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Gateway {
     managed: bool,
@@ -91,7 +91,7 @@ struct Gateway {
     gateway_ref: Option<GatewayRef>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct GatewayRef {
     name: String,

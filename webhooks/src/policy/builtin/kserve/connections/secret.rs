@@ -43,7 +43,7 @@ pub fn account_name(secret: &str) -> String {
     format!("{secret}-sa")
 }
 
-/// A connection Secret, without its credentials.
+/// A connection Secret, without its credentials. A URI may hold a token, so it has no `Debug`.
 pub(super) struct Secret {
     pub protocol: Result<Protocol, Option<String>>,
     uri: Option<String>,
@@ -85,6 +85,12 @@ impl Projection for Secret {
             uri: content.text("https-host").or_else(|| content.text("URI")),
             bucket: content.text("AWS_S3_BUCKET"),
         })
+    }
+
+    fn size(&self) -> usize {
+        let unknown_protocol = self.protocol.as_ref().err().and_then(Option::as_ref);
+        let texts = [unknown_protocol, self.uri.as_ref(), self.bucket.as_ref()];
+        texts.into_iter().flatten().map(String::len).sum()
     }
 }
 

@@ -8,15 +8,16 @@ use crate::k8s::object::{DecodeError, Labels, Object};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resource::Resource;
 use crate::view::Projection;
+use crate::view::size::size_of;
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Profile {
     pub identifiers: Vec<Identifier>,
     pub scheduling: Scheduling,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Identifier {
     #[serde(rename = "identifier")]
@@ -24,20 +25,20 @@ pub(super) struct Identifier {
     default_count: Option<Quantity>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Scheduling {
     kueue: Kueue,
     pub node: Node,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Kueue {
     local_queue_name: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Node {
     pub node_selector: Labels,
@@ -54,6 +55,10 @@ impl Projection for Profile {
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         object.spec()
+    }
+
+    fn size(&self) -> usize {
+        size_of(self)
     }
 }
 
