@@ -39,7 +39,7 @@ pub use context::{Context, Stop};
 pub use declaration::{Declaration, Input, Output};
 pub use derived::{Derived, LABEL};
 pub use environment::Environment;
-pub use item::{Item, Watched};
+pub use item::{Item, MANAGED_LABEL, Watched};
 pub use plan::Plan;
 pub use reconciler::{Builtin, Reconciler};
 pub use reference::Reference;

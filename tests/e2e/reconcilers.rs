@@ -13,6 +13,7 @@ mod port_discovery;
 mod ray_tls;
 mod routes;
 mod service_accounts;
+mod size;
 mod unreadable;
 mod wandb;
 

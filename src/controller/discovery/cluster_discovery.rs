@@ -28,6 +28,9 @@ use crate::controller::runtime::{
 };
 use crate::kube::permission::{Permission, READ};
 
+const API_URL: &str = "ocmBaseURL";
+const AUTH_URL: &str = "authBaseURL";
+
 /// Keeps a DiscoveredCluster for each cluster that the OpenShift Cluster Manager lists for a DiscoveryConfig.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -54,6 +57,7 @@ impl Builtin for ClusterDiscovery {
 
 impl Watched for Spec {
     const RESOURCE: Resource = CONFIGS;
+    const ANNOTATIONS: &[&str] = &[API_URL, AUTH_URL];
 }
 
 /// A unit goes by its config's uid, so that it prunes only what that one owns.
@@ -82,8 +86,8 @@ impl Reconciler for ClusterDiscovery {
             plan.keep_the_rest();
             return Ok(());
         };
-        let api_url = config.meta.annotation("ocmBaseURL");
-        let auth_url = config.meta.annotation("authBaseURL");
+        let api_url = config.meta.annotation(API_URL);
+        let auth_url = config.meta.annotation(AUTH_URL);
         // Whatever the policy's mode, the credential goes only where an admin has allowed.
         if !self.allows(api_url) || !self.allows(auth_url) {
             keep_clusters(

@@ -13,12 +13,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::import::{IMPORTED_AS, Import};
+use self::import::Import;
 use self::resources::{
     ADDON_CONFIGS, ADDONS, CLUSTER_SETS, KLUSTERLET_CONFIGS, KLUSTERLET_CRD, KlusterletCrd, MANAGED_CLUSTERS,
     PLACEMENTS, REGISTRATIONS, SET_BINDINGS,
 };
-use super::clusters::{DISCOVERED, Discovered, IS_MANAGED, ManagedCluster};
+use super::clusters::{DISCOVERED, Discovered, IMPORTED_AS, IS_MANAGED, ManagedCluster};
 use crate::controller::runtime::{Builtin, Context, Declaration, Input, Item, Plan, Reconciler, Stop, Unit};
 use crate::kube::Change;
 use crate::kube::permission::Permission;

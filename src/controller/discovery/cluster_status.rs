@@ -22,7 +22,7 @@ impl Builtin for ClusterStatus {
     const ID: &str = "cluster-status";
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Cluster {
     status: String,

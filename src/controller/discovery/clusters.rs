@@ -2,17 +2,21 @@
 
 use admitd_webhooks::k8s::object::{DecodeError, Object};
 use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::policy::builtin::discovery::cluster_import::{Import, Managed, Spec};
+use admitd_webhooks::policy::builtin::discovery::cluster_import::{DETACHED, Import, Managed, Spec};
 use admitd_webhooks::view::Projection;
 use serde::Deserialize;
 
 use crate::controller::runtime::{Content, Item, Watched};
 
+const CLUSTER_ID: &str = "clusterID";
 pub const DISCOVERED: Resource = Import::RESOURCE;
 /// The label, and the field of `spec`, that says that a discovered cluster is managed.
 pub const IS_MANAGED: &str = "isManagedCluster";
+/// On a flagged DiscoveredCluster: its ManagedCluster, so that we notice when that has gone, even
+/// if it never joined or we were down at the time.
+pub const IMPORTED_AS: &str = "admitd.dev/managed-cluster";
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Discovered {
     #[serde(skip)]
@@ -23,6 +27,8 @@ pub struct Discovered {
 
 impl Watched for Discovered {
     const RESOURCE: Resource = DISCOVERED;
+    const LABELS: &[&str] = &[IS_MANAGED];
+    const ANNOTATIONS: &[&str] = &[DETACHED, IMPORTED_AS];
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
         let spec = object.spec()?;
@@ -32,15 +38,16 @@ impl Watched for Discovered {
 }
 
 /// A ManagedCluster, indexed by the ID that it gets once it has joined.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct ManagedCluster;
 
 impl Watched for ManagedCluster {
     const RESOURCE: Resource = Managed::RESOURCE;
     const METADATA_ONLY: bool = true;
+    const LABELS: &[&str] = &[CLUSTER_ID];
 
     fn terms(cluster: &Item<Self>) -> Vec<&str> {
-        cluster.meta.label("clusterID").into_iter().collect()
+        cluster.meta.label(CLUSTER_ID).into_iter().collect()
     }
 }
 

@@ -26,7 +26,7 @@ impl Builtin for CaBundle {
     const ID: &str = "ca-bundle";
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Trusted;
 
 impl Watched for Trusted {
@@ -34,7 +34,7 @@ impl Watched for Trusted {
     const METADATA_ONLY: bool = true;
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct ServiceCa;
 
 impl Watched for ServiceCa {

@@ -32,20 +32,22 @@ impl Builtin for ConnectionAccounts {
     const FOLLOWS: Option<&str> = Some("connections");
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Isvc;
 
 impl Watched for Isvc {
     const RESOURCE: Resource = ISVCS;
     const METADATA_ONLY: bool = true;
+    const ANNOTATIONS: &[&str] = &[ANNOTATION];
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Llm;
 
 impl Watched for Llm {
     const RESOURCE: Resource = LLMS;
     const METADATA_ONLY: bool = true;
+    const ANNOTATIONS: &[&str] = &[ANNOTATION];
 }
 
 /// A unit is a Secret that some service names.

@@ -15,14 +15,12 @@ use serde_json::{Value, json};
 use self::envoy::{Authorino, Kuadrant};
 use self::objects::{AUTH_POLICIES, ENVOY_FILTERS, is_unmanaged, policy_object, target_ref};
 use self::routes::HttpRoute;
-use super::gateways::{Gateway, child, ingress_setting};
+use super::gateways::{Gateway, OBJECTIVE, TLS_BOOTSTRAP, child, ingress_setting};
 use super::odh::{NamespaceMeta, is_annotated};
 use crate::controller::runtime::{
     Builtin, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 
-const TLS_BOOTSTRAP: &str = "security.opendatahub.io/authorino-tls-bootstrap";
-const OBJECTIVE: &str = "inference.opendatahub.io/objective-expression";
 const DEFAULT_ISSUER: &str = "https://kubernetes.default.svc";
 
 /// Has Kuadrant check each caller of a Gateway that serves LLMInferenceServices.
@@ -48,7 +46,7 @@ impl Builtin for GatewayAuth {
     const ID: &str = "gateway-auth";
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Authentication {
     service_account_issuer: String,

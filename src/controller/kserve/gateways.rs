@@ -7,14 +7,17 @@ use admitd_webhooks::k8s::object::Labels;
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::k8s::selector::Selector;
 use admitd_webhooks::view::Namespace;
+use admitd_webhooks::view::size::size_of;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::llm::{Llm, LlmFields};
-use super::odh::{Named, NamespaceMeta, applications_namespace, is_annotated};
+use super::odh::{MANAGED_LABEL, Named, NamespaceMeta, SCRAPE_LABEL, applications_namespace, is_annotated};
 use crate::controller::runtime::{Context, Declaration, Input, Item, Stop, Unit, Watched};
 
 pub const GROUP: &str = "gateway.networking.k8s.io";
+pub const TLS_BOOTSTRAP: &str = "security.opendatahub.io/authorino-tls-bootstrap";
+pub const OBJECTIVE: &str = "inference.opendatahub.io/objective-expression";
 const KSERVE_CONFIG: &str = "inferenceservice-config";
 const DEFAULT_GATEWAY: &str = "openshift-ingress/openshift-ai-inference";
 
@@ -27,7 +30,7 @@ pub fn child(parent: &str, suffix: &str) -> String {
     format!("{head}{:x}{suffix}", md5::compute(parent))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Gateway {
     pub listeners: Vec<Listener>,
@@ -35,22 +38,31 @@ pub struct Gateway {
 
 impl Watched for Gateway {
     const RESOURCE: Resource = Resource::custom(GROUP, "gateways", "Gateway", &["v1"]);
+    const LABELS: &[&str] = &[MANAGED_LABEL, SCRAPE_LABEL];
+    const ANNOTATIONS: &[&str] = &[MANAGED_LABEL, OBJECTIVE, TLS_BOOTSTRAP];
+
+    /// The API allows 64 listeners, so together they get four times the usual room.
+    fn size(&self) -> usize {
+        let largest = self.listeners.iter().map(size_of).max().unwrap_or(0);
+        let total: usize = self.listeners.iter().map(size_of).sum();
+        largest.max(total / 4)
+    }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Listener {
     pub name: String,
     allowed_routes: AllowedRoutes,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct AllowedRoutes {
     namespaces: AllowedNamespaces,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct AllowedNamespaces {
     from: Option<String>,
     selector: Option<Selector>,
@@ -72,26 +84,26 @@ impl Listener {
 }
 
 /// An LLMInferenceService's `spec.router`.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Routing {
     router: Router,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Router {
     gateway: References,
     route: Route,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Route {
     http: References,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct References {
     refs: Option<Vec<Named>>,
 }
@@ -108,7 +120,7 @@ pub fn routes_of(service: &Item<Llm<Routing>>, cx: &Context) -> Result<Vec<Strin
     Ok(names)
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct KserveConfig;
 
 impl Watched for KserveConfig {
@@ -192,7 +204,7 @@ impl Gateway {
     fn admits(gateway: &Item<Self>, namespace: &str, cx: &Context) -> Result<bool, Stop> {
         let unlisted = Namespace::unlisted(namespace);
         let labels = match cx.get::<NamespaceMeta>("", namespace)? {
-            Some(stored) => &stored.meta.labels,
+            Some(stored) => &stored.labels,
             None => &unlisted.labels,
         };
         let admits = |listener: &Listener| listener.admits(&gateway.meta.namespace, namespace, labels);

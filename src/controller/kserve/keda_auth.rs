@@ -35,19 +35,19 @@ impl Builtin for KedaAuth {
     const ID: &str = "keda-auth";
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Isvc {
     predictor: Predictor,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Predictor {
     auto_scaling: AutoScaling,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct AutoScaling {
     metrics: Vec<Value>,
@@ -68,25 +68,25 @@ impl Watched for Isvc {
 }
 
 /// An LLMInferenceService's `spec`, or its `prefill`.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Workload {
     scaling: Scaling,
     prefill: Option<Box<Workload>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Scaling {
     keda: Keda,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Keda {
     triggers: Option<Vec<Trigger>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Trigger {
     r#type: String,

@@ -1,27 +1,31 @@
 //! LLMInferenceServices, and the configs that their `baseRefs` name.
 
-use admitd_webhooks::apis::kserve::{BaseRef, LLM_CONFIGS, LLMS, llm_layers};
+use std::fmt::Debug;
+
+use admitd_webhooks::apis::kserve::{BaseRef, LLM_CONFIGS, LLMS, STOP, llm_layers};
 use admitd_webhooks::k8s::object::{DecodeError, Object};
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::kserve::platform::Platform;
 use serde::Deserialize;
 
-use super::odh::applications_namespace;
+use super::odh::{ENABLE_AUTH, applications_namespace};
 use crate::controller::runtime::{Context, Declaration, Input, Item, Stop, Unit, Watched};
 
+pub const ROUTING_GROUP: &str = "serving.kserve.io/routing-group";
+
 /// An LLMInferenceService, with the fields `S` of its `spec`.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct Llm<S> {
     base_refs: Vec<BaseRef>,
     own: S,
 }
 
 /// An LLMInferenceServiceConfig, with the fields `S` of its `spec`.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct LlmConfig<S>(S);
 
 /// Fields of the `spec` that both kinds have.
-pub trait LlmFields: serde::de::DeserializeOwned + Default + Send + Sync + 'static {}
+pub trait LlmFields: serde::de::DeserializeOwned + Debug + Default + Send + Sync + 'static {}
 
 impl<S: LlmFields> Watched for LlmConfig<S> {
     const RESOURCE: Resource = LLM_CONFIGS;
@@ -29,6 +33,8 @@ impl<S: LlmFields> Watched for LlmConfig<S> {
 
 impl<S: LlmFields> Watched for Llm<S> {
     const RESOURCE: Resource = LLMS;
+    const LABELS: &[&str] = &[ROUTING_GROUP];
+    const ANNOTATIONS: &[&str] = &[ENABLE_AUTH, STOP];
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
         #[derive(Default, Deserialize)]

@@ -20,6 +20,7 @@ use crate::controller::runtime::{Builtin, Context, Declaration, Input, Item, Pla
 use crate::kube::Change;
 use crate::outside::HttpClient;
 
+const REST_ADDRESS: &str = "routing.opendatahub.io/external-address-rest";
 const FINALIZER: &str = "modelregistry.opendatahub.io/finalizer";
 const RECORD_ID: &str = "modelregistry.opendatahub.io/inference-service-id";
 const MODEL_ID: &str = "modelregistry.opendatahub.io/registered-model-id";
@@ -59,7 +60,7 @@ impl Builtin for ModelRegistry {
     const ID: &str = "model-registry";
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Isvc {
     runtime: Option<String>,
     url: Option<String>,
@@ -67,6 +68,9 @@ struct Isvc {
 
 impl Watched for Isvc {
     const RESOURCE: Resource = ISVCS;
+    const LABELS: &[&str] = &[RECORD_ID, MODEL_ID, VERSION_ID, REGISTRY_NAMESPACE, REGISTRY_NAME];
+    const ANNOTATIONS: &[&str] = &[REGISTRY_URL];
+    const KEEPS_FINALIZERS: bool = true;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
         let spec: Value = object.spec()?;
@@ -78,7 +82,7 @@ impl Watched for Isvc {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct RegistryService {
     ports: Vec<Value>,
@@ -86,6 +90,7 @@ struct RegistryService {
 
 impl Watched for RegistryService {
     const RESOURCE: Resource = SERVICES;
+    const ANNOTATIONS: &[&str] = &[REST_ADDRESS];
 }
 
 fn is_registered(isvc: &Meta) -> bool {
@@ -114,7 +119,7 @@ fn served(isvc: &Item<Isvc>) -> Served {
 }
 
 fn url_of(service: &Meta, ports: &[Value]) -> Option<String> {
-    if let Some(address) = service.annotation("routing.opendatahub.io/external-address-rest") {
+    if let Some(address) = service.annotation(REST_ADDRESS) {
         return Some(format!("https://{address}"));
     }
     let api = ports.iter().find(|port| port["name"] == "http-api")?;

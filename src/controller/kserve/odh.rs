@@ -1,14 +1,14 @@
 //! Open Data Hub's labels and conventions, as several reconcilers share them.
 
-use admitd_webhooks::k8s::object::Meta;
+use admitd_webhooks::k8s::object::{DecodeError, Labels, Meta, Object};
 use admitd_webhooks::k8s::resource::{Key, Resource};
 use admitd_webhooks::policy::builtin::kserve::platform::Platform;
 use admitd_webhooks::view::{Namespace, Projection};
 use serde::Deserialize;
 
+pub use crate::controller::runtime::MANAGED_LABEL;
 use crate::controller::runtime::{Context, Stop, Watched};
 
-pub const MANAGED_LABEL: &str = "opendatahub.io/managed";
 pub const MANAGED: (&str, &str) = (MANAGED_LABEL, "true");
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "odh-model-controller");
 pub const SCRAPE_LABEL: &str = "monitoring.opendatahub.io/scrape";
@@ -37,7 +37,7 @@ pub fn is_annotated(meta: &Meta, key: &str, value: &str) -> bool {
 }
 
 /// A reference to an object, whose namespace may be left out.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Named {
     pub name: String,
@@ -60,12 +60,21 @@ impl Watched for Platform {
     const RESOURCE: Resource = <Self as Projection>::RESOURCE;
 }
 
-#[derive(Default, Deserialize)]
-pub struct NamespaceMeta;
+#[derive(Debug, Default, Deserialize)]
+pub struct NamespaceMeta {
+    /// All of them, since a Gateway may select by any.
+    pub labels: Labels,
+}
 
 impl Watched for NamespaceMeta {
     const RESOURCE: Resource = Namespace::RESOURCE;
     const METADATA_ONLY: bool = true;
+
+    fn read(object: &Object) -> Result<Self, DecodeError> {
+        Ok(Self {
+            labels: object.meta.labels.clone(),
+        })
+    }
 }
 
 /// The applications namespace; without one, ours.

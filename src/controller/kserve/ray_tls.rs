@@ -49,7 +49,7 @@ impl Builtin for RayTls {
     const FOLLOWS: Option<&str> = Some("ray-tls");
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Pod {
     wants_tls: bool,
     /// Its address, while it runs Ray.
@@ -79,7 +79,7 @@ impl Watched for Pod {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Runtime {
     worker_spec: Option<IgnoredAny>,
@@ -89,7 +89,7 @@ impl Watched for Runtime {
     const RESOURCE: Resource = RUNTIMES;
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct CaSecret;
 
 impl Watched for CaSecret {

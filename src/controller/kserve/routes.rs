@@ -15,6 +15,7 @@ use crate::controller::runtime::{
 
 const ROUTES: Resource = Resource::custom("route.openshift.io", "routes", "Route", &["v1"]);
 const TIMEOUT: &str = "haproxy.router.openshift.io/timeout";
+const COMPONENT_LABEL: &str = "component";
 const DEFAULT_TIMEOUT_SECONDS: i64 = 30;
 
 /// Gives each exposed KServe InferenceService an OpenShift Route.
@@ -38,7 +39,7 @@ impl Builtin for Routes {
     const ID: &str = "routes";
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Isvc {
     predictor: Component,
@@ -47,14 +48,14 @@ struct Isvc {
     canary: Vec<Canary>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Component {
     name: String,
     timeout: Option<i64>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Canary {
     predictor: Component,
@@ -63,15 +64,16 @@ struct Canary {
 
 impl Watched for Isvc {
     const RESOURCE: Resource = ISVCS;
+    const ANNOTATIONS: &[&str] = &[ENABLE_AUTH, TIMEOUT];
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Service {
     ports: Vec<Port>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Port {
     name: String,
@@ -81,6 +83,7 @@ struct Port {
 
 impl Watched for Service {
     const RESOURCE: Resource = SERVICES;
+    const LABELS: &[&str] = &[ISVC_LABEL, COMPONENT_LABEL];
 
     fn terms(service: &Item<Self>) -> Vec<&str> {
         service.meta.label(ISVC_LABEL).into_iter().collect()
@@ -151,7 +154,7 @@ fn timeout(isvc: &Item<Isvc>) -> String {
 }
 
 fn is_component(service: &Item<Service>, component: &str) -> bool {
-    service.meta.label("component") == Some(component)
+    service.meta.label(COMPONENT_LABEL) == Some(component)
 }
 
 /// The transformer's Service, else the predictor's, else that of any predictor that is no canary.

@@ -23,7 +23,7 @@ impl Builtin for StorageConfig {
     const ID: &str = "storage-config";
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Connection;
 
 impl Watched for Connection {
@@ -31,7 +31,7 @@ impl Watched for Connection {
     const METADATA_ONLY: bool = true;
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Bundle;
 
 impl Watched for Bundle {

@@ -30,7 +30,7 @@ impl Builtin for PortDiscovery {
 }
 
 /// The CRD of one of the two groups of configs.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Crd<const GROUP: usize>;
 
 impl<const GROUP: usize> Watched for Crd<GROUP> {
@@ -39,32 +39,54 @@ impl<const GROUP: usize> Watched for Crd<GROUP> {
 }
 
 /// Some labels and annotations.
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 struct Marks {
     labels: Labels,
     annotations: Labels,
 }
 
-/// A launcher Pod: the marks that our last apply still holds.
-#[derive(Default, Deserialize)]
-struct Launcher(Marks);
+/// What a launcher Pod needs. This is worked out at once, since FMA's annotations may be large.
+#[derive(Debug, Default, Deserialize)]
+struct Launcher {
+    /// The marks to apply, unless it has them.
+    change: Option<Marks>,
+    /// Why it cannot be marked, though it is awake.
+    fault: Option<String>,
+}
 
 impl Watched for Launcher {
     const RESOURCE: Resource = PODS;
     const METADATA_ONLY: bool = true;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
-        let tree = object.to_value()?;
-        let mut entries = tree["metadata"]["managedFields"].as_array().into_iter().flatten();
-        let Some(ours) = entries.find(|entry| entry["manager"] == MANAGER) else {
-            return Ok(Self::default());
-        };
-        let fields = &ours["fieldsV1"]["f:metadata"];
-        Ok(Self(Marks {
-            labels: managed_entries(&object.meta.labels, &fields["f:labels"]),
-            annotations: managed_entries(&object.meta.annotations, &fields["f:annotations"]),
-        }))
+        let held = held_marks(object)?;
+        let declared = Declared::of(&object.meta);
+        let mut wanted = held.clone();
+        wanted.keep_declared(&declared);
+        let mut fault = None;
+        if is_awake(&object.meta, &declared) {
+            match Server::of(&object.meta) {
+                Ok(server) => wanted.add(server, &declared),
+                Err(cause) => fault = Some(cause.into()),
+            }
+        }
+        let change = if wanted == held { None } else { Some(wanted) };
+        Ok(Self { change, fault })
     }
+}
+
+/// The marks that our last apply still holds.
+fn held_marks(pod: &Object) -> Result<Marks, DecodeError> {
+    let tree = pod.to_value()?;
+    let mut entries = tree["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let Some(ours) = entries.find(|entry| entry["manager"] == MANAGER) else {
+        return Ok(Marks::default());
+    };
+    let fields = &ours["fieldsV1"]["f:metadata"];
+    Ok(Marks {
+        labels: managed_entries(&pod.meta.labels, &fields["f:labels"]),
+        annotations: managed_entries(&pod.meta.annotations, &fields["f:annotations"]),
+    })
 }
 
 /// The entries of `map` that a set of `managedFields` lists.
@@ -172,20 +194,11 @@ impl Reconciler for PortDiscovery {
             return Ok(());
         }
 
-        let held = &pod.0;
-        let declared = Declared::of(&pod.meta);
-        let mut wanted = held.clone();
-        wanted.keep_declared(&declared);
-        if is_awake(&pod.meta, &declared) {
-            match Server::of(&pod.meta) {
-                Ok(server) => wanted.add(server, &declared),
-                Err(fault) => {
-                    let message = format!("the Pod is awake, but {fault}");
-                    plan.warn(pod.reference(), "NotDiscoverable", message);
-                }
-            }
+        if let Some(fault) = &pod.fault {
+            let message = format!("the Pod is awake, but {fault}");
+            plan.warn(pod.reference(), "NotDiscoverable", message);
         }
-        if wanted != *held {
+        if let Some(wanted) = &pod.change {
             // One write, so that nobody sees the label of one model with the port of another.
             let apply = Change::Apply {
                 manager: MANAGER,

@@ -9,6 +9,7 @@ use anyhow::Result;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 
+use super::content::Content;
 use super::queue::backoff;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
@@ -89,6 +90,17 @@ impl FetchCache {
 
     pub fn get<T: Any>(&self, name: &str) -> Option<&T> {
         self.entries.get(name)?.value.downcast_ref()
+    }
+
+    /// The size of the Secrets and ConfigMaps that it holds.
+    pub fn content_size(&self) -> usize {
+        let mut size = 0;
+        for entry in self.entries.values() {
+            if let Some(Some(content)) = entry.value.downcast_ref::<Option<Content>>() {
+                size += content.size;
+            }
+        }
+        size
     }
 
     /// The result of the last poll, if it had these inputs and still holds.

@@ -5,8 +5,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+/// Longer ones could make the object too large for us to read again.
+const MAX_MESSAGE_CHARS: usize = 1000;
+
 /// A status, of which only the conditions are read. Those of other controllers stay as they are.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Conditions {
     conditions: Vec<Value>,
@@ -20,6 +23,7 @@ impl Conditions {
 
     /// Its `lastTransitionTime` moves only if its status does.
     pub fn set(&mut self, name: &str, status: &str, reason: &str, message: &str, of: &Meta, now: Timestamp) {
+        let message: String = message.chars().take(MAX_MESSAGE_CHARS).collect();
         let mut new = json!({
             "type": name,
             "status": status,

@@ -1,20 +1,40 @@
 //! Watched objects, as reconcilers see them.
 
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Debug;
 use std::ops::Deref;
 
-use admitd_webhooks::k8s::core::{LAST_APPLIED, PODS};
-use admitd_webhooks::k8s::object::{DecodeError, Meta, Object};
+use admitd_webhooks::k8s::core::PODS;
+use admitd_webhooks::k8s::object::{DecodeError, Labels, Meta, Object, Owner};
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::view::Projection;
+use admitd_webhooks::view::size::size_of;
 use serde::de::DeserializeOwned;
 
 use super::reference::Reference;
 
-/// The fields of an object's `spec` that a reconciler reads. No others are kept.
-pub trait Watched: DeserializeOwned + Default + Send + Sync + 'static {
+/// The label or annotation by which a user may take over an object that we made.
+pub const MANAGED_LABEL: &str = "opendatahub.io/managed";
+
+const MAX_OWNERS: usize = 8;
+/// No real owner's kind, name and uid take more.
+const MAX_OWNER_SIZE: usize = 512;
+/// Of the path of a bad field, which may hold a key of any length.
+const MAX_PATH_CHARS: usize = 500;
+
+/// What a reconciler reads of an object. Nothing else is kept, and too much makes the object unreadable.
+pub trait Watched: DeserializeOwned + Debug + Default + Send + Sync + 'static {
     const RESOURCE: Resource;
     /// Whether only metadata is watched. For Secrets it must be.
     const METADATA_ONLY: bool = false;
+    /// The labels that [`Item::meta`] has.
+    const LABELS: &[&str] = &[];
+    /// The annotations that [`Item::meta`] has.
+    const ANNOTATIONS: &[&str] = &[];
+    /// Whether [`Item::meta`] has the finalizers.
+    const KEEPS_FINALIZERS: bool = false;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
         if Self::METADATA_ONLY {
@@ -24,13 +44,18 @@ pub trait Watched: DeserializeOwned + Default + Send + Sync + 'static {
         }
     }
 
+    /// What counts against the limit on an item's size.
+    fn size(&self) -> usize {
+        size_of(self)
+    }
+
     /// The terms under which [`Context::indexed`](super::Context::indexed) finds it.
     fn terms(_item: &Item<Self>) -> Vec<&str> {
         Vec::new()
     }
 }
 
-/// An object's metadata, and the fields of `T`.
+/// The fields of `T`, and the metadata that it asks for.
 pub struct Item<T> {
     pub meta: Meta,
     fields: T,
@@ -60,13 +85,18 @@ impl<T: Watched> Projection for Item<T> {
     const METADATA_ONLY: bool = T::METADATA_ONLY;
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
-        let mut meta = object.meta.clone();
-        // It repeats the whole object, and with it a Secret's data.
-        meta.annotations.remove(LAST_APPLIED);
         Ok(Self {
-            meta,
-            fields: T::read(object)?,
+            meta: kept_meta::<T>(&object.meta),
+            fields: T::read(object).map_err(shortened)?,
         })
+    }
+
+    fn size(&self) -> usize {
+        // Tenants write only within their namespaces.
+        if !T::RESOURCE.namespaced {
+            return 0;
+        }
+        size_of(&self.meta) + self.fields.size()
     }
 
     fn index_terms(&self) -> Vec<&str> {
@@ -74,11 +104,57 @@ impl<T: Watched> Projection for Item<T> {
     }
 }
 
+fn kept_meta<T: Watched>(meta: &Meta) -> Meta {
+    let finalizers = if T::KEEPS_FINALIZERS {
+        meta.finalizers.clone()
+    } else {
+        Vec::new()
+    };
+    Meta {
+        name: meta.name.clone(),
+        generate_name: String::new(),
+        namespace: meta.namespace.clone(),
+        uid: meta.uid.clone(),
+        resource_version: meta.resource_version.clone(),
+        labels: entries(&meta.labels, T::LABELS),
+        annotations: entries(&meta.annotations, T::ANNOTATIONS),
+        generation: meta.generation,
+        creation_timestamp: meta.creation_timestamp.clone(),
+        deletion_timestamp: meta.deletion_timestamp.clone(),
+        finalizers,
+        owner_references: kept_owners(&meta.owner_references),
+    }
+}
+
+fn entries(map: &Labels, keys: &[&str]) -> Labels {
+    let mut kept = Labels::new();
+    for &key in keys {
+        if let Some(value) = map.get(key) {
+            kept.insert(key.into(), value.clone());
+        }
+    }
+    kept
+}
+
+/// The controller, and then the first few others. An object that many share must stay readable.
+fn kept_owners(owners: &[Owner]) -> Vec<Owner> {
+    let mut real: Vec<&Owner> = owners.iter().filter(|owner| size_of(owner) <= MAX_OWNER_SIZE).collect();
+    real.sort_by_key(|owner| !owner.controller);
+    real.iter().take(MAX_OWNERS).map(|&owner| owner.clone()).collect()
+}
+
+fn shortened(mut fault: DecodeError) -> DecodeError {
+    fault.path = fault.path.chars().take(MAX_PATH_CHARS).collect();
+    fault
+}
+
 /// An object that we made. Its source is moved [`over`](admitd_webhooks::view::Source::over) each output's resource.
-#[derive(Default, serde::Deserialize)]
+#[derive(Debug, Default, serde::Deserialize)]
 pub(super) struct Made {}
 
 impl Watched for Made {
     const RESOURCE: Resource = PODS;
     const METADATA_ONLY: bool = true;
+    const LABELS: &[&str] = &[MANAGED_LABEL];
+    const ANNOTATIONS: &[&str] = &[MANAGED_LABEL];
 }

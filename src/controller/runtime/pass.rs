@@ -28,6 +28,8 @@ use super::writer::{Desired, History, Writer};
 /// After this many objects, a pass looks whether its Secret has changed.
 const BATCH: usize = 100;
 const MAX_FETCHES: usize = 10_000;
+/// Of the Secrets and ConfigMaps that one pass holds. Tenants choose how many there are.
+const MAX_CONTENT_MIB: usize = 8;
 
 /// What a unit keeps from one pass to the next.
 #[derive(Default)]
@@ -131,6 +133,10 @@ impl Controller {
                 Err(Stop::Fetch(name, fetch)) => cache.fetches.insert(name, fetch.await?),
                 Err(Stop::Failed(error)) => return Err(error),
             }
+            ensure!(
+                cache.fetches.content_size() <= MAX_CONTENT_MIB << 20,
+                "the Secrets and ConfigMaps that it reads take over {MAX_CONTENT_MIB} MiB; shrink or remove some"
+            );
         }
         bail!("it needs over {MAX_FETCHES} fetches")
     }

@@ -112,6 +112,7 @@ impl Plan {
 
     /// Whether `item` should have `finalizer`. Others stay. Returns whether that takes an edit.
     pub fn finalizer<T: Watched>(&mut self, item: &Item<T>, finalizer: &str, wanted: bool) -> bool {
+        const { assert!(T::KEEPS_FINALIZERS, "the edit would remove the finalizers of others") };
         if item.meta.has_finalizer(finalizer) == wanted {
             return false;
         }

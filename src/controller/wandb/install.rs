@@ -10,14 +10,14 @@ use crate::controller::runtime::{Context, Item, Stop, Watched};
 
 const COMPONENT_LABEL: &str = "weightsandbiases.apps.wandb.com/component";
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Install {
     pub networking: Networking,
     pub wandb: Hosts,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Hosts {
     pub hostname: String,
@@ -49,7 +49,7 @@ impl Install {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct App {
     /// A Service's `spec`, which is passed on whole.
@@ -59,39 +59,39 @@ pub struct App {
     pub pod_template: PodTemplate,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct IngressTemplate {
     pub rules: Vec<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct MetaTemplate {
     pub labels: Labels,
     pub annotations: Labels,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PodTemplate {
     pub spec: PodSpec,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct PodSpec {
     pub containers: Vec<Container>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub ports: Vec<ContainerPort>,
     pub readiness_probe: Probe,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerPort {
     pub name: String,
@@ -99,7 +99,7 @@ pub struct ContainerPort {
 }
 
 /// A 0 counts as absent.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Probe {
     pub http_get: Option<HttpGet>,
@@ -109,7 +109,7 @@ pub struct Probe {
     pub failure_threshold: i64,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct HttpGet {
     pub scheme: String,
@@ -135,6 +135,7 @@ impl App {
 
 impl Watched for App {
     const RESOURCE: Resource = Resource::custom("apps.wandb.com", "applications", "Application", &["v2"]);
+    const LABELS: &[&str] = &[COMPONENT_LABEL];
 
     fn terms(app: &Item<Self>) -> Vec<&str> {
         Self::install_of(app).into_iter().collect()

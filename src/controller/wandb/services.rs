@@ -27,7 +27,7 @@ impl Builtin for WandbServices {
     const ID: &str = "wandb-services";
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct IngressClass {
     controller: String,

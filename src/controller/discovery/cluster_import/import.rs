@@ -9,13 +9,10 @@ use serde_json::{Value, json};
 
 use super::hosted::{HCP, HCP_LABEL, prepare_hub};
 use super::resources::{KLUSTERLET_CONFIGS, KLUSTERLET_CRD, KlusterletCrd, MANAGED_CLUSTERS};
-use crate::controller::discovery::clusters::{Credential, DISCOVERED, Discovered};
+use crate::controller::discovery::clusters::{Credential, DISCOVERED, Discovered, IMPORTED_AS};
 use crate::controller::runtime::conditions::Conditions;
 use crate::controller::runtime::{Context, Derived, Item, Plan, Stop};
 
-/// On a flagged DiscoveredCluster: its ManagedCluster, so that we notice when that has gone, even
-/// if it never joined or we were down at the time.
-pub const IMPORTED_AS: &str = "admitd.dev/managed-cluster";
 /// On what an import makes: the DiscoveredCluster that it was made for.
 const MADE_FOR: &str = "admitd.dev/discovered-cluster";
 /// On a namespace that the hub has made: its ManagedCluster.

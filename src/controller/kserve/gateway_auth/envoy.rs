@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::controller::runtime::{Context, Stop, Watched};
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct Kuadrant;
 
 impl Watched for Kuadrant {
@@ -14,7 +14,7 @@ impl Watched for Kuadrant {
     const METADATA_ONLY: bool = true;
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Authorino {
     listener: Value,

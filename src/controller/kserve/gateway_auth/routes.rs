@@ -9,13 +9,13 @@ use serde_json::json;
 use super::objects::{AUTH_POLICIES, policy_object, target_ref};
 use super::rules;
 use crate::controller::kserve::gateways::{GROUP, Routing, child, routes_of};
-use crate::controller::kserve::llm::Llm;
+use crate::controller::kserve::llm::{Llm, ROUTING_GROUP};
 use crate::controller::kserve::odh::{ENABLE_AUTH, is_annotated};
 use crate::controller::runtime::{Context, Item, Plan, Stop, Watched};
 
 type Service = Item<Llm<Routing>>;
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct HttpRoute;
 
 impl Watched for HttpRoute {
@@ -74,7 +74,7 @@ pub fn plan(namespace: &str, cx: &Context, plan: &mut Plan) -> Result<(), Stop> 
 fn warn_of_mixed_groups(services: &[&Service], plan: &mut Plan) {
     let mut groups: BTreeMap<&str, Vec<&Service>> = BTreeMap::new();
     for &service in services {
-        if let Some(group) = service.meta.label("serving.kserve.io/routing-group") {
+        if let Some(group) = service.meta.label(ROUTING_GROUP) {
             groups.entry(group).or_default().push(service);
         }
     }

@@ -31,13 +31,13 @@ enum PullSecret {
 }
 
 /// One of our ServiceAccounts.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct ServiceAccount {
     image_pull_secrets: Vec<LocalObjectReference>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct LocalObjectReference {
     name: String,

@@ -3,6 +3,7 @@
 use admitd_webhooks::apis::kserve::ISVCS;
 use admitd_webhooks::k8s::object::{DecodeError, Object};
 use admitd_webhooks::k8s::resource::Resource;
+use admitd_webhooks::view::size::{MAX_SIZE, size_of};
 use serde::Deserialize;
 
 use super::runtime::Model;
@@ -14,7 +15,7 @@ pub(super) const LIVE: &str = "live";
 /// The index term of a service that needs a binding, though for which account cannot be read.
 pub(super) const UNKNOWN_ACCOUNT: &str = "unknown-account";
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub(super) struct Isvc {
     /// `None` if it is unreadable. The metadata still says what is kept, and when the finalizer goes.
     pub predictor: Option<Predictor>,
@@ -24,13 +25,13 @@ pub(super) struct Isvc {
     pub uses_auth: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Spec {
     predictor: Predictor,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Predictor {
     pub model: Option<Model>,
@@ -55,10 +56,13 @@ impl Isvc {
 
 impl Watched for Isvc {
     const RESOURCE: Resource = ISVCS;
+    const KEEPS_FINALIZERS: bool = true;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
         let meta = &object.meta;
         let predictor = object.spec::<Spec>().ok().map(|spec| spec.predictor);
+        // Else the whole service would be unreadable, and keep its finalizer.
+        let predictor = predictor.filter(|predictor| size_of(predictor) <= MAX_SIZE / 4);
         let account = predictor.as_ref().map(Predictor::account);
         let binding = account.map(|account| format!("{}-{account}-auth-delegator", meta.namespace));
         let uses_auth = !meta.terminating() && is_annotated(meta, ENABLE_AUTH, "true");

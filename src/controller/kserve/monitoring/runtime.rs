@@ -10,22 +10,24 @@ use serde::Deserialize;
 
 use crate::controller::runtime::{Context, Item, Plan, Stop, Watched};
 
+const IS_NIM: &str = "runtimes.opendatahub.io/nvidia-nim";
+
 /// `spec.predictor.model`.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Model {
     runtime: String,
     model_format: Format,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Format {
     name: String,
     auto_select: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     annotations: Labels,
@@ -34,18 +36,20 @@ struct Spec {
     supported_model_formats: Vec<Format>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct LocalRuntime(Spec);
 
 impl Watched for LocalRuntime {
     const RESOURCE: Resource = RUNTIMES;
+    const ANNOTATIONS: &[&str] = &[IS_NIM];
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct ClusterRuntime(Spec);
 
 impl Watched for ClusterRuntime {
     const RESOURCE: Resource = CLUSTER_RUNTIMES;
+    const ANNOTATIONS: &[&str] = &[IS_NIM];
 }
 
 /// A runtime of either kind.
@@ -135,7 +139,7 @@ impl<'a> Runtime<'a> {
 
     /// Which metrics it exports.
     pub fn family(&self) -> Option<&'a str> {
-        if self.meta.annotation("runtimes.opendatahub.io/nvidia-nim") == Some("true") {
+        if self.meta.annotation(IS_NIM) == Some("true") {
             return Some("nim");
         }
         self.spec

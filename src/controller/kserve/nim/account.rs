@@ -10,7 +10,7 @@ use super::status::Status;
 use crate::controller::kserve::odh::Named;
 use crate::controller::runtime::Watched;
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Account {
     pub api_key_secret: Named,
@@ -23,6 +23,7 @@ pub struct Account {
 
 impl Watched for Account {
     const RESOURCE: Resource = ACCOUNTS;
+    const KEEPS_FINALIZERS: bool = true;
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
         let status = object.status()?;
@@ -31,7 +32,7 @@ impl Watched for Account {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct DataScienceCluster {
     components: Value,

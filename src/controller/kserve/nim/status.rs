@@ -58,7 +58,7 @@ pub fn reference(resource: Resource, namespace: &str, name: &str) -> Value {
 }
 
 /// It is written as a merge patch, in which `None` removes a field.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     #[serde(flatten)]

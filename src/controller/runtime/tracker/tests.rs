@@ -8,12 +8,13 @@ use crate::controller::runtime::declaration::Output;
 use crate::controller::runtime::item::{Item, Made, Watched};
 
 /// It is indexed by its label `app`.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 struct Pod {}
 
 impl Watched for Pod {
     const RESOURCE: Resource = PODS;
     const METADATA_ONLY: bool = true;
+    const LABELS: &[&str] = &["app"];
 
     fn terms(item: &Item<Self>) -> Vec<&str> {
         item.meta.label("app").into_iter().collect()
