@@ -178,6 +178,7 @@ policy/gpu-quota:
     - configmaps
     verbs:
     - get
+    - patch
     - update
 policy/gpu-quota-spec:
   cluster: []
