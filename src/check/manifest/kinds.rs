@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::k8s::json::{get_mut, get_str};
 use admitd_webhooks::k8s::resource::Resource;
+use admitd_webhooks::policy::builtin::crd_defaults;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -32,82 +33,6 @@ const CLUSTER_SCOPED: [&str; 22] = [
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
-];
-
-/// A field that the API server fills in, where its parent exists.
-struct CrdDefault {
-    group: &'static str,
-    kind: &'static str,
-    parent: &'static [&'static str],
-    field: &'static str,
-    json: &'static str,
-}
-
-/// Those that bear on the policies.
-const DEFAULTS: &[CrdDefault] = &[
-    CrdDefault {
-        group: "inference.llmkube.dev",
-        kind: "InferenceService",
-        parent: &["spec"],
-        field: "replicas",
-        json: "1",
-    },
-    CrdDefault {
-        group: "inference.llmkube.dev",
-        kind: "InferenceService",
-        parent: &["spec"],
-        field: "priority",
-        json: r#""normal""#,
-    },
-    CrdDefault {
-        group: "inference.llmkube.dev",
-        kind: "InferenceService",
-        parent: &["spec", "resources", "gpuSharing"],
-        field: "mode",
-        json: r#""exclusive""#,
-    },
-    CrdDefault {
-        group: "inference.llmkube.dev",
-        kind: "Model",
-        parent: &["spec", "hardware", "gpu"],
-        field: "vendor",
-        json: r#""nvidia""#,
-    },
-    CrdDefault {
-        group: "dscinitialization.opendatahub.io",
-        kind: "DSCInitialization",
-        parent: &["spec"],
-        field: "applicationsNamespace",
-        json: r#""opendatahub""#,
-    },
-    CrdDefault {
-        group: "nim.opendatahub.io",
-        kind: "Account",
-        parent: &["spec"],
-        field: "validationRefreshRate",
-        json: r#""24h""#,
-    },
-    CrdDefault {
-        group: "nim.opendatahub.io",
-        kind: "Account",
-        parent: &["spec"],
-        field: "nimConfigRefreshRate",
-        json: r#""24h""#,
-    },
-    CrdDefault {
-        group: "discovery.open-cluster-management.io",
-        kind: "DiscoveredCluster",
-        parent: &["spec"],
-        field: "importAsManagedCluster",
-        json: "false",
-    },
-    CrdDefault {
-        group: "apps.wandb.com",
-        kind: "WeightsAndBiases",
-        parent: &["spec", "networking", "gatewayAPI", "gateway"],
-        field: "managed",
-        json: "false",
-    },
 ];
 
 #[derive(Clone)]
@@ -171,8 +96,7 @@ impl Kinds {
 
     /// An object with the defaults of its CRD, if we know any.
     pub fn defaulted(group: &str, kind: &str, json: &RawValue) -> Option<Box<RawValue>> {
-        let applies = |default: &&CrdDefault| default.group == group && default.kind == kind;
-        let defaults: Vec<_> = DEFAULTS.iter().filter(applies).collect();
+        let defaults: Vec<_> = crd_defaults(group, kind).collect();
         if defaults.is_empty() {
             return None;
         }

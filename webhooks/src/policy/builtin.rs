@@ -13,7 +13,7 @@ mod system;
 pub mod wandb;
 
 pub use listing::{Builtin, Listing};
-use system::{Probe, System, UpstreamPath};
+use system::{CrdDefault, Probe, System, UpstreamPath};
 
 /// Every built-in policy, in the order in which they run.
 pub const ALL: &[Listing] = &[
@@ -35,7 +35,8 @@ pub const ALL: &[Listing] = &[
     Listing::of::<llmd::port_discovery::PortDiscovery>(),
     Listing::of::<llmd::fma_managed_fields::FmaManagedFields>(),
 ];
-/// Every system that has upstream paths or probes.
+
+/// Every system that has upstream paths, probes or CRD defaults.
 const SYSTEMS: &[System] = &[kserve::SYSTEM, llmkube::SYSTEM, wandb::SYSTEM, discovery::SYSTEM];
 
 /// The webhook paths of the operators that admitd replaces.
@@ -46,4 +47,10 @@ pub(crate) fn upstream_paths() -> impl Iterator<Item = &'static UpstreamPath> {
 /// The operators' requests that nothing may judge.
 pub(crate) fn probes() -> impl Iterator<Item = &'static Probe> {
     SYSTEMS.iter().flat_map(|system| system.probes)
+}
+
+/// What the CRD of a kind fills in.
+pub fn crd_defaults(group: &str, kind: &str) -> impl Iterator<Item = &'static CrdDefault> {
+    let defaults = SYSTEMS.iter().flat_map(|system| system.crd_defaults);
+    defaults.filter(move |default| default.group == group && default.kind == kind)
 }

@@ -1,4 +1,4 @@
-//! The judge as release 0.1 offers it, on demands alone.
+//! What release 0.1 has at the path `quota`, and its description of a view.
 
 use super::affected::AffectedWorkload;
 use super::assessment::Demand;
@@ -6,10 +6,12 @@ use super::change::Change;
 use super::gpu_quota::Quota;
 use super::judge::violations;
 use super::reservations::Reservations;
+use super::settings::ChargeSettings;
 use super::usage::Usage;
+use super::view::ViewSpec;
 use crate::admission::violation::Violation;
 use crate::k8s::resource::Key;
-use crate::view::contents::Kind;
+use crate::view::contents::{Contents, Kind, Tariff};
 use crate::view::{Reader, Undecided};
 
 /// A workload before and after a change.
@@ -50,4 +52,29 @@ pub fn judge(
 ) -> Result<Vec<Violation>, Undecided> {
     let affected: Vec<_> = affected.iter().map(Affected::assessed).collect();
     violations(change, &affected, quotas, usage, reservations, read)
+}
+
+impl From<&ChargeSettings> for Tariff {
+    fn from(settings: &ChargeSettings) -> Self {
+        Self {
+            workloads: settings
+                .kinds
+                .iter()
+                .filter_map(|kind| Kind::named(&kind.name))
+                .collect(),
+            vram_per_device_gib: settings.rates.vram_per_device_gib,
+            gpu_resource_names: settings.rates.gpu_resource_names.clone(),
+            kserve_namespace: settings.rates.kserve_namespace.clone().unwrap_or_default(),
+            serverless_by_default: settings.rates.knative_by_default,
+        }
+    }
+}
+
+impl From<&ViewSpec> for Contents {
+    fn from(spec: &ViewSpec) -> Self {
+        Self {
+            sources: spec.sources.clone(),
+            tariff: spec.charges.as_ref().map(Tariff::from),
+        }
+    }
 }

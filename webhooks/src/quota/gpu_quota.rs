@@ -137,12 +137,14 @@ impl Quota {
 
     /// Whether it covers `namespace`.
     pub fn covers(&self, namespace: &str, read: Reader) -> Result<bool, Undecided> {
-        Ok(match &self.spec.selector {
-            _ if self.spec.namespace() == Some(namespace) => true,
-            None => false,
-            Some(selector) if selector.is_empty() => true,
-            Some(selector) => Namespace::selected(namespace, selector, read)?,
-        })
+        if self.spec.namespace() == Some(namespace) {
+            return Ok(true);
+        }
+        match &self.spec.selector {
+            None => Ok(false),
+            Some(selector) if selector.is_empty() => Ok(true),
+            Some(selector) => Namespace::selected(namespace, selector, read),
+        }
     }
 }
 

@@ -14,8 +14,7 @@ use crate::quota::affected::AffectedWorkload;
 use crate::quota::assessment::Demand;
 use crate::quota::charge::Charge;
 use crate::quota::gpu_quota::Quota;
-use crate::quota::kind::{self, Assessor, WorkloadKind};
-use crate::quota::rates::{DEFAULT_PRESET_PREFIX, Rates};
+use crate::quota::kind::{self, Assessor};
 use crate::quota::settings::ChargeSettings;
 use crate::quota::usage::Usage;
 use crate::quota::view::ViewSpec;
@@ -33,49 +32,12 @@ impl Kind {
     pub fn references(self) -> Vec<Source> {
         self.row().references.iter().map(|reference| reference.source).collect()
     }
-
-    fn row(self) -> &'static WorkloadKind {
-        // The table starts with these three, in this order.
-        &builtin_kinds()[self as usize]
-    }
 }
 
 impl Tariff {
     /// Everything that usage depends on.
     pub fn sources(&self) -> Vec<Source> {
         ChargeSettings::from(self).sources()
-    }
-}
-
-impl From<&Tariff> for ChargeSettings {
-    fn from(tariff: &Tariff) -> Self {
-        let kinds = Kind::ALL.into_iter().filter(|kind| tariff.workloads.contains(kind));
-        Self {
-            kinds: kinds.map(Kind::row).collect(),
-            rates: Rates {
-                vram_per_device_gib: tariff.vram_per_device_gib,
-                gpu_resource_names: tariff.gpu_resource_names.clone(),
-                kserve_namespace: Some(tariff.kserve_namespace.clone()).filter(|name| !name.is_empty()),
-                knative_by_default: tariff.serverless_by_default,
-                kserve_preset_prefix: DEFAULT_PRESET_PREFIX.into(),
-            },
-        }
-    }
-}
-
-impl From<&ChargeSettings> for Tariff {
-    fn from(settings: &ChargeSettings) -> Self {
-        Self {
-            workloads: settings
-                .kinds
-                .iter()
-                .filter_map(|kind| Kind::named(&kind.name))
-                .collect(),
-            vram_per_device_gib: settings.rates.vram_per_device_gib,
-            gpu_resource_names: settings.rates.gpu_resource_names.clone(),
-            kserve_namespace: settings.rates.kserve_namespace.clone().unwrap_or_default(),
-            serverless_by_default: settings.rates.knative_by_default,
-        }
     }
 }
 
@@ -101,15 +63,6 @@ impl From<&Contents> for ViewSpec {
         Self {
             sources: contents.sources.clone(),
             charges: contents.tariff.as_ref().map(ChargeSettings::from),
-        }
-    }
-}
-
-impl From<&ViewSpec> for Contents {
-    fn from(spec: &ViewSpec) -> Self {
-        Self {
-            sources: spec.sources.clone(),
-            tariff: spec.charges.as_ref().map(Tariff::from),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! The module paths of release 0.1.
 
 pub use crate::admission::{hook, patch, review, violation};
+#[doc(inline)]
 pub use crate::engine::verdict;
 pub use crate::k8s::{json, names, object, quantity, resource, selector, text};
+#[doc(inline)]
 pub use crate::policy::{rules as rule, settings};
 
 /// Kubernetes' own resources, as far as several policies share them.

@@ -259,11 +259,11 @@ impl Table {
             let Some(by_namespace) = self.index.get_mut(term) else {
                 continue;
             };
-            if by_namespace
-                .get_mut(namespace)
-                .is_some_and(|names| names.remove(name) && names.is_empty())
-            {
-                by_namespace.remove(namespace);
+            if let Some(names) = by_namespace.get_mut(namespace) {
+                names.remove(name);
+                if names.is_empty() {
+                    by_namespace.remove(namespace);
+                }
             }
             if by_namespace.is_empty() {
                 self.index.remove(term);

@@ -5,10 +5,37 @@ use std::sync::LazyLock;
 use super::kserve::charge::{isvc, llmisvc};
 use super::llmkube::service;
 use crate::quota::kind::WorkloadKind;
+use crate::quota::rates::{DEFAULT_PRESET_PREFIX, Rates};
+use crate::quota::settings::ChargeSettings;
+use crate::view::contents::{Kind, Tariff};
 
 static BUILTIN: LazyLock<[WorkloadKind; 3]> = LazyLock::new(|| [service::kind(), isvc::kind(), llmisvc::kind()]);
 
 /// The kinds that admitd knows by itself.
 pub fn builtin_kinds() -> &'static [WorkloadKind] {
     &*BUILTIN
+}
+
+impl Kind {
+    pub(crate) fn row(self) -> &'static WorkloadKind {
+        // The table starts with these three, in this order.
+        &builtin_kinds()[self as usize]
+    }
+}
+
+/// A policy from outside this crate describes its charges as release 0.1 does.
+impl From<&Tariff> for ChargeSettings {
+    fn from(tariff: &Tariff) -> Self {
+        let kinds = Kind::ALL.into_iter().filter(|kind| tariff.workloads.contains(kind));
+        Self {
+            kinds: kinds.map(Kind::row).collect(),
+            rates: Rates {
+                vram_per_device_gib: tariff.vram_per_device_gib,
+                gpu_resource_names: tariff.gpu_resource_names.clone(),
+                kserve_namespace: Some(tariff.kserve_namespace.clone()).filter(|name| !name.is_empty()),
+                knative_by_default: tariff.serverless_by_default,
+                kserve_preset_prefix: DEFAULT_PRESET_PREFIX.into(),
+            },
+        }
+    }
 }

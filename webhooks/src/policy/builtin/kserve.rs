@@ -22,7 +22,7 @@ use self::nim_account::NimAccount;
 use self::protected_namespaces::ProtectedNamespaces;
 use self::ray_tls::RayTls;
 use super::listing::Builtin;
-use super::system::{System, UpstreamPath};
+use super::system::{CrdDefault, System, UpstreamPath};
 
 const INJECTION: &[&str] = &[Connections::ID, HardwareProfile::ID];
 
@@ -44,4 +44,27 @@ pub(super) const SYSTEM: System = System {
         UpstreamPath::validating("validate-nim-opendatahub-io-v1-account", &[NimAccount::ID]),
     ],
     probes: &[probe::PROBE],
+    crd_defaults: &[
+        CrdDefault {
+            group: "dscinitialization.opendatahub.io",
+            kind: "DSCInitialization",
+            parent: &["spec"],
+            field: "applicationsNamespace",
+            json: r#""opendatahub""#,
+        },
+        CrdDefault {
+            group: "nim.opendatahub.io",
+            kind: "Account",
+            parent: &["spec"],
+            field: "validationRefreshRate",
+            json: r#""24h""#,
+        },
+        CrdDefault {
+            group: "nim.opendatahub.io",
+            kind: "Account",
+            parent: &["spec"],
+            field: "nimConfigRefreshRate",
+            json: r#""24h""#,
+        },
+    ],
 };

@@ -5,7 +5,7 @@ pub mod service;
 
 use self::gpu_sharing::GpuSharing;
 use super::listing::Builtin;
-use super::system::{System, UpstreamPath};
+use super::system::{CrdDefault, System, UpstreamPath};
 
 /// Spelled out, as that policy imports this module's kind of workload.
 const GPU_QUOTA: &str = "gpu-quota";
@@ -16,4 +16,34 @@ pub(super) const SYSTEM: System = System {
         &[GpuSharing::ID, GPU_QUOTA],
     )],
     probes: &[],
+    crd_defaults: &[
+        CrdDefault {
+            group: "inference.llmkube.dev",
+            kind: "InferenceService",
+            parent: &["spec"],
+            field: "replicas",
+            json: "1",
+        },
+        CrdDefault {
+            group: "inference.llmkube.dev",
+            kind: "InferenceService",
+            parent: &["spec"],
+            field: "priority",
+            json: r#""normal""#,
+        },
+        CrdDefault {
+            group: "inference.llmkube.dev",
+            kind: "InferenceService",
+            parent: &["spec", "resources", "gpuSharing"],
+            field: "mode",
+            json: r#""exclusive""#,
+        },
+        CrdDefault {
+            group: "inference.llmkube.dev",
+            kind: "Model",
+            parent: &["spec", "hardware", "gpu"],
+            field: "vendor",
+            json: r#""nvidia""#,
+        },
+    ],
 };

@@ -9,6 +9,19 @@ use crate::k8s::resource::Resource;
 pub(crate) struct System {
     pub upstream_paths: &'static [UpstreamPath],
     pub probes: &'static [Probe],
+    /// Those that bear on the policies, for judging without an API server.
+    pub crd_defaults: &'static [CrdDefault],
+}
+
+/// A field that the API server fills in, where its parent exists.
+#[allow(missing_docs)]
+#[non_exhaustive]
+pub struct CrdDefault {
+    pub group: &'static str,
+    pub kind: &'static str,
+    pub parent: &'static [&'static str],
+    pub field: &'static str,
+    pub json: &'static str,
 }
 
 /// A webhook path of an operator that admitd replaces, so that its registration can be pointed here as it is.

@@ -87,7 +87,9 @@ impl Overlay<'_> {
     fn pod(&self, field: fn(&Spec) -> Option<&Pod>) -> Option<Pod> {
         let mut layers = self.0.iter().filter_map(|layer| field(layer));
         let mut pod = layers.next()?.clone();
-        layers.for_each(|later| pod.overlay(later));
+        for later in layers {
+            pod.overlay(later);
+        }
         Some(pod)
     }
 
