@@ -2,7 +2,7 @@
 
 use admitd_webhooks::k8s::object::{Labels, Meta};
 use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::policy::builtin::wandb::wandb_networking::{INSTALLS, Networking};
+use admitd_webhooks::policy::builtin::wandb::wandb_networking::{INGRESS_MANAGED, INSTALLS, Networking};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,6 +26,7 @@ pub struct Hosts {
 
 impl Watched for Install {
     const RESOURCE: Resource = INSTALLS;
+    const ANNOTATIONS: &[&str] = &[INGRESS_MANAGED];
 
     fn terms(install: &Item<Self>) -> Vec<&str> {
         vec![&install.meta.uid]

@@ -20,6 +20,9 @@ pub const INSTALLS: Resource = Resource::custom("apps.wandb.com", "weightsandbia
 /// The annotation that the operator's conversion leaves on an object written as `v1`.
 const V1_VALUES: &str = "legacy.operator.wandb.com/v1-values";
 const CLASS_NAME: &str = "spec.networking.ingress.ingressClassName";
+/// The annotation that [`Ingress::is_external`] reads.
+#[doc(hidden)]
+pub const INGRESS_MANAGED: &str = "admitd.dev/ingress-managed";
 
 /// Denies a Weights & Biases installation whose networking settings contradict their mode.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -100,7 +103,7 @@ struct GatewayRef {
 impl Ingress {
     /// Whether someone else keeps the Ingress. Older CRDs prune the field, hence the annotation.
     pub fn is_external(&self, install: &Meta) -> bool {
-        self.managed == Some(false) || install.annotation("admitd.dev/ingress-managed") == Some("false")
+        self.managed == Some(false) || install.annotation(INGRESS_MANAGED) == Some("false")
     }
 }
 
