@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use admitd_webhooks::admission::review::{Request, Review};
@@ -43,6 +45,9 @@ const LIMITS: Limits = Limits {
     http1_buffer: 64 << 10,
     http2_streams: 200,
 };
+/// The bytes of bodies that reviews may hold while they wait for a lookup: of one namespace, and of all.
+const LOOKUP_SHARE: usize = 4 << 20;
+const LOOKUP_TOTAL: usize = 64 << 20;
 /// The bytes that reviews may hold while they wait for the ledger: of one namespace, and of all.
 const WAITING_SHARE: usize = 4 << 20;
 const WAITING_TOTAL: usize = 16 << 20;
@@ -55,6 +60,7 @@ pub struct Admission {
     heavy: HeavyThread,
     /// Without a cluster there is no ledger.
     ledger: Option<LedgerClient>,
+    waiting_for_lookups: Shares,
     waiting_for_ledger: Shares,
     denials: Arc<Denials>,
     tracer: Option<Tracer>,
@@ -121,6 +127,7 @@ impl Admission {
             budget: Budget::new(),
             heavy: HeavyThread::start()?,
             ledger,
+            waiting_for_lookups: Shares::new(LOOKUP_SHARE, LOOKUP_TOTAL),
             waiting_for_ledger: Shares::new(WAITING_SHARE, WAITING_TOTAL),
             denials,
             tracer,
@@ -188,9 +195,19 @@ impl Admission {
         let summary = Summary::of(&review)?;
         let path = call.uri.path();
         let live = &self.shared.live;
-        let verdict = live
-            .judge(|engine| engine.route(path), &review.request, call.deadline)
-            .await;
+        let verdict = {
+            let mut judging = pin!(live.judge(|engine| engine.route(path), &review.request, call.deadline));
+            match futures::poll!(&mut judging) {
+                Poll::Ready(verdict) => verdict,
+                Poll::Pending => {
+                    // The policies run again after a lookup, so the body has to stay.
+                    let _place = self
+                        .waiting_for_lookups
+                        .enter(&summary.namespace, body.as_ref().len())?;
+                    judging.await
+                }
+            }
+        };
         let mut judged = Judged {
             // A reload may have removed the path since the headers came.
             verdict: verdict.ok_or(Rejection::Path)?,

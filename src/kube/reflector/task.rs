@@ -24,6 +24,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(2);
 /// The API server sends a bookmark two seconds before it ends a watch, so a short one gets it soon.
 const SHORT_WATCH_SECONDS: u32 = 3;
+/// How long a watch that someone asked for runs before another request may replace it.
+const UNDISTURBED: Duration = Duration::from_secs(1);
 const SMALLEST_PAGE: u32 = 20;
 
 /// What the task lets others see.
@@ -97,7 +99,7 @@ impl Task {
             match self.synchronize().await {
                 Ok(()) => tokio::select! {
                     ended = self.follow(is_awaited) => self.after_watch(ended),
-                    Some(request) = requests.recv() => {
+                    Some(request) = next_request(&mut requests, is_awaited) => {
                         self.waiting.push(request);
                         continue;
                     }
@@ -278,5 +280,18 @@ impl Task {
 
     fn touch(&self) {
         *self.progress.last_contact.lock() = Instant::now();
+    }
+}
+
+/// The next request that someone is still waiting on.
+async fn next_request(requests: &mut mpsc::UnboundedReceiver<Request>, is_awaited: bool) -> Option<Request> {
+    if is_awaited {
+        sleep(UNDISTURBED).await;
+    }
+    loop {
+        let request = requests.recv().await?;
+        if !request.reply.is_closed() {
+            return Some(request);
+        }
     }
 }

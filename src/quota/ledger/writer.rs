@@ -156,7 +156,7 @@ impl LedgerWriter {
     /// Reads the ledger once it is nobody else's turn.
     async fn read(&mut self) -> ApiResult<Stored> {
         // A sweep can be left to the replica that keeps winning.
-        if self.turns.should_ask() && !self.waiting.is_empty() {
+        if !self.waiting.is_empty() && self.turns.asks() {
             self.own_note = format!("{:016x}", fastrand::u64(..));
             return within(
                 WRITE_TIMEOUT,
@@ -166,8 +166,8 @@ impl LedgerWriter {
         }
         loop {
             let stored = store::read(&self.cluster, &self.namespace).await?;
-            let others_note = stored.turn().filter(|note| *note != self.own_note);
-            if !self.turns.must_wait(others_note, Timestamp::now()) {
+            let has_anothers_note = stored.turn().is_some_and(|note| note != self.own_note);
+            if !self.turns.must_wait(has_anothers_note, Timestamp::now()) {
                 return Ok(stored);
             }
             sleep(WHILE_ANOTHERS_TURN).await;

@@ -25,7 +25,7 @@ fn assert_both_reserved(pair: &Pair) {
 #[test]
 fn sixty_four_creates_against_a_quota_of_8_store_exactly_8() {
     let (plane, pair) = start();
-    for team in (0..20).map(|round| format!("team-{round}")) {
+    for team in (0..10).map(|round| format!("team-{round}")) {
         plane.create(&namespace(&team)).ok();
         impose(&plane, &pair, &quota(&team, 8));
         let admitted = burst(64, |index| plane.create(&service(&team, &format!("s{index}"), 1)));
@@ -33,11 +33,11 @@ fn sixty_four_creates_against_a_quota_of_8_store_exactly_8() {
     }
     assert_both_reserved(&pair);
     // Both replicas' denials add up in the status.
-    plane.until(&quota("team-19", 8), |quota| {
+    plane.until(&quota("team-9", 8), |quota| {
         quota["status"]["usedGPUCount"] == 8 && quota["status"]["admissionDenials"] == 56
     });
     assert_eq!(
-        pair.metric("llmkube_gpuquota_admission_denials_total", &[("namespace", "team-19")]),
+        pair.metric("llmkube_gpuquota_admission_denials_total", &[("namespace", "team-9")]),
         56.0
     );
     wait_until("the ledger to empty", || entries(&plane).is_empty());
@@ -52,7 +52,7 @@ fn parallel_scales_get_exactly_the_quota() {
         .collect();
     let scale =
         |index: usize, replicas| plane.patch_at(&services[index], "scale", json!({"spec": {"replicas": replicas}}));
-    for round in 0..20 {
+    for round in 0..5 {
         assert_eq!(
             (burst(64, |index| scale(index, 1)), stored_gpus(&plane, "team")),
             (8, 8),

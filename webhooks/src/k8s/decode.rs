@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::text::clipped;
 use super::{json, weight};
 
 /// A field that does not have the expected type.
@@ -21,11 +22,14 @@ impl DecodeError {
     pub(crate) fn at(path: &str, cause: impl Into<String>) -> Self {
         let path = if path.is_empty() { ROOT } else { path };
         Self {
-            path: path.into(),
-            cause: cause.into(),
+            // Both can hold a tenant's map key, and the view keeps them.
+            path: clipped(path, MAX_TEXT),
+            cause: clipped(&cause.into(), MAX_TEXT),
         }
     }
 }
+
+const MAX_TEXT: usize = 1 << 10;
 
 /// The path of an object as a whole.
 pub const ROOT: &str = "(object)";

@@ -98,3 +98,16 @@ fn a_name_that_no_cluster_can_have_is_not_kept() {
     let row = row::<Import>(json!({"is": "discovered", "spec": spec}));
     assert!(row.data::<Import>().unwrap().index_terms().is_empty());
 }
+
+#[test]
+fn no_status_makes_a_service_unreadable_and_no_fault_is_long() {
+    let mut view = view(&engine(json!({})), &[]);
+    let pin = |index| (format!("serving.kserve.io/config-llm-{index}"), json!("x".repeat(253)));
+    let annotations: serde_json::Map<_, _> = (0..1000).map(pin).collect();
+    let pinned = thing(json!({"is": "llm", "spec": {}, "status": {"annotations": annotations}}));
+    assert_eq!(view.insert(pinned.group, pinned.kind, &pinned.json.to_string()), Ok(()));
+
+    let odd = thing(json!({"is": "llm", "spec": {"template": {"overhead": {"x".repeat(100_000): true}}}}));
+    let fault = view.insert(odd.group, odd.kind, &odd.json.to_string()).unwrap_err();
+    assert!(fault.path.starts_with("spec.template.overhead") && fault.path.len() < 2000);
+}

@@ -137,13 +137,13 @@ impl Replica {
 
     fn read(&mut self, api: &mut ApiServer, now: Timestamp) {
         let stored = &mut api.config_map;
-        if self.without != Without::Turns && self.turns.should_ask() && !self.waiting.is_empty() {
+        if self.without != Without::Turns && !self.waiting.is_empty() && self.turns.asks() {
             stored.version += 1;
             self.own_note = stored.version.to_string();
             stored.turn = Some(self.own_note.clone());
         }
-        let others_note = stored.turn.as_deref().filter(|note| *note != self.own_note);
-        if !self.turns.must_wait(others_note, now) {
+        let has_anothers_note = stored.turn.as_ref().is_some_and(|note| *note != self.own_note);
+        if !self.turns.must_wait(has_anothers_note, now) {
             self.round = Round::Read(stored.clone());
         }
     }

@@ -96,8 +96,9 @@ impl Service {
 impl Projection for Service {
     const RESOURCE: Resource = resource("inferenceservices", "InferenceService");
 
+    /// Only what admission sees, so that no other write can make an admitted service unreadable, and so free.
     fn size(&self) -> usize {
-        size::size_of(self)
+        self.model.len() + self.sharing.profile.len()
     }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {

@@ -49,8 +49,9 @@ pub struct Isvc {
 impl Projection for Isvc {
     const RESOURCE: Resource = ISVCS;
 
+    /// Only what admission sees, so that no other write can make an admitted service unreadable, and so free.
     fn size(&self) -> usize {
-        size::size_of(self)
+        size::size_of(&self.components)
     }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {

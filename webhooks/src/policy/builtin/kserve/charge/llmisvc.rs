@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::common::{self, ServiceMeta};
 use crate::apis::kserve::{BaseRef, LLM_CONFIGS, LLMS};
+use crate::k8s::names::is_dns_subdomain;
 use crate::k8s::object::{DecodeError, Labels, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
@@ -18,6 +19,21 @@ use crate::view::{Projection, Source, Undecided, size};
 
 /// What the name of every preset starts with, after the installation's prefix.
 const PRESET: &str = "config-llm-";
+
+const SINGLE_NODE: &str = "template";
+const DATA_PARALLEL: &str = "worker-data-parallel";
+const PIPELINE_PARALLEL: &str = "worker-pipeline-parallel";
+const PREFILL: &str = "prefill-";
+const DECODE: &str = "decode-";
+
+/// KServe also has presets for routers and tracing.
+fn bears_on_charge(preset: &str) -> bool {
+    let Some(rest) = preset.strip_prefix(PRESET) else {
+        return false;
+    };
+    let shape = rest.strip_prefix(PREFILL).or(rest.strip_prefix(DECODE)).unwrap_or(rest);
+    [SINGLE_NODE, DATA_PARALLEL, PIPELINE_PARALLEL].contains(&shape)
+}
 
 pub(crate) fn kind() -> WorkloadKind {
     let config = Reference {
@@ -113,17 +129,17 @@ impl Overlay<'_> {
     /// The end of the name of the preset that KServe lays under it.
     fn shape(&self) -> Option<&'static str> {
         if self.0.iter().all(|layer| layer.worker.is_none()) {
-            Some("template")
+            Some(SINGLE_NODE)
         } else if self.data_parallel_size().is_some() {
-            Some("worker-data-parallel")
+            Some(DATA_PARALLEL)
         } else {
-            self.pipeline_size().map(|_| "worker-pipeline-parallel")
+            self.pipeline_size().map(|_| PIPELINE_PARALLEL)
         }
     }
 
     fn presets(&self) -> Vec<String> {
         let shapes = match self.prefill() {
-            Some(prefill) => vec![("prefill-", prefill.shape()), ("decode-", self.shape())],
+            Some(prefill) => vec![(PREFILL, prefill.shape()), (DECODE, self.shape())],
             None => vec![("", self.shape())],
         };
         shapes
@@ -159,8 +175,9 @@ impl Projection for LlmConfig {
 impl Projection for LlmService {
     const RESOURCE: Resource = LLMS;
 
+    /// Only what admission sees, so that no other write can make an admitted service unreadable, and so free.
     fn size(&self) -> usize {
-        size::size_of(self)
+        size::size_of(&self.spec)
     }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
@@ -172,10 +189,8 @@ impl Projection for LlmService {
 
         let status: Status = object.status().unwrap_or_default();
         let pinned = status.annotations.into_iter().filter_map(|(key, name)| {
-            let preset = key
-                .strip_prefix("serving.kserve.io/")
-                .filter(|preset| preset.starts_with(PRESET))?;
-            (!name.is_empty()).then(|| (preset.to_owned(), name))
+            let preset = key.strip_prefix("serving.kserve.io/")?;
+            (bears_on_charge(preset) && is_dns_subdomain(&name)).then(|| (preset.to_owned(), name))
         });
         Ok(Self {
             meta: ServiceMeta::of(&object.meta),
