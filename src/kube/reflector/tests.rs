@@ -117,12 +117,12 @@ async fn a_crd_may_come_and_go() {
     let crd = crds::named("models.inference.llmkube.dev");
     plane.create(&crd).ok();
     while rig.next().await != "list" {}
-    plane
-        .create(&named("inference.llmkube.dev/v1alpha1", "Model", "team", "llama"))
-        .ok();
+    let model = named("inference.llmkube.dev/v1alpha1", "Model", "team", "llama");
+    plane.create(&model).ok();
     assert_eq!(rig.next().await, "put team/llama");
+    plane.delete(&model).ok();
+    assert_eq!(rig.next().await, "delete team/llama");
 
     plane.delete(&crd).ok();
-    assert_eq!(rig.next().await, "delete team/llama");
     while rig.next().await != "absent" {}
 }
