@@ -1,6 +1,7 @@
 //! Which quotas cover a namespace, worked out when a quota or a Namespace changes.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::gpu_quota::Quota;
 use crate::k8s::object::Labels;
@@ -19,6 +20,36 @@ impl Scope {
     pub fn covers(&self, namespace: &str, store: &Store) -> bool {
         let selects = |selector: &Selector| with_labels(namespace, store, |labels| selector.matches(labels));
         self.namespace.as_deref() == Some(namespace) || self.selector.as_ref().is_some_and(selects)
+    }
+}
+
+/// A Bloom filter of labels. It rules out most namespaces for a selector without looking them up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct LabelFilter(u64);
+
+impl LabelFilter {
+    pub fn of_namespace(namespace: &str, store: &Store) -> Self {
+        with_labels(namespace, store, Self::of)
+    }
+
+    /// The labels that every namespace it selects has.
+    pub fn required_by(selector: &Selector) -> Self {
+        Self::of(&selector.match_labels)
+    }
+
+    pub fn may_contain(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    fn of(labels: &Labels) -> Self {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let mut bits = 0;
+        for label in labels {
+            let hash = hasher.hash_one(label);
+            bits |= 1 << (hash % 64);
+            bits |= 1 << (hash / 64 % 64);
+        }
+        Self(bits)
     }
 }
 

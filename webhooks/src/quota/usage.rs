@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::charge::{Charge, Total};
 use super::gpu_quota::Quota;
 use super::kind::{Assessor, WorkloadKind};
-use super::scopes::{Scope, Scopes, stored_namespace};
+use super::scopes::{LabelFilter, Scope, Scopes, stored_namespace};
 use super::settings::ChargeSettings;
 use crate::k8s::resource::Key;
 use crate::view::contents::Tariff;
@@ -26,6 +26,8 @@ pub struct Usage {
 
 #[derive(Debug, Default)]
 struct NamespaceUsage {
+    /// Its labels when `quotas` was last worked out in whole.
+    labels: LabelFilter,
     /// By the name of the kind, then of the workload. Only workloads that use something.
     charges: BTreeMap<&'static str, BTreeMap<Box<str>, Charge>>,
     total: Total,
@@ -153,6 +155,7 @@ impl Usage {
         }
         let unused = || NamespaceUsage {
             quotas: self.scopes.covering(namespace, store),
+            labels: LabelFilter::of_namespace(namespace, store),
             ..NamespaceUsage::default()
         };
         let usage = self.namespaces.entry(namespace.into()).or_insert_with(unused);
@@ -185,6 +188,7 @@ impl Usage {
 
     fn cover_namespace(&mut self, store: &Store, namespace: &str) {
         let usage = self.namespaces.entry(namespace.into()).or_default();
+        usage.labels = LabelFilter::of_namespace(namespace, store);
         for quota in std::mem::replace(&mut usage.quotas, self.scopes.covering(namespace, store)) {
             self.quotas.entry(quota).and_modify(|total| *total -= usage.total);
         }
@@ -219,8 +223,16 @@ impl Usage {
             }
         };
         if old.selector.is_some() || new.selector.is_some() {
+            let required = [&old, &new].map(|scope| scope.selector.as_ref().map(LabelFilter::required_by));
+            let named = [old.namespace.as_deref(), new.namespace.as_deref()];
             for (namespace, usage) in &mut self.namespaces {
-                cover(namespace, usage);
+                let may_be_selected = required
+                    .iter()
+                    .flatten()
+                    .any(|labels| usage.labels.may_contain(*labels));
+                if may_be_selected || named.contains(&Some(namespace.as_ref())) {
+                    cover(namespace, usage);
+                }
             }
         } else {
             for namespace in old.namespace.iter().chain(&new.namespace) {
