@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::quota::gpu_quota::Quota;
-use admitd_webhooks::view::{Feed, Source, Update, View};
+use admitd_webhooks::view::{Feed, Reader, Source, Update, View};
 use json_patch::jsonptr::PointerBuf;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -13,7 +13,7 @@ use proptest::sample::{Index, select, subsequence};
 use proptest::test_runner::{RngAlgorithm, RngSeed, TestCaseResult, TestRunner};
 use serde_json::{Value, json};
 
-use crate::harness::{NOW, Thing, admit, engine, view};
+use crate::harness::{NOW, Thing, admit, engine, thing, view};
 use crate::tables::{Case, cases};
 
 /// Runs `test` on `count` inputs that depend only on `seed`, and panics with the smallest that fails.
@@ -239,4 +239,50 @@ fn usage_that_follows_events_equals_usage_added_up_afresh() {
         "no quota had over {} workloads",
         most_workloads.get()
     );
+}
+
+#[test]
+fn a_quota_counts_the_namespaces_that_it_selects_as_labels_and_selectors_change() {
+    const NAMESPACES: [&str; 3] = ["a", "b", "c"];
+    let engine = engine(json!({}));
+    let labels = [
+        json!({}),
+        json!({"org": "ml"}),
+        json!({"org": "web"}),
+        json!({"org": "ml", "tier": "gold"}),
+        json!({"kubernetes.io/metadata.name": "a"}),
+    ];
+    let mut things = Vec::new();
+    for labels in &labels {
+        let spec = json!({"gpuCount": 9, "selector": {"matchLabels": labels}});
+        things.push(json!({"is": "quota q", "spec": spec}));
+    }
+    for name in NAMESPACES {
+        things.push(json!({"is": "quota q", "spec": {"gpuCount": 9, "namespaceRef": name}}));
+        for labels in &labels {
+            things.push(json!({"is": format!("namespace /{name}"), "labels": labels}));
+        }
+    }
+    let things: Vec<Rc<Thing>> = things.into_iter().map(thing).map(Rc::new).collect();
+    let event = (select(things), proptest::bool::weighted(0.2));
+    let events = vec(event.prop_map(|(thing, is_deletion)| Event { thing, is_deletion }), 50);
+    let services = NAMESPACES.map(|name| {
+        let spec = json!({"modelRef": "m", "resources": {"gpu": 1}});
+        thing(json!({"is": format!("service {name}/s"), "spec": spec}))
+    });
+
+    check("selectors", 4, 20, events, |events| {
+        let mut view = view(&engine, &services);
+        for event in &events {
+            apply(event, &engine, &mut view);
+            let read = Reader::as_is(view.store());
+            for (key, row) in view.store().table(&Source::of::<Quota>()).unwrap().rows() {
+                let quota: &Quota = row.data().unwrap();
+                let is_covered = |name: &&str| quota.covers(name, read).unwrap();
+                let covered = NAMESPACES.into_iter().filter(is_covered).count();
+                prop_assert_eq!(view.usage().unwrap().workloads_under(&key).len(), covered);
+            }
+        }
+        Ok(())
+    });
 }
