@@ -10,8 +10,6 @@ RUN cargo build --release --locked --bin admitd \
 
 FROM scratch
 COPY --from=build /root-fs /
-# By default glibc raises both thresholds, up to 64 MiB for each thread, and keeps that much freed memory.
-ENV GLIBC_TUNABLES=glibc.malloc.mmap_threshold=262144:glibc.malloc.trim_threshold=1048576
 USER 65532:65532
 EXPOSE 8443 8080
 ENTRYPOINT ["/admitd"]

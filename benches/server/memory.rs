@@ -12,7 +12,7 @@ const CLIENTS: usize = 8;
 pub fn run() {
     heading(
         "Resident memory under heavy reviews, in MiB",
-        "Reviews | Allocator | Idle | Peak | Afterwards",
+        "Reviews | Idle | Peak | Afterwards",
     );
     measure("Patched Pods of 60,000 variables", send_patched);
     measure("Bodies of 1.9 to 30 MB", send_large);
@@ -21,19 +21,12 @@ pub fn run() {
 fn measure(name: &str, send: fn(&Admitd)) {
     let config = json!({"policies": {"ray-tls": {"image": "example/ray-tls"}}});
     let launch = Launch::new(BINARY).state(&[quota("team", 8)]).config(config);
-    for (allocator, tunables) in [("As in the image", image_tunables()), ("glibc's defaults", "")] {
-        let server = launch.clone().env("GLIBC_TUNABLES", tunables).start();
-        let idle = server.memory("VmRSS");
-        send(&server);
-        let peak = server.memory("VmHWM");
-        let afterwards = server.memory("VmRSS");
-        println!("| {name} | {allocator} | {idle:.0} | {peak:.0} | {afterwards:.0} |");
-    }
-}
-
-fn image_tunables() -> &'static str {
-    let mut lines = include_str!("../../Dockerfile").lines();
-    lines.find_map(|line| line.strip_prefix("ENV GLIBC_TUNABLES=")).unwrap()
+    let server = launch.start();
+    let idle = server.memory("VmRSS");
+    send(&server);
+    let peak = server.memory("VmHWM");
+    let afterwards = server.memory("VmRSS");
+    println!("| {name} | {idle:.0} | {peak:.0} | {afterwards:.0} |");
 }
 
 fn send_patched(server: &Admitd) {

@@ -233,7 +233,7 @@ impl Admission {
 
     fn conclude(&self, judged: &Judged) -> Result<Bytes, Rejection> {
         let summary = &judged.summary;
-        let answer = judged.verdict.answer(&summary.api_version, &summary.uid)?;
+        let answer = judged.verdict.answer(summary.api_version, &summary.uid)?;
         let answer = self.budget.hold(answer)?;
         self.record(judged);
         Ok(answer)

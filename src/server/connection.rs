@@ -206,28 +206,29 @@ mod tests {
         timeout(time, client).await.is_ok()
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn an_http1_connection_closes_when_it_is_idle() {
-        let stream = connect(Protocol::Http1, &Shutdown::default());
-        let (mut sender, client) = http1::handshake(stream).await.unwrap();
-        let mut client = tokio::spawn(client);
+    /// Requests keep the connection open, and it closes on time after the last.
+    async fn assert_closes_when_idle<T>(mut client: JoinHandle<T>, mut send: impl AsyncFnMut()) {
         for _ in 0..3 {
-            sender.send_request(request()).await.unwrap();
+            send().await;
             assert!(!closes_within(LIMITS.idle - SECOND, &mut client).await);
         }
         assert!(closes_within(2 * SECOND, &mut client).await);
     }
 
     #[tokio::test(start_paused = true)]
+    async fn an_http1_connection_closes_when_it_is_idle() {
+        let stream = connect(Protocol::Http1, &Shutdown::default());
+        let (mut sender, client) = http1::handshake(stream).await.unwrap();
+        let send = async || drop(sender.send_request(request()).await.unwrap());
+        assert_closes_when_idle(tokio::spawn(client), send).await;
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn an_http2_connection_closes_when_it_is_idle() {
         let stream = connect(Protocol::Http2, &Shutdown::default());
         let (mut sender, client) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
-        let mut client = tokio::spawn(client);
-        for _ in 0..3 {
-            sender.send_request(request()).await.unwrap();
-            assert!(!closes_within(LIMITS.idle - SECOND, &mut client).await);
-        }
-        assert!(closes_within(2 * SECOND, &mut client).await);
+        let send = async || drop(sender.send_request(request()).await.unwrap());
+        assert_closes_when_idle(tokio::spawn(client), send).await;
     }
 
     #[tokio::test(start_paused = true)]

@@ -44,7 +44,7 @@ pub struct HeavyThread {
 }
 
 pub fn is_heavy(body: &[u8]) -> bool {
-    weight::exceeds(text_of(body), MAX_LIGHT)
+    weight::at_most(body.len()) > MAX_LIGHT && weight::exceeds(text_of(body), MAX_LIGHT)
 }
 
 impl HeavyThread {

@@ -8,7 +8,7 @@ const MAX_TEXT: usize = 253;
 
 /// All that the answer, the log, the metrics and the trace need. Each part has a bounded length.
 pub struct Summary {
-    pub api_version: String,
+    pub api_version: &'static str,
     pub uid: String,
     pub user: String,
     pub namespace: String,
@@ -25,7 +25,7 @@ impl Summary {
             return Err(BadReview::Shape(format!("request.uid is over {MAX_TEXT} bytes")));
         }
         Ok(Self {
-            api_version: review.api_version().into(),
+            api_version: review.api_version(),
             uid: request.uid.to_string(),
             user: clipped(&request.user_info.username, MAX_TEXT),
             namespace: clipped(&request.namespace, MAX_TEXT),

@@ -146,8 +146,9 @@ pub struct Review<'a, O = Sent<'a>> {
 impl<'a, O> Review<'a, O> {
     /// The version that the answer must have.
     #[doc(hidden)]
-    pub fn api_version(&self) -> &str {
-        &self.api_version
+    pub fn api_version(&self) -> &'static str {
+        let [v1, v1beta1] = VERSIONS;
+        if self.api_version == v1beta1 { v1beta1 } else { v1 }
     }
 
     /// The same review, with its new and its old object read by these functions.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use json_patch::Patch;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -16,19 +17,23 @@ pub(super) struct Draft {
     /// `tree` as text, for the next policy to read.
     text: Box<RawValue>,
     policies: Vec<Arc<str>>,
+    /// From the original to `tree`. Once a second policy has changed it, the original must be read again.
+    patch: Option<Patch>,
 }
 
 impl Draft {
     /// The draft in which `policy` has made `object` into `tree`, unless they are the same.
     pub fn start(object: &Object, tree: Value, policy: &Arc<str>) -> Result<Option<Self>, DecodeError> {
         let text = text_of(&tree)?;
-        if object.to_value()? == tree {
+        let patch = patch::between(&object.to_value()?, &tree);
+        if patch.is_empty() {
             return Ok(None);
         }
         Ok(Some(Self {
             tree,
             text,
             policies: vec![policy.clone()],
+            patch: Some(patch),
         }))
     }
 
@@ -37,6 +42,7 @@ impl Draft {
         if self.tree != tree {
             self.text = text_of(&tree)?;
             self.tree = tree;
+            self.patch = None;
             self.policies.push(policy.clone());
         }
         Ok(())
@@ -49,9 +55,11 @@ impl Draft {
 
     /// All changes together, unless they cancel out.
     pub fn finish(self, original: &Object) -> Option<Mutation> {
-        // `start` has read the same text.
-        let original = original.to_value().ok()?;
-        let patch = patch::between(&original, &self.tree);
+        let patch = match self.patch {
+            Some(patch) => patch,
+            // `start` has read the same text.
+            None => patch::between(&original.to_value().ok()?, &self.tree),
+        };
         if patch.is_empty() {
             return None;
         }

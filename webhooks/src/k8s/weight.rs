@@ -14,11 +14,16 @@ const PER_MAP: usize = 640;
 /// A place in a list or a map that may be half empty, and the allocations of a key and a value.
 const PER_VALUE: usize = 256;
 
+/// The most that text of this length can weigh.
+pub fn at_most(length: usize) -> usize {
+    length.saturating_mul(PER_BYTE + PER_MAP)
+}
+
 /// The weight of `text` if that is over `limit`. Otherwise, a number from its weight up to `limit`.
 ///
 /// Most text is far below the limit, which its length or a quick count shows.
 pub fn weigh(text: &str, limit: usize) -> usize {
-    let by_length = text.len().saturating_mul(PER_BYTE + PER_MAP);
+    let by_length = at_most(text.len());
     if by_length <= limit {
         return by_length;
     }
