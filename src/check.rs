@@ -9,3 +9,5 @@ pub mod manifest;
 pub mod offline;
 pub mod quota_usage;
 pub mod report;
+mod table;
+pub mod uncounted;

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
-use admitd_webhooks::policy::builtin::kinds::builtin_kinds;
 use admitd_webhooks::policy::builtin::kserve::ray_tls::RayTls;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::{GpuQuota, kind_names};
 use admitd_webhooks::policy::builtin::{self, Builtin};
 use admitd_webhooks::policy::{Mode, Policy};
 use admitd_webhooks::quota::gpu_quota::Quota;
@@ -133,6 +132,27 @@ impl Feature {
     }
 }
 
+/// What each entry of `workloads` adds: by itself, and beside `pods`, where it brings in all that it owns.
+fn of_workloads() -> Result<Vec<(String, Feature)>> {
+    let sources = |workloads: &[&str]| -> Result<Vec<Source>> {
+        let policy: GpuQuota = serde_json::from_value(json!({"workloads": workloads}))?;
+        Ok([policy.declare().sources, policy.charge_settings().sources()].concat())
+    };
+    let added = |kind: &str, to: &[&str]| -> Result<Feature> {
+        let before = sources(to)?;
+        let mut added = sources(&[to, &[kind]].concat())?;
+        added.retain(|source| before.iter().all(|other| other.resource != source.resource));
+        let permissions: Vec<_> = added.iter().flat_map(Permission::to_read).collect();
+        Ok(Feature::new(&permissions))
+    };
+    let mut features = Vec::new();
+    for kind in kind_names() {
+        features.push((format!("workload/{kind}"), added(&kind, &[])?));
+        features.push((format!("workload-beside-pods/{kind}"), added(&kind, &["pods"])?));
+    }
+    Ok(features)
+}
+
 /// The rules of each feature, from which the chart picks those that are on.
 pub fn by_feature() -> Result<Value> {
     let mut features = BTreeMap::<String, Feature>::new();
@@ -152,10 +172,7 @@ pub fn by_feature() -> Result<Value> {
     }
     let image_lookup = Feature::new(&of_policy(&RayTls::default()));
     features.insert("ray-tls-image-lookup".into(), image_lookup);
-    for kind in builtin_kinds() {
-        let permissions: Vec<_> = kind.sources().flat_map(|source| Permission::to_read(&source)).collect();
-        features.insert(format!("workload/{}", kind.name), Feature::new(&permissions));
-    }
+    features.extend(of_workloads()?);
 
     let quota_status = Feature::new(&of_quota_status()).following(GpuQuota::ID, &["enforce", "warn", "audit"]);
     features.insert(format!("reconciler/{}", status::ID), quota_status);

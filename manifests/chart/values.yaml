@@ -18,6 +18,8 @@ multitenancy:
   enabled: false
   # The ClusterRoles llmkube-tenant and llmkube-tenant-admin. Set it to false if LLMKube makes them.
   createRoles: true
+  # Where gpu-quota counts Pods: Ignore lets GPU Pods pass unchecked while admitd is down. The default is Fail.
+  podFailurePolicy: ""
 
 # KServe runtimes from admitd's catalogue.
 runtimes:

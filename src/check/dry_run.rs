@@ -7,7 +7,8 @@ use admitd_webhooks::admission::review::{Operation, Request, Review};
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::k8s::json::slot;
 use admitd_webhooks::k8s::resource::ResourceName;
-use admitd_webhooks::policy::builtin::kinds::builtin_kinds;
+use admitd_webhooks::policy::builtin::kinds::service_kinds;
+use admitd_webhooks::view::View;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -110,8 +111,8 @@ impl DryRun {
         if identity.is_namespace() {
             return Stage::Namespaces;
         }
-        let is_in_view = self.checker.live.read().view.holds(&identity.group, &identity.kind);
-        if is_in_view && !is_workload(identity) {
+        let view = &self.checker.live.read().view;
+        if view.holds(&identity.group, &identity.kind) && !is_workload(identity, view) {
             return Stage::Dependencies;
         }
         Stage::Rest
@@ -208,8 +209,9 @@ impl DryRun {
     }
 }
 
-fn is_workload(identity: &Identity) -> bool {
-    builtin_kinds().iter().any(|workload| {
+fn is_workload(identity: &Identity, view: &View) -> bool {
+    let counted = view.usage().map(|usage| usage.settings().kinds()).unwrap_or_default();
+    service_kinds().iter().chain(counted.iter().copied()).any(|workload| {
         let resource = workload.source.resource;
         resource.group == identity.group && resource.kind == identity.kind
     })

@@ -13,6 +13,7 @@ use admitd_webhooks::k8s::object::Object;
 use admitd_webhooks::quota::view::ViewSpec;
 use admitd_webhooks::view::View;
 use anyhow::Result;
+use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
@@ -36,6 +37,7 @@ pub fn load_state(
         kinds.add(source.resource);
     }
     let mut view = View::for_files(spec);
+    view.pass_time(Timestamp::now());
     let mut unreadable_objects = Vec::new();
     let mut broken_files = Vec::new();
     manifest::read_all(paths, &mut |found| match found {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::k8s::text::{listed, one_line};
+use admitd_webhooks::k8s::text::listed;
 use admitd_webhooks::quota::charge::Charge;
 use admitd_webhooks::quota::gpu_quota::Quota;
 use admitd_webhooks::quota::ledger::Ledger;
@@ -18,6 +18,7 @@ use serde::Serialize;
 
 use super::manifest::Kinds;
 use super::offline::load_state;
+use super::table::write_table;
 use crate::kube::{Cluster, snapshot};
 use crate::quota::ledger;
 
@@ -65,11 +66,7 @@ impl QuotaReport {
     }
 
     pub fn of_files(paths: &[PathBuf], spec: &ViewSpec) -> Result<Self> {
-        let (view, unreadable) = load_state(paths, spec, &mut Kinds::default(), drop)?;
-        if let Some(fault) = unreadable.into_iter().next() {
-            return Err(fault.into());
-        }
-        Ok(Self::new(&view, Ledger::default()))
+        Ok(Self::new(&view_of_files(paths, spec)?, Ledger::default()))
     }
 
     fn new(view: &View, ledger: Ledger) -> Self {
@@ -83,22 +80,16 @@ impl QuotaReport {
         if self.quotas.is_empty() {
             return writeln!(out, "There are no GPUQuotas.");
         }
-        let mut rows = vec![HEADER.map(String::from)];
-        rows.extend(self.quotas.iter().map(QuotaUsage::cells));
-        let mut widths = [0; HEADER.len()];
-        for row in &rows {
-            for (column, cell) in row.iter().enumerate() {
-                widths[column] = widths[column].max(cell.chars().count());
-            }
-        }
-        for row in &rows {
-            let mut line = String::new();
-            for (cell, width) in row.iter().zip(widths) {
-                line += &format!("{cell:width$}  ");
-            }
-            writeln!(out, "{}", line.trim_end())?;
-        }
-        Ok(())
+        write_table(HEADER, self.quotas.iter().map(QuotaUsage::cells), out)
+    }
+}
+
+/// An object that cannot be read is an error, as the sums would be wrong without it.
+pub fn view_of_files(paths: &[PathBuf], spec: &ViewSpec) -> Result<View> {
+    let (view, unreadable) = load_state(paths, spec, &mut Kinds::default(), drop)?;
+    match unreadable.into_iter().next() {
+        Some(fault) => Err(fault.into()),
+        None => Ok(view),
     }
 }
 
@@ -170,15 +161,14 @@ impl QuotaUsage {
                 consumer.namespace, consumer.name, consumer.charge.gpus
             ));
         }
-        let cells = [
+        [
             format!("{}/{}", self.namespace, self.name),
             format!("{}/{}", self.used.gpus, self.gpu_count),
             self.bar(),
             self.reserved.gpus.to_string(),
             vram,
             listed(largest),
-        ];
-        cells.map(|cell| one_line(&cell).into_owned())
+        ]
     }
 
     /// `#` is used, `+` reserved; a final `!` means over the limit.

@@ -228,6 +228,9 @@ pub struct Quota {
     pub state: State,
     #[command(flatten)]
     pub namespace: OwnNamespace,
+    /// List the Pods and claims whose GPUs no quota sees
+    #[arg(long)]
+    pub uncounted: bool,
     /// The format
     #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
     pub output: Style,

@@ -9,16 +9,19 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::flags::{Quota, Style};
-use crate::check::quota_usage::QuotaReport;
+use crate::check::quota_usage::{QuotaReport, view_of_files};
 use crate::check::report::write_json;
+use crate::check::uncounted;
 use crate::config::Settings;
-use crate::kube::Cluster;
+use crate::kube::{Cluster, snapshot};
 
 pub async fn run(flags: &Quota) -> Result<()> {
     let settings = Settings::load(flags.config.config.as_deref())?;
     let (_, policy) = settings.config.builtin::<GpuQuota>();
-    let mut spec = ViewSpec::default();
-    spec.extend([], Some(policy.charge_settings()));
+    if flags.uncounted {
+        return list_uncounted(flags, &policy).await;
+    }
+    let spec = view_spec(&policy);
     let report = if flags.state.state.is_empty() {
         let cluster = Cluster::connect(&flags.connection).await?;
         QuotaReport::of_cluster(&cluster, &flags.namespace.resolve(), &spec).await?
@@ -35,4 +38,26 @@ pub async fn run(flags: &Quota) -> Result<()> {
         Style::Text => report.write_table(&mut out)?,
     }
     Ok(())
+}
+
+async fn list_uncounted(flags: &Quota, policy: &GpuQuota) -> Result<()> {
+    let spec = view_spec(&policy.counting_everything());
+    let view = if flags.state.state.is_empty() {
+        snapshot(&Cluster::connect(&flags.connection).await?, &spec).await?
+    } else {
+        view_of_files(&flags.state.state, &spec)?
+    };
+    let holders = uncounted::find(&view, &policy.charge_settings());
+    let mut out = std::io::stdout().lock();
+    match flags.output {
+        Style::Json => write_json(&json!({"uncounted": holders}), &mut out)?,
+        Style::Text => uncounted::write(&holders, &mut out)?,
+    }
+    Ok(())
+}
+
+fn view_spec(policy: &GpuQuota) -> ViewSpec {
+    let mut spec = ViewSpec::default();
+    spec.extend([], Some(policy.charge_settings()));
+    spec
 }

@@ -47,6 +47,7 @@ pub async fn run(options: Serve) -> Result<()> {
     let mut tasks = Tasks::default();
     tasks.spawn("health", health::serve(listeners.health, replica.shared.clone()));
     tasks.spawn("watch", until_a_watch_dies(replica.shared.live.clone()));
+    tasks.spawn("clock", replica.shared.live.clone().keep_time());
     let leader = LeaderTasks::new(&replica).await;
     let profile = tls_profile(&replica).await;
     start_certificate(&replica, &mut tasks)?;

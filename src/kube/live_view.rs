@@ -26,6 +26,7 @@ use crate::telemetry::metrics::Metrics;
 const USUAL_LAG: Duration = Duration::from_secs(1);
 /// A new watch that brings nothing for this long never will, although the cluster is ahead.
 const STUCK: Duration = Duration::from_secs(4);
+const TICK: Duration = Duration::from_millis(500);
 /// A manifest can refer to any number of objects, so one request's lookups are limited.
 const MAX_NEEDS: usize = 100;
 
@@ -95,6 +96,14 @@ impl LiveView {
             reflectors.push((source, reflector));
         }
         self.view_changed.notify_waiters();
+    }
+
+    /// Runs for ever. No event tells that a Pod's grace period is over.
+    pub async fn keep_time(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(TICK).await;
+            self.write().view.pass_time(Timestamp::now());
+        }
     }
 
     /// Something about each watch.

@@ -51,9 +51,8 @@ pub(super) async fn list_rows(
     for api_version in readable_versions(cluster, source).await {
         let collection = collection.clone().version(api_version);
         let mut rows = Vec::new();
-        let listed = cluster
-            .list_in_pages(&collection, page_size, |text| rows.extend(row(text)))
-            .await;
+        let keep = |text: &str| rows.extend(row(text).filter(|(_, row)| !row.is_ignored()));
+        let listed = cluster.list_in_pages(&collection, page_size, keep).await;
         if let Some(listed) = found(listed)? {
             return Ok(Some(ListedRows {
                 collection,

@@ -134,6 +134,20 @@ impl Api {
         }
     }
 
+    /// The events of a watch, until the API server ends it.
+    pub(crate) fn watch(&self, path: &str) -> impl Iterator<Item = Value> + use<> {
+        let request = self.agent.get(format!("{}{path}", self.url));
+        let response = request.header("authorization", format!("Bearer {}", self.token)).call();
+        let bodies = response
+            .into_iter()
+            .map(|response| BufReader::new(response.into_body().into_reader()));
+        bodies.flat_map(|body| {
+            serde_json::Deserializer::from_reader(body)
+                .into_iter()
+                .map_while(Result::ok)
+        })
+    }
+
     pub fn read(&self, path: &str) -> Reply {
         self.call("GET", path, "application/json", &Value::Null)
     }

@@ -1,5 +1,4 @@
-//! etcd and kube-apiserver. There is no kubelet and no controller manager, so no Pod runs and
-//! no garbage is collected.
+//! etcd and kube-apiserver. Without [`Controllers`](crate::Controllers), no Pod is made and no garbage is collected.
 
 use std::fs;
 use std::ops::Deref;
@@ -16,9 +15,10 @@ use crate::measure::is_benchmark;
 use crate::{Api, Output, Process, crds, free_port, objects, program, run, wait_until};
 
 /// Each user's token is their name. admitd is an admin too, under a name that the audit log shows.
-const USERS: [(&str, &str); 4] = [
+const USERS: [(&str, &str); 5] = [
     ("admin", "system:masters"),
     ("admitd", "system:masters"),
+    ("system:kube-controller-manager", "system:masters"),
     ("alice", "tenants"),
     ("bob", "tenants"),
 ];
@@ -88,11 +88,23 @@ impl ControlPlane {
             for crd in crds::all() {
                 plane.create(&crd).ok();
             }
-            let ours = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart/crds");
-            plane.kubectl(&["create", "--validate=false", "-f", ours], "").ok();
+            plane.create_our_crds();
         }
         plane.await_all_crds();
         plane
+    }
+
+    /// With the namespace `team`, and only the CRDs that admitd ships.
+    pub fn without_operators() -> Self {
+        let plane = Self::bare();
+        plane.create_our_crds();
+        plane.await_all_crds();
+        plane
+    }
+
+    fn create_our_crds(&self) {
+        let ours = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart/crds");
+        self.kubectl(&["create", "--validate=false", "-f", ours], "").ok();
     }
 
     /// With the namespace `team`, and no CRDs.

@@ -58,7 +58,7 @@ pub fn plural(kind: &str) -> String {
 pub fn crd(api_version: &str, kind: &str, cluster_scoped: bool) -> Value {
     let (group, version) = api_version.split_once('/').unwrap();
     let mut subresources = json!({"status": {}});
-    if group == "inference.llmkube.dev" && kind == "InferenceService" {
+    if (group == "inference.llmkube.dev" && kind == "InferenceService") || kind == "LeaderWorkerSet" {
         subresources["scale"] = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
     }
     json!({

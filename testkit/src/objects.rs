@@ -55,6 +55,49 @@ pub fn pod(namespace: &str, name: &str) -> Value {
     named("v1", "Pod", namespace, name).with_spec(json!({"containers": [{"name": "main", "image": "example"}]}))
 }
 
+/// The spec of a Pod with this many of NVIDIA's GPUs.
+pub fn gpu_pod_spec(gpus: u32) -> Value {
+    let resources = json!({"limits": {"nvidia.com/gpu": gpus.to_string()}});
+    json!({"containers": [{"name": "main", "image": "example", "resources": resources}]})
+}
+
+pub fn gpu_pod(namespace: &str, name: &str, gpus: u32) -> Value {
+    pod(namespace, name).with_spec(gpu_pod_spec(gpus))
+}
+
+/// What a Pod from [`gpu_pod_spec`] has.
+pub fn gpus_of(pod: &Value) -> u64 {
+    let gpus = pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"].as_str();
+    gpus.map_or(0, |gpus| gpus.parse().unwrap())
+}
+
+/// A Deployment of one GPU for each replica.
+pub fn deployment(namespace: &str, name: &str, replicas: u32) -> Value {
+    let labels = json!({"app": name});
+    named("apps/v1", "Deployment", namespace, name).with_spec(json!({
+        "replicas": replicas,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": gpu_pod_spec(1)},
+    }))
+}
+
+/// `object`, with the stored `owner` as its controller.
+pub fn owned_by(object: &Value, owner: &Value) -> Value {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+        "controller": true,
+    });
+    object.with(json!({"metadata": {"ownerReferences": [reference]}}))
+}
+
+/// A config under which every kind counts.
+pub fn counting_everything() -> Value {
+    json!({"policies": {"gpu-quota": {"workloads": ["*"]}}})
+}
+
 pub fn ray_pod(namespace: &str, name: &str) -> Value {
     let container =
         json!({"name": "kserve-container", "image": "vllm", "env": [{"name": "RAY_USE_TLS", "value": "1"}]});

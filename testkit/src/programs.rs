@@ -5,7 +5,13 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const CONTROL_PLANE: [&str; 3] = ["kube-apiserver", "etcd", "kubectl"];
+const CONTROL_PLANE: [&str; 5] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "etcd",
+    "kubectl",
+];
 
 /// Packages of conda-forge that are installed together.
 struct Environment {
@@ -33,8 +39,8 @@ impl Environment {
 
 /// The path of a program: from `KUBEBUILDER_ASSETS`, `PATH`, or the cache, into which it is installed once.
 pub fn program(name: &str) -> PathBuf {
-    // The kubectl that came with the API server is of its version.
-    if name == "kubectl" {
+    // What came with the API server is of its version.
+    if ["kubectl", "kube-controller-manager", "kube-scheduler"].contains(&name) {
         let sibling = program("kube-apiserver").with_file_name(name);
         if sibling.is_file() {
             return sibling;

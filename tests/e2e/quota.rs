@@ -1,12 +1,14 @@
 //! GPU quotas in a cluster.
 
+mod controllers;
 mod failures;
 mod neighbours;
 mod operators;
+mod pods;
 mod races;
 mod status;
 
-use admitd_testkit::objects::{config_map, service};
+use admitd_testkit::objects::{config_map, counting_everything, service};
 use admitd_testkit::{ControlPlane, Pair, Reply, in_parallel, wait_until};
 use serde_json::{Value, json};
 
@@ -45,6 +47,20 @@ fn impose(plane: &ControlPlane, pair: &Pair, quota: &Value) {
     wait_until("both replicas to see the quota", || {
         limits() == 2.0 * quota["spec"]["gpuCount"].as_f64().unwrap()
     });
+}
+
+/// Two replicas that count every kind, on a cluster that has none of the operators.
+fn counting_pods() -> (ControlPlane, Pair) {
+    let plane = ControlPlane::without_operators();
+    let pair = Pair::start(&plane, crate::launch().config(counting_everything()));
+    (plane, pair)
+}
+
+fn assert_both_reserved(pair: &Pair) {
+    for replica in &pair.replicas {
+        assert!(replica.metric("admitd_admission_requests_total", &[("result", "denied")]) > 0.0);
+        assert!(replica.metric("admitd_ledger_swaps_total", &[]) > 0.0);
+    }
 }
 
 /// Sends `count` requests at once, and returns how many were admitted. The rest must be over a quota.

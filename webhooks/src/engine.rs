@@ -10,7 +10,7 @@ mod routes;
 #[doc(hidden)]
 pub mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use entries::{Entry, EntryRule};
@@ -38,6 +38,7 @@ pub struct Engine {
     view_spec: ViewSpec,
     contents: Contents,
     entries: Vec<Entry>,
+    courtesies: BTreeSet<String>,
     routes: Routes,
     /// Each resource that has a hook, with its name as text.
     guarded: BTreeMap<ResourceName, Arc<str>>,
@@ -51,6 +52,10 @@ impl Engine {
         let mut builtin_hooks = Vec::new();
         for configured in &config.policies {
             let mut declaration = configured.policy.declare();
+            for hook in configured.policy.dormant_hooks() {
+                let policy = configured.id.clone();
+                builtin_hooks.push(BuiltinHook { policy, hook });
+            }
             for hook in &mut declaration.hooks {
                 exempt_vital_namespaces(hook, own_namespace);
                 if hook.known.is_some() {
@@ -77,6 +82,7 @@ impl Engine {
             config,
             own_namespace: own_namespace.into(),
             entries: entries::build(&groups),
+            courtesies: entries::courtesies(&groups),
             routes: Routes::new(&active, &groups),
             guarded: guarded_resources(&active),
             active,
@@ -124,6 +130,12 @@ impl Engine {
     /// The entries of the two webhook configurations.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// How long the API server should wait for `entry`.
+    #[doc(hidden)]
+    pub fn timeout_seconds(&self, entry: &Entry) -> i32 {
+        if self.courtesies.contains(&entry.name) { 3 } else { 10 }
     }
 
     /// Every hook of every policy that is on, with the policy's id.

@@ -2,6 +2,7 @@
 
 #[doc(hidden)]
 pub mod builtin;
+mod cel;
 mod context;
 #[doc(hidden)]
 pub mod rules;
@@ -106,6 +107,13 @@ pub trait Policy: Any + Send + Sync {
         None
     }
 
+    /// The hooks that other settings would give it. Their paths are served all the same, since
+    /// another replica may take up those settings a moment earlier.
+    #[doc(hidden)]
+    fn dormant_hooks(&self) -> Vec<Hook> {
+        Vec::new()
+    }
+
     /// Returns the object as it should be, or `None` to leave it. Applying this to its own result
     /// must change nothing.
     fn mutate(&self, _cx: &Context, _report: &mut Report) -> Result<Option<Value>, Undecided> {
@@ -124,6 +132,8 @@ pub struct Report {
     pub(crate) violations: Vec<Violation>,
     pub(crate) remarks: Vec<Remark>,
     pub(crate) claim: Option<Claim>,
+    /// Whether its patch stands in for a denial, and so is not made where an exception applies.
+    pub(crate) patch_restricts: bool,
 }
 
 /// A warning about the field at `path`.

@@ -1,7 +1,8 @@
 //! What workloads cost, and whether a write fits the quotas that cover it.
 //!
 //! ```text
-//! a stored workload ──assess──▶ Charge ──▶ Usage: a total per namespace and per quota
+//! a stored workload ──assess──▶ what it declares ─┐
+//! a live Pod or claim ──owners──▶ Holding ────────┴─▶ Usage: used and running, per quota
 //!                                                        │
 //! a request ──▶ Change ──▶ affected workloads ──▶ judge ◀┘ ──▶ Claim ──▶ ledger
 //! ```
@@ -12,23 +13,34 @@
 pub(crate) mod affected;
 pub(crate) mod assessment;
 pub(crate) mod budget;
+pub(crate) mod catalogue;
 pub(crate) mod change;
 #[doc(hidden)]
 pub mod charge;
+pub(crate) mod claim;
+pub(crate) mod declared;
 pub(crate) mod deletion;
 mod first_release;
 #[doc(hidden)]
 pub mod gpu_quota;
+mod holding;
 pub(crate) mod judge;
 #[doc(hidden)]
 pub mod kind;
+pub(crate) mod layout;
 pub mod ledger;
+pub(crate) mod live_pod;
+pub(crate) mod owner;
 pub(crate) mod pod;
 pub(crate) mod rates;
 mod reservations;
+mod running;
 mod scopes;
 #[doc(hidden)]
 pub mod settings;
+pub(crate) mod share;
+pub(crate) mod standing;
+pub(crate) mod template;
 #[doc(hidden)]
 pub mod usage;
 #[doc(hidden)]

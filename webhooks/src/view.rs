@@ -5,6 +5,7 @@
 
 #[doc(hidden)]
 pub mod contents;
+mod departures;
 mod namespace;
 mod need;
 mod reader;
@@ -23,7 +24,7 @@ pub use contents::Contents;
 pub use namespace::Namespace;
 pub use need::{Answers, Need, Undecided};
 pub use reader::Reader;
-pub(crate) use source::Data;
+pub(crate) use source::{Data, Projector};
 pub use source::{Projection, Row, Source};
 pub use store::{Store, Update};
 pub use table::{Feed, Health, Table};
@@ -35,6 +36,9 @@ use crate::k8s::resource::Key;
 pub(crate) trait Aggregate: Any + Debug + Send + Sync {
     /// Catches up with a change to the object `key` of `source`.
     fn follow(&mut self, store: &Store, source: &Source, key: &Key);
+
+    /// Catches up with what ends by itself.
+    fn pass_time(&mut self, store: &Store, now: Timestamp);
 }
 
 /// The in-memory view.
@@ -53,10 +57,19 @@ impl View {
     /// Applies news about one source.
     pub fn apply(&mut self, source: &Source, update: Update, now: Timestamp) {
         let changed = self.store.apply(source, update, now);
+        self.pass_time(now);
         if let Some(aggregate) = &mut self.aggregate {
             for key in &changed {
                 aggregate.follow(&self.store, source, key);
             }
+        }
+    }
+
+    /// Tells the time, by which a Pod's grace period ends.
+    #[doc(hidden)]
+    pub fn pass_time(&mut self, now: Timestamp) {
+        if let Some(aggregate) = &mut self.aggregate {
+            aggregate.pass_time(&self.store, now);
         }
     }
 

@@ -1430,6 +1430,549 @@ serving-api:
     verbs:
     - list
   namespace: []
+workload-beside-pods/configurations.serving.knative.dev:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - configurations.serving.knative.dev
+    - revisions.serving.knative.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.knative.dev
+    resources:
+    - configurations
+    - revisions
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/deployments.apps:
+  cluster:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/inferenceservices.inference.llmkube.dev:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - inferenceservices.inference.llmkube.dev
+    - models.inference.llmkube.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - inference.llmkube.dev
+    resources:
+    - inferenceservices
+    - models
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/inferenceservices.serving.kserve.io:
+  cluster:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - inferenceservice-config
+    resources:
+    - configmaps
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - clusterservingruntimes.serving.kserve.io
+    - configurations.serving.knative.dev
+    - dscinitializations.dscinitialization.opendatahub.io
+    - inferenceservices.serving.kserve.io
+    - revisions.serving.knative.dev
+    - services.serving.knative.dev
+    - servingruntimes.serving.kserve.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - dscinitialization.opendatahub.io
+    resources:
+    - dscinitializations
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.knative.dev
+    resources:
+    - configurations
+    - revisions
+    - services
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.kserve.io
+    resources:
+    - clusterservingruntimes
+    - inferenceservices
+    - servingruntimes
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/jobs.batch:
+  cluster:
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/jobs.batch.volcano.sh:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - jobs.batch.volcano.sh
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch.volcano.sh
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/jobsets.jobset.x-k8s.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - jobsets.jobset.x-k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/leaderworkersets.leaderworkerset.x-k8s.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - leaderworkersets.leaderworkerset.x-k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/llminferenceservices.serving.kserve.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - dscinitializations.dscinitialization.opendatahub.io
+    - leaderworkersets.leaderworkerset.x-k8s.io
+    - llminferenceserviceconfigs.serving.kserve.io
+    - llminferenceservices.serving.kserve.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - dscinitialization.opendatahub.io
+    resources:
+    - dscinitializations
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.kserve.io
+    resources:
+    - llminferenceserviceconfigs
+    - llminferenceservices
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/notebooks.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - notebooks.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - notebooks
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/pods:
+  cluster: []
+  namespace: []
+workload-beside-pods/pytorchjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - pytorchjobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - pytorchjobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/rayclusters.ray.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - rayclusters.ray.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/rayjobs.ray.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - rayclusters.ray.io
+    - rayjobs.ray.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters
+    - rayjobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/rayservices.ray.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - rayclusters.ray.io
+    - rayservices.ray.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/replicasets.apps:
+  cluster:
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/replicationcontrollers:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - replicationcontrollers
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/resourceclaims.resource.k8s.io:
+  cluster: []
+  namespace: []
+workload-beside-pods/revisions.serving.knative.dev:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - revisions.serving.knative.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.knative.dev
+    resources:
+    - revisions
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/services.serving.knative.dev:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - configurations.serving.knative.dev
+    - revisions.serving.knative.dev
+    - services.serving.knative.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.knative.dev
+    resources:
+    - configurations
+    - revisions
+    - services
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/statefulsets.apps:
+  cluster:
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/configurations.serving.knative.dev:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - configurations.serving.knative.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.knative.dev
+    resources:
+    - configurations
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/deployments.apps:
+  cluster:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
 workload/inferenceservices.inference.llmkube.dev:
   cluster:
   - apiGroups:
@@ -1497,6 +2040,80 @@ workload/inferenceservices.serving.kserve.io:
     - list
     - watch
   namespace: []
+workload/jobs.batch:
+  cluster:
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/jobs.batch.volcano.sh:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - jobs.batch.volcano.sh
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch.volcano.sh
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/jobsets.jobset.x-k8s.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - jobsets.jobset.x-k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/leaderworkersets.leaderworkerset.x-k8s.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - leaderworkersets.leaderworkerset.x-k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
 workload/llminferenceservices.serving.kserve.io:
   cluster:
   - apiGroups:
@@ -1524,6 +2141,217 @@ workload/llminferenceservices.serving.kserve.io:
     resources:
     - llminferenceserviceconfigs
     - llminferenceservices
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/notebooks.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - notebooks.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - notebooks
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/pods:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingwebhookconfigurations
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaims
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/pytorchjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - pytorchjobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - pytorchjobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/rayclusters.ray.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - rayclusters.ray.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/rayjobs.ray.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - rayjobs.ray.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayjobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/rayservices.ray.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - rayservices.ray.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayservices
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/replicasets.apps:
+  cluster:
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/replicationcontrollers:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - replicationcontrollers
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/resourceclaims.resource.k8s.io:
+  cluster: []
+  namespace: []
+workload/revisions.serving.knative.dev:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - revisions.serving.knative.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.knative.dev
+    resources:
+    - revisions
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/services.serving.knative.dev:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - services.serving.knative.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - serving.knative.dev
+    resources:
+    - services
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/statefulsets.apps:
+  cluster:
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets
     verbs:
     - get
     - list

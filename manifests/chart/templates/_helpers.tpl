@@ -18,6 +18,9 @@ labels:
 {{- $off := dict "gpu-quota" (dict "mode" "off") "gpu-quota-spec" (dict "mode" "off") "gpu-sharing" (dict "mode" "off") }}
 {{- $config = mergeOverwrite $config (dict "policies" $off "reconcilers" (dict "gpu-quota-status" (dict "enabled" false))) }}
 {{- end }}
+{{- with .Values.multitenancy.podFailurePolicy }}
+{{- $config = mergeOverwrite $config (dict "policies" (dict "gpu-quota" (dict "podFailurePolicy" .))) }}
+{{- end }}
 {{- toYaml $config }}
 {{- end }}
 

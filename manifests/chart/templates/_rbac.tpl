@@ -32,19 +32,40 @@ A test holds the result against what that command prints for the same config.
 {{- end }}
 {{- if or (has "policy/gpu-quota" $on) (has "reconciler/gpu-quota-status" $on) }}
   {{- $quota := get $settings "gpu-quota" | default dict }}
+  {{- $services := list "inferenceservices.inference.llmkube.dev" "inferenceservices.serving.kserve.io" "llminferenceservices.serving.kserve.io" }}
+  {{- $workloads := dig "workloads" $services $quota }}
   {{- range $feature, $_ := $all }}
-    {{- if and (hasPrefix "workload/" $feature) (has (base $feature) (dig "workloads" (list (base $feature)) $quota)) }}
+    {{- $named := has (base $feature) $workloads }}
+    {{- if and (hasPrefix "workload/" $feature) (or $named (has "*" $workloads)) }}
+      {{- $on = append $on $feature }}
+    {{- else if and (hasPrefix "workload-beside-pods/" $feature) $named (has "pods" $workloads) }}
       {{- $on = append $on $feature }}
     {{- end }}
   {{- end }}
+  {{- $on = append $on "own-kinds" }}
 {{- end }}
 {{- toJson $on }}
+{{- end }}
+
+{{/* The feature that reads the kinds of workload that the config describes. */}}
+{{- define "admitd.ownKinds" -}}
+{{- $quota := get (.Values.config.policies | default dict) "gpu-quota" | default dict }}
+{{- $read := list "get" "list" "watch" }}
+{{- $rules := list }}
+{{- range $quota.kinds }}
+  {{- $name := splitn "." 2 .resource }}
+  {{- $rules = append $rules (dict "apiGroups" (list $name._1) "resources" (list $name._0) "verbs" $read) }}
+  {{- $crd := dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") }}
+  {{- $rules = append $rules (merge $crd (dict "resourceNames" (list .resource) "verbs" $read)) }}
+{{- end }}
+{{- toJson (dict "cluster" $rules "namespace" list) }}
 {{- end }}
 
 {{/* The rules of the features that are on, in the scope `cluster` or `namespace`. */}}
 {{- define "admitd.rules" -}}
 {{- $all := .root.Files.Get "files/rbac.yaml" | fromYaml }}
 {{- $rules := list }}
+{{- $_ := set $all "own-kinds" (include "admitd.ownKinds" .root | fromJson) }}
 {{- range include "admitd.features" .root | fromJsonArray }}
 {{- $rules = concat $rules (get (get $all .) $.scope) }}
 {{- end }}

@@ -61,7 +61,13 @@ impl Target {
             ..Default::default()
         };
         let entries = engine.entries().iter().filter(|entry| entry.phase == phase);
-        let webhooks = entries.map(|entry| webhook(entry, self.client_config(entry, ca_bundle)));
+        let webhooks = entries.map(|entry| {
+            webhook(
+                entry,
+                self.client_config(entry, ca_bundle),
+                engine.timeout_seconds(entry),
+            )
+        });
         match phase {
             Phase::Mutate => json!(MutatingWebhookConfiguration {
                 metadata,
@@ -98,7 +104,7 @@ impl Target {
     }
 }
 
-fn webhook(entry: &Entry, client_config: WebhookClientConfig) -> ValidatingWebhook {
+fn webhook(entry: &Entry, client_config: WebhookClientConfig, timeout_seconds: i32) -> ValidatingWebhook {
     let failure_policy = if entry.fail_open { "Ignore" } else { "Fail" };
     let side_effects = if entry.reserves { "NoneOnDryRun" } else { "None" };
     ValidatingWebhook {
@@ -111,7 +117,7 @@ fn webhook(entry: &Entry, client_config: WebhookClientConfig) -> ValidatingWebho
         match_policy: Some("Equivalent".into()),
         failure_policy: Some(failure_policy.into()),
         side_effects: side_effects.into(),
-        timeout_seconds: Some(10),
+        timeout_seconds: Some(timeout_seconds),
         admission_review_versions: vec!["v1".into(), "v1beta1".into()],
     }
 }

@@ -252,9 +252,14 @@ fn permissions(objects: &[Value]) -> BTreeSet<String> {
 #[test]
 fn the_charts_rbac_is_what_print_rbac_derives() {
     let only_isvcs = json!({"gpu-quota": {"mode": "warn", "workloads": ["inferenceservices.serving.kserve.io"]}, "ray-tls": {"image": ""}});
+    let counting = |quota: Value| json!({"multitenancy": {"enabled": true, "podFailurePolicy": "Ignore"}, "config": {"policies": {"gpu-quota": quota}}});
+    let trainer = json!({"resource": "trainers.acme.io", "version": "v1", "kind": "Trainer", "pods": []});
     for values in [
         json!({}),
         everything(),
+        counting(json!({"workloads": ["*"], "kinds": [trainer]})),
+        counting(json!({"workloads": ["pods", "inferenceservices.serving.kserve.io", "rayjobs.ray.io"]})),
+        counting(json!({"workloads": ["deployments.apps"]})),
         json!({"config": {"defaultMode": false, "policies": {"connections": {"mode": "warn"}, "gpu-quota": {"mode": "enforce"}}}}),
         json!({"multitenancy": {"enabled": true}, "config": {"policies": only_isvcs}, "tls": {"secretName": "mine"}}),
         json!({"multitenancy": {"enabled": true}, "config": {"defaultMode": "off", "reconcilers": {"gpu-quota-status": {"enabled": true}}}}),

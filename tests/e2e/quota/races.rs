@@ -6,20 +6,13 @@ use admitd_testkit::objects::*;
 use admitd_testkit::{ControlPlane, Pair, in_parallel, wait_until};
 use serde_json::json;
 
-use super::{burst, entries, impose, stored_gpus};
+use super::{assert_both_reserved, burst, entries, impose, stored_gpus};
 use crate::launch;
 
 fn start() -> (ControlPlane, Pair) {
     let plane = ControlPlane::start();
     let pair = Pair::start(&plane, launch());
     (plane, pair)
-}
-
-fn assert_both_reserved(pair: &Pair) {
-    for replica in &pair.replicas {
-        assert!(replica.metric("admitd_admission_requests_total", &[("result", "denied")]) > 0.0);
-        assert!(replica.metric("admitd_ledger_swaps_total", &[]) > 0.0);
-    }
 }
 
 #[test]

@@ -134,9 +134,14 @@ impl Hook {
         self
     }
 
-    /// Whether it is a built-in policy's, on a resource that a CRD defines.
+    /// Whether it is a built-in policy's, on a custom resource that admitd guards in place of its operator.
     pub(crate) fn is_on_known_custom_resource(&self) -> bool {
-        self.known.is_some_and(|resource| resource.custom)
+        self.known.is_some_and(|resource| resource.custom) && !self.is_courtesy()
+    }
+
+    /// Whether it only tells early what a later hook enforces, and so must hold up no write for long.
+    pub(crate) fn is_courtesy(&self) -> bool {
+        self.fail_open && self.reserves
     }
 
     /// Whether `request` is for this resource, subresource and operation.

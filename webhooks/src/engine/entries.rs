@@ -4,7 +4,8 @@
 //! check. So all hooks on a guarded custom resource share an entry, named after the resource.
 //! Only a hook that fails open stands apart, as an entry has one failure policy.
 //! Elsewhere a wide entry would put ordinary objects at risk, so there each built-in policy has its
-//! own, and rules share one only if they select the same objects.
+//! own, and rules share one only if they select the same objects. The quota has one for each such
+//! resource and its `/scale`, as their filters differ.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -103,7 +104,12 @@ pub(super) fn group<'a>(active: &'a [ActivePolicy], builtin_hooks: &[BuiltinHook
 /// The entry that a hook of `policy` goes into. `custom_resources` are those that built-in policies guard.
 fn entry_key(policy: &str, hook: &Hook, custom_resources: &BTreeSet<&ResourceName>) -> EntryKey {
     let resource = &hook.resource;
-    let name = if hook.is_on_known_custom_resource() && hook.fail_open {
+    let name = if hook.reserves && !hook.is_on_known_custom_resource() {
+        match hook.subresource {
+            "" => format!("{policy}.{resource}"),
+            subresource => format!("{policy}.{subresource}.{resource}"),
+        }
+    } else if hook.is_on_known_custom_resource() && hook.fail_open {
         format!("{policy}.{resource}")
     } else if custom_resources.contains(resource) {
         resource.to_string()
@@ -116,6 +122,15 @@ fn entry_key(policy: &str, hook: &Hook, custom_resources: &BTreeSet<&ResourceNam
         phase: hook.phase,
         name,
     }
+}
+
+/// The names of the entries whose hooks are all a courtesy.
+pub(super) fn courtesies(groups: &Groups) -> BTreeSet<String> {
+    let is_courtesy = |members: &[Member]| members.iter().all(|member| member.hook.is_courtesy());
+    let courteous = groups
+        .iter()
+        .filter(|(_, members)| !members.is_empty() && is_courtesy(members));
+    courteous.map(|(key, _)| key.name.clone()).collect()
 }
 
 /// An entry for each group that has hooks.

@@ -126,6 +126,9 @@ impl<'a> Evaluation<'a> {
         };
         let takes_effect = policy.mode == Mode::Enforce && report.violations.is_empty();
         let excepted = self.exception_reason(policy, cx);
+        if report.patch_restricts && excepted.is_some() {
+            return Ok(None);
+        }
         for mut violation in report.violations.into_iter().take(MAX_REPORTED) {
             violation.path = clipped(&violation.path, MAX_PATH);
             violation.message = clipped(&violation.message, MAX_MESSAGE);

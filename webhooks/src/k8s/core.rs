@@ -13,6 +13,12 @@ pub const SECRETS: Resource = Resource::built_in("", "secrets", "Secret");
 /// ConfigMaps.
 pub const CONFIG_MAPS: Resource = Resource::built_in("", "configmaps", "ConfigMap");
 
+/// DRA's claims.
+pub const CLAIMS: Resource = Resource::built_in("resource.k8s.io", "resourceclaims", "ResourceClaim");
+/// What Kubernetes makes a claim for each Pod from.
+pub const CLAIM_TEMPLATES: Resource =
+    Resource::built_in("resource.k8s.io", "resourceclaimtemplates", "ResourceClaimTemplate");
+
 /// The label that holds a Namespace's own name.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// The annotation in which `kubectl apply` keeps what it last sent.

@@ -71,6 +71,11 @@ pub(super) fn decode_text<T: DeserializeOwned>(parent: &str, text: &str) -> Resu
     decode_tree(parent, parse_tree(parent, text)?)
 }
 
+/// Like [`decode_text`], whatever the weight of what `T` skips.
+pub(super) fn pick_from_text<T: DeserializeOwned>(parent: &str, text: &str) -> Result<T, DecodeError> {
+    serde_json::from_str(text).or_else(|_| decode_text(parent, text))
+}
+
 /// Decodes `value`, which is the field `parent` of an object. Nulls count as absent.
 pub fn decode_tree<T: DeserializeOwned>(parent: &str, mut value: Value) -> Result<T, DecodeError> {
     json::drop_nulls(&mut value);

@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub use super::decode::{DecodeError, ROOT, decode_tree};
-use super::decode::{decode_field, decode_text, parse_tree};
+use super::decode::{decode_field, decode_text, parse_tree, pick_from_text};
 pub use super::meta::{Labels, Meta, Owner};
 
 /// A Kubernetes object: its metadata, and its text for all the rest.
@@ -94,6 +94,11 @@ impl<'a> Object<'a> {
     /// Decodes the whole object.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
         decode_text("", self.text())
+    }
+
+    /// Decodes a few small fields of the object, however heavy the rest has been made.
+    pub(crate) fn pick<T: DeserializeOwned>(&self) -> Result<T, DecodeError> {
+        pick_from_text("", self.text())
     }
 
     /// The whole object as a tree, with every field that we do not know.

@@ -1,7 +1,6 @@
 //! Users' own policies: a JSON Schema, a CEL expression, defaults, or several of them.
 
 mod expression;
-mod loops;
 mod matching;
 mod schema;
 

@@ -5,25 +5,50 @@ use super::charge::Charge;
 
 #[derive(Clone, Debug)]
 pub(crate) struct AffectedWorkload {
+    /// The name of its kind.
+    pub kind: &'static str,
     pub name: String,
+    /// What messages call it.
+    pub label: String,
     pub old: Assessment,
     pub new: Assessment,
     /// What a view charges for it until the write is stored. `old` is less if the write counts as all growth.
     pub counted: Charge,
+    /// The Pods or claims that the write gives it.
+    pub start: Option<Start>,
+    /// What Pods that it takes over are charged as roots of their own.
+    pub absorbed: Charge,
+}
+
+/// A rise in what the Pods of a root hold.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Start {
+    pub added: Charge,
+    /// The part of it that a view counts already, for an object of the same name.
+    pub replaced: Charge,
 }
 
 impl AffectedWorkload {
-    pub fn new(name: String, old: Assessment, new: Assessment) -> Self {
+    pub fn new(kind: &'static str, name: String, old: Assessment, new: Assessment) -> Self {
         Self {
             counted: old.demand.charge,
+            kind,
+            label: name.clone(),
             name,
             old,
             new,
+            start: None,
+            absorbed: Charge::default(),
         }
     }
 
-    /// Whether its GPUs or its VRAM rise.
+    /// Whether it needs room.
     pub fn grows(&self) -> bool {
+        self.declares_more() || self.start.is_some()
+    }
+
+    /// Whether the GPUs or the VRAM that it declares rise.
+    pub fn declares_more(&self) -> bool {
         self.new.demand.charge.exceeds(self.old.demand.charge)
     }
 

@@ -1,67 +1,31 @@
-//! A write that can change what workloads cost, and the workloads that it affects.
+//! A write that can change what workloads cost.
 
-use std::any::Any;
+mod declarations;
+mod holders;
+mod lifetime;
+mod subject;
+mod write;
+
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use serde::{Deserialize, Serialize};
-
+pub(crate) use self::lifetime::OtherWebhooks;
+use self::subject::Subject;
+pub(crate) use self::subject::Written;
+pub use self::write::{Stamp, Write};
 use super::affected::AffectedWorkload;
 use super::assessment::Assessment;
-use super::charge::Charge;
-use super::kind::{Assessor, Reference, Workload, WorkloadKind};
+use super::claim::{ClaimTemplate, DeviceClaim, TEMPLATE_KIND};
+use super::kind::{Role, WorkloadKind};
+use super::owner::ObjectId;
 use super::rates::Rates;
-use crate::admission::review::{Operation, Request};
-use crate::admission::violation::Violation;
-use crate::k8s::names::{is_dns_label, is_dns_subdomain};
-use crate::k8s::object::{DecodeError, Object};
+use super::usage::Usage;
+use crate::k8s::object::DecodeError;
 use crate::k8s::resource::Key;
-use crate::k8s::text::Quoted;
-use crate::view::{Data, Reader, Row, Source, Undecided};
+use crate::k8s::text::clipped;
+use crate::view::{Reader, Source, Undecided};
 
-/// How to tell from a view that a write is over.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Stamp {
-    /// A create, with the uid that the object will have.
-    Uid(String),
-    /// An update, with the version that it replaces.
-    Base(u64),
-}
-
-/// One attempt to write one object.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Write {
-    /// The object's resource, as `plural.group`.
-    pub resource: String,
-    /// The object.
-    pub object: Key,
-    /// Which attempt it is.
-    pub stamp: Stamp,
-}
-
-impl Write {
-    /// Whether the API server could have asked about it. Anyone who reaches our port can make up others.
-    pub(super) fn could_be_stored(&self) -> bool {
-        const UUID_LENGTH: usize = 36;
-        let is_uid = |uid: &str| {
-            uid.len() <= UUID_LENGTH && uid.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-        };
-        let has_valid_stamp = match &self.stamp {
-            Stamp::Uid(uid) => is_uid(uid),
-            Stamp::Base(_) => true,
-        };
-        has_valid_stamp && is_dns_label(&self.object.namespace) && is_dns_subdomain(&self.object.name)
-    }
-}
-
-/// A request, with its objects read.
-pub(crate) struct Written<'a> {
-    pub request: &'a Request<'a>,
-    pub key: Key,
-    /// On DELETE, the object that goes.
-    pub object: &'a Object<'a>,
-    pub old: Option<&'a Object<'a>>,
-}
+/// In bytes. No valid one is longer.
+const MAX_PREFIX: usize = 253;
 
 /// A write to a workload, or to something that workloads refer to.
 #[derive(Debug)]
@@ -72,9 +36,13 @@ pub struct Change {
     pub source: Source,
     /// Which attempt this is.
     pub stamp: Stamp,
-    /// The kind of the workloads that it affects.
+    /// The kind of the workloads that it affects; the first, if there are several.
     pub(crate) kind: &'static WorkloadKind,
+    /// Only a claim template has others.
+    other_kinds: Vec<&'static WorkloadKind>,
     subject: Subject,
+    /// The `generateName` of a new object, which each retry gives another name.
+    prefix: Option<String>,
     defer_to_kueue: bool,
 }
 
@@ -82,104 +50,33 @@ pub struct Change {
 impl UnwindSafe for Change {}
 impl RefUnwindSafe for Change {}
 
-#[derive(Debug)]
-enum Subject {
-    Workload(Edit),
-    Scale { old: u64, new: u64 },
-    Reference(&'static Reference, Edit),
-}
-
-/// An object's projection before and after. `None` is no object.
-#[derive(Debug)]
-struct Edit {
-    old: Option<Data>,
-    new: Option<Data>,
-}
-
-impl Edit {
-    fn before(&self) -> Option<&dyn Any> {
-        Some(self.old.as_deref()?)
-    }
-
-    fn after(&self) -> Option<&dyn Any> {
-        Some(self.new.as_deref()?)
-    }
-}
-
-impl Written<'_> {
-    fn is_to(&self, source: &Source) -> bool {
-        self.request.resource.resource == source.resource.plural && self.request.resource.group == source.resource.group
-    }
-
-    /// What it does to the workloads of `kind`. `None` if nothing that counts.
-    fn subject(&self, kind: &'static WorkloadKind) -> Result<Option<(Source, Subject)>, DecodeError> {
-        if self.is_to(&kind.source) {
-            let subject = match &*self.request.sub_resource {
-                "scale" => self.scale_up()?,
-                _ => self.edit(&kind.source, kind.equal)?.map(Subject::Workload),
-            };
-            return Ok(subject.map(|subject| (kind.source, subject)));
-        }
-        let Some(reference) = kind.references.iter().find(|reference| self.is_to(&reference.source)) else {
-            return Ok(None);
-        };
-        let edit = self.edit(&reference.source, reference.equal)?;
-        Ok(edit.map(|edit| (reference.source, Subject::Reference(reference, edit))))
-    }
-
-    fn edit(&self, source: &Source, equal: fn(&dyn Any, &dyn Any) -> bool) -> Result<Option<Edit>, DecodeError> {
-        let projection = source.project(self.object)?;
-        if self.request.operation == Operation::Delete {
-            return Ok(Some(Edit {
-                old: Some(projection),
-                new: None,
-            }));
-        }
-        // An unreadable old object counts as none, so that it can be repaired.
-        let old = self.old.and_then(|old| source.project(old).ok());
-        if old.as_deref().is_some_and(|old| equal(old, &*projection)) {
-            return Ok(None);
-        }
-        Ok(Some(Edit {
-            old,
-            new: Some(projection),
-        }))
-    }
-
-    fn scale_up(&self) -> Result<Option<Subject>, DecodeError> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct ScaleSpec {
-            replicas: i64,
-        }
-
-        let replicas = |spec: ScaleSpec| u64::try_from(spec.replicas).unwrap_or(0);
-        let old = self.old.and_then(|old| old.spec().ok()).map_or(0, replicas);
-        let new = replicas(self.object.spec()?);
-        Ok((new > old).then_some(Subject::Scale { old, new }))
-    }
-}
-
 impl Change {
     /// Reads a request. `None` means that it leaves the workloads of `kinds` as they are.
     pub(crate) fn of(
         written: Written,
-        kinds: impl IntoIterator<Item = &'static WorkloadKind>,
+        kinds: &[&'static WorkloadKind],
         defer_to_kueue: bool,
     ) -> Result<Option<Self>, DecodeError> {
-        for kind in kinds {
+        for (index, &kind) in kinds.iter().enumerate() {
             let Some((source, subject)) = written.subject(kind)? else {
                 continue;
             };
+            let meta = &written.object.meta;
             let stamp = match written.old {
                 Some(old) => Stamp::Base(old.meta.version()),
-                None => Stamp::Uid(written.object.meta.uid.clone()),
+                None => Stamp::Uid(meta.uid.clone()),
             };
+            let is_generated = written.old.is_none() && source.is_sparse() && !meta.generate_name.is_empty();
+            let later_kinds = kinds[index + 1..].iter().copied();
             return Ok(Some(Self {
+                prefix: is_generated.then(|| clipped(&meta.generate_name, MAX_PREFIX)),
                 key: written.key,
                 source,
                 stamp,
                 kind,
+                other_kinds: later_kinds
+                    .filter(|kind| kind.reference_to(&source).is_some())
+                    .collect(),
                 subject,
                 defer_to_kueue,
             }));
@@ -196,13 +93,58 @@ impl Change {
         }
     }
 
+    /// The written object, as reservations name the Pods, claims and templates that are in flight.
+    pub(super) fn object_id(&self) -> ObjectId {
+        let is_template = self.source == Source::of::<ClaimTemplate>();
+        ObjectId::new(if is_template { TEMPLATE_KIND } else { self.kind.name }, &self.key.name)
+    }
+
     /// The field that a denial points at.
     pub fn path(&self) -> &'static str {
         match self.subject {
-            Subject::Workload(_) => "spec",
+            Subject::Holder(_) if matches!(self.kind.role, Role::Claim) => "spec.devices",
+            Subject::Workload(_) | Subject::Holder(_) => "spec",
             Subject::Scale { .. } => "spec.replicas",
             Subject::Reference(reference, _) => reference.path,
         }
+    }
+
+    /// What to do if it does not fit.
+    pub(super) fn remedy(&self, rates: &Rates) -> &'static str {
+        let data = match &self.subject {
+            Subject::Holder(data) => Some(&**data as _),
+            Subject::Reference(_, edit) => edit.after(),
+            Subject::Workload(_) | Subject::Scale { .. } => None,
+        };
+        let claim = data.and_then(|data| data.downcast_ref::<DeviceClaim>());
+        let template = data.and_then(|data| data.downcast_ref::<ClaimTemplate>());
+        if claim.is_some_and(|claim| claim.takes_all) || template.is_some_and(|template| template.takes_all(rates)) {
+            "allocationMode All counts as the most that a claim can hold, so give a count"
+        } else if matches!(self.subject, Subject::Holder(_)) {
+            "wait for others to end or raise the quota"
+        } else {
+            "lower replicas or raise the quota"
+        }
+    }
+
+    /// The old and the new number of replicas, if it writes a `/scale`.
+    pub(crate) fn scale(&self) -> Option<(u64, u64)> {
+        match self.subject {
+            Subject::Scale { old, new } => Some((old, new)),
+            _ => None,
+        }
+    }
+
+    /// Makes a write to a `/scale` ask for another number.
+    pub(crate) fn scale_to(&mut self, replicas: u64) {
+        if let Subject::Scale { new, .. } = &mut self.subject {
+            *new = replicas;
+        }
+    }
+
+    /// Whether `workload` is the object that it writes.
+    pub(crate) fn writes(&self, workload: &AffectedWorkload) -> bool {
+        self.source == self.kind.source && workload.kind == self.kind.name && workload.name == self.key.name
     }
 
     /// Makes sure that the view shows the object that the write replaces.
@@ -213,120 +155,40 @@ impl Change {
         }
     }
 
-    /// The workloads that it affects. All are in its own namespace.
+    /// The roots that it affects, by what they declare or by what their Pods hold. All are in its own namespace.
+    pub(crate) fn affected_roots(&self, usage: &Usage, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
+        let mut affected = self.declarations(&usage.settings().rates, read)?;
+        self.add_holdings(&mut affected, usage, read)?;
+        for workload in &mut affected {
+            self.label(workload, usage);
+        }
+        Ok(self.without_queued(affected))
+    }
+
+    /// The workloads whose declarations it affects.
     pub(crate) fn affected_workloads(&self, rates: &Rates, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
-        let assessor = Assessor {
-            namespace: &self.key.namespace,
-            rates,
-            read,
-        };
-        let mut affected = match &self.subject {
-            Subject::Workload(edit) => {
-                let old = edit.before().and_then(|data| self.kind.workload(data));
-                let new = edit.after().and_then(|data| self.kind.workload(data));
-                vec![self.itself(old, new, assessor)?]
-            }
-            Subject::Scale { old, new } => vec![self.scaled(*old, *new, assessor)?],
-            Subject::Reference(reference, edit) => self.dependents(reference, edit, assessor)?,
-        };
+        Ok(self.without_queued(self.declarations(rates, read)?))
+    }
+
+    fn without_queued(&self, mut affected: Vec<AffectedWorkload>) -> Vec<AffectedWorkload> {
         if self.defer_to_kueue {
             affected.retain(|workload| !workload.new.demand.queued);
             for leaving_its_queue in affected.iter_mut().filter(|workload| workload.old.demand.queued) {
                 leaving_its_queue.old = Assessment::default();
             }
         }
-        Ok(affected)
+        affected
     }
 
-    fn itself(
-        &self,
-        old: Option<&dyn Workload>,
-        new: Option<&dyn Workload>,
-        assessor: Assessor,
-    ) -> Result<AffectedWorkload, Undecided> {
-        let assess = |workload: Option<&dyn Workload>| match workload {
-            Some(workload) => workload.assess(assessor),
-            None => Ok(Assessment::default()),
+    /// Where a name alone could be that of a Deployment, a Job or a Pod, messages give the kind.
+    fn label(&self, workload: &mut AffectedWorkload, usage: &Usage) {
+        let Some(kind) = usage.settings().kind(workload.kind) else {
+            return;
         };
-        Ok(AffectedWorkload::new(self.key.name.clone(), assess(old)?, assess(new)?))
-    }
-
-    fn scaled(&self, old: u64, new: u64, assessor: Assessor) -> Result<AffectedWorkload, Undecided> {
-        // A Scale has no template, and an outdated one might have no GPUs.
-        self.reach_base(assessor.read)?;
-        let row = assessor.read.row(self.source, &self.key.namespace, &self.key.name)?;
-        let Some(stored) = row.and_then(|row| self.workload_in(row)) else {
-            let name = Quoted(&self.key.name);
-            let message = format!("service {name} is not known, so its GPUs cannot be counted; try again");
-            return Err(Undecided::Failed(Violation::new(
-                "unknown-service",
-                self.path(),
-                message,
-            )));
-        };
-        self.itself(
-            stored.scaled_to(old).as_deref(),
-            stored.scaled_to(new).as_deref(),
-            assessor,
-        )
-    }
-
-    fn dependents(
-        &self,
-        reference: &Reference,
-        edit: &Edit,
-        assessor: Assessor,
-    ) -> Result<Vec<AffectedWorkload>, Undecided> {
-        let Some(table) = assessor.read.table(self.kind.source)? else {
-            return Ok(Vec::new());
-        };
-        let store = assessor.read.store();
-        let keys = self
-            .kind
-            .dependents(store, reference, &self.key.name, Some(assessor.namespace));
-        let mut affected = Vec::new();
-        for Key { namespace, name } in keys {
-            let Some(row) = table.row(&namespace, &name) else {
-                continue;
-            };
-            let Some(mut workload) = self.dependent(name, row, assessor)? else {
-                continue;
-            };
-            if reference.is_prerequisite && edit.old.is_none() {
-                workload.old.demand.charge = Charge::default();
-            }
-            if reference.is_prerequisite || workload.changes_charge() || !workload.is_harmless() {
-                affected.push(workload);
-            }
+        if let Some(prefix) = self.prefix.as_ref().filter(|_| self.writes(workload)) {
+            workload.label = format!("{} {prefix}*", kind.source.resource.kind);
+        } else if kind.source.is_sparse() || workload.start.is_some() {
+            workload.label = format!("{} {}", kind.source.resource.kind, workload.name);
         }
-        Ok(affected)
-    }
-
-    /// What a write to something that workloads refer to does to the one in `row`.
-    pub(super) fn dependent(
-        &self,
-        name: String,
-        row: &Row,
-        assessor: Assessor,
-    ) -> Result<Option<AffectedWorkload>, Undecided> {
-        let Subject::Reference(_, edit) = &self.subject else {
-            return Ok(None);
-        };
-        let Some(workload) = self.workload_in(row) else {
-            return Ok(None);
-        };
-        // There may be thousands, so what else they refer to is not fetched.
-        let stored = Reader::as_is(assessor.read.store());
-        let assess_with = |object| {
-            let read = stored.substituting_in(self.source, &self.key, object);
-            workload.assess(Assessor { read, ..assessor })
-        };
-        let old = assess_with(edit.before())?;
-        let new = assess_with(edit.after())?;
-        Ok(Some(AffectedWorkload::new(name, old, new)))
-    }
-
-    fn workload_in<'a>(&self, row: &'a Row) -> Option<&'a dyn Workload> {
-        self.kind.workload(row.untyped()?)
     }
 }

@@ -5,7 +5,12 @@ use std::ops::{Add, AddAssign, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
+use crate::k8s::object::Meta;
+
 const GIB: u64 = 1 << 30;
+
+/// The label that gives a workload its priority, unless it has a field for that.
+pub const PRIORITY_LABEL: &str = "admitd.dev/priority";
 
 /// Kubernetes' integers are signed, so arithmetic saturates here.
 const MAX: u64 = i64::MAX.unsigned_abs();
@@ -50,6 +55,11 @@ impl Charge {
 
     pub(crate) fn times(self, count: u64) -> Self {
         self.combine(self, |own, _| capped(own.saturating_mul(count)))
+    }
+
+    /// One of `count` equal parts, rounded up.
+    pub(crate) fn divided_by(self, count: u64) -> Self {
+        self.combine(self, |own, _| own.div_ceil(count.max(1)))
     }
 
     /// The larger of each part.
@@ -158,6 +168,16 @@ impl Priority {
             Self::High => "high",
             Self::Critical => "critical",
         }
+    }
+
+    /// The one that [`PRIORITY_LABEL`] gives.
+    pub(crate) fn labelled(meta: &Meta) -> Option<Self> {
+        Self::named(meta.label(PRIORITY_LABEL)?)
+    }
+
+    /// Where [`PRIORITY_LABEL`] is, for a denial.
+    pub(crate) fn label_path() -> String {
+        format!("metadata.labels[{PRIORITY_LABEL}]")
     }
 
     /// The priority of this name.

@@ -21,7 +21,11 @@ pub(crate) fn users(deletion: &Change, rates: &Rates, read: Reader) -> Result<Ve
         let Some(row) = current.filter(|row| !row.terminating) else {
             continue;
         };
-        users.extend(deletion.dependent(in_view.name, row, assessor)?.filter(is_harmed));
+        users.extend(
+            deletion
+                .dependent(deletion.kind, in_view.name, row, assessor)?
+                .filter(is_harmed),
+        );
         if users.len() == NAMES_SHOWN {
             break;
         }

@@ -4,9 +4,9 @@ use super::affected::AffectedWorkload;
 use super::assessment::Demand;
 use super::change::Change;
 use super::gpu_quota::Quota;
-use super::judge::violations;
 use super::reservations::Reservations;
 use super::settings::ChargeSettings;
+use super::standing::Proposal;
 use super::usage::Usage;
 use super::view::ViewSpec;
 use crate::admission::violation::Violation;
@@ -36,8 +36,8 @@ impl Affected {
     }
 
     fn assessed(&self) -> AffectedWorkload {
-        let Self { name, old, new, .. } = self.clone();
-        AffectedWorkload::new(name, old.into(), new.into())
+        let Self { kind, name, old, new } = self.clone();
+        AffectedWorkload::new(kind.name(), name, old.into(), new.into())
     }
 }
 
@@ -51,7 +51,14 @@ pub fn judge(
     read: Reader,
 ) -> Result<Vec<Violation>, Undecided> {
     let affected: Vec<_> = affected.iter().map(Affected::assessed).collect();
-    violations(change, &affected, quotas, usage, reservations, read)
+    let proposal = Proposal {
+        change,
+        affected: &affected,
+        usage,
+        reservations,
+        read,
+    };
+    proposal.violations(quotas)
 }
 
 impl From<&ChargeSettings> for Tariff {
@@ -60,7 +67,7 @@ impl From<&ChargeSettings> for Tariff {
             workloads: settings
                 .kinds
                 .iter()
-                .filter_map(|kind| Kind::named(&kind.name))
+                .filter_map(|kind| Kind::named(kind.name))
                 .collect(),
             vram_per_device_gib: settings.rates.vram_per_device_gib,
             gpu_resource_names: settings.rates.gpu_resource_names.clone(),

@@ -1,11 +1,11 @@
 //! Holding the workloads that a change affects against each quota.
 
+mod room;
+
 use super::affected::AffectedWorkload;
 use super::budget::Budget;
-use super::charge::Charge;
 use super::gpu_quota::Quota;
-use super::usage::Usage;
-use super::{Change, Reservations};
+use super::standing::{Proposal, Standing};
 use crate::admission::violation::Violation;
 use crate::k8s::object::DecodeError;
 use crate::k8s::resource::Key;
@@ -15,50 +15,29 @@ use crate::view::{Reader, Undecided};
 /// How many workloads a denial names.
 pub(super) const NAMES_SHOWN: usize = 20;
 
-/// Every way in which `change` breaks one of `quotas`, which cover its namespace.
-pub(crate) fn violations(
-    change: &Change,
-    affected: &[AffectedWorkload],
-    quotas: &[(Key, &Quota)],
-    usage: &Usage,
-    reservations: &Reservations,
-    read: Reader,
-) -> Result<Vec<Violation>, Undecided> {
-    let own_namespace = change.key.namespace.as_str();
-    let written_resource = change.source.resource.to_string();
-    // What is reserved for an earlier try of the same write does not count against it.
-    let is_affected = |namespace: &str, kind: &str, name: &str| {
-        let is_written = kind == written_resource && name == change.key.name;
-        let is_among_affected = || change.kind.name == kind && affected.iter().any(|workload| workload.name == name);
-        namespace == own_namespace && (is_written || is_among_affected())
-    };
-    let mut violations = Vec::new();
-    for (key, quota) in quotas {
-        let mut others = usage.of_quota(key);
-        for workload in affected {
-            others -= usage.charge(&change.kind.name, own_namespace, &workload.name);
+impl Proposal<'_> {
+    /// Every way in which it breaks one of `quotas`, which cover its namespace.
+    pub fn violations(&self, quotas: &[(Key, &Quota)]) -> Result<Vec<Violation>, Undecided> {
+        let mut violations = Vec::new();
+        for (key, quota) in quotas {
+            let mut check = QuotaCheck {
+                key,
+                quota,
+                proposal: *self,
+                affected: self.affected,
+                path: self.change.path(),
+                standing: self.standing(key, quota),
+                violations: &mut violations,
+            };
+            check.run(self.read)?;
         }
-        let reserved = reservations.under(quota, usage, read, is_affected);
-        let mut check = QuotaCheck {
-            key,
-            quota,
-            affected,
-            path: change.path(),
-            priority_path: &change.kind.priority_path,
-            before: affected.iter().map(|workload| workload.old.demand.charge).sum(),
-            requested: affected.iter().map(|workload| workload.new.demand.charge).sum(),
-            used: others.charge() + reserved,
-            reserved,
-            violations: &mut violations,
-        };
-        check.run(read)?;
+        Ok(violations)
     }
-    Ok(violations)
 }
 
 /// `chat`, or `chat, code`.
 pub(super) fn names(workloads: &[AffectedWorkload]) -> String {
-    let shown = listed(workloads.iter().take(NAMES_SHOWN).map(|workload| &workload.name));
+    let shown = listed(workloads.iter().take(NAMES_SHOWN).map(|workload| &workload.label));
     match workloads.len().saturating_sub(NAMES_SHOWN) {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -69,14 +48,10 @@ pub(super) fn names(workloads: &[AffectedWorkload]) -> String {
 struct QuotaCheck<'a> {
     key: &'a Key,
     quota: &'a Quota,
+    proposal: Proposal<'a>,
     affected: &'a [AffectedWorkload],
     path: &'static str,
-    priority_path: &'a str,
-    before: Charge,
-    requested: Charge,
-    /// By all other workloads, reservations included.
-    used: Charge,
-    reserved: Charge,
+    standing: Standing,
     violations: &'a mut Vec<Violation>,
 }
 
@@ -110,23 +85,8 @@ impl QuotaCheck<'_> {
         format!("{} {verb}", names(self.affected))
     }
 
-    fn in_use(&self, part: fn(Charge) -> u64) -> String {
-        let used = part(self.used);
-        let verb = if used == 1 { "is" } else { "are" };
-        match part(self.reserved) {
-            0 => format!("{used} {verb} used"),
-            reserved => format!("{used} {verb} used ({reserved} reserved for writes in flight)"),
-        }
-    }
-
     fn something_grows(&self) -> bool {
         self.affected.iter().any(AffectedWorkload::grows)
-    }
-
-    fn overruns(&self, limit: u64, part: fn(Charge) -> u64) -> bool {
-        // Sums saturate, so subtract instead: a limit may itself be the largest number.
-        let room = limit.saturating_sub(part(self.used));
-        part(self.requested) > part(self.before) && part(self.requested) > room
     }
 
     fn unreadable(&mut self, fault: &DecodeError) {
@@ -140,7 +100,8 @@ impl QuotaCheck<'_> {
     }
 
     fn budget(&mut self, read: Reader) -> Result<(), Undecided> {
-        let Some(name) = self.quota.spec.budget().filter(|_| self.something_grows()) else {
+        let expands = || self.affected.iter().any(|workload| self.proposal.expands(workload));
+        let Some(name) = self.quota.spec.budget().filter(|_| expands()) else {
             return Ok(());
         };
         let (reason, state) = match read.get::<Budget>(&self.key.namespace, name)? {
@@ -175,23 +136,9 @@ impl QuotaCheck<'_> {
         }
     }
 
-    fn gpus(&mut self) {
-        let limit = self.quota.spec.gpu_limit();
-        if !self.overruns(limit, |charge| charge.gpus) {
-            return;
-        }
-        let message = format!(
-            "{} {}, {}, gpuCount of GPUQuota {} is {limit}; lower replicas or raise the quota",
-            self.needs(),
-            counted(self.requested.gpus, "GPU"),
-            self.in_use(|charge| charge.gpus),
-            self.key
-        );
-        self.deny("gpu-count", self.path, message);
-    }
-
     fn unsized_gpus(&mut self) {
-        if self.quota.spec.vram_limit().is_none() || self.requested.unsized_gpus <= self.before.unsized_gpus {
+        let step = self.standing.step;
+        if self.quota.spec.vram_limit().is_none() || step.after.unsized_gpus <= step.before.unsized_gpus {
             return;
         }
         let mut demands = self.affected.iter().map(|workload| &workload.new.demand);
@@ -201,7 +148,7 @@ impl QuotaCheck<'_> {
             "ask an admin to set policies.gpu-quota.vramPerDeviceGiB"
         };
         let needs = self.needs();
-        let gpus = counted(self.requested.unsized_gpus, "GPU");
+        let gpus = counted(step.after.unsized_gpus, "GPU");
         let message = format!(
             "{needs} {gpus} of unknown size, and GPUQuota {} caps vramBytes; {fix}",
             self.key
@@ -209,37 +156,20 @@ impl QuotaCheck<'_> {
         self.deny("vram-unknown", self.path, message);
     }
 
-    fn vram(&mut self) {
-        let Some(limit) = self.quota.spec.vram_limit() else {
-            return;
-        };
-        if !self.overruns(limit, |charge| charge.vram_bytes) {
-            return;
-        }
-        let message = format!(
-            "{} {} bytes of VRAM, {}, vramBytes of GPUQuota {} is {limit}; lower replicas or raise the quota",
-            self.needs(),
-            self.requested.vram_bytes,
-            self.in_use(|charge| charge.vram_bytes),
-            self.key
-        );
-        self.deny("vram", self.path, message);
-    }
-
     fn priorities(&mut self) {
         let Some(floor) = self.quota.spec.floor() else { return };
         for workload in self.affected {
             let new = &workload.new.demand;
-            let is_below = new.priority < floor && new.charge.gpus > 0;
-            if is_below && (workload.grows() || workload.old.demand.priority > new.priority) {
+            let is_below = new.priority < floor && (new.charge.gpus > 0 || workload.start.is_some());
+            if is_below && (self.proposal.expands(workload) || workload.old.demand.priority > new.priority) {
                 let message = format!(
                     "{} has priority {}, minPriority of GPUQuota {} is {}; raise its priority",
-                    workload.name,
+                    workload.label,
                     new.priority.as_str(),
                     self.key,
                     floor.as_str()
                 );
-                self.deny("priority", self.priority_path, message);
+                self.deny("priority", &self.proposal.change.kind.priority_path, message);
             }
         }
     }

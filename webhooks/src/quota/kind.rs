@@ -2,8 +2,12 @@
 
 use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
 
 use super::assessment::Assessment;
+use super::charge::Charge;
+use super::layout::Layout;
+use super::owner::Owner;
 use super::rates::Rates;
 use crate::k8s::resource::Key;
 use crate::view::{Projection, Reader, Source, Store, Undecided};
@@ -20,6 +24,39 @@ pub(crate) trait Workload {
     fn scaled_to(&self, _replicas: u64) -> Option<Box<dyn Workload>> {
         None
     }
+
+    /// Its controller, if that is of a counted kind.
+    fn owner(&self) -> Option<&Arc<Owner>> {
+        None
+    }
+
+    /// Its parts that replace their Pods as a Deployment does.
+    fn rollouts(&self, _assessor: Assessor) -> Result<Vec<Rollout>, Undecided> {
+        Ok(Vec::new())
+    }
+}
+
+/// A part of a workload that starts a new Pod before it stops an old one, unless its strategy says otherwise.
+pub(crate) struct Rollout {
+    /// Its key in `spec`. `None` is `spec` itself.
+    pub part: Option<&'static str>,
+    /// The key of its strategy in that part.
+    pub strategy: &'static str,
+    pub pod: Charge,
+    pub replicas: u64,
+}
+
+/// What the objects of a kind are to a quota.
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    /// A model service, which is always a root.
+    Service,
+    /// It has Pod templates.
+    Declared(&'static dyn Layout),
+    /// It only stands between others.
+    Link,
+    Pod,
+    Claim,
 }
 
 /// What a workload is assessed against.
@@ -40,7 +77,8 @@ fn equality<T: Any + PartialEq>(one: &dyn Any, other: &dyn Any) -> bool {
 /// A row of the table of kinds: where the workloads of one kind come from, and what else their charge reads.
 pub struct WorkloadKind {
     /// Its resource, as `plural.group`.
-    pub name: String,
+    pub name: &'static str,
+    pub(crate) role: Role,
     /// Its objects, which are indexed by the names of what they refer to.
     pub source: Source,
     pub(crate) references: Vec<Reference>,
@@ -52,6 +90,8 @@ pub struct WorkloadKind {
     pub(crate) priority_path: String,
     /// Whether it has the subresource `scale`. Its workloads then implement [`Workload::scaled_to`].
     pub(crate) has_scale: bool,
+    /// For a service: the kinds that its operator makes, Pods aside.
+    pub(crate) owns: &'static [&'static str],
     pub(crate) equal: Equality,
     downcast: fn(&dyn Any) -> Option<&dyn Workload>,
 }
@@ -82,16 +122,18 @@ impl Reference {
 }
 
 impl WorkloadKind {
-    /// A kind whose objects come from `source`, as `W`s, and refer to nothing.
+    /// A kind whose objects come from `source`, as `W`s, and refer to nothing. It is meant to last for ever.
     pub(crate) fn new<W: Workload + Any + PartialEq>(source: Source, priority_path: impl Into<String>) -> Self {
         Self {
-            name: source.resource.to_string(),
+            name: source.resource.to_string().leak(),
+            role: Role::Service,
             source,
             references: Vec::new(),
             operator_settings: Vec::new(),
             shared_namespace: |_, _| None,
             priority_path: priority_path.into(),
             has_scale: false,
+            owns: &[],
             equal: equality::<W>,
             downcast: |data| Some(data.downcast_ref::<W>()?),
         }
@@ -104,6 +146,16 @@ impl WorkloadKind {
             .into_iter()
             .chain(references)
             .chain(self.operator_settings.iter().copied())
+    }
+
+    /// Whether its objects hold GPUs themselves, and do not only declare them.
+    pub(crate) fn holds_gpus(&self) -> bool {
+        matches!(self.role, Role::Pod | Role::Claim)
+    }
+
+    /// Its reference to the objects of `source`, if it has one.
+    pub(crate) fn reference_to(&self, source: &Source) -> Option<&Reference> {
+        self.references.iter().find(|reference| reference.source == *source)
     }
 
     /// The workload in a projection of its source.
@@ -142,7 +194,7 @@ impl Eq for WorkloadKind {}
 
 impl fmt::Debug for WorkloadKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
+        f.write_str(self.name)
     }
 }
 

@@ -28,6 +28,7 @@ pub use turn::Turns;
 
 use super::Claim;
 use super::change::{Stamp, Write};
+use super::usage::Usage;
 use crate::view::{Source, Table, View};
 
 /// The view must reach this version before it may judge. If the cluster has no such version, the
@@ -144,7 +145,7 @@ impl Ledger {
 
 /// The tables that usage depends on, by resource.
 fn tables(view: &View) -> BTreeMap<String, &Table> {
-    let sources = view.usage().map(|usage| usage.settings().sources()).unwrap_or_default();
+    let sources = view.usage().map(Usage::sources).unwrap_or_default();
     let table = |source: &Source| Some((source.resource.to_string(), view.store().table(source)?));
     sources.iter().filter_map(table).collect()
 }
@@ -155,6 +156,6 @@ fn is_resolved(write: &Write, table: &Table) -> bool {
     let row = table.row(&write.object.namespace, &write.object.name);
     match &write.stamp {
         Stamp::Uid(uid) => row.is_some_and(|row| *row.uid == **uid) || table.saw_deleted(uid),
-        Stamp::Base(base) => table.has_reached(*base) && row.is_none_or(|row| row.version != *base),
+        Stamp::Base(base) => table.shows_past(&write.object, *base),
     }
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::charge::Charge;
 use super::rates::Rates;
+use super::share;
 use crate::k8s::quantity::Quantity;
 
 /// Amounts of extended resources. Every GPU is one, and CPU and memory need not be kept.
@@ -50,6 +51,16 @@ impl Resources {
     fn effective(&self) -> impl Iterator<Item = &(String, u64)> {
         let unlimited = self.requests.0.iter().filter(|(name, _)| !self.limits.has(name));
         self.limits.0.iter().chain(unlimited)
+    }
+
+    /// The charge for each resource name that is a GPU.
+    pub fn charges<'a>(&'a self, rates: &Rates) -> Charges<'a> {
+        let mut charges = charges_of(self.effective(), rates);
+        if rates.counts_pods {
+            let amount = |name: &str| self.effective().find(|(own, _)| own == name).map(|(_, amount)| *amount);
+            charges.extend(share::of_container(amount, rates));
+        }
+        charges
     }
 
     pub fn requested_gpus(&self, rates: &Rates) -> u64 {
@@ -100,19 +111,24 @@ pub(crate) struct Pod {
     pub overhead: Amounts,
 }
 
-/// An amount for each resource name.
-type Totals<'a> = BTreeMap<&'a str, u64>;
+/// A charge for each resource name.
+type Charges<'a> = BTreeMap<&'a str, Charge>;
 
-fn add<'a>(totals: &mut Totals<'a>, amounts: impl Iterator<Item = &'a (String, u64)>) {
-    for (name, count) in amounts {
+fn charges_of<'a>(amounts: impl Iterator<Item = &'a (String, u64)>, rates: &Rates) -> Charges<'a> {
+    let charges = amounts.map(|(name, count)| (name.as_str(), rates.charge_for(name, *count)));
+    charges.filter(|(_, charge)| charge.gpus > 0).collect()
+}
+
+fn add<'a>(totals: &mut Charges<'a>, charges: Charges<'a>) {
+    for (name, charge) in charges {
         let total = totals.entry(name).or_default();
-        *total = total.saturating_add(*count);
+        *total = *total + charge;
     }
 }
 
-fn raise<'a>(totals: &mut Totals<'a>, name: &'a str, count: u64) {
+fn raise<'a>(totals: &mut Charges<'a>, name: &'a str, charge: Charge) {
     let total = totals.entry(name).or_default();
-    *total = count.max(*total);
+    *total = total.at_least(charge);
 }
 
 impl Pod {
@@ -124,28 +140,25 @@ impl Pod {
 
     /// As the scheduler counts: the most that runs at any one time, and the overhead.
     pub fn charge(&self, rates: &Rates) -> Charge {
-        let mut running = Totals::new();
-        let mut peak = Totals::new();
+        let mut running = Charges::new();
+        let mut peak = Charges::new();
         for container in &self.init_containers {
             if container.is_sidecar() {
-                add(&mut running, container.resources.effective());
+                add(&mut running, container.resources.charges(rates));
                 continue;
             }
-            for (name, count) in container.resources.effective() {
-                let sidecars = running.get(name.as_str()).copied().unwrap_or(0);
-                raise(&mut peak, name, count.saturating_add(sidecars));
+            for (name, charge) in container.resources.charges(rates) {
+                let sidecars = running.get(name).copied().unwrap_or_default();
+                raise(&mut peak, name, charge + sidecars);
             }
         }
         for container in &self.containers {
-            add(&mut running, container.resources.effective());
+            add(&mut running, container.resources.charges(rates));
         }
-        for (name, count) in peak {
-            raise(&mut running, name, count);
+        for (name, charge) in peak {
+            raise(&mut running, name, charge);
         }
-        add(&mut running, self.overhead.0.iter());
-        running
-            .into_iter()
-            .map(|(name, count)| rates.charge_for(name, count))
-            .sum()
+        add(&mut running, charges_of(self.overhead.0.iter(), rates));
+        running.into_values().sum()
     }
 }

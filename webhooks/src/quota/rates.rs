@@ -1,6 +1,7 @@
 //! The settings that turn a manifest into a charge.
 
 use super::charge::Charge;
+use super::share;
 use crate::k8s::names::{Pattern, any_matches};
 
 /// The `gpu-quota` policy documents these fields as its settings.
@@ -12,14 +13,28 @@ pub(crate) struct Rates {
     pub(crate) kserve_namespace: Option<String>,
     pub(crate) knative_by_default: bool,
     pub(crate) kserve_preset_prefix: String,
+    /// Shares and claims count only where Pods do.
+    pub(crate) counts_pods: bool,
+    pub(crate) gpu_device_classes: Vec<Pattern>,
 }
+
+/// Before the name of a device class, it makes a container resource.
+pub(crate) const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 
 /// What KServe puts before the names of its presets, unless it is told otherwise.
 pub(crate) const DEFAULT_PRESET_PREFIX: &str = "kserve-";
 
 impl Rates {
     pub(crate) fn is_gpu(&self, resource_name: &str) -> bool {
-        any_matches(&self.gpu_resource_names, resource_name)
+        if self.counts_pods && share::is_size(resource_name) {
+            return false;
+        }
+        let device_class = resource_name.strip_prefix(DEVICE_CLASS_PREFIX);
+        any_matches(&self.gpu_resource_names, resource_name) || device_class.is_some_and(|name| self.is_gpu_class(name))
+    }
+
+    pub(crate) fn is_gpu_class(&self, device_class: &str) -> bool {
+        self.counts_pods && any_matches(&self.gpu_device_classes, device_class)
     }
 
     pub(crate) fn whole_devices(&self, count: u64) -> Charge {

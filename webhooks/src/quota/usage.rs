@@ -1,11 +1,21 @@
 //! Running totals of charges, kept in step with the store one change at a time.
 
-use std::collections::{BTreeMap, HashMap};
+mod holdings;
+mod sums;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::OnceLock;
 
+use jiff::Timestamp;
+
+#[doc(hidden)]
+pub use self::holdings::Holder;
+use self::sums::Sums;
 use super::charge::{Charge, Total};
 use super::gpu_quota::Quota;
 use super::kind::{Assessor, WorkloadKind};
+use super::owner::ObjectId;
+use super::running::Running;
 use super::scopes::{LabelFilter, Scope, Scopes, stored_namespace};
 use super::settings::ChargeSettings;
 use crate::k8s::resource::Key;
@@ -16,12 +26,16 @@ use crate::view::{Namespace, Reader, Source, Store, Table, Undecided};
 #[derive(Debug)]
 pub struct Usage {
     settings: ChargeSettings,
+    sources: Vec<Source>,
     /// The settings as release 0.1 describes them, once someone asks.
     pub(crate) tariff: OnceLock<Tariff>,
     scopes: Scopes,
     /// Every namespace that is in the view or uses something.
     namespaces: HashMap<Box<str>, NamespaceUsage>,
-    quotas: HashMap<Key, Total>,
+    quotas: HashMap<Key, Sums>,
+    now: Timestamp,
+    /// The Pods that are being deleted, by the end of their grace period.
+    ending: BTreeSet<(Timestamp, Key)>,
 }
 
 #[derive(Debug, Default)]
@@ -30,7 +44,9 @@ struct NamespaceUsage {
     labels: LabelFilter,
     /// By the name of the kind, then of the workload. Only workloads that use something.
     charges: BTreeMap<&'static str, BTreeMap<Box<str>, Charge>>,
-    total: Total,
+    sums: Sums,
+    /// Only where Pods count.
+    running: Option<Box<Running>>,
     /// The quotas whose totals include this one, in order.
     quotas: Vec<Key>,
 }
@@ -40,11 +56,14 @@ impl Usage {
     pub(crate) fn new(store: &Store, settings: ChargeSettings) -> Self {
         let kinds = settings.kinds.clone();
         let mut usage = Self {
+            sources: settings.sources(),
             settings,
             tariff: OnceLock::new(),
             scopes: Scopes::default(),
             namespaces: HashMap::new(),
             quotas: HashMap::new(),
+            now: Timestamp::UNIX_EPOCH,
+            ending: BTreeSet::new(),
         };
         for source in [Source::of::<Quota>(), Source::of::<Namespace>()] {
             for (key, _) in store.table(&source).into_iter().flat_map(Table::rows) {
@@ -52,7 +71,7 @@ impl Usage {
             }
         }
         for kind in kinds {
-            usage.recharge_all(store, kind);
+            usage.refresh_all(store, kind);
         }
         usage
     }
@@ -61,6 +80,11 @@ impl Usage {
     #[doc(hidden)]
     pub fn settings(&self) -> &ChargeSettings {
         &self.settings
+    }
+
+    /// Everything that it depends on.
+    pub(crate) fn sources(&self) -> &[Source] {
+        &self.sources
     }
 
     /// Like [`Quota::covering`], but without trying each selector.
@@ -80,7 +104,20 @@ impl Usage {
 
     /// What the namespaces of a quota use together.
     pub fn of_quota(&self, quota: &Key) -> Total {
-        self.quotas.get(quota).copied().unwrap_or_default()
+        self.quotas.get(quota).copied().unwrap_or_default().used
+    }
+
+    /// What their live Pods and their claims hold.
+    pub(super) fn running_under(&self, quota: &Key) -> Total {
+        self.quotas.get(quota).copied().unwrap_or_default().running
+    }
+
+    /// What one namespace uses.
+    pub(super) fn of_namespace(&self, namespace: &str) -> Total {
+        self.namespaces
+            .get(namespace)
+            .map(|usage| usage.sums.used)
+            .unwrap_or_default()
     }
 
     /// What one workload uses. `kind` is the name of its kind.
@@ -90,6 +127,14 @@ impl Usage {
             .get(namespace)
             .and_then(|usage| usage.charges.get(kind)?.get(name));
         charge.copied().unwrap_or_default()
+    }
+
+    /// Whether any quota covers `namespace`.
+    #[doc(hidden)]
+    pub fn is_covered(&self, namespace: &str) -> bool {
+        self.namespaces
+            .get(namespace)
+            .is_some_and(|usage| !usage.quotas.is_empty())
     }
 
     /// Every workload that uses some of a quota, with the name of its kind. This scans, so it is for reports.
@@ -127,52 +172,74 @@ impl Usage {
             key.namespace.is_empty() || shared_namespace.as_ref() == Some(&key.namespace)
         };
         if *source == kind.source {
-            self.recharge(store, kind, key);
-        } else if let Some(reference) = kind.references.iter().find(|reference| reference.source == *source) {
+            self.refresh(store, kind, key);
+        } else if let Some(reference) = kind.reference_to(source) {
             let namespace = (!is_shared()).then_some(key.namespace.as_str());
             for dependent in kind.dependents(store, reference, &key.name, namespace) {
-                self.recharge(store, kind, &dependent);
+                self.refresh(store, kind, &dependent);
             }
         } else if kind.operator_settings.contains(source) && source.may_name(&key.name) && is_shared() {
-            self.recharge_all(store, kind);
+            self.refresh_all(store, kind);
         }
     }
 
-    fn recharge_all(&mut self, store: &Store, kind: &'static WorkloadKind) {
+    fn refresh_all(&mut self, store: &Store, kind: &'static WorkloadKind) {
         let Some(table) = store.table(&kind.source) else { return };
         for (key, _) in table.rows() {
-            self.recharge(store, kind, &key);
+            self.refresh(store, kind, &key);
         }
     }
 
+    fn refresh(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
+        if self.settings.rates.counts_pods {
+            self.refresh_with_holdings(store, kind, key);
+        } else {
+            self.recharge(store, kind, key);
+        }
+        self.forget_if_gone(store, &key.namespace);
+    }
+
+    /// Charges a root the larger of what it declares and what its Pods hold.
     fn recharge(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
         let namespace = key.namespace.as_str();
         let name = key.name.as_str();
-        let before = self.charge(&kind.name, namespace, name);
-        let after = self.stored_charge(store, kind, key).unwrap_or_default();
+        let declared = self.stored_charge(store, kind, key).unwrap_or_default();
+        let before = self.charge(kind.name, namespace, name);
+        let after = declared.at_least(self.held_by(namespace, kind.name, name));
         if after == before {
             return;
         }
-        let unused = || NamespaceUsage {
-            quotas: self.scopes.covering(namespace, store),
-            labels: LabelFilter::of_namespace(namespace, store),
-            ..NamespaceUsage::default()
-        };
-        let usage = self.namespaces.entry(namespace.into()).or_insert_with(unused);
-        for quota in &usage.quotas {
-            let total = self.quotas.entry(quota.clone()).or_default();
-            *total += after;
-            *total -= before;
+        self.replace_in_sums(store, namespace, Sums::used(before), Sums::used(after));
+        let usage = self.namespace_mut(store, namespace);
+        if let Some(running) = &mut usage.running {
+            running.rank(&ObjectId::new(kind.name, name), before, after);
         }
-        usage.total += after;
-        usage.total -= before;
-        let charges = usage.charges.entry(&kind.name).or_default();
+        let charges = usage.charges.entry(kind.name).or_default();
         if after == Charge::default() {
             charges.remove(name);
         } else {
             charges.insert(name.into(), after);
         }
-        self.forget_if_gone(store, namespace);
+    }
+
+    fn namespace_mut(&mut self, store: &Store, namespace: &str) -> &mut NamespaceUsage {
+        let unused = || NamespaceUsage {
+            quotas: self.scopes.covering(namespace, store),
+            labels: LabelFilter::of_namespace(namespace, store),
+            ..NamespaceUsage::default()
+        };
+        self.namespaces.entry(namespace.into()).or_insert_with(unused)
+    }
+
+    fn replace_in_sums(&mut self, store: &Store, namespace: &str, before: Sums, after: Sums) {
+        let usage = self.namespace_mut(store, namespace);
+        usage.sums += after;
+        usage.sums -= before;
+        for quota in &self.namespaces[namespace].quotas {
+            let sums = self.quotas.entry(quota.clone()).or_default();
+            *sums += after;
+            *sums -= before;
+        }
     }
 
     fn stored_charge(&self, store: &Store, kind: &WorkloadKind, key: &Key) -> Option<Charge> {
@@ -190,10 +257,10 @@ impl Usage {
         let usage = self.namespaces.entry(namespace.into()).or_default();
         usage.labels = LabelFilter::of_namespace(namespace, store);
         for quota in std::mem::replace(&mut usage.quotas, self.scopes.covering(namespace, store)) {
-            self.quotas.entry(quota).and_modify(|total| *total -= usage.total);
+            self.quotas.entry(quota).and_modify(|sums| *sums -= usage.sums);
         }
         for quota in &usage.quotas {
-            *self.quotas.entry(quota.clone()).or_default() += usage.total;
+            *self.quotas.entry(quota.clone()).or_default() += usage.sums;
         }
         self.forget_if_gone(store, namespace);
     }
@@ -202,7 +269,7 @@ impl Usage {
         let is_unused = self
             .namespaces
             .get(namespace)
-            .is_some_and(|usage| usage.total == Total::default());
+            .is_some_and(|usage| usage.sums == Sums::default() && usage.running.is_none());
         if is_unused && stored_namespace(namespace, store).is_none() {
             self.namespaces.remove(namespace);
         }
@@ -214,12 +281,12 @@ impl Usage {
         if old == new {
             return;
         }
-        let mut total = Total::default();
+        let mut total = Sums::default();
         let mut cover = |namespace: &str, usage: &mut NamespaceUsage| {
             let is_covered = new.covers(namespace, store);
             usage.set_covered(quota, is_covered);
             if is_covered {
-                total += usage.total;
+                total += usage.sums;
             }
         };
         if old.selector.is_some() || new.selector.is_some() {

@@ -2,6 +2,8 @@
 
 use std::any::Any;
 
+use jiff::Timestamp;
+
 use super::charge::Charge;
 use super::gpu_quota::Quota;
 use super::settings::ChargeSettings;
@@ -37,6 +39,10 @@ impl ViewSpec {
 impl Aggregate for Usage {
     fn follow(&mut self, store: &Store, source: &Source, key: &Key) {
         Usage::follow(self, store, source, key);
+    }
+
+    fn pass_time(&mut self, store: &Store, now: Timestamp) {
+        self.end_pods(store, now);
     }
 }
 

@@ -4,7 +4,6 @@ use crate::admission::review::Operation;
 use crate::k8s::object::DecodeError;
 use crate::k8s::resource::Key;
 use crate::policy::Context;
-use crate::policy::builtin::kinds::builtin_kinds;
 use crate::policy::builtin::kserve::charge::common::is_knative;
 use crate::policy::builtin::kserve::charge::isvc::Isvc;
 use crate::policy::builtin::kserve::charge::llmisvc::LlmService;
@@ -149,14 +148,16 @@ impl Change {
         if cx.request.operation == Operation::Delete {
             return Ok(None);
         }
-        Self::of(cx.written(), builtin_kinds(), defer_to_kueue)
+        Self::of(cx.written(), &Kind::ALL.map(Kind::row), defer_to_kueue)
     }
 
     /// The workloads that it affects. All are in its own namespace. `read` reads `_store`.
     pub fn affected(&self, _store: &Store, tariff: &Tariff, read: Reader) -> Result<Vec<Affected>, Undecided> {
-        let released = |AffectedWorkload { name, old, new, .. }| {
+        let released = |AffectedWorkload {
+                            kind, name, old, new, ..
+                        }| {
             Some(Affected {
-                kind: Kind::named(&self.kind.name)?,
+                kind: Kind::named(kind)?,
                 name,
                 old: old.demand,
                 new: new.demand,

@@ -23,13 +23,13 @@ pub mod fma {
 
 /// What workloads cost, and what each quota's namespaces cost together.
 pub mod gpu {
-    pub use crate::policy::builtin::kserve::charge::common::PRIORITY_LABEL;
     pub use crate::policy::builtin::kserve::charge::isvc::Isvc;
     pub use crate::policy::builtin::kserve::charge::llmisvc::{LlmConfig, LlmService};
     pub use crate::policy::builtin::kserve::charge::runtime::{ClusterRuntime, LocalRuntime};
     pub use crate::policy::builtin::llmkube::service as llmkube;
     pub use crate::quota::assessment::Demand;
     pub use crate::quota::budget::Budget;
+    pub use crate::quota::charge::PRIORITY_LABEL;
     pub use crate::quota::charge::{Charge, Priority, Total};
     pub use crate::quota::gpu_quota::{Quota, QuotaSpec, QuotaStatus};
     pub use crate::quota::usage::Usage;

@@ -87,13 +87,39 @@ impl<'a> Reader<'a> {
 
     /// One object. If the store lacks it and may be behind, it is fetched by name.
     pub fn get<T: Projection>(&self, namespace: &str, name: &str) -> Result<Option<&'a T>, Undecided> {
-        if let Some((_, data)) = self
-            .substitute_in::<T>(namespace)
-            .filter(|(substituted, _)| *substituted == name)
+        self.get_from(Source::of::<T>(), namespace, name)
+    }
+
+    /// Like [`Self::get`], from a source that is made at run time.
+    pub(crate) fn get_from<T: Any>(
+        &self,
+        source: Source,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<&'a T>, Undecided> {
+        if let Some((substituted, data)) = self.substitute_in(source, namespace)
+            && substituted == name
         {
             return Ok(data);
         }
-        Ok(self.row(Source::of::<T>(), namespace, name)?.and_then(Row::data))
+        Ok(self.row(source, namespace, name)?.and_then(Row::typed))
+    }
+
+    /// The objects of a namespace that have an index term, and the substitute whatever its terms.
+    pub(crate) fn candidates<T: Any>(&self, source: Source, namespace: &str, term: &str) -> Vec<&'a T> {
+        let substitute = self.substitute_in(source, namespace);
+        let mut found: Vec<&T> = substitute.and_then(|(_, data)| data).into_iter().collect();
+        for (name, row) in self
+            .store
+            .table(&source)
+            .into_iter()
+            .flat_map(|table| table.rows_with(term, namespace))
+        {
+            if substitute.is_none_or(|(substituted, _)| substituted != name) {
+                found.extend(row.typed::<T>());
+            }
+        }
+        found
     }
 
     /// Like [`Self::get`], for a projection of any type.
@@ -150,7 +176,7 @@ impl<'a> Reader<'a> {
             .into_iter()
             .flat_map(|table| table.rows_in(namespace));
         let mut found: Vec<_> = rows.filter_map(|(name, row)| Some((name, row.data()?))).collect();
-        if let Some((name, data)) = self.substitute_in::<T>(namespace) {
+        if let Some((name, data)) = self.substitute_in(Source::of::<T>(), namespace) {
             found.retain(|(stored, _)| *stored != name);
             found.extend(data.map(|data| (name, data)));
         }
@@ -170,10 +196,10 @@ impl<'a> Reader<'a> {
             .collect())
     }
 
-    fn substitute_in<T: Projection>(&self, namespace: &str) -> Option<(&'a str, Option<&'a T>)> {
+    fn substitute_in<T: Any>(&self, source: Source, namespace: &str) -> Option<(&'a str, Option<&'a T>)> {
         let substitute = self
             .substitute
-            .filter(|s| s.source == Source::of::<T>() && s.key.namespace == namespace)?;
+            .filter(|s| s.source == source && s.key.namespace == namespace)?;
         Some((&substitute.key.name, substitute.data.and_then(<dyn Any>::downcast_ref)))
     }
 }

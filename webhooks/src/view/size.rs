@@ -28,7 +28,7 @@ pub fn size_of(value: &impl Debug) -> usize {
     counter.0
 }
 
-pub(super) fn check_spec(object: &Object) -> Result<(), DecodeError> {
+pub(crate) fn check_spec(object: &Object) -> Result<(), DecodeError> {
     let spec = object.spec_text();
     if spec.len() > MAX_SPEC_VALUES && structure(spec).count() > 2 * MAX_SPEC_VALUES {
         let cause = format!("it has more than about {MAX_SPEC_VALUES} values");
@@ -40,7 +40,7 @@ pub(super) fn check_spec(object: &Object) -> Result<(), DecodeError> {
     Ok(())
 }
 
-pub(super) fn check_kept(size: usize) -> Result<(), DecodeError> {
+pub(crate) fn check_kept(size: usize) -> Result<(), DecodeError> {
     if size > MAX_SIZE {
         let cause = format!(
             "its names and lists take over {} KiB, which is more than admitd keeps",

@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use serde::Deserialize;
 
@@ -47,6 +48,32 @@ pub(super) const UNREADABLE: &str = "\0unreadable";
 /// A projection of any type.
 pub(crate) type Data = Box<dyn Any + Send + Sync>;
 
+/// Reads objects by settings that are known only at run time, and passes over those that do not matter.
+pub(crate) trait Projector: Sync {
+    /// `None` if the view need not keep the object.
+    fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError>;
+
+    /// See [`Projection::index_terms`].
+    fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str>;
+}
+
+/// The projection of an object that a [`Projector`] has passed over.
+struct Ignored;
+
+#[derive(Clone, Copy)]
+enum Decoder {
+    Typed(&'static Typed),
+    Sparse(&'static dyn Projector),
+}
+
+/// The functions of a [`Projection`].
+struct Typed {
+    projection: TypeId,
+    project: fn(&Object) -> Result<Data, DecodeError>,
+    salvage: fn(&Object) -> Option<Data>,
+    index_terms: fn(&Row) -> Vec<&str>,
+}
+
 /// A [`Projection`] as a value, so that lists can hold several.
 #[derive(Clone, Copy)]
 pub struct Source {
@@ -58,11 +85,12 @@ pub struct Source {
     pub metadata_only: bool,
     /// See [`Projection::ONLY_NAMED`].
     pub only_named: Option<&'static str>,
-    projection: TypeId,
-    project: fn(&Object) -> Result<Data, DecodeError>,
-    salvage: fn(&Object) -> Option<Data>,
-    index_terms: fn(&Row) -> Vec<&str>,
+    decoder: Decoder,
 }
+
+// A projector never changes.
+impl UnwindSafe for Source {}
+impl RefUnwindSafe for Source {}
 
 impl Source {
     /// The source of `T`.
@@ -72,11 +100,33 @@ impl Source {
             watched: T::WATCHED,
             metadata_only: T::METADATA_ONLY,
             only_named: T::ONLY_NAMED,
-            projection: TypeId::of::<T>(),
-            project: project::<T>,
-            salvage: salvage::<T>,
-            index_terms: |row| row.salvaged().map(T::index_terms).unwrap_or_default(),
+            decoder: Decoder::Typed(
+                const {
+                    &Typed {
+                        projection: TypeId::of::<T>(),
+                        project: project::<T>,
+                        salvage: salvage::<T>,
+                        index_terms: |row| row.salvaged().map(T::index_terms).unwrap_or_default(),
+                    }
+                },
+            ),
         }
+    }
+
+    /// A source whose table holds only the objects that `projector` picks.
+    pub(crate) fn sparse(resource: &'static Resource, projector: &'static dyn Projector) -> Self {
+        Self {
+            resource,
+            watched: true,
+            metadata_only: false,
+            only_named: None,
+            decoder: Decoder::Sparse(projector),
+        }
+    }
+
+    /// Whether an object can exist although a table that is up to date lacks it.
+    pub(crate) fn is_sparse(&self) -> bool {
+        matches!(self.decoder, Decoder::Sparse(_))
     }
 
     /// Turns an object's JSON into a row. An object with a bad field still gives one, marked
@@ -100,7 +150,7 @@ impl Source {
                 let unreadable = |fault| {
                     Box::new(Unreadable {
                         fault,
-                        salvaged: (self.salvage)(&object),
+                        salvaged: self.salvage(&object),
                     })
                 };
                 let data = self.project(&object).map_err(unreadable);
@@ -148,7 +198,17 @@ impl Source {
 
     /// See [`Projection::project`].
     pub(crate) fn project(&self, object: &Object) -> Result<Data, DecodeError> {
-        (self.project)(object)
+        match self.decoder {
+            Decoder::Typed(typed) => (typed.project)(object),
+            Decoder::Sparse(projector) => Ok(projector.project(object)?.unwrap_or_else(|| Box::new(Ignored))),
+        }
+    }
+
+    fn salvage(&self, object: &Object) -> Option<Data> {
+        match self.decoder {
+            Decoder::Typed(typed) => (typed.salvage)(object),
+            Decoder::Sparse(_) => None,
+        }
     }
 
     /// Whether an object of this name is one that it is for.
@@ -163,7 +223,11 @@ impl Source {
 
     /// See [`Projection::index_terms`].
     pub fn index_terms<'a>(&self, row: &'a Row) -> Vec<&'a str> {
-        let mut terms = (self.index_terms)(row);
+        let mut terms = match (self.decoder, row.untyped()) {
+            (Decoder::Typed(typed), _) => (typed.index_terms)(row),
+            (Decoder::Sparse(projector), Some(data)) => projector.index_terms(data),
+            (Decoder::Sparse(_), None) => Vec::new(),
+        };
         terms.extend(row.fault().map(|_| UNREADABLE));
         terms
     }
@@ -184,8 +248,12 @@ fn salvage<T: Projection>(object: &Object) -> Option<Data> {
 
 impl PartialEq for Source {
     fn eq(&self, other: &Self) -> bool {
-        self.projection == other.projection
-            && (std::ptr::eq(self.resource, other.resource) || self.resource == other.resource)
+        let reads_alike = match (self.decoder, other.decoder) {
+            (Decoder::Typed(one), Decoder::Typed(other)) => one.projection == other.projection,
+            (Decoder::Sparse(one), Decoder::Sparse(other)) => std::ptr::addr_eq(one, other),
+            _ => false,
+        };
+        reads_alike && (std::ptr::eq(self.resource, other.resource) || self.resource == other.resource)
     }
 }
 
@@ -218,6 +286,10 @@ struct Unreadable {
 impl Row {
     /// The projection, unless the object was unreadable.
     pub fn data<T: Projection>(&self) -> Option<&T> {
+        self.typed()
+    }
+
+    pub(crate) fn typed<T: Any>(&self) -> Option<&T> {
         self.untyped()?.downcast_ref()
     }
 
@@ -231,6 +303,12 @@ impl Row {
             Ok(data) => data.downcast_ref(),
             Err(unreadable) => unreadable.salvaged.as_ref()?.downcast_ref(),
         }
+    }
+
+    /// Whether its source has passed over it, so that no table keeps it.
+    #[doc(hidden)]
+    pub fn is_ignored(&self) -> bool {
+        self.untyped().is_some_and(<dyn Any>::is::<Ignored>)
     }
 
     /// Why the object was unreadable, if it was.

@@ -1,15 +1,13 @@
 //! The rows of one source, their index, and how far they are up to date.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
+use super::departures::Departures;
 use super::source::UNREADABLE;
 use super::{Row, Source, Update};
 use crate::k8s::resource::Key;
-
-/// Long enough for the ledger to learn that a reserved object came and went.
-const REMEMBER_DELETED: SignedDuration = SignedDuration::from_mins(2);
 
 type ByName<T> = BTreeMap<Box<str>, T>;
 
@@ -56,8 +54,7 @@ pub struct Table {
     rows: ByName<ByName<Row>>,
     /// By term, then by namespace: names.
     index: ByName<ByName<BTreeSet<Box<str>>>>,
-    deleted: HashSet<Box<str>>,
-    deleted_in_order: VecDeque<(Timestamp, Box<str>)>,
+    departures: Departures,
 }
 
 impl Table {
@@ -74,8 +71,7 @@ impl Table {
             newest: 0,
             rows: BTreeMap::new(),
             index: BTreeMap::new(),
-            deleted: HashSet::new(),
-            deleted_in_order: VecDeque::new(),
+            departures: Departures::default(),
         }
     }
 
@@ -122,7 +118,20 @@ impl Table {
 
     /// Whether an object with this uid went in the last two minutes.
     pub fn saw_deleted(&self, uid: &str) -> bool {
-        self.deleted.contains(uid)
+        self.departures.has_uid(uid)
+    }
+
+    /// Whether it shows that the object is no longer at `version`.
+    pub(crate) fn shows_past(&self, key: &Key, version: u64) -> bool {
+        if !self.has_reached(version) {
+            return false;
+        }
+        match self.row(&key.namespace, &key.name) {
+            Some(row) => row.version != version,
+            // It may be one that was passed over at that version.
+            None if self.source.is_sparse() => self.departures.last_version(key).is_some_and(|last| last >= version),
+            None => true,
+        }
     }
 
     /// The objects of one namespace, by name.
@@ -155,6 +164,19 @@ impl Table {
             .collect()
     }
 
+    /// The objects of one namespace that have an index term.
+    pub(crate) fn rows_with(&self, term: &str, namespace: &str) -> impl Iterator<Item = (&str, &Row)> {
+        let names = self
+            .index
+            .get(term)
+            .and_then(|by_namespace| by_namespace.get(namespace));
+        let rows = self.rows.get(namespace);
+        names
+            .into_iter()
+            .flatten()
+            .filter_map(move |name| Some((&**name, rows?.get(name)?)))
+    }
+
     /// Whether a namespace holds an object that could not be read.
     pub fn has_unreadable(&self, namespace: &str) -> bool {
         self.index
@@ -163,18 +185,15 @@ impl Table {
     }
 
     pub(super) fn apply(&mut self, update: Update, now: Timestamp) -> Vec<Key> {
-        self.forget_deleted(now);
+        self.departures.forget_old(now);
         match update {
+            Update::Put(key, row) if row.is_ignored() => self.remove(key, row.version, now),
             Update::Put(key, row) => {
                 self.advance(row.version);
                 self.set(&key, Some(row), now);
                 vec![key]
             }
-            Update::Delete(key, version) => {
-                self.advance(version);
-                self.set(&key, None, now);
-                vec![key]
-            }
+            Update::Delete(key, version) => self.remove(key, version, now),
             Update::Bookmark(version) => {
                 self.reached = self.reached.max(version);
                 Vec::new()
@@ -188,12 +207,23 @@ impl Table {
         }
     }
 
+    fn remove(&mut self, key: Key, version: u64, now: Timestamp) -> Vec<Key> {
+        // No other replica need wait for news of an object that no table keeps.
+        if self.source.is_sparse() && self.row(&key.namespace, &key.name).is_none() {
+            return self.apply(Update::Bookmark(version), now);
+        }
+        self.advance(version);
+        self.set(&key, None, now);
+        vec![key]
+    }
+
     fn advance(&mut self, version: u64) {
         self.reached = self.reached.max(version);
         self.newest = self.newest.max(version);
     }
 
-    fn replace(&mut self, rows: Vec<(Key, Row)>, version: u64, health: Health, now: Timestamp) -> Vec<Key> {
+    fn replace(&mut self, mut rows: Vec<(Key, Row)>, version: u64, health: Health, now: Timestamp) -> Vec<Key> {
+        rows.retain(|(_, row)| !row.is_ignored());
         // Versions go backwards when etcd is restored, and then an equal version proves nothing.
         let restored = version < self.reached;
         let mut changed = self.keys_missing_from(&rows);
@@ -232,7 +262,7 @@ impl Table {
         if let Some(old) = self.take(namespace, name)
             && row.as_ref().is_none_or(|new| new.uid != old.uid)
         {
-            self.remember_deleted(old.uid, now);
+            self.departures.add(key, old, now);
         }
         let Some(row) = row else { return };
         for term in self.source.index_terms(&row) {
@@ -240,12 +270,6 @@ impl Table {
             by_namespace.entry(namespace.into()).or_default().insert(name.into());
         }
         self.rows.entry(namespace.into()).or_default().insert(name.into(), row);
-    }
-
-    fn remember_deleted(&mut self, uid: Box<str>, now: Timestamp) {
-        if self.deleted.insert(uid.clone()) {
-            self.deleted_in_order.push_back((now, uid));
-        }
     }
 
     /// Removes a row and its index terms, and leaves no empty maps behind.
@@ -270,14 +294,5 @@ impl Table {
             }
         }
         Some(row)
-    }
-
-    fn forget_deleted(&mut self, now: Timestamp) {
-        while let Some((_, uid)) = self
-            .deleted_in_order
-            .pop_front_if(|(at, _)| now.duration_since(*at) > REMEMBER_DELETED)
-        {
-            self.deleted.remove(&uid);
-        }
     }
 }

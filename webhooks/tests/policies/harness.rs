@@ -33,6 +33,23 @@ const TYPES: &str = "
     server fma.llm-d.ai/v1alpha1 InferenceServerConfig inferenceserverconfigs
     pool inference.networking.k8s.io/v1 InferencePool inferencepools
     ingress-class networking.k8s.io/v1 IngressClass ingressclasses
+    deployment apps/v1 Deployment deployments
+    replica-set apps/v1 ReplicaSet replicasets
+    stateful-set apps/v1 StatefulSet statefulsets
+    job batch/v1 Job jobs
+    lws leaderworkerset.x-k8s.io/v1 LeaderWorkerSet leaderworkersets
+    job-set jobset.x-k8s.io/v1alpha2 JobSet jobsets
+    ray ray.io/v1 RayCluster rayclusters
+    ray-job ray.io/v1 RayJob rayjobs
+    notebook kubeflow.org/v1 Notebook notebooks
+    pytorch kubeflow.org/v1 PyTorchJob pytorchjobs
+    volcano batch.volcano.sh/v1alpha1 Job jobs
+    knative serving.knative.dev/v1 Service services
+    revision serving.knative.dev/v1 Revision revisions
+    claim resource.k8s.io/v1 ResourceClaim resourceclaims
+    claim-template resource.k8s.io/v1 ResourceClaimTemplate resourceclaimtemplates
+    trainer acme.io/v1 Trainer trainers
+    webhooks admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration validatingwebhookconfigurations
     namespace v1 Namespace namespaces
     pod v1 Pod pods
     secret v1 Secret secrets
@@ -62,6 +79,8 @@ fn type_of(shorthand: &str) -> [&'static str; 3] {
 }
 
 /// Expands `{is: "isvc team/chat", labels: …, spec: …}`. The default is `team/x`.
+///
+/// `uid: true` makes `is` its uid too, and `owner: "deployment web"` refers to an object that has such a uid.
 pub fn thing(mut short: Value) -> Thing {
     let fields = short.as_object_mut().unwrap();
     let is = fields.remove("is").unwrap();
@@ -72,6 +91,16 @@ pub fn thing(mut short: Value) -> Thing {
     let mut json = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
     for map in ["labels", "annotations"] {
         json_patch::merge(&mut json, &json!({"metadata": {map: fields.remove(map)}}));
+    }
+    if fields.remove("uid").is_some() {
+        json["metadata"]["uid"] = is.into();
+    }
+    if let Some(Value::String(owner)) = fields.remove("owner") {
+        let (shorthand, name) = owner.split_once(' ').unwrap();
+        let [api_version, kind, _] = type_of(shorthand);
+        let reference =
+            json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": owner, "controller": true});
+        json["metadata"]["ownerReferences"] = json!([reference]);
     }
     json_patch::merge(&mut json, &short);
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
@@ -112,6 +141,7 @@ pub fn engine(config: Value) -> Engine {
 
 pub fn view(engine: &Engine, state: &[Thing]) -> View {
     let mut view = View::for_files(engine.view_spec());
+    view.pass_time(NOW);
     for thing in state {
         let outcome = view.insert(thing.group, thing.kind, &thing.json.to_string());
         let is_meant_to_fail = thing.json["metadata"]["name"] == "unreadable";

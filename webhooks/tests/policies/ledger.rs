@@ -3,6 +3,7 @@
 mod action;
 mod api_server;
 mod entries;
+mod pods;
 mod replica;
 mod world;
 

@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 
 use admitd_webhooks::engine::verdict::Verdict;
+use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::quota::charge::Charge;
 use admitd_webhooks::view::View;
-use admitd_webhooks::view::contents::Kind;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::{Thing, admit, engine, thing, view};
 
@@ -153,12 +153,12 @@ fn abbreviate_init_container(pod: &mut Value) {
 }
 
 /// What the workload `team/x` is charged, whatever its kind.
-fn charge(view: &View) -> Charge {
-    let usage = view.usage().unwrap();
-    Kind::ALL
-        .into_iter()
-        .map(|kind| usage.of_workload(kind, "team", "x"))
-        .sum()
+fn charge(view: &mut View) -> Charge {
+    let quota = thing(json!({"is": "quota meter/all", "spec": {"namespaceRef": "team"}}));
+    view.insert(quota.group, quota.kind, &quota.json.to_string()).unwrap();
+    let workloads = view.usage().unwrap().workloads_under(&Key::new("meter", "all"));
+    let named_x = workloads.into_iter().filter(|(_, key, _)| key.name == "x");
+    named_x.map(|(_, _, charge)| charge).sum()
 }
 
 fn faults(case: &Case) -> Vec<String> {
@@ -179,7 +179,7 @@ fn faults(case: &Case) -> Vec<String> {
 
     if let Some(expected) = &case.row.charge {
         view.insert(case.new.group, case.new.kind, &stored.to_string()).unwrap();
-        let charge = charge(&view);
+        let charge = charge(&mut view);
         if charge.gpus != expected.gpus || charge.vram_bytes != expected.vram_bytes {
             faults.push(format!("its charge is {charge:?}"));
         }

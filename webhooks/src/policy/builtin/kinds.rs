@@ -1,4 +1,4 @@
-//! The table of workload kinds. Nothing else lists them.
+//! The three kinds of model service, which need code of their own. Nothing else lists them.
 
 use std::sync::LazyLock;
 
@@ -9,17 +9,16 @@ use crate::quota::rates::{DEFAULT_PRESET_PREFIX, Rates};
 use crate::quota::settings::ChargeSettings;
 use crate::view::contents::{Kind, Tariff};
 
-static BUILTIN: LazyLock<[WorkloadKind; 3]> = LazyLock::new(|| [service::kind(), isvc::kind(), llmisvc::kind()]);
+static SERVICES: LazyLock<[WorkloadKind; 3]> = LazyLock::new(|| [service::kind(), isvc::kind(), llmisvc::kind()]);
 
-/// The kinds that admitd knows by itself.
-pub fn builtin_kinds() -> &'static [WorkloadKind] {
-    &*BUILTIN
+/// The kinds that count by default.
+pub fn service_kinds() -> &'static [WorkloadKind] {
+    &*SERVICES
 }
 
 impl Kind {
     pub(crate) fn row(self) -> &'static WorkloadKind {
-        // The table starts with these three, in this order.
-        &builtin_kinds()[self as usize]
+        &service_kinds()[self as usize]
     }
 }
 
@@ -35,6 +34,7 @@ impl From<&Tariff> for ChargeSettings {
                 kserve_namespace: Some(tariff.kserve_namespace.clone()).filter(|name| !name.is_empty()),
                 knative_by_default: tariff.serverless_by_default,
                 kserve_preset_prefix: DEFAULT_PRESET_PREFIX.into(),
+                ..Rates::default()
             },
         }
     }

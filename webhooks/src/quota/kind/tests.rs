@@ -65,7 +65,7 @@ fn scale_up(kind: &'static WorkloadKind, name: &str, replicas: u64) -> Claim {
         object: request.object.as_ref().unwrap().as_ref().unwrap(),
         old: request.old_object.as_ref().unwrap().as_ref().ok(),
     };
-    let change = Change::of(written, [kind], false).unwrap().unwrap();
+    let change = Change::of(written, &[kind], false).unwrap().unwrap();
     Claim {
         change: Arc::new(change),
         dry_run: false,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::format::{Entry, Ledger, Reserved};
 use super::shares::Shares;
@@ -11,13 +11,12 @@ use crate::quota::Claim;
 use crate::quota::affected::AffectedWorkload;
 use crate::quota::change::Change;
 use crate::quota::charge::Charge;
-use crate::quota::judge::violations;
+use crate::quota::claim::ClaimTemplate;
+use crate::quota::owner::ObjectId;
 use crate::quota::reservations::Reservations;
+use crate::quota::standing::Proposal;
 use crate::quota::usage::Usage;
-use crate::view::{Reader, Undecided, View};
-
-/// A write has 34 s in the API server. The rest allows for clocks that differ.
-const LIFETIME: SignedDuration = SignedDuration::from_secs(60);
+use crate::view::{Reader, Source, Undecided, View};
 
 /// An entry names this many workloads. More share one charge, so that its size is bounded.
 const NAMED_WORKLOADS: usize = 4;
@@ -40,7 +39,7 @@ struct Batch<'a> {
     entries: &'a mut Vec<Entry>,
     usage: &'a Usage,
     read: Reader<'a>,
-    deadline: Timestamp,
+    now: Timestamp,
     reservations: Reservations,
     shares: Shares,
     checks_by_namespace: HashMap<&'a str, usize>,
@@ -60,7 +59,7 @@ impl Ledger {
             entries: &mut self.entries,
             usage,
             read: Reader::as_is(view.store()),
-            deadline: now.saturating_add(LIFETIME).unwrap_or(now),
+            now,
             checks_by_namespace: HashMap::new(),
         };
         let outcome = |claim| match batch.decide(claim) {
@@ -80,40 +79,64 @@ impl<'a> Batch<'a> {
             return Ok(Outcome::Crowded);
         }
         let quotas = self.usage.covering(&change.key.namespace, self.read)?;
-        let affected = change.affected_workloads(&self.usage.settings().rates, self.read)?;
+        let affected = change.affected_roots(self.usage, self.read)?;
         *checks += quotas.len() * affected.len();
 
-        let violations = violations(change, &affected, &quotas, self.usage, &self.reservations, self.read)?;
+        // A Pod pays the larger of its templates and its claims, so each claim must see those before it.
+        if let Some(pod) = change.owning_pod()
+            && self
+                .reservations
+                .has_sibling(&change.key.namespace, pod, &change.object_id())
+        {
+            return Ok(Outcome::Crowded);
+        }
+        let proposal = Proposal {
+            change,
+            affected: &affected,
+            usage: self.usage,
+            reservations: &self.reservations,
+            read: self.read,
+        };
+        let violations = proposal.violations(&quotas)?;
         if !violations.is_empty() {
             return Ok(Outcome::Denied(violations));
         }
-        let entry = Entry {
+        let mut entry = Entry {
             write: change.write(),
             charges: self.charges(change, &affected),
-            deadline: self.deadline,
+            deadline: self.now.saturating_add(change.lifetime(self.read)).unwrap_or(self.now),
         };
+        let marker = |pod: &ObjectId| Reserved::new(pod.kind, &pod.name, Charge::default());
+        entry.charges.extend(change.owning_pod().map(marker));
         if claim.dry_run || entry.charges.is_empty() || !entry.write.could_be_stored() {
             return Ok(Outcome::Granted);
         }
         Ok(self.add(entry))
     }
 
-    /// What must be reserved: the new charge of each workload that a view could count too low.
+    /// What must be reserved for each root that a view could count too low: what a Pod or a claim
+    /// adds to it, or else its new charge.
     fn charges(&self, change: &Change, affected: &[AffectedWorkload]) -> Vec<Reserved> {
         let mut named = Vec::new();
         let mut uncounted = Charge::default();
         for workload in affected.iter().filter(|workload| workload.grows()) {
-            let charge = workload.new.demand.charge;
-            let in_view = self
-                .usage
-                .charge(&change.kind.name, &change.key.namespace, &workload.name);
-            let beyond = charge.beyond(in_view).at_least(charge.beyond(workload.counted));
+            let declared = workload.new.demand.charge;
+            let mut beyond = workload.start.unwrap_or_default().added;
+            let charge = if workload.start.is_some() { beyond } else { declared };
+            if workload.declares_more() {
+                let in_view = self.usage.charge(workload.kind, &change.key.namespace, &workload.name);
+                beyond = beyond
+                    .at_least(declared.beyond(in_view))
+                    .at_least(declared.beyond(workload.counted));
+            }
             if beyond.exceeds(Charge::default()) {
-                named.push(Reserved::new(&change.kind.name, &workload.name, charge));
+                named.push(Reserved::new(workload.kind, &workload.name, charge));
                 uncounted = uncounted + beyond;
             }
         }
-        if named.len() <= NAMED_WORKLOADS {
+        // A template raises both what roots declare and what their Pods hold, and one number must do for both.
+        let is_template = change.source == Source::of::<ClaimTemplate>();
+        if named.is_empty() || (named.len() <= NAMED_WORKLOADS && !is_template) {
             return named;
         }
         vec![Reserved::new(

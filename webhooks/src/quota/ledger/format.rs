@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::quota::change::Write;
 use crate::quota::charge::Charge;
+use crate::quota::claim::{CLAIM_KIND, TEMPLATE_KIND};
+use crate::quota::live_pod::POD_KIND;
+use crate::quota::owner::ObjectId;
 use crate::quota::reservations::Reservations;
 use crate::view::contents::Kind;
 
@@ -27,7 +30,8 @@ pub struct Ledger {
 pub struct Entry {
     /// The write.
     pub write: Write,
-    /// What each workload that grows will cost in all, if the write succeeds.
+    /// What each workload that grows will cost in all, if the write succeeds. For a Pod, a claim or a
+    /// claim template, it is what the write adds to the workload's Pods.
     pub charges: Vec<Reserved>,
     /// When the write is sure to be over.
     pub deadline: Timestamp,
@@ -93,9 +97,16 @@ impl Ledger {
 
 impl Entry {
     pub(super) fn add_to(&self, reservations: &mut Reservations) {
+        let Write { resource, object, .. } = &self.write;
+        let starting_kind = [POD_KIND, CLAIM_KIND, TEMPLATE_KIND]
+            .into_iter()
+            .find(|kind| kind == resource);
         for reserved in &self.charges {
-            let (resource, name) = reserved.object();
-            reservations.add(&self.write.object.namespace, resource, name, reserved.charge);
+            let (kind, name) = reserved.object();
+            match starting_kind.map(|starting| ObjectId::new(starting, &object.name)) {
+                Some(id) => reservations.start(&object.namespace, kind, name, id, reserved.charge),
+                None => reservations.declare(&object.namespace, kind, name, reserved.charge),
+            }
         }
     }
 

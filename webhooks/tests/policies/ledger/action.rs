@@ -68,20 +68,27 @@ fn apply() -> impl Strategy<Value = Apply> {
     })
 }
 
-fn action() -> impl Strategy<Value = Action> {
+/// What the replicas, the API server and the clock do.
+pub fn machinery() -> impl Strategy<Value = Action> {
     prop_oneof![
         40 => prop::bool::weighted(0.1).prop_map(|answer_is_lost| Action::Step { answer_is_lost }),
-        16 => apply().prop_map(Action::Apply),
-        8 => (any::<Index>(), 0..6_u8).prop_map(|(service, replicas)| Action::Scale { service, replicas }),
         16 => any::<Index>().prop_map(Action::Commit),
         1 => Just(Action::LoseWrite),
         10 => (any::<Index>(), 1..8_u64).prop_map(|(source, versions)| Action::Watch { source, versions }),
         2 => any::<Index>().prop_map(|source| Action::Relist { source }),
+        2 => Just(Action::HalfAMinute),
+        1 => Just(Action::Crash),
+    ]
+}
+
+fn action() -> impl Strategy<Value = Action> {
+    prop_oneof![
+        72 => machinery(),
+        16 => apply().prop_map(Action::Apply),
+        8 => (any::<Index>(), 0..6_u8).prop_map(|(service, replicas)| Action::Scale { service, replicas }),
         3 => any::<Index>().prop_map(Action::Delete),
         1 => Just(Action::AddModel),
         2 => (1..=253_usize).prop_map(|name_length| Action::HostileCreate { name_length }),
-        2 => Just(Action::HalfAMinute),
-        1 => Just(Action::Crash),
     ]
 }
 

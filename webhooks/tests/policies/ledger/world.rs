@@ -13,8 +13,8 @@ use super::api_server::{ApiServer, version};
 use super::replica::{HOSTILE, Replica, Without, Write};
 use crate::harness::{NOW, Thing, engine, evaluate, thing};
 
-const CAP_OF_A_AND_B: i64 = 8;
-const CAP_OF_A: i64 = 6;
+pub const CAP_OF_A_AND_B: i64 = 8;
+pub const CAP_OF_A: i64 = 6;
 /// A namespace with room for anything.
 pub const BUSY: &str = "busy";
 /// How long the API server lets a write take.
@@ -30,14 +30,18 @@ pub struct World {
     uids: u64,
 }
 
-fn pick<T>(index: Index, items: Vec<T>) -> Option<T> {
+pub fn pick<T>(index: Index, items: Vec<T>) -> Option<T> {
     let position = index.index(items.len().max(1));
     items.into_iter().nth(position)
 }
 
 impl World {
     pub fn new(without: Without) -> Self {
-        let engine = engine(json!({}));
+        Self::with_config(json!({}), without)
+    }
+
+    pub fn with_config(config: Value, without: Without) -> Self {
+        let engine = engine(config);
         let mut api = ApiServer::new(engine.view_spec().charges.as_ref().unwrap().sources());
         let a_and_b = json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["a", "b"]}]});
         api.put(thing(
@@ -140,7 +144,7 @@ impl World {
         self.send(replica, &review, service, None);
     }
 
-    fn with_new_uid(&mut self, mut object: Thing) -> Thing {
+    pub fn with_new_uid(&mut self, mut object: Thing) -> Thing {
         self.uids += 1;
         object.json["metadata"]["uid"] = self.uids.to_string().into();
         object
@@ -191,7 +195,7 @@ impl World {
         self.send(replica, &review, object, Some(version(&old)));
     }
 
-    fn send(&mut self, replica: usize, review: &Value, object: Thing, base: Option<u64>) {
+    pub fn send(&mut self, replica: usize, review: &Value, object: Thing, base: Option<u64>) {
         let verdict = self.evaluate(replica, review);
         let write = Write {
             object,

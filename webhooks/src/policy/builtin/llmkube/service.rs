@@ -28,6 +28,7 @@ pub(crate) fn kind() -> WorkloadKind {
     let mut kind = WorkloadKind::new::<Service>(Source::of::<Service>(), "spec.priority");
     kind.references = vec![model];
     kind.has_scale = true;
+    kind.owns = &["deployments.apps"];
     kind
 }
 

@@ -12,14 +12,7 @@ use crate::quota::charge::Priority;
 use crate::quota::rates::Rates;
 use crate::view::{Projection, Reader, Source, Undecided};
 
-/// The label that gives a KServe workload its priority.
-pub const PRIORITY_LABEL: &str = "admitd.dev/priority";
-
 const CONFIG_NAME: &str = "inferenceservice-config";
-
-pub(super) fn priority_path() -> String {
-    format!("metadata.labels[{PRIORITY_LABEL}]")
-}
 
 /// What a service's labels and annotations say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +25,7 @@ pub(super) struct ServiceMeta {
 impl ServiceMeta {
     pub fn of(meta: &Meta) -> Self {
         Self {
-            priority: meta.label(PRIORITY_LABEL).and_then(Priority::named).unwrap_or_default(),
+            priority: Priority::labelled(meta).unwrap_or_default(),
             queued: meta.label(QUEUE_LABEL).is_some(),
             stopped: meta.annotation(STOP).is_some_and(means_stop),
         }

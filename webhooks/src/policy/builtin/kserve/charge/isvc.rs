@@ -13,8 +13,8 @@ use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
 use crate::policy::builtin::kserve::platform::Platform;
 use crate::quota::assessment::{Assessment, Revision};
-use crate::quota::charge::Charge;
-use crate::quota::kind::{Assessor, Reference, Workload, WorkloadKind};
+use crate::quota::charge::{Charge, Priority};
+use crate::quota::kind::{Assessor, Reference, Rollout, Workload, WorkloadKind};
 use crate::quota::pod::{self, Container, Pod};
 use crate::quota::rates::Rates;
 use crate::view::{Projection, Source, Undecided, size};
@@ -27,13 +27,14 @@ pub(crate) fn kind() -> WorkloadKind {
         may_be_implied: |_| true,
         ..reference
     };
-    let mut kind = WorkloadKind::new::<Isvc>(Source::of::<Isvc>(), common::priority_path());
+    let mut kind = WorkloadKind::new::<Isvc>(Source::of::<Isvc>(), Priority::label_path());
     kind.references = vec![
         runtime(Reference::to::<LocalRuntime>()),
         runtime(Reference::to::<ClusterRuntime>()),
     ];
     kind.operator_settings = vec![Source::of::<Platform>(), Source::of::<KserveConfig>()];
     kind.shared_namespace = common::shared_namespace;
+    kind.owns = &["deployments.apps", "services.serving.knative.dev"];
     kind
 }
 
@@ -94,6 +95,29 @@ impl Workload for Isvc {
             return Ok(otherwise);
         }
         Err(undecided)
+    }
+
+    fn rollouts(&self, assessor: Assessor) -> Result<Vec<Rollout>, Undecided> {
+        let mut rollouts = Vec::new();
+        let by_default = || common::is_knative_by_default(assessor.rates, assessor.read);
+        if self.is_knative.map_or_else(by_default, Ok)? {
+            return Ok(rollouts);
+        }
+        for component in self
+            .components
+            .iter()
+            .filter(|component| component.key.is_some() && !component.stopped)
+        {
+            let runtimes = candidate_runtimes(component, assessor)?;
+            let all = highest_charge(component, &runtimes, false, assessor.rates);
+            rollouts.push(Rollout {
+                part: component.key,
+                strategy: "deploymentStrategy",
+                pod: all.divided_by(component.most_replicas(false)),
+                replicas: component.min_replicas,
+            });
+        }
+        Ok(rollouts)
     }
 }
 
@@ -184,11 +208,7 @@ fn charge(component: &Component, runtime: &Runtime, is_knative: bool, rates: &Ra
         };
         pod::overlay(&mut pod.containers, &[container]);
     }
-    let replicas = if is_knative || component.has_autoscaler {
-        component.min_replicas.max(component.max_replicas)
-    } else {
-        component.min_replicas
-    };
+    let replicas = component.most_replicas(is_knative);
     let Some(workers) = component.workers.as_ref().filter(|_| !is_knative) else {
         return pod.charge(rates).times(replicas);
     };

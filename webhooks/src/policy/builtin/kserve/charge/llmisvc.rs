@@ -10,9 +10,9 @@ use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
 use crate::policy::builtin::kserve::platform::Platform;
 use crate::quota::assessment::{Assessment, ReplicaField};
-use crate::quota::charge::Charge;
 use crate::quota::charge::count;
-use crate::quota::kind::{Assessor, Reference, UNNAMED, Workload, WorkloadKind};
+use crate::quota::charge::{Charge, Priority};
+use crate::quota::kind::{Assessor, Reference, Rollout, UNNAMED, Workload, WorkloadKind};
 use crate::quota::pod::Pod;
 use crate::quota::rates::Rates;
 use crate::view::{Projection, Source, Undecided, size};
@@ -40,10 +40,11 @@ pub(crate) fn kind() -> WorkloadKind {
         may_be_implied: |name| name.contains(PRESET),
         ..Reference::to::<LlmConfig>()
     };
-    let mut kind = WorkloadKind::new::<LlmService>(Source::of::<LlmService>(), common::priority_path());
+    let mut kind = WorkloadKind::new::<LlmService>(Source::of::<LlmService>(), Priority::label_path());
     kind.references = vec![config];
     kind.operator_settings = vec![Source::of::<Platform>()];
     kind.shared_namespace = common::shared_namespace;
+    kind.owns = &["deployments.apps", "leaderworkersets.leaderworkerset.x-k8s.io"];
     kind
 }
 
@@ -225,30 +226,51 @@ fn config<'a>(name: &str, assessor: Assessor<'a>) -> Result<Option<&'a Spec>, Un
     Ok(found.map(|config| &config.0))
 }
 
-impl Workload for LlmService {
-    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
-        let mut assessment = Assessment::from(self.meta.idle_demand());
+/// The parts of a service that run, with its configs and presets laid under them.
+#[derive(Default)]
+struct Resolved<'a> {
+    main: Option<Overlay<'a>>,
+    prefill: Option<Overlay<'a>>,
+    missing_config: Option<&'a str>,
+}
+
+impl LlmService {
+    fn resolve<'a>(&'a self, assessor: Assessor<'a>) -> Result<Resolved<'a>, Undecided> {
+        let mut resolved = Resolved::default();
         let mut own = Overlay(Vec::new());
         for BaseRef { name } in &self.spec.base_refs {
             match config(name, assessor)? {
                 Some(base) => own.0.push(base),
-                None => assessment.stalled_on = Some(format!("LLMInferenceServiceConfig {}", Quoted(name))),
+                None => resolved.missing_config = Some(name),
             }
         }
         own.0.push(&self.spec);
         if self.meta.stopped {
-            return Ok(assessment);
+            return Ok(resolved);
         }
 
         let mut whole = Overlay(Vec::new());
         for preset in own.presets() {
-            whole
-                .0
-                .extend(config(&self.name_of_preset(&preset, assessor.rates), assessor)?);
+            let name = self.name_of_preset(&preset, assessor.rates);
+            whole.0.extend(config(&name, assessor)?);
         }
         whole.0.extend(own.0);
-        let prefill = whole.prefill();
-        for (path, part) in [("spec.replicas", Some(whole)), ("spec.prefill.replicas", prefill)] {
+        resolved.prefill = whole.prefill();
+        resolved.main = Some(whole);
+        Ok(resolved)
+    }
+}
+
+impl Workload for LlmService {
+    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+        let resolved = self.resolve(assessor)?;
+        let mut assessment = Assessment::from(self.meta.idle_demand());
+        let missing = |name| format!("LLMInferenceServiceConfig {}", Quoted(name));
+        assessment.stalled_on = resolved.missing_config.map(missing);
+        for (path, part) in [
+            ("spec.replicas", resolved.main),
+            ("spec.prefill.replicas", resolved.prefill),
+        ] {
             let Some(part) = part else { continue };
             assessment.demand.charge = assessment.demand.charge + part.charge(assessor.rates);
             assessment.replica_fields.push(ReplicaField {
@@ -257,5 +279,24 @@ impl Workload for LlmService {
             });
         }
         Ok(assessment)
+    }
+
+    fn rollouts(&self, assessor: Assessor) -> Result<Vec<Rollout>, Undecided> {
+        let resolved = self.resolve(assessor)?;
+        let mut rollouts = Vec::new();
+        for (key, part) in [(None, resolved.main), (Some("prefill"), resolved.prefill)] {
+            // With workers it is a LeaderWorkerSet, which takes a group down first.
+            let Some(part) = part.filter(|part| part.shape() == Some(SINGLE_NODE)) else {
+                continue;
+            };
+            let replicas = part.replicas().unwrap_or(1);
+            rollouts.push(Rollout {
+                part: key,
+                strategy: "rolloutStrategy",
+                pod: part.charge(assessor.rates).divided_by(replicas),
+                replicas,
+            });
+        }
+        Ok(rollouts)
     }
 }

@@ -30,6 +30,16 @@ pub(super) struct Component {
     pub workers: Option<Box<Workers>>,
 }
 
+impl Component {
+    pub fn most_replicas(&self, is_knative: bool) -> u64 {
+        if is_knative || self.has_autoscaler {
+            self.min_replicas.max(self.max_replicas)
+        } else {
+            self.min_replicas
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Model {

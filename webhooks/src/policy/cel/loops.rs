@@ -1,4 +1,4 @@
-//! The bound on the work of a rule's CEL: its loops count their turns, and stop when those run out.
+//! The bound on the work of users' CEL: its loops count their turns, and stop when those run out.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};

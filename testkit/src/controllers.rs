@@ -1,0 +1,59 @@
+//! Kubernetes' own controllers and scheduler, with one Node that has GPUs.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::objects::{With, named};
+use crate::{Api, ControlPlane, PodWatch, Process, program};
+
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,cronjob,horizontalpodautoscaling,\
+    resourceclaim-controller,resourcequota,garbagecollector";
+
+/// They stop when this is dropped. No container runs: a Pod is marked ready as soon as it is
+/// scheduled, and is gone as soon as it is deleted.
+pub struct Controllers {
+    pub pods: PodWatch,
+    _manager: Process,
+    _scheduler: Process,
+}
+
+impl Controllers {
+    pub fn start(plane: &ControlPlane) -> Self {
+        let capacity = json!({"cpu": "64", "memory": "512Gi", "pods": "1000", "nvidia.com/gpu": "1000"});
+        let node = named("v1", "Node", "", "gpu-node");
+        let status = json!({"status": {"capacity": capacity, "allocatable": capacity}});
+        plane.create(&node.with(status)).ok();
+        plane.patch(&node, json!({"spec": {"taints": null}})).ok();
+
+        let start = |name: &str, flags: &[&str]| {
+            let mut command = Command::new(program(name));
+            command
+                .arg("--kubeconfig")
+                .arg(plane.kubeconfig("system:kube-controller-manager"));
+            command.args(["--leader-elect=false", "--secure-port=0"]).args(flags);
+            Process::spawn(command.env("NO_PROXY", "*"), &plane.path(&format!("{name}.log")))
+        };
+        Self {
+            pods: PodWatch::start(plane, act_as_kubelet),
+            _manager: start("kube-controller-manager", &[&format!("--controllers={CONTROLLERS}")]),
+            _scheduler: start("kube-scheduler", &[]),
+        }
+    }
+}
+
+fn act_as_kubelet(api: &Api, event: &Value) {
+    let pod = &event["object"];
+    if event["type"] == "DELETED" || pod["spec"]["nodeName"].is_null() {
+        return;
+    }
+    // The uid keeps a late event from touching a new Pod of the same name.
+    let uid = &pod["metadata"]["uid"];
+    if pod["metadata"]["deletionTimestamp"].is_string() {
+        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
+        api.call("DELETE", &crate::path_of(pod), "application/json", &options);
+    } else if pod["status"]["phase"] == "Pending" {
+        let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        api.patch_at(pod, "status", json!({"metadata": {"uid": uid}, "status": status}));
+    }
+}

@@ -1,0 +1,87 @@
+//! A record of all that happens to Pods, to replay afterwards.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+
+use serde_json::Value;
+
+use crate::objects::{gpus_of, pod};
+use crate::{Api, ControlPlane, wait_until};
+
+type Events = Mutex<Vec<Value>>;
+
+/// The watch ends soon after this is dropped.
+pub struct PodWatch {
+    api: Api,
+    events: Arc<Events>,
+}
+
+impl PodWatch {
+    /// `react` gets each event as it comes.
+    pub fn start(plane: &ControlPlane, react: fn(&Api, &Value)) -> Self {
+        let list = plane.read("/api/v1/pods").ok();
+        assert_eq!(
+            list["items"].as_array().map(Vec::len),
+            Some(0),
+            "there are Pods already"
+        );
+        let version = list["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
+        let events = Arc::default();
+        let api = plane.client("admin");
+        let record = Arc::downgrade(&events);
+        let watcher = api.clone();
+        thread::spawn(move || follow(&watcher, version, &record, react));
+        Self { api, events }
+    }
+
+    /// The most GPUs that the live Pods of `namespace` have had at any one time.
+    pub fn peak_gpus(&self, namespace: &str) -> u64 {
+        self.catch_up();
+        let mut live = HashMap::new();
+        let mut peak = 0;
+        for event in self.events.lock().unwrap().iter() {
+            let pod = &event["object"];
+            let metadata = &pod["metadata"];
+            if metadata["namespace"] != namespace {
+                continue;
+            }
+            let has_finished = ["Succeeded", "Failed"]
+                .iter()
+                .any(|phase| pod["status"]["phase"] == *phase);
+            let has_ended = event["type"] == "DELETED" || has_finished || metadata["deletionGracePeriodSeconds"] == 0;
+            live.insert(metadata["uid"].to_string(), if has_ended { 0 } else { gpus_of(pod) });
+            peak = peak.max(live.values().sum());
+        }
+        peak
+    }
+
+    /// Waits until the record has all that has happened so far.
+    fn catch_up(&self) {
+        let mut marker = pod("team", "");
+        marker["metadata"]["generateName"] = "marker-".into();
+        let marker = self.api.create(&marker).ok();
+        let is_marker = |event: &Value| event["object"]["metadata"]["uid"] == marker["metadata"]["uid"];
+        wait_until("the Pod watch", || self.events.lock().unwrap().iter().any(is_marker));
+    }
+}
+
+fn follow(api: &Api, mut version: String, record: &Weak<Events>, react: fn(&Api, &Value)) {
+    while record.strong_count() > 0 {
+        for event in api.watch(&format!(
+            "/api/v1/pods?watch=true&timeoutSeconds=30&resourceVersion={version}"
+        )) {
+            // After an error there would be a gap, so the record ends, and whoever replays it gives up.
+            let (Some(events), Some(reached)) = (
+                record.upgrade(),
+                event["object"]["metadata"]["resourceVersion"].as_str(),
+            ) else {
+                return;
+            };
+            version = reached.into();
+            react(api, &event);
+            events.lock().unwrap().push(event);
+        }
+        thread::sleep(crate::wait::SHORTEST_PAUSE);
+    }
+}

@@ -1,0 +1,275 @@
+//! What `gpu-quota` says of one request.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::GpuQuota;
+use super::advice::{self, Update};
+use super::back_door::{Search, VARIABLE};
+use crate::admission::review::Operation;
+use crate::admission::violation::Violation;
+use crate::k8s::json::{child_path, slot};
+use crate::k8s::resource::Key;
+use crate::policy::{Context, Report};
+use crate::quota::affected::AffectedWorkload;
+use crate::quota::gpu_quota::Quota;
+use crate::quota::kind::{Assessor, Role, WorkloadKind};
+use crate::quota::standing::Proposal;
+use crate::quota::usage::Usage;
+use crate::quota::{Change, Claim, Reservations, deletion, share};
+use crate::view::Undecided;
+
+type Quotas<'a> = Vec<(Key, &'a Quota)>;
+
+pub(super) struct Verdicts<'a> {
+    policy: &'a GpuQuota,
+    cx: &'a Context<'a>,
+    usage: &'a Usage,
+    /// Only the ledger knows of writes in flight.
+    no_reservations: Reservations,
+}
+
+impl<'a> Verdicts<'a> {
+    pub fn new(policy: &'a GpuQuota, cx: &'a Context<'a>) -> Result<Self, Undecided> {
+        let usage = cx.view.usage();
+        Ok(Self {
+            policy,
+            cx,
+            usage: usage.ok_or_else(|| Undecided::because("the view keeps no GPU usage"))?,
+            no_reservations: Reservations::default(),
+        })
+    }
+
+    pub fn validate(&self, report: &mut Report) -> Result<(), Undecided> {
+        let outcome = match self.cx.request.operation {
+            Operation::Delete => self.validate_deletion(report),
+            _ => self.validate_write(report),
+        };
+        match outcome {
+            Err(Undecided::Failed(Violation { path, message, .. })) if self.passes_undecided() => {
+                report.warn(path, message);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// A namespace must be able to go, and a `/scale` does not show whether it is about GPUs at all.
+    fn passes_undecided(&self) -> bool {
+        let is_declared = self.kind().is_some_and(|kind| matches!(kind.role, Role::Declared(_)));
+        self.cx.request.operation == Operation::Delete || (is_declared && self.cx.request.sub_resource == "scale")
+    }
+
+    /// An autoscaler gets the replicas that fit, and not none.
+    pub fn cut_scale(&self, report: &mut Report) -> Result<Option<Value>, Undecided> {
+        let user = &self.cx.request.user_info.username;
+        if !self.policy.autoscalers.iter().any(|autoscaler| autoscaler == user) {
+            return Ok(None);
+        }
+        let replicas = match self.replicas_that_fit() {
+            Ok(Some(replicas)) => replicas,
+            Ok(None) | Err(Undecided::Failed(_)) => return Ok(None),
+            Err(need) => return Err(need),
+        };
+        let mut scale = self.cx.object.to_value()?;
+        *slot(&mut scale, &["spec", "replicas"]) = replicas.into();
+        report.patch_restricts = true;
+        Ok(Some(scale))
+    }
+
+    /// The most, from the old number up to the one that is asked for.
+    fn replicas_that_fit(&self) -> Result<Option<u64>, Undecided> {
+        let quotas = self.quotas()?;
+        let Some(mut change) = self.change()?.filter(|_| !quotas.is_empty()) else {
+            return Ok(None);
+        };
+        let Some((mut fits, mut may_fit)) = change.scale() else {
+            return Ok(None);
+        };
+        while fits < may_fit {
+            let middle = fits + (may_fit - fits).div_ceil(2);
+            change.scale_to(middle);
+            let affected = change.affected_roots(self.usage, self.cx.read)?;
+            if self.proposal(&change, &affected).violations(&quotas)?.is_empty() {
+                fits = middle;
+            } else {
+                may_fit = middle - 1;
+            }
+        }
+        Ok(Some(fits))
+    }
+
+    fn validate_write(&self, report: &mut Report) -> Result<(), Undecided> {
+        // Shrinking must work even while the quotas cannot be read.
+        let quotas = self.quotas();
+        if quotas.as_ref().is_ok_and(Vec::is_empty) {
+            return Ok(());
+        }
+        let written_kind = self
+            .kind()
+            .filter(|_| self.counts_pods() && self.cx.request.sub_resource.is_empty());
+        if let Some(kind) = written_kind
+            && let Ok(quotas) = &quotas
+        {
+            self.check_pod_specs(kind, quotas, report)?;
+        }
+        let Some(change) = self.change()? else {
+            return Ok(());
+        };
+        let affected = change.affected_roots(self.usage, self.cx.read)?;
+        if affected.iter().all(AffectedWorkload::is_harmless) {
+            return Ok(());
+        }
+        let grows = affected.iter().any(AffectedWorkload::grows);
+        if grows {
+            for source in self.usage.sources() {
+                self.cx.read.table(*source)?;
+            }
+        }
+        let quotas = quotas?;
+        let proposal = self.proposal(&change, &affected);
+        let violations = proposal.violations(&quotas)?;
+        if grows && violations.is_empty() {
+            change.reach_base(self.cx.read)?;
+            let dry_run = self.cx.request.dry_run;
+            if self.counts_pods() {
+                advice::room_left(&proposal, &quotas, dry_run, report);
+            }
+            report.claim = Some(Claim {
+                change: Arc::new(change),
+                dry_run,
+            });
+        }
+        report.deny_all(violations);
+        Ok(())
+    }
+
+    /// What matters about a Pod or its template, beside its charge.
+    fn check_pod_specs(
+        &self,
+        kind: &'static WorkloadKind,
+        quotas: &Quotas,
+        report: &mut Report,
+    ) -> Result<(), Undecided> {
+        if matches!(kind.role, Role::Pod) && !self.cx.is_create() {
+            report.deny_all(self.changed_shares());
+            return Ok(());
+        }
+        if self.policy.deny_visible_devices {
+            self.check_back_doors(kind, report)?;
+        }
+        let update = Update {
+            cx: self.cx,
+            kind,
+            usage: self.usage,
+            assessor: self.assessor(),
+        };
+        match update.warn_of_stalls(quotas, report) {
+            Err(Undecided::Failed(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn changed_shares(&self) -> Vec<Violation> {
+        let Some(old) = self.cx.old else { return Vec::new() };
+        let has_changed = |key: &&str| old.meta.annotation(key) != self.cx.object.meta.annotation(key);
+        let violation = |key| {
+            let message = "a Pod's share of GPUs is counted when it is created, and cannot change; create a new Pod";
+            Violation::new("share-changed", child_path("metadata.annotations", key), message)
+        };
+        share::ANNOTATIONS
+            .into_iter()
+            .filter(has_changed)
+            .map(violation)
+            .collect()
+    }
+
+    fn check_back_doors(&self, kind: &WorkloadKind, report: &mut Report) -> Result<(), Undecided> {
+        let search = Search {
+            settings: self.usage.settings(),
+            assessor: self.assessor(),
+        };
+        let found = search.run(self.cx.object, kind)?;
+        if found.without_gpus.is_empty() && found.beside_gpus.is_empty() || self.is_link(kind)? {
+            return Ok(());
+        }
+        let old = self
+            .cx
+            .old
+            .and_then(|old| search.run(old, kind).ok())
+            .unwrap_or_default();
+        for path in found
+            .beside_gpus
+            .into_iter()
+            .filter(|path| !old.beside_gpus.contains(path))
+        {
+            report.warn(
+                path,
+                format!("{VARIABLE} may show this container more GPUs than it is charged for; remove it"),
+            );
+        }
+        report.deny_new(found.without_gpus, Some(old.without_gpus));
+        Ok(())
+    }
+
+    fn is_link(&self, kind: &WorkloadKind) -> Result<bool, Undecided> {
+        Ok(!kind.holds_gpus() && self.usage.settings().has_counted_owner(self.cx.object)?)
+    }
+
+    fn validate_deletion(&self, report: &mut Report) -> Result<(), Undecided> {
+        let quotas = self.quotas()?;
+        if quotas.is_empty() {
+            return Ok(());
+        }
+        let Some(change) = self.change()? else {
+            return Ok(());
+        };
+        let users = deletion::users(&change, &self.usage.settings().rates, self.cx.read)?;
+        if !users.is_empty() {
+            report.deny_all(deletion::violations(&change, &users, &quotas));
+        }
+        Ok(())
+    }
+
+    fn counts_pods(&self) -> bool {
+        self.usage.settings().rates.counts_pods
+    }
+
+    fn kind(&self) -> Option<&'static WorkloadKind> {
+        let mut kinds = self.usage.settings().kinds.iter().copied();
+        kinds.find(|kind| self.cx.is(*kind.source.resource))
+    }
+
+    fn quotas(&self) -> Result<Quotas<'a>, Undecided> {
+        self.usage.covering(self.cx.namespace, self.cx.read)
+    }
+
+    fn assessor(&self) -> Assessor<'a> {
+        Assessor {
+            namespace: self.cx.namespace,
+            rates: &self.usage.settings().rates,
+            read: self.cx.read,
+        }
+    }
+
+    fn change(&self) -> Result<Option<Change>, Undecided> {
+        // Kueue has no say in a deletion, and what it has admitted must go on counting.
+        let defer_to_kueue = self.policy.defer_to_kueue && self.cx.request.operation != Operation::Delete;
+        Ok(Change::of(
+            self.cx.written(),
+            &self.usage.settings().kinds,
+            defer_to_kueue,
+        )?)
+    }
+
+    fn proposal<'b>(&'b self, change: &'b Change, affected: &'b [AffectedWorkload]) -> Proposal<'b> {
+        Proposal {
+            change,
+            affected,
+            usage: self.usage,
+            reservations: &self.no_reservations,
+            read: self.cx.read,
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! What a change does to the GPUs that live Pods and claims hold.
+
+use std::any::Any;
+
+use super::subject::{Edit, Subject};
+use super::{Change, Stamp};
+use crate::quota::affected::AffectedWorkload;
+use crate::quota::assessment::{Assessment, Demand};
+use crate::quota::charge::Charge;
+use crate::quota::claim::{ClaimTemplate, DeviceClaim};
+use crate::quota::holding::Holding;
+use crate::quota::kind::Assessor;
+use crate::quota::live_pod::LivePod;
+use crate::quota::owner::ObjectId;
+use crate::quota::usage::Usage;
+use crate::view::{Reader, Source, Undecided};
+
+/// A Pod or a claim that needs room for what it will hold.
+struct Rise {
+    id: ObjectId,
+    before: Charge,
+    after: Holding,
+}
+
+impl Change {
+    pub(super) fn add_holdings(
+        &self,
+        affected: &mut Vec<AffectedWorkload>,
+        usage: &Usage,
+        read: Reader,
+    ) -> Result<(), Undecided> {
+        let rises = match &self.subject {
+            Subject::Holder(data) => self.rises_by_holder(&**data, usage, read)?,
+            Subject::Reference(_, edit) if self.source == Source::of::<ClaimTemplate>() => {
+                let pods = usage.holders(&self.key.namespace, read).pods_naming(&self.key.name);
+                let mut rises = self.rises_of(pods, edit.before(), edit.after(), usage, read)?;
+                rises.retain(|rise| rise.after.charge.exceeds(rise.before));
+                rises
+            }
+            Subject::Workload(edit) => {
+                for workload in affected {
+                    self.keep_charge_of_orphan(workload, edit, usage, read)?;
+                }
+                return Ok(());
+            }
+            Subject::Reference(..) | Subject::Scale { .. } => return Ok(()),
+        };
+        for rise in rises {
+            self.add_rise(rise, affected, usage, read)?;
+        }
+        Ok(())
+    }
+
+    /// The Pod that owns the claim that it creates.
+    pub(in crate::quota) fn owning_pod(&self) -> Option<&ObjectId> {
+        let Subject::Holder(data) = &self.subject else {
+            return None;
+        };
+        Some(&data.downcast_ref::<DeviceClaim>()?.owner.as_ref()?.id)
+    }
+
+    fn rises_by_holder(&self, data: &dyn Any, usage: &Usage, read: Reader) -> Result<Vec<Rise>, Undecided> {
+        let holders = usage.holders(&self.key.namespace, read);
+        let id = self.object_id();
+        let new = |after| Rise {
+            id: id.clone(),
+            before: Charge::default(),
+            after,
+        };
+        if let (Some(pod), Stamp::Uid(uid)) = (data.downcast_ref::<LivePod>(), &self.stamp) {
+            return Ok(holders.of_pod(&id, uid, pod)?.map(new).into_iter().collect());
+        }
+        let Some(claim) = data.downcast_ref::<DeviceClaim>() else {
+            return Ok(Vec::new());
+        };
+        // Its Pod is judged even if it pays no more. Or claims could be forged and disowned without end.
+        let mut pods: Vec<ObjectId> = holders.payer(claim)?.into_iter().collect();
+        if claim.backs_requests {
+            pods.extend(holders.pods_naming(&self.key.name));
+            pods.sort();
+            pods.dedup();
+        }
+        let mut rises = self.rises_of(pods, None, Some(data), usage, read)?;
+        rises.extend(holders.of_claim(&id, claim)?.map(new));
+        Ok(rises)
+    }
+
+    /// What stored `pods` hold as the written object goes from `before` to `after`.
+    fn rises_of(
+        &self,
+        pods: Vec<ObjectId>,
+        before: Option<&dyn Any>,
+        after: Option<&dyn Any>,
+        usage: &Usage,
+        read: Reader,
+    ) -> Result<Vec<Rise>, Undecided> {
+        let holding_with = |id: &ObjectId, object| {
+            let read = Reader::as_is(read.store()).substituting_in(self.source, &self.key, object);
+            usage.holders(&self.key.namespace, read).stored(id)
+        };
+        let mut rises = Vec::new();
+        for id in pods {
+            if let Some(after) = holding_with(&id, after)? {
+                let before = holding_with(&id, before)?
+                    .map(|holding| holding.charge)
+                    .unwrap_or_default();
+                rises.push(Rise { id, before, after });
+            }
+        }
+        Ok(rises)
+    }
+
+    fn add_rise(
+        &self,
+        rise: Rise,
+        affected: &mut Vec<AffectedWorkload>,
+        usage: &Usage,
+        read: Reader,
+    ) -> Result<(), Undecided> {
+        let root = &rise.after.root;
+        let is_root = |workload: &AffectedWorkload| workload.kind == root.kind && *workload.name == *root.name;
+        let index = match affected.iter().position(is_root) {
+            Some(index) => index,
+            None => {
+                affected.push(self.unchanged_root(root, usage, read)?);
+                affected.len() - 1
+            }
+        };
+        let in_view = usage.holding(&self.key.namespace, &rise.id);
+        let in_view = in_view
+            .filter(|holding| holding.root == *root)
+            .map(|holding| holding.charge);
+        let start = affected[index].start.get_or_insert_default();
+        start.added = start.added + rise.after.charge.beyond(rise.before);
+        start.replaced = start.replaced + in_view.unwrap_or_default().beyond(rise.before);
+        Ok(())
+    }
+
+    /// `root` as it is, without the faults that are not its Pods' to answer for.
+    fn unchanged_root(&self, root: &ObjectId, usage: &Usage, read: Reader) -> Result<AffectedWorkload, Undecided> {
+        let assessor = Assessor {
+            namespace: &self.key.namespace,
+            rates: &usage.settings().rates,
+            read: Reader::as_is(read.store()),
+        };
+        let data = match &self.subject {
+            Subject::Holder(data) if *root == self.object_id() => Some(&**data as _),
+            _ => usage
+                .owners(assessor.namespace, read)
+                .row(root)
+                .and_then(|row| row.untyped()),
+        };
+        let kind = usage.settings().kind(root.kind);
+        let demand = match kind.zip(data).and_then(|(kind, data)| kind.workload(data)) {
+            Some(workload) => workload.assess(assessor)?.demand,
+            None => Demand::default(),
+        };
+        let assessment = Assessment::from(Demand {
+            unbounded: Vec::new(),
+            ..demand
+        });
+        Ok(AffectedWorkload::new(
+            root.kind,
+            root.name.to_string(),
+            assessment.clone(),
+            assessment,
+        ))
+    }
+
+    /// A link that loses its owner becomes a root, but what it runs was counted before.
+    fn keep_charge_of_orphan(
+        &self,
+        workload: &mut AffectedWorkload,
+        edit: &Edit,
+        usage: &Usage,
+        read: Reader,
+    ) -> Result<(), Undecided> {
+        let old_owner = edit.before().and_then(|data| self.kind.workload(data)?.owner());
+        let Some(owner) = old_owner.filter(|_| workload.declares_more()) else {
+            return Ok(());
+        };
+        let namespace = self.key.namespace.as_str();
+        let owners = usage.owners(namespace, read);
+        // The garbage collector acts sooner than a watch can tell.
+        if owners.fetch(owner)?.is_some_and(|row| row.terminating)
+            && let Some(root) = owners.root(Some(owner))?
+        {
+            workload.old.demand.charge = usage.charge(root.kind, namespace, &root.name);
+            return Ok(());
+        }
+        for id in owners.descendants(&self.object_id()) {
+            if let Some(holding) = usage.holding(namespace, &id) {
+                workload.old.demand.charge = workload.old.demand.charge + holding.charge;
+                if holding.root == id {
+                    workload.absorbed = workload.absorbed + holding.charge;
+                }
+            }
+        }
+        Ok(())
+    }
+}

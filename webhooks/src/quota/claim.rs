@@ -1,0 +1,202 @@
+//! DRA's ResourceClaims and their templates.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::assessment::{Assessment, Demand};
+use super::charge::{Charge, Priority, count};
+use super::kind::{Assessor, Reference, Role, Workload, WorkloadKind};
+use super::live_pod::POD_KIND;
+use super::owner::{Owner, OwnerKind};
+use super::rates::Rates;
+use crate::k8s::core::{CLAIM_TEMPLATES, CLAIMS};
+use crate::k8s::object::{DecodeError, Object};
+use crate::k8s::resource::Resource;
+use crate::view::{Data, Projection, Projector, Source, Undecided, size};
+
+pub(crate) const CLAIM_KIND: &str = "resourceclaims.resource.k8s.io";
+pub(super) const TEMPLATE_KIND: &str = "resourceclaimtemplates.resource.k8s.io";
+
+/// On the claim that the scheduler makes for a Pod's resource requests.
+const BACKS_REQUESTS: &str = "resource.kubernetes.io/extended-resource-claim";
+/// The most devices that a claim can hold.
+pub(super) const MAX_DEVICES: u64 = 32;
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Spec {
+    devices: Devices,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Devices {
+    requests: Vec<Request>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Request {
+    exactly: Option<Exactly>,
+    first_available: Vec<Exactly>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Exactly {
+    device_class_name: String,
+    allocation_mode: String,
+    count: Option<i64>,
+    admin_access: bool,
+}
+
+impl Exactly {
+    fn takes_all(&self) -> bool {
+        self.allocation_mode == "All"
+    }
+
+    fn gpus(&self, rates: &Rates) -> u64 {
+        if self.admin_access || !rates.is_gpu_class(&self.device_class_name) {
+            0
+        } else if self.takes_all() {
+            MAX_DEVICES
+        } else {
+            // The API server defaults a 0 too.
+            self.count.map_or(1, count).max(1)
+        }
+    }
+}
+
+impl Request {
+    fn alternatives(&self) -> impl Iterator<Item = &Exactly> {
+        self.exactly.iter().chain(&self.first_available)
+    }
+}
+
+impl Spec {
+    fn charge(&self, rates: &Rates) -> Charge {
+        let largest = |request: &Request| request.alternatives().map(|one| one.gpus(rates)).max();
+        let counts = self.devices.requests.iter().filter_map(largest);
+        counts.map(|gpus| rates.whole_devices(gpus)).sum()
+    }
+
+    fn takes_all(&self, rates: &Rates) -> bool {
+        let mut alternatives = self.devices.requests.iter().flat_map(Request::alternatives);
+        alternatives.any(|one| one.takes_all() && one.gpus(rates) > 0)
+    }
+}
+
+/// A ResourceClaimTemplate.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct ClaimTemplate {
+    spec: Spec,
+}
+
+impl ClaimTemplate {
+    pub fn reference() -> Reference {
+        Reference {
+            path: "spec.spec.devices",
+            ..Reference::to::<Self>()
+        }
+    }
+
+    /// What the templates of these names come to. A missing one is 0.
+    pub fn charge_of(names: &[Box<str>], assessor: Assessor) -> Result<Charge, Undecided> {
+        let mut charge = Charge::default();
+        for name in names {
+            if let Some(template) = assessor.read.get::<Self>(assessor.namespace, name)? {
+                charge = charge + template.spec.charge(assessor.rates);
+            }
+        }
+        Ok(charge)
+    }
+
+    pub fn takes_all(&self, rates: &Rates) -> bool {
+        self.spec.takes_all(rates)
+    }
+}
+
+impl Projection for ClaimTemplate {
+    const RESOURCE: Resource = CLAIM_TEMPLATES;
+
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        object.spec()
+    }
+}
+
+/// A ResourceClaim for GPUs.
+#[derive(Debug, PartialEq)]
+pub(crate) struct DeviceClaim {
+    pub charge: Charge,
+    /// Only a Pod counts as its owner.
+    pub owner: Option<Arc<Owner>>,
+    /// Whether it stands for its owner's resource requests, and not for one of its templates.
+    pub backs_requests: bool,
+    pub takes_all: bool,
+    priority: Priority,
+}
+
+impl Workload for DeviceClaim {
+    fn assess(&self, _: Assessor) -> Result<Assessment, Undecided> {
+        let demand = Demand {
+            priority: self.priority,
+            ..Demand::default()
+        };
+        Ok(demand.into())
+    }
+
+    fn owner(&self) -> Option<&Arc<Owner>> {
+        self.owner.as_ref()
+    }
+}
+
+struct ClaimProjector {
+    rates: Rates,
+    owner_kinds: Vec<OwnerKind>,
+}
+
+impl Projector for ClaimProjector {
+    fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
+        size::check_spec(object)?;
+        let spec: Spec = object.spec()?;
+        let charge = spec.charge(&self.rates);
+        if charge.gpus == 0 {
+            return Ok(None);
+        }
+        let owner = Owner::of(object, &self.owner_kinds)?;
+        Ok(Some(Box::new(DeviceClaim {
+            charge,
+            backs_requests: owner.is_some() && object.meta.annotations.contains_key(BACKS_REQUESTS),
+            owner,
+            takes_all: spec.takes_all(&self.rates),
+            priority: Priority::labelled(&object.meta).unwrap_or_default(),
+        })))
+    }
+
+    fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str> {
+        let owner = data.downcast_ref::<DeviceClaim>().and_then(Workload::owner);
+        owner.map(|owner| &*owner.id.name).into_iter().collect()
+    }
+}
+
+pub(super) fn kind(rates: &Rates, owner_kinds: &[OwnerKind]) -> WorkloadKind {
+    let projector = ClaimProjector {
+        rates: rates.clone(),
+        owner_kinds: owner_kinds
+            .iter()
+            .filter(|kind| kind.name == POD_KIND)
+            .cloned()
+            .collect(),
+    };
+    let source = Source::sparse(&CLAIMS, Box::leak(Box::new(projector)));
+    let mut kind = WorkloadKind::new::<DeviceClaim>(source, Priority::label_path());
+    kind.role = Role::Claim;
+    kind
+}

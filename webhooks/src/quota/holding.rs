@@ -1,0 +1,126 @@
+//! What a live Pod or a claim holds, and for which root.
+
+use jiff::Timestamp;
+
+use super::charge::Charge;
+use super::claim::{CLAIM_KIND, ClaimTemplate, DeviceClaim};
+use super::kind::Assessor;
+use super::live_pod::{LivePod, POD_KIND};
+use super::owner::{ObjectId, Owners};
+use crate::view::Undecided;
+
+/// One object's part of the running sum.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Holding {
+    pub root: ObjectId,
+    pub charge: Charge,
+}
+
+/// The Pods and claims of one namespace, at one time.
+#[derive(Clone, Copy)]
+pub(super) struct Holders<'a> {
+    pub owners: Owners<'a>,
+    pub now: Timestamp,
+}
+
+impl Holders<'_> {
+    /// What the object `id` holds, as the view has it.
+    pub fn stored(&self, id: &ObjectId) -> Result<Option<Holding>, Undecided> {
+        let Some(row) = self.owners.row(id) else {
+            return Ok(None);
+        };
+        if let Some(pod) = row.typed() {
+            return self.of_pod(id, &row.uid, pod);
+        }
+        match row.typed() {
+            Some(claim) => self.of_claim(id, claim),
+            None => Ok(None),
+        }
+    }
+
+    pub fn of_pod(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Option<Holding>, Undecided> {
+        if !pod.is_live(self.now) {
+            return Ok(None);
+        }
+        let charge = self.charge_of_pod(id, uid, pod)?;
+        if charge.gpus == 0 {
+            return Ok(None);
+        }
+        let root = self.owners.root(pod.owner.as_ref())?.unwrap_or_else(|| id.clone());
+        Ok(Some(Holding { root, charge }))
+    }
+
+    /// A claim is a root, unless a live Pod pays for it.
+    pub fn of_claim(&self, id: &ObjectId, claim: &DeviceClaim) -> Result<Option<Holding>, Undecided> {
+        if self.payer(claim)?.is_some() {
+            return Ok(None);
+        }
+        Ok(Some(Holding {
+            root: id.clone(),
+            charge: claim.charge,
+        }))
+    }
+
+    /// The live Pod that owns `claim`.
+    pub fn payer(&self, claim: &DeviceClaim) -> Result<Option<ObjectId>, Undecided> {
+        let Some(owner) = &claim.owner else { return Ok(None) };
+        let pod = self.owners.find(owner)?.and_then(|row| row.typed::<LivePod>());
+        Ok(pod.filter(|pod| pod.is_live(self.now)).map(|_| owner.id.clone()))
+    }
+
+    /// The Pods that may use the claim or the template `name`.
+    pub fn pods_naming(&self, name: &str) -> Vec<ObjectId> {
+        let Owners {
+            namespace,
+            settings,
+            read,
+        } = self.owners;
+        let table = settings
+            .kind(POD_KIND)
+            .and_then(|pods| read.store().table(&pods.source));
+        let rows = table.into_iter().flat_map(|table| table.rows_with(name, namespace));
+        rows.map(|(name, _)| ObjectId::new(POD_KIND, name)).collect()
+    }
+
+    fn charge_of_pod(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Charge, Undecided> {
+        let Owners {
+            namespace,
+            settings,
+            read,
+        } = self.owners;
+        let mut for_requests = Charge::default();
+        let mut for_templates = Charge::default();
+        let mut borrowed = Charge::default();
+        if let Some(claims) = settings.kind(CLAIM_KIND) {
+            for claim in read.candidates::<DeviceClaim>(claims.source, namespace, &id.name) {
+                if !claim
+                    .owner
+                    .as_ref()
+                    .is_some_and(|owner| owner.id == *id && owner.has_uid(uid))
+                {
+                    continue;
+                }
+                if claim.backs_requests {
+                    for_requests = for_requests + claim.charge;
+                } else {
+                    for_templates = for_templates + claim.charge;
+                }
+            }
+            // Its owner's requests may be met by a device plugin, so whoever uses such a claim pays as well.
+            for name in pod.claims() {
+                let claim = read.get_from::<DeviceClaim>(claims.source, namespace, name)?;
+                if let Some(claim) = claim.filter(|claim| claim.backs_requests) {
+                    borrowed = borrowed + claim.charge;
+                }
+            }
+        }
+        let assessor = Assessor {
+            namespace,
+            rates: &settings.rates,
+            read,
+        };
+        let templates = ClaimTemplate::charge_of(&pod.demand.templates, assessor)?;
+        let requests = pod.demand.requests.at_least(for_requests);
+        Ok(requests + pod.demand.shares + templates.at_least(for_templates) + borrowed)
+    }
+}

@@ -1,0 +1,85 @@
+//! Where the objects of a kind keep their Pod templates, and how many Pods they make of each.
+
+mod field;
+mod paths;
+mod table;
+
+use serde_json::Value;
+
+pub(crate) use self::paths::{Each, Pods};
+pub(crate) use self::table::{KindRow, TABLE};
+use crate::k8s::object::{DecodeError, Object};
+
+/// How to read one kind: by a row of [`TABLE`], or by the user's own expressions.
+pub(crate) trait Layout: Sync {
+    fn groups(&self, object: &Object) -> Result<Vec<PodGroup>, DecodeError>;
+
+    /// Whether it is suspended or finished, and so declares nothing.
+    fn is_idle(&self, object: &Object) -> Result<bool, DecodeError>;
+
+    /// Where its templates are, if that is the same in every object.
+    fn paths(&self) -> Option<&'static [Pods]> {
+        None
+    }
+}
+
+/// The Pods that are made from one template.
+pub(crate) struct PodGroup {
+    /// The field that holds the template.
+    pub path: String,
+    /// A PodTemplateSpec.
+    pub template: Value,
+    pub count: Count,
+}
+
+/// How many Pods a group can have.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Count {
+    replicas: u64,
+    /// Whether `/scale` writes `replicas`.
+    is_scaled: bool,
+    /// How far the operator may raise `replicas` by itself.
+    max_replicas: u64,
+    pods_per_replica: u64,
+}
+
+impl Count {
+    pub fn fixed(replicas: u64) -> Self {
+        Self {
+            replicas,
+            is_scaled: false,
+            max_replicas: 0,
+            pods_per_replica: 1,
+        }
+    }
+
+    fn scaled(replicas: u64) -> Self {
+        Self {
+            is_scaled: true,
+            ..Self::fixed(replicas)
+        }
+    }
+
+    fn up_to(self, max_replicas: u64) -> Self {
+        Self { max_replicas, ..self }
+    }
+
+    fn times(self, pods_per_replica: u64) -> Self {
+        Self {
+            pods_per_replica,
+            ..self
+        }
+    }
+
+    pub fn scale_to(&mut self, replicas: u64) {
+        if self.is_scaled {
+            self.replicas = replicas;
+        }
+    }
+
+    pub fn pods(self) -> u64 {
+        self.replicas
+            .max(self.max_replicas)
+            .saturating_mul(self.pods_per_replica)
+    }
+}

@@ -1,0 +1,138 @@
+//! Pods that may hold GPUs.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::assessment::{Assessment, Demand};
+use super::charge::Priority;
+use super::claim::ClaimTemplate;
+use super::kind::{Assessor, Role, Workload, WorkloadKind};
+use super::owner::{Owner, OwnerKind};
+use super::rates::Rates;
+use super::template::{PodClaim, PodDemand, PodSpec};
+use crate::apis::kserve::QUEUE_LABEL;
+use crate::k8s::core::PODS;
+use crate::k8s::object::{DecodeError, Object};
+use crate::view::{Data, Projector, Source, Undecided, size};
+
+pub(crate) const POD_KIND: &str = "pods";
+
+/// A Pod that has not finished.
+#[derive(Debug, PartialEq)]
+pub(super) struct LivePod {
+    pub demand: PodDemand,
+    /// The claims that its status gives for its templates.
+    generated_claims: Box<[Box<str>]>,
+    pub owner: Option<Arc<Owner>>,
+    /// When its grace period is over, if it is being deleted.
+    pub ends_at: Option<Timestamp>,
+    priority: Priority,
+    queued: bool,
+}
+
+impl LivePod {
+    pub fn is_live(&self, now: Timestamp) -> bool {
+        self.ends_at.is_none_or(|ends_at| now < ends_at)
+    }
+
+    /// The claims whose devices it gets.
+    pub fn claims(&self) -> impl Iterator<Item = &str> {
+        self.demand
+            .claims
+            .iter()
+            .chain(&self.generated_claims)
+            .map(AsRef::as_ref)
+    }
+}
+
+impl Workload for LivePod {
+    fn assess(&self, _: Assessor) -> Result<Assessment, Undecided> {
+        let demand = Demand {
+            priority: self.priority,
+            queued: self.queued,
+            ..Demand::default()
+        };
+        Ok(demand.into())
+    }
+
+    fn owner(&self) -> Option<&Arc<Owner>> {
+        self.owner.as_ref()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    spec: PodSpec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    resource_claim_statuses: Vec<PodClaim>,
+}
+
+struct PodProjector {
+    rates: Rates,
+    owner_kinds: Vec<OwnerKind>,
+    /// The kinds whose Pods may own others in turn, and so are kept without GPUs too.
+    leader_kinds: Vec<OwnerKind>,
+}
+
+impl Projector for PodProjector {
+    fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
+        // Updates are not checked, so nothing that they can add may make a Pod unreadable, and thus free.
+        let Fields { spec, status } = object.pick()?;
+        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+            return Ok(None);
+        }
+        let meta = &object.meta;
+        let demand = PodDemand::new(meta, spec, &self.rates);
+        size::check_kept(demand.size())?;
+        let owner_kinds = if demand.may_have_gpus() {
+            &self.owner_kinds
+        } else {
+            &self.leader_kinds
+        };
+        let owner = Owner::of(object, owner_kinds)?;
+        if !demand.may_have_gpus() && owner.is_none() {
+            return Ok(None);
+        }
+        let statuses = status.resource_claim_statuses.into_iter();
+        Ok(Some(Box::new(LivePod {
+            generated_claims: statuses.filter_map(|entry| entry.resource_claim_name).collect(),
+            demand,
+            owner,
+            ends_at: meta.deletion_timestamp.as_ref().and_then(|text| text.parse().ok()),
+            priority: Priority::labelled(meta).unwrap_or_default(),
+            queued: meta.label(QUEUE_LABEL).is_some(),
+        })))
+    }
+
+    fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str> {
+        let Some(pod) = data.downcast_ref::<LivePod>() else {
+            return Vec::new();
+        };
+        let owner = pod.owner.iter().map(|owner| &*owner.id.name);
+        let templates = pod.demand.templates.iter().map(AsRef::as_ref);
+        owner.chain(templates).chain(pod.claims()).collect()
+    }
+}
+
+pub(super) fn kind(rates: &Rates, owner_kinds: &[OwnerKind], leader_kinds: Vec<OwnerKind>) -> WorkloadKind {
+    let projector = PodProjector {
+        rates: rates.clone(),
+        owner_kinds: owner_kinds.to_vec(),
+        leader_kinds,
+    };
+    let source = Source::sparse(&PODS, Box::leak(Box::new(projector)));
+    let mut kind = WorkloadKind::new::<LivePod>(source, Priority::label_path());
+    kind.role = Role::Pod;
+    kind.references = vec![ClaimTemplate::reference()];
+    kind
+}

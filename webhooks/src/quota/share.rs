@@ -1,0 +1,98 @@
+//! Parts of a device, as HAMi, Volcano, KAI and Run:ai hand them out. A share is one GPU with a size.
+
+use super::charge::Charge;
+use super::rates::Rates;
+use crate::k8s::object::Meta;
+
+const MIB: u64 = 1 << 20;
+
+/// The container resources by which one scheduler is asked for shares.
+struct Scheme {
+    /// How many. The first is what a container has one of if it gives only a size.
+    counts: &'static [&'static str],
+    mebibytes: &'static [&'static str],
+    percent: &'static str,
+    /// These give no memory, but ask for a share all the same.
+    others: &'static [&'static str],
+}
+
+const SCHEMES: [Scheme; 2] = [
+    Scheme {
+        counts: &["nvidia.com/gpu"],
+        mebibytes: &["nvidia.com/gpumem"],
+        percent: "nvidia.com/gpumem-percentage",
+        others: &["nvidia.com/gpucores"],
+    },
+    Scheme {
+        counts: &["volcano.sh/vgpu-number", "volcano.sh/gpu-number"],
+        mebibytes: &["volcano.sh/vgpu-memory", "volcano.sh/gpu-memory"],
+        percent: "volcano.sh/vgpu-memory-percentage",
+        others: &[],
+    },
+];
+
+const DEVICES: &str = "gpu-fraction-num-devices";
+const MEMORY: &str = "gpu-memory";
+const FRACTION: &str = "gpu-fraction";
+/// The annotations by which a Pod asks KAI or Run:ai for shares.
+pub(crate) const ANNOTATIONS: [&str; 3] = [DEVICES, MEMORY, FRACTION];
+
+impl Scheme {
+    fn sizes(&self) -> impl Iterator<Item = &'static str> {
+        self.mebibytes.iter().chain(self.others).copied().chain([self.percent])
+    }
+}
+
+/// The container resources that size a share, and are no GPUs themselves.
+pub(crate) fn sizes() -> impl Iterator<Item = &'static str> {
+    SCHEMES.iter().flat_map(Scheme::sizes)
+}
+
+pub(super) fn is_size(resource_name: &str) -> bool {
+    sizes().any(|size| size == resource_name)
+}
+
+/// The charge of each resource name that counts shares, for a container that has `amount` of each resource.
+pub(super) fn of_container(amount: impl Fn(&str) -> Option<u64>, rates: &Rates) -> Vec<(&'static str, Charge)> {
+    let size = |name: &str| amount(name).filter(|&size| size > 0);
+    let mut charges = Vec::new();
+    for scheme in SCHEMES
+        .iter()
+        .filter(|scheme| scheme.sizes().any(|name| size(name).is_some()))
+    {
+        let mebibytes = scheme.mebibytes.iter().find_map(|name| size(name));
+        let part = size(scheme.percent).map(|percent| percent as f64 / 100.0);
+        let one = share(mebibytes, part, rates);
+
+        let given = scheme.counts.iter().filter_map(|&name| Some((name, amount(name)?)));
+        let mut counts: Vec<_> = given.collect();
+        if counts.is_empty() {
+            counts.push((scheme.counts[0], 1));
+        }
+        counts.retain(|(name, _)| rates.is_gpu(name));
+        charges.extend(counts.into_iter().map(|(name, count)| (name, one.times(count))));
+    }
+    charges
+}
+
+/// What a Pod's annotations ask for. One that we cannot read may still get it a device.
+pub(crate) fn of_annotations(meta: &Meta, rates: &Rates) -> Charge {
+    let number = |key| meta.annotation(key)?.parse::<f64>().ok();
+    let asks = |key| meta.annotation(key).is_some() && number(key) != Some(0.0);
+    if !ANNOTATIONS.into_iter().any(asks) {
+        return Charge::default();
+    }
+    let positive = |key| number(key).filter(|&number| number > 0.0);
+    let whole = |key| positive(key).map(|number| number.ceil() as u64);
+    share(whole(MEMORY), positive(FRACTION), rates).times(whole(DEVICES).unwrap_or(1))
+}
+
+/// One share of `mebibytes`, else of a `part` of the device, else of all of it.
+fn share(mebibytes: Option<u64>, part: Option<f64>, rates: &Rates) -> Charge {
+    let device = rates.whole_devices(1);
+    match (mebibytes, part) {
+        (Some(mebibytes), _) => Charge::sized(1, mebibytes.saturating_mul(MIB)),
+        (None, Some(part)) => Charge::sized(1, (device.vram_bytes as f64 * part.min(1.0)).ceil() as u64),
+        (None, None) => device,
+    }
+}

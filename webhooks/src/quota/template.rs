@@ -1,0 +1,78 @@
+//! What one Pod asks for, read from itself or from its template.
+
+use serde::Deserialize;
+
+use super::charge::Charge;
+use super::pod::{Amounts, Container, Pod};
+use super::rates::Rates;
+use super::share;
+use crate::k8s::object::Meta;
+
+/// An entry of a Pod's `spec.resourceClaims`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodClaim {
+    pub name: String,
+    pub resource_claim_name: Option<Box<str>>,
+    pub resource_claim_template_name: Option<Box<str>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PodSpec {
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    overhead: Amounts,
+    resource_claims: Vec<PodClaim>,
+}
+
+/// The GPUs of one Pod, as far as it says itself.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct PodDemand {
+    /// By its containers' resources.
+    pub requests: Charge,
+    /// By its annotations.
+    pub shares: Charge,
+    /// The name of a claim template for each entry that has one.
+    pub templates: Box<[Box<str>]>,
+    /// The claims that it names.
+    pub claims: Box<[Box<str>]>,
+}
+
+impl PodDemand {
+    pub fn new(meta: &Meta, spec: PodSpec, rates: &Rates) -> Self {
+        let pod = Pod {
+            containers: spec.containers,
+            init_containers: spec.init_containers,
+            overhead: spec.overhead,
+        };
+        let mut demand = Self {
+            requests: pod.charge(rates),
+            shares: Charge::default(),
+            templates: Box::default(),
+            claims: Box::default(),
+        };
+        if rates.counts_pods {
+            let entries = || spec.resource_claims.iter();
+            demand.shares = share::of_annotations(meta, rates);
+            demand.templates = entries()
+                .filter_map(|entry| entry.resource_claim_template_name.clone())
+                .collect();
+            demand.claims = entries()
+                .filter_map(|entry| entry.resource_claim_name.clone())
+                .collect();
+        }
+        demand
+    }
+
+    pub fn may_have_gpus(&self) -> bool {
+        self.requests.gpus > 0 || self.shares.gpus > 0 || !self.templates.is_empty() || !self.claims.is_empty()
+    }
+
+    /// The most that is kept for it, in bytes. Each template may come to have a claim of the longest name.
+    pub fn size(&self) -> usize {
+        const PER_NAME: usize = 256;
+        let names = self.templates.iter().chain(&self.claims);
+        size_of::<Self>() + names.map(|name| PER_NAME + name.len()).sum::<usize>()
+    }
+}

@@ -1,0 +1,328 @@
+what a Pod has:
+  config: {policies: {gpu-quota: {workloads: ["*"], vramPerDeviceGiB: 80}}}
+  base: {is: pod}
+  cases:
+    whole devices: {new: {spec: &two {containers: [{resources: {limits: {nvidia.com/gpu: 2}}}]}}, charge: [2, 160]}
+    an AMD partition: {new: {spec: {containers: [{resources: {limits: {amd.com/cpx_nps4: 3}}}]}}, charge: [3, 240]}
+    a device class as a resource:
+      new: {spec: {containers: [{resources: {limits: {deviceclass.resource.kubernetes.io/gpu.nvidia.com: 2, deviceclass.resource.kubernetes.io/nic: 1}}}]}}
+      charge: [2, 160]
+    no TPU: {new: {spec: {containers: [{resources: {limits: {google.com/tpu: 4}}}]}}, charge: [0, 0]}
+    HAMi by memory: {new: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 2, nvidia.com/gpumem: 3072, nvidia.com/gpumem-percentage: 50}}}]}}, charge: [2, 6]}
+    HAMi by part, without a count: {new: {spec: {containers: [{resources: {limits: {nvidia.com/gpumem: 0, nvidia.com/gpumem-percentage: 25}}}]}}, charge: [1, 20]}
+    HAMi by cores alone: {new: {spec: {containers: [{resources: {limits: {nvidia.com/gpucores: 30}}}]}}, charge: [1, 80]}
+    a size is no GPU, whatever the names say:
+      config: {policies: {gpu-quota: {workloads: [pods], gpuResourceNames: [nvidia.com/*]}}}
+      new: {spec: {containers: [{resources: {limits: {nvidia.com/gpumem: 1024}}}]}}
+      charge: [1, 1]
+    Volcano: {new: {spec: {containers: [{resources: {limits: {volcano.sh/vgpu-number: 2, volcano.sh/vgpu-memory: 2048}}}]}}, charge: [2, 4]}
+    bytes peak apart from GPUs:
+      new:
+        spec:
+          initContainers: [{resources: {limits: {nvidia.com/gpu: 1}}}]
+          containers: [{resources: {limits: {nvidia.com/gpu: 3, nvidia.com/gpumem: 1024}}}]
+      charge: [3, 80]
+    KAI adds to a request: {new: {annotations: {gpu-fraction: "0.5", gpu-fraction-num-devices: "3"}, spec: *two}, charge: [5, 280]}
+    KAI by memory: {new: {annotations: {gpu-memory: "4096", gpu-fraction: "0.5"}}, charge: [1, 4]}
+    a fraction of 0 is none: {new: {annotations: {gpu-fraction: "0"}}, charge: [0, 0]}
+    an unreadable fraction is a whole device: {new: {annotations: {gpu-fraction: "0x1p-1"}}, charge: [1, 80]}
+    finished: {new: {spec: *two, status: {phase: Failed}}, charge: [0, 0]}
+    in its grace period: {new: {spec: *two, metadata: {deletionTimestamp: "2099-01-01T00:00:00Z"}}, charge: [2, 160]}
+    past it: {new: {spec: *two, metadata: {deletionTimestamp: "2001-01-01T00:00:00Z"}}, charge: [0, 0]}
+    a service's shares count where Pods do:
+      new: {is: llm, spec: {template: &share {containers: [{resources: {limits: {nvidia.com/gpumem: 1024}}}]}}}
+      charge: [1, 1]
+    and not otherwise: {config: {}, new: {is: llm, spec: {template: *share}}, charge: [0, 0]}
+
+what a kind declares:
+  config: {policies: {gpu-quota: {workloads: ["*"]}}}
+  base: {is: deployment}
+  cases:
+    one replica by default: {new: {spec: {template: &t2 {spec: *two}}}, charge: [2, 0]}
+    a Job with fewer completions: {new: {is: job, spec: {parallelism: 5, completions: 3, template: *t2}}, charge: [6, 0]}
+    a Job that may still fail: {new: {is: job, spec: {template: *t2}, status: {conditions: [{type: Failed, status: "False"}]}}, charge: [2, 0]}
+    a finished Job: {new: {is: job, spec: {template: *t2}, status: {conditions: [{type: Complete, status: "True"}]}}, charge: [0, 0]}
+    a leader that is a worker: {new: {is: lws, spec: {replicas: 2, leaderWorkerTemplate: {size: 3, workerTemplate: *t2}}}, charge: [12, 0]}
+    a leader of its own: {new: {is: lws, spec: {replicas: 2, leaderWorkerTemplate: {size: 3, leaderTemplate: {spec: {}}, workerTemplate: *t2}}}, charge: [8, 0]}
+    a JobSet: {new: {is: job-set, spec: {replicatedJobs: [{replicas: 2, template: {spec: {parallelism: 3, template: *t2}}}]}}, charge: [12, 0]}
+    Ray's groups:
+      new:
+        is: ray
+        spec:
+          headGroupSpec: {template: *t2}
+          workerGroupSpecs:
+            - {minReplicas: 2, numOfHosts: 2, template: *t2}
+            - {replicas: 9, maxReplicas: 1, template: *t2}
+            - {replicas: 9, suspend: true, template: *t2}
+            - {template: *t2}
+      charge: [12, 0]
+    Ray's autoscaler without a bound:
+      new: {is: ray, spec: {enableInTreeAutoscaling: true, workerGroupSpecs: [{template: *t2}]}}
+      charge: [4294967294, 0]
+    a RayJob's submitter: {new: {is: ray-job, spec: {submitterPodTemplate: *t2, rayClusterSpec: {headGroupSpec: {template: *t2}}}}, charge: [4, 0]}
+    a finished RayJob: {new: {is: ray-job, spec: {submitterPodTemplate: *t2}, status: {jobDeploymentStatus: Complete}}, charge: [0, 0]}
+    a stopped Notebook: {new: {is: notebook, annotations: {kubeflow-resource-stopped: ""}, spec: {template: *t2}}, charge: [0, 0]}
+    elastic workers:
+      new: {is: pytorch, spec: {elasticPolicy: {maxReplicas: 4}, pytorchReplicaSpecs: {Master: {template: *t2}, worker: {replicas: 2, template: *t2}}}}
+      charge: [10, 0]
+    a Volcano task has no replica by default: {new: {is: volcano, spec: {tasks: [{template: *t2}, {replicas: 2, template: *t2}]}}, charge: [4, 0]}
+    a count of the wrong type:
+      state: [&eight {is: quota, spec: {namespaceRef: team, gpuCount: 8}}]
+      new: {is: volcano, spec: {tasks: [{replicas: "2", template: *t2}]}}
+      denied: ["spec.tasks[0].replicas: expected a whole number, found a string"]
+
+own kinds:
+  config:
+    policies:
+      gpu-quota:
+        workloads: [pods, trainers.acme.io]
+        kinds:
+          - resource: trainers.acme.io
+            version: v1
+            kind: Trainer
+            pods: [{template: object.spec.worker, replicas: object.spec.workers + 1}, {template: object.spec.driver, replicas: 2}]
+            suspended: object.spec.paused
+  state: [*eight]
+  base: {is: trainer, spec: {worker: *t2}}
+  cases:
+    are charged: {new: {spec: {workers: 2, driver: *t2}}, denied: ["Trainer x needs 10 GPUs"]}
+    absent fields: {charge: [2, 0]}
+    suspended: {new: {spec: {workers: 9, paused: true}}, charge: [0, 0]}
+    an expression that fails:
+      new: {spec: {workers: hunter2}}
+      denied: ["the config's expression `object.spec.workers + 1` failed"]
+      unsaid: [hunter2]
+    a Pod reaches it through one without GPUs:
+      state: [{is: trainer t, uid: true, spec: {workers: 3, worker: *t2}}, {is: pod driver, uid: true, owner: trainer t}]
+      new: {is: pod, owner: pod driver, spec: *two}
+
+roots and links:
+  config: {policies: {gpu-quota: {workloads: ["*"]}}}
+  state:
+    - *eight
+    - {is: deployment web, uid: true, spec: {replicas: 3, template: *t2}}
+    - {is: replica-set web-1, uid: true, owner: deployment web, spec: {replicas: 3, template: *t2}}
+    - {is: pod a, uid: true, owner: replica-set web-1, spec: *two}
+    - {is: pod b, uid: true, owner: replica-set web-1, spec: *two}
+  base: {is: pod, owner: replica-set web-1, spec: *two}
+  cases:
+    a declared Pod under a lowered cap:
+      state: [{is: quota, spec: {namespaceRef: team, gpuCount: 6}}, &other {is: job other, spec: {template: *t2}}]
+    a surge Pod with room: {state: [&c {is: pod c, uid: true, owner: replica-set web-1, spec: *two}]}
+    one without:
+      state: [*c, *other]
+      denied:
+        - "spec: Deployment web needs 8 GPUs with this Pod, 2 are used, gpuCount of GPUQuota team/x is 8; the largest in this namespace: Job other (2); wait for others"
+    a declared Pod waits for live ones:
+      state: [{is: pod stray, spec: {containers: [{resources: {limits: {nvidia.com/gpu: 3}}}]}}]
+      denied: ["this Pod of Deployment web needs 2 GPUs, 7 are held by live Pods, gpuCount of GPUQuota team/x is 8"]
+    a Pod is not counted against its own name: {state: [*c, *other], new: {is: pod c}}
+    an owner of another group is none:
+      state: [*other]
+      new: {metadata: {ownerReferences: [{apiVersion: acme.io/v1, kind: ReplicaSet, name: web-1, uid: replica-set web-1, controller: true}]}}
+      denied: ["Pod x needs 2 GPUs, 8 are used"]
+    a chain that loops has no root:
+      state:
+        - *other
+        - {is: replica-set hen, uid: true, owner: replica-set egg, spec: {replicas: 9, template: *t2}}
+        - {is: replica-set egg, uid: true, owner: replica-set hen, spec: {replicas: 9, template: *t2}}
+      new: {owner: replica-set hen}
+      denied: ["Pod x needs 2 GPUs, 8 are used"]
+    a generated name is given by its prefix:
+      state: [*other]
+      new: {owner: null, metadata: {generateName: worker-}}
+      denied: ["Pod worker-* needs 2 GPUs"]
+    other tenants are only a sum:
+      state:
+        - {is: quota ops/all, spec: {selector: {}, gpuCount: 9}}
+        - {is: deployment rival/secret-plan, spec: {template: *t2}}
+      new: {owner: null}
+      denied: ["ops/all is 9; the largest in this namespace: Deployment web (6); other namespaces use 2 GPUs; wait"]
+    through Knative to a service:
+      state:
+        - {is: isvc chat, uid: true, spec: {predictor: *two}}
+        - {is: knative chat, uid: true, owner: isvc chat}
+        - {is: revision chat-1, uid: true, owner: knative chat}
+        - {is: deployment chat-1, uid: true, owner: revision chat-1, spec: {template: *t2}}
+      new: {owner: deployment chat-1}
+    a link is never denied: {new: {is: replica-set, owner: deployment web, spec: {replicas: 99, template: *t2}}, charge: [0, 0]}
+    a service is a root whoever owns it:
+      new: {is: llm, spec: {replicas: 2, template: *two}}
+      denied: ["x needs 4 GPUs, 6 are used"]
+    disowning a link is growth beyond its Pods:
+      old: &link {is: replica-set web-1, owner: deployment web, spec: {replicas: 3, template: *t2}}
+      new: {<<: *link, owner: null}
+      denied: ["ReplicaSet web-1 needs 6 GPUs, 6 are used"]
+    unless its owner is being deleted:
+      state: [{is: deployment web, uid: true, metadata: {deletionTimestamp: "2099-01-01T00:00:00Z"}, spec: {replicas: 3, template: *t2}}]
+      old: *link
+      new: {<<: *link, owner: null}
+    its own Pods are not counted twice:
+      state: [{is: deployment web, spec: {replicas: 0, template: *t2}}]
+      old: *link
+      new: {<<: *link, owner: null}
+    minPriority stops no rollout: {state: [*c, &high {is: quota, spec: {namespaceRef: team, gpuCount: 99, minPriority: high}}]}
+    but a root past twice what it declares:
+      state: [*high]
+      new: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 9}}}]}}
+      denied: ["Deployment web has priority normal"]
+    a template can give the priority:
+      state: [*high]
+      new: {is: job, owner: null, spec: {template: {metadata: {labels: {admitd.dev/priority: high}}, spec: *two}}}
+    a budget stops no replacement: {state: [&broke {is: quota, spec: {namespaceRef: team, gpuCount: 99, costBudgetRef: gone}}]}
+    but a bare Pod: {state: [*broke], new: {owner: null}, denied: ["Pod x needs more, but TokenBudget team/gone"]}
+    a Pod of unknown size cannot hide behind a root:
+      state: [{is: quota, spec: {namespaceRef: team, gpuCount: 99, vramBytes: 1024}}, {is: job empty, uid: true, spec: {parallelism: 0, template: *t2}}]
+      new: {owner: job empty}
+      denied: ["Job empty needs 2 GPUs of unknown size"]
+    Kueue answers for the Pods of its roots:
+      config: {policies: {gpu-quota: {workloads: ["*"], deferToKueue: true}}}
+      state: [*other, {is: job queued, uid: true, labels: {kueue.x-k8s.io/queue-name: q}, spec: {template: *t2}}]
+      new: {owner: job queued}
+    a share cannot change:
+      old: {}
+      new: {annotations: {gpu-fraction: "0.5"}}
+      denied: ["metadata.annotations.gpu-fraction: a Pod's share of GPUs is counted when it is created"]
+    any other update passes: {state: [*c, *other], old: {}, new: {owner: null}}
+    kube-system is not guarded:
+      state: [{is: quota, spec: {selector: {}, gpuCount: 0}}]
+      new: {is: notebook kube-system/x, owner: null, spec: {template: *t2}}
+
+scale:
+  config: {policies: {gpu-quota: {workloads: ["*"]}}}
+  state: [{is: quota, spec: {namespaceRef: team, gpuCount: 9}}, {is: deployment, spec: {replicas: 1, template: *t2}}]
+  base: {is: deployment}
+  cases:
+    past the cap:
+      request: &scale {subResource: scale}
+      old: &one {spec: {replicas: 1}}
+      new: &nine {spec: {replicas: 9}}
+      denied: ["spec.replicas: Deployment x needs 18 GPUs"]
+    without GPUs: {state: [{is: deployment, spec: {template: {spec: {}}}}], request: *scale, old: *one, new: *nine}
+    of a link: {state: [{is: deployment, owner: isvc chat, spec: {template: *t2}}], request: *scale, old: *one, new: *nine}
+    only the workers of a PyTorchJob:
+      state: [{is: pytorch, spec: {pytorchReplicaSpecs: {Master: {template: *t2}, Worker: {template: *t2}}}}]
+      request: *scale
+      old: {is: pytorch, <<: *one}
+      new: {is: pytorch, <<: *nine}
+      denied: ["PyTorchJob x needs 20 GPUs"]
+    an autoscaler gets what fits:
+      request: &hpa {subResource: scale, userInfo: {username: "system:kube-controller-manager"}}
+      old: *one
+      new: *nine
+      patched: {spec: {replicas: 4}}
+    but never less than it had:
+      state: [{is: quota, spec: {namespaceRef: team, gpuCount: 0}}]
+      request: *hpa
+      old: *one
+      new: *nine
+      patched: *one
+    and all of it under an exception:
+      config: {policies: {gpu-quota: {workloads: ["*"]}}, exceptions: [{policy: gpu-quota, namespaces: [team], reason: launch}]}
+      request: *hpa
+      old: *one
+      new: *nine
+      warned: ["needs 18 GPUs … (excepted: launch)"]
+
+warnings about room:
+  config: {policies: {gpu-quota: {workloads: ["*"]}}}
+  state: [{is: quota, spec: {namespaceRef: team, gpuCount: 20}}]
+  base: {is: deployment, spec: {replicas: 3, template: *t2}}
+  cases:
+    a tenth is left: {new: {spec: {replicas: 9}}}
+    less: {new: {spec: {replicas: 10}}, warned: ["spec: this leaves 0 of the 20 GPUs of GPUQuota team/x free"]}
+    a dry run: {request: {dryRun: true}, warned: ["this leaves 14 of the 20 GPUs"]}
+    not by default: {config: {}, request: {dryRun: true}, new: {is: llm, spec: {template: *two}}}
+    a rollout without room:
+      state: &full [{is: job other, spec: {parallelism: 10, template: *t2}}]
+      old: {}
+      new: &changed {spec: {template: {metadata: {labels: {v: "2"}}}}}
+      warned: ["spec.strategy: the rollout will wait, as GPUQuota team/x has no room for one more Pod of 2 GPUs"]
+    with room: {old: {}, new: *changed}
+    with four replicas, one may go: {state: *full, old: {spec: {replicas: 4}}, new: {spec: {replicas: 4, template: {metadata: {labels: {v: "2"}}}}}}
+    recreated: {state: *full, old: {}, new: {spec: {strategy: {type: Recreate}, template: {metadata: {labels: {v: "2"}}}}}}
+    no change to the template: {state: *full, old: {}, new: {spec: {replicas: 2}}}
+    a KServe component:
+      state: *full
+      old: {is: isvc, spec: {predictor: *two}}
+      new: {is: isvc, spec: {predictor: {<<: *two, serviceAccountName: other}}}
+      warned: ["spec.predictor.deploymentStrategy: the rollout will wait"]
+    an LLMInferenceService:
+      state: *full
+      old: {is: llm, spec: {template: *two, model: {uri: a}}}
+      new: {is: llm, spec: {template: *two, model: {uri: b}}}
+      warned: ["spec.rolloutStrategy: the rollout will wait"]
+    that may take a Pod down:
+      state: *full
+      old: {is: llm, spec: {template: *two, model: {uri: a}}}
+      new: {is: llm, spec: {template: *two, model: {uri: b}, rolloutStrategy: {maxUnavailable: 100%}}}
+
+claims:
+  config: {policies: {gpu-quota: {workloads: ["*"]}}}
+  state:
+    - {is: quota, spec: {namespaceRef: team, gpuCount: 7}}
+    - {is: claim-template quad, spec: {spec: &four {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, count: 4}}]}}}}
+    - {is: pod holder, uid: true, spec: &fromQuad {resourceClaims: [{name: gpu, resourceClaimTemplateName: quad}]}}
+  base: {is: claim, spec: *four}
+  cases:
+    are roots: {denied: ["spec.devices: ResourceClaim x needs 4 GPUs, 4 are used"]}
+    whatever workload owns them: {new: {owner: deployment web}, denied: ["ResourceClaim x needs 4 GPUs"]}
+    admin access takes nothing: {new: {spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, adminAccess: true}}]}}}, charge: [0, 0]}
+    all devices:
+      new: {spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, allocationMode: All}}]}}}
+      denied: ["needs 32 GPUs … so give a count"]
+    a generated one adds nothing: {new: {owner: pod holder}, charge: [0, 0]}
+    a second one is paid for:
+      state: [&generated {is: claim first, owner: pod holder, spec: *four}]
+      new: {owner: pod holder}
+      denied: ["Pod holder needs 8 GPUs with this ResourceClaim"]
+    disowning the first does not make room for it:
+      state: [{is: claim first, spec: *four}]
+      new: {owner: pod holder}
+      denied: ["this ResourceClaim of Pod holder needs 0 GPUs, 8 are held"]
+    it outlives its Pod as a root:
+      state: [*generated, {is: pod holder, uid: true, spec: *fromQuad, status: {phase: Succeeded}}]
+      denied: ["4 are used … ResourceClaim first (4)"]
+    one that backs requests is set against those:
+      state: [&plain {is: pod plain, uid: true, spec: *two}]
+      new: &backing {owner: pod plain, annotations: {resource.kubernetes.io/extended-resource-claim: "true"}, spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, count: 2}}]}}}
+    a Pod that names it pays too:
+      state: [*plain, {is: claim backing, <<: *backing}]
+      new: {is: pod, spec: &naming {resourceClaims: [{name: gpu, resourceClaimName: backing}]}}
+      denied: ["Pod x needs 2 GPUs, 6 are used"]
+    also if it came first:
+      state: [*plain, {is: pod early, spec: *naming}]
+      new: {is: claim backing, <<: *backing}
+      denied: ["need 4 GPUs with this ResourceClaim, 4 are used"]
+    a template that comes late raises Pods and roots:
+      state:
+        - {is: pod waiting, spec: &fromLate {resourceClaims: [{name: gpu, resourceClaimTemplateName: late}]}}
+        - {is: job sweep, spec: {template: {spec: *fromLate}}}
+      new: {is: claim-template late, spec: {spec: *four}}
+      denied: ["spec.spec.devices: Job sweep, Pod waiting need 8 GPUs"]
+    one that is stored is counted once: {new: {is: claim-template quad, spec: {spec: *four}}}
+
+the back door:
+  config: {policies: {gpu-quota: {workloads: ["*"]}}}
+  state: [{is: quota, spec: {namespaceRef: team, gpuCount: 99}}]
+  base: {is: pod, spec: {containers: [{env: [{name: A}, &visible {name: NVIDIA_VISIBLE_DEVICES, value: all}]}]}}
+  cases:
+    in a Pod: {denied: ["spec.containers[0].env[1]: NVIDIA_VISIBLE_DEVICES would give this container GPUs"]}
+    in a Pod of any owner: {new: {owner: job sweep}, denied: ["spec.containers[0].env[1]"]}
+    in a root:
+      new: &sly {is: job, spec: {template: {spec: {initContainers: [{env: [{name: NVIDIA_VISIBLE_DEVICES, valueFrom: {}}]}]}}}}
+      denied: ["spec.template.spec.initContainers[0].env[0]"]
+    in one that had it: {old: *sly, new: {<<: *sly, labels: {a: b}}}
+    in a link: {new: {<<: *sly, owner: job-set all}}
+    none: {new: {spec: {containers: [{env: [{name: NVIDIA_VISIBLE_DEVICES, value: none}]}]}}}
+    beside a GPU:
+      new: {spec: {containers: [{env: [*visible], resources: {limits: {nvidia.com/gpu: 1}}}]}}
+      warned: ["spec.containers[0].env[0]: NVIDIA_VISIBLE_DEVICES may show this container more GPUs"]
+    beside a claim for GPUs:
+      state: [{is: claim-template quad, spec: {spec: *four}}]
+      new: {spec: {<<: *fromQuad, containers: [&claiming {env: [*visible], resources: {claims: [{name: gpu}]}}]}}
+      warned: ["may show this container more GPUs"]
+    beside a claim for something else: {new: {spec: {<<: *fromQuad, containers: [*claiming]}}, denied: ["would give this container GPUs"]}
+    set by KAI: {new: {annotations: {gpu-fraction: "0.5"}}}
+    where no quota covers: {new: {is: pod elsewhere/x}}
+    turned off: {config: {policies: {gpu-quota: {workloads: ["*"], denyVisibleDevices: false}}}}
