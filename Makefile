@@ -7,7 +7,7 @@ RUST_TEST_THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n < 8 ? n
 ## Apply the examples to a real API server with admitd behind it. KEEP=1 leaves it running.
 demo:
 	cargo build --quiet --locked --workspace --bins --examples
-	@$(TARGET)/debug/examples/demo $(TARGET)/debug/admitd testdata/examples $(if $(filter-out 0,$(KEEP)),--keep)
+	@$(TARGET)/debug/examples/demo $(TARGET)/debug/admitd testdata/config.yaml testdata/examples $(if $(filter-out 0,$(KEEP)),--keep)
 
 ## Run all tests, those against a real API server included.
 test:

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use admitd_testkit::measure::{fleet, heading, median, percentile};
 use admitd_testkit::objects::*;
-use admitd_testkit::{ControlPlane, Launch, Pair, in_parallel, wait_until};
-use serde_json::json;
+use admitd_testkit::{Admitd, ControlPlane, Launch, Pair, in_parallel, wait_until};
+use serde_json::{Value, json};
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
@@ -72,13 +72,14 @@ fn latency() {
     }
 }
 
-/// The milliseconds of 200 admitted creates from 32 clients, under the quota that `impose` sets.
-fn burst(plane: &ControlPlane, impose: fn(&ControlPlane, &str)) -> f64 {
+/// The milliseconds of 200 admitted creates from 32 clients.
+fn burst(contender: &Contender, object: fn(&str, &str, u32) -> Value) -> f64 {
+    let Contender { plane, impose, .. } = contender;
     let team = new_namespace(plane);
     impose(plane, &team);
     let started = Instant::now();
     in_parallel(200, 32, |index| {
-        plane.create(&service(&team, &format!("s{index}"), 1)).ok();
+        plane.create(&object(&team, &format!("s{index}"), 1)).ok();
     });
     started.elapsed().as_secs_f64() * 1e3
 }
@@ -86,7 +87,8 @@ fn burst(plane: &ControlPlane, impose: fn(&ControlPlane, &str)) -> f64 {
 fn impose_nothing(_: &ControlPlane, _: &str) {}
 
 fn impose_resource_quota(plane: &ControlPlane, team: &str) {
-    let limit = |count: &str| json!({"count/inferenceservices.inference.llmkube.dev": count});
+    let limit =
+        |count: &str| json!({"count/inferenceservices.inference.llmkube.dev": count, "requests.nvidia.com/gpu": count});
     let quota = named("v1", "ResourceQuota", team, "quota").with_spec(json!({"hard": limit("200")}));
     plane.create(&quota).ok();
     // There is no controller to do this.
@@ -109,48 +111,104 @@ struct Contender<'a> {
     title: &'static str,
     plane: &'a ControlPlane,
     impose: fn(&ControlPlane, &str),
-    millis: Vec<f64>,
 }
 
-fn quota_burst() {
+impl<'a> Contender<'a> {
+    fn new(title: &'static str, plane: &'a ControlPlane, impose: fn(&ControlPlane, &str)) -> Self {
+        Self { title, plane, impose }
+    }
+}
+
+/// The first of `contenders` is ResourceQuota.
+fn compare_bursts(title: &str, contenders: &[Contender], object: fn(&str, &str, u32) -> Value) {
     const WARM_UP: usize = 3;
+    let mut millis = vec![Vec::new(); contenders.len()];
+    // They take turns, since the speed of a shared machine drifts.
+    for _ in 0..WARM_UP + 15 {
+        for (contender, millis) in contenders.iter().zip(&mut millis) {
+            millis.push(burst(contender, object));
+        }
+    }
+
+    heading(title, "quota | ms | ÷ ResourceQuota");
+    let built_in = median(&millis[0][WARM_UP..]);
+    for (Contender { title, .. }, millis) in contenders.iter().zip(&millis) {
+        let millis = median(&millis[WARM_UP..]);
+        println!("| {title} | {millis:.0} | {:.2} |", millis / built_in);
+    }
+}
+
+fn service_burst() {
     let [plain, with_one, with_two] = [(); 3].map(|()| ControlPlane::start());
     let _one = launch().start_behind(&with_one);
     let _two = Pair::start(&with_two, launch());
-    let contender = |title, plane, impose| Contender {
-        title,
-        plane,
-        impose,
-        millis: Vec::new(),
-    };
-    let mut contenders = [
-        contender(
-            "ResourceQuota",
-            &plain,
-            impose_resource_quota as fn(&ControlPlane, &str),
-        ),
-        contender("none", &plain, impose_nothing),
-        contender("admitd, one replica", &with_one, impose_gpu_quota),
-        contender("admitd, two replicas", &with_two, impose_gpu_quota),
-        contender(
+    let contenders = [
+        Contender::new("ResourceQuota", &plain, impose_resource_quota),
+        Contender::new("none", &plain, impose_nothing),
+        Contender::new("admitd, one replica", &with_one, impose_gpu_quota),
+        Contender::new("admitd, two replicas", &with_two, impose_gpu_quota),
+        Contender::new(
             "admitd, two replicas, the Model exists",
             &with_two,
             impose_gpu_quota_with_model,
         ),
     ];
-    // They take turns, since the speed of a shared machine drifts.
-    for _ in 0..WARM_UP + 15 {
-        for contender in &mut contenders {
-            contender.millis.push(burst(contender.plane, contender.impose));
-        }
-    }
+    compare_bursts("200 admitted services from 32 clients", &contenders, service);
+}
 
-    heading("200 admitted creates from 32 clients", "quota | ms | ÷ ResourceQuota");
-    let built_in = median(&contenders[0].millis[WARM_UP..]);
-    for Contender { title, millis, .. } in &contenders {
-        let millis = median(&millis[WARM_UP..]);
-        println!("| {title} | {millis:.0} | {:.2} |", millis / built_in);
-    }
+fn pod_burst() {
+    let [plain, with_one, with_two] = [(); 3].map(|()| ControlPlane::start());
+    let launch = launch().config(counting_everything());
+    let _one = launch.start_behind(&with_one);
+    let _two = Pair::start(&with_two, launch);
+    let contenders = [
+        Contender::new("ResourceQuota", &plain, impose_resource_quota),
+        Contender::new("none", &plain, impose_nothing),
+        Contender::new("admitd, one replica", &with_one, impose_gpu_quota),
+        Contender::new("admitd, two replicas", &with_two, impose_gpu_quota),
+    ];
+    compare_bursts("200 admitted GPU Pods from 32 clients", &contenders, gpu_pod);
+}
+
+fn memory_with_pods() {
+    let plane = ControlPlane::start();
+    let launch = launch()
+        .config(counting_everything())
+        .kubeconfig(&plane.kubeconfig("admitd"));
+    heading(
+        "Counting every kind, by watch",
+        "Pods without GPUs | start-up s | MiB | peak MiB",
+    );
+    let measure = |title: &str, admitd: &Admitd, startup: String| {
+        println!(
+            "| {title} | {startup} | {:.1} | {:.1} |",
+            admitd.memory("VmRSS"),
+            admitd.memory("VmHWM")
+        );
+    };
+    let start = |title: &str| {
+        let started = Instant::now();
+        let admitd = launch.start();
+        measure(title, &admitd, format!("{:.2}", started.elapsed().as_secs_f64()));
+        admitd
+    };
+    let create_pods = |kind: &str| {
+        let team = new_namespace(&plane);
+        let owner = deployment(&team, "web", 1)
+            .with(json!({"kind": kind, "metadata": {"uid": "6b1f0c52-93a4-4c4e-8d0e-2f6a1c7e5b90"}}));
+        in_parallel(20_000, 16, |index| {
+            plane
+                .create(&owned_by(&pod(&team, &format!("web-{index}")), &owner))
+                .ok();
+        });
+    };
+    let watching = start("none");
+    create_pods("ReplicaSet");
+    measure("20,000, created while it watches", &watching, String::new());
+    drop(watching);
+    start("20,000, listed at its start");
+    create_pods("StatefulSet");
+    start("and 20,000 of StatefulSets, which it keeps");
 }
 
 fn memory_by_watch() {
@@ -180,7 +238,13 @@ fn main() {
         .skip(1)
         .filter(|argument| argument != "--bench")
         .collect();
-    let parts: [(&str, fn()); 3] = [("latency", latency), ("burst", quota_burst), ("watch", memory_by_watch)];
+    let parts: [(&str, fn()); 5] = [
+        ("latency", latency),
+        ("burst", service_burst),
+        ("pod-burst", pod_burst),
+        ("watch", memory_by_watch),
+        ("pod-watch", memory_with_pods),
+    ];
     for (name, run) in parts {
         if wanted.is_empty() || wanted.iter().any(|part| part == name) {
             run();

@@ -21,9 +21,10 @@ fn main() {
     {
         return floor::serve(port.parse().unwrap());
     }
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("peers", peers::run),
         ("scale", scale::run),
+        ("pods", scale::pods),
         ("churn", churn::run),
         ("memory", memory::run),
         ("check", scale::check),

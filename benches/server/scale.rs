@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use admitd_testkit::measure::{fleet, heading, median, organisation};
-use admitd_testkit::objects::service;
+use admitd_testkit::measure::{fleet, heading, median, organisation, running_pods};
+use admitd_testkit::objects::{counting_everything, gpu_pod, owned_by, quota, service};
 use admitd_testkit::{Admitd, Launch, run as execute};
 use serde_json::Value;
 
@@ -23,7 +23,10 @@ struct Server {
 
 impl Server {
     fn start(count: usize, state: &[Value]) -> Self {
-        let launch = Launch::new(BINARY).state(state);
+        Self::launch(count, &Launch::new(BINARY).state(state))
+    }
+
+    fn launch(count: usize, launch: &Launch) -> Self {
         let started = Instant::now();
         let admitd = launch.start();
         Self {
@@ -75,6 +78,44 @@ pub fn run() {
             .map(|quotas| Server::start(quotas, &organisation(quotas, 5 * quotas, 5 * quotas)))
             .into(),
     );
+}
+
+pub fn pods() {
+    heading(
+        "With more GPU Pods in one namespace, loaded from files",
+        "Pods | CPU µs to admit a Pod | CPU µs to deny one | start-up s | MiB",
+    );
+    let servers = [100, 50_000].map(|count| {
+        let mut state = running_pods(count);
+        state.push(quota("team", count as u32 + 1));
+        Server::launch(count, &Launch::new(BINARY).config(counting_everything()).state(&state))
+    });
+    let replica_set = running_pods(10).pop().unwrap();
+    let bodies = [1, 2].map(|gpus| realistic(&owned_by(&gpu_pod("team", "next", gpus), &replica_set)));
+    let mut runs = [[const { Vec::new() }; 2], [const { Vec::new() }; 2]];
+    for _ in 0..ROUNDS {
+        for (server, runs) in servers.iter().zip(&mut runs) {
+            assert_eq!(ask(&server.url, &bodies[0]).unwrap()["allowed"], true);
+            assert!(
+                ask(&server.url, &bodies[1])
+                    .unwrap()
+                    .to_string()
+                    .contains("web-0 needs 12 GPUs")
+            );
+            for (body, runs) in bodies.iter().zip(runs) {
+                runs.push(send(&server.admitd, &server.url, body, 30_000));
+            }
+        }
+    }
+    for (server, runs) in servers.iter().zip(runs) {
+        let [admit, deny] = runs.map(|runs| Figures::typical(&runs).cpu);
+        let startup = server.startup.as_secs_f64();
+        let mib = server.admitd.memory("VmRSS");
+        println!(
+            "| {} | {admit:.1} | {deny:.1} | {startup:.2} | {mib:.0} |",
+            server.count
+        );
+    }
 }
 
 fn write_manifests(folder: &Path, objects: &[Value]) {

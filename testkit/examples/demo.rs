@@ -1,6 +1,6 @@
 //! `make demo`: the examples, applied with kubectl to a real API server that has admitd behind it.
 //!
-//! Usage: `demo ADMITD EXAMPLES [--keep]`. It is an example, not a binary, so that
+//! Usage: `demo ADMITD CONFIG EXAMPLES [--keep]`. It is an example, not a binary, so that
 //! `cargo install --git` finds only admitd.
 
 use std::path::Path;
@@ -52,8 +52,8 @@ fn show_denials(admitd: &Admitd) {
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().collect();
-    let [_, binary, examples, flags @ ..] = &arguments[..] else {
-        bail!("usage: demo ADMITD EXAMPLES [--keep]")
+    let [_, binary, config, examples, flags @ ..] = &arguments[..] else {
+        bail!("usage: demo ADMITD CONFIG EXAMPLES [--keep]")
     };
     // Ending by a signal must still stop the servers and remove their files.
     let interrupted = Arc::new(AtomicBool::new(false));
@@ -63,7 +63,7 @@ fn main() -> Result<()> {
 
     println!("Starting etcd, kube-apiserver and admitd on loopback...");
     let plane = ControlPlane::fresh();
-    let admitd = Launch::new(binary).start_behind(&plane);
+    let admitd = Launch::new(binary).args(["--config", config]).start_behind(&plane);
     let mut files = Vec::new();
     for entry in std::fs::read_dir(examples)? {
         files.push(entry?.path());
@@ -80,10 +80,10 @@ fn main() -> Result<()> {
 
     let quota = named("inference.llmkube.dev/v1alpha1", "GPUQuota", "admitd-system", "ml-org");
     plane.until(&quota, |quota| {
-        quota["status"]["admissionDenials"] == 1 && quota["status"]["usedGPUCount"] == 6
+        quota["status"]["admissionDenials"] == 3 && quota["status"]["usedGPUCount"] == 6
     });
-    let usage = run(plane.command(Path::new(binary)).arg("quota"), "").ok();
-    show("admitd quota", &usage);
+    let usage = run(plane.command(Path::new(binary)).args(["quota", "--config", config]), "").ok();
+    show(&format!("admitd quota --config {config}"), &usage);
     show_denials(&admitd);
 
     if flags.iter().any(|flag| flag == "--keep") {

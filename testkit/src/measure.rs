@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::objects::{With, namespace, quota, service};
+use crate::objects::{With, deployment, gpu_pod, namespace, owned_by, quota, service};
 
 /// Whether etcd and the API server are to keep their defaults, as in a cluster. Tests trade
 /// durability and memory for time.
@@ -39,6 +39,25 @@ pub fn fleet(count: usize) -> Vec<Value> {
         let uid = format!("{index:08}-6393-11e8-b7cc-42010a800002");
         let service = service(&namespace(index), &format!("service-{index}"), 1);
         objects.push(service.with(json!({"metadata": {"uid": uid, "resourceVersion": "1"}})));
+    }
+    objects
+}
+
+/// `count` Pods of one GPU in `team`, and their owners: a Deployment and a ReplicaSet for each ten.
+pub fn running_pods(count: usize) -> Vec<Value> {
+    let with_uid = |object: Value, uid: String| object.with(json!({"metadata": {"uid": uid}}));
+    let mut objects = Vec::new();
+    for first in (0..count).step_by(10) {
+        let root = with_uid(deployment("team", &format!("web-{first}"), 10), format!("root-{first}"));
+        let link = with_uid(
+            owned_by(&root, &root).with(json!({"kind": "ReplicaSet"})),
+            format!("link-{first}"),
+        );
+        for index in first..first + 10 {
+            let pod = owned_by(&gpu_pod("team", &format!("pod-{index}"), 1), &link);
+            objects.push(with_uid(pod, format!("{index:08}-6393-11e8-b7cc-42010a800002")));
+        }
+        objects.extend([root, link]);
     }
     objects
 }

@@ -20,11 +20,11 @@ fn messages(result: &Value, effect: &str) -> Vec<String> {
 
 #[test]
 fn every_example_gets_the_verdict_and_the_patch_of_a_real_cluster() {
-    let (plane, _admitd) = guarded(json!({}));
-    let (code, report) = check(&["testdata/examples"], "");
+    let (plane, _admitd) = guarded(counting_everything());
+    let (code, report) = check(&["--config", "testdata/config.yaml", "testdata/examples"], "");
     let results = report["results"].as_array().unwrap();
     assert_eq!(code, 1);
-    assert_eq!(report["summary"]["denied"], 3);
+    assert_eq!(report["summary"]["denied"], 5);
     assert_eq!(report["summary"]["patched"], 1);
     let mut files: Vec<_> = results.iter().map(|result| result["file"].as_str().unwrap()).collect();
     files.dedup();

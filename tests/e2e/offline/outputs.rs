@@ -10,11 +10,11 @@ use crate::{BINARY, admitd, assert_has, json, write, yaml_documents};
 
 #[test]
 fn the_readme_shows_what_check_prints() {
-    let output = admitd(&["check", "testdata/examples"], "");
+    let output = admitd(&["check", "--config", "testdata/config.yaml", "testdata/examples"], "");
     let readme = std::fs::read_to_string("README.md").unwrap();
     assert_eq!(output.code, Some(1));
     let shown = readme
-        .split("$ cargo run -- check testdata/examples\n")
+        .split("$ cargo run -- check --config testdata/config.yaml testdata/examples\n")
         .nth(1)
         .and_then(|rest| rest.split("```").next())
         .unwrap();
