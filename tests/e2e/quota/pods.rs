@@ -152,6 +152,19 @@ fn each_kind_is_refused_at_apply_once_the_config_counts_it() {
         plane.until_denied(workload, &format!("{kind} six needs 6 GPUs, 0 are used"));
     }
 
+    // An error in a filter would let these pass.
+    let owner = |api_version, kind| named(api_version, kind, "team", "owner").with(json!({"metadata": {"uid": "1"}}));
+    plane
+        .dry_run(&owned_by(&workloads[0], &owner("batch/v1", "CronJob")))
+        .denied("needs 6 GPUs");
+    plane
+        .dry_run(&owned_by(&workloads[0], &owner("v1", "ConfigMap")))
+        .denied("needs 6 GPUs");
+    let link = plane.create(&owned_by(&workloads[0], &owner("v1", "Pod"))).ok();
+    plane
+        .patch(&link, json!({"metadata": {"ownerReferences": null}}))
+        .denied("needs 6 GPUs");
+
     let group = workloads
         .iter()
         .find(|workload| workload["kind"] == "LeaderWorkerSet")

@@ -46,7 +46,7 @@ pub(super) struct Evaluation<'a> {
 impl<'a> Evaluation<'a> {
     pub fn verdict(&self) -> Result<Verdict, Need> {
         let mut verdict = Verdict::default();
-        let mut policies = self.hooked_policies().peekable();
+        let mut policies = self.hooked(&self.route.policies).peekable();
         if policies.peek().is_none() {
             return Ok(verdict);
         }
@@ -79,6 +79,9 @@ impl<'a> Evaluation<'a> {
                 verdict.findings.push(policy.finding(error.into(), excepted));
             }
         }
+        if verdict.claim.is_some() {
+            self.add_denials_of_other_entries(&cx, &mut verdict)?;
+        }
         if verdict.allowed() {
             verdict.mutation = draft.and_then(|draft| draft.finish(cx.object));
         } else {
@@ -87,10 +90,20 @@ impl<'a> Evaluation<'a> {
         Ok(verdict)
     }
 
-    /// The route's policies that have a hook for the request.
-    fn hooked_policies(&self) -> impl Iterator<Item = &ActivePolicy> {
-        let routed = self.route.policies.iter().map(|&index| &self.active[index]);
-        routed.filter(|policy| policy.hook(self.route.phase, self.request).is_some())
+    /// Those of the policies at `indexes` that have a hook for the request.
+    fn hooked(&self, indexes: &[usize]) -> impl Iterator<Item = &ActivePolicy> {
+        let policies = indexes.iter().map(|&index| &self.active[index]);
+        policies.filter(|policy| policy.hook(self.route.phase, self.request).is_some())
+    }
+
+    /// The API server calls entries side by side, and no GPU may be reserved for a write that one of them denies.
+    fn add_denials_of_other_entries(&self, cx: &Context, verdict: &mut Verdict) -> Result<(), Need> {
+        let mut theirs = Verdict::default();
+        for policy in self.hooked(&self.route.elsewhere) {
+            self.run(policy, cx, &mut theirs)?;
+        }
+        verdict.findings.extend(theirs.denials().cloned());
+        Ok(())
     }
 
     fn context(&self) -> Result<Context<'a>, DecodeError> {

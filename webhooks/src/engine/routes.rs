@@ -17,6 +17,8 @@ pub struct Route {
     pub phase: Phase,
     /// Indexes of active policies, in the order in which they run.
     pub(super) policies: Vec<usize>,
+    /// For an entry: the indexes of the policies that other entries run.
+    pub(super) elsewhere: Vec<usize>,
 }
 
 impl Route {
@@ -32,6 +34,7 @@ impl Route {
             name: name.into(),
             phase,
             policies,
+            elsewhere: Vec::new(),
         }
     }
 }
@@ -57,7 +60,9 @@ impl Routes {
         for (key, members) in groups {
             let name = format!("{}/{}", key.phase.as_str(), key.name);
             let is_member = |index| members.iter().any(|member| member.policy == index);
-            routes.add(Route::new(&name, key.phase, active, is_member));
+            let mut route = Route::new(&name, key.phase, active, is_member);
+            route.elsewhere = (0..active.len()).filter(|&index| !is_member(index)).collect();
+            routes.add(route);
         }
         for upstream in builtin::upstream_paths() {
             let runs = |index: usize| upstream.runs(&active[index].id);

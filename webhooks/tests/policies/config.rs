@@ -10,7 +10,45 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
         json_patch::merge(&mut rule, &body);
         json!({"rules": [rule]})
     };
+    let quota = |settings: Value| json!({"policies": {"gpu-quota": settings}});
+    let own_kind = |fields: Value| {
+        let mut kind = json!({"resource": "trainers.acme.io", "version": "v1", "kind": "Trainer", "pods": []});
+        json_patch::merge(&mut kind, &fields);
+        quota(json!({"workloads": ["*"], "kinds": [kind]}))
+    };
     for (config, expected) in [
+        (
+            quota(json!({"workloads": ["deployment.apps"]})),
+            r#"workloads[0]: unknown value "deployment.apps"; did you mean "deployments.apps"?"#,
+        ),
+        (
+            quota(json!({"workloads": ["resourceclaims.resource.k8s.io"]})),
+            "workloads[0]: claims count only where Pods do",
+        ),
+        (
+            quota(json!({"kinds": own_kind(json!({}))["policies"]["gpu-quota"]["kinds"]})),
+            "kinds[0].resource: it would not count",
+        ),
+        (
+            own_kind(json!({"resource": "jobs.batch"})),
+            "kinds[0].resource: admitd knows this kind already",
+        ),
+        (
+            own_kind(json!({"resource": "Trainers"})),
+            "kinds[0].resource: expected plural.group",
+        ),
+        (
+            own_kind(json!({"version": "acme.io/v1"})),
+            "kinds[0].version: expected a version without its group",
+        ),
+        (
+            own_kind(json!({"pods": [{"template": "spec.template"}]})),
+            r#"kinds[0].pods[0].template: unknown variable "spec"; there is object"#,
+        ),
+        (
+            own_kind(json!({"pods": [{"template": "object", "replicas": 1.5}]})),
+            "kinds[0].pods[0].replicas: expected a number or a CEL",
+        ),
         (
             json!({"polices": {}}),
             r#"polices: unknown key "polices"; did you mean "policies"?"#,

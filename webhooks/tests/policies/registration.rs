@@ -128,3 +128,97 @@ fn a_miss_costs_one_lookup_and_a_failed_one_denies() {
         "[r] (object): cannot decide: no route to host"
     );
 }
+
+#[test]
+fn only_the_hooks_that_nothing_backs_up_fail_closed() {
+    let closed = |settings: Value| {
+        let engine = engine(json!({"policies": {"gpu-quota": settings}}));
+        let mut closed = Vec::new();
+        for entry in engine
+            .entries()
+            .iter()
+            .filter(|entry| entry.name.starts_with("gpu-quota.") && entry.reserves)
+        {
+            assert_eq!(engine.timeout_seconds(entry), if entry.fail_open { 3 } else { 10 });
+            assert!(
+                !entry.namespace_selector.is_empty(),
+                "{} guards kube-system",
+                entry.name
+            );
+            if !entry.fail_open {
+                closed.push(entry.name.clone());
+            }
+        }
+        closed
+    };
+    assert_eq!(
+        closed(json!({"workloads": ["*"]})),
+        [
+            "gpu-quota.pods",
+            "gpu-quota.resourceclaims.resource.k8s.io",
+            "gpu-quota.resourceclaimtemplates.resource.k8s.io"
+        ]
+    );
+    assert_eq!(
+        closed(json!({"workloads": ["*"], "podFailurePolicy": "Ignore"})),
+        [""; 0]
+    );
+}
+
+#[test]
+fn with_pods_a_kind_brings_in_what_it_owns() {
+    let guards = |workloads: Value, name: &str| {
+        let engine = engine(json!({"policies": {"gpu-quota": {"workloads": workloads}}}));
+        entry(&engine, &format!("gpu-quota.{name}")).is_some()
+    };
+    assert!(guards(
+        json!(["pods", "inferenceservices.serving.kserve.io"]),
+        "replicasets.apps"
+    ));
+    assert!(!guards(
+        json!(["pods", "inferenceservices.serving.kserve.io"]),
+        "jobs.batch"
+    ));
+    assert!(!guards(json!(["deployments.apps"]), "replicasets.apps"));
+}
+
+#[test]
+fn a_replica_that_does_not_count_pods_yet_answers_for_them() {
+    let engine = engine(json!({}));
+    assert_eq!(entry(&engine, "gpu-quota.pods"), None);
+    assert_eq!(
+        deniers(&engine, "/validate/gpu-quota.pods", json!({"is": "pod"})).unwrap(),
+        [""; 0]
+    );
+}
+
+#[test]
+fn nothing_is_reserved_for_a_pod_that_another_entry_denies() {
+    let rule = json!({"id": "named", "match": {"resources": ["pods"]}, "cel": "object.metadata.name == 'good'"});
+    let engine = engine(json!({"policies": {"gpu-quota": {"workloads": ["*"]}}, "rules": [rule]}));
+    let view = view(
+        &engine,
+        &[thing(
+            json!({"is": "quota", "spec": {"namespaceRef": "team", "gpuCount": 9}}),
+        )],
+    );
+    let outcome = |name: &str| {
+        let spec = json!({"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]});
+        let body = thing(json!({"is": format!("pod {name}"), "spec": spec}))
+            .review(None, &Value::Null)
+            .to_string();
+        let around = Surroundings {
+            view: &view,
+            answers: &Answers::default(),
+            now: NOW,
+        };
+        let route = engine.route("/validate/gpu-quota.pods").unwrap();
+        let verdict = engine
+            .evaluate(route, &Review::parse(body.as_bytes()).unwrap().request, around)
+            .unwrap();
+        (verdict.claim.is_some(), verdict.denial().unwrap_or_default())
+    };
+    assert_eq!(outcome("good"), (true, String::new()));
+    let (reserves, denial) = outcome("bad");
+    assert!(!reserves && denial.starts_with("[named]"), "{denial}");
+}

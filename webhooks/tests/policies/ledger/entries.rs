@@ -91,6 +91,62 @@ fn a_get_from_before_the_deadline_settles_nothing() {
     assert_eq!(ledger.watermark["inferenceservices.inference.llmkube.dev"], 7);
 }
 
+/// The ledger after one create, where every kind counts.
+fn ledger_after(state: &[Value], object: Value) -> Ledger {
+    let engine = engine(json!({"policies": {"gpu-quota": {"workloads": ["*"]}}}));
+    let quota = json!({"is": "quota", "spec": {"namespaceRef": "team", "gpuCount": 9}});
+    let state: Vec<_> = state.iter().cloned().chain([quota]).map(thing).collect();
+    let view = view(&engine, &state);
+    let review = thing(object).review(None, &Value::Null);
+    let verdict = evaluate(&engine, Phase::Validate, &review, &view, &Answers::default()).unwrap();
+    let mut ledger = Ledger::default();
+    assert_eq!(
+        ledger.judge(&view, verdict.claim.as_slice(), NOW, CAPACITY),
+        [Outcome::Granted]
+    );
+    ledger
+}
+
+fn one_gpu() -> Value {
+    json!({"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]})
+}
+
+#[test]
+fn a_generated_name_stays_reserved_only_while_another_webhook_may_hold_it_up() {
+    let seconds = |generate_name: &str, webhooks: Value| {
+        let configuration = json!({"is": "webhooks others", "webhooks": webhooks});
+        let pod = json!({"is": "pod", "metadata": {"generateName": generate_name}, "spec": one_gpu()});
+        ledger_after(&[configuration], pod).entries[0]
+            .deadline
+            .duration_since(NOW)
+            .as_secs()
+    };
+    let on = |name: &str, resource: &str, timeout: u8| json!({"name": name, "timeoutSeconds": timeout, "rules": [{"operations": ["*"], "resources": [resource]}]});
+    assert_eq!(seconds("", json!([])), 60);
+    assert_eq!(
+        seconds(
+            "web-",
+            json!([on("gpu-quota.pods.admitd.dev", "pods", 10), on("a", "secrets", 30)])
+        ),
+        7
+    );
+    assert_eq!(seconds("web-", json!([on("a", "pods", 5), on("b", "*/*", 25)])), 32);
+}
+
+/// Release 0.1 reads only three names for kinds, and drops fields that it does not know when it writes the ledger back.
+#[test]
+fn a_pods_entry_is_in_format_1() {
+    let root = json!({"is": "job sweep", "uid": true, "spec": {"template": {"spec": one_gpu()}}});
+    let pod = json!({"is": "pod", "metadata": {"uid": "1"}, "owner": "job sweep", "spec": one_gpu()});
+    let stored = concat!(
+        r#"{"format":1,"watermark":{},"entries":[{"write":{"resource":"pods","#,
+        r#""object":{"namespace":"team","name":"x"},"stamp":{"uid":"1"}},"charges":[{"kind":"#,
+        r#""inferenceservices.inference.llmkube.dev","name":"jobs.batch/sweep","charge":{"gpus":1,"vramBytes":0}}],"#,
+        r#""deadline":"2027-01-15T08:01:00Z"}]}"#
+    );
+    assert_eq!(ledger_after(&[root], pod).to_json().unwrap(), stored);
+}
+
 /// What release 0.1 stores must open in every later one.
 #[test]
 fn format_1_opens_whole() {

@@ -190,7 +190,9 @@ impl Policy for GpuQuota {
 
     fn dormant_hooks(&self) -> Vec<Hook> {
         let everything = Self::default().counting_everything();
-        everything.hooks(&everything.charge_settings())
+        let mut hooks = everything.hooks(&everything.charge_settings());
+        hooks.retain(|hook| !hook.is_on_known_custom_resource());
+        hooks
     }
 
     fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
