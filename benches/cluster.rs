@@ -172,6 +172,7 @@ fn pod_burst() {
 
 fn memory_with_pods() {
     let plane = ControlPlane::start();
+    plane.create(&namespace("admitd-system")).ok();
     let launch = launch()
         .config(counting_everything())
         .kubeconfig(&plane.kubeconfig("admitd"));
@@ -192,23 +193,20 @@ fn memory_with_pods() {
         measure(title, &admitd, format!("{:.2}", started.elapsed().as_secs_f64()));
         admitd
     };
-    let create_pods = |kind: &str| {
-        let team = new_namespace(&plane);
-        let owner = deployment(&team, "web", 1)
-            .with(json!({"kind": kind, "metadata": {"uid": "6b1f0c52-93a4-4c4e-8d0e-2f6a1c7e5b90"}}));
-        in_parallel(20_000, 16, |index| {
-            plane
-                .create(&owned_by(&pod(&team, &format!("web-{index}")), &owner))
-                .ok();
-        });
-    };
     let watching = start("none");
-    create_pods("ReplicaSet");
+    let owner = |kind: &str| deployment("team", "web", 1).with(json!({"kind": kind, "metadata": {"uid": "1"}}));
+    in_parallel(20_000, 16, |index| {
+        let name = format!("web-{index}");
+        let pod = pod("team", &name);
+        let pod = match index % 2 {
+            0 => owned_by(&pod, &owner("ReplicaSet")),
+            _ => owned_by(&pod, &owner("StatefulSet")).labelled("statefulset.kubernetes.io/pod-name", &name),
+        };
+        plane.create(&pod).ok();
+    });
     measure("20,000, created while it watches", &watching, String::new());
     drop(watching);
     start("20,000, listed at its start");
-    create_pods("StatefulSet");
-    start("and 20,000 of StatefulSets, which it keeps");
 }
 
 fn memory_by_watch() {

@@ -26,6 +26,8 @@ const LAST_RETRY: Duration = Duration::from_secs(2);
 const SHORT_WATCH_SECONDS: u32 = 3;
 /// How long a watch that someone asked for runs before another request may replace it.
 const UNDISTURBED: Duration = Duration::from_secs(1);
+/// A new CRD takes a few polls to be served.
+const UNSERVED_PATIENCE: u8 = 6;
 const SMALLEST_PAGE: u32 = 20;
 
 /// What the task lets others see.
@@ -58,6 +60,7 @@ pub(super) struct Task {
     waiting: Vec<Request>,
     was_listed: bool,
     page_size: u32,
+    unserved_polls: u8,
     /// The status of the failure that was logged last, while it lasts.
     logged_failure: Option<u16>,
 }
@@ -85,6 +88,7 @@ impl Task {
             waiting: Vec::new(),
             was_listed: false,
             page_size: PAGE_SIZE,
+            unserved_polls: 0,
             logged_failure: None,
         }
     }
@@ -199,13 +203,25 @@ impl Task {
         Ok(())
     }
 
-    async fn await_crd(&self) {
+    async fn await_crd(&mut self) {
         let crds = Collection::of(&CRDS).metadata();
         let name = self.source.resource.to_string();
         // If it is there but not served yet, or we may not look, the caller's retries poll for it.
-        while let Ok((None, version)) = self.cluster.observe(&crds, &name).await {
+        while let Ok((crd, version)) = self.cluster.observe(&crds, &name).await {
+            if crd.is_some() {
+                return self.note_unserved();
+            }
+            self.unserved_polls = 0;
             self.touch();
             self.cluster.changed(&crds, &name, version).await;
+        }
+    }
+
+    fn note_unserved(&mut self) {
+        self.unserved_polls = self.unserved_polls.saturating_add(1);
+        if self.unserved_polls == UNSERVED_PATIENCE {
+            let resource = self.source.resource;
+            warn!(%resource, versions = resource.versions.join(", "), "the CRD serves no version that admitd reads; it counts as empty");
         }
     }
 

@@ -187,7 +187,7 @@ fn creates_that_resource_quota_refuses_do_not_starve_the_retries(plane: &Control
         |entry: &Value| entry["write"]["resource"] == "pods" && entry["write"]["object"]["namespace"] == team;
     let entry = admitd_testkit::wait_for("the Pod's reservation", || entries(plane).into_iter().find(is_lost_pod));
     let deadline: Timestamp = entry["deadline"].as_str().unwrap().parse().unwrap();
-    assert!(deadline < Timestamp::now() + SignedDuration::from_secs(20), "{entry}");
+    assert!(deadline < Timestamp::now() + SignedDuration::from_secs(30), "{entry}");
     plane.delete(&no_pods).ok();
     until_running(plane, team, 1, "example");
 }

@@ -49,6 +49,14 @@ fn bursts_of_bare_and_forged_pods_and_claims_get_exactly_the_cap() {
         |index| named("resource.k8s.io/v1", "ResourceClaim", "claims", &format!("c{index}")).with_spec(devices(4));
     assert_eq!(burst(16, |index| plane.create(&owned_by(&claim(index), &holder))), 2);
 
+    let stored = (0..16).find_map(|index| plane.get(&claim(index))).unwrap();
+    plane
+        .patch(&stored, json!({"metadata": {"finalizers": ["example.com/keep"]}}))
+        .ok();
+    plane
+        .patch(&stored, json!({"metadata": {"ownerReferences": null}}))
+        .denied("part of Pod holder");
+
     assert_eq!(["bare", "ghost", "forged"].map(|team| watch.peak_gpus(team)), [8; 3]);
     assert_both_reserved(&pair);
     wait_until("the ledger to empty", || entries(&plane).is_empty());

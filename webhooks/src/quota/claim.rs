@@ -20,7 +20,7 @@ pub(crate) const CLAIM_KIND: &str = "resourceclaims.resource.k8s.io";
 pub(super) const TEMPLATE_KIND: &str = "resourceclaimtemplates.resource.k8s.io";
 
 /// On the claim that the scheduler makes for a Pod's resource requests.
-const BACKS_REQUESTS: &str = "resource.kubernetes.io/extended-resource-claim";
+pub(crate) const BACKS_REQUESTS: &str = "resource.kubernetes.io/extended-resource-claim";
 /// The most devices that a claim can hold.
 pub(super) const MAX_DEVICES: u64 = 32;
 

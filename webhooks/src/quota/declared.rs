@@ -118,7 +118,11 @@ struct DeclaredProjector {
 
 impl DeclaredProjector {
     fn read_groups(&self, object: &Object, layout: &dyn Layout, declared: &mut Declared) -> Result<(), DecodeError> {
-        size::check_spec(object)?;
+        match size::check_spec(object) {
+            // It may have no GPUs at all, and its Pods are checked anyway.
+            Err(_) if self.rates.counts_pods => return Ok(()),
+            checked => checked?,
+        }
         let mut priority = Priority::labelled(&object.meta);
         for group in layout.groups(object)? {
             let template: PodTemplate = decode_tree(&group.path, group.template)?;

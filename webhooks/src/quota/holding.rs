@@ -11,14 +11,14 @@ use crate::view::Undecided;
 
 /// One object's part of the running sum.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Holding {
+pub(crate) struct Holding {
     pub root: ObjectId,
     pub charge: Charge,
 }
 
 /// The Pods and claims of one namespace, at one time.
 #[derive(Clone, Copy)]
-pub(super) struct Holders<'a> {
+pub(crate) struct Holders<'a> {
     pub owners: Owners<'a>,
     pub now: Timestamp,
 }
@@ -38,7 +38,7 @@ impl Holders<'_> {
         }
     }
 
-    pub fn of_pod(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Option<Holding>, Undecided> {
+    pub(super) fn of_pod(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Option<Holding>, Undecided> {
         if !pod.is_live(self.now) {
             return Ok(None);
         }

@@ -15,7 +15,7 @@ use super::rates::Rates;
 use super::template::{PodClaim, PodDemand, PodSpec};
 use crate::apis::kserve::QUEUE_LABEL;
 use crate::k8s::core::PODS;
-use crate::k8s::object::{DecodeError, Object};
+use crate::k8s::object::{DecodeError, Meta, Object};
 use crate::view::{Data, Projector, Source, Undecided, size};
 
 pub(crate) const POD_KIND: &str = "pods";
@@ -77,6 +77,12 @@ struct Status {
     resource_claim_statuses: Vec<PodClaim>,
 }
 
+/// Of the Pods that the StatefulSet controller makes, only those of a LeaderWorkerSet own others.
+fn is_of_plain_stateful_set(meta: &Meta) -> bool {
+    meta.label("statefulset.kubernetes.io/pod-name").is_some()
+        && meta.label("leaderworkerset.sigs.k8s.io/name").is_none()
+}
+
 struct PodProjector {
     rates: Rates,
     owner_kinds: Vec<OwnerKind>,
@@ -94,6 +100,9 @@ impl Projector for PodProjector {
         let meta = &object.meta;
         let demand = PodDemand::new(meta, spec, &self.rates);
         size::check_kept(demand.size())?;
+        if !demand.may_have_gpus() && is_of_plain_stateful_set(meta) {
+            return Ok(None);
+        }
         let owner_kinds = if demand.may_have_gpus() {
             &self.owner_kinds
         } else {

@@ -222,3 +222,32 @@ fn nothing_is_reserved_for_a_pod_that_another_entry_denies() {
     let (reserves, denial) = outcome("bad");
     assert!(!reserves && denial.starts_with("[named]"), "{denial}");
 }
+
+#[test]
+fn a_kind_that_cannot_be_listed_stops_growth_but_no_replacement_pod() {
+    let engine = engine(json!({"policies": {"gpu-quota": {"workloads": ["*"]}}}));
+    let spec = json!({"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]});
+    let state = [
+        json!({"is": "quota", "spec": {"namespaceRef": "team", "gpuCount": 9}}),
+        json!({"is": "job sweep", "uid": true, "spec": {"template": {"spec": spec}}}),
+    ];
+    let mut view = view(&engine, &state.map(thing));
+    let ray = engine
+        .view_spec()
+        .sources
+        .iter()
+        .find(|source| source.resource.kind == "RayCluster");
+    view.apply(ray.unwrap(), Update::Failed("forbidden".into()), NOW);
+    let denial = |owner: Value| {
+        let review = thing(json!({"is": "pod", "owner": owner, "spec": spec})).review(None, &Value::Null);
+        evaluate(&engine, Phase::Validate, &review, &view, &Answers::default())
+            .unwrap()
+            .denial()
+    };
+    assert_eq!(denial(json!("job sweep")), None);
+    assert!(
+        denial(Value::Null)
+            .unwrap()
+            .contains("rayclusters.ray.io cannot be listed")
+    );
+}

@@ -1,6 +1,7 @@
 //! What a change does to the GPUs that live Pods and claims hold.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 
 use super::subject::{Edit, Subject};
 use super::{Change, Stamp};
@@ -45,8 +46,14 @@ impl Change {
             }
             Subject::Reference(..) | Subject::Scale { .. } => return Ok(()),
         };
+        let ids = affected.iter().map(|root| ObjectId::new(root.kind, &root.name));
+        let mut indexes: BTreeMap<ObjectId, usize> = ids.zip(0..).collect();
         for rise in rises {
-            self.add_rise(rise, affected, usage, read)?;
+            let index = *indexes.entry(rise.after.root.clone()).or_insert(affected.len());
+            if index == affected.len() {
+                affected.push(self.unchanged_root(&rise.after.root, usage, read)?);
+            }
+            self.add_rise(rise, &mut affected[index], usage);
         }
         Ok(())
     }
@@ -110,30 +117,14 @@ impl Change {
         Ok(rises)
     }
 
-    fn add_rise(
-        &self,
-        rise: Rise,
-        affected: &mut Vec<AffectedWorkload>,
-        usage: &Usage,
-        read: Reader,
-    ) -> Result<(), Undecided> {
-        let root = &rise.after.root;
-        let is_root = |workload: &AffectedWorkload| workload.kind == root.kind && *workload.name == *root.name;
-        let index = match affected.iter().position(is_root) {
-            Some(index) => index,
-            None => {
-                affected.push(self.unchanged_root(root, usage, read)?);
-                affected.len() - 1
-            }
-        };
+    fn add_rise(&self, rise: Rise, root: &mut AffectedWorkload, usage: &Usage) {
         let in_view = usage.holding(&self.key.namespace, &rise.id);
-        let in_view = in_view
-            .filter(|holding| holding.root == *root)
-            .map(|holding| holding.charge);
-        let start = affected[index].start.get_or_insert_default();
+        let in_view = in_view.filter(|holding| holding.root == rise.after.root);
+        let start = root.start.get_or_insert_default();
         start.added = start.added + rise.after.charge.beyond(rise.before);
-        start.replaced = start.replaced + in_view.unwrap_or_default().beyond(rise.before);
-        Ok(())
+        if let Some(holding) = in_view {
+            start.replaced = start.replaced + holding.charge.beyond(rise.before);
+        }
     }
 
     /// `root` as it is, without the faults that are not its Pods' to answer for.

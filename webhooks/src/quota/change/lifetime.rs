@@ -10,8 +10,8 @@ use crate::view::{Projection, Reader, Source};
 
 /// A write has 34 s in the API server. The rest allows for clocks that differ.
 const LONGEST: SignedDuration = SignedDuration::from_secs(60);
-/// After the validating webhooks, a create only passes ResourceQuota and goes to etcd.
-const AFTER_WEBHOOKS: SignedDuration = SignedDuration::from_secs(7);
+/// Beside the validating webhooks: our swap of the ledger (4 s at most), ResourceQuota (10 s at most), and etcd.
+const AFTER_WEBHOOKS: SignedDuration = SignedDuration::from_secs(16);
 const DEFAULT_TIMEOUT_SECONDS: u8 = 10;
 
 impl Change {

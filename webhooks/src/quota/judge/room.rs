@@ -84,7 +84,11 @@ impl QuotaCheck<'_> {
             .unwrap_or_default();
         Some(format!(
             "{needs} {amount}{with_it}, {}",
-            measure.taken(used, reserved, "used")
+            measure.taken(
+                used,
+                reserved,
+                if with_it.is_empty() { "used" } else { "used by others" }
+            )
         ))
     }
 

@@ -35,7 +35,7 @@ impl Usage {
         }
     }
 
-    pub(in crate::quota) fn holders<'a>(&'a self, namespace: &'a str, read: Reader<'a>) -> Holders<'a> {
+    pub(crate) fn holders<'a>(&'a self, namespace: &'a str, read: Reader<'a>) -> Holders<'a> {
         Holders {
             owners: self.owners(namespace, read),
             now: self.now,

@@ -112,7 +112,7 @@ roots and links:
     one without:
       state: [*c, *other]
       denied:
-        - "spec: Deployment web needs 8 GPUs with this Pod, 2 are used, gpuCount of GPUQuota team/x is 8; the largest in this namespace: Job other (2); wait for others"
+        - "spec: Deployment web needs 8 GPUs with this Pod, 2 are used by others, gpuCount of GPUQuota team/x is 8; the largest in this namespace: Job other (2); wait for others"
     a declared Pod waits for live ones:
       state: [{is: pod stray, spec: {containers: [{resources: {limits: {nvidia.com/gpu: 3}}}]}}]
       denied: ["this Pod of Deployment web needs 2 GPUs, 7 are held by live Pods, gpuCount of GPUQuota team/x is 8"]
@@ -145,6 +145,13 @@ roots and links:
         - {is: revision chat-1, uid: true, owner: knative chat}
         - {is: deployment chat-1, uid: true, owner: revision chat-1, spec: {template: *t2}}
       new: {owner: deployment chat-1}
+    through a leader without GPUs:
+      state:
+        - {is: lws group, uid: true, spec: {leaderWorkerTemplate: {size: 2, leaderTemplate: {spec: {}}, workerTemplate: *t2}}}
+        - {is: stateful-set group, uid: true, owner: lws group}
+        - {is: pod group-0, uid: true, owner: stateful-set group, labels: {statefulset.kubernetes.io/pod-name: group-0, leaderworkerset.sigs.k8s.io/name: group}}
+        - {is: stateful-set group-0, uid: true, owner: pod group-0, spec: {template: *t2}}
+      new: {owner: stateful-set group-0}
     a link is never denied: {new: {is: replica-set, owner: deployment web, spec: {replicas: 99, template: *t2}}, charge: [0, 0]}
     a service is a root whoever owns it:
       new: {is: llm, spec: {replicas: 2, template: *two}}
@@ -234,13 +241,19 @@ warnings about room:
     a dry run: {request: {dryRun: true}, warned: ["this leaves 14 of the 20 GPUs"]}
     not by default: {config: {}, request: {dryRun: true}, new: {is: llm, spec: {template: *two}}}
     a rollout without room:
-      state: &full [{is: job other, spec: {parallelism: 10, template: *t2}}]
+      state: &six [{is: job other, spec: {parallelism: 7, template: *t2}}]
       old: {}
       new: &changed {spec: {template: {metadata: {labels: {v: "2"}}}}}
-      warned: ["spec.strategy: the rollout will wait, as GPUQuota team/x has no room for one more Pod of 2 GPUs"]
+      warned: ["spec.strategy: the rollout will wait, as it needs 8 GPUs at once, for which GPUQuota team/x has no room"]
     with room: {old: {}, new: *changed}
-    with four replicas, one may go: {state: *full, old: {spec: {replicas: 4}}, new: {spec: {replicas: 4, template: {metadata: {labels: {v: "2"}}}}}}
-    recreated: {state: *full, old: {}, new: {spec: {strategy: {type: Recreate}, template: {metadata: {labels: {v: "2"}}}}}}
+    one that also scales up: {state: *six, old: {spec: {replicas: 2}}, new: *changed, warned: ["it needs 8 GPUs at once", "this leaves 0"]}
+    one from large Pods to small ones:
+      state: *six
+      old: {}
+      new: {spec: {replicas: 6, template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}}}}
+      warned: ["it needs 11 GPUs at once"]
+    with four replicas, one may go: {state: [{is: job other, spec: {parallelism: 6, template: *t2}}], old: {spec: {replicas: 4}}, new: {spec: {replicas: 4, template: {metadata: {labels: {v: "2"}}}}}}
+    recreated: {state: &full [{is: job other, spec: {parallelism: 9, template: *t2}}], old: {}, new: {spec: {strategy: {type: Recreate}, template: {metadata: {labels: {v: "2"}}}}}}
     no change to the template: {state: *full, old: {}, new: {spec: {replicas: 2}}}
     a KServe component:
       state: *full
@@ -286,6 +299,17 @@ claims:
     one that backs requests is set against those:
       state: [&plain {is: pod plain, uid: true, spec: *two}]
       new: &backing {owner: pod plain, annotations: {resource.kubernetes.io/extended-resource-claim: "true"}, spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, count: 2}}]}}}
+    it cannot be set free while its Pod lives:
+      state: [*plain]
+      old: *backing
+      new: {<<: *backing, owner: null}
+      denied: ["metadata: the claim counts as part of Pod plain until that ends"]
+    nor stop backing its requests:
+      state: [*plain]
+      old: *backing
+      new: {<<: *backing, annotations: null}
+      denied: ["part of Pod plain"]
+    afterwards it can: {old: *backing, new: {<<: *backing, owner: null}}
     a Pod that names it pays too:
       state: [*plain, {is: claim backing, <<: *backing}]
       new: {is: pod, spec: &naming {resourceClaims: [{name: gpu, resourceClaimName: backing}]}}

@@ -128,9 +128,9 @@ fn a_generated_name_stays_reserved_only_while_another_webhook_may_hold_it_up() {
             "web-",
             json!([on("gpu-quota.pods.admitd.dev", "pods", 10), on("a", "secrets", 30)])
         ),
-        7
+        16
     );
-    assert_eq!(seconds("web-", json!([on("a", "pods", 5), on("b", "*/*", 25)])), 32);
+    assert_eq!(seconds("web-", json!([on("a", "pods", 5), on("b", "*/*", 25)])), 41);
 }
 
 /// Release 0.1 reads only three names for kinds, and drops fields that it does not know when it writes the ledger back.

@@ -3,8 +3,10 @@
 mod advice;
 mod back_door;
 mod filters;
+mod holder_updates;
 mod hooks;
 mod own_kind;
+mod rollout;
 mod verdicts;
 mod workloads;
 

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::back_door::{HARMLESS_VALUES, VARIABLE};
 use crate::admission::hook::Hook;
 use crate::k8s::names::Pattern;
+use crate::quota::claim::BACKS_REQUESTS;
 use crate::quota::kind::Role;
 use crate::quota::layout::{Each, Pods};
 use crate::quota::rates::DEVICE_CLASS_PREFIX;
@@ -27,6 +28,14 @@ pub(super) fn may_change_charge() -> String {
         "request.operation != 'UPDATE' || object.?spec != oldObject.?spec || {} \
          || object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences",
         Hook::METADATA_CHANGES
+    )
+}
+
+pub(super) fn may_leave_its_pod() -> String {
+    format!(
+        "request.operation != 'UPDATE' || has(oldObject.metadata.ownerReferences) \
+         && (object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences \
+         || object.metadata.?annotations[?'{BACKS_REQUESTS}'] != oldObject.metadata.?annotations[?'{BACKS_REQUESTS}'])"
     )
 }
 

@@ -24,9 +24,10 @@ impl GpuQuota {
                 Role::Link => {}
                 Role::Pod => hooks.push(self.backstop(hook).when(filters.pod())),
                 Role::Claim => {
-                    let templates = Hook::validate(CLAIM_TEMPLATES).reserving();
+                    let templates = Hook::validate(CLAIM_TEMPLATES).reserving().only(Operation::Create);
+                    let hook = hook.when(filters::may_leave_its_pod());
                     for (hook, spec) in [(hook, "spec"), (templates, "spec.spec")] {
-                        hooks.push(self.backstop(hook).only(Operation::Create).when(filters.claim(spec)));
+                        hooks.push(self.backstop(hook).when(filters.claim(spec)));
                     }
                 }
             }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::GpuQuota;
-use super::advice::{self, Update};
+use super::advice;
 use super::back_door::{Search, VARIABLE};
+use super::holder_updates;
+use super::rollout::Update;
 use crate::admission::review::Operation;
 use crate::admission::violation::Violation;
-use crate::k8s::json::{child_path, slot};
+use crate::k8s::json::slot;
 use crate::k8s::resource::Key;
 use crate::policy::{Context, Report};
 use crate::quota::affected::AffectedWorkload;
@@ -17,7 +19,7 @@ use crate::quota::gpu_quota::Quota;
 use crate::quota::kind::{Assessor, Role, WorkloadKind};
 use crate::quota::standing::Proposal;
 use crate::quota::usage::Usage;
-use crate::quota::{Change, Claim, Reservations, deletion, share};
+use crate::quota::{Change, Claim, Reservations, deletion};
 use crate::view::Undecided;
 
 type Quotas<'a> = Vec<(Key, &'a Quota)>;
@@ -122,13 +124,11 @@ impl<'a> Verdicts<'a> {
             return Ok(());
         }
         let grows = affected.iter().any(AffectedWorkload::grows);
+        let proposal = self.proposal(&change, &affected);
         if grows {
-            for source in self.usage.sources() {
-                self.cx.read.table(*source)?;
-            }
+            self.require_tables(&proposal)?;
         }
         let quotas = quotas?;
-        let proposal = self.proposal(&change, &affected);
         let violations = proposal.violations(&quotas)?;
         if grows && violations.is_empty() {
             change.reach_base(self.cx.read)?;
@@ -152,8 +152,8 @@ impl<'a> Verdicts<'a> {
         quotas: &Quotas,
         report: &mut Report,
     ) -> Result<(), Undecided> {
-        if matches!(kind.role, Role::Pod) && !self.cx.is_create() {
-            report.deny_all(self.changed_shares());
+        if kind.holds_gpus() && !self.cx.is_create() {
+            report.deny_all(holder_updates::violations(self.cx, kind, self.usage)?);
             return Ok(());
         }
         if self.policy.deny_visible_devices {
@@ -171,18 +171,23 @@ impl<'a> Verdicts<'a> {
         }
     }
 
-    fn changed_shares(&self) -> Vec<Violation> {
-        let Some(old) = self.cx.old else { return Vec::new() };
-        let has_changed = |key: &&str| old.meta.annotation(key) != self.cx.object.meta.annotation(key);
-        let violation = |key| {
-            let message = "a Pod's share of GPUs is counted when it is created, and cannot change; create a new Pod";
-            Violation::new("share-changed", child_path("metadata.annotations", key), message)
+    /// A Pod within its root's charge needs only the running sum, so a kind that cannot be listed stops no replacement.
+    fn require_tables(&self, proposal: &Proposal) -> Result<(), Undecided> {
+        let rises = |root| {
+            let step = proposal.step_of(root);
+            step.after.exceeds(step.before)
         };
-        share::ANNOTATIONS
-            .into_iter()
-            .filter(has_changed)
-            .map(violation)
-            .collect()
+        if !proposal.change.kind.holds_gpus() || proposal.affected.iter().any(rises) {
+            for source in self.usage.sources() {
+                self.cx.read.table(*source)?;
+            }
+            return Ok(());
+        }
+        let holders = self.usage.settings().kinds.iter().filter(|kind| kind.holds_gpus());
+        for source in holders.flat_map(|kind| kind.sources()) {
+            self.cx.read.table(source)?;
+        }
+        Ok(())
     }
 
     fn check_back_doors(&self, kind: &WorkloadKind, report: &mut Report) -> Result<(), Undecided> {
