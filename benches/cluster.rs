@@ -1,9 +1,9 @@
 //! End to end through a real API server, beside what Kubernetes has built in.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use admitd_testkit::measure::{fleet, heading, median, percentile};
+use admitd_testkit::measure::{fleet, heading, median, percentile, quota_tree};
 use admitd_testkit::objects::*;
 use admitd_testkit::{Admitd, ControlPlane, Launch, Pair, in_parallel, wait_until};
 use serde_json::{Value, json};
@@ -170,6 +170,38 @@ fn pod_burst() {
     compare_bursts("200 admitted GPU Pods from 32 clients", &contenders, gpu_pod);
 }
 
+/// It begins while most statuses and AppliedGPUQuotas are still to be written, which is the worst case.
+fn writes_after_a_change() {
+    const SECONDS: u64 = 20;
+    let plane = ControlPlane::start();
+    let objects = quota_tree(5000, true);
+    for is_service in [false, true] {
+        let stage: Vec<_> = objects
+            .iter()
+            .filter(|object| (object["kind"] == "InferenceService") == is_service)
+            .collect();
+        in_parallel(stage.len(), 16, |index| plane.create(stage[index]).ok());
+    }
+    let admitd = launch().config(with_two_models()).start_behind(&plane);
+    let writes = || admitd.metric("admitd_reconcile_writes_total", &[("reconciler", "gpu-quota-status")]);
+    wait_until("the first writes", || writes() > 100.0);
+
+    let started = Instant::now();
+    let before = writes();
+    plane.create(&deployment("team-4999", "web", 3)).ok();
+    plane.until(&applied_quota("team-4999", "company"), |applied| {
+        applied["status"]["usedHere"]["gpus"] == 4
+    });
+    let shown = started.elapsed().as_secs_f64();
+    std::thread::sleep(Duration::from_secs(SECONDS));
+    let rate = (writes() - before) / started.elapsed().as_secs_f64();
+    heading(
+        "After one change under 1,000 quotas and 5,000 namespaces",
+        "s until its namespace shows it | writes a second | MiB",
+    );
+    println!("| {shown:.1} | {rate:.1} | {:.0} |", admitd.memory("VmRSS"));
+}
+
 fn memory_with_pods() {
     let plane = ControlPlane::start();
     plane.create(&namespace("admitd-system")).ok();
@@ -236,10 +268,11 @@ fn main() {
         .skip(1)
         .filter(|argument| argument != "--bench")
         .collect();
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("latency", latency),
         ("burst", service_burst),
         ("pod-burst", pod_burst),
+        ("publish", writes_after_a_change),
         ("watch", memory_by_watch),
         ("pod-watch", memory_with_pods),
     ];

@@ -6,6 +6,7 @@ pub mod dry_run;
 pub mod endpoints;
 mod kubectl;
 pub mod manifest;
+pub mod models;
 pub mod offline;
 pub mod quota_usage;
 pub mod report;

@@ -51,7 +51,7 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Quota(flags) => quota::run(&flags).await?,
         Command::Endpoints(flags) => endpoints::run(&flags).await?,
         Command::Cleanup(flags) => cleanup::run(&flags).await?,
-        Command::Print(what) => print::run(what)?,
+        Command::Print(what) => print::run(what).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

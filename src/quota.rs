@@ -1,4 +1,4 @@
-//! GPU quotas in a cluster: the CRD, where reservations are stored, and each quota's status.
+//! GPU quotas in a cluster: the CRDs, where reservations are stored, and what is published of each quota.
 
 pub mod crd;
 pub mod ledger;

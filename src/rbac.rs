@@ -9,8 +9,7 @@ use admitd_webhooks::policy::builtin::kserve::ray_tls::RayTls;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::{GpuQuota, kind_names};
 use admitd_webhooks::policy::builtin::{self, Builtin};
 use admitd_webhooks::policy::{Mode, Policy};
-use admitd_webhooks::quota::gpu_quota::Quota;
-use admitd_webhooks::view::{Namespace, Projection, Source};
+use admitd_webhooks::view::{Namespace, Source};
 use anyhow::Result;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Serialize;
@@ -20,7 +19,8 @@ use crate::config::Settings;
 use crate::controller;
 use crate::kube::permission::{Permission, rules};
 use crate::kube::{LEASE_NAME, LEASES};
-use crate::quota::{ledger, status};
+use crate::quota::ledger;
+use crate::quota::status::{self, QuotaStatus};
 use crate::server::{registration, serving_api, tls};
 
 fn always() -> Vec<Permission> {
@@ -53,12 +53,6 @@ fn of_policy(policy: &dyn Policy) -> Vec<Permission> {
     permissions
 }
 
-fn of_quota_status() -> Vec<Permission> {
-    let mut permissions = Permission::to_read(&Source::of::<Quota>());
-    permissions.push(Permission::new(&Quota::RESOURCE, &["patch"]).on_subresource("status"));
-    permissions
-}
-
 /// All that `settings` need.
 pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
     let mut permissions = always();
@@ -74,7 +68,7 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
         let (_, policy) = settings.config.builtin::<GpuQuota>();
         let charged = policy.charge_settings().sources();
         permissions.extend(charged.iter().flat_map(Permission::to_read));
-        permissions.extend(of_quota_status());
+        permissions.extend(QuotaStatus::permissions());
     }
     for running in &settings.reconcilers.running {
         permissions.extend(running.reconciler.declare().permissions());
@@ -174,7 +168,7 @@ pub fn by_feature() -> Result<Value> {
     features.insert("ray-tls-image-lookup".into(), image_lookup);
     features.extend(of_workloads()?);
 
-    let quota_status = Feature::new(&of_quota_status()).following(GpuQuota::ID, &["enforce", "warn", "audit"]);
+    let quota_status = Feature::new(&QuotaStatus::permissions()).following(GpuQuota::ID, &["enforce", "warn", "audit"]);
     features.insert(format!("reconciler/{}", status::ID), quota_status);
     let config = Config::parse(Value::Null)?;
     for listing in controller::ALL {

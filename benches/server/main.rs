@@ -21,9 +21,10 @@ fn main() {
     {
         return floor::serve(port.parse().unwrap());
     }
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("peers", peers::run),
         ("scale", scale::run),
+        ("tree", scale::tree),
         ("pods", scale::pods),
         ("churn", churn::run),
         ("memory", memory::run),

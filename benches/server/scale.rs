@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use admitd_testkit::measure::{fleet, heading, median, organisation, running_pods};
-use admitd_testkit::objects::{counting_everything, gpu_pod, owned_by, quota, service};
+use admitd_testkit::measure::{fleet, heading, median, organisation, quota_tree, running_pods};
+use admitd_testkit::objects::{counting_everything, gpu_pod, owned_by, quota, service, with_two_models};
 use admitd_testkit::{Admitd, Launch, run as execute};
 use serde_json::Value;
 
@@ -78,6 +78,22 @@ pub fn run() {
             .map(|quotas| Server::start(quotas, &organisation(quotas, 5 * quotas, 5 * quotas)))
             .into(),
     );
+}
+
+pub fn tree() {
+    heading(
+        "With two models and 5,000 namespaces, under one ClusterGPUQuota or a tree four deep",
+        "quotas | CPU µs a quota decision | start-up s | MiB",
+    );
+    let launch = |is_deep| {
+        Launch::new(BINARY)
+            .config(with_two_models())
+            .state(&quota_tree(5000, is_deep))
+    };
+    compare(vec![
+        Server::launch(1, &launch(false)),
+        Server::launch(1000, &launch(true)),
+    ]);
 }
 
 pub fn pods() {

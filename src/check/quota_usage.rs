@@ -1,4 +1,8 @@
-//! Each GPUQuota's use, reservations and largest consumers.
+//! Each quota's use, reservations and largest consumers.
+
+mod bar;
+pub mod tenant;
+mod tree;
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -6,30 +10,37 @@ use std::path::PathBuf;
 
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::k8s::text::listed;
+use admitd_webhooks::quota::amount::{ByMeasure, Measure};
 use admitd_webhooks::quota::charge::Charge;
-use admitd_webhooks::quota::gpu_quota::Quota;
+use admitd_webhooks::quota::cluster_quota::ClusterQuota;
 use admitd_webhooks::quota::ledger::Ledger;
-use admitd_webhooks::quota::usage::Usage;
+use admitd_webhooks::quota::terms::source_of;
+use admitd_webhooks::quota::usage::{Summary, Usage};
 use admitd_webhooks::quota::view::ViewSpec;
-use admitd_webhooks::view::{Reader, Source, View};
+use admitd_webhooks::view::View;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use self::bar::bar;
+use self::tree::ClusterQuotaUsage;
 use super::manifest::Kinds;
 use super::offline::load_state;
 use super::table::write_table;
 use crate::kube::{Cluster, snapshot};
 use crate::quota::ledger;
 
-const BAR_WIDTH: u64 = 20;
 const CONSUMERS_IN_JSON: usize = 5;
 const CONSUMERS_IN_TABLE: usize = 3;
 const HEADER: [&str; 6] = ["QUOTA", "GPUS", "USE", "RESERVED", "VRAM GIB", "LARGEST"];
 
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct QuotaReport {
-    pub quotas: Vec<QuotaUsage>,
-    /// One for each unreadable quota. Those have no row, as their limits are not known.
+    /// The readable GPUQuotas.
+    quotas: Vec<QuotaUsage>,
+    cluster_quotas: Vec<ClusterQuotaUsage>,
+    #[serde(skip)]
     pub warnings: Vec<String>,
 }
 
@@ -59,26 +70,68 @@ impl QuotaReport {
     pub async fn of_cluster(cluster: &Cluster, own_namespace: &str, spec: &ViewSpec) -> Result<Self> {
         // The ledger first: a view that is listed later has reached its watermark.
         let stored = ledger::read(cluster, own_namespace).await;
-        let stored =
-            stored.with_context(|| format!("cannot read the ledger, ConfigMap {own_namespace}/{}", ledger::NAME))?;
+        let stored = stored.with_context(|| {
+            let name = ledger::NAME;
+            format!("cannot read the ledger, ConfigMap {own_namespace}/{name} (with a tenant's rights, pass -n)")
+        })?;
         let view = snapshot(cluster, spec).await?;
-        Ok(Self::new(&view, stored.ledger))
+        let mut report = Self::new(&view, stored.ledger);
+        report.warnings.extend(disagreement(&view));
+        Ok(report)
     }
 
     pub fn of_files(paths: &[PathBuf], spec: &ViewSpec) -> Result<Self> {
         Ok(Self::new(&view_of_files(paths, spec)?, Ledger::default()))
     }
 
-    fn new(view: &View, ledger: Ledger) -> Self {
-        Self {
-            quotas: usage_of_quotas(view, ledger),
-            warnings: unreadable_quotas(view),
+    fn new(view: &View, mut ledger: Ledger) -> Self {
+        let mut report = Self::default();
+        let Some(usage) = view.usage() else { return report };
+        // Only to drop the entries that are resolved.
+        ledger.step(view, &[], Timestamp::now());
+        let mut reserved = usage.reserved_by_quota(&ledger.reservations(), view.store());
+        for (key, _, quota, used) in view.quotas() {
+            report.quotas.push(QuotaUsage {
+                gpu_count: quota.spec.gpu_limit(),
+                vram_bytes: quota.spec.vram_limit(),
+                used,
+                reserved: charge_of(&reserved.remove(&key).unwrap_or_default()),
+                admission_denials: quota.status.admission_denials.unwrap_or(0),
+                largest_consumers: largest_consumers(usage, &key),
+                namespace: key.namespace,
+                name: key.name,
+            });
         }
+        for summary in usage.quota_keys().iter().filter_map(|key| usage.summary(key)) {
+            let key = &summary.key;
+            if let Some((_, problem)) = &summary.problem {
+                report
+                    .warnings
+                    .push(format!("{} {key} {problem}", source_of(key).resource.kind));
+            }
+            if key.namespace.is_empty() {
+                let reserved = reserved.remove(key).unwrap_or_default();
+                let consumers = largest_consumers(usage, key);
+                report
+                    .cluster_quotas
+                    .push(ClusterQuotaUsage::new(&summary, &reserved, consumers));
+            }
+        }
+        report
     }
 
-    pub fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        if self.quotas.is_empty() && self.cluster_quotas.is_empty() {
+            return writeln!(out, "There are no GPUQuotas and no ClusterGPUQuotas.");
+        }
+        if !self.cluster_quotas.is_empty() {
+            tree::write(&self.cluster_quotas, out)?;
+        }
         if self.quotas.is_empty() {
-            return writeln!(out, "There are no GPUQuotas.");
+            return Ok(());
+        }
+        if !self.cluster_quotas.is_empty() {
+            writeln!(out)?;
         }
         write_table(HEADER, self.quotas.iter().map(QuotaUsage::cells), out)
     }
@@ -93,42 +146,34 @@ pub fn view_of_files(paths: &[PathBuf], spec: &ViewSpec) -> Result<View> {
     }
 }
 
-fn unreadable_quotas(view: &View) -> Vec<String> {
-    let Some(quotas) = view.store().table(&Source::of::<Quota>()) else {
-        return Vec::new();
+/// With another config than the server's, these are not the figures that it decides by.
+fn disagreement(view: &View) -> Option<String> {
+    let usage = view.usage()?;
+    let differs = |summary: &Summary| {
+        let stored = ClusterQuota::stored_status(&summary.key.name, view.store());
+        stored.is_some_and(|(_, status)| status.used.gpus.is_some() && status.used != summary.status().used)
     };
-    let mut warnings = Vec::new();
-    for (key, row) in quotas.rows() {
-        if let Some(fault) = row.fault() {
-            warnings.push(format!(
-                "GPUQuota {key} is unreadable at {fault}; nothing under it can grow"
-            ));
-        }
-    }
-    warnings
+    let keys = usage.quota_keys();
+    let cluster_quotas = keys.iter().filter(|key| key.namespace.is_empty());
+    let quota = cluster_quotas.filter_map(|key| usage.summary(key)).find(differs)?.key;
+    Some(format!(
+        "the status of {quota} shows other usage; unless that has just changed, pass the server's --config"
+    ))
 }
 
-fn usage_of_quotas(view: &View, mut ledger: Ledger) -> Vec<QuotaUsage> {
-    let Some(usage) = view.usage() else {
-        return Vec::new();
-    };
-    // Only to drop the entries that are resolved.
-    ledger.step(view, &[], Timestamp::now());
-    let reservations = ledger.reservations();
-    let mut quotas = Vec::new();
-    for (key, _, quota, used) in view.quotas() {
-        quotas.push(QuotaUsage {
-            gpu_count: quota.spec.gpu_limit(),
-            vram_bytes: quota.spec.vram_limit(),
-            used,
-            reserved: reservations.under(quota, usage, Reader::as_is(view.store()), |_, _, _| false),
-            admission_denials: quota.status.admission_denials.unwrap_or(0),
-            largest_consumers: largest_consumers(usage, &key),
-            namespace: key.namespace,
-            name: key.name,
-        });
+fn charge_of(numbers: &ByMeasure) -> Charge {
+    let number = |measure| numbers.get(&measure).copied().unwrap_or(0);
+    Charge {
+        gpus: number(Measure::Gpus),
+        vram_bytes: number(Measure::Memory),
+        unsized_gpus: 0,
     }
-    quotas
+}
+
+/// `chat/assistant (4), research/qwen (2)`.
+fn list_of(consumers: &[Consumer]) -> String {
+    let describe = |consumer: &Consumer| format!("{}/{} ({})", consumer.namespace, consumer.name, consumer.charge.gpus);
+    listed(consumers.iter().take(CONSUMERS_IN_TABLE).map(describe))
 }
 
 fn largest_consumers(usage: &Usage, quota: &Key) -> Vec<Consumer> {
@@ -154,38 +199,14 @@ impl QuotaUsage {
             Some(limit) => format!("{}/{}", gib(self.used.vram_bytes), gib(limit)),
             None => "-".into(),
         };
-        let mut largest = Vec::new();
-        for consumer in self.largest_consumers.iter().take(CONSUMERS_IN_TABLE) {
-            largest.push(format!(
-                "{}/{} ({})",
-                consumer.namespace, consumer.name, consumer.charge.gpus
-            ));
-        }
         [
             format!("{}/{}", self.namespace, self.name),
             format!("{}/{}", self.used.gpus, self.gpu_count),
-            self.bar(),
+            bar(self.used.gpus, self.reserved.gpus, self.gpu_count),
             self.reserved.gpus.to_string(),
             vram,
-            listed(largest),
+            list_of(&self.largest_consumers),
         ]
-    }
-
-    /// `#` is used, `+` reserved; a final `!` means over the limit.
-    fn bar(&self) -> String {
-        let used_and_reserved = self.used + self.reserved;
-        let used_width = self.width_of(self.used.gpus);
-        let taken_width = self.width_of(used_and_reserved.gpus);
-        let used = "#".repeat(used_width);
-        let reserved = "+".repeat(taken_width - used_width);
-        let free = ".".repeat(BAR_WIDTH as usize - taken_width);
-        let over = if self.used.gpus > self.gpu_count { "!" } else { "" };
-        format!("[{used}{reserved}{free}]{over}")
-    }
-
-    fn width_of(&self, gpus: u64) -> usize {
-        let width = gpus.saturating_mul(BAR_WIDTH).div_ceil(self.gpu_count.max(1));
-        width.min(BAR_WIDTH) as usize
     }
 }
 

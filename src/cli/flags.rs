@@ -28,7 +28,7 @@ pub enum Command {
     Check(Check),
     /// Judge what a cluster already holds, as if it were new. Exits 1 if something would be denied
     Audit(Audit),
-    /// Show each GPUQuota's use, reservations and largest consumers
+    /// Show each quota's use, reservations and largest consumers
     Quota(Quota),
     /// List the ip:port endpoints of an InferencePool
     Endpoints(Endpoints),
@@ -228,6 +228,9 @@ pub struct Quota {
     pub state: State,
     #[command(flatten)]
     pub namespace: OwnNamespace,
+    /// Show the quotas and the workloads of this namespace, which its tenants may read
+    #[arg(short = 'n', long, value_name = "NS", value_parser = namespace, conflicts_with = "uncounted")]
+    pub tenant: Option<String>,
     /// List the Pods and claims whose GPUs no quota sees
     #[arg(long)]
     pub uncounted: bool,
@@ -278,6 +281,14 @@ pub enum Print {
     },
     /// The GPUQuota CRD
     Crd,
+    /// All CRDs that admitd ships
+    Crds {
+        /// Leave out that of GPUQuota, which LLMKube may own
+        #[arg(long)]
+        without_gpuquota: bool,
+    },
+    /// The setting gpu-quota.models, from the Nodes' labels and capacity
+    Models(Models),
     /// Serving runtimes for KServe, from admitd's catalogue
     Runtimes(Runtimes),
     /// Completions for a shell
@@ -285,6 +296,22 @@ pub enum Print {
         #[arg(default_value = "bash")]
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args)]
+pub struct Models {
+    /// Read the Nodes of the live cluster
+    #[arg(
+        long,
+        env = "ADMITD_CLUSTER",
+        conflicts_with = "state",
+        required_unless_present = "state"
+    )]
+    pub cluster: bool,
+    #[command(flatten)]
+    pub state: State,
+    #[command(flatten)]
+    pub connection: Connection,
 }
 
 #[derive(Args)]

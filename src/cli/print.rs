@@ -5,27 +5,32 @@ use std::io::Write;
 
 use admitd_webhooks::admission::hook::{Hook, Phase};
 use admitd_webhooks::config::Config;
-use admitd_webhooks::k8s::text::listed;
+use admitd_webhooks::k8s::text::{listed, one_line};
 use anyhow::Result;
 use clap::CommandFactory;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use super::flags::{Address, Cli, ConfigFile, Print, RuntimeKind, Runtimes};
+use super::flags::{Address, Cli, ConfigFile, Models, Print, RuntimeKind, Runtimes};
+use crate::check::models::Fleet;
+use crate::check::quota_usage::view_of_files;
 use crate::check::report::{write_json, write_yaml};
 use crate::config::Settings;
 use crate::controller::kserve::runtimes::{Catalogue, ServingRuntime, Template};
+use crate::kube::{Cluster, snapshot};
 use crate::quota::crd;
 use crate::server::registration::Target;
 use crate::server::serving_api::ServingApi;
 use crate::{controller, rbac};
 
-pub fn run(what: Print) -> Result<()> {
+pub async fn run(what: Print) -> Result<()> {
     let mut out = Vec::new();
     match what {
         Print::Policies(file) => policies(&load(&file)?, &mut out)?,
         Print::Schema => write_json(&schema(), &mut out)?,
         Print::Crd => write_yaml(&crd::gpu_quota(), &mut out)?,
+        Print::Crds { without_gpuquota } => crds(without_gpuquota, &mut out)?,
+        Print::Models(flags) => models(&flags, &mut out).await?,
         Print::Runtimes(flags) => runtimes(&flags, &mut out)?,
         Print::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "admitd", &mut out),
         Print::Webhooks {
@@ -66,6 +71,30 @@ fn webhooks(settings: &Settings, namespace: &str, address: &Address, out: &mut d
         write_yaml(&target.configuration(&engine, phase, ""), out)?;
     }
     Ok(())
+}
+
+fn crds(without_gpuquota: bool, out: &mut dyn Write) -> Result<()> {
+    if !without_gpuquota {
+        write_yaml(&crd::gpu_quota(), out)?;
+    }
+    for crd in crd::own() {
+        write_yaml(&crd, out)?;
+    }
+    Ok(())
+}
+
+async fn models(flags: &Models, out: &mut dyn Write) -> Result<()> {
+    let spec = Fleet::view_spec();
+    let view = if flags.cluster {
+        snapshot(&Cluster::connect(&flags.connection).await?, &spec).await?
+    } else {
+        view_of_files(&flags.state.state, &spec)?
+    };
+    let fleet = Fleet::of(&view);
+    for warning in fleet.warnings() {
+        let _ = writeln!(std::io::stderr(), "warning: {}", one_line(&warning));
+    }
+    Ok(write_yaml(&fleet.config(), out)?)
 }
 
 fn runtimes(flags: &Runtimes, out: &mut dyn Write) -> Result<()> {

@@ -1,4 +1,4 @@
-//! `admitd quota`: each GPUQuota's use, reservations and largest consumers.
+//! `admitd quota`: each quota's use, reservations and largest consumers.
 
 use std::io::Write;
 
@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::flags::{Quota, Style};
+use crate::check::quota_usage::tenant::TenantReport;
 use crate::check::quota_usage::{QuotaReport, view_of_files};
 use crate::check::report::write_json;
 use crate::check::uncounted;
@@ -22,6 +23,9 @@ pub async fn run(flags: &Quota) -> Result<()> {
         return list_uncounted(flags, &policy).await;
     }
     let spec = view_spec(&policy);
+    if let Some(namespace) = &flags.tenant {
+        return show_namespace(flags, namespace, &spec).await;
+    }
     let report = if flags.state.state.is_empty() {
         let cluster = Cluster::connect(&flags.connection).await?;
         QuotaReport::of_cluster(&cluster, &flags.namespace.resolve(), &spec).await?
@@ -34,8 +38,22 @@ pub async fn run(flags: &Quota) -> Result<()> {
     }
     let mut out = std::io::stdout().lock();
     match flags.output {
-        Style::Json => write_json(&json!({"quotas": report.quotas}), &mut out)?,
-        Style::Text => report.write_table(&mut out)?,
+        Style::Json => write_json(&json!(report), &mut out)?,
+        Style::Text => report.write_text(&mut out)?,
+    }
+    Ok(())
+}
+
+async fn show_namespace(flags: &Quota, namespace: &str, spec: &ViewSpec) -> Result<()> {
+    let report = if flags.state.state.is_empty() {
+        TenantReport::of_cluster(&Cluster::connect(&flags.connection).await?, namespace).await?
+    } else {
+        TenantReport::of_view(&view_of_files(&flags.state.state, spec)?, namespace)
+    };
+    let mut out = std::io::stdout().lock();
+    match flags.output {
+        Style::Json => write_json(&json!(report), &mut out)?,
+        Style::Text => report.write_text(&mut out)?,
     }
     Ok(())
 }

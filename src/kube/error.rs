@@ -31,6 +31,10 @@ impl ApiError {
         self.code == 404
     }
 
+    pub(super) fn is_forbidden(&self) -> bool {
+        self.code == 403
+    }
+
     /// Someone else wrote first.
     pub fn is_conflict(&self) -> bool {
         self.code == 409

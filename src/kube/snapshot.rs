@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::client::Cluster;
 use super::collection::{CRDS, Collection};
-use super::error::{ApiResult, found};
+use super::error::{ApiError, ApiResult, found};
 use super::list::PAGE_SIZE;
 
 /// A view of the cluster as it is now, from one list of each source.
@@ -53,6 +53,9 @@ pub(super) async fn list_rows(
         let mut rows = Vec::new();
         let keep = |text: &str| rows.extend(row(text).filter(|(_, row)| !row.is_ignored()));
         let listed = cluster.list_in_pages(&collection, page_size, keep).await;
+        if listed.as_ref().is_err_and(ApiError::is_forbidden) && is_not_installed(cluster, source).await {
+            break;
+        }
         if let Some(listed) = found(listed)? {
             return Ok(Some(ListedRows {
                 collection,
@@ -62,6 +65,12 @@ pub(super) async fn list_rows(
         }
     }
     Ok(None)
+}
+
+/// The API server checks RBAC before it looks for a resource, but an API group that is not there should need none.
+async fn is_not_installed(cluster: &Cluster, source: &Source) -> bool {
+    let versions = cluster.versions_of(source.resource.group).await;
+    versions.is_ok_and(|versions| versions.is_empty())
 }
 
 /// The storage version first: a dead conversion webhook fails lists of the others.

@@ -1,11 +1,16 @@
-//! The GPUQuota CRD, generated from the types that read it.
+//! The CRDs that admitd ships, generated from the types that read and write their objects.
 
+use admitd_webhooks::k8s::resource::Resource;
+use admitd_webhooks::quota::applied::{APPLIED_QUOTAS, AppliedStatus};
+use admitd_webhooks::quota::cluster_quota::{ClusterQuota, ClusterQuotaSpec, ClusterQuotaStatus};
 use admitd_webhooks::quota::gpu_quota::{Quota, QuotaSpec, QuotaStatus};
 use admitd_webhooks::view::Projection;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
+
+use super::status::DenialFields;
 
 /// A structural schema, as CRDs need it.
 fn schema_of<T: JsonSchema>() -> Value {
@@ -24,37 +29,132 @@ fn schema_of<T: JsonSchema>() -> Value {
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
+fn column(name: &str, kind: &str, path: &str) -> Value {
+    json!({"name": name, "type": kind, "jsonPath": path, "priority": 0})
+}
+
+/// One that only `kubectl get -o wide` shows.
+fn wide_column(name: &str, kind: &str, path: &str) -> Value {
+    json!({"name": name, "type": kind, "jsonPath": path, "priority": 1})
+}
+
+struct Definition {
+    resource: Resource,
+    short_name: &'static str,
+    columns: Vec<Value>,
+    /// `None` if admitd writes the whole object, which then needs no subresource.
+    spec: Option<Value>,
+    status: Value,
+}
+
+impl Definition {
+    fn manifest(mut self) -> Value {
+        let resource = self.resource;
+        self.columns.push(column("Age", "date", ".metadata.creationTimestamp"));
+        let mut schema = json!({"type": "object", "properties": {"status": self.status}});
+        let mut version = json!({
+            "name": resource.versions[0],
+            "served": true,
+            "storage": true,
+            "additionalPrinterColumns": self.columns,
+        });
+        if let Some(spec) = self.spec {
+            schema["required"] = json!(["spec"]);
+            schema["properties"]["spec"] = spec;
+            version["subresources"] = json!({"status": {}});
+        }
+        version["schema"] = json!({"openAPIV3Schema": schema});
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": resource.to_string()},
+            "spec": {
+                "group": resource.group,
+                "scope": if resource.namespaced { "Namespaced" } else { "Cluster" },
+                "names": {
+                    "kind": resource.kind,
+                    "listKind": format!("{}List", resource.kind),
+                    "plural": resource.plural,
+                    "singular": resource.kind.to_lowercase(),
+                    "shortNames": [self.short_name],
+                },
+                "versions": [version],
+            },
+        })
+    }
+}
+
+/// LLMKube's, for a cluster that does not run it.
 pub fn gpu_quota() -> Value {
-    let resource = Quota::RESOURCE;
-    let column = |name: &str, kind: &str, path: &str, priority: u8| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": resource.to_string()},
-        "spec": {
-            "group": resource.group,
-            "scope": "Namespaced",
-            "names": {"kind": resource.kind, "listKind": "GPUQuotaList", "plural": resource.plural, "singular": "gpuquota", "shortNames": ["gq"]},
-            "versions": [{
-                "name": resource.versions[0],
-                "served": true,
-                "storage": true,
-                "subresources": {"status": {}},
-                "additionalPrinterColumns": [
-                    column("Covers", "string", ".spec.namespaceRef", 0),
-                    column("Used", "integer", ".status.usedGPUCount", 0),
-                    column("Limit", "integer", ".spec.gpuCount", 0),
-                    column("Denials", "integer", ".status.admissionDenials", 0),
-                    column("VRAM used", "integer", ".status.usedVRAMBytes", 1),
-                    column("VRAM limit", "integer", ".spec.vramBytes", 1),
-                    column("Age", "date", ".metadata.creationTimestamp", 0),
-                ],
-                "schema": {"openAPIV3Schema": {
-                    "type": "object",
-                    "required": ["spec"],
-                    "properties": {"spec": schema_of::<QuotaSpec>(), "status": schema_of::<QuotaStatus>()},
-                }},
-            }],
-        },
-    })
+    let definition = Definition {
+        resource: Quota::RESOURCE,
+        short_name: "gq",
+        columns: vec![
+            column("Covers", "string", ".spec.namespaceRef"),
+            column("Used", "integer", ".status.usedGPUCount"),
+            column("Limit", "integer", ".spec.gpuCount"),
+            column("Denials", "integer", ".status.admissionDenials"),
+            wide_column("VRAM used", "integer", ".status.usedVRAMBytes"),
+            wide_column("VRAM limit", "integer", ".spec.vramBytes"),
+        ],
+        spec: Some(schema_of::<QuotaSpec>()),
+        status: schema_of::<QuotaStatus>(),
+    };
+    definition.manifest()
+}
+
+/// Those of admitd's own API group.
+pub fn own() -> Vec<Value> {
+    [cluster_quota(), applied_quota()].map(Definition::manifest).into()
+}
+
+fn cluster_quota() -> Definition {
+    /// What the quota's namespaces use, what is left, and how often it denied a request.
+    #[derive(JsonSchema)]
+    #[expect(dead_code, reason = "it only joins two schemas")]
+    struct Status {
+        #[serde(flatten)]
+        usage: ClusterQuotaStatus,
+        #[serde(flatten)]
+        denials: DenialFields,
+    }
+
+    Definition {
+        resource: ClusterQuota::RESOURCE,
+        short_name: "cgq",
+        columns: vec![
+            column("Parent", "string", ".spec.parent"),
+            column("Limit", "integer", ".status.limits.gpus"),
+            column("Used", "integer", ".status.used.gpus"),
+            column("Running", "integer", ".status.running.gpus"),
+            column("Available", "integer", ".status.available.gpus"),
+            column("Denials", "integer", ".status.admissionDenials"),
+            column("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
+            wide_column("Guaranteed", "integer", ".spec.guaranteed.gpus"),
+            wide_column("Models available", "string", ".status.available.models"),
+            wide_column("Mode", "string", ".spec.mode"),
+        ],
+        spec: Some(schema_of::<ClusterQuotaSpec>()),
+        status: schema_of::<Status>(),
+    }
+}
+
+fn applied_quota() -> Definition {
+    Definition {
+        resource: APPLIED_QUOTAS,
+        short_name: "agq",
+        columns: vec![
+            column("Limit", "integer", ".status.limits.gpus"),
+            column("Used", "integer", ".status.used.gpus"),
+            column("Here", "integer", ".status.usedHere.gpus"),
+            column("Available", "integer", ".status.available.gpus"),
+            column("Models available", "string", ".status.available.models"),
+            column("Largest here", "string", ".status.workloads[0].name"),
+            wide_column("Memory available", "string", ".status.available.memory"),
+            wide_column("Mode", "string", ".status.mode"),
+            wide_column("Contact", "string", ".status.contact"),
+        ],
+        spec: None,
+        status: schema_of::<AppliedStatus>(),
+    }
 }

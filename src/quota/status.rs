@@ -1,22 +1,27 @@
 //! The `gpu-quota-status` reconciler. It reads the admission view, so that a status shows the very
 //! numbers that decisions use, and so it does not run on the shared engine.
 
+mod applied;
+mod backlog;
+mod cluster_quotas;
 mod denials;
+mod gpu_quotas;
 
-use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::gpu_quota::{Quota, QuotaStatus as Status};
-use admitd_webhooks::view::{Projection, View};
+use admitd_webhooks::k8s::resource::{Key, Resource};
+use admitd_webhooks::quota::cluster_quota::ClusterQuota;
+use admitd_webhooks::quota::gpu_quota::Quota;
+use admitd_webhooks::view::Source;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tracing::warn;
 
-pub use denials::Denials;
-
+pub use self::denials::{DenialFields, Denials};
 use crate::kube::live_view::LiveView;
+use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Change, Cluster, Collection, MANAGER, found};
 use crate::telemetry::metrics::Metrics;
 
@@ -26,7 +31,7 @@ pub const ID: &str = "gpu-quota-status";
 const PERIOD: Duration = Duration::from_millis(500);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 
-/// Writes each GPUQuota's usage and denials to its status.
+/// Writes each quota's usage and denials to its status, and keeps the AppliedGPUQuotas that tenants read.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QuotaStatus {
@@ -34,126 +39,89 @@ pub struct QuotaStatus {
     force: bool,
 }
 
-#[derive(PartialEq, Serialize)]
-struct UsageFields {
-    #[serde(rename = "usedGPUCount")]
-    gpus: i32,
-    #[serde(rename = "usedVRAMBytes")]
-    vram_bytes: i64,
-}
-
-/// A quota whose status differs from the view.
-#[derive(PartialEq)]
-struct Outdated {
-    key: Key,
-    uid: String,
-    wanted: UsageFields,
-    stored: Status,
-}
-
 impl QuotaStatus {
-    /// Keeps `usedGPUCount` and `usedVRAMBytes`. Only the leader runs this.
-    pub async fn keep_usage(self, cluster: &Cluster, live: &LiveView, metrics: &Metrics) {
-        // By uid. A write that another manager won is not repeated until something changes.
-        let mut sent: HashMap<String, Outdated> = HashMap::new();
-        let mut contested_uids = HashSet::new();
-        loop {
-            let outdated = outdated(&live.read().view);
-            let mut sent_before = std::mem::take(&mut sent);
-            let mut pause = PERIOD;
-            for quota in outdated {
-                if sent_before.remove(&quota.uid).as_ref() != Some(&quota) {
-                    let outcome = self.apply(cluster, &quota).await;
-                    count(&outcome, metrics);
-                    match outcome {
-                        Ok(()) => {}
-                        Err(error) if error.is_conflict() => warn_once(&quota, &mut contested_uids),
-                        Err(error) => {
-                            warn!(
-                                quota = quota.key.to_string(),
-                                error = error.message,
-                                "cannot write a quota's usage"
-                            );
-                            pause = AFTER_FAILURE;
-                            continue;
-                        }
-                    }
-                }
-                sent.insert(quota.uid.clone(), quota);
-            }
-            tokio::time::sleep(pause).await;
-        }
-    }
-
-    async fn apply(self, cluster: &Cluster, quota: &Outdated) -> ApiResult<()> {
-        let body = json!({
-            "apiVersion": Quota::RESOURCE.api_version(),
-            "kind": Quota::RESOURCE.kind,
-            "metadata": {"name": quota.key.name, "uid": quota.uid},
-            "status": quota.wanted,
-        });
-        let at = Collection::of(&Quota::RESOURCE).within(&quota.key.namespace);
-        let how = Change::Apply {
-            manager: MANAGER,
-            force: self.force,
-        };
-        found(cluster.patch(&at, &quota.key.name, "status", how, &body).await)?;
-        Ok(())
-    }
-}
-
-fn count(outcome: &ApiResult<()>, metrics: &Metrics) {
-    let has_failed = outcome.as_ref().is_err_and(|error| !error.is_conflict());
-    let result = if has_failed { "error" } else { "ok" };
-    metrics
-        .reconcile_passes
-        .get_or_create(&[("reconciler", ID), ("result", result)])
-        .inc();
-    if outcome.is_ok() {
-        metrics
-            .reconcile_writes
-            .get_or_create(&[("reconciler", ID), ("verb", "apply")])
-            .inc();
-    }
-}
-
-fn warn_once(quota: &Outdated, contested_uids: &mut HashSet<String>) {
-    if contested_uids.insert(quota.uid.clone()) {
-        warn!(
-            quota = quota.key.to_string(),
-            "another manager writes this quota's usage; set force to take over"
+    /// Runs for ever. Only the leader does this.
+    pub async fn keep(self, cluster: &Cluster, live: &LiveView, metrics: &Arc<Metrics>) {
+        let publisher = Publisher { cluster, live, metrics };
+        tokio::join!(
+            gpu_quotas::keep(publisher, self.force),
+            cluster_quotas::keep(publisher),
+            applied::keep(publisher),
         );
     }
+
+    /// Beside those to read the workloads.
+    pub fn permissions() -> Vec<Permission> {
+        let mut permissions = applied::permissions();
+        for source in [Source::of::<Quota>(), Source::of::<ClusterQuota>()] {
+            permissions.extend(Permission::to_read(&source));
+            permissions.push(Permission::new(source.resource, &["patch"]).on_subresource("status"));
+        }
+        permissions
+    }
 }
 
-fn outdated(view: &View) -> Vec<Outdated> {
-    if !has_reliable_usage(view) {
-        return Vec::new();
-    }
-    let mut outdated = Vec::new();
-    for (key, uid, Quota { status, .. }, used) in view.quotas() {
-        let wanted = UsageFields {
-            gpus: used.gpus.try_into().unwrap_or(i32::MAX),
-            vram_bytes: used.vram_bytes.try_into().unwrap_or(i64::MAX),
+#[derive(Clone, Copy)]
+struct Publisher<'a> {
+    cluster: &'a Cluster,
+    live: &'a LiveView,
+    metrics: &'a Arc<Metrics>,
+}
+
+impl Publisher<'_> {
+    /// Applies the `status` of the quota that has `uid`.
+    async fn apply_status(
+        self,
+        resource: &Resource,
+        key: &Key,
+        uid: &str,
+        status: Value,
+        force: bool,
+    ) -> ApiResult<()> {
+        let body = json!({
+            "apiVersion": resource.api_version(),
+            "kind": resource.kind,
+            "metadata": {"name": key.name, "uid": uid},
+            "status": status,
+        });
+        let at = Collection::of(resource).within(&key.namespace);
+        let how = Change::Apply {
+            manager: MANAGER,
+            force,
         };
-        if status.used_gpu_count != Some(wanted.gpus) || status.used_vram_bytes != Some(wanted.vram_bytes) {
-            outdated.push(Outdated {
-                key,
-                uid: uid.into(),
-                wanted,
-                stored: status.clone(),
-            });
+        let outcome = found(self.cluster.patch(&at, &key.name, "status", how, &body).await).map(drop);
+        self.record("apply", resource, key, &outcome);
+        outcome
+    }
+
+    /// Counts a write, and logs its failure.
+    fn record(self, verb: &'static str, resource: &Resource, key: &Key, outcome: &ApiResult<()>) {
+        let failure = outcome.as_ref().err().filter(|error| !error.is_conflict());
+        if let Some(error) = failure {
+            warn!(
+                kind = resource.kind,
+                quota = key.to_string(),
+                error = error.message,
+                "cannot write a quota's usage"
+            );
+        }
+        let result = if failure.is_some() { "error" } else { "ok" };
+        let Metrics {
+            reconcile_passes,
+            reconcile_writes,
+            ..
+        } = &**self.metrics;
+        reconcile_passes
+            .get_or_create(&[("reconciler", ID), ("result", result)])
+            .inc();
+        if outcome.is_ok() {
+            reconcile_writes
+                .get_or_create(&[("reconciler", ID), ("verb", verb)])
+                .inc();
         }
     }
-    outdated
 }
 
-fn has_reliable_usage(view: &View) -> bool {
-    let Some(usage) = view.usage() else { return false };
-    let is_reliable = |source| {
-        view.store()
-            .table(source)
-            .is_some_and(|table| table.health().is_reliable())
-    };
-    usage.settings().sources().iter().all(is_reliable)
+async fn pause(has_failed: bool) {
+    tokio::time::sleep(if has_failed { AFTER_FAILURE } else { PERIOD }).await;
 }

@@ -1,5 +1,6 @@
-//! Prometheus metrics. Labels come from closed sets; a series for each GPUQuota is the exception.
+//! Prometheus metrics. Labels come from closed sets; a series for each quota is the exception.
 
+mod llmkube;
 mod quota;
 mod register;
 
@@ -19,6 +20,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use self::llmkube::LlmKubeMetrics;
 use self::quota::QuotaMetrics;
 use self::register::{Counters, Gauges, add};
 
@@ -81,6 +83,7 @@ pub struct Metrics {
     pub discovery_configs: Gauge,
 
     quotas: QuotaMetrics,
+    llmkube: LlmKubeMetrics,
 }
 
 fn source_label(source: &Source) -> [(&'static str, String); 1] {
@@ -95,7 +98,8 @@ impl Metrics {
             "discovery_config_total",
             "DiscoveryConfigs, as the leader sees them",
         );
-        let quotas = QuotaMetrics::new(registry.sub_registry_with_prefix("llmkube_gpuquota"));
+        let llmkube = LlmKubeMetrics::new(registry.sub_registry_with_prefix("llmkube_gpuquota"));
+        let quotas = QuotaMetrics::new(registry.sub_registry_with_prefix("admitd_quota"));
 
         let r = registry.sub_registry_with_prefix("admitd");
         let duration = Histogram::new(LATENCIES);
@@ -176,6 +180,7 @@ impl Metrics {
             spans_dropped: add(r, "spans_dropped", "Spans that did not reach the collector"),
             discovery_configs,
             quotas,
+            llmkube,
             registry: Mutex::new(registry),
         }
     }
@@ -209,6 +214,7 @@ impl Metrics {
 
     pub fn count_quota_denial(&self, quota: &Key) {
         self.quotas.count_denial(quota);
+        self.llmkube.count_denial(quota);
     }
 
     pub fn count_rejection(&self, reason: &'static str) {
@@ -247,6 +253,7 @@ impl Metrics {
 
     pub fn mirror_view(&self, view: &View) {
         self.quotas.mirror(view);
+        self.llmkube.mirror(view);
         self.view_synced.clear();
         self.view_objects.clear();
         for table in view.store().tables() {

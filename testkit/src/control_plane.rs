@@ -84,6 +84,7 @@ impl ControlPlane {
         let plane = Self::bare();
         if let Ok(folder) = std::env::var("ADMITD_TEST_CRDS") {
             plane.kubectl(&["create", "-f", &folder], "").ok();
+            plane.create_from_chart("files/crds.yaml");
         } else {
             for crd in crds::all() {
                 plane.create(&crd).ok();
@@ -103,8 +104,13 @@ impl ControlPlane {
     }
 
     fn create_our_crds(&self) {
-        let ours = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart/crds");
-        self.kubectl(&["create", "--validate=false", "-f", ours], "").ok();
+        self.create_from_chart("crds");
+        self.create_from_chart("files/crds.yaml");
+    }
+
+    fn create_from_chart(&self, path: &str) {
+        let path = format!("{}/../manifests/chart/{path}", env!("CARGO_MANIFEST_DIR"));
+        self.kubectl(&["create", "--validate=false", "-f", &path], "").ok();
     }
 
     /// With the namespace `team`, and no CRDs.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::objects::{With, deployment, gpu_pod, namespace, owned_by, quota, service};
+use crate::objects::{With, cluster_quota, deployment, gpu_pod, namespace, owned_by, quota, service};
 
 /// Whether etcd and the API server are to keep their defaults, as in a cluster. Tests trade
 /// durability and memory for time.
@@ -84,6 +84,39 @@ pub fn organisation(quotas: usize, namespaces: usize, services: usize) -> Vec<Va
             &format!("service-{index}"),
             1,
         ));
+    }
+    objects
+}
+
+/// `count` namespaces with an L4 in use, under one ClusterGPUQuota, or under 1,000 in a tree four deep.
+pub fn quota_tree(count: usize, is_deep: bool) -> Vec<Value> {
+    let limits = json!({"gpus": 1_000_000, "models": {"h100": 1_000_000}});
+    let mut objects = Vec::new();
+    let mut add = |name: String, spec: Value| objects.push(cluster_quota(&name, spec.with(json!({"limits": limits}))));
+    let teams = if is_deep { 900 } else { 1 };
+    if is_deep {
+        let part_of = |parent: String| json!({"parent": parent, "guaranteed": {"gpus": 1}});
+        add("company".into(), json!({}));
+        for division in 0..9 {
+            add(format!("division-{division}"), part_of("company".into()));
+        }
+        for unit in 0..90 {
+            add(format!("unit-{unit}"), part_of(format!("division-{}", unit % 9)));
+        }
+        for team in 0..teams {
+            let selector = json!({"namespaceSelector": {"matchLabels": {"team": team.to_string()}}});
+            add(
+                format!("team-{team}"),
+                part_of(format!("unit-{}", team % 90)).with(selector),
+            );
+        }
+    } else {
+        add("company".into(), json!({"namespaces": ["team-*"]}));
+    }
+    for index in 0..count {
+        let name = format!("team-{index}");
+        objects.push(namespace(&name).labelled("team", &(index % teams).to_string()));
+        objects.push(service(&name, "small", 1).with_spec(json!({"nodeSelector": {"product": "l4"}})));
     }
     objects
 }

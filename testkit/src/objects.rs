@@ -138,6 +138,22 @@ pub fn quota(namespace: &str, gpus: u32) -> Value {
     named(LLMKUBE, "GPUQuota", namespace, "quota").with_spec(json!({"namespaceRef": namespace, "gpuCount": gpus}))
 }
 
+pub fn cluster_quota(name: &str, spec: Value) -> Value {
+    named("admitd.dev/v1alpha1", "ClusterGPUQuota", "", name).with_spec(spec)
+}
+
+/// The name of an AppliedGPUQuota.
+pub fn applied_quota(namespace: &str, name: &str) -> Value {
+    named("admitd.dev/v1alpha1", "AppliedGPUQuota", namespace, name)
+}
+
+/// A config under which every kind counts, and the Nodes' label `product` tells `h100` from `l4`.
+pub fn with_two_models() -> Value {
+    let model = |name: &str, memory: &str| json!({"nodeLabels": {"product": name}, "memory": memory});
+    let models = json!({"h100": model("h100", "80Gi"), "l4": model("l4", "24Gi")});
+    counting_everything().with(json!({"policies": {"gpu-quota": {"models": models}}}))
+}
+
 /// A DiscoveredCluster that is flagged for import.
 pub fn discovered_cluster(namespace: &str, name: &str, r#type: &str) -> Value {
     named(

@@ -27,6 +27,11 @@ fn the_manifests_are_current() {
         &admitd(&["print", "crd"], "").ok(),
     );
     assert_current(
+        "manifests/chart/files/crds.yaml",
+        "admitd print crds --without-gpuquota",
+        &admitd(&["print", "crds", "--without-gpuquota"], "").ok(),
+    );
+    assert_current(
         "manifests/chart/files/rbac.yaml",
         "admitd print rbac --by-feature",
         &admitd(&["print", "rbac", "--by-feature"], "").ok(),

@@ -4,9 +4,11 @@ mod controllers;
 mod failures;
 mod neighbours;
 mod operators;
+mod organisation;
 mod pods;
 mod races;
 mod status;
+mod tenants;
 
 use admitd_testkit::objects::{config_map, counting_everything, service};
 use admitd_testkit::{ControlPlane, Pair, Reply, in_parallel, wait_until};

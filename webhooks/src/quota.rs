@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! a stored workload ──assess──▶ what it declares ─┐
-//! a live Pod or claim ──owners──▶ Holding ────────┴─▶ Usage: used and running, per quota
+//! a live Pod or claim ──owners──▶ Holding ────────┴─▶ Usage: used and running, in a tree of quotas
 //!                                                        │
 //! a request ──▶ Change ──▶ affected workloads ──▶ judge ◀┘ ──▶ Claim ──▶ ledger
 //! ```
@@ -11,6 +11,10 @@
 //! other writes in flight.
 
 pub(crate) mod affected;
+#[doc(hidden)]
+pub mod amount;
+#[doc(hidden)]
+pub mod applied;
 pub(crate) mod assessment;
 pub(crate) mod budget;
 pub(crate) mod catalogue;
@@ -18,9 +22,11 @@ pub(crate) mod change;
 #[doc(hidden)]
 pub mod charge;
 pub(crate) mod claim;
+#[doc(hidden)]
+pub mod cluster_quota;
 pub(crate) mod declared;
 pub(crate) mod deletion;
-mod first_release;
+pub(crate) mod first_release;
 #[doc(hidden)]
 pub mod gpu_quota;
 mod holding;
@@ -30,7 +36,10 @@ pub mod kind;
 pub(crate) mod layout;
 pub mod ledger;
 pub(crate) mod live_pod;
+#[doc(hidden)]
+pub mod model;
 pub(crate) mod owner;
+pub(crate) mod placement;
 pub(crate) mod pod;
 pub(crate) mod rates;
 mod reservations;
@@ -40,7 +49,11 @@ mod scopes;
 pub mod settings;
 pub(crate) mod share;
 pub(crate) mod standing;
+pub(crate) mod sums;
 pub(crate) mod template;
+#[doc(hidden)]
+pub mod terms;
+pub(crate) mod tree;
 #[doc(hidden)]
 pub mod usage;
 #[doc(hidden)]

@@ -46,6 +46,7 @@ pub(crate) trait Aggregate: Any + Debug + Send + Sync {
 pub struct View {
     pub(crate) store: Store,
     pub(crate) aggregate: Option<Box<dyn Aggregate>>,
+    pub(crate) now: Timestamp,
 }
 
 impl View {
@@ -65,9 +66,10 @@ impl View {
         }
     }
 
-    /// Tells the time, by which a Pod's grace period ends.
+    /// Tells the time, by which a Pod's grace period or a quota's raise ends.
     #[doc(hidden)]
     pub fn pass_time(&mut self, now: Timestamp) {
+        self.now = self.now.max(now);
         if let Some(aggregate) = &mut self.aggregate {
             aggregate.pass_time(&self.store, now);
         }

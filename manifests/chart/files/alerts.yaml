@@ -67,3 +67,22 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "GPUQuota {{ $labels.namespace }}/{{ $labels.gpuquota }} is over its limit, and admits no growth."
+      - alert: QuotaNearLimit
+        # A namespaced GPUQuota is a team's own, and often full.
+        expr: max by (quota, measure) (admitd_quota_used{quota!~".*/.*"} / (admitd_quota_limit > 0)) >= 0.9 <= 1
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "ClusterGPUQuota {{ $labels.quota }} uses {{ $value | humanizePercentage }} of its {{ $labels.measure }}."
+      - alert: QuotaOverLimit
+        expr: max by (quota, measure) (admitd_quota_used{quota!~".*/.*"} - admitd_quota_limit) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "ClusterGPUQuota {{ $labels.quota }} is over its limit of {{ $labels.measure }}."
+      - alert: QuotaNotReady
+        expr: min by (quota) (admitd_quota_ready) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The quota {{ $labels.quota }} does not work as it is written."

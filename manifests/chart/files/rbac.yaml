@@ -137,8 +137,17 @@ policy/gpu-quota:
     - list
     - watch
   - apiGroups:
+    - admitd.dev
+    resources:
+    - clustergpuquotas
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
+    - clustergpuquotas.admitd.dev
     - gpuquotas.inference.llmkube.dev
     - tokenbudgets.finops.infercost.ai
     resources:
@@ -181,7 +190,25 @@ policy/gpu-quota:
     - patch
     - update
 policy/gpu-quota-spec:
-  cluster: []
+  cluster:
+  - apiGroups:
+    - admitd.dev
+    resources:
+    - clustergpuquotas
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - clustergpuquotas.admitd.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 policy/gpu-sharing:
   cluster:
@@ -758,8 +785,35 @@ reconciler/gateway-auth:
 reconciler/gpu-quota-status:
   cluster:
   - apiGroups:
+    - admitd.dev
+    resources:
+    - appliedgpuquotas
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - update
+    - watch
+  - apiGroups:
+    - admitd.dev
+    resources:
+    - clustergpuquotas
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - admitd.dev
+    resources:
+    - clustergpuquotas/status
+    verbs:
+    - patch
+  - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
+    - appliedgpuquotas.admitd.dev
+    - clustergpuquotas.admitd.dev
     - gpuquotas.inference.llmkube.dev
     resources:
     - customresourcedefinitions

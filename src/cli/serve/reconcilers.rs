@@ -54,7 +54,7 @@ async fn follow_config(replica: &Replica, environment: &Environment) -> Result<(
 
 async fn keep_quota_status(status: Option<QuotaStatus>, cluster: &Cluster, shared: &Shared) {
     match status {
-        Some(status) => status.keep_usage(cluster, &shared.live, &shared.metrics).await,
+        Some(status) => status.keep(cluster, &shared.live, &shared.metrics).await,
         None => pending().await,
     }
 }

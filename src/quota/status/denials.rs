@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use admitd_webhooks::k8s::object::Meta;
 use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::gpu_quota::{Quota, QuotaStatus};
-use admitd_webhooks::view::{Projection, Source};
+use admitd_webhooks::quota::terms::source_of;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -15,6 +15,17 @@ use crate::kube::live_view::LiveView;
 use crate::kube::{ApiError, ApiResult, Change, Cluster, Collection, found};
 
 const RETRIES_ON_CONFLICT: usize = 5;
+
+/// The fields that both kinds of quota have for them.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DenialFields {
+    /// How many requests the quota has denied.
+    admission_denials: Option<i64>,
+    /// When it last denied one.
+    #[schemars(extend("format" = "date-time"))]
+    last_denial: Option<String>,
+}
 
 /// With its uid, since a quota that is recreated starts again from 0.
 #[derive(PartialEq, Eq, Hash)]
@@ -36,7 +47,7 @@ pub struct Denials(Mutex<HashMap<QuotaId, Count>>);
 impl Denials {
     pub fn add(&self, quota: &Key, live: &LiveView) {
         let state = live.read();
-        let table = state.view.store().table(&Source::of::<Quota>());
+        let table = state.view.store().table(&source_of(quota));
         if let Some(row) = table.and_then(|table| table.row(&quota.namespace, &quota.name)) {
             let id = QuotaId {
                 key: quota.clone(),
@@ -92,10 +103,10 @@ async fn add_to_status(cluster: &Cluster, quota: &QuotaId, count: Count) -> ApiR
     struct Stored {
         metadata: Meta,
         #[serde(default)]
-        status: QuotaStatus,
+        status: DenialFields,
     }
 
-    let at = Collection::of(&Quota::RESOURCE).within(&quota.key.namespace);
+    let at = Collection::of(source_of(&quota.key).resource).within(&quota.key.namespace);
     let stored = cluster.get_as::<Stored>(&at, &quota.key.name).await?;
     let Some(Stored { metadata, status }) = stored.filter(|stored| stored.metadata.uid == quota.uid) else {
         return Ok(());

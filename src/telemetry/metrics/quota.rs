@@ -1,8 +1,9 @@
-//! The metrics that have a series for each GPUQuota.
+//! The metrics of each quota of either kind, by measure.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use admitd_webhooks::k8s::resource::Key;
+use admitd_webhooks::quota::amount::ByMeasure;
 use admitd_webhooks::view::View;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -10,65 +11,76 @@ use prometheus_client::registry::Registry;
 use super::register::{Counters, Gauges, add};
 
 pub struct QuotaMetrics {
-    used_gpus: Gauges<2, String>,
-    gpu_limit: Gauges<2, String>,
-    used_vram: Gauges<2, String>,
-    vram_limit: Gauges<2, String>,
-    denials: Counters<2, String>,
-    /// The quotas that have a series in `denials`, which cannot list them.
-    counted: Mutex<HashSet<Key>>,
+    limit: Gauges<2, String>,
+    used: Gauges<2, String>,
+    running: Gauges<2, String>,
+    guaranteed: Gauges<2, String>,
+    ready: Gauges<1, String>,
+    denials: Counters<1, String>,
+    /// Kept apart, so that the series of a deleted quota can go.
+    denials_by_quota: Mutex<HashMap<Key, u64>>,
 }
 
 impl QuotaMetrics {
     pub fn new(registry: &mut Registry) -> Self {
         Self {
-            used_gpus: add(registry, "used_gpu_count", "GPUs in use under a GPUQuota"),
-            gpu_limit: add(registry, "gpu_count_limit", "A GPUQuota's gpuCount"),
-            used_vram: add(registry, "used_vram_bytes", "VRAM in use under a GPUQuota"),
-            vram_limit: add(registry, "vram_bytes_limit", "A GPUQuota's vramBytes; 0 is no cap"),
+            limit: add(
+                registry,
+                "limit",
+                "A quota's limit, with the raises that have not ended",
+            ),
+            used: add(registry, "used", "What the workloads under a quota are charged"),
+            running: add(
+                registry,
+                "running",
+                "What the live Pods and the claims under a quota hold",
+            ),
+            guaranteed: add(registry, "guaranteed", "What a quota's parent holds for it"),
+            ready: add(registry, "ready", "Whether a quota works as it is written"),
             denials: add(
                 registry,
-                "admission_denials",
-                "Requests that this replica denied for breaking a GPUQuota",
+                "denials",
+                "Requests that this replica denied for breaking a quota",
             ),
-            counted: Mutex::default(),
+            denials_by_quota: Mutex::default(),
         }
     }
 
     pub fn count_denial(&self, quota: &Key) {
-        let mut counted = self.counted.lock();
-        counted.insert(quota.clone());
-        self.denials.get_or_create(&labels(quota)).inc();
+        *self.denials_by_quota.lock().entry(quota.clone()).or_default() += 1;
     }
 
     pub fn mirror(&self, view: &View) {
-        self.used_gpus.clear();
-        self.gpu_limit.clear();
-        self.used_vram.clear();
-        self.vram_limit.clear();
-        let mut counted = self.counted.lock();
-        let mut deleted = std::mem::take(&mut *counted);
-        for (key, _, quota, used) in view.quotas() {
-            set(&self.used_gpus, &key, used.gpus);
-            set(&self.gpu_limit, &key, quota.spec.gpu_limit());
-            set(&self.used_vram, &key, used.vram_bytes);
-            set(&self.vram_limit, &key, quota.spec.vram_limit().unwrap_or(0));
-            // A counter that starts at 0 shows its first denial in a rate.
-            self.denials.get_or_create(&labels(&key)).inc_by(0);
-            deleted.remove(&key);
-            counted.insert(key);
+        for gauges in [&self.limit, &self.used, &self.running, &self.guaranteed] {
+            gauges.clear();
         }
-        for key in &deleted {
-            self.denials.remove(&labels(key));
+        self.ready.clear();
+        self.denials.clear();
+        let Some(usage) = view.usage() else { return };
+        let quotas = usage.quota_keys();
+        let denials = {
+            let mut denials = self.denials_by_quota.lock();
+            denials.retain(|quota, _| quotas.binary_search(quota).is_ok());
+            denials.clone()
+        };
+        for summary in quotas.iter().filter_map(|quota| usage.summary(quota)) {
+            let quota = &summary.key;
+            set(&self.limit, quota, &summary.limits);
+            set(&self.used, quota, &summary.used);
+            set(&self.running, quota, &summary.running);
+            set(&self.guaranteed, quota, &summary.guaranteed);
+            let labels = [("quota", quota.to_string())];
+            self.ready.get_or_create(&labels).set(summary.problem.is_none().into());
+            self.denials
+                .get_or_create(&labels)
+                .inc_by(denials.get(quota).copied().unwrap_or(0));
         }
     }
 }
 
-fn set(gauges: &Gauges<2, String>, quota: &Key, value: impl TryInto<i64>) {
-    let value = value.try_into().unwrap_or(i64::MAX);
-    gauges.get_or_create(&labels(quota)).set(value);
-}
-
-fn labels(quota: &Key) -> [(&'static str, String); 2] {
-    [("gpuquota", quota.name.clone()), ("namespace", quota.namespace.clone())]
+fn set(gauges: &Gauges<2, String>, quota: &Key, numbers: &ByMeasure) {
+    for (measure, &number) in numbers {
+        let labels = [("quota", quota.to_string()), ("measure", measure.to_string())];
+        gauges.get_or_create(&labels).set(number.try_into().unwrap_or(i64::MAX));
+    }
 }

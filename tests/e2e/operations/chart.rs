@@ -131,6 +131,15 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
     plane.until(&quota("team", 2), |quota| {
         quota["status"]["usedGPUCount"] == 2 && quota["status"]["admissionDenials"] == 1
     });
+    alice.until_there(&applied_quota("team", "team.quota"));
+    alice
+        .patch_at(&service("team", "small", 2), "scale", json!({"spec": {"replicas": 1}}))
+        .ok();
+    alice.create(&isvc("team", "alices")).ok();
+    let cluster_quota = plane
+        .create(&cluster_quota("unit", json!({"namespaces": ["other"]})))
+        .ok();
+    plane.until(&cluster_quota, |quota| quota["status"].is_object());
     try_the_defaults(&plane, "2");
     try_the_derived_resources(&plane);
     surroundings.try_the_cluster_import(&plane);
@@ -157,6 +166,7 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
     plane.until_admitted(&isvc("team", "7b"));
     assert!(plane.get(&validating_configuration()).is_none());
     assert!(plane.get(&quota("team", 2)).is_some());
+    assert!(plane.get(&cluster_quota).is_some());
 }
 
 #[test]
@@ -332,6 +342,7 @@ fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
             "admitd",
             CHART,
             "--reuse-values",
+            "--take-ownership",
             "--set=multitenancy.enabled=true",
         ],
         &json!({}),

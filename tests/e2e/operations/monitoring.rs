@@ -16,7 +16,8 @@ fn metrics_in(query: &str) -> impl Iterator<Item = &str> {
 #[test]
 fn every_query_parses_and_names_metrics_that_exist() {
     let (plane, admitd) = guarded(json!({"policies": {"isvc-name": {"mode": "warn"}}}));
-    plane.create_all([&quota("team", 2), &isvc("team", "7b")]);
+    let unit = cluster_quota("unit", json!({"namespaces": ["team"], "guaranteed": {"gpus": 1}}));
+    plane.create_all([&quota("team", 2), &unit, &isvc("team", "7b")]);
     plane.until_denied(&service("team", "chat", 3), "gpuCount");
     plane.create(&service("team", "chat", 1)).ok();
 

@@ -18,7 +18,7 @@ pub struct Violation {
     pub path: String,
     /// What is wrong, with the numbers; then how to fix it.
     pub message: String,
-    /// The GPUQuota that was broken, whose status counts the denial.
+    /// The quota that was broken, whose status counts the denial. A ClusterGPUQuota has no namespace.
     pub quota: Option<Key>,
 }
 

@@ -1,16 +1,28 @@
 //! Kubernetes resource quantities, such as `2`, `1500m` and `80Gi`.
 
+use std::borrow::Cow;
 use std::fmt;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Serialize;
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
 /// A quantity as it was written. Manifests give it as a string or as a number.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Quantity(pub String);
 
 const NANOS: i128 = 1_000_000_000;
 
 impl Quantity {
+    /// In the largest binary unit that leaves a whole number, up to Gi, in which people size GPUs.
+    #[doc(hidden)]
+    pub fn of_bytes(bytes: u64) -> Self {
+        let mut units = [("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10)].into_iter();
+        let unit = units.find(|(_, size)| bytes > 0 && bytes.is_multiple_of(*size));
+        let (suffix, size) = unit.unwrap_or(("", 1));
+        Self(format!("{}{suffix}", bytes / size))
+    }
+
     /// The value in billionths, rounded away from zero and saturating; `None` if it is no quantity.
     pub fn nanos(&self) -> Option<i128> {
         let text = self.0.trim();
@@ -114,6 +126,20 @@ impl Significand {
             value += 1;
         }
         Self { value, dropped_digits }
+    }
+}
+
+impl JsonSchema for Quantity {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Quantity".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true})
     }
 }
 

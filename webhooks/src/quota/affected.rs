@@ -1,7 +1,7 @@
 //! A workload before and after a write, and the ways in which it can get worse for a quota.
 
+use super::amount::Amount;
 use super::assessment::{Assessment, Revision};
-use super::charge::Charge;
 
 #[derive(Clone, Debug)]
 pub(crate) struct AffectedWorkload {
@@ -13,32 +13,34 @@ pub(crate) struct AffectedWorkload {
     pub old: Assessment,
     pub new: Assessment,
     /// What a view charges for it until the write is stored. `old` is less if the write counts as all growth.
-    pub counted: Charge,
+    pub counted: Amount,
     /// The Pods or claims that the write gives it.
     pub start: Option<Start>,
     /// What Pods that it takes over are charged as roots of their own.
-    pub absorbed: Charge,
+    pub absorbed: Amount,
 }
 
 /// A rise in what the Pods of a root hold.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Start {
-    pub added: Charge,
+    pub added: Amount,
     /// The part of it that a view counts already, for an object of the same name.
-    pub replaced: Charge,
+    pub replaced: Amount,
+    /// What the same Pods hold in the view before the write.
+    pub kept: Amount,
 }
 
 impl AffectedWorkload {
     pub fn new(kind: &'static str, name: String, old: Assessment, new: Assessment) -> Self {
         Self {
-            counted: old.demand.charge,
+            counted: old.demand.charge.clone(),
             kind,
             label: name.clone(),
             name,
             old,
             new,
             start: None,
-            absorbed: Charge::default(),
+            absorbed: Amount::default(),
         }
     }
 
@@ -47,9 +49,9 @@ impl AffectedWorkload {
         self.declares_more() || self.start.is_some()
     }
 
-    /// Whether the GPUs or the VRAM that it declares rise.
+    /// Whether what it declares rises by any measure.
     pub fn declares_more(&self) -> bool {
-        self.new.demand.charge.exceeds(self.old.demand.charge)
+        self.new.demand.charge.exceeds(&self.old.demand.charge)
     }
 
     pub fn changes_charge(&self) -> bool {
@@ -61,7 +63,7 @@ impl AffectedWorkload {
         let old = &self.old.demand;
         let new = &self.new.demand;
         !self.grows()
-            && new.charge.unsized_gpus <= old.charge.unsized_gpus
+            && new.charge.unsized_gpus() <= old.charge.unsized_gpus()
             && new.priority >= old.priority
             && self.unbounded_components().next().is_none()
             && self.stalls_on().is_none()
@@ -77,7 +79,7 @@ impl AffectedWorkload {
 
     /// What the write takes away from a workload that may be running on GPUs.
     pub fn stalls_on(&self) -> Option<&str> {
-        let was_running = self.old.demand.charge.gpus > 0 && self.old.stalled_on.is_none();
+        let was_running = self.old.demand.charge.gpus() > 0 && self.old.stalled_on.is_none();
         self.new.stalled_on.as_deref().filter(|_| was_running)
     }
 
@@ -97,7 +99,7 @@ impl AffectedWorkload {
         let split = self.new.revisions.iter().filter(|new| new.is_split);
         split.filter_map(|new| {
             let old = self.old.revisions.iter().find(|old| old.component == new.component)?;
-            old.charge.exceeds(new.charge).then_some(old)
+            old.charge.exceeds(&new.charge).then_some(old)
         })
     }
 }

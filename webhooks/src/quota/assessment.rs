@@ -1,12 +1,13 @@
 //! All that a quota looks at in one version of a workload.
 
-use super::charge::{Charge, Priority};
+use super::amount::Amount;
+use super::charge::Priority;
 
 /// What a workload asks of a quota.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Demand {
+pub(crate) struct Demand {
     /// What it costs at its largest.
-    pub charge: Charge,
+    pub charge: Amount,
     /// How important it is.
     pub priority: Priority,
     /// Its components that have GPUs and no upper bound on their replicas.
@@ -27,6 +28,51 @@ pub(crate) struct Assessment {
     pub revisions: Vec<Revision>,
     /// Its running parts that keep their number of Pods when the field is removed.
     pub replica_fields: Vec<ReplicaField>,
+    pub scaling: Option<Scaling>,
+}
+
+/// The field that multiplies the largest part of a charge, so that a denial can offer a number that fits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Scaling {
+    pub field: &'static str,
+    pub replicas: u64,
+    /// The charge of one.
+    pub each: Amount,
+    /// Below this, another field decides the charge.
+    pub fewest: u64,
+}
+
+impl Scaling {
+    /// For a part that has `replicas`, or up to `max_replicas`. Each comes with the name of its field.
+    pub fn new(each: Amount, replicas: (&'static str, u64), max_replicas: (&'static str, u64)) -> Self {
+        let has_range = max_replicas.1 >= replicas.1.max(1);
+        let ((field, most), (_, fewest)) = if has_range {
+            (max_replicas, replicas)
+        } else {
+            (replicas, max_replicas)
+        };
+        Self {
+            field,
+            replicas: most,
+            each,
+            fewest,
+        }
+    }
+
+    pub fn charge(&self) -> Amount {
+        self.each.times(self.replicas)
+    }
+}
+
+impl Assessment {
+    /// Adds the charge of one part.
+    pub fn add_part(&mut self, part: Scaling) {
+        let charge = part.charge();
+        if charge.gpus() > self.scaling.as_ref().map_or(0, |largest| largest.charge().gpus()) {
+            self.scaling = Some(part);
+        }
+        self.demand.charge += charge;
+    }
 }
 
 /// The newest Knative revision of a component.
@@ -35,7 +81,7 @@ pub(crate) struct Revision {
     /// The component's key in `spec`.
     pub component: &'static str,
     /// Its Pod times its replicas.
-    pub charge: Charge,
+    pub charge: Amount,
     /// Whether the revision before it still gets traffic.
     pub is_split: bool,
 }

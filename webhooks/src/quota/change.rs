@@ -118,7 +118,9 @@ impl Change {
         };
         let claim = data.and_then(|data| data.downcast_ref::<DeviceClaim>());
         let template = data.and_then(|data| data.downcast_ref::<ClaimTemplate>());
-        if claim.is_some_and(|claim| claim.takes_all) || template.is_some_and(|template| template.takes_all(rates)) {
+        if claim.is_some_and(|claim| claim.takes_all(rates))
+            || template.is_some_and(|template| template.takes_all(rates))
+        {
             "allocationMode All counts as the most that a claim can hold, so give a count"
         } else if matches!(self.subject, Subject::Holder(_)) {
             "wait for others to end or raise the quota"

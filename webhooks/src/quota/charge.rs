@@ -1,4 +1,4 @@
-//! Amounts of GPUs, and priorities.
+//! GPUs and their memory, as the ledger and the reports have them; and priorities.
 
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, SubAssign};
@@ -7,15 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::k8s::object::Meta;
 
-const GIB: u64 = 1 << 30;
-
 /// The label that gives a workload its priority, unless it has a field for that.
 pub const PRIORITY_LABEL: &str = "admitd.dev/priority";
 
 /// Kubernetes' integers are signed, so arithmetic saturates here.
-const MAX: u64 = i64::MAX.unsigned_abs();
+pub(super) const MAX: u64 = i64::MAX.unsigned_abs();
 
-fn capped(number: impl TryInto<u64>) -> u64 {
+pub(super) fn capped(number: impl TryInto<u64>) -> u64 {
     number.try_into().unwrap_or(MAX).min(MAX)
 }
 
@@ -38,30 +36,6 @@ pub struct Charge {
 }
 
 impl Charge {
-    /// `count` GPUs of `bytes` each; 0 bytes is an unknown size.
-    pub(crate) fn sized(count: u64, bytes: u64) -> Self {
-        Self {
-            gpus: 1,
-            vram_bytes: capped(bytes),
-            unsized_gpus: u64::from(bytes == 0),
-        }
-        .times(count)
-    }
-
-    /// `count` GPUs of `gib` GiB each.
-    pub(crate) fn in_gib(count: u64, gib: u64) -> Self {
-        Self::sized(count, gib.saturating_mul(GIB))
-    }
-
-    pub(crate) fn times(self, count: u64) -> Self {
-        self.combine(self, |own, _| capped(own.saturating_mul(count)))
-    }
-
-    /// One of `count` equal parts, rounded up.
-    pub(crate) fn divided_by(self, count: u64) -> Self {
-        self.combine(self, |own, _| own.div_ceil(count.max(1)))
-    }
-
     /// The larger of each part.
     pub fn at_least(self, other: Self) -> Self {
         self.combine(other, u64::max)
@@ -189,11 +163,12 @@ impl Priority {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::quota::amount::{Amount, GIB};
 
     #[test]
     fn a_total_recovers_from_a_saturating_charge() {
-        let huge = Charge::in_gib(u64::MAX, 80);
-        let small = Charge::in_gib(2, 80);
+        let huge = Charge::from(&Amount::sized(u64::MAX, 80 * GIB));
+        let small = Charge::from(&Amount::sized(2, 80 * GIB));
         assert_eq!((huge + huge).gpus, MAX);
         let mut total = Total::from(small);
         total += huge;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::amount::Amount;
 use super::assessment::{Assessment, Demand};
-use super::charge::{Charge, Priority, count};
+use super::charge::{Priority, count};
 use super::kind::{Assessor, Reference, Role, Workload, WorkloadKind};
 use super::live_pod::POD_KIND;
+use super::model::{Device, Eligible, Placed};
 use super::owner::{Owner, OwnerKind};
 use super::rates::Rates;
 use crate::k8s::core::{CLAIM_TEMPLATES, CLAIMS};
@@ -73,13 +75,18 @@ impl Request {
     fn alternatives(&self) -> impl Iterator<Item = &Exactly> {
         self.exactly.iter().chain(&self.first_available)
     }
+
+    /// The most of any alternative, by each measure.
+    fn charge(&self, placed: Placed) -> Amount {
+        let charge = |one: &Exactly| placed.whole(Device::Class(&one.device_class_name), one.gpus(placed.rates));
+        let charges = self.alternatives().map(charge);
+        charges.fold(Amount::default(), |most, one| most.at_least(one))
+    }
 }
 
 impl Spec {
-    fn charge(&self, rates: &Rates) -> Charge {
-        let largest = |request: &Request| request.alternatives().map(|one| one.gpus(rates)).max();
-        let counts = self.devices.requests.iter().filter_map(largest);
-        counts.map(|gpus| rates.whole_devices(gpus)).sum()
+    fn charge(&self, placed: Placed) -> Amount {
+        self.devices.requests.iter().map(|request| request.charge(placed)).sum()
     }
 
     fn takes_all(&self, rates: &Rates) -> bool {
@@ -103,12 +110,12 @@ impl ClaimTemplate {
         }
     }
 
-    /// What the templates of these names come to. A missing one is 0.
-    pub fn charge_of(names: &[Box<str>], assessor: Assessor) -> Result<Charge, Undecided> {
-        let mut charge = Charge::default();
+    /// What the templates of these names come to for one Pod. A missing one is 0.
+    pub fn charge_of(names: &[Box<str>], eligible: Eligible, assessor: Assessor) -> Result<Amount, Undecided> {
+        let mut charge = Amount::default();
         for name in names {
             if let Some(template) = assessor.read.get::<Self>(assessor.namespace, name)? {
-                charge = charge + template.spec.charge(assessor.rates);
+                charge += template.spec.charge(assessor.rates.on(eligible));
             }
         }
         Ok(charge)
@@ -134,13 +141,28 @@ impl Projection for ClaimTemplate {
 /// A ResourceClaim for GPUs.
 #[derive(Debug, PartialEq)]
 pub(crate) struct DeviceClaim {
-    pub charge: Charge,
+    spec: Spec,
     /// Only a Pod counts as its owner.
     pub owner: Option<Arc<Owner>>,
     /// Whether it stands for its owner's resource requests, and not for one of its templates.
     pub backs_requests: bool,
-    pub takes_all: bool,
     priority: Priority,
+}
+
+impl DeviceClaim {
+    pub fn charge(&self, placed: Placed) -> Amount {
+        self.spec.charge(placed)
+    }
+
+    pub fn takes_all(&self, rates: &Rates) -> bool {
+        self.spec.takes_all(rates)
+    }
+
+    /// Whether its owner's charge may not cover another Pod that uses it: the owner's requests may be met by a
+    /// device plugin, and the other Pod may run on a model that the owner rules out.
+    pub fn charges_borrowers(&self, rates: &Rates) -> bool {
+        self.backs_requests || (self.owner.is_some() && !rates.models.is_empty())
+    }
 }
 
 impl Workload for DeviceClaim {
@@ -166,16 +188,14 @@ impl Projector for ClaimProjector {
     fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
         size::check_spec(object)?;
         let spec: Spec = object.spec()?;
-        let charge = spec.charge(&self.rates);
-        if charge.gpus == 0 {
+        if spec.charge(self.rates.on(Eligible::ALL)).gpus() == 0 {
             return Ok(None);
         }
         let owner = Owner::of(object, &self.owner_kinds)?;
         Ok(Some(Box::new(DeviceClaim {
-            charge,
+            spec,
             backs_requests: owner.is_some() && object.meta.annotations.contains_key(BACKS_REQUESTS),
             owner,
-            takes_all: spec.takes_all(&self.rates),
             priority: Priority::labelled(&object.meta).unwrap_or_default(),
         })))
     }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::amount::Amount;
 use super::assessment::{Assessment, Demand};
-use super::charge::{Charge, Priority};
+use super::charge::Priority;
 use super::claim::ClaimTemplate;
 use super::kind::{Assessor, Role, Rollout, Workload, WorkloadKind};
 use super::layout::{Count, Layout};
@@ -52,14 +53,14 @@ struct Declared {
 
 impl Declared {
     /// One Pod of each group that runs, and how many there are.
-    fn pods(&self, assessor: Assessor) -> Result<Vec<(Charge, u64)>, Undecided> {
+    fn pods(&self, assessor: Assessor) -> Result<Vec<(Amount, Count)>, Undecided> {
         let mut pods = Vec::new();
         if self.owner.is_some() || self.is_idle {
             return Ok(pods);
         }
         for (pod, count) in &self.groups {
-            let claimed = ClaimTemplate::charge_of(&pod.templates, assessor)?;
-            pods.push((pod.requests + pod.shares + claimed, count.pods()));
+            let claimed = ClaimTemplate::charge_of(&pod.templates, pod.eligible, assessor)?;
+            pods.push((claimed + &pod.requests + &pod.shares, *count));
         }
         Ok(pods)
     }
@@ -67,14 +68,15 @@ impl Declared {
 
 impl Workload for Declared {
     fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
-        let pods = self.pods(assessor)?;
-        let demand = Demand {
-            charge: pods.into_iter().map(|(pod, count)| pod.times(count)).sum(),
+        let mut assessment = Assessment::from(Demand {
             priority: self.priority,
             queued: self.queued,
             ..Demand::default()
-        };
-        Ok(demand.into())
+        });
+        for (pod, count) in self.pods(assessor)? {
+            assessment.add_part(count.scaling(&pod));
+        }
+        Ok(assessment)
     }
 
     fn scaled_to(&self, replicas: u64) -> Option<Box<dyn Workload>> {
@@ -93,11 +95,11 @@ impl Workload for Declared {
         if !self.surges {
             return Ok(Vec::new());
         }
-        let rollout = |(pod, replicas)| Rollout {
+        let rollout = |(pod, count): (Amount, Count)| Rollout {
             part: None,
             strategy: "strategy",
             pod,
-            replicas,
+            replicas: count.pods(),
         };
         Ok(self.pods(assessor)?.into_iter().map(rollout).collect())
     }

@@ -2,11 +2,10 @@
 
 use super::Change;
 use super::affected::AffectedWorkload;
-use super::gpu_quota::Quota;
-use super::judge::{NAMES_SHOWN, names};
+use super::judge::{Findings, NAMES_SHOWN, names};
 use super::kind::Assessor;
 use super::rates::Rates;
-use crate::admission::violation::Violation;
+use super::tree::Node;
 use crate::k8s::resource::Key;
 use crate::view::{Reader, Undecided};
 
@@ -38,17 +37,16 @@ fn is_harmed(workload: &AffectedWorkload) -> bool {
 }
 
 /// What each of `quotas` has against a deletion that has `users`.
-pub(crate) fn violations(deletion: &Change, users: &[AffectedWorkload], quotas: &[(Key, &Quota)]) -> Vec<Violation> {
+pub(crate) fn findings(deletion: &Change, users: &[AffectedWorkload], quotas: &[&Node]) -> Findings {
     let kind = deletion.source.resource.kind;
     let users = names(users);
-    let violation = |(quota, _): &(Key, _)| {
+    let mut findings = Findings::default();
+    for quota in quotas {
         let message = format!(
-            "the {kind} is in use by {users}, whose GPUs count under GPUQuota {quota}; delete or stop what uses it first"
+            "the {kind} is in use by {users}, whose GPUs count under {}; delete or stop what uses it first",
+            quota.terms
         );
-        Violation {
-            quota: Some(quota.clone()),
-            ..Violation::new("in-use", "metadata.name", message)
-        }
-    };
-    quotas.iter().map(violation).collect()
+        findings.add(quota, "in-use", "metadata.name", message);
+    }
+    findings
 }

@@ -1,18 +1,61 @@
 //! What release 0.1 has at the path `quota`, and its description of a view.
 
 use super::affected::AffectedWorkload;
-use super::assessment::Demand;
+use super::assessment::{self, Assessment};
 use super::change::Change;
+use super::charge::{Charge, Priority};
 use super::gpu_quota::Quota;
+use super::judge::Judge;
 use super::reservations::Reservations;
 use super::settings::ChargeSettings;
 use super::standing::Proposal;
+use super::terms::Terms;
+use super::tree::Node;
 use super::usage::Usage;
 use super::view::ViewSpec;
 use crate::admission::violation::Violation;
 use crate::k8s::resource::Key;
 use crate::view::contents::{Contents, Kind, Tariff};
 use crate::view::{Reader, Undecided};
+
+/// What a workload asks of a quota.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// What it costs at its largest.
+    pub charge: Charge,
+    /// How important it is.
+    pub priority: Priority,
+    /// Its components that have GPUs and no upper bound on their replicas.
+    pub unbounded: Vec<&'static str>,
+    /// Whether it is in a Kueue queue.
+    pub queued: bool,
+    /// Whether it takes seats on shared GPUs.
+    pub shared: bool,
+}
+
+impl From<Demand> for Assessment {
+    fn from(demand: Demand) -> Self {
+        Self::from(assessment::Demand {
+            charge: demand.charge.into(),
+            priority: demand.priority,
+            unbounded: demand.unbounded,
+            queued: demand.queued,
+            shared: demand.shared,
+        })
+    }
+}
+
+impl From<Assessment> for Demand {
+    fn from(Assessment { demand, .. }: Assessment) -> Self {
+        Self {
+            charge: Charge::from(&demand.charge),
+            priority: demand.priority,
+            unbounded: demand.unbounded,
+            queued: demand.queued,
+            shared: demand.shared,
+        }
+    }
+}
 
 /// A workload before and after a change.
 #[derive(Clone, Debug)]
@@ -57,8 +100,20 @@ pub fn judge(
         usage,
         reservations,
         read,
+        now: usage.now(),
     };
-    proposal.violations(quotas)
+    let node = |(key, quota): &(Key, &Quota)| {
+        let mut node = Node::new(Terms::of_gpu_quota(key, &quota.spec));
+        if let Some(stored) = usage.tree().node(key) {
+            node.terms.fault.clone_from(&stored.terms.fault);
+            node.total = stored.total.clone();
+            node.held = stored.held.clone();
+        }
+        node
+    };
+    let nodes: Vec<Node> = quotas.iter().map(node).collect();
+    let nodes: Vec<&Node> = nodes.iter().collect();
+    Ok(Judge::new(proposal, &nodes).findings()?.violations)
 }
 
 impl From<&ChargeSettings> for Tariff {

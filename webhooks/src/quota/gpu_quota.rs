@@ -8,7 +8,7 @@ use super::charge::count;
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::{Key, Resource};
 use crate::k8s::selector::Selector;
-use crate::view::{Namespace, Projection, Reader, Row, Source, Undecided, size};
+use crate::view::{Namespace, Projection, Reader, Source, Undecided, size};
 
 /// A cap on the GPUs of one namespace, or of several together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -114,19 +114,9 @@ impl Quota {
     }
 
     /// As much of the stored quota as could be read.
-    pub(crate) fn stored<'a>(key: &Key, read: Reader<'a>) -> Option<&'a Self> {
-        Self::row(key, read)?.salvaged()
-    }
-
-    /// Why the stored quota cannot be read, if it cannot.
-    pub(crate) fn fault<'a>(key: &Key, read: Reader<'a>) -> Option<&'a DecodeError> {
-        Self::row(key, read)?.fault()
-    }
-
-    fn row<'a>(key: &Key, read: Reader<'a>) -> Option<&'a Row> {
-        read.store()
-            .table(&Source::of::<Self>())?
-            .row(&key.namespace, &key.name)
+    fn stored<'a>(key: &Key, read: Reader<'a>) -> Option<&'a Self> {
+        let table = read.store().table(&Source::of::<Self>())?;
+        table.row(&key.namespace, &key.name)?.salvaged()
     }
 
     fn new(mut spec: QuotaSpec, status: QuotaStatus) -> Self {

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::charge::Charge;
+use super::amount::Amount;
 use super::claim::{CLAIM_KIND, ClaimTemplate, DeviceClaim};
 use super::kind::Assessor;
 use super::live_pod::{LivePod, POD_KIND};
+use super::model::Eligible;
 use super::owner::{ObjectId, Owners};
 use crate::view::Undecided;
 
@@ -13,7 +14,7 @@ use crate::view::Undecided;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Holding {
     pub root: ObjectId,
-    pub charge: Charge,
+    pub charge: Amount,
 }
 
 /// The Pods and claims of one namespace, at one time.
@@ -43,7 +44,7 @@ impl Holders<'_> {
             return Ok(None);
         }
         let charge = self.charge_of_pod(id, uid, pod)?;
-        if charge.gpus == 0 {
+        if charge.gpus() == 0 {
             return Ok(None);
         }
         let root = self.owners.root(pod.owner.as_ref())?.unwrap_or_else(|| id.clone());
@@ -57,7 +58,7 @@ impl Holders<'_> {
         }
         Ok(Some(Holding {
             root: id.clone(),
-            charge: claim.charge,
+            charge: claim.charge(self.owners.settings.rates.on(Eligible::ALL)),
         }))
     }
 
@@ -82,45 +83,43 @@ impl Holders<'_> {
         rows.map(|(name, _)| ObjectId::new(POD_KIND, name)).collect()
     }
 
-    fn charge_of_pod(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Charge, Undecided> {
+    fn charge_of_pod(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Amount, Undecided> {
         let Owners {
             namespace,
             settings,
             read,
         } = self.owners;
-        let mut for_requests = Charge::default();
-        let mut for_templates = Charge::default();
-        let mut borrowed = Charge::default();
+        let rates = &settings.rates;
+        let placed = rates.on(pod.demand.eligible);
+        let is_own = |claim: &DeviceClaim| {
+            let owner = claim.owner.as_ref();
+            owner.is_some_and(|owner| owner.id == *id && owner.has_uid(uid))
+        };
+        let mut for_requests = Amount::default();
+        let mut for_templates = Amount::default();
+        let mut borrowed = Amount::default();
         if let Some(claims) = settings.kind(CLAIM_KIND) {
-            for claim in read.candidates::<DeviceClaim>(claims.source, namespace, &id.name) {
-                if !claim
-                    .owner
-                    .as_ref()
-                    .is_some_and(|owner| owner.id == *id && owner.has_uid(uid))
-                {
-                    continue;
-                }
+            let candidates = read.candidates::<DeviceClaim>(claims.source, namespace, &id.name);
+            for claim in candidates.into_iter().filter(|claim| is_own(claim)) {
                 if claim.backs_requests {
-                    for_requests = for_requests + claim.charge;
+                    for_requests += claim.charge(placed);
                 } else {
-                    for_templates = for_templates + claim.charge;
+                    for_templates += claim.charge(placed);
                 }
             }
-            // Its owner's requests may be met by a device plugin, so whoever uses such a claim pays as well.
             for name in pod.claims() {
-                let claim = read.get_from::<DeviceClaim>(claims.source, namespace, name)?;
-                if let Some(claim) = claim.filter(|claim| claim.backs_requests) {
-                    borrowed = borrowed + claim.charge;
+                let Some(claim) = read.get_from::<DeviceClaim>(claims.source, namespace, name)? else {
+                    continue;
+                };
+                let is_for_own_template = is_own(claim) && !claim.backs_requests;
+                if claim.charges_borrowers(rates) && !is_for_own_template {
+                    borrowed += claim.charge(placed);
                 }
             }
         }
-        let assessor = Assessor {
-            namespace,
-            rates: &settings.rates,
-            read,
-        };
-        let templates = ClaimTemplate::charge_of(&pod.demand.templates, assessor)?;
+        let assessor = Assessor { namespace, rates, read };
+        let templates = ClaimTemplate::charge_of(&pod.demand.templates, pod.demand.eligible, assessor)?;
         let requests = pod.demand.requests.at_least(for_requests);
-        Ok(requests + pod.demand.shares + templates.at_least(for_templates) + borrowed)
+        Ok(requests + &pod.demand.shares + templates.at_least(for_templates) + borrowed)
     }
 }

@@ -1,37 +1,80 @@
 //! Holding the workloads that a change affects against each quota.
 
+pub(crate) mod alternatives;
 mod room;
 
 use super::affected::AffectedWorkload;
+use super::amount::Measure;
 use super::budget::Budget;
-use super::gpu_quota::Quota;
 use super::standing::{Proposal, Standing};
+use super::tree::Node;
 use crate::admission::violation::Violation;
-use crate::k8s::object::DecodeError;
 use crate::k8s::resource::Key;
 use crate::k8s::text::{counted, listed};
-use crate::view::{Reader, Undecided};
+use crate::view::Undecided;
 
 /// How many workloads a denial names.
 pub(super) const NAMES_SHOWN: usize = 20;
 
-impl Proposal<'_> {
-    /// Every way in which it breaks one of `quotas`, which cover its namespace.
-    pub fn violations(&self, quotas: &[(Key, &Quota)]) -> Result<Vec<Violation>, Undecided> {
-        let mut violations = Vec::new();
-        for (key, quota) in quotas {
-            let mut check = QuotaCheck {
-                key,
-                quota,
-                proposal: *self,
-                affected: self.affected,
-                path: self.change.path(),
-                standing: self.standing(key, quota),
-                violations: &mut violations,
-            };
-            check.run(self.read)?;
+/// What the quotas over a namespace have against a change.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub violations: Vec<Violation>,
+    /// Those of the quotas in `warn` mode.
+    pub warnings: Vec<Violation>,
+}
+
+impl Findings {
+    pub fn add(&mut self, quota: &Node, reason: &'static str, path: impl Into<String>, mut message: String) {
+        if !quota.enforces() {
+            message = format!("in warn mode: {message}");
         }
-        Ok(violations)
+        if let Some(contact) = &quota.terms.contact {
+            message += &format!("; contact: {contact}");
+        }
+        let list = if quota.enforces() {
+            &mut self.violations
+        } else {
+            &mut self.warnings
+        };
+        list.push(Violation {
+            quota: Some(quota.terms.key.clone()),
+            ..Violation::new(reason, path, message)
+        });
+    }
+}
+
+/// One change before the quotas that cover its namespace.
+pub(crate) struct Judge<'a> {
+    pub proposal: Proposal<'a>,
+    pub quotas: &'a [&'a Node],
+    pub used: Standing<'a>,
+    running: Option<Standing<'a>>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(proposal: Proposal<'a>, quotas: &'a [&'a Node]) -> Self {
+        Self {
+            used: proposal.used(),
+            running: proposal.running(),
+            proposal,
+            quotas,
+        }
+    }
+
+    pub fn findings(&self) -> Result<Findings, Undecided> {
+        let mut findings = Findings::default();
+        for quota in self.quotas {
+            let mut check = QuotaCheck {
+                judge: self,
+                quota,
+                affected: self.proposal.affected,
+                path: self.proposal.change.path(),
+                findings: &mut findings,
+            };
+            check.run()?;
+        }
+        Ok(findings)
     }
 }
 
@@ -46,25 +89,22 @@ pub(super) fn names(workloads: &[AffectedWorkload]) -> String {
 
 /// One change before one quota.
 struct QuotaCheck<'a> {
-    key: &'a Key,
-    quota: &'a Quota,
-    proposal: Proposal<'a>,
+    judge: &'a Judge<'a>,
+    quota: &'a Node,
     affected: &'a [AffectedWorkload],
     path: &'static str,
-    standing: Standing,
-    violations: &'a mut Vec<Violation>,
+    findings: &'a mut Findings,
 }
 
 impl QuotaCheck<'_> {
-    fn run(&mut self, read: Reader) -> Result<(), Undecided> {
-        self.budget(read)?;
+    fn run(&mut self) -> Result<(), Undecided> {
+        self.token_budget()?;
         self.unbounded();
-        match Quota::fault(self.key, read) {
-            Some(fault) => self.unreadable(fault),
-            None => self.gpus(),
+        match self.quota.defect() {
+            Some(defect) => self.broken(&defect),
+            None => self.room(),
         }
         self.unsized_gpus();
-        self.vram();
         self.priorities();
         self.stalls();
         self.dropped_replicas();
@@ -73,10 +113,7 @@ impl QuotaCheck<'_> {
     }
 
     fn deny(&mut self, reason: &'static str, path: impl Into<String>, message: String) {
-        self.violations.push(Violation {
-            quota: Some(self.key.clone()),
-            ..Violation::new(reason, path, message)
-        });
+        self.findings.add(self.quota, reason, path, message);
     }
 
     /// `chat needs`, or `chat, code need`.
@@ -85,26 +122,27 @@ impl QuotaCheck<'_> {
         format!("{} {verb}", names(self.affected))
     }
 
-    fn something_grows(&self) -> bool {
-        self.affected.iter().any(AffectedWorkload::grows)
+    fn expands(&self) -> bool {
+        self.affected
+            .iter()
+            .any(|workload| self.judge.proposal.expands(workload))
     }
 
-    fn unreadable(&mut self, fault: &DecodeError) {
-        if self.something_grows() {
+    fn broken(&mut self, defect: &str) {
+        if self.affected.iter().any(AffectedWorkload::grows) {
             let needs = self.needs();
-            let quota = self.key;
-            let message =
-                format!("{needs} more, but GPUQuota {quota} is unreadable at {fault}; ask an admin to correct it");
+            let quota = &self.quota.terms;
+            let message = format!("{needs} more, but {quota} {defect}; ask an admin to correct it");
             self.deny("quota-unreadable", self.path, message);
         }
     }
 
-    fn budget(&mut self, read: Reader) -> Result<(), Undecided> {
-        let expands = || self.affected.iter().any(|workload| self.proposal.expands(workload));
-        let Some(name) = self.quota.spec.budget().filter(|_| expands()) else {
+    fn token_budget(&mut self) -> Result<(), Undecided> {
+        let quota = &self.quota.terms;
+        let Some(name) = quota.token_budget.as_ref().filter(|_| self.expands()) else {
             return Ok(());
         };
-        let (reason, state) = match read.get::<Budget>(&self.key.namespace, name)? {
+        let (reason, state) = match self.judge.proposal.read.get::<Budget>(&quota.key.namespace, name)? {
             None => ("budget-missing", "does not exist; create it".to_owned()),
             Some(budget) if budget.is_spent() => (
                 "budget-spent",
@@ -116,70 +154,70 @@ impl QuotaCheck<'_> {
             Some(_) => return Ok(()),
         };
         let needs = self.needs();
-        let quota = self.key;
-        let budget = Key::new(&quota.namespace, name);
-        let message = format!("{needs} more, but TokenBudget {budget}, the costBudgetRef of GPUQuota {quota}, {state}");
+        let budget = Key::new(&quota.key.namespace, name);
+        let message = format!("{needs} more, but TokenBudget {budget}, the costBudgetRef of {quota}, {state}");
         self.deny(reason, self.path, message);
         Ok(())
     }
 
     fn unbounded(&mut self) {
-        let quota = self.key;
+        let quota = &self.quota.terms;
         for workload in self.affected {
             let name = &workload.name;
             for component in workload.unbounded_components() {
-                let message = format!(
-                    "Knative may scale {name} without bound, which GPUQuota {quota} cannot hold; set maxReplicas"
-                );
+                let message =
+                    format!("Knative may scale {name} without bound, which {quota} cannot hold; set maxReplicas");
                 self.deny("unbounded", format!("spec.{component}.maxReplicas"), message);
             }
         }
     }
 
     fn unsized_gpus(&mut self) {
-        let step = self.standing.step;
-        if self.quota.spec.vram_limit().is_none() || step.after.unsized_gpus <= step.before.unsized_gpus {
+        let quota = &self.quota.terms;
+        let step = &self.judge.used.step;
+        let caps_memory = quota.written_limits().contains_key(&Measure::Memory);
+        if !caps_memory || step.after.unsized_gpus() <= step.before.unsized_gpus() {
             return;
         }
         let mut demands = self.affected.iter().map(|workload| &workload.new.demand);
-        let fix = if demands.any(|demand| demand.shared && demand.charge.unsized_gpus > 0) {
+        let fix = if demands.any(|demand| demand.shared && demand.charge.unsized_gpus() > 0) {
             "set spec.resources.gpuSharing.memoryLimitGiB"
         } else {
             "ask an admin to set policies.gpu-quota.vramPerDeviceGiB"
         };
         let needs = self.needs();
-        let gpus = counted(step.after.unsized_gpus, "GPU");
+        let gpus = counted(step.after.unsized_gpus(), "GPU");
         let message = format!(
-            "{needs} {gpus} of unknown size, and GPUQuota {} caps vramBytes; {fix}",
-            self.key
+            "{needs} {gpus} of unknown size, and {quota} caps {}; {fix}",
+            quota.field(&Measure::Memory)
         );
         self.deny("vram-unknown", self.path, message);
     }
 
     fn priorities(&mut self) {
-        let Some(floor) = self.quota.spec.floor() else { return };
+        let Some(floor) = self.quota.terms.floor else { return };
         for workload in self.affected {
             let new = &workload.new.demand;
-            let is_below = new.priority < floor && (new.charge.gpus > 0 || workload.start.is_some());
-            if is_below && (self.proposal.expands(workload) || workload.old.demand.priority > new.priority) {
+            let is_below = new.priority < floor && (new.charge.gpus() > 0 || workload.start.is_some());
+            if is_below && (self.judge.proposal.expands(workload) || workload.old.demand.priority > new.priority) {
                 let message = format!(
-                    "{} has priority {}, minPriority of GPUQuota {} is {}; raise its priority",
+                    "{} has priority {}, minPriority of {} is {}; raise its priority",
                     workload.label,
                     new.priority.as_str(),
-                    self.key,
+                    self.quota.terms,
                     floor.as_str()
                 );
-                self.deny("priority", &self.proposal.change.kind.priority_path, message);
+                self.deny("priority", &self.judge.proposal.change.kind.priority_path, message);
             }
         }
     }
 
     fn stalls(&mut self) {
-        let quota = self.key;
+        let quota = &self.quota.terms;
         for workload in self.affected {
             let Some(missing) = workload.stalls_on() else { continue };
             let message = format!(
-                "{} would lack {missing}, so its Pods would keep GPUs that GPUQuota {quota} could not count; \
+                "{} would lack {missing}, so its Pods would keep GPUs that {quota} could not count; \
                  create that before this write, or stop the service first",
                 workload.name
             );
@@ -188,12 +226,12 @@ impl QuotaCheck<'_> {
     }
 
     fn dropped_replicas(&mut self) {
-        let quota = self.key;
+        let quota = &self.quota.terms;
         for workload in self.affected {
             let name = &workload.name;
             for (path, replicas) in workload.dropped_replicas() {
                 let message = format!(
-                    "without the field, KServe keeps the {replicas} replicas of {name}, and GPUQuota {quota} \
+                    "without the field, KServe keeps the {replicas} replicas of {name}, and {quota} \
                      could not count them; set it to the number that you want"
                 );
                 self.deny("replicas-removed", path, message);
@@ -202,14 +240,14 @@ impl QuotaCheck<'_> {
     }
 
     fn hidden_revisions(&mut self) {
-        let quota = self.key;
+        let quota = &self.quota.terms;
         for workload in self.affected {
             for revision in workload.hidden_revisions() {
                 let message = format!(
-                    "while traffic is split, the larger revision of {} keeps up to {}, which GPUQuota {quota} \
+                    "while traffic is split, the larger revision of {} keeps up to {}, which {quota} \
                      could not count; send all traffic to the new revision",
                     workload.name,
-                    counted(revision.charge.gpus, "GPU")
+                    counted(revision.charge.gpus(), "GPU")
                 );
                 self.deny(
                     "split",

@@ -4,8 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use super::amount::Amount;
 use super::assessment::Assessment;
-use super::charge::Charge;
 use super::layout::Layout;
 use super::owner::Owner;
 use super::rates::Rates;
@@ -42,7 +42,7 @@ pub(crate) struct Rollout {
     pub part: Option<&'static str>,
     /// The key of its strategy in that part.
     pub strategy: &'static str,
-    pub pod: Charge,
+    pub pod: Amount,
     pub replicas: u64,
 }
 

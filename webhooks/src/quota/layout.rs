@@ -8,6 +8,8 @@ use serde_json::Value;
 
 pub(crate) use self::paths::{Each, Pods};
 pub(crate) use self::table::{KindRow, TABLE};
+use super::amount::Amount;
+use super::assessment::Scaling;
 use crate::k8s::object::{DecodeError, Object};
 
 /// How to read one kind: by a row of [`TABLE`], or by the user's own expressions.
@@ -36,6 +38,8 @@ pub(crate) struct PodGroup {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Count {
     replicas: u64,
+    /// What the kind calls them.
+    field: &'static str,
     /// Whether `/scale` writes `replicas`.
     is_scaled: bool,
     /// How far the operator may raise `replicas` by itself.
@@ -47,6 +51,7 @@ impl Count {
     pub fn fixed(replicas: u64) -> Self {
         Self {
             replicas,
+            field: "replicas",
             is_scaled: false,
             max_replicas: 0,
             pods_per_replica: 1,
@@ -58,6 +63,10 @@ impl Count {
             is_scaled: true,
             ..Self::fixed(replicas)
         }
+    }
+
+    fn called(self, field: &'static str) -> Self {
+        Self { field, ..self }
     }
 
     fn up_to(self, max_replicas: u64) -> Self {
@@ -75,6 +84,11 @@ impl Count {
         if self.is_scaled {
             self.replicas = replicas;
         }
+    }
+
+    pub fn scaling(self, pod: &Amount) -> Scaling {
+        let each = pod.times(self.pods_per_replica);
+        Scaling::new(each, (self.field, self.replicas), ("maxReplicas", self.max_replicas))
     }
 
     pub fn pods(self) -> u64 {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::charge::Charge;
+use super::amount::Amount;
+use super::model::{Eligible, Placed};
+use super::placement::{Affinity, NodeSelector};
 use super::rates::Rates;
 use super::share;
 use crate::k8s::quantity::Quantity;
@@ -54,13 +56,19 @@ impl Resources {
     }
 
     /// The charge for each resource name that is a GPU.
-    pub fn charges<'a>(&'a self, rates: &Rates) -> Charges<'a> {
-        let mut charges = charges_of(self.effective(), rates);
-        if rates.counts_pods {
+    pub fn charges<'a>(&'a self, placed: Placed) -> Charges<'a> {
+        let mut charges = charges_of(self.effective(), placed);
+        if placed.rates.counts_pods {
             let amount = |name: &str| self.effective().find(|(own, _)| own == name).map(|(_, amount)| *amount);
-            charges.extend(share::of_container(amount, rates));
+            charges.extend(share::of_container(amount, placed));
         }
         charges
+    }
+
+    /// The first of its resources that is a GPU.
+    pub fn gpu_resource(&self, rates: &Rates) -> Option<&str> {
+        let mut names = self.effective().map(|(name, _)| name.as_str());
+        names.find(|name| rates.is_gpu(name))
     }
 
     pub fn requested_gpus(&self, rates: &Rates) -> u64 {
@@ -109,24 +117,25 @@ pub(crate) struct Pod {
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub overhead: Amounts,
+    pub node_selector: NodeSelector,
+    pub affinity: Affinity,
 }
 
 /// A charge for each resource name.
-type Charges<'a> = BTreeMap<&'a str, Charge>;
+type Charges<'a> = BTreeMap<&'a str, Amount>;
 
-fn charges_of<'a>(amounts: impl Iterator<Item = &'a (String, u64)>, rates: &Rates) -> Charges<'a> {
-    let charges = amounts.map(|(name, count)| (name.as_str(), rates.charge_for(name, *count)));
-    charges.filter(|(_, charge)| charge.gpus > 0).collect()
+fn charges_of<'a>(amounts: impl Iterator<Item = &'a (String, u64)>, placed: Placed) -> Charges<'a> {
+    let charges = amounts.map(|(name, count)| (name.as_str(), placed.charge_for(name, *count)));
+    charges.filter(|(_, charge)| charge.gpus() > 0).collect()
 }
 
 fn add<'a>(totals: &mut Charges<'a>, charges: Charges<'a>) {
     for (name, charge) in charges {
-        let total = totals.entry(name).or_default();
-        *total = *total + charge;
+        *totals.entry(name).or_default() += charge;
     }
 }
 
-fn raise<'a>(totals: &mut Charges<'a>, name: &'a str, charge: Charge) {
+fn raise<'a>(totals: &mut Charges<'a>, name: &'a str, charge: Amount) {
     let total = totals.entry(name).or_default();
     *total = total.at_least(charge);
 }
@@ -136,29 +145,36 @@ impl Pod {
         overlay(&mut self.containers, &later.containers);
         overlay(&mut self.init_containers, &later.init_containers);
         self.overhead.overlay(&later.overhead);
+        self.node_selector.overlay(&later.node_selector);
+        self.affinity.overlay(&later.affinity);
+    }
+
+    pub fn eligible(&self, rates: &Rates) -> Eligible {
+        rates.eligible(&self.node_selector, &self.affinity)
     }
 
     /// As the scheduler counts: the most that runs at any one time, and the overhead.
-    pub fn charge(&self, rates: &Rates) -> Charge {
+    pub fn charge(&self, rates: &Rates) -> Amount {
+        let placed = rates.on(self.eligible(rates));
         let mut running = Charges::new();
         let mut peak = Charges::new();
         for container in &self.init_containers {
             if container.is_sidecar() {
-                add(&mut running, container.resources.charges(rates));
+                add(&mut running, container.resources.charges(placed));
                 continue;
             }
-            for (name, charge) in container.resources.charges(rates) {
-                let sidecars = running.get(name).copied().unwrap_or_default();
+            for (name, charge) in container.resources.charges(placed) {
+                let sidecars = running.get(name).unwrap_or(Amount::NONE);
                 raise(&mut peak, name, charge + sidecars);
             }
         }
         for container in &self.containers {
-            add(&mut running, container.resources.charges(rates));
+            add(&mut running, container.resources.charges(placed));
         }
         for (name, charge) in peak {
             raise(&mut running, name, charge);
         }
-        add(&mut running, charges_of(self.overhead.0.iter(), rates));
+        add(&mut running, charges_of(self.overhead.0.iter(), placed));
         running.into_values().sum()
     }
 }

@@ -1,6 +1,6 @@
 //! The settings that turn a manifest into a charge.
 
-use super::charge::Charge;
+use super::model::GpuModel;
 use super::share;
 use crate::k8s::names::{Pattern, any_matches};
 
@@ -16,6 +16,7 @@ pub(crate) struct Rates {
     /// Shares and claims count only where Pods do.
     pub(crate) counts_pods: bool,
     pub(crate) gpu_device_classes: Vec<Pattern>,
+    pub(crate) models: Vec<GpuModel>,
 }
 
 /// Before the name of a device class, it makes a container resource.
@@ -35,21 +36,6 @@ impl Rates {
 
     pub(crate) fn is_gpu_class(&self, device_class: &str) -> bool {
         self.counts_pods && any_matches(&self.gpu_device_classes, device_class)
-    }
-
-    pub(crate) fn whole_devices(&self, count: u64) -> Charge {
-        Charge::in_gib(count, self.vram_per_device_gib)
-    }
-
-    /// The charge for `count` of a container resource.
-    pub(crate) fn charge_for(&self, resource_name: &str, count: u64) -> Charge {
-        if !self.is_gpu(resource_name) {
-            return Charge::default();
-        }
-        match resource_name.strip_prefix("nvidia.com/mig-") {
-            Some(profile) => Charge::in_gib(count, gib_before_gb(profile)),
-            None => self.whole_devices(count),
-        }
     }
 }
 

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::charge::Charge;
-use super::gpu_quota::Quota;
+use super::amount::Amount;
 use super::owner::ObjectId;
 use super::usage::Usage;
-use crate::view::Reader;
 
 /// The name of a kind or a resource, and that of an object.
 type Named = (String, String);
@@ -19,42 +17,42 @@ pub struct Reservations(BTreeMap<String, BTreeMap<Named, Pending>>);
 #[derive(Debug, Default)]
 struct Pending {
     /// The most that a write may make it declare.
-    declared: Charge,
+    declared: Amount,
     /// What each new object adds to its Pods. Of two creates under one name, at most one is there at a time.
-    started: BTreeMap<ObjectId, Charge>,
+    started: BTreeMap<ObjectId, Amount>,
 }
 
 impl Pending {
     /// What its Pods will hold beyond what the view counts, if all objects but `except` are stored.
-    fn started(&self, namespace: &str, root: &Named, usage: &Usage, except: Option<&ObjectId>) -> Charge {
-        let mut started = Charge::default();
+    fn started(&self, namespace: &str, root: &Named, usage: &Usage, except: Option<&ObjectId>) -> Amount {
+        let mut started = Amount::default();
         for (id, charge) in self.started.iter().filter(|(id, _)| Some(*id) != except) {
             let namesake = usage.holding(namespace, id);
             let namesake = namesake.filter(|holding| holding.root.kind == root.0 && *holding.root.name == root.1);
-            started = started + charge.beyond(namesake.map(|holding| holding.charge).unwrap_or_default());
+            started += charge.beyond(namesake.map_or(Amount::NONE, |holding| &holding.charge));
         }
         started
     }
 
     /// What it adds to the root's charge in the view.
-    fn beyond_usage(&self, namespace: &str, root: &Named, usage: &Usage) -> Charge {
+    fn beyond_usage(&self, namespace: &str, root: &Named, usage: &Usage) -> Amount {
         let (kind, name) = root;
         let mut held = self.started(namespace, root, usage, None);
-        if let Some(kind) = usage.settings().kind(kind).filter(|_| held != Charge::default()) {
-            held = held + usage.held_by(namespace, kind.name, name);
+        if let Some(kind) = usage.settings().kind(kind).filter(|_| !held.is_zero()) {
+            held += usage.held_by(namespace, kind.name, name);
         }
         self.declared.at_least(held).beyond(usage.charge(kind, namespace, name))
     }
 }
 
 impl Reservations {
-    pub(super) fn declare(&mut self, namespace: &str, kind: &str, name: &str, charge: Charge) {
+    pub(super) fn declare(&mut self, namespace: &str, kind: &str, name: &str, charge: Amount) {
         let pending = self.pending_mut(namespace, kind, name);
         pending.declared = pending.declared.at_least(charge);
     }
 
     /// Notes that the new object `id` adds `charge` to the Pods of a root.
-    pub(super) fn start(&mut self, namespace: &str, kind: &str, name: &str, id: ObjectId, charge: Charge) {
+    pub(super) fn start(&mut self, namespace: &str, kind: &str, name: &str, id: ObjectId, charge: Amount) {
         let largest = self.pending_mut(namespace, kind, name).started.entry(id).or_default();
         *largest = largest.at_least(charge);
     }
@@ -64,43 +62,30 @@ impl Reservations {
         roots.entry((kind.into(), name.into())).or_default()
     }
 
-    /// What they add to the usage of `quota`. `skip` picks workloads to leave out, by namespace, kind and name.
-    #[doc(hidden)]
-    pub fn under(&self, quota: &Quota, usage: &Usage, read: Reader, skip: impl Fn(&str, &str, &str) -> bool) -> Charge {
-        let mut reserved = Charge::default();
-        for (namespace, root, pending) in self.covered_by(quota, read) {
-            if !skip(namespace, &root.0, &root.1) {
-                reserved = reserved + pending.beyond_usage(namespace, root, usage);
-            }
-        }
-        reserved
+    /// What they add to each namespace's usage. `skip` picks workloads to leave out, by namespace, kind and name.
+    pub(crate) fn used(&self, usage: &Usage, skip: impl Fn(&str, &str, &str) -> bool) -> Vec<(&str, Amount)> {
+        self.by_namespace(|namespace, root, pending| {
+            let is_counted = !skip(namespace, &root.0, &root.1);
+            is_counted.then(|| pending.beyond_usage(namespace, root, usage))
+        })
     }
 
-    /// What they add to the running sum of `quota`, earlier tries to create `id` in `own_namespace` aside.
-    pub(super) fn running_under(
-        &self,
-        quota: &Quota,
-        usage: &Usage,
-        read: Reader,
-        own_namespace: &str,
-        id: &ObjectId,
-    ) -> Charge {
-        let mut reserved = Charge::default();
-        for (namespace, root, pending) in self.covered_by(quota, read) {
+    /// What they add to each namespace's running sum, earlier tries to create `id` in `own_namespace` aside.
+    pub(super) fn running(&self, usage: &Usage, own_namespace: &str, id: &ObjectId) -> Vec<(&str, Amount)> {
+        self.by_namespace(|namespace, root, pending| {
             let except = (namespace == own_namespace).then_some(id);
-            reserved = reserved + pending.started(namespace, root, usage, except);
-        }
-        reserved
+            Some(pending.started(namespace, root, usage, except))
+        })
     }
 
     /// What they add to the Pods of one root, earlier tries to create `id` aside.
-    pub(super) fn started_for(&self, namespace: &str, kind: &str, name: &str, usage: &Usage, id: &ObjectId) -> Charge {
+    pub(super) fn started_for(&self, namespace: &str, kind: &str, name: &str, usage: &Usage, id: &ObjectId) -> Amount {
         let Some(roots) = self.0.get(namespace) else {
-            return Charge::default();
+            return Amount::default();
         };
         match roots.get_key_value(&(kind.into(), name.into())) {
             Some((root, pending)) => pending.started(namespace, root, usage, Some(id)),
-            None => Charge::default(),
+            None => Amount::default(),
         }
     }
 
@@ -111,15 +96,17 @@ impl Reservations {
         pending.is_some_and(|pending| pending.started.keys().any(|other| other.kind == id.kind && other != id))
     }
 
-    fn covered_by(&self, quota: &Quota, read: Reader) -> impl Iterator<Item = (&str, &Named, &Pending)> {
-        let covered = self
-            .0
-            .iter()
-            .filter(move |(namespace, _)| quota.covers(namespace, read) == Ok(true));
-        covered.flat_map(|(namespace, roots)| {
-            roots
+    fn by_namespace(&self, amount_of: impl Fn(&str, &Named, &Pending) -> Option<Amount>) -> Vec<(&str, Amount)> {
+        let mut sums = Vec::new();
+        for (namespace, roots) in &self.0 {
+            let amounts = roots
                 .iter()
-                .map(move |(root, pending)| (namespace.as_str(), root, pending))
-        })
+                .filter_map(|(root, pending)| amount_of(namespace, root, pending));
+            let sum: Amount = amounts.sum();
+            if !sum.is_zero() {
+                sums.push((namespace.as_str(), sum));
+            }
+        }
+        sums
     }
 }

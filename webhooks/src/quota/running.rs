@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::charge::{Charge, Total};
+use super::amount::Amount;
 use super::claim::DeviceClaim;
 use super::holding::{Holders, Holding};
 use super::live_pod::LivePod;
@@ -16,7 +16,7 @@ use super::owner::{ObjectId, Owner};
 #[derive(Debug, Default)]
 pub(super) struct Running {
     holdings: BTreeMap<ObjectId, Holding>,
-    by_root: BTreeMap<ObjectId, Total>,
+    by_root: BTreeMap<ObjectId, Amount>,
     ties: BTreeMap<ObjectId, Ties>,
     /// The roots that use something, by their GPUs, so that a denial names the largest without a scan.
     ranking: BTreeSet<(Reverse<u64>, ObjectId)>,
@@ -31,19 +31,22 @@ pub(super) struct Ties {
     pub ends_at: Option<Timestamp>,
     has_ended: bool,
     backs_requests: bool,
+    charges_borrowers: bool,
 }
 
 impl Ties {
     pub fn of(id: &ObjectId, holders: Holders) -> Option<Self> {
         let row = holders.owners.row(id)?;
         let pod = row.typed::<LivePod>();
+        let claim = row.typed::<DeviceClaim>();
         let has_ended = pod.is_some_and(|pod| !pod.is_live(holders.now));
         Some(Self {
             uid_hash: BuildHasherDefault::<DefaultHasher>::default().hash_one(&row.uid),
             owner: holders.owners.owner_in(id.kind, row).cloned(),
             ends_at: pod.and_then(|pod| pod.ends_at).filter(|_| !has_ended),
             has_ended,
-            backs_requests: row.typed::<DeviceClaim>().is_some_and(|claim| claim.backs_requests),
+            backs_requests: claim.is_some_and(|claim| claim.backs_requests),
+            charges_borrowers: claim.is_some_and(|claim| claim.charges_borrowers(&holders.owners.settings.rates)),
         })
     }
 
@@ -53,7 +56,7 @@ impl Ties {
         for ties in old.into_iter().chain(new) {
             // A Pod pays for the claims that it owns.
             reached.extend(ties.owner.iter().map(|owner| owner.id.clone()));
-            if ties.backs_requests {
+            if ties.charges_borrowers {
                 reached.extend(holders.pods_naming(&id.name));
             }
         }
@@ -72,8 +75,8 @@ impl Running {
     }
 
     /// What the Pods of a root hold together.
-    pub fn held_by(&self, root: &ObjectId) -> Total {
-        self.by_root.get(root).copied().unwrap_or_default()
+    pub fn held_by(&self, root: &ObjectId) -> &Amount {
+        self.by_root.get(root).unwrap_or(Amount::NONE)
     }
 
     /// Its roots and their GPUs, largest first.
@@ -99,22 +102,22 @@ impl Running {
         if let Some(old) = &old
             && let Some(total) = self.by_root.get_mut(&old.root)
         {
-            *total -= old.charge;
-            if *total == Total::default() {
+            *total -= &old.charge;
+            if total.is_zero() {
                 self.by_root.remove(&old.root);
             }
         }
         if let Some(holding) = holding {
-            *self.by_root.entry(holding.root.clone()).or_default() += holding.charge;
+            *self.by_root.entry(holding.root.clone()).or_default() += &holding.charge;
             self.holdings.insert(id.clone(), holding);
         }
         old
     }
 
-    pub fn rank(&mut self, root: &ObjectId, before: Charge, after: Charge) {
-        self.ranking.remove(&(Reverse(before.gpus), root.clone()));
-        if after.gpus > 0 {
-            self.ranking.insert((Reverse(after.gpus), root.clone()));
+    pub fn rank(&mut self, root: &ObjectId, gpus_before: u64, gpus: u64) {
+        self.ranking.remove(&(Reverse(gpus_before), root.clone()));
+        if gpus > 0 {
+            self.ranking.insert((Reverse(gpus), root.clone()));
         }
     }
 }

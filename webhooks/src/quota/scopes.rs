@@ -1,25 +1,35 @@
-//! Which quotas cover a namespace, worked out when a quota or a Namespace changes.
+//! Which quotas name or select a namespace.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 
-use super::gpu_quota::Quota;
 use crate::k8s::object::Labels;
 use crate::k8s::resource::Key;
 use crate::k8s::selector::Selector;
-use crate::view::{Namespace, Reader, Source, Store};
+use crate::view::{Namespace, Source, Store};
 
-/// What one quota covers.
+/// The namespaces that one quota covers by itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Scope {
-    pub namespace: Option<String>,
+pub(crate) struct Scope {
+    pub names: Vec<String>,
+    pub prefixes: Vec<String>,
     pub selector: Option<Selector>,
 }
 
 impl Scope {
-    pub fn covers(&self, namespace: &str, store: &Store) -> bool {
-        let selects = |selector: &Selector| with_labels(namespace, store, |labels| selector.matches(labels));
-        self.namespace.as_deref() == Some(namespace) || self.selector.as_ref().is_some_and(selects)
+    pub fn covers(&self, namespace: &str, labels: &Labels) -> bool {
+        self.has_name(namespace) || self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+
+    pub fn has_name(&self, namespace: &str) -> bool {
+        self.names.iter().any(|name| name == namespace)
+            || self.prefixes.iter().any(|prefix| namespace.starts_with(prefix))
+    }
+
+    /// Whether it covers only the namespaces that it names in full.
+    pub fn is_explicit(&self) -> bool {
+        self.prefixes.is_empty() && self.selector.is_none()
     }
 }
 
@@ -53,58 +63,55 @@ impl LabelFilter {
     }
 }
 
-/// The scope of every quota, as usage last saw it.
+/// The scope of every quota.
 #[derive(Debug, Default)]
 pub(super) struct Scopes {
-    named: HashMap<Key, String>,
-    selectors: BTreeMap<Key, Selector>,
+    /// The quotas with an explicit scope, by namespace.
+    explicit: HashMap<String, BTreeSet<Arc<Key>>>,
+    others: BTreeMap<Arc<Key>, Scope>,
 }
 
 impl Scopes {
-    /// Takes the scope of `quota` from the store. Returns the old one and the new one.
-    pub fn update(&mut self, quota: &Key, store: &Store) -> (Scope, Scope) {
-        let old = Scope {
-            namespace: self.named.remove(quota),
-            selector: self.selectors.remove(quota),
-        };
-        let Some(Quota { spec, .. }) = Quota::stored(quota, Reader::as_is(store)) else {
-            return (old, Scope::default());
-        };
-        let new = Scope {
-            namespace: spec.namespace().map(String::from),
-            selector: spec.selector.clone(),
-        };
-        if let Some(namespace) = &new.namespace {
-            self.named.insert(quota.clone(), namespace.clone());
+    pub fn add(&mut self, quota: &Arc<Key>, scope: &Scope) {
+        if !scope.is_explicit() {
+            self.others.insert(quota.clone(), scope.clone());
+            return;
         }
-        if let Some(selector) = &new.selector {
-            self.selectors.insert(quota.clone(), selector.clone());
+        for name in &scope.names {
+            self.explicit.entry(name.clone()).or_default().insert(quota.clone());
         }
-        (old, new)
+    }
+
+    pub fn remove(&mut self, quota: &Key, scope: &Scope) {
+        self.others.remove(quota);
+        for name in &scope.names {
+            if let Some(quotas) = self.explicit.get_mut(name) {
+                quotas.remove(quota);
+                if quotas.is_empty() {
+                    self.explicit.remove(name);
+                }
+            }
+        }
     }
 
     /// Whether any quota's scope depends on a namespace's labels.
     pub fn read_labels(&self) -> bool {
-        self.selectors.values().any(|selector| !selector.is_empty())
+        let mut selectors = self.others.values().filter_map(|scope| scope.selector.as_ref());
+        selectors.any(|selector| !selector.is_empty())
     }
 
-    /// The quotas that cover `namespace`, in order. This tries every selector.
-    pub fn covering(&self, namespace: &str, store: &Store) -> Vec<Key> {
-        let table = store.table(&Source::of::<Quota>());
-        let mut quotas = table.map(|table| table.indexed(namespace, None)).unwrap_or_default();
-        // In the middle of a list, the table is ahead of us.
-        quotas.retain(|quota| self.named.get(quota).is_some_and(|named| named == namespace));
+    /// The quotas whose scopes have `namespace`. This tries every selector.
+    pub fn covering(&self, namespace: &str, store: &Store) -> Vec<Arc<Key>> {
+        let mut quotas: Vec<_> = self.explicit.get(namespace).into_iter().flatten().cloned().collect();
         with_labels(namespace, store, |labels| {
-            let selecting = self.selectors.iter().filter(|(_, selector)| selector.matches(labels));
-            quotas.extend(selecting.map(|(quota, _)| quota.clone()));
+            let covering = self.others.iter().filter(|(_, scope)| scope.covers(namespace, labels));
+            quotas.extend(covering.map(|(quota, _)| quota.clone()));
         });
-        quotas.sort();
-        quotas.dedup();
         quotas
     }
 }
 
-fn with_labels<T>(namespace: &str, store: &Store, read: impl FnOnce(&Labels) -> T) -> T {
+pub(super) fn with_labels<T>(namespace: &str, store: &Store, read: impl FnOnce(&Labels) -> T) -> T {
     match stored_namespace(namespace, store) {
         Some(stored) => read(&stored.labels),
         None => read(&Namespace::unlisted(namespace).labels),

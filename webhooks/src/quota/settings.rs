@@ -1,5 +1,6 @@
 //! What a view charges for, and how.
 
+use super::cluster_quota::ClusterQuota;
 use super::gpu_quota::Quota;
 use super::kind::{Role, WorkloadKind};
 use super::owner::{Owner, OwnerKind};
@@ -38,7 +39,11 @@ impl ChargeSettings {
 
     /// Everything that usage depends on.
     pub fn sources(&self) -> Vec<Source> {
-        let mut sources = vec![Source::of::<Namespace>(), Source::of::<Quota>()];
+        let mut sources = vec![
+            Source::of::<Namespace>(),
+            Source::of::<Quota>(),
+            Source::of::<ClusterQuota>(),
+        ];
         for source in self.kinds.iter().flat_map(|kind| kind.sources()) {
             if !sources.contains(&source) {
                 sources.push(source);

@@ -1,7 +1,7 @@
 //! Parts of a device, as HAMi, Volcano, KAI and Run:ai hand them out. A share is one GPU with a size.
 
-use super::charge::Charge;
-use super::rates::Rates;
+use super::amount::Amount;
+use super::model::{Device, Placed, USUAL_RESOURCE};
 use crate::k8s::object::Meta;
 
 const MIB: u64 = 1 << 20;
@@ -18,7 +18,7 @@ struct Scheme {
 
 const SCHEMES: [Scheme; 2] = [
     Scheme {
-        counts: &["nvidia.com/gpu"],
+        counts: &[USUAL_RESOURCE],
         mebibytes: &["nvidia.com/gpumem"],
         percent: "nvidia.com/gpumem-percentage",
         others: &["nvidia.com/gpucores"],
@@ -52,8 +52,13 @@ pub(super) fn is_size(resource_name: &str) -> bool {
     sizes().any(|size| size == resource_name)
 }
 
+/// Whether it asks for NVIDIA's GPUs, whole or in shares.
+pub(super) fn is_count(resource_name: &str) -> bool {
+    SCHEMES.iter().any(|scheme| scheme.counts.contains(&resource_name))
+}
+
 /// The charge of each resource name that counts shares, for a container that has `amount` of each resource.
-pub(super) fn of_container(amount: impl Fn(&str) -> Option<u64>, rates: &Rates) -> Vec<(&'static str, Charge)> {
+pub(super) fn of_container(amount: impl Fn(&str) -> Option<u64>, placed: Placed) -> Vec<(&'static str, Amount)> {
     let size = |name: &str| amount(name).filter(|&size| size > 0);
     let mut charges = Vec::new();
     for scheme in SCHEMES
@@ -62,37 +67,39 @@ pub(super) fn of_container(amount: impl Fn(&str) -> Option<u64>, rates: &Rates) 
     {
         let mebibytes = scheme.mebibytes.iter().find_map(|name| size(name));
         let part = size(scheme.percent).map(|percent| percent as f64 / 100.0);
-        let one = share(mebibytes, part, rates);
 
         let given = scheme.counts.iter().filter_map(|&name| Some((name, amount(name)?)));
         let mut counts: Vec<_> = given.collect();
         if counts.is_empty() {
             counts.push((scheme.counts[0], 1));
         }
-        counts.retain(|(name, _)| rates.is_gpu(name));
-        charges.extend(counts.into_iter().map(|(name, count)| (name, one.times(count))));
+        counts.retain(|(name, _)| placed.rates.is_gpu(name));
+        for (name, count) in counts {
+            charges.push((name, share(name, mebibytes, part, placed).times(count)));
+        }
     }
     charges
 }
 
 /// What a Pod's annotations ask for. One that we cannot read may still get it a device.
-pub(crate) fn of_annotations(meta: &Meta, rates: &Rates) -> Charge {
+pub(crate) fn of_annotations(meta: &Meta, placed: Placed) -> Amount {
     let number = |key| meta.annotation(key)?.parse::<f64>().ok();
     let asks = |key| meta.annotation(key).is_some() && number(key) != Some(0.0);
     if !ANNOTATIONS.into_iter().any(asks) {
-        return Charge::default();
+        return Amount::default();
     }
     let positive = |key| number(key).filter(|&number| number > 0.0);
     let whole = |key| positive(key).map(|number| number.ceil() as u64);
-    share(whole(MEMORY), positive(FRACTION), rates).times(whole(DEVICES).unwrap_or(1))
+    share(USUAL_RESOURCE, whole(MEMORY), positive(FRACTION), placed).times(whole(DEVICES).unwrap_or(1))
 }
 
 /// One share of `mebibytes`, else of a `part` of the device, else of all of it.
-fn share(mebibytes: Option<u64>, part: Option<f64>, rates: &Rates) -> Charge {
-    let device = rates.whole_devices(1);
-    match (mebibytes, part) {
-        (Some(mebibytes), _) => Charge::sized(1, mebibytes.saturating_mul(MIB)),
-        (None, Some(part)) => Charge::sized(1, (device.vram_bytes as f64 * part.min(1.0)).ceil() as u64),
-        (None, None) => device,
-    }
+fn share(resource_name: &str, mebibytes: Option<u64>, part: Option<f64>, placed: Placed) -> Amount {
+    let device = Device::Resource(resource_name);
+    let bytes = match (mebibytes, part) {
+        (Some(mebibytes), _) => mebibytes.saturating_mul(MIB),
+        (None, Some(part)) => (placed.size_of(device) as f64 * part.min(1.0)).ceil() as u64,
+        (None, None) => placed.size_of(device),
+    };
+    placed.sized(device, 1, bytes)
 }

@@ -1,12 +1,16 @@
-//! Where one change would leave one quota, in numbers.
+//! Where one change would leave the quotas that cover it, in numbers.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
 
 use super::affected::AffectedWorkload;
-use super::charge::Charge;
-use super::gpu_quota::Quota;
+use super::amount::{Amount, Measure};
+use super::sums::Sum;
+use super::tree::{Coverage, Forecast, Node};
 use super::usage::Usage;
 use super::{Change, Reservations};
-use crate::k8s::resource::Key;
-use crate::view::Reader;
+use crate::view::{Reader, Store};
 
 /// A change, and what it is held against.
 #[derive(Clone, Copy)]
@@ -16,52 +20,62 @@ pub(crate) struct Proposal<'a> {
     pub usage: &'a Usage,
     pub reservations: &'a Reservations,
     pub read: Reader<'a>,
+    pub now: Timestamp,
 }
 
-/// The charge of one root, or of all that a change affects.
-#[derive(Clone, Copy, Default)]
+/// The part of a sum that a change is about, without the change and with it.
+#[derive(Clone, Default)]
 pub(crate) struct Step {
-    pub before: Charge,
-    pub after: Charge,
+    pub before: Amount,
+    pub after: Amount,
 }
 
-pub(crate) struct Standing {
+/// One of the two sums of every quota, with the writes in flight, and apart from what the change is about.
+pub(crate) struct Standing<'a> {
+    pub sum: Sum,
     pub step: Step,
-    /// By all other roots, reservations included.
-    pub used: Charge,
-    pub reserved: Charge,
-    /// `None` unless the change starts a Pod or a claim.
-    pub running: Option<Running>,
+    usage: &'a Usage,
+    namespace: &'a str,
+    now: Timestamp,
+    /// The new Pod, if it may use a quota's surge.
+    surging: Option<Amount>,
+    coverage: Cow<'a, Coverage>,
+    /// What the view counts for all that `step` stands for.
+    own: Amount,
+    /// By namespace.
+    reserved: Vec<(&'a str, Cow<'a, Coverage>, Amount)>,
+    /// Only if a quota has children.
+    forecast: Option<Forecast<'a>>,
 }
 
-/// The running sum.
-#[derive(Clone, Copy)]
-pub(crate) struct Running {
-    /// By all other Pods and claims, reservations included.
-    pub held: Charge,
-    pub reserved: Charge,
-    pub added: Charge,
+/// A measure by which a change takes what a quota holds past its limit.
+pub(crate) struct Overrun<'a> {
+    pub measure: &'a Measure,
+    pub limit: u64,
+    pub surge: u64,
+    pub held: u64,
 }
 
-impl Proposal<'_> {
-    fn namespace(&self) -> &str {
+impl<'a> Proposal<'a> {
+    fn namespace(&self) -> &'a str {
         &self.change.key.namespace
     }
 
     /// A root is charged the larger of what it declares and what its Pods hold.
     pub fn step_of(&self, root: &AffectedWorkload) -> Step {
-        let start = root.start.unwrap_or_default();
-        let mut held = Charge::default();
+        let start = root.start.clone().unwrap_or_default();
+        let mut held = Amount::default();
         if self.usage.settings().rates.counts_pods {
             let namespace = self.namespace();
+            let id = self.change.object_id();
             let stored = self.usage.held_by(namespace, root.kind, &root.name);
-            let in_flight =
-                self.reservations
-                    .started_for(namespace, root.kind, &root.name, self.usage, &self.change.object_id());
+            let in_flight = self
+                .reservations
+                .started_for(namespace, root.kind, &root.name, self.usage, &id);
             held = stored.beyond(start.replaced) + in_flight;
         }
         Step {
-            before: root.old.demand.charge.at_least(held),
+            before: root.old.demand.charge.at_least(&held),
             after: root.new.demand.charge.at_least(held + start.added),
         }
     }
@@ -69,28 +83,36 @@ impl Proposal<'_> {
     /// Whether the root takes GPUs that it has not had, unlike a replacement Pod or one of a rollout.
     pub fn expands(&self, root: &AffectedWorkload) -> bool {
         let Step { before, after } = self.step_of(root);
-        let is_rollout = !root.declares_more() && !after.exceeds(root.new.demand.charge.times(2));
+        let is_rollout = !root.declares_more() && after.gpus() <= root.new.demand.charge.gpus().saturating_mul(2);
         after.exceeds(before) && !is_rollout
     }
 
-    pub fn standing(&self, key: &Key, quota: &Quota) -> Standing {
+    pub fn used(&self) -> Standing<'a> {
         let mut step = Step::default();
-        let mut others = self.usage.of_quota(key);
+        let mut own = Amount::default();
         for root in self.affected {
-            let own = self.step_of(root);
-            step.before = step.before + own.before;
-            step.after = step.after + own.after;
-            others -= self.usage.charge(root.kind, self.namespace(), &root.name);
-            others -= root.absorbed;
+            let Step { before, after } = self.step_of(root);
+            step.before += before;
+            step.after += after;
+            own += self.usage.charge(root.kind, self.namespace(), &root.name) + &root.absorbed;
         }
         let is_own = |namespace: &str, kind: &str, name: &str| namespace == self.namespace() && self.is_own(kind, name);
-        let reserved = self.reservations.under(quota, self.usage, self.read, is_own);
-        Standing {
-            step,
-            used: others.charge() + reserved,
-            reserved,
-            running: self.running(key, quota),
-        }
+        self.standing(Sum::Used, step, own, self.reservations.used(self.usage, is_own))
+    }
+
+    /// `None` unless the change starts a Pod or a claim.
+    pub fn running(&self) -> Option<Standing<'a>> {
+        let starts = || self.affected.iter().filter_map(|root| root.start.as_ref());
+        starts().next()?;
+        let step = Step {
+            before: Amount::default(),
+            after: starts().map(|start| &start.kept + &start.added).sum(),
+        };
+        let own = starts().map(|start| &start.kept + &start.replaced).sum();
+        let reserved = self
+            .reservations
+            .running(self.usage, self.namespace(), &self.change.object_id());
+        Some(self.standing(Sum::Running, step, own, reserved))
     }
 
     /// What is reserved for an earlier try of the same write does not count against it.
@@ -99,19 +121,135 @@ impl Proposal<'_> {
         is_written || self.affected.iter().any(|root| root.kind == kind && root.name == name)
     }
 
-    fn running(&self, key: &Key, quota: &Quota) -> Option<Running> {
-        let starts = || self.affected.iter().filter_map(|root| root.start);
-        starts().next()?;
-        let mut held = self.usage.running_under(key);
-        held -= starts().map(|start| start.replaced).sum::<Charge>();
-        let id = self.change.object_id();
-        let reserved = self
-            .reservations
-            .running_under(quota, self.usage, self.read, self.namespace(), &id);
-        Some(Running {
-            held: held.charge() + reserved,
-            reserved,
-            added: starts().map(|start| start.added).sum(),
-        })
+    fn standing(&self, sum: Sum, step: Step, own: Amount, reserved: Vec<(&'a str, Amount)>) -> Standing<'a> {
+        let store = self.read.store();
+        let with_coverage = |(namespace, amount)| (namespace, self.usage.coverage(namespace, store), amount);
+        let standing = Standing {
+            sum,
+            step,
+            surging: self.surging_pod(),
+            reserved: reserved.into_iter().map(with_coverage).collect(),
+            ..Standing::apart_from(own, self.namespace(), self.usage, store, self.now)
+        };
+        standing.with_forecast()
+    }
+
+    /// Only the Pods of a root that declares a charge may surge.
+    fn surging_pod(&self) -> Option<Amount> {
+        let [root] = self.affected else { return None };
+        let start = root.start.as_ref()?;
+        let may_surge = self.change.kind.holds_gpus() && root.new.demand.charge.gpus() > 0;
+        may_surge.then(|| &start.kept + &start.added)
+    }
+}
+
+impl<'a> Standing<'a> {
+    /// The used sums, for a root that is charged `own` and is about to replace its Pods by ones like `pod`.
+    pub fn of_rollout(
+        own: Amount,
+        pod: Amount,
+        namespace: &'a str,
+        usage: &'a Usage,
+        store: &Store,
+        now: Timestamp,
+    ) -> Self {
+        let standing = Self {
+            surging: Some(pod),
+            ..Self::apart_from(own, namespace, usage, store, now)
+        };
+        standing.with_forecast()
+    }
+
+    fn apart_from(own: Amount, namespace: &'a str, usage: &'a Usage, store: &Store, now: Timestamp) -> Self {
+        Self {
+            sum: Sum::Used,
+            step: Step::default(),
+            usage,
+            namespace,
+            now,
+            surging: None,
+            coverage: usage.coverage(namespace, store),
+            own,
+            reserved: Vec::new(),
+            forecast: None,
+        }
+    }
+
+    fn with_forecast(mut self) -> Self {
+        if self
+            .coverage
+            .quotas
+            .iter()
+            .any(|quota| self.usage.tree().children(quota).next().is_some())
+        {
+            self.forecast = Some(self.forecast());
+        }
+        self
+    }
+
+    /// The limits of `quota` that the change would break, if its own part became `after`.
+    pub fn overruns<'q>(&self, quota: &'q Node, after: &Amount) -> Vec<Overrun<'q>> {
+        let held = self.held_with(quota, after);
+        let mut overruns = Vec::new();
+        for (measure, limit) in quota.terms.limits(self.now) {
+            let surge = self
+                .surging
+                .as_ref()
+                .map_or(0, |pod| quota.terms.surge_for(measure, pod));
+            let is_over = held.exactly(measure) > u128::from(limit) + u128::from(surge);
+            // Growth inside a guarantee raises nothing that the quotas above it hold.
+            if is_over && held.exactly(measure) > self.held_with(quota, &self.step.before).exactly(measure) {
+                overruns.push(Overrun {
+                    measure,
+                    limit,
+                    surge,
+                    held: held.get(measure),
+                });
+            }
+        }
+        overruns
+    }
+
+    fn forecast(&self) -> Forecast<'a> {
+        let nothing = Amount::default();
+        let mut forecast = Forecast::new(self.usage.tree(), self.sum);
+        for leaf in &self.coverage.leaves {
+            forecast.replace(leaf, &self.own, &nothing);
+        }
+        for (_, coverage, amount) in &self.reserved {
+            for leaf in &coverage.leaves {
+                forecast.replace(leaf, &nothing, amount);
+            }
+        }
+        forecast
+    }
+
+    /// What the writes in flight hold under `quota`.
+    pub fn reserved(&self, quota: &Node) -> Amount {
+        let mut reserved = Amount::default();
+        for (namespace, coverage, amount) in &self.reserved {
+            if coverage.has(&quota.terms.key) && (!quota.terms.is_default || *namespace == self.namespace) {
+                reserved += amount;
+            }
+        }
+        reserved
+    }
+
+    /// What all else under `quota` has, reservations included.
+    pub fn others(&self, quota: &Node) -> Amount {
+        let total = self.usage.total_for(quota, self.namespace, self.sum);
+        total.beyond(&self.own) + self.reserved(quota)
+    }
+
+    /// What `quota` would hold, guarantees included, if the change's own part were `amount`.
+    pub fn held_with(&self, quota: &Node, amount: &Amount) -> Amount {
+        let Some(forecast) = self.forecast.as_ref().filter(|_| !quota.terms.is_default) else {
+            return self.others(quota) + amount;
+        };
+        let mut forecast = forecast.further();
+        for leaf in &self.coverage.leaves {
+            forecast.replace(leaf, &Amount::default(), amount);
+        }
+        forecast.held(&quota.terms.key)
     }
 }

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
-use super::charge::Charge;
+use super::amount::Amount;
+use super::model::Eligible;
+use super::placement::{Affinity, NodeSelector};
 use super::pod::{Amounts, Container, Pod};
 use super::rates::Rates;
 use super::share;
@@ -24,15 +26,18 @@ pub(super) struct PodSpec {
     init_containers: Vec<Container>,
     overhead: Amounts,
     resource_claims: Vec<PodClaim>,
+    node_selector: NodeSelector,
+    affinity: Affinity,
 }
 
 /// The GPUs of one Pod, as far as it says itself.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct PodDemand {
     /// By its containers' resources.
-    pub requests: Charge,
+    pub requests: Amount,
     /// By its annotations.
-    pub shares: Charge,
+    pub shares: Amount,
+    pub eligible: Eligible,
     /// The name of a claim template for each entry that has one.
     pub templates: Box<[Box<str>]>,
     /// The claims that it names.
@@ -45,16 +50,19 @@ impl PodDemand {
             containers: spec.containers,
             init_containers: spec.init_containers,
             overhead: spec.overhead,
+            node_selector: spec.node_selector,
+            affinity: spec.affinity,
         };
         let mut demand = Self {
             requests: pod.charge(rates),
-            shares: Charge::default(),
+            shares: Amount::default(),
+            eligible: pod.eligible(rates),
             templates: Box::default(),
             claims: Box::default(),
         };
         if rates.counts_pods {
             let entries = || spec.resource_claims.iter();
-            demand.shares = share::of_annotations(meta, rates);
+            demand.shares = share::of_annotations(meta, rates.on(demand.eligible));
             demand.templates = entries()
                 .filter_map(|entry| entry.resource_claim_template_name.clone())
                 .collect();
@@ -66,7 +74,7 @@ impl PodDemand {
     }
 
     pub fn may_have_gpus(&self) -> bool {
-        self.requests.gpus > 0 || self.shares.gpus > 0 || !self.templates.is_empty() || !self.claims.is_empty()
+        self.requests.gpus() > 0 || self.shares.gpus() > 0 || !self.templates.is_empty() || !self.claims.is_empty()
     }
 
     /// The most that is kept for it, in bytes. Each template may come to have a claim of the longest name.

@@ -1,7 +1,8 @@
 //! Running totals of charges, kept in step with the store one change at a time.
 
+mod coverage;
 mod holdings;
-mod sums;
+mod summary;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::OnceLock;
@@ -10,17 +11,22 @@ use jiff::Timestamp;
 
 #[doc(hidden)]
 pub use self::holdings::Holder;
-use self::sums::Sums;
-use super::charge::{Charge, Total};
+#[doc(hidden)]
+pub use self::summary::Summary;
+use super::amount::Amount;
+use super::charge::Charge;
+use super::cluster_quota::ClusterQuota;
 use super::gpu_quota::Quota;
 use super::kind::{Assessor, WorkloadKind};
 use super::owner::ObjectId;
 use super::running::Running;
-use super::scopes::{LabelFilter, Scope, Scopes, stored_namespace};
+use super::scopes::{LabelFilter, stored_namespace};
 use super::settings::ChargeSettings;
+use super::sums::{Sum, Sums};
+use super::tree::{Coverage, Node, Tree};
 use crate::k8s::resource::Key;
 use crate::view::contents::Tariff;
-use crate::view::{Namespace, Reader, Source, Store, Table, Undecided};
+use crate::view::{Namespace, Reader, Source, Store, Table};
 
 /// GPU usage by workload, by namespace and by quota.
 #[derive(Debug)]
@@ -29,43 +35,50 @@ pub struct Usage {
     sources: Vec<Source>,
     /// The settings as release 0.1 describes them, once someone asks.
     pub(crate) tariff: OnceLock<Tariff>,
-    scopes: Scopes,
+    tree: Tree,
     /// Every namespace that is in the view or uses something.
     namespaces: HashMap<Box<str>, NamespaceUsage>,
-    quotas: HashMap<Key, Sums>,
+    revision: u64,
     now: Timestamp,
     /// The Pods that are being deleted, by the end of their grace period.
     ending: BTreeSet<(Timestamp, Key)>,
+    raises_ending: BTreeSet<Timestamp>,
 }
 
 #[derive(Debug, Default)]
 struct NamespaceUsage {
-    /// Its labels when `quotas` was last worked out in whole.
+    /// Its labels when `coverage` was last worked out in whole.
     labels: LabelFilter,
     /// By the name of the kind, then of the workload. Only workloads that use something.
-    charges: BTreeMap<&'static str, BTreeMap<Box<str>, Charge>>,
+    charges: BTreeMap<&'static str, BTreeMap<Box<str>, Box<Amount>>>,
     sums: Sums,
     /// Only where Pods count.
     running: Option<Box<Running>>,
-    /// The quotas whose totals include this one, in order.
-    quotas: Vec<Key>,
+    coverage: Coverage,
+    /// When `charges` last changed.
+    revision: u64,
 }
 
 impl Usage {
     /// Adds up all that `store` holds.
-    pub(crate) fn new(store: &Store, settings: ChargeSettings) -> Self {
+    pub(crate) fn new(store: &Store, settings: ChargeSettings, now: Timestamp) -> Self {
         let kinds = settings.kinds.clone();
         let mut usage = Self {
             sources: settings.sources(),
             settings,
             tariff: OnceLock::new(),
-            scopes: Scopes::default(),
+            tree: Tree::default(),
             namespaces: HashMap::new(),
-            quotas: HashMap::new(),
-            now: Timestamp::UNIX_EPOCH,
+            revision: 0,
+            now,
             ending: BTreeSet::new(),
+            raises_ending: BTreeSet::new(),
         };
-        for source in [Source::of::<Quota>(), Source::of::<Namespace>()] {
+        for source in [
+            Source::of::<Quota>(),
+            Source::of::<ClusterQuota>(),
+            Source::of::<Namespace>(),
+        ] {
             for (key, _) in store.table(&source).into_iter().flat_map(Table::rows) {
                 usage.follow(store, &source, &key);
             }
@@ -87,70 +100,68 @@ impl Usage {
         &self.sources
     }
 
-    /// Like [`Quota::covering`], but without trying each selector.
-    pub(crate) fn covering<'a>(&self, namespace: &str, read: Reader<'a>) -> Result<Vec<(Key, &'a Quota)>, Undecided> {
-        read.table(Source::of::<Quota>())?;
-        if self.scopes.read_labels() {
-            // If the view lacks the Namespace, this makes it catch up.
-            read.get::<Namespace>("", namespace)?;
+    pub(crate) fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The sum that `quota` holds to its limits, for a write in `namespace`.
+    pub(super) fn total_for<'a>(&'a self, quota: &'a Node, namespace: &str, sum: Sum) -> &'a Amount {
+        if quota.terms.is_default {
+            self.of_namespace(namespace, sum)
+        } else {
+            &quota.total[sum]
         }
-        let quotas = match self.namespaces.get(namespace) {
-            Some(usage) => usage.quotas.clone(),
-            None => self.scopes.covering(namespace, read.store()),
-        };
-        let with_spec = |key| Quota::stored(&key, read).map(|quota| (key, quota));
-        Ok(quotas.into_iter().filter_map(with_spec).collect())
     }
 
-    /// What the namespaces of a quota use together.
-    pub fn of_quota(&self, quota: &Key) -> Total {
-        self.quotas.get(quota).copied().unwrap_or_default().used
-    }
-
-    /// What their live Pods and their claims hold.
-    pub(super) fn running_under(&self, quota: &Key) -> Total {
-        self.quotas.get(quota).copied().unwrap_or_default().running
-    }
-
-    /// What one namespace uses.
-    pub(super) fn of_namespace(&self, namespace: &str) -> Total {
+    pub(super) fn of_namespace(&self, namespace: &str, sum: Sum) -> &Amount {
         self.namespaces
             .get(namespace)
-            .map(|usage| usage.sums.used)
-            .unwrap_or_default()
+            .map_or(Amount::NONE, |usage| &usage.sums[sum])
     }
 
     /// What one workload uses. `kind` is the name of its kind.
-    pub(crate) fn charge(&self, kind: &str, namespace: &str, name: &str) -> Charge {
+    pub(crate) fn charge(&self, kind: &str, namespace: &str, name: &str) -> &Amount {
         let charge = self
             .namespaces
             .get(namespace)
             .and_then(|usage| usage.charges.get(kind)?.get(name));
-        charge.copied().unwrap_or_default()
+        charge.map_or(Amount::NONE, Box::as_ref)
     }
 
-    /// Whether any quota covers `namespace`.
-    #[doc(hidden)]
-    pub fn is_covered(&self, namespace: &str) -> bool {
-        self.namespaces
+    /// The workloads of a namespace that use something, by the name of their kind and their own.
+    fn charges_in(&self, namespace: &str) -> impl Iterator<Item = (&'static str, &str, &Amount)> {
+        let by_kind = self
+            .namespaces
             .get(namespace)
-            .is_some_and(|usage| !usage.quotas.is_empty())
+            .into_iter()
+            .flat_map(|usage| &usage.charges);
+        by_kind.flat_map(|(kind, charges)| charges.iter().map(|(name, charge)| (*kind, &**name, &**charge)))
     }
 
     /// Every workload that uses some of a quota, with the name of its kind. This scans, so it is for reports.
     #[doc(hidden)]
     pub fn workloads_under(&self, quota: &Key) -> Vec<(&'static str, Key, Charge)> {
         let mut found = Vec::new();
-        for (namespace, usage) in self.namespaces.iter().filter(|(_, usage)| usage.quotas.contains(quota)) {
-            for (kind, charges) in &usage.charges {
-                found.extend(
-                    charges
-                        .iter()
-                        .map(|(name, charge)| (*kind, Key::new(namespace, name), *charge)),
-                );
+        for namespace in self.namespaces_under(quota) {
+            for (kind, name, charge) in self.charges_in(namespace) {
+                found.push((kind, Key::new(namespace, name), charge.into()));
             }
         }
         found
+    }
+
+    /// Catches up with what ends by itself.
+    pub(super) fn pass_time(&mut self, store: &Store, now: Timestamp) {
+        self.now = self.now.max(now);
+        self.end_pods(store);
+        while self.raises_ending.first().is_some_and(|until| *until <= self.now) {
+            self.raises_ending.pop_first();
+            self.revision += 1;
+        }
     }
 
     /// Catches up with a change to the object `key` of `source`.
@@ -158,7 +169,7 @@ impl Usage {
         if *source == Source::of::<Namespace>() {
             return self.cover_namespace(store, &key.name);
         }
-        if *source == Source::of::<Quota>() {
+        if *source == Source::of::<Quota>() || *source == Source::of::<ClusterQuota>() {
             return self.cover_by_quota(store, key);
         }
         for kind in self.settings.kinds.clone() {
@@ -204,45 +215,37 @@ impl Usage {
         let namespace = key.namespace.as_str();
         let name = key.name.as_str();
         let declared = self.stored_charge(store, kind, key).unwrap_or_default();
-        let before = self.charge(kind.name, namespace, name);
         let after = declared.at_least(self.held_by(namespace, kind.name, name));
-        if after == before {
+        let before = self.charge(kind.name, namespace, name);
+        if after == *before {
             return;
         }
-        self.replace_in_sums(store, namespace, Sums::used(before), Sums::used(after));
+        let before = before.clone();
+        self.replace_in_sum(store, namespace, Sum::Used, &before, &after);
+        let revision = self.revision;
         let usage = self.namespace_mut(store, namespace);
+        usage.revision = revision;
         if let Some(running) = &mut usage.running {
-            running.rank(&ObjectId::new(kind.name, name), before, after);
+            running.rank(&ObjectId::new(kind.name, name), before.gpus(), after.gpus());
         }
         let charges = usage.charges.entry(kind.name).or_default();
-        if after == Charge::default() {
+        if after.is_zero() {
             charges.remove(name);
         } else {
-            charges.insert(name.into(), after);
+            charges.insert(name.into(), Box::new(after));
         }
     }
 
-    fn namespace_mut(&mut self, store: &Store, namespace: &str) -> &mut NamespaceUsage {
-        let unused = || NamespaceUsage {
-            quotas: self.scopes.covering(namespace, store),
-            labels: LabelFilter::of_namespace(namespace, store),
-            ..NamespaceUsage::default()
-        };
-        self.namespaces.entry(namespace.into()).or_insert_with(unused)
-    }
-
-    fn replace_in_sums(&mut self, store: &Store, namespace: &str, before: Sums, after: Sums) {
+    fn replace_in_sum(&mut self, store: &Store, namespace: &str, sum: Sum, before: &Amount, after: &Amount) {
         let usage = self.namespace_mut(store, namespace);
-        usage.sums += after;
-        usage.sums -= before;
-        for quota in &self.namespaces[namespace].quotas {
-            let sums = self.quotas.entry(quota.clone()).or_default();
-            *sums += after;
-            *sums -= before;
-        }
+        usage.sums[sum] += after;
+        usage.sums[sum] -= before;
+        self.tree
+            .replace(&self.namespaces[namespace].coverage, sum, before, after);
+        self.revision += 1;
     }
 
-    fn stored_charge(&self, store: &Store, kind: &WorkloadKind, key: &Key) -> Option<Charge> {
+    fn stored_charge(&self, store: &Store, kind: &WorkloadKind, key: &Key) -> Option<Amount> {
         let row = store.table(&kind.source)?.row(&key.namespace, &key.name)?;
         let assessor = Assessor {
             namespace: &key.namespace,
@@ -253,18 +256,6 @@ impl Usage {
         Some(assessment.demand.charge)
     }
 
-    fn cover_namespace(&mut self, store: &Store, namespace: &str) {
-        let usage = self.namespaces.entry(namespace.into()).or_default();
-        usage.labels = LabelFilter::of_namespace(namespace, store);
-        for quota in std::mem::replace(&mut usage.quotas, self.scopes.covering(namespace, store)) {
-            self.quotas.entry(quota).and_modify(|sums| *sums -= usage.sums);
-        }
-        for quota in &usage.quotas {
-            *self.quotas.entry(quota.clone()).or_default() += usage.sums;
-        }
-        self.forget_if_gone(store, namespace);
-    }
-
     fn forget_if_gone(&mut self, store: &Store, namespace: &str) {
         let is_unused = self
             .namespaces
@@ -272,58 +263,6 @@ impl Usage {
             .is_some_and(|usage| usage.sums == Sums::default() && usage.running.is_none());
         if is_unused && stored_namespace(namespace, store).is_none() {
             self.namespaces.remove(namespace);
-        }
-    }
-
-    fn cover_by_quota(&mut self, store: &Store, quota: &Key) {
-        let (old, new) = self.scopes.update(quota, store);
-        // Most changes are to a quota's status.
-        if old == new {
-            return;
-        }
-        let mut total = Sums::default();
-        let mut cover = |namespace: &str, usage: &mut NamespaceUsage| {
-            let is_covered = new.covers(namespace, store);
-            usage.set_covered(quota, is_covered);
-            if is_covered {
-                total += usage.sums;
-            }
-        };
-        if old.selector.is_some() || new.selector.is_some() {
-            let required = [&old, &new].map(|scope| scope.selector.as_ref().map(LabelFilter::required_by));
-            let named = [old.namespace.as_deref(), new.namespace.as_deref()];
-            for (namespace, usage) in &mut self.namespaces {
-                let may_be_selected = required
-                    .iter()
-                    .flatten()
-                    .any(|labels| usage.labels.may_contain(*labels));
-                if may_be_selected || named.contains(&Some(namespace.as_ref())) {
-                    cover(namespace, usage);
-                }
-            }
-        } else {
-            for namespace in old.namespace.iter().chain(&new.namespace) {
-                if let Some(usage) = self.namespaces.get_mut(namespace.as_str()) {
-                    cover(namespace, usage);
-                }
-            }
-        }
-        if new == Scope::default() {
-            self.quotas.remove(quota);
-        } else {
-            self.quotas.insert(quota.clone(), total);
-        }
-    }
-}
-
-impl NamespaceUsage {
-    fn set_covered(&mut self, quota: &Key, is_covered: bool) {
-        match self.quotas.binary_search(quota) {
-            Err(index) if is_covered => self.quotas.insert(index, quota.clone()),
-            Ok(index) if !is_covered => {
-                self.quotas.remove(index);
-            }
-            _ => {}
         }
     }
 }

@@ -4,12 +4,14 @@ use std::any::Any;
 
 use jiff::Timestamp;
 
+use super::applied::AppliedStatus;
 use super::charge::Charge;
 use super::gpu_quota::Quota;
 use super::settings::ChargeSettings;
+use super::sums::Sum;
 use super::usage::Usage;
 use crate::k8s::resource::Key;
-use crate::view::{Aggregate, Feed, Source, Store, View};
+use crate::view::{Aggregate, Feed, Namespace, Source, Store, View};
 
 /// What a view must hold.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +44,7 @@ impl Aggregate for Usage {
     }
 
     fn pass_time(&mut self, store: &Store, now: Timestamp) {
-        self.end_pods(store, now);
+        Usage::pass_time(self, store, now);
     }
 }
 
@@ -60,8 +62,12 @@ impl View {
     pub fn declare(&mut self, spec: &ViewSpec, feed: impl Fn(&Source) -> Feed) {
         self.store.declare(&spec.sources, feed);
         if self.usage().map(Usage::settings) != spec.charges.as_ref() {
-            let usage = spec.charges.clone().map(|settings| Usage::new(&self.store, settings));
-            self.aggregate = usage.map(|usage| Box::new(usage) as _);
+            let revision = self.usage().map_or(0, Usage::revision);
+            let usage = spec
+                .charges
+                .clone()
+                .map(|settings| Usage::new(&self.store, settings, self.now));
+            self.aggregate = usage.map(|usage| Box::new(usage.following(revision)) as _);
         }
     }
 
@@ -69,6 +75,24 @@ impl View {
     pub fn usage(&self) -> Option<&Usage> {
         let aggregate: &dyn Any = self.aggregate.as_deref()?;
         aggregate.downcast_ref()
+    }
+
+    /// GPU usage, unless a table that it depends on cannot be relied on.
+    #[doc(hidden)]
+    pub fn reliable_usage(&self) -> Option<&Usage> {
+        let is_reliable = |source| {
+            self.store
+                .table(source)
+                .is_some_and(|table| table.health().is_reliable())
+        };
+        self.usage().filter(|usage| usage.sources().iter().all(is_reliable))
+    }
+
+    /// What the AppliedGPUQuotas of a namespace should show. `None` if nothing can be written there.
+    #[doc(hidden)]
+    pub fn applied_quotas(&self, namespace: &str) -> Option<Vec<AppliedStatus>> {
+        let row = self.store.table(&Source::of::<Namespace>())?.row("", namespace)?;
+        (!row.terminating).then_some(self.usage()?.applied_in(namespace, &self.store))
     }
 
     /// Each GPUQuota with its uid and what it uses, if the view keeps usage.
@@ -80,8 +104,8 @@ impl View {
         let mut quotas = Vec::new();
         for (key, row) in table.rows() {
             if let Some(quota) = row.data() {
-                let used = usage.of_quota(&key).charge();
-                quotas.push((key, &*row.uid, quota, used));
+                let used = usage.tree().node(&key).map(|node| Charge::from(&node.total[Sum::Used]));
+                quotas.push((key, &*row.uid, quota, used.unwrap_or_default()));
             }
         }
         quotas

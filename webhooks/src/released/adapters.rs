@@ -1,5 +1,7 @@
 //! The functions of release 0.1 that speak of a `Kind`, a `Tariff` or `Contents`.
 
+use jiff::Timestamp;
+
 use crate::admission::review::Operation;
 use crate::k8s::object::DecodeError;
 use crate::k8s::resource::Key;
@@ -10,11 +12,13 @@ use crate::policy::builtin::kserve::charge::llmisvc::LlmService;
 use crate::policy::builtin::llmkube::service::Service;
 use crate::policy::builtin::quota::gpu_quota::GpuQuota;
 use crate::quota::affected::AffectedWorkload;
-use crate::quota::assessment::Demand;
-use crate::quota::charge::Charge;
+use crate::quota::amount::Amount;
+use crate::quota::charge::{Charge, Total};
+use crate::quota::first_release::Demand;
 use crate::quota::gpu_quota::Quota;
 use crate::quota::kind::{self, Assessor};
 use crate::quota::settings::ChargeSettings;
+use crate::quota::sums::Sum;
 use crate::quota::usage::Usage;
 use crate::quota::view::ViewSpec;
 use crate::quota::{Affected, Change, Reservations};
@@ -81,7 +85,7 @@ impl View {
 impl Usage {
     /// Adds up all that `store` holds.
     pub fn of(store: &Store, tariff: Tariff) -> Self {
-        let usage = Self::new(store, ChargeSettings::from(&tariff));
+        let usage = Self::new(store, ChargeSettings::from(&tariff), Timestamp::UNIX_EPOCH);
         usage.tariff.get_or_init(|| tariff);
         usage
     }
@@ -91,9 +95,15 @@ impl Usage {
         self.tariff.get_or_init(|| self.settings().into())
     }
 
+    /// What the namespaces of a quota use together.
+    pub fn of_quota(&self, quota: &Key) -> Total {
+        let used = self.tree().node(quota).map(|node| Charge::from(&node.total[Sum::Used]));
+        used.map(Total::from).unwrap_or_default()
+    }
+
     /// What one workload uses.
     pub fn of_workload(&self, kind: Kind, namespace: &str, name: &str) -> Charge {
-        self.charge(kind.name(), namespace, name)
+        self.charge(kind.name(), namespace, name).into()
     }
 
     /// Every workload that uses some of a quota. This scans, so it is for reports.
@@ -125,7 +135,7 @@ macro_rules! workload {
                     rates: &ChargeSettings::from(tariff).rates,
                     read,
                 };
-                Ok(kind::Workload::assess(self, assessor)?.demand)
+                Ok(kind::Workload::assess(self, assessor)?.into())
             }
         }
     };
@@ -159,8 +169,8 @@ impl Change {
             Some(Affected {
                 kind: Kind::named(kind)?,
                 name,
-                old: old.demand,
-                new: new.demand,
+                old: old.into(),
+                new: new.into(),
             })
         };
         Ok(self
@@ -182,6 +192,9 @@ impl Reservations {
     ) -> Charge {
         let skip =
             |namespace: &str, kind: &str, name: &str| Kind::named(kind).is_some_and(|kind| skip(namespace, kind, name));
-        self.under(quota, usage, read, skip)
+        let by_namespace = self.used(usage, skip).into_iter();
+        let covered = by_namespace.filter(|(namespace, _)| quota.covers(namespace, read) == Ok(true));
+        let sum: Amount = covered.map(|(_, amount)| amount).sum();
+        Charge::from(&sum)
     }
 }

@@ -27,10 +27,10 @@ pub mod gpu {
     pub use crate::policy::builtin::kserve::charge::llmisvc::{LlmConfig, LlmService};
     pub use crate::policy::builtin::kserve::charge::runtime::{ClusterRuntime, LocalRuntime};
     pub use crate::policy::builtin::llmkube::service as llmkube;
-    pub use crate::quota::assessment::Demand;
     pub use crate::quota::budget::Budget;
     pub use crate::quota::charge::PRIORITY_LABEL;
     pub use crate::quota::charge::{Charge, Priority, Total};
+    pub use crate::quota::first_release::Demand;
     pub use crate::quota::gpu_quota::{Quota, QuotaSpec, QuotaStatus};
     pub use crate::quota::usage::Usage;
     pub use crate::released::adapters::Workload;

@@ -25,6 +25,7 @@ const TYPES: &str = "
     service inference.llmkube.dev/v1alpha1 InferenceService inferenceservices
     model inference.llmkube.dev/v1alpha1 Model models
     quota inference.llmkube.dev/v1alpha1 GPUQuota gpuquotas
+    cluster-quota admitd.dev/v1alpha1 ClusterGPUQuota clustergpuquotas
     budget finops.infercost.ai/v1alpha1 TokenBudget tokenbudgets
     discovered discovery.open-cluster-management.io/v1 DiscoveredCluster discoveredclusters
     discovery discovery.open-cluster-management.io/v1 DiscoveryConfig discoveryconfigs
@@ -89,6 +90,9 @@ pub fn thing(mut short: Value) -> Thing {
     let (namespace, name) = key.split_once('/').unwrap_or(("team", key));
     let [api_version, kind, plural] = type_of(shorthand);
     let mut json = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
+    if shorthand == "cluster-quota" {
+        json["metadata"]["namespace"] = "".into();
+    }
     for map in ["labels", "annotations"] {
         json_patch::merge(&mut json, &json!({"metadata": {map: fields.remove(map)}}));
     }

@@ -5,6 +5,7 @@ mod api_server;
 mod entries;
 mod pods;
 mod replica;
+mod tree;
 mod world;
 
 use admitd_webhooks::quota::ledger::Entry;

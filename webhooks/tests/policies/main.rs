@@ -9,3 +9,4 @@ mod registration;
 mod released;
 mod size;
 mod tables;
+mod tree;

@@ -6,8 +6,8 @@ use crate::admission::violation::Violation;
 use crate::k8s::resource::Key;
 use crate::k8s::text::Quoted;
 use crate::quota::affected::AffectedWorkload;
+use crate::quota::amount::Amount;
 use crate::quota::assessment::Assessment;
-use crate::quota::charge::Charge;
 use crate::quota::kind::{Assessor, Workload, WorkloadKind};
 use crate::quota::rates::Rates;
 use crate::view::{Reader, Row, Undecided};
@@ -99,7 +99,7 @@ impl Change {
                 continue;
             };
             if reference.is_prerequisite && edit.before().is_none() {
-                workload.old.demand.charge = Charge::default();
+                workload.old.demand.charge = Amount::default();
             }
             if reference.is_prerequisite || workload.changes_charge() || !workload.is_harmless() {
                 affected.push(workload);

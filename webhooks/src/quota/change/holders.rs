@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use super::subject::{Edit, Subject};
 use super::{Change, Stamp};
 use crate::quota::affected::AffectedWorkload;
+use crate::quota::amount::Amount;
 use crate::quota::assessment::{Assessment, Demand};
-use crate::quota::charge::Charge;
 use crate::quota::claim::{ClaimTemplate, DeviceClaim};
 use crate::quota::holding::Holding;
 use crate::quota::kind::Assessor;
@@ -19,7 +19,7 @@ use crate::view::{Reader, Source, Undecided};
 /// A Pod or a claim that needs room for what it will hold.
 struct Rise {
     id: ObjectId,
-    before: Charge,
+    before: Amount,
     after: Holding,
 }
 
@@ -35,7 +35,7 @@ impl Change {
             Subject::Reference(_, edit) if self.source == Source::of::<ClaimTemplate>() => {
                 let pods = usage.holders(&self.key.namespace, read).pods_naming(&self.key.name);
                 let mut rises = self.rises_of(pods, edit.before(), edit.after(), usage, read)?;
-                rises.retain(|rise| rise.after.charge.exceeds(rise.before));
+                rises.retain(|rise| rise.after.charge.exceeds(&rise.before));
                 rises
             }
             Subject::Workload(edit) => {
@@ -71,7 +71,7 @@ impl Change {
         let id = self.object_id();
         let new = |after| Rise {
             id: id.clone(),
-            before: Charge::default(),
+            before: Amount::default(),
             after,
         };
         if let (Some(pod), Stamp::Uid(uid)) = (data.downcast_ref::<LivePod>(), &self.stamp) {
@@ -82,7 +82,7 @@ impl Change {
         };
         // Its Pod is judged even if it pays no more. Or claims could be forged and disowned without end.
         let mut pods: Vec<ObjectId> = holders.payer(claim)?.into_iter().collect();
-        if claim.backs_requests {
+        if claim.charges_borrowers(&usage.settings().rates) {
             pods.extend(holders.pods_naming(&self.key.name));
             pods.sort();
             pods.dedup();
@@ -121,9 +121,11 @@ impl Change {
         let in_view = usage.holding(&self.key.namespace, &rise.id);
         let in_view = in_view.filter(|holding| holding.root == rise.after.root);
         let start = root.start.get_or_insert_default();
-        start.added = start.added + rise.after.charge.beyond(rise.before);
+        start.added += rise.after.charge.beyond(&rise.before);
         if let Some(holding) = in_view {
-            start.replaced = start.replaced + holding.charge.beyond(rise.before);
+            let replaced = holding.charge.beyond(&rise.before);
+            start.kept += holding.charge.beyond(&replaced);
+            start.replaced += replaced;
         }
     }
 
@@ -176,14 +178,14 @@ impl Change {
         if owners.fetch(owner)?.is_some_and(|row| row.terminating)
             && let Some(root) = owners.root(Some(owner))?
         {
-            workload.old.demand.charge = usage.charge(root.kind, namespace, &root.name);
+            workload.old.demand.charge = usage.charge(root.kind, namespace, &root.name).clone();
             return Ok(());
         }
         for id in owners.descendants(&self.object_id()) {
             if let Some(holding) = usage.holding(namespace, &id) {
-                workload.old.demand.charge = workload.old.demand.charge + holding.charge;
+                workload.old.demand.charge += &holding.charge;
                 if holding.root == id {
-                    workload.absorbed = workload.absorbed + holding.charge;
+                    workload.absorbed += &holding.charge;
                 }
             }
         }

@@ -2,124 +2,112 @@
 
 use super::{QuotaCheck, names};
 use crate::k8s::text::{counted, listed};
-use crate::quota::charge::Charge;
-use crate::quota::standing::{Running, Standing};
+use crate::quota::amount::{Measure, in_gib};
+use crate::quota::standing::{Overrun, Standing};
+use crate::quota::sums::Sum;
 
 /// How many of the largest consumers a denial names.
 const CONSUMERS_SHOWN: usize = 3;
 
-/// Something that a quota caps.
-struct Measure {
-    reason: &'static str,
-    field: &'static str,
-    of: fn(Charge) -> u64,
-    describe: fn(u64) -> String,
-}
-
-const GPUS: Measure = Measure {
-    reason: "gpu-count",
-    field: "gpuCount",
-    of: |charge| charge.gpus,
-    describe: |gpus| counted(gpus, "GPU"),
-};
-
-const VRAM: Measure = Measure {
-    reason: "vram",
-    field: "vramBytes",
-    of: |charge| charge.vram_bytes,
-    describe: |bytes| format!("{bytes} bytes of VRAM"),
-};
-
-impl Measure {
-    /// `3 are used`, with the part of that which is only reserved.
-    fn taken(&self, taken: Charge, reserved: Charge, how: &str) -> String {
-        let taken = (self.of)(taken);
-        let verb = if taken == 1 { "is" } else { "are" };
-        match (self.of)(reserved) {
-            0 => format!("{taken} {verb} {how}"),
-            reserved => format!("{taken} {verb} {how} ({reserved} reserved for writes in flight)"),
-        }
-    }
-}
-
 impl QuotaCheck<'_> {
-    pub(super) fn gpus(&mut self) {
-        self.check_room(&GPUS, self.quota.spec.gpu_limit());
-    }
-
-    pub(super) fn vram(&mut self) {
-        if let Some(limit) = self.quota.spec.vram_limit() {
-            self.check_room(&VRAM, limit);
+    pub(super) fn room(&mut self) {
+        let judge = self.judge;
+        let mut broken: Vec<(&Standing, Overrun)> = Vec::new();
+        for standing in [&judge.used].into_iter().chain(&judge.running) {
+            for overrun in standing.overruns(self.quota, &standing.step.after) {
+                if broken.iter().all(|(_, earlier)| earlier.measure != overrun.measure) {
+                    broken.push((standing, overrun));
+                }
+            }
+        }
+        broken.sort_by_key(|(_, overrun)| overrun.measure);
+        for (standing, overrun) in broken {
+            let reason = match overrun.measure {
+                Measure::Gpus => "gpu-count",
+                Measure::Memory => "vram",
+                Measure::Model(_) => "gpu-model",
+            };
+            let message = self.lack_of_room(standing, &overrun);
+            self.deny(reason, self.path, message);
         }
     }
 
-    fn check_room(&mut self, measure: &Measure, limit: u64) {
-        let shortfall = self
-            .shortfall_in_used(measure, limit)
-            .or_else(|| self.shortfall_in_running(measure, limit));
-        let Some(shortfall) = shortfall else { return };
-        let Measure { reason, field, .. } = measure;
-        let quota = self.key;
-        let consumers = self.consumers();
-        let remedy = self.proposal.change.remedy(&self.proposal.usage.settings().rates);
-        let message = format!("{shortfall}, {field} of GPUQuota {quota} is {limit}{consumers}; {remedy}");
-        self.deny(reason, self.path, message);
-    }
+    fn lack_of_room(&self, standing: &Standing, overrun: &Overrun) -> String {
+        let proposal = &self.judge.proposal;
+        let Overrun {
+            measure,
+            limit,
+            surge,
+            held,
+        } = *overrun;
+        let quota = &self.quota.terms;
+        let requested = standing.step.after.get(measure);
+        let taken = standing.others(self.quota).get(measure);
+        let verb = |number| if number == 1 { "is" } else { "are" };
 
-    fn shortfall_in_used(&self, measure: &Measure, limit: u64) -> Option<String> {
-        let Standing {
-            step, used, reserved, ..
-        } = self.standing;
-        let requested = (measure.of)(step.after);
-        // Sums saturate, so subtract instead: a limit may itself be the largest number.
-        let room = limit.saturating_sub((measure.of)(used));
-        if requested <= (measure.of)(step.before) || requested <= room {
-            return None;
-        }
-        let needs = self.needs();
-        let amount = (measure.describe)(requested);
-        let with_it = self
-            .new_part()
-            .map(|kind| format!(" with this {kind}"))
-            .unwrap_or_default();
-        Some(format!(
-            "{needs} {amount}{with_it}, {}",
-            measure.taken(
-                used,
-                reserved,
-                if with_it.is_empty() { "used" } else { "used by others" }
-            )
-        ))
-    }
-
-    fn shortfall_in_running(&self, measure: &Measure, limit: u64) -> Option<String> {
-        let Running { held, reserved, added } = self.standing.running?;
-        let added = (measure.of)(added);
-        if limit.checked_sub((measure.of)(held)).is_some_and(|room| added <= room) {
-            return None;
-        }
-        let needs = match self.new_part() {
-            Some(kind) => format!("this {kind} of {} needs", names(self.affected)),
-            None => self.needs(),
+        let mut message = format!(
+            "{}, {taken} {}",
+            self.request(standing.sum, measure, requested),
+            verb(taken)
+        );
+        message += match (standing.sum, self.new_part()) {
+            (Sum::Running, _) => " held by live Pods",
+            (Sum::Used, Some(_)) => " used by others",
+            (Sum::Used, None) => " used",
         };
-        let amount = (measure.describe)(added);
-        Some(format!(
-            "{needs} {amount}, {}",
-            measure.taken(held, reserved, "held by live Pods")
-        ))
+        if let reserved @ 1.. = standing.reserved(self.quota).get(measure) {
+            message += &format!(" ({reserved} reserved for writes in flight)");
+        }
+        if let for_others @ 1.. = held.saturating_sub(taken).saturating_sub(requested) {
+            message += &format!(", {for_others} more {} guaranteed to other quotas", verb(for_others));
+        }
+        message += &format!(", {} of {quota} is {limit}", quota.field(measure));
+        if surge > 0 {
+            message += &format!(" with a surge of {surge}");
+        }
+        message += &self.consumers();
+        message += &format!("; {}", proposal.change.remedy(&proposal.usage.settings().rates));
+
+        let mut notes = Vec::new();
+        if *measure == Measure::Memory {
+            let [requested, taken, limit] = [requested, taken, limit].map(in_gib);
+            notes.push(format!("that is {requested} GiB beside {taken} GiB, of {limit} GiB"));
+        }
+        notes.extend(self.judge.explain_replicas());
+        if *measure != Measure::Gpus {
+            notes.extend(self.judge.suggest_model());
+        }
+        if !notes.is_empty() {
+            message += &format!(" ({})", notes.join("; "));
+        }
+        message
+    }
+
+    /// `chat needs 4 GPUs`.
+    fn request(&self, sum: Sum, measure: &Measure, number: u64) -> String {
+        let amount = match measure {
+            Measure::Gpus => counted(number, "GPU"),
+            Measure::Memory => format!("{number} bytes of VRAM"),
+            Measure::Model(name) => format!("{} that may be {name}", counted(number, "GPU")),
+        };
+        match (self.new_part(), sum) {
+            (None, _) => format!("{} {amount}", self.needs()),
+            (Some(kind), Sum::Used) => format!("{} {amount} with this {kind}", self.needs()),
+            (Some(kind), Sum::Running) => format!("this {kind} of {} needs {amount}", names(self.affected)),
+        }
     }
 
     /// The kind of the written object, if it is a Pod or a claim that belongs to another root.
     fn new_part(&self) -> Option<&'static str> {
-        let change = self.proposal.change;
+        let change = self.judge.proposal.change;
         let is_own_root = self.affected.iter().any(|root| change.writes(root));
-        (self.standing.running.is_some() && !is_own_root).then_some(change.source.resource.kind)
+        (self.judge.running.is_some() && !is_own_root).then_some(change.source.resource.kind)
     }
 
     /// Who else uses the quota. Other tenants' workloads are not for the requester to see.
     fn consumers(&self) -> String {
-        let usage = self.proposal.usage;
-        let namespace = &self.proposal.change.key.namespace;
+        let usage = self.judge.proposal.usage;
+        let namespace = &self.judge.proposal.change.key.namespace;
         if !usage.settings().rates.counts_pods {
             return String::new();
         }
@@ -140,14 +128,14 @@ impl QuotaCheck<'_> {
                 break;
             }
         }
-        let mut elsewhere = usage.of_quota(self.key);
-        elsewhere -= usage.of_namespace(namespace);
+        let total = usage.total_for(self.quota, namespace, Sum::Used);
+        let elsewhere = total.beyond(usage.of_namespace(namespace, Sum::Used));
 
         let mut text = String::new();
         if !largest.is_empty() {
             text += &format!("; the largest in this namespace: {}", listed(largest));
         }
-        if let gpus @ 1.. = elsewhere.charge().gpus {
+        if let gpus @ 1.. = elsewhere.gpus() {
             text += &format!("; other namespaces use {}", counted(gpus, "GPU"));
         }
         text

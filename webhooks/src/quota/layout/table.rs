@@ -70,7 +70,9 @@ pub(crate) static TABLE: &[KindRow] = &[
         idle_when: &[Idle::Flag("suspend"), Idle::Conditions(&["Complete", "Failed"])],
         ..KindRow::new(
             Resource::built_in("batch", "jobs", "Job"),
-            &[template("template", |spec, _| Ok(Count::fixed(job_pods(spec)?)))],
+            &[template("template", |spec, _| {
+                Ok(Count::fixed(job_pods(spec)?).called("parallelism"))
+            })],
         )
     },
     KindRow {
@@ -221,14 +223,14 @@ fn lws_workers(spec: &Field, _: &Field) -> Result<Count, DecodeError> {
 fn ray_group(group: &Field, cluster: &Field) -> Result<Count, DecodeError> {
     let min = group.number("minReplicas")?.unwrap_or(0);
     let max = group.number("maxReplicas")?.unwrap_or(i32::MAX.unsigned_abs().into());
-    let replicas = if group.flag("suspend")? {
-        0
+    let count = if group.flag("suspend")? {
+        Count::fixed(0)
     } else if cluster.flag("enableInTreeAutoscaling")? {
-        max
+        Count::fixed(min.min(max)).up_to(max)
     } else {
-        group.number("replicas")?.unwrap_or(0).max(min).min(max)
+        Count::fixed(group.number("replicas")?.unwrap_or(0).max(min).min(max))
     };
-    Ok(Count::fixed(replicas).times(group.count("numOfHosts")?))
+    Ok(count.times(group.count("numOfHosts")?))
 }
 
 fn pytorch_replicas(role: &Field, spec: &Field) -> Result<Count, DecodeError> {

@@ -9,9 +9,10 @@ use super::shares::Shares;
 use crate::admission::violation::Violation;
 use crate::quota::Claim;
 use crate::quota::affected::AffectedWorkload;
+use crate::quota::amount::Amount;
 use crate::quota::change::Change;
-use crate::quota::charge::Charge;
 use crate::quota::claim::ClaimTemplate;
+use crate::quota::judge::Judge;
 use crate::quota::owner::ObjectId;
 use crate::quota::reservations::Reservations;
 use crate::quota::standing::Proposal;
@@ -96,8 +97,9 @@ impl<'a> Batch<'a> {
             usage: self.usage,
             reservations: &self.reservations,
             read: self.read,
+            now: self.now,
         };
-        let violations = proposal.violations(&quotas)?;
+        let violations = Judge::new(proposal, &quotas).findings()?.violations;
         if !violations.is_empty() {
             return Ok(Outcome::Denied(violations));
         }
@@ -106,7 +108,7 @@ impl<'a> Batch<'a> {
             charges: self.charges(change, &affected),
             deadline: self.now.saturating_add(change.lifetime(self.read)).unwrap_or(self.now),
         };
-        let marker = |pod: &ObjectId| Reserved::new(pod.kind, &pod.name, Charge::default());
+        let marker = |pod: &ObjectId| Reserved::new(pod.kind, &pod.name, Amount::NONE);
         entry.charges.extend(change.owning_pod().map(marker));
         if claim.dry_run || entry.charges.is_empty() || !entry.write.could_be_stored() {
             return Ok(Outcome::Granted);
@@ -118,32 +120,32 @@ impl<'a> Batch<'a> {
     /// adds to it, or else its new charge.
     fn charges(&self, change: &Change, affected: &[AffectedWorkload]) -> Vec<Reserved> {
         let mut named = Vec::new();
-        let mut uncounted = Charge::default();
+        let mut uncounted = Amount::default();
         for workload in affected.iter().filter(|workload| workload.grows()) {
-            let declared = workload.new.demand.charge;
-            let mut beyond = workload.start.unwrap_or_default().added;
-            let charge = if workload.start.is_some() { beyond } else { declared };
+            let declared = &workload.new.demand.charge;
+            let started = workload.start.as_ref().map(|start| &start.added);
+            let mut beyond = started.cloned().unwrap_or_default();
             if workload.declares_more() {
                 let in_view = self.usage.charge(workload.kind, &change.key.namespace, &workload.name);
                 beyond = beyond
                     .at_least(declared.beyond(in_view))
-                    .at_least(declared.beyond(workload.counted));
+                    .at_least(declared.beyond(&workload.counted));
             }
-            if beyond.exceeds(Charge::default()) {
-                named.push(Reserved::new(workload.kind, &workload.name, charge));
-                uncounted = uncounted + beyond;
+            if !beyond.is_zero() {
+                named.push(Reserved::with_models(
+                    workload.kind,
+                    &workload.name,
+                    started.unwrap_or(declared),
+                ));
+                uncounted += beyond;
             }
         }
         // A template raises both what roots declare and what their Pods hold, and one number must do for both.
         let is_template = change.source == Source::of::<ClaimTemplate>();
         if named.is_empty() || (named.len() <= NAMED_WORKLOADS && !is_template) {
-            return named;
+            return named.concat();
         }
-        vec![Reserved::new(
-            &change.source.resource.to_string(),
-            &change.key.name,
-            uncounted,
-        )]
+        Reserved::with_models(&change.source.resource.to_string(), &change.key.name, &uncounted)
     }
 
     fn add(&mut self, entry: Entry) -> Outcome {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::quota::amount::{Amount, Measure};
 use crate::quota::change::Write;
 use crate::quota::charge::Charge;
 use crate::quota::claim::{CLAIM_KIND, TEMPLATE_KIND};
@@ -102,10 +103,10 @@ impl Entry {
             .into_iter()
             .find(|kind| kind == resource);
         for reserved in &self.charges {
-            let (kind, name) = reserved.object();
+            let (kind, name, amount) = reserved.read();
             match starting_kind.map(|starting| ObjectId::new(starting, &object.name)) {
-                Some(id) => reservations.start(&object.namespace, kind, name, id, reserved.charge),
-                None => reservations.declare(&object.namespace, kind, name, reserved.charge),
+                Some(id) => reservations.start(&object.namespace, kind, name, id, amount),
+                None => reservations.declare(&object.namespace, kind, name, amount),
             }
         }
     }
@@ -128,10 +129,10 @@ impl Entry {
 impl Reserved {
     /// Format 1 has names for three resources. An object of another is named `<resource>/<name>`, which
     /// no workload can be, so that a replica that does not know this form counts its charge in full.
-    pub(super) fn new(resource: &str, name: &str, charge: Charge) -> Self {
+    pub(super) fn new(resource: &str, name: &str, amount: &Amount) -> Self {
         let charge = Charge {
             unsized_gpus: 0,
-            ..charge
+            ..amount.into()
         };
         match Kind::named(resource) {
             Some(kind) => Self {
@@ -147,8 +148,29 @@ impl Reserved {
         }
     }
 
-    /// The resource and the name that it was made with.
-    fn object(&self) -> (&str, &str) {
-        self.name.split_once('/').unwrap_or((self.kind.name(), &self.name))
+    /// Format 1 has no field for models, and a replica drops the fields that it does not know. So they go into the
+    /// name of a second one that has no charge: `<resource>/<name>/h100=4,l4=4`.
+    pub(super) fn with_models(resource: &str, name: &str, amount: &Amount) -> Vec<Self> {
+        let mut all = vec![Self::new(resource, name, amount)];
+        let models: Vec<String> = amount.models().map(|(model, gpus)| format!("{model}={gpus}")).collect();
+        if !models.is_empty() {
+            all.push(Self {
+                kind: Kind::LlmKube,
+                name: format!("{resource}/{name}/{}", models.join(",")),
+                charge: Charge::default(),
+            });
+        }
+        all
+    }
+
+    /// The resource, the name and the amount that it was made with.
+    fn read(&self) -> (&str, &str, Amount) {
+        let (resource, rest) = self.name.split_once('/').unwrap_or((self.kind.name(), &self.name));
+        let (name, models) = rest.split_once('/').unwrap_or((rest, ""));
+        let mut amount = Amount::from(self.charge);
+        for (model, gpus) in models.split(',').filter_map(|pair| pair.split_once('=')) {
+            amount += Amount::of(&Measure::Model(model.into()), gpus.parse().unwrap_or(0));
+        }
+        (resource, name, amount)
     }
 }

@@ -1,16 +1,15 @@
 //! Keeping each live Pod and claim under its root, as they and their owners come and go.
 
-use jiff::Timestamp;
-
 use super::Usage;
-use super::sums::Sums;
 use crate::k8s::resource::Key;
+use crate::quota::amount::Amount;
 use crate::quota::charge::Charge;
 use crate::quota::holding::{Holders, Holding};
 use crate::quota::kind::WorkloadKind;
 use crate::quota::live_pod::POD_KIND;
 use crate::quota::owner::{ObjectId, Owners};
 use crate::quota::running::{Running, Ties};
+use crate::quota::sums::Sum;
 use crate::view::{Reader, Store};
 
 /// A live Pod or a claim that holds GPUs.
@@ -52,10 +51,10 @@ impl Usage {
     }
 
     /// What the Pods of one root hold.
-    pub(crate) fn held_by(&self, namespace: &str, kind: &'static str, name: &str) -> Charge {
+    pub(crate) fn held_by(&self, namespace: &str, kind: &'static str, name: &str) -> Amount {
         match self.running_in(namespace) {
-            Some(running) => running.held_by(&ObjectId::new(kind, name)).charge(),
-            None => Charge::default(),
+            Some(running) => running.held_by(&ObjectId::new(kind, name)).clone().without_unsized(),
+            None => Amount::default(),
         }
     }
 
@@ -70,7 +69,7 @@ impl Usage {
                     key: Key::new(namespace, &id.name),
                     root_kind: holding.root.kind,
                     root_name: holding.root.name.to_string(),
-                    charge: holding.charge,
+                    charge: Charge::from(&holding.charge),
                 });
             }
         }
@@ -78,8 +77,7 @@ impl Usage {
     }
 
     /// Stops counting the Pods whose grace period is over.
-    pub(in crate::quota) fn end_pods(&mut self, store: &Store, now: Timestamp) {
-        self.now = self.now.max(now);
+    pub(super) fn end_pods(&mut self, store: &Store) {
         while self.ending.first().is_some_and(|(ends_at, _)| *ends_at <= self.now) {
             if let Some((_, key)) = self.ending.pop_first()
                 && let Some(pods) = self.settings.kind(POD_KIND)
@@ -123,8 +121,9 @@ impl Usage {
             return;
         }
         let old = self.running_mut(store, namespace).set_holding(id, new.clone());
-        let sums = |holding: Option<&Holding>| Sums::running(holding.map(|holding| holding.charge).unwrap_or_default());
-        self.replace_in_sums(store, namespace, sums(old.as_ref()), sums(new.as_ref()));
+        let [before, after] =
+            [&old, &new].map(|holding| holding.as_ref().map_or(Amount::NONE, |holding| &holding.charge));
+        self.replace_in_sum(store, namespace, Sum::Running, before, after);
         for Holding { root, .. } in old.into_iter().chain(new) {
             if let Some(kind) = self.settings.kind(root.kind) {
                 self.recharge(store, kind, &Key::new(namespace, &root.name));

@@ -292,7 +292,7 @@ claims:
     disowning the first does not make room for it:
       state: [{is: claim first, spec: *four}]
       new: {owner: pod holder}
-      denied: ["this ResourceClaim of Pod holder needs 0 GPUs, 8 are held"]
+      denied: ["this ResourceClaim of Pod holder needs 4 GPUs, 4 are held"]
     it outlives its Pod as a root:
       state: [*generated, {is: pod holder, uid: true, spec: *fromQuad, status: {phase: Succeeded}}]
       denied: ["4 are used … ResourceClaim first (4)"]

@@ -23,6 +23,8 @@ pub enum Without {
     /// A round does not go on until the GETs of all overdue writes have succeeded.
     ProbesOffThePath,
     Turns,
+    /// The stored ledger has only GPUs and bytes.
+    ModelsInEntries,
 }
 
 /// A write between the client and etcd.
@@ -153,6 +155,11 @@ impl Replica {
         if self.without == Without::Watermark {
             ledger.watermark.clear();
         }
+        if self.without == Without::ModelsInEntries {
+            for entry in &mut ledger.entries {
+                entry.charges.retain(|reserved| !reserved.name.contains('='));
+            }
+        }
         self.probe(api, &mut ledger, now);
         while let Err(Behind { source, version }) = ledger.catch_up(&self.view, now) {
             self.reach(api, api.index_of(&source), version, now);
@@ -171,7 +178,11 @@ impl Replica {
         let judged = claims.iter().zip(&outcomes);
         let granted = judged.filter(|(claim, outcome)| **outcome == Outcome::Granted && !claim.dry_run);
         let writes: Vec<_> = granted.map(|(claim, _)| claim.change.write()).collect();
-        for entry in &ledger.entries {
+        for entry in ledger
+            .entries
+            .iter()
+            .filter(|_| self.without != Without::ModelsInEntries)
+        {
             assert!(
                 read.ledger.entries.contains(entry) || writes.contains(&entry.write),
                 "only admitted growth is added"

@@ -41,16 +41,22 @@ impl World {
     }
 
     pub fn with_config(config: Value, without: Without) -> Self {
+        let a_and_b = json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["a", "b"]}]});
+        let mut quotas =
+            vec![json!({"is": "quota ops/both", "spec": {"selector": a_and_b, "gpuCount": CAP_OF_A_AND_B}})];
+        for (namespace, cap) in [("a", CAP_OF_A), (BUSY, 1000), (HOSTILE, 1000)] {
+            quotas.push(
+                json!({"is": format!("quota {namespace}/own"), "spec": {"namespaceRef": namespace, "gpuCount": cap}}),
+            );
+        }
+        Self::with_quotas(config, quotas, without)
+    }
+
+    pub fn with_quotas(config: Value, quotas: Vec<Value>, without: Without) -> Self {
         let engine = engine(config);
         let mut api = ApiServer::new(engine.view_spec().charges.as_ref().unwrap().sources());
-        let a_and_b = json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["a", "b"]}]});
-        api.put(thing(
-            json!({"is": "quota ops/both", "spec": {"selector": a_and_b, "gpuCount": CAP_OF_A_AND_B}}),
-        ));
-        for (namespace, cap) in [("a", CAP_OF_A), (BUSY, 1000), (HOSTILE, 1000)] {
-            api.put(thing(
-                json!({"is": format!("quota {namespace}/own"), "spec": {"namespaceRef": namespace, "gpuCount": cap}}),
-            ));
+        for quota in quotas {
+            api.put(thing(quota));
         }
         let replicas = [0, 1].map(|_| Replica::start(&engine, &api, without));
         Self {

@@ -8,11 +8,13 @@ use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
-use crate::quota::assessment::{Assessment, Demand};
-use crate::quota::charge::count;
-use crate::quota::charge::{Charge, Priority};
+use crate::quota::amount::{Amount, GIB};
+use crate::quota::assessment::{Assessment, Demand, Scaling};
+use crate::quota::charge::{Priority, count};
 use crate::quota::kind::{Assessor, Reference, Workload, WorkloadKind};
-use crate::quota::rates::gib_before_gb;
+use crate::quota::model::{Device, MIG_PREFIX, USUAL_RESOURCE};
+use crate::quota::placement::{Affinity, NodeSelector};
+use crate::quota::rates::{Rates, gib_before_gb};
 use crate::view::{Projection, Source, Undecided, size};
 
 const fn resource(plural: &'static str, kind: &'static str) -> Resource {
@@ -82,6 +84,8 @@ pub struct Service {
     suspended: bool,
     priority: Priority,
     queued: bool,
+    node_selector: NodeSelector,
+    affinity: Affinity,
 }
 
 impl Service {
@@ -91,6 +95,22 @@ impl Service {
             .map(|model| count(model.count))
             .filter(|&gpus| gpus > 0)
             .unwrap_or(self.gpus)
+    }
+
+    fn charge_of_replica(&self, model: Option<&Model>, rates: &Rates) -> Amount {
+        let placed = rates.on(rates.eligible(&self.node_selector, &self.affinity));
+        let device = Device::Resource(model.map_or(USUAL_RESOURCE, Model::resource));
+        let gpus = self.gpus_per_replica(model);
+        match (self.sharing.mode, count(self.sharing.memory_limit_gib)) {
+            (SharingMode::Exclusive, _) => placed.whole(device, gpus),
+            (SharingMode::Partitioned, _) => {
+                let slice = format!("{MIG_PREFIX}{}", self.sharing.profile.trim());
+                let gib = self.sharing.profile_gib().unwrap_or(0);
+                placed.sized(Device::Resource(&slice), gpus, gib.saturating_mul(GIB))
+            }
+            (SharingMode::Shared, 0) => placed.sized(device, gpus, model.and_then(Model::memory_bytes).unwrap_or(0)),
+            (SharingMode::Shared, gib) => placed.sized(device, gpus, gib.saturating_mul(GIB)),
+        }
     }
 }
 
@@ -112,6 +132,8 @@ impl Projection for Service {
             resources: Resources,
             suspend: bool,
             priority: String,
+            node_selector: NodeSelector,
+            affinity: Affinity,
         }
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
@@ -135,6 +157,8 @@ impl Projection for Service {
             suspended: spec.suspend,
             priority: Priority::named(&spec.priority).unwrap_or_default(),
             queued: object.meta.label(QUEUE_LABEL).is_some(),
+            node_selector: spec.node_selector,
+            affinity: spec.affinity,
         })
     }
 
@@ -146,30 +170,22 @@ impl Projection for Service {
 impl Workload for Service {
     fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let model = assessor.read.get::<Model>(assessor.namespace, &self.model)?;
-        let gpus = self.gpus_per_replica(model);
-        let replica = match (self.sharing.mode, count(self.sharing.memory_limit_gib)) {
-            (SharingMode::Exclusive, _) => assessor.rates.whole_devices(gpus),
-            (SharingMode::Partitioned, _) => Charge::in_gib(gpus, self.sharing.profile_gib().unwrap_or(0)),
-            (SharingMode::Shared, 0) => Charge::sized(gpus, model.and_then(Model::memory_bytes).unwrap_or(0)),
-            (SharingMode::Shared, limit) => Charge::in_gib(gpus, limit),
-        };
-        let replicas = if self.suspended {
-            0
-        } else {
-            self.replicas.max(self.max_replicas)
-        };
-        let demand = Demand {
-            charge: replica.times(replicas),
+        let mut assessment = Assessment::from(Demand {
             priority: self.priority,
-            unbounded: Vec::new(),
             queued: self.queued,
             shared: self.sharing.mode == SharingMode::Shared,
-        };
-        let stalled_on = model.is_none().then(|| format!("Model {}", Quoted(&self.model)));
-        Ok(Assessment {
-            stalled_on,
-            ..demand.into()
-        })
+            ..Demand::default()
+        });
+        if !self.suspended {
+            let each = self.charge_of_replica(model, assessor.rates);
+            assessment.add_part(Scaling::new(
+                each,
+                ("replicas", self.replicas),
+                ("maxReplicas", self.max_replicas),
+            ));
+        }
+        assessment.stalled_on = model.is_none().then(|| format!("Model {}", Quoted(&self.model)));
+        Ok(assessment)
     }
 
     fn scaled_to(&self, replicas: u64) -> Option<Box<dyn Workload>> {
@@ -197,6 +213,16 @@ impl Model {
     /// The maker of its GPUs.
     pub fn vendor(&self) -> &str {
         if self.vendor.is_empty() { "nvidia" } else { &self.vendor }
+    }
+
+    /// The container resource that its Pods ask for.
+    fn resource(&self) -> &str {
+        match (self.resource_name.as_str(), self.vendor()) {
+            ("", "amd") => "amd.com/gpu",
+            ("", "intel") => "gpu.intel.com/i915",
+            ("", _) => USUAL_RESOURCE,
+            (name, _) => name,
+        }
     }
 
     fn memory_bytes(&self) -> Option<u64> {

@@ -5,6 +5,7 @@ mod back_door;
 mod filters;
 mod holder_updates;
 mod hooks;
+mod models;
 mod own_kind;
 mod rollout;
 mod verdicts;
@@ -14,12 +15,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::models::Models;
 use self::own_kind::OwnKind;
 use self::verdicts::Verdicts;
 #[doc(hidden)]
 pub use self::workloads::{EVERY_KIND, kind_names};
 use crate::admission::hook::Hook;
-use crate::k8s::names::Pattern;
+use crate::k8s::names::{Pattern, any_matches};
 use crate::policy::builtin::kinds::service_kinds;
 use crate::policy::builtin::kserve::charge::common::{DEPLOYMENT_MODES, is_knative};
 use crate::policy::builtin::listing::Builtin;
@@ -65,7 +67,7 @@ const AUTOSCALERS: [&str; 2] = [
     "system:kube-controller-manager",
 ];
 
-/// Holds workloads to the GPUQuotas that cover their namespace.
+/// Holds workloads to the GPUQuotas and ClusterGPUQuotas that cover their namespace.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct GpuQuota {
@@ -75,7 +77,9 @@ pub struct GpuQuota {
     workloads: Vec<String>,
     /// Your own kinds of workload.
     kinds: Vec<OwnKind>,
-    /// The memory of a whole device. Default: 0, unknown.
+    /// The models of GPU that a ClusterGPUQuota can limit, by name. `admitd print models --cluster` writes them.
+    models: Models,
+    /// The memory of a whole device of no model. Default: 0, unknown.
     #[serde(rename = "vramPerDeviceGiB")]
     vram_per_device_gib: u32,
     /// The container resources that are GPUs; a final `*` makes a prefix. Default: those of NVIDIA
@@ -113,6 +117,7 @@ impl Default for GpuQuota {
         Self {
             workloads: service_kinds().iter().map(|kind| kind.name.into()).collect(),
             kinds: Vec::new(),
+            models: Models::new(),
             vram_per_device_gib: 0,
             gpu_resource_names: None,
             gpu_device_classes: GPU_DEVICE_CLASSES.map(Pattern::trusted).into(),
@@ -132,6 +137,7 @@ impl Builtin for GpuQuota {
 
     fn check(&self) -> Result<(), ConfigError> {
         workloads::check(&self.workloads, &self.kinds)?;
+        models::check(&self.models)?;
         let mode = self.kserve_deployment_mode.as_str();
         if is_knative(mode).is_none() {
             let modes = DEPLOYMENT_MODES.map(|(name, _)| name);
@@ -163,16 +169,30 @@ impl GpuQuota {
             let later = LATER_GPU_RESOURCES.into_iter().filter(|_| counts_pods);
             GPU_RESOURCES.into_iter().chain(later).map(Pattern::trusted).collect()
         };
+        let models = models::build(&self.models);
+        let resources = models.iter().filter_map(|model| model.resource.as_deref());
+        let classes = models.iter().filter_map(|model| model.device_class.as_deref());
         Rates {
             vram_per_device_gib: self.vram_per_device_gib.into(),
-            gpu_resource_names: self.gpu_resource_names.clone().unwrap_or_else(usual_names),
+            gpu_resource_names: including(self.gpu_resource_names.clone().unwrap_or_else(usual_names), resources),
             kserve_namespace: Some(self.kserve_namespace.clone()).filter(|name| !name.is_empty()),
             knative_by_default: is_knative(&self.kserve_deployment_mode) == Some(true),
             kserve_preset_prefix: self.kserve_preset_prefix.clone(),
             counts_pods,
-            gpu_device_classes: self.gpu_device_classes.clone(),
+            gpu_device_classes: including(self.gpu_device_classes.clone(), classes),
+            models,
         }
     }
+}
+
+/// What asks for a model is a GPU, whether the patterns say so or not.
+fn including<'a>(mut patterns: Vec<Pattern>, names: impl Iterator<Item = &'a str>) -> Vec<Pattern> {
+    for name in names {
+        if !any_matches(&patterns, name) {
+            patterns.push(Pattern::trusted(name));
+        }
+    }
+    patterns
 }
 
 impl Policy for GpuQuota {

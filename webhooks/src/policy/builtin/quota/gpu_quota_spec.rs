@@ -1,5 +1,7 @@
 //! The `gpu-quota-spec` policy.
 
+mod cluster;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,10 +12,11 @@ use crate::k8s::text::{Quoted, listed};
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::quota::charge::Priority;
+use crate::quota::cluster_quota::ClusterQuota;
 use crate::quota::gpu_quota::{Quota, QuotaSpec};
 use crate::view::{Projection, Undecided};
 
-/// Denies malformed GPUQuotas, and those by which a tenant would limit other namespaces.
+/// Denies malformed GPUQuotas and ClusterGPUQuotas, and those by which a tenant would limit other namespaces.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct GpuQuotaSpec {
@@ -101,18 +104,38 @@ fn field_reaching_out(spec: &QuotaSpec, own_namespace: &str) -> Option<&'static 
     None
 }
 
+/// A default quota gives way to any other, so a tenant's own would be a way around it.
+fn lifted_defaults(cx: &Context) -> Result<Vec<Violation>, Undecided> {
+    let Some(usage) = cx.view.usage() else {
+        return Ok(Vec::new());
+    };
+    let mut violations = Vec::new();
+    for quota in usage.covering(cx.namespace, cx.read)? {
+        if quota.terms.is_default && quota.enforces() {
+            let message = format!("it would take the place of the default {}; ask an admin", quota.terms);
+            violations.push(Violation::new("scope", "spec.namespaceRef", message));
+        }
+    }
+    Ok(violations)
+}
+
 impl Policy for GpuQuotaSpec {
     fn declare(&self) -> Declaration {
-        Declaration::new([Hook::validate(Quota::RESOURCE)])
+        let hooks = [Quota::RESOURCE, ClusterQuota::RESOURCE].map(Hook::validate);
+        Declaration::new(hooks).reading::<ClusterQuota>()
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+        if cx.is(ClusterQuota::RESOURCE) {
+            return cluster::validate(cx, report);
+        }
         let spec: QuotaSpec = cx.object.spec()?;
         let old: Option<QuotaSpec> = cx.old_spec();
         if old.as_ref() == Some(&spec) {
             return Ok(());
         }
         report.deny_new(field_faults(&spec), old.as_ref().map(field_faults));
+        let is_new_here = old.as_ref().is_none_or(|old| old.namespace() != spec.namespace());
         let selector_changes = old.is_none_or(|old| old.selector != spec.selector);
         if selector_changes && let Some(selector) = &spec.selector {
             for (path, fault) in selector.faults() {
@@ -128,6 +151,9 @@ impl Policy for GpuQuotaSpec {
                 Quoted(cx.namespace)
             );
             report.deny("scope", path, message);
+        }
+        if is_new_here && spec.namespace() == Some(cx.namespace) && !self.may_cover_others(cx) {
+            report.deny_all(lifted_defaults(cx)?);
         }
         Ok(())
     }

@@ -12,10 +12,12 @@ use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
 use crate::policy::builtin::kserve::platform::Platform;
+use crate::quota::amount::Amount;
 use crate::quota::assessment::{Assessment, Revision};
-use crate::quota::charge::{Charge, Priority};
+use crate::quota::charge::Priority;
 use crate::quota::kind::{Assessor, Reference, Rollout, Workload, WorkloadKind};
-use crate::quota::pod::{self, Container, Pod};
+use crate::quota::model::{Device, USUAL_RESOURCE};
+use crate::quota::pod::{self, Container};
 use crate::quota::rates::Rates;
 use crate::view::{Projection, Source, Undecided, size};
 
@@ -91,7 +93,7 @@ impl Workload for Isvc {
         // A service without GPUs must not depend on KServe's ConfigMap being readable.
         let under_knative = self.assess_in_mode(true, assessor)?;
         let otherwise = self.assess_in_mode(false, assessor)?;
-        if under_knative.demand.charge.gpus == 0 && otherwise.demand.charge.gpus == 0 {
+        if under_knative.demand.charge.gpus() == 0 && otherwise.demand.charge.gpus() == 0 {
             return Ok(otherwise);
         }
         Err(undecided)
@@ -134,16 +136,24 @@ impl Isvc {
             }
             let charge = highest_charge(component, &runtimes, is_knative, assessor.rates);
             let is_split = is_knative && component.splits_traffic;
-            assessment.demand.charge = assessment.demand.charge + charge.times(if is_split { 2 } else { 1 });
+            let all_revisions = charge.times(if is_split { 2 } else { 1 });
+            let each = all_revisions.divided_by(component.most_replicas(is_knative));
+            let scaling = component.scaling(each, is_knative);
+            // Replicas do not repeat the workers of a model that spans nodes, and a canary has no such fields.
+            if scaling.charge() == all_revisions && component.workers.is_none() && component.key.is_some() {
+                assessment.add_part(scaling);
+            } else {
+                assessment.demand.charge += all_revisions;
+            }
             if is_knative && let Some(key) = component.key {
+                if component.max_replicas == 0 && charge.gpus() > 0 {
+                    assessment.demand.unbounded.push(key);
+                }
                 assessment.revisions.push(Revision {
                     component: key,
                     charge,
                     is_split,
                 });
-                if component.max_replicas == 0 && charge.gpus > 0 {
-                    assessment.demand.unbounded.push(key);
-                }
             }
         }
         Ok(assessment)
@@ -186,19 +196,16 @@ fn candidate_runtimes<'a>(component: &Component, assessor: Assessor<'a>) -> Resu
         .collect())
 }
 
-fn highest_charge(component: &Component, runtimes: &[&Runtime], is_knative: bool, rates: &Rates) -> Charge {
+fn highest_charge(component: &Component, runtimes: &[&Runtime], is_knative: bool, rates: &Rates) -> Amount {
     let charge_on = |runtime: &Runtime| charge(component, runtime, is_knative, rates);
     let charges = runtimes.iter().map(|runtime| charge_on(runtime));
-    let highest = charges.max_by_key(|charge| (charge.gpus, charge.vram_bytes));
+    let highest = charges.reduce(|most, charge| most.at_least(charge));
     highest.unwrap_or_else(|| charge_on(&Runtime::default()))
 }
 
 /// The charge of all replicas of `component` on one runtime.
-fn charge(component: &Component, runtime: &Runtime, is_knative: bool, rates: &Rates) -> Charge {
-    let mut pod = Pod {
-        containers: runtime.containers.clone(),
-        ..Pod::default()
-    };
+fn charge(component: &Component, runtime: &Runtime, is_knative: bool, rates: &Rates) -> Amount {
+    let mut pod = runtime.pod();
     pod.overlay(&component.pod);
     if let Some(model) = &component.model {
         let container = Container {
@@ -222,6 +229,10 @@ fn charge(component: &Component, runtime: &Runtime, is_knative: bool, rates: &Ra
         .map(|container| std::mem::take(&mut container.resources))
         .unwrap_or_default();
     let gpus = runtime.multi_node_gpus(&head, workers, rates);
-    let further_heads = rates.whole_devices(gpus.head).times(replicas - 1);
-    rates.whole_devices(gpus.group) + further_heads + pod.charge(rates).times(replicas)
+    let worker = runtime.worker_resources(workers);
+    let resource = head.gpu_resource(rates).or(worker.gpu_resource(rates));
+    let device = Device::Resource(resource.unwrap_or(USUAL_RESOURCE));
+    let placed = rates.on(pod.eligible(rates).or(runtime.eligible_for_workers(workers, rates)));
+    let further_heads = placed.whole(device, gpus.head).times(replicas - 1);
+    placed.whole(device, gpus.group) + further_heads + pod.charge(rates).times(replicas)
 }

@@ -9,9 +9,8 @@ use crate::k8s::object::{DecodeError, Labels, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
 use crate::policy::builtin::kserve::platform::Platform;
-use crate::quota::assessment::{Assessment, ReplicaField};
-use crate::quota::charge::count;
-use crate::quota::charge::{Charge, Priority};
+use crate::quota::assessment::{Assessment, ReplicaField, Scaling};
+use crate::quota::charge::{Priority, count};
 use crate::quota::kind::{Assessor, Reference, Rollout, UNNAMED, Workload, WorkloadKind};
 use crate::quota::pod::Pod;
 use crate::quota::rates::Rates;
@@ -67,7 +66,7 @@ pub struct LlmConfig(Spec);
 struct Spec {
     base_refs: Vec<BaseRef>,
     replicas: Option<i64>,
-    scaling: Scaling,
+    scaling: Autoscaling,
     parallelism: Parallelism,
     template: Option<Pod>,
     worker: Option<Pod>,
@@ -76,7 +75,7 @@ struct Spec {
 
 #[derive(Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Scaling {
+struct Autoscaling {
     max_replicas: Option<i64>,
 }
 
@@ -149,15 +148,23 @@ impl Overlay<'_> {
             .collect()
     }
 
-    fn charge(&self, rates: &Rates) -> Charge {
+    fn scaling(&self, rates: &Rates) -> Scaling {
         let leader = self.pod(|spec| spec.template.as_ref()).map(|pod| pod.charge(rates));
         let worker = self.pod(|spec| spec.worker.as_ref()).map(|pod| pod.charge(rates));
         let size = self.data_parallel_size().or(self.pipeline_size()).unwrap_or(1);
         let group = match worker {
-            Some(worker) => leader.unwrap_or(worker) + worker.times(size.saturating_sub(1)),
+            Some(worker) => worker.times(size.saturating_sub(1)) + leader.unwrap_or(worker),
             None => leader.unwrap_or_default(),
         };
-        group.times(self.replicas().unwrap_or(1))
+        let max_replicas = self.number(|spec| spec.scaling.max_replicas);
+        let replicas = self
+            .number(|spec| spec.replicas)
+            .unwrap_or(max_replicas.is_none().into());
+        Scaling::new(
+            group,
+            ("replicas", replicas),
+            ("maxReplicas", max_replicas.unwrap_or(0)),
+        )
     }
 }
 
@@ -272,7 +279,7 @@ impl Workload for LlmService {
             ("spec.prefill.replicas", resolved.prefill),
         ] {
             let Some(part) = part else { continue };
-            assessment.demand.charge = assessment.demand.charge + part.charge(assessor.rates);
+            assessment.add_part(part.scaling(assessor.rates));
             assessment.replica_fields.push(ReplicaField {
                 path,
                 replicas: part.replicas(),
@@ -289,11 +296,11 @@ impl Workload for LlmService {
             let Some(part) = part.filter(|part| part.shape() == Some(SINGLE_NODE)) else {
                 continue;
             };
-            let replicas = part.replicas().unwrap_or(1);
+            let Scaling { each, replicas, .. } = part.scaling(assessor.rates);
             rollouts.push(Rollout {
                 part: key,
                 strategy: "rolloutStrategy",
-                pod: part.charge(assessor.rates).divided_by(replicas),
+                pod: each,
                 replicas,
             });
         }

@@ -6,7 +6,9 @@ use crate::apis::kserve::{CLUSTER_RUNTIMES, RUNTIMES, WORKER_CONTAINER};
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
 use crate::quota::charge::count;
-use crate::quota::pod::{Container, Resources};
+use crate::quota::model::Eligible;
+use crate::quota::placement::{Affinity, NodeSelector};
+use crate::quota::pod::{Container, Pod, Resources};
 use crate::quota::rates::Rates;
 use crate::view::{Projection, size};
 
@@ -45,7 +47,9 @@ impl Projection for ClusterRuntime {
 #[derive(Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Runtime {
-    pub containers: Vec<Container>,
+    containers: Vec<Container>,
+    node_selector: NodeSelector,
+    affinity: Affinity,
     pub disabled: bool,
     supported_model_formats: Vec<Format>,
     worker_spec: Option<Workers>,
@@ -70,11 +74,32 @@ struct Annotations {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Workers {
     containers: Vec<Container>,
+    node_selector: NodeSelector,
+    affinity: Affinity,
     tensor_parallel_size: Option<i64>,
     pipeline_parallel_size: Option<i64>,
 }
 
 impl Runtime {
+    /// What it lays under a component's Pod.
+    pub fn pod(&self) -> Pod {
+        Pod {
+            containers: self.containers.clone(),
+            node_selector: self.node_selector.clone(),
+            affinity: self.affinity.clone(),
+            ..Pod::default()
+        }
+    }
+
+    pub fn eligible_for_workers(&self, workers: &Workers, rates: &Rates) -> Eligible {
+        let mut placement = Pod::default();
+        for spec in self.worker_spec.iter().chain([workers]) {
+            placement.node_selector.overlay(&spec.node_selector);
+            placement.affinity.overlay(&spec.affinity);
+        }
+        placement.eligible(rates)
+    }
+
     /// Whether KServe might choose it for a model that names no runtime.
     pub fn may_serve(&self, format: &str, multi_node: bool) -> bool {
         !self.disabled
@@ -127,7 +152,7 @@ impl Runtime {
         field(workers).or(default).map_or(1, count).max(1)
     }
 
-    fn worker_resources(&self, workers: &Workers) -> Resources {
+    pub fn worker_resources(&self, workers: &Workers) -> Resources {
         let mut defaults = self.worker_spec.iter().flat_map(|spec| &spec.containers);
         let default = defaults.find(|container| container.name == WORKER_CONTAINER);
         let mut resources = default.map(|container| container.resources.clone()).unwrap_or_default();

@@ -8,6 +8,7 @@ use crate::k8s::json::join_path;
 use crate::k8s::object::{Meta, Object, ROOT, decode_tree};
 use crate::quota::claim::{CLAIM_KIND, ClaimTemplate, DeviceClaim};
 use crate::quota::kind::{Assessor, Role, WorkloadKind};
+use crate::quota::model::{Eligible, Placed};
 use crate::quota::pod::Resources;
 use crate::quota::settings::ChargeSettings;
 use crate::quota::share;
@@ -94,9 +95,13 @@ impl Search<'_> {
         Ok(found)
     }
 
+    fn anywhere(&self) -> Placed<'_> {
+        self.assessor.rates.on(Eligible::ALL)
+    }
+
     fn in_template(&self, path: &str, template: &Template, found: &mut BackDoors) -> Result<(), Undecided> {
         // KAI sets the variable itself.
-        if share::of_annotations(&template.metadata, self.assessor.rates).gpus > 0 {
+        if share::of_annotations(&template.metadata, self.anywhere()).gpus() > 0 {
             return Ok(());
         }
         let spec = &template.spec;
@@ -128,9 +133,9 @@ impl Search<'_> {
     fn has_gpus(&self, container: &Container, spec: &Spec) -> Result<bool, Undecided> {
         let ContainerResources { amounts, claims } = &container.resources;
         if amounts
-            .charges(self.assessor.rates)
+            .charges(self.anywhere())
             .values()
-            .any(|charge| charge.gpus > 0)
+            .any(|charge| charge.gpus() > 0)
         {
             return Ok(true);
         }
@@ -148,6 +153,6 @@ impl Search<'_> {
             return Ok(read.get_from::<DeviceClaim>(claims.source, namespace, name)?.is_some());
         }
         let templates = entry.resource_claim_template_name.as_slice();
-        Ok(ClaimTemplate::charge_of(templates, self.assessor)?.gpus > 0)
+        Ok(ClaimTemplate::charge_of(templates, Eligible::ALL, self.assessor)?.gpus() > 0)
     }
 }

@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use crate::k8s::json::{get, join_path};
 use crate::k8s::object::Object;
-use crate::k8s::resource::Key;
 use crate::k8s::text::counted;
 use crate::policy::{Context, Report};
-use crate::quota::charge::Charge;
-use crate::quota::gpu_quota::Quota;
+use crate::quota::amount::Amount;
 use crate::quota::kind::{Assessor, Rollout, WorkloadKind};
+use crate::quota::standing::Standing;
+use crate::quota::terms::Terms;
+use crate::quota::tree::Node;
 use crate::quota::usage::Usage;
 use crate::view::Undecided;
 
@@ -43,7 +44,7 @@ pub(super) struct Update<'a> {
 }
 
 impl Update<'_> {
-    pub fn warn_of_stalls(&self, quotas: &[(Key, &Quota)], report: &mut Report) -> Result<(), Undecided> {
+    pub fn warn_of_stalls(&self, quotas: &[&Node], report: &mut Report) -> Result<(), Undecided> {
         let Some(old) = self.cx.old else { return Ok(()) };
         let (declared, rollouts) = self.read(self.cx.object)?;
         if rollouts.is_empty() {
@@ -64,12 +65,13 @@ impl Update<'_> {
             let old_pod = old_rollouts
                 .iter()
                 .find(|old| old.part == rollout.part)
-                .map(|old| old.pod);
-            let peak = peak(old_pod.unwrap_or_default(), rollout.pod, available);
+                .map_or(Amount::NONE, |old| &old.pod);
+            let peak = peak(old_pod, &rollout.pod, available);
             let other_parts = declared.beyond(rollout.pod.times(rollout.replicas));
-            for (key, quota) in quotas {
-                if !self.has_room_for(other_parts + peak, key, quota) {
-                    report.warn(strategy_path(&rollout), stall_message(peak, key));
+            let standing = self.standing(&rollout);
+            for quota in quotas.iter().filter(|quota| quota.enforces()) {
+                if !standing.overruns(quota, &(&other_parts + &peak)).is_empty() {
+                    report.warn(strategy_path(&rollout), stall_message(&peak, &quota.terms));
                 }
             }
         }
@@ -77,28 +79,37 @@ impl Update<'_> {
     }
 
     /// What one version of the workload declares, and its rollouts that have GPUs.
-    fn read(&self, object: &Object) -> Result<(Charge, Vec<Rollout>), Undecided> {
+    fn read(&self, object: &Object) -> Result<(Amount, Vec<Rollout>), Undecided> {
         let data = self.kind.source.project(object)?;
         let Some(workload) = self.kind.workload(&*data) else {
             return Ok(Default::default());
         };
         let mut rollouts = workload.rollouts(self.assessor)?;
-        rollouts.retain(|rollout| rollout.pod.gpus > 0);
+        rollouts.retain(|rollout| rollout.pod.gpus() > 0);
         Ok((workload.assess(self.assessor)?.demand.charge, rollouts))
     }
 
-    fn has_room_for(&self, charge: Charge, key: &Key, quota: &Quota) -> bool {
-        let mut others = self.usage.of_quota(key);
-        others -= self
-            .usage
-            .charge(self.kind.name, self.cx.namespace, &self.cx.object.meta.name);
-        let used = others.charge() + charge;
-        used.gpus <= quota.spec.gpu_limit() && quota.spec.vram_limit().is_none_or(|limit| used.vram_bytes <= limit)
+    fn standing(&self, rollout: &Rollout) -> Standing<'_> {
+        let Context {
+            namespace,
+            object,
+            view,
+            ..
+        } = *self.cx;
+        let own = self.usage.charge(self.kind.name, namespace, &object.meta.name);
+        Standing::of_rollout(
+            own.clone(),
+            rollout.pod.clone(),
+            namespace,
+            self.usage,
+            view.store(),
+            self.usage.now(),
+        )
     }
 }
 
 /// The most that a rollout must hold at once: the Pods that stay `available`, one of them old, and a new one.
-fn peak(old_pod: Charge, new_pod: Charge, available: u64) -> Charge {
+fn peak(old_pod: &Amount, new_pod: &Amount, available: u64) -> Amount {
     old_pod + old_pod.at_least(new_pod).times(available - 1) + new_pod
 }
 
@@ -155,10 +166,10 @@ fn strategy_path(rollout: &Rollout) -> String {
     join_path(&join_path("spec", rollout.part.unwrap_or_default()), rollout.strategy)
 }
 
-fn stall_message(peak: Charge, quota: &Key) -> String {
+fn stall_message(peak: &Amount, quota: &Terms) -> String {
     format!(
-        "the rollout will wait, as it needs {} at once, for which GPUQuota {quota} has no room; \
+        "the rollout will wait, as it needs {} at once, for which {quota} has no room; \
          raise maxUnavailable and set maxSurge to 0, or free some GPUs",
-        counted(peak.gpus, "GPU")
+        counted(peak.gpus(), "GPU")
     )
 }

@@ -12,17 +12,18 @@ use super::rollout::Update;
 use crate::admission::review::Operation;
 use crate::admission::violation::Violation;
 use crate::k8s::json::slot;
-use crate::k8s::resource::Key;
 use crate::policy::{Context, Report};
 use crate::quota::affected::AffectedWorkload;
-use crate::quota::gpu_quota::Quota;
+use crate::quota::judge::alternatives::largest_fitting;
+use crate::quota::judge::{Findings, Judge};
 use crate::quota::kind::{Assessor, Role, WorkloadKind};
 use crate::quota::standing::Proposal;
+use crate::quota::tree::Node;
 use crate::quota::usage::Usage;
 use crate::quota::{Change, Claim, Reservations, deletion};
 use crate::view::Undecided;
 
-type Quotas<'a> = Vec<(Key, &'a Quota)>;
+type Quotas<'a> = Vec<&'a Node>;
 
 pub(super) struct Verdicts<'a> {
     policy: &'a GpuQuota,
@@ -49,12 +50,22 @@ impl<'a> Verdicts<'a> {
             _ => self.validate_write(report),
         };
         match outcome {
-            Err(Undecided::Failed(Violation { path, message, .. })) if self.passes_undecided() => {
-                report.warn(path, message);
-                Ok(())
+            Err(Undecided::Failed(violation)) if self.passes_undecided() || self.only_warns() => {
+                warn_of([violation], report);
             }
-            outcome => outcome,
+            outcome => outcome?,
         }
+        if (report.claim.is_some() || !report.violations.is_empty()) && self.only_warns() {
+            report.claim = None;
+            warn_of(std::mem::take(&mut report.violations), report);
+        }
+        Ok(())
+    }
+
+    /// Whether every quota over the namespace is in `warn` mode, so that nothing may deny, not even the ledger.
+    fn only_warns(&self) -> bool {
+        let quotas = self.quotas().unwrap_or_default();
+        !quotas.is_empty() && !quotas.iter().any(|quota| quota.enforces())
     }
 
     /// A namespace must be able to go, and a `/scale` does not show whether it is about GPUs at all.
@@ -86,20 +97,16 @@ impl<'a> Verdicts<'a> {
         let Some(mut change) = self.change()?.filter(|_| !quotas.is_empty()) else {
             return Ok(None);
         };
-        let Some((mut fits, mut may_fit)) = change.scale() else {
+        let Some((old, asked)) = change.scale() else {
             return Ok(None);
         };
-        while fits < may_fit {
-            let middle = fits + (may_fit - fits).div_ceil(2);
-            change.scale_to(middle);
+        let fits = |replicas| {
+            change.scale_to(replicas);
             let affected = change.affected_roots(self.usage, self.cx.read)?;
-            if self.proposal(&change, &affected).violations(&quotas)?.is_empty() {
-                fits = middle;
-            } else {
-                may_fit = middle - 1;
-            }
-        }
-        Ok(Some(fits))
+            let findings = Judge::new(self.proposal(&change, &affected), &quotas).findings()?;
+            Ok(findings.violations.is_empty())
+        };
+        largest_fitting(old, asked, fits).map(Some)
     }
 
     fn validate_write(&self, report: &mut Report) -> Result<(), Undecided> {
@@ -129,19 +136,20 @@ impl<'a> Verdicts<'a> {
             self.require_tables(&proposal)?;
         }
         let quotas = quotas?;
-        let violations = proposal.violations(&quotas)?;
-        if grows && violations.is_empty() {
+        let judge = Judge::new(proposal, &quotas);
+        let findings = judge.findings()?;
+        if grows && findings.violations.is_empty() {
             change.reach_base(self.cx.read)?;
             let dry_run = self.cx.request.dry_run;
             if self.counts_pods() {
-                advice::room_left(&proposal, &quotas, dry_run, report);
+                advice::room_left(&judge, dry_run, report);
             }
             report.claim = Some(Claim {
                 change: Arc::new(change),
                 dry_run,
             });
         }
-        report.deny_all(violations);
+        record(findings, report);
         Ok(())
     }
 
@@ -232,7 +240,7 @@ impl<'a> Verdicts<'a> {
         };
         let users = deletion::users(&change, &self.usage.settings().rates, self.cx.read)?;
         if !users.is_empty() {
-            report.deny_all(deletion::violations(&change, &users, &quotas));
+            record(deletion::findings(&change, &users, &quotas), report);
         }
         Ok(())
     }
@@ -275,6 +283,18 @@ impl<'a> Verdicts<'a> {
             usage: self.usage,
             reservations: &self.no_reservations,
             read: self.cx.read,
+            now: self.usage.now(),
         }
+    }
+}
+
+fn record(findings: Findings, report: &mut Report) {
+    report.deny_all(findings.violations);
+    warn_of(findings.warnings, report);
+}
+
+fn warn_of(violations: impl IntoIterator<Item = Violation>, report: &mut Report) {
+    for Violation { path, message, .. } in violations {
+        report.warn(path, message);
     }
 }

@@ -6,7 +6,10 @@ use crate::apis::kserve::{MODEL_KEYS, STOP};
 use crate::k8s::object::Labels;
 use crate::policy::builtin::kserve::charge::common::means_stop;
 use crate::policy::builtin::kserve::charge::runtime::Workers;
+use crate::quota::amount::Amount;
+use crate::quota::assessment::Scaling;
 use crate::quota::charge::count;
+use crate::quota::placement::{Affinity, NodeSelector};
 use crate::quota::pod::{Amounts, Container, Pod, Resources};
 use crate::view::size;
 
@@ -32,11 +35,16 @@ pub(super) struct Component {
 
 impl Component {
     pub fn most_replicas(&self, is_knative: bool) -> u64 {
-        if is_knative || self.has_autoscaler {
-            self.min_replicas.max(self.max_replicas)
+        self.scaling(Amount::default(), is_knative).replicas
+    }
+
+    pub fn scaling(&self, each: Amount, is_knative: bool) -> Scaling {
+        let max_replicas = if is_knative || self.has_autoscaler {
+            self.max_replicas
         } else {
-            self.min_replicas
-        }
+            0
+        };
+        Scaling::new(each, ("minReplicas", self.min_replicas), ("maxReplicas", max_replicas))
     }
 }
 
@@ -80,6 +88,8 @@ struct ComponentSpec {
     containers: Option<Vec<Container>>,
     init_containers: Option<Vec<Container>>,
     overhead: Amounts,
+    node_selector: NodeSelector,
+    affinity: Affinity,
     worker_spec: Option<Box<Workers>>,
     art: Option<Box<Container>>,
     sklearn: Option<Box<Model>>,
@@ -162,6 +172,8 @@ impl ComponentSpec {
                 containers,
                 init_containers: self.init_containers.clone().unwrap_or_default(),
                 overhead: self.overhead.clone(),
+                node_selector: self.node_selector.clone(),
+                affinity: self.affinity.clone(),
             },
             model: self.model(),
             workers: self.worker_spec.clone(),
@@ -182,6 +194,10 @@ impl Canary {
         };
         let mut overhead = stable.overhead.clone();
         overhead.overlay(&own.overhead);
+        let mut node_selector = stable.node_selector.clone();
+        node_selector.overlay(&own.node_selector);
+        let mut affinity = stable.affinity.clone();
+        affinity.overlay(&own.affinity);
         Component {
             key: None,
             min_replicas: own.min_replicas.map_or(share, count).max(1),
@@ -193,6 +209,8 @@ impl Canary {
                 containers: replaced(&own.containers, &stable.containers),
                 init_containers: replaced(&own.init_containers, &stable.init_containers),
                 overhead,
+                node_selector,
+                affinity,
             },
             model: stable.model().into_iter().chain(own.model()).reduce(Model::overlaid),
             workers: None,

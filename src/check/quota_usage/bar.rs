@@ -1,0 +1,37 @@
+//! How full a limit is, at a glance.
+
+use admitd_webhooks::quota::amount::{Measure, in_gib};
+
+const WIDTH: usize = 20;
+
+/// `#` is used, `+` reserved; a final `!` means over the limit.
+pub fn bar(used: u64, reserved: u64, limit: u64) -> String {
+    let width_of = |number: u64| {
+        let width = (u128::from(number) * WIDTH as u128).div_ceil(limit.max(1).into());
+        width.min(WIDTH as u128) as usize
+    };
+    let used_width = width_of(used);
+    let taken_width = width_of(used.saturating_add(reserved));
+    let over = if used > limit { "!" } else { "" };
+    let used = "#".repeat(used_width);
+    let reserved = "+".repeat(taken_width - used_width);
+    let free = ".".repeat(WIDTH - taken_width);
+    format!("[{used}{reserved}{free}]{over}")
+}
+
+/// `gpus`, `memory` or `h100`.
+pub fn label(measure: &Measure) -> String {
+    match measure {
+        Measure::Model(name) => name.to_string(),
+        other => other.to_string(),
+    }
+}
+
+/// `8`, `640Gi`, or `-` for none.
+pub fn figure(measure: &Measure, number: Option<&u64>) -> String {
+    match (measure, number) {
+        (_, None) => "-".into(),
+        (Measure::Memory, Some(&bytes)) => format!("{}Gi", in_gib(bytes)),
+        (_, Some(number)) => number.to_string(),
+    }
+}

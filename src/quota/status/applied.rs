@@ -1,0 +1,211 @@
+//! The AppliedGPUQuotas of each namespace.
+//!
+//! One workload changes the totals in every namespace under its quotas. So there are three queues, each with
+//! a few writes in a period: namespaces whose workloads changed, those whose own limits did, and all others.
+
+mod stored;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use admitd_webhooks::k8s::resource::Key;
+use admitd_webhooks::quota::applied::{APPLIED_QUOTAS, AppliedStatus};
+use admitd_webhooks::view::{Feed, Health, Namespace, Source, Store, Table, View};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use self::stored::Digests;
+use super::backlog::Backlog;
+use super::{Publisher, pause};
+use crate::kube::permission::Permission;
+use crate::kube::{ApiResult, Collection, Reflector, found};
+
+/// For each queue, in each period.
+const WRITES: usize = 5;
+/// How many namespaces are compared with the view in each period.
+const COMPARISONS: usize = 250;
+
+pub(super) fn permissions() -> Vec<Permission> {
+    let mut permissions = Permission::to_read(&Source::of::<Digests>());
+    permissions.push(Permission::new(&APPLIED_QUOTAS, &["create", "update", "delete"]));
+    permissions
+}
+
+/// What one AppliedGPUQuota needs.
+struct Write {
+    key: Key,
+    /// `None` deletes it.
+    status: Option<AppliedStatus>,
+    /// The version that it replaces.
+    base: Option<u64>,
+    only_in_totals: bool,
+}
+
+#[derive(Default)]
+struct Queues {
+    revision: Option<u64>,
+    /// The usage's revision, and the newest version of an AppliedGPUQuota, when the last sweep began.
+    swept_at: Option<(u64, u64)>,
+    to_compare: Backlog,
+    changed_workloads: Backlog,
+    changed_terms: Backlog,
+    changed_totals: Backlog,
+}
+
+pub(super) async fn keep(publisher: Publisher<'_>) {
+    let source = Source::of::<Digests>();
+    let store = Arc::new(Mutex::new(Store::default()));
+    store.lock().declare(&[source], |_| Feed::Watch);
+    let sink = {
+        let store = store.clone();
+        move |update| drop(store.lock().apply(&source, update, Timestamp::now()))
+    };
+    let cluster = publisher.cluster.clone();
+    let _reflector = Reflector::start(
+        cluster,
+        source,
+        Collection::feeding(&source),
+        publisher.metrics.clone(),
+        sink,
+    );
+
+    let mut queues = Queues::default();
+    loop {
+        let writes = {
+            let store = store.lock();
+            let stored = store.table(&source).filter(|table| *table.health() == Health::Synced);
+            stored.map(|stored| queues.next_writes(&publisher.live.read().view, stored))
+        };
+        let mut has_failed = false;
+        for write in writes.into_iter().flatten() {
+            has_failed |= write.send(publisher).await.is_err();
+        }
+        if has_failed {
+            queues.swept_at = None;
+        }
+        pause(has_failed).await;
+    }
+}
+
+impl Queues {
+    fn next_writes(&mut self, view: &View, stored: &Table) -> Vec<Write> {
+        let Some(usage) = view.reliable_usage() else {
+            return Vec::new();
+        };
+        // What changed before this replica led is left to the sweep.
+        let earlier = self.revision.replace(usage.revision());
+        if let Some(earlier) = earlier.filter(|earlier| *earlier != usage.revision()) {
+            for namespace in usage.namespaces_changed_since(earlier) {
+                self.changed_workloads.push(namespace);
+            }
+        }
+        let now = Some((usage.revision(), stored.newest()));
+        if self.to_compare.is_empty() && std::mem::replace(&mut self.swept_at, now) != now {
+            let namespaces = view.store().table(&Source::of::<Namespace>());
+            for (name, _) in namespaces.into_iter().flat_map(|table| table.rows_in("")) {
+                self.to_compare.push(name);
+            }
+        }
+        self.compare_some(view, stored);
+
+        let mut writes = BTreeMap::new();
+        for backlog in [
+            &mut self.changed_workloads,
+            &mut self.changed_terms,
+            &mut self.changed_totals,
+        ] {
+            take_batch(backlog, &mut writes, view, stored);
+        }
+        writes.into_values().collect()
+    }
+
+    fn compare_some(&mut self, view: &View, stored: &Table) {
+        for namespace in std::iter::from_fn(|| self.to_compare.pop()).take(COMPARISONS) {
+            let writes = needed_in(&namespace, view, stored);
+            if writes.iter().any(|write| !write.only_in_totals) {
+                self.changed_terms.push(&namespace);
+            } else if !writes.is_empty() {
+                self.changed_totals.push(&namespace);
+            }
+        }
+    }
+}
+
+/// Adds one queue's share to `batch`. A namespace that needs more goes to the end of the queue.
+fn take_batch(backlog: &mut Backlog, batch: &mut BTreeMap<Key, Write>, view: &View, stored: &Table) {
+    let full = batch.len() + WRITES;
+    for _ in 0..COMPARISONS {
+        let Some(namespace) = backlog.pop() else { return };
+        for write in needed_in(&namespace, view, stored) {
+            if batch.len() == full {
+                return backlog.push(&namespace);
+            }
+            batch.insert(write.key.clone(), write);
+        }
+        if batch.len() == full {
+            return;
+        }
+    }
+}
+
+/// Those that are only about totals come last.
+fn needed_in(namespace: &str, view: &View, stored: &Table) -> Vec<Write> {
+    let Some(applied) = view.applied_quotas(namespace) else {
+        return Vec::new();
+    };
+    let mut wanted = BTreeMap::new();
+    for status in applied {
+        wanted.entry(stored::name_for(&status.quota)).or_insert(status);
+    }
+    let mut writes = Vec::new();
+    for (name, _) in stored
+        .rows_in(namespace)
+        .filter(|(name, _)| !wanted.contains_key(*name))
+    {
+        writes.push(Write {
+            key: Key::new(namespace, name),
+            status: None,
+            base: None,
+            only_in_totals: false,
+        });
+    }
+    for (name, status) in wanted {
+        let row = stored.row(namespace, &name);
+        let old = row.and_then(|row| row.data::<Digests>());
+        let new = Digests::of(&status);
+        if old != Some(&new) {
+            writes.push(Write {
+                key: Key::new(namespace, &name),
+                status: Some(status),
+                base: row.map(|row| row.version),
+                only_in_totals: old.is_some_and(|old| old.own == new.own),
+            });
+        }
+    }
+    writes.sort_by_key(|write| write.only_in_totals);
+    writes
+}
+
+impl Write {
+    async fn send(&self, publisher: Publisher<'_>) -> ApiResult<()> {
+        let Key { namespace, name } = &self.key;
+        let at = Collection::of(&APPLIED_QUOTAS).within(namespace);
+        let (verb, outcome) = match &self.status {
+            None => ("delete", publisher.cluster.delete(&at, name, None).await.map(drop)),
+            Some(status) => {
+                // Replaced whole, since an apply would keep fields that someone else has added.
+                let object = json!({
+                    "apiVersion": APPLIED_QUOTAS.api_version(),
+                    "kind": APPLIED_QUOTAS.kind,
+                    "metadata": {"name": name, "resourceVersion": self.base.map(|version| version.to_string())},
+                    "status": status,
+                });
+                ("apply", found(publisher.cluster.swap(&at, &object).await).map(drop))
+            }
+        };
+        publisher.record(verb, &APPLIED_QUOTAS, &self.key, &outcome);
+        // The watch will bring the version that won.
+        outcome.or_else(|error| if error.is_conflict() { Ok(()) } else { Err(error) })
+    }
+}

@@ -1,0 +1,50 @@
+//! How an AppliedGPUQuota is named, and the little that is kept of a stored one.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use admitd_webhooks::k8s::object::{DecodeError, Object};
+use admitd_webhooks::k8s::resource::Resource;
+use admitd_webhooks::quota::applied::{APPLIED_QUOTAS, AppliedStatus, QuotaReference};
+use admitd_webhooks::view::Projection;
+
+const MAX_NAME: usize = 253;
+
+/// A ClusterGPUQuota's own name, or a GPUQuota's `<namespace>.<name>`.
+pub(super) fn name_for(quota: &QuotaReference) -> String {
+    let QuotaReference { namespace, name, .. } = quota;
+    if namespace.is_empty() {
+        name.clone()
+    } else if namespace.len() + name.len() < MAX_NAME {
+        format!("{namespace}.{name}")
+    } else {
+        format!("{namespace}.{:x}", md5::compute(name))
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) struct Digests {
+    whole: u64,
+    /// Of all that other namespaces' workloads do not change.
+    pub own: u64,
+}
+
+impl Digests {
+    pub fn of(status: &AppliedStatus) -> Self {
+        Self {
+            whole: digest(status),
+            own: digest((&status.limits, &status.workloads, &status.contact, status.mode)),
+        }
+    }
+}
+
+fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+impl Projection for Digests {
+    const RESOURCE: Resource = APPLIED_QUOTAS;
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        Ok(Self::of(&object.status()?))
+    }
+}

@@ -1,0 +1,285 @@
+//! What can be wrong with a ClusterGPUQuota, by itself and among the others.
+
+use crate::admission::violation::Violation;
+use crate::k8s::json::child_path;
+use crate::k8s::resource::Key;
+use crate::k8s::text::{Quoted, listed, nearest};
+use crate::policy::{Context, Report};
+use crate::quota::amount::{Amount, ByMeasure, Measure, in_gib};
+use crate::quota::cluster_quota::{ClusterQuota, ClusterQuotaSpec};
+use crate::quota::terms::Terms;
+use crate::quota::usage::Usage;
+use crate::view::{Namespace, Reader, Undecided};
+
+/// The most quotas from a root down to a leaf.
+const MAX_DEPTH: usize = 8;
+
+/// Where Pods usually run that manage GPUs, and that a quota would take for ones that use them.
+const GPU_INFRASTRUCTURE: [&str; 5] = [
+    "gpu-operator",
+    "gpu-operator-resources",
+    "nvidia-gpu-operator",
+    "nvidia-device-plugin",
+    "kai-resource-reservation",
+];
+
+pub(super) fn validate(cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+    let spec: ClusterQuotaSpec = cx.object.spec()?;
+    let old: Option<ClusterQuotaSpec> = cx.old_spec();
+    if old.as_ref() == Some(&spec) {
+        return Ok(());
+    }
+    let new = Candidate::new(cx, &spec);
+    let old_faults = old.map(|old| Candidate::new(cx, &old).faults()).transpose()?;
+    report.deny_new(new.faults()?, old_faults);
+    new.advise(report)
+}
+
+struct Candidate<'a> {
+    cx: &'a Context<'a>,
+    name: &'a str,
+    spec: &'a ClusterQuotaSpec,
+    terms: Terms,
+}
+
+impl<'a> Candidate<'a> {
+    fn new(cx: &'a Context<'a>, spec: &'a ClusterQuotaSpec) -> Self {
+        let name = cx.object.meta.name_or_prefix();
+        Self {
+            cx,
+            name,
+            spec,
+            terms: Terms::of_cluster_quota(name, spec),
+        }
+    }
+
+    fn faults(&self) -> Result<Vec<Violation>, Undecided> {
+        let own = self.spec.faults().into_iter();
+        let mut faults: Vec<_> = own
+            .map(|(path, message)| Violation::new("field", path, message))
+            .collect();
+        faults.extend(
+            self.cx
+                .view
+                .usage()
+                .into_iter()
+                .flat_map(|usage| self.unknown_models(usage)),
+        );
+        if self.spec.default {
+            faults.extend(self.faults_of_default()?);
+            return Ok(faults);
+        }
+        faults.extend(self.fault_of_parent()?);
+        faults.extend(self.faults_of_guarantees()?);
+        Ok(faults)
+    }
+
+    fn unknown_models(&self, usage: &Usage) -> Vec<Violation> {
+        let rates = &usage.settings().rates;
+        let known = || rates.models.iter().map(|model| &*model.name);
+        let mut faults = Vec::new();
+        for (path, amounts) in self.spec.amounts() {
+            for name in amounts.models.keys().filter(|name| rates.model(name).is_none()) {
+                let fix = match nearest(name, known()) {
+                    Some(near) => format!("did you mean {}?", Quoted(near)),
+                    None => "add it to policies.gpu-quota.models".into(),
+                };
+                let message = format!("the config has no model {}; {fix}", Quoted(name));
+                faults.push(Violation::new(
+                    "model",
+                    child_path(&format!("{path}.models"), name),
+                    message,
+                ));
+            }
+        }
+        faults
+    }
+
+    fn faults_of_default(&self) -> Result<Vec<Violation>, Undecided> {
+        let mut faults = Vec::new();
+        let given = [
+            ("parent", self.spec.parent().is_some()),
+            ("guaranteed", !self.terms.guaranteed.is_zero()),
+        ];
+        for (field, _) in given.into_iter().filter(|(_, is_given)| *is_given) {
+            let message = format!("a default quota applies to each namespace on its own; remove {field}");
+            faults.push(Violation::new("field", format!("spec.{field}"), message));
+        }
+        let children = self.children_of(self.name)?;
+        if !children.is_empty() {
+            let names = listed(children.iter().map(|(key, _)| key));
+            let message =
+                format!("a default quota can have no children, but this is the parent of {names}; move them first");
+            faults.push(Violation::new("tree", "spec.default", message));
+        }
+        Ok(faults)
+    }
+
+    fn fault_of_parent(&self) -> Result<Option<Violation>, Undecided> {
+        let fault = |message: String| Ok(Some(Violation::new("tree", "spec.parent", message)));
+        let mut chain = vec![self.name];
+        let mut next = self.spec.parent();
+        while let Some(name) = next.filter(|_| chain.len() <= MAX_DEPTH) {
+            chain.push(name);
+            if name == self.name {
+                return fault(format!(
+                    "that makes a cycle, {}; choose another parent",
+                    chain.join(" → ")
+                ));
+            }
+            let parent = self.stored(name)?;
+            if parent.is_some_and(|parent| parent.spec.default) && chain.len() == 2 {
+                return fault(format!(
+                    "{} is a default quota, which can have no children; choose another",
+                    Quoted(name)
+                ));
+            }
+            next = parent.and_then(|parent| parent.spec.parent());
+        }
+        if chain.len() + self.levels_below()? > MAX_DEPTH {
+            return fault(format!(
+                "that makes the tree over {MAX_DEPTH} deep; choose a parent nearer to its root"
+            ));
+        }
+        Ok(None)
+    }
+
+    fn levels_below(&self) -> Result<usize, Undecided> {
+        let mut level = self.children_of(self.name)?;
+        let mut levels = 0;
+        while !level.is_empty() && levels < MAX_DEPTH {
+            levels += 1;
+            for (parent, _) in std::mem::take(&mut level) {
+                level.extend(self.children_of(&parent.name)?);
+            }
+        }
+        Ok(levels)
+    }
+
+    fn faults_of_guarantees(&self) -> Result<Vec<Violation>, Undecided> {
+        let own = &self.terms.guaranteed;
+        let limits = self.terms.written_limits();
+        let mut faults = Vec::new();
+        for (measure, guaranteed, limit) in excesses(own, limits) {
+            let message =
+                format!("{guaranteed} is guaranteed, but limits.{measure} is {limit}; lower it or raise the limit");
+            faults.push(Violation::new(
+                "guarantee",
+                format!("spec.guaranteed.{measure}"),
+                message,
+            ));
+        }
+        for (measure, guaranteed, limit) in excesses(&self.guarantees_under(self.name)?, limits) {
+            let message =
+                format!("{limit} is less than the {guaranteed} that its children are guaranteed; lower theirs first");
+            faults.push(Violation::new("guarantee", format!("spec.limits.{measure}"), message));
+        }
+        let Some(name) = self.spec.parent() else {
+            return Ok(faults);
+        };
+        let Some(parent) = self.stored(name)? else {
+            return Ok(faults);
+        };
+        let all = self.guarantees_under(name)? + own;
+        let old = self
+            .cx
+            .old_spec()
+            .filter(|old: &ClusterQuotaSpec| old.parent() == Some(name));
+        let before = old
+            .map(|old| Terms::of_cluster_quota(self.name, &old).guaranteed)
+            .unwrap_or_default();
+        for (measure, guaranteed, limit) in excesses(&all, &parent.spec.limits.by_measure()) {
+            if own.get(measure) > before.get(measure) {
+                let message = format!(
+                    "with this, {guaranteed} is guaranteed to the children of {name}, whose limits.{measure} is {limit}; \
+                     lower it or raise that limit"
+                );
+                faults.push(Violation::new(
+                    "guarantee",
+                    format!("spec.guaranteed.{measure}"),
+                    message,
+                ));
+            }
+        }
+        Ok(faults)
+    }
+
+    /// What the other children of `parent` are guaranteed together.
+    fn guarantees_under(&self, parent: &str) -> Result<Amount, Undecided> {
+        let guarantee = |(key, child): (Key, &ClusterQuota)| Terms::of_cluster_quota(&key.name, &child.spec).guaranteed;
+        Ok(self.children_of(parent)?.into_iter().map(guarantee).sum())
+    }
+
+    fn advise(&self, report: &mut Report) -> Result<(), Undecided> {
+        if let Some(parent) = self.spec.parent().filter(|parent| *parent != self.name)
+            && self.cx.read.surely_lacks::<ClusterQuota>("", parent)?
+        {
+            let message = format!(
+                "there is no ClusterGPUQuota {} yet, so only this quota's own limits hold",
+                Quoted(parent)
+            );
+            report.warn("spec.parent", message);
+        }
+        let Some(usage) = self.cx.view.usage() else {
+            return Ok(());
+        };
+        if let Some(parent) = &self.terms.parent
+            && let Some((namespace, sibling)) =
+                usage.shared_with_sibling(&self.terms.key, parent, &self.terms.scope, self.cx.view.store())
+        {
+            let message = format!(
+                "its sibling {sibling} covers the namespace {namespace} too, so {parent} holds that one's GPUs twice"
+            );
+            report.warn("spec", message);
+        }
+        if usage.settings().rates.counts_pods {
+            self.warn_of_infrastructure(report);
+        } else {
+            report.warn(
+                "spec",
+                r#"Pods are not counted, so they can pass this quota; set policies.gpu-quota.workloads to ["*"]"#,
+            );
+        }
+        Ok(())
+    }
+
+    fn warn_of_infrastructure(&self, report: &mut Report) {
+        for name in GPU_INFRASTRUCTURE {
+            let namespace = Reader::as_is(self.cx.view.store()).get::<Namespace>("", name);
+            if let Ok(Some(namespace)) = namespace
+                && self.terms.scope.covers(name, &namespace.labels)
+            {
+                let message = format!("it covers the namespace {name}, whose Pods it may deny; leave that one out");
+                report.warn("spec", message);
+            }
+        }
+    }
+
+    /// One that cannot be read says nothing against this one.
+    fn stored(&self, name: &str) -> Result<Option<&'a ClusterQuota>, Undecided> {
+        match self.cx.read.get("", name) {
+            Err(Undecided::Failed(_)) => Ok(None),
+            found => found,
+        }
+    }
+
+    /// The stored children of `parent`, this quota aside.
+    fn children_of(&self, parent: &str) -> Result<Vec<(Key, &'a ClusterQuota)>, Undecided> {
+        let mut children = self.cx.read.indexed::<ClusterQuota>(parent, None)?;
+        children.retain(|(key, _)| key.name != self.name);
+        Ok(children)
+    }
+}
+
+/// Each measure by which `amount` is over `limits`, with both numbers as people write them.
+fn excesses<'a>(amount: &Amount, limits: &'a ByMeasure) -> Vec<(&'a Measure, String, String)> {
+    let mut found = Vec::new();
+    for (measure, &limit) in limits.iter().filter(|(measure, limit)| amount.get(measure) > **limit) {
+        let show = |number: u64| match measure {
+            Measure::Memory => format!("{} GiB", in_gib(number)),
+            _ => number.to_string(),
+        };
+        found.push((measure, show(amount.get(measure)), show(limit)));
+    }
+    found
+}

@@ -1,0 +1,190 @@
+//! What a quota of either kind says, in the one form that is judged.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::amount::{Amount, ByMeasure, Measure};
+use super::charge::Priority;
+use super::cluster_quota::{self, Amounts, ClusterQuota, ClusterQuotaSpec, QuotaMode};
+use super::gpu_quota::{Quota, QuotaSpec};
+use super::scopes::Scope;
+use crate::k8s::object::DecodeError;
+use crate::k8s::resource::Key;
+use crate::k8s::selector::Selector;
+use crate::k8s::text::clipped;
+use crate::view::{Projection, Source, Store};
+
+/// In bytes.
+const MAX_CONTACT: usize = 256;
+
+/// It displays as its kind and its name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Terms {
+    /// A ClusterGPUQuota has no namespace.
+    pub key: Key,
+    pub scope: Scope,
+    pub parent: Option<Key>,
+    pub is_default: bool,
+    pub guaranteed: Amount,
+    limits: ByMeasure,
+    /// Each with its end.
+    pub raises: Vec<(Timestamp, Amount)>,
+    pub surge: Amount,
+    pub floor: Option<Priority>,
+    /// The name of a TokenBudget.
+    pub token_budget: Option<String>,
+    pub mode: QuotaMode,
+    pub contact: Option<String>,
+    /// Why it cannot be read. Then only its scope and its place in the tree are known.
+    pub fault: Option<DecodeError>,
+}
+
+/// The table that holds the quota `key`.
+pub fn source_of(key: &Key) -> Source {
+    if key.namespace.is_empty() {
+        Source::of::<ClusterQuota>()
+    } else {
+        Source::of::<Quota>()
+    }
+}
+
+impl Terms {
+    pub fn stored(key: &Key, store: &Store) -> Option<Self> {
+        let row = store.table(&source_of(key))?.row(&key.namespace, &key.name)?;
+        let terms = match row.salvaged::<ClusterQuota>() {
+            Some(quota) => Self::of_cluster_quota(&key.name, &quota.spec),
+            None => Self::of_gpu_quota(key, &row.salvaged::<Quota>()?.spec),
+        };
+        Some(Self {
+            fault: row.fault().cloned(),
+            ..terms
+        })
+    }
+
+    pub fn of_gpu_quota(key: &Key, spec: &QuotaSpec) -> Self {
+        let mut limits = ByMeasure::from([(Measure::Gpus, spec.gpu_limit())]);
+        limits.extend(spec.vram_limit().map(|bytes| (Measure::Memory, bytes)));
+        Self {
+            key: key.clone(),
+            scope: Scope {
+                names: spec.namespace().map(String::from).into_iter().collect(),
+                prefixes: Vec::new(),
+                selector: spec.selector.clone(),
+            },
+            limits,
+            floor: spec.floor(),
+            token_budget: spec.budget().map(String::from),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_cluster_quota(name: &str, spec: &ClusterQuotaSpec) -> Self {
+        let mut scope = Scope {
+            selector: spec.namespace_selector.clone(),
+            ..Scope::default()
+        };
+        for pattern in spec.namespaces.iter().filter_map(|text| cluster_quota::pattern(text)) {
+            match pattern.prefix() {
+                Some(prefix) => scope.prefixes.push(prefix.into()),
+                None => scope.names.push(pattern.as_str().into()),
+            }
+        }
+        if spec.default && scope == Scope::default() {
+            scope.selector = Some(Selector::default());
+        }
+        let raises = spec.raises.iter();
+        Self {
+            key: Key::new("", name),
+            scope,
+            parent: spec.parent().filter(|_| !spec.default).map(|name| Key::new("", name)),
+            is_default: spec.default,
+            guaranteed: amount(&spec.guaranteed),
+            limits: spec.limits.by_measure(),
+            raises: raises
+                .filter_map(|raise| Some((raise.until()?, amount(&raise.amounts))))
+                .collect(),
+            surge: amount(&spec.surge),
+            floor: spec.min_priority.as_deref().and_then(Priority::named),
+            token_budget: None,
+            mode: spec.mode,
+            contact: spec
+                .contact
+                .as_ref()
+                .filter(|text| !text.is_empty())
+                .map(|text| clipped(text, MAX_CONTACT)),
+            fault: None,
+        }
+    }
+
+    pub fn is_cluster_quota(&self) -> bool {
+        self.key.namespace.is_empty()
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.is_cluster_quota() {
+            ClusterQuota::RESOURCE.kind
+        } else {
+            Quota::RESOURCE.kind
+        }
+    }
+
+    /// Its limits as they are written.
+    pub fn written_limits(&self) -> &ByMeasure {
+        &self.limits
+    }
+
+    /// Each limit, with the raises that have not ended.
+    pub fn limits(&self, now: Timestamp) -> impl Iterator<Item = (&Measure, u64)> {
+        self.limits.iter().map(move |(measure, limit)| {
+            let current = self.raises.iter().filter(|(until, _)| now < *until);
+            (
+                measure,
+                current.fold(*limit, |limit, (_, raise)| limit.saturating_add(raise.get(measure))),
+            )
+        })
+    }
+
+    /// The room above the limit for `measure` that a rollout of `pod` may use.
+    pub fn surge_for(&self, measure: &Measure, pod: &Amount) -> u64 {
+        let for_each_gpu = match measure {
+            Measure::Gpus => 0,
+            Measure::Memory => pod.divided_by(pod.gpus()).bytes(),
+            Measure::Model(_) => 1,
+        };
+        self.surge
+            .get(measure)
+            .saturating_add(self.surge.gpus().saturating_mul(for_each_gpu))
+    }
+
+    /// The field that holds the limit for `measure`.
+    pub fn field(&self, measure: &Measure) -> String {
+        match measure {
+            Measure::Gpus if !self.is_cluster_quota() => "gpuCount".into(),
+            Measure::Memory if !self.is_cluster_quota() => "vramBytes".into(),
+            _ => format!("limits.{measure}"),
+        }
+    }
+
+    /// Whether the two cover the same namespaces, and hold the same of their parent.
+    pub fn has_place_of(&self, other: &Self) -> bool {
+        self.scope == other.scope
+            && self.parent == other.parent
+            && self.is_default == other.is_default
+            && self.guaranteed == other.guaranteed
+    }
+}
+
+fn amount(amounts: &Amounts) -> Amount {
+    let numbers = amounts.by_measure();
+    numbers
+        .iter()
+        .map(|(measure, number)| Amount::of(measure, *number))
+        .sum()
+}
+
+impl fmt::Display for Terms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind(), self.key)
+    }
+}

@@ -1,0 +1,203 @@
+which models a request may be:
+  config: &fleet
+    policies:
+      gpu-quota:
+        workloads: ["*"]
+        vramPerDeviceGiB: 16
+        models:
+          h100: {nodeLabels: &h100 {product: h100, generation: "9"}, memory: 80Gi}
+          l4: {nodeLabels: &l4 {product: l4, generation: "8"}, memory: 24Gi}
+          slice: {resource: nvidia.com/mig-1g.10gb}
+          wafer: {resource: acme.io/wafer, memory: 40Gi}
+          h200: {deviceClass: h200.example.com, memory: 141Gi}
+  base: {is: pod}
+  cases:
+    unpinned is the largest: {new: {spec: &two {containers: [{resources: {limits: {nvidia.com/gpu: 2}}}]}}, charge: [2, 160]}
+    pinned by a selector: {new: {spec: &onL4 {<<: *two, nodeSelector: {product: l4}}}, charge: [2, 48]}
+    by a key that no model lists: {new: {spec: {<<: *two, nodeSelector: {zone: east}}}, charge: [2, 160]}
+    to no model: {new: {spec: {<<: *two, nodeSelector: {product: t4}}}, charge: [2, 32]}
+    by NotIn:
+      new: {spec: {<<: *two, affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: product, operator: NotIn, values: [h100]}]}]}}}}}
+      charge: [2, 48]
+    by Lt:
+      new: {spec: {<<: *two, affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: generation, operator: Lt, values: ["9"]}]}]}}}}}
+      charge: [2, 48]
+    a term on fields rules nothing out:
+      new: {spec: {<<: *two, affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [a]}]}]}}}}}
+      charge: [2, 160]
+    a model's resource is a GPU: {new: {spec: {containers: [{resources: {limits: {acme.io/wafer: 2}}}]}}, charge: [2, 80]}
+    a part is of the largest candidate: {new: {annotations: {gpu-fraction: "0.5"}}, charge: [1, 40]}
+    a part of a pinned one: {new: {annotations: {gpu-fraction: "0.5"}, spec: {nodeSelector: *l4}}, charge: [1, 12]}
+    a claim by its class:
+      new: {is: claim, spec: {devices: {requests: [{firstAvailable: [{deviceClassName: h200.example.com}, {deviceClassName: gpu.nvidia.com, count: 2}]}]}}}
+      charge: [2, 160]
+    a template by its Pod's placement:
+      state: [&template {is: claim-template one, spec: {spec: &one {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com}}]}}}}]
+      new: {spec: &claiming {nodeSelector: *l4, resourceClaims: [{resourceClaimTemplateName: one}]}}
+      charge: [1, 24]
+    a runtime's selector:
+      state: [&runtime {is: runtime r, spec: {nodeSelector: *l4, containers: [{name: kserve-container, resources: {limits: {nvidia.com/gpu: 1}}}]}}]
+      new: {is: isvc, spec: {predictor: {model: {runtime: r}}}}
+      charge: [1, 24]
+    under the predictor's own: {state: [*runtime], new: {is: isvc, spec: {predictor: {nodeSelector: *h100, model: {runtime: r}}}}, charge: [1, 80]}
+    workers that are not pinned with their head:
+      state: [*runtime]
+      new: {is: isvc, spec: {predictor: {model: {runtime: r}, workerSpec: {pipelineParallelSize: 2}}}}
+      charge: [2, 160]
+    a config's selector:
+      state: [{is: llm-config small, spec: {template: {nodeSelector: *l4}}}]
+      new: {is: llm, spec: {baseRefs: [{name: small}], template: *two}}
+      charge: [2, 48]
+    an LLMKube service of another vendor:
+      state: [{is: model m, spec: {hardware: {gpu: {count: 1, vendor: amd}}}}]
+      new: {is: service, spec: {modelRef: m}}
+      charge: [1, 16]
+
+limits by model:
+  config: *fleet
+  state: [&noH100 {is: cluster-quota cap, spec: {namespaces: [team], limits: {models: {h100: 0, slice: 20}}}}]
+  base: {is: pod}
+  cases:
+    the denial offers a selector:
+      new: {spec: *two}
+      denied: ['spec: Pod x needs 2 GPUs that may be h100, 0 are used, limits.models.h100 of ClusterGPUQuota cap is 0; … (pinned to l4 it would fit, with nodeSelector: {"generation":"8","product":"l4"})']
+    and that fits: {new: {spec: {<<: *two, nodeSelector: *l4}}}
+    a share is no way around:
+      new: {spec: {containers: [{resources: {limits: {volcano.sh/vgpu-number: 1}}}]}}
+      denied: ["needs 1 GPU that may be h100"]
+    nor is the claim of a Pod that is pinned elsewhere:
+      state: [*template, {is: pod decoy, uid: true, spec: *claiming}, {is: claim lent, owner: pod decoy, spec: *one}]
+      new: {spec: {resourceClaims: [{resourceClaimName: lent}]}}
+      denied: ["Pod x needs 1 GPU that may be h100"]
+    LLMKube's slices:
+      new: {is: service, spec: {replicas: 21, resources: {gpu: 1, gpuSharing: {mode: partitioned, profile: 1g.10gb}}}}
+      denied: ["x needs 21 GPUs that may be slice … (1 GPU × replicas 21; replicas 20 would fit)"]
+    a model that the config has lost limits nothing:
+      config: {policies: {gpu-quota: {workloads: ["*"]}}}
+      new: {spec: *two}
+
+what would fit:
+  config: *fleet
+  state: [{is: cluster-quota cap, spec: {namespaces: [team], limits: {gpus: 9, memory: 1Ti}, contact: "#gpus"}}]
+  base: {is: isvc}
+  cases:
+    fewer replicas:
+      old: {spec: {predictor: {<<: *onL4, maxReplicas: 4}}}
+      new: {spec: {predictor: {<<: *onL4, maxReplicas: 5}}}
+      denied: ["(2 GPUs × maxReplicas 5, 4 now; maxReplicas 4 would fit); contact: #gpus"]
+    not fewer than minReplicas:
+      new: {spec: {predictor: {<<: *onL4, minReplicas: 5, maxReplicas: 6}}}
+      denied: ["(2 GPUs × maxReplicas 6); contact"]
+    what every quota has room for:
+      state: [{is: quota, spec: {namespaceRef: team, gpuCount: 5}}]
+      new: {is: job, spec: {parallelism: 5, template: {spec: *onL4}}}
+      denied: ["ClusterGPUQuota cap is 9 … parallelism 2 would fit", "GPUQuota team/x is 5 … parallelism 2 would fit"]
+    sizes in GiB:
+      state: [{is: quota, spec: {namespaceRef: team, gpuCount: 9, vramBytes: 107374182400}}]
+      new: {spec: {predictor: *two}}
+      denied: ["(that is 160 GiB beside 0 GiB, of 100 GiB; pinned to l4 it would fit"]
+
+the tree:
+  config: *fleet
+  state:
+    - {is: cluster-quota company, spec: {limits: {gpus: 10}}}
+    - {is: cluster-quota unit, spec: {parent: company}}
+    - {is: cluster-quota ours, spec: {parent: unit, namespaces: [team]}}
+  base: {is: deployment, spec: {replicas: 3, template: {spec: *onL4}}}
+  cases:
+    a guarantee is held in every ancestor:
+      state: [&theirs {is: cluster-quota theirs, spec: {parent: unit, guaranteed: {gpus: 5}}}]
+      denied: ["needs 6 GPUs, 0 are used, 5 more are guaranteed to other quotas, limits.gpus of ClusterGPUQuota company is 10 … replicas 2 would fit"]
+    a Pod is held to it too:
+      state: [*theirs, {is: deployment web, uid: true, spec: {replicas: 3, template: {spec: *onL4}}}, {is: pod a, spec: *two}, {is: pod b, spec: *two}]
+      new: {is: pod, owner: deployment web, spec: *onL4}
+      denied: ["this Pod of Deployment web needs 2 GPUs, 4 are held by live Pods, 5 more are guaranteed"]
+    an autoscaler gets what is not guaranteed:
+      state: [*theirs, {is: deployment, spec: {replicas: 1, template: {spec: *onL4}}}]
+      request: {subResource: scale, userInfo: {username: "system:kube-controller-manager"}}
+      old: {spec: {replicas: 1}}
+      patched: {spec: {replicas: 2}}
+    a namespace of two siblings is held twice:
+      state: [{is: cluster-quota twin, spec: {parent: unit, namespaces: [te*]}}]
+      denied: ["ClusterGPUQuota company is 10"]
+    an unreadable ancestor denies, even in warn mode:
+      state: [{is: cluster-quota unreadable, spec: {mode: warn, limits: {gpus: many}}}, {is: cluster-quota company, spec: {parent: unreadable}}]
+      denied: ["ClusterGPUQuota unreadable is unreadable at spec.limits.gpus"]
+    a floor:
+      state: [{is: cluster-quota unit, spec: {parent: company, minPriority: high}}]
+      denied: ["minPriority of ClusterGPUQuota unit is high"]
+    a rollout is warned of without surge:
+      state: [{is: cluster-quota company, spec: {limits: {gpus: 6}}}, {is: deployment, spec: {replicas: 3, template: {spec: *onL4}}}]
+      old: {}
+      new: &next {spec: {template: {metadata: {labels: {version: "2"}}}}}
+      warned: ["the rollout will wait, as it needs 8 GPUs at once, for which ClusterGPUQuota company has no room"]
+    and not with it:
+      state: [{is: cluster-quota company, spec: {limits: {gpus: 6}, surge: {gpus: 2}}}, {is: deployment, spec: {replicas: 3, template: {spec: *onL4}}}]
+      old: {}
+      new: *next
+
+defaults and trials:
+  config: *fleet
+  state: [{is: cluster-quota fallback, spec: {default: true, limits: {gpus: 3}}}]
+  base: {is: pod, spec: *two}
+  cases:
+    each namespace has its own: {state: [{is: pod other/a, spec: *two}]}
+    and no more: {state: [{is: pod a, spec: *two}], denied: ["2 are used, limits.gpus of ClusterGPUQuota fallback is 3"]}
+    narrowed to other namespaces:
+      state: [{is: pod a, spec: *two}, {is: cluster-quota fallback, spec: {default: true, namespaces: [dev-*], limits: {gpus: 3}}}]
+    a tenant cannot lift it with a quota of their own:
+      new: &own {is: quota, spec: {containers: null, namespaceRef: team, gpuCount: 99}}
+      denied: ["[gpu-quota-spec] spec.namespaceRef: it would take the place of the default ClusterGPUQuota fallback"]
+    an admin can: {new: *own, request: {userInfo: {groups: ["system:masters"]}}}
+    a trial warns:
+      state: [&trial {is: cluster-quota trial, spec: {namespaces: [team], mode: warn, limits: {gpus: 1}}}]
+      warned: ["spec: in warn mode: Pod x needs 2 GPUs, 0 are used, limits.gpus of ClusterGPUQuota trial is 1"]
+    also of the back door:
+      state: [*trial]
+      new: {spec: {containers: [{env: [{name: NVIDIA_VISIBLE_DEVICES, value: all}]}]}}
+      warned: ["would give this container GPUs that no quota counts"]
+
+a ClusterGPUQuota's spec:
+  config: *fleet
+  state:
+    - {is: cluster-quota unit, spec: {limits: {gpus: 10}}}
+    - {is: cluster-quota sibling, spec: {parent: unit, namespaces: [shared], guaranteed: {gpus: 6}}}
+  base: {is: cluster-quota}
+  cases:
+    every fault at once:
+      new: {spec: {namespaces: ["a*b"], limits: {memory: 80GB, models: {h10: 1}}, surge: {gpus: -1}, raises: [{until: Friday}]}}
+      denied:
+        - 'spec.limits.memory: "80GB" is no quantity'
+        - "spec.surge.gpus: -1 is negative"
+        - "spec.namespaces[0]: … is neither a namespace's name nor a prefix"
+        - "spec.raises[0].until: … write it like 2027-01-08T00:00:00Z"
+        - "spec.raises[0].reason: it is missing"
+        - 'spec.limits.models.h10: the config has no model "h10"; did you mean "h100"?'
+    its own parent: {new: {spec: {parent: x}}, denied: ["spec.parent: that makes a cycle, x → x"]}
+    too deep:
+      state:
+        - {is: cluster-quota l3, spec: {parent: sibling}}
+        - {is: cluster-quota l4, spec: {parent: l3}}
+        - {is: cluster-quota l5, spec: {parent: l4}}
+        - {is: cluster-quota l6, spec: {parent: l5}}
+        - {is: cluster-quota l7, spec: {parent: l6}}
+        - {is: cluster-quota l9, spec: {parent: x}}
+      new: {spec: {parent: l7}}
+      denied: ["spec.parent: that makes the tree over 8 deep"]
+    a limit below the children's guarantees:
+      old: {is: cluster-quota unit, spec: {limits: {gpus: 10}}}
+      new: {is: cluster-quota unit, spec: {limits: {gpus: 5}}}
+      denied: ["spec.limits.gpus: 5 is less than the 6 that its children are guaranteed"]
+    a guarantee that is lowered, but not enough:
+      old: {spec: {parent: unit, guaranteed: {gpus: 9}}}
+      new: {spec: {parent: unit, guaranteed: {gpus: 8}}}
+    a default with a parent:
+      new: {spec: {default: true, parent: unit}}
+      denied: ["spec.parent: a default quota applies to each namespace on its own"]
+    a sibling's namespace:
+      new: {spec: {parent: unit, namespaces: [shared]}}
+      warned: ["its sibling sibling covers the namespace shared too"]
+    a default over the GPU operator:
+      state: [{is: namespace gpu-operator}]
+      new: {spec: {default: true}}
+      warned: ["it covers the namespace gpu-operator, whose Pods it may deny"]
