@@ -343,6 +343,7 @@ fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
             CHART,
             "--reuse-values",
             "--take-ownership",
+            "--force-conflicts",
             "--set=multitenancy.enabled=true",
         ],
         &json!({}),

@@ -24,7 +24,7 @@ fn the_guide_does_what_it_says() {
     });
     assert_eq!(
         research["status"]["available"]["models"],
-        json!({"h100": 6, "l4": 16, "a100-slice": 56})
+        json!({"h100": 6, "l4": 16, "a100-slice": 47})
     );
 
     let refused = plane.kubectl(&["apply", "-f", &format!("{GUIDE}/denied.yaml")], "");

@@ -11,6 +11,7 @@ use crate::admission::review::Review;
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
 use crate::quota::Claim;
+use crate::quota::amount::Amount;
 use crate::quota::assessment::Demand;
 use crate::quota::change::{Change, Written};
 use crate::quota::ledger::{Ledger, Outcome, Step};
@@ -33,8 +34,8 @@ impl Projection for Trainer {
 }
 
 impl Workload for Trainer {
-    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
-        let charge = assessor.rates.whole_devices(self.replicas);
+    fn assess(&self, _: Assessor) -> Result<Assessment, Undecided> {
+        let charge = Amount::sized(self.replicas, 0);
         Ok(Demand {
             charge,
             ..Demand::default()
