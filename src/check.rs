@@ -2,8 +2,10 @@
 //! their reports. Nothing here writes to a cluster.
 
 pub mod audit;
+mod bar;
 pub mod dry_run;
 pub mod endpoints;
+pub mod gpu_hours;
 mod kubectl;
 pub mod manifest;
 pub mod models;

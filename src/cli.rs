@@ -8,6 +8,7 @@ mod flags;
 mod print;
 mod quota;
 mod serve;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -49,6 +50,7 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Audit(flags) => return audit::run(&flags).await,
         Command::Serve(flags) => serve::run(*flags).await?,
         Command::Quota(flags) => quota::run(&flags).await?,
+        Command::Usage(flags) => usage::run(&flags).await?,
         Command::Endpoints(flags) => endpoints::run(&flags).await?,
         Command::Cleanup(flags) => cleanup::run(&flags).await?,
         Command::Print(what) => print::run(what).await?,

@@ -20,6 +20,7 @@ use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
 use self::runtime::{Builtin, Reconciler};
+use crate::quota::meter::{self, GpuUsage};
 use crate::quota::status::{self, QuotaStatus};
 
 pub const ALL: &[Listing] = &[
@@ -93,6 +94,14 @@ pub struct Running {
 pub struct Enabled {
     pub running: Vec<Running>,
     pub quota_status: Option<QuotaStatus>,
+    pub gpu_usage: Option<GpuUsage>,
+}
+
+impl Enabled {
+    /// Whether the view must keep GPU usage for them, even if the policy is off.
+    pub fn need_usage(&self) -> bool {
+        self.quota_status.is_some() || self.gpu_usage.is_some()
+    }
 }
 
 pub fn enabled(config: &Config) -> Result<Enabled, ConfigError> {
@@ -105,17 +114,29 @@ pub fn enabled(config: &Config) -> Result<Enabled, ConfigError> {
             running.push(Running { id, reconciler });
         }
     }
-    let (quota_mode, _) = config.builtin::<GpuQuota>();
+    let (quota_mode, policy) = config.builtin::<GpuQuota>();
     let by_default = quota_mode != Mode::Off;
     let quota_status = if_enabled(config, status::ID, by_default, |settings| {
         decode(settings, &["enabled"])
     })?;
-    Ok(Enabled { running, quota_status })
+    let counts_pods = policy.charge_settings().meter_sources().is_some();
+    let gpu_usage = if_enabled(config, meter::ID, by_default && counts_pods, |settings| {
+        decode::<GpuUsage>(settings, &["enabled"])?.prepared(&policy)
+    })?;
+    if gpu_usage.is_some() && !counts_pods {
+        let cause = r#"it meters Pods, which are not counted; set policies.gpu-quota.workloads to ["*"]"#;
+        return Err(ConfigError::new("enabled", cause).below(&child_path("reconcilers", meter::ID)));
+    }
+    Ok(Enabled {
+        running,
+        quota_status,
+        gpu_usage,
+    })
 }
 
 fn check_ids(config: &Config) -> Result<(), ConfigError> {
     let mut known: Vec<&str> = ALL.iter().map(|listing| listing.id).collect();
-    known.push(status::ID);
+    known.extend([status::ID, meter::ID]);
     for id in config.reconcilers.keys() {
         if !known.contains(&id.as_str()) {
             let path = child_path("reconcilers", id);
@@ -142,7 +163,8 @@ fn if_enabled<T>(
 /// The JSON Schema of each reconciler's settings.
 pub fn schemas(generator: &mut SchemaGenerator) -> BTreeMap<&'static str, Value> {
     let quota_status = schema_with::<QuotaStatus>(generator, "enabled", enabled_schema("unless gpu-quota is off"));
-    let mut schemas = BTreeMap::from([(status::ID, quota_status)]);
+    let gpu_usage = schema_with::<GpuUsage>(generator, "enabled", enabled_schema("when gpu-quota counts Pods"));
+    let mut schemas = BTreeMap::from([(status::ID, quota_status), (meter::ID, gpu_usage)]);
     for listing in ALL {
         let enabled = match listing.follows {
             Some(policy) => enabled_schema(&format!("when {policy} is enforced")),

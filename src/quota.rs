@@ -1,5 +1,6 @@
-//! GPU quotas in a cluster: the CRDs, where reservations are stored, and what is published of each quota.
+//! GPU quotas in a cluster: the CRDs, where reservations are stored, what is published of each quota, and metering.
 
 pub mod crd;
 pub mod ledger;
+pub mod meter;
 pub mod status;

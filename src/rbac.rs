@@ -19,8 +19,8 @@ use crate::config::Settings;
 use crate::controller;
 use crate::kube::permission::{Permission, rules};
 use crate::kube::{LEASE_NAME, LEASES};
-use crate::quota::ledger;
 use crate::quota::status::{self, QuotaStatus};
+use crate::quota::{ledger, meter};
 use crate::server::{registration, serving_api, tls};
 
 fn always() -> Vec<Permission> {
@@ -64,11 +64,16 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
             permissions.extend(of_policy(&*configured.policy));
         }
     }
-    if settings.reconcilers.quota_status.is_some() {
+    if settings.reconcilers.need_usage() {
         let (_, policy) = settings.config.builtin::<GpuQuota>();
         let charged = policy.charge_settings().sources();
         permissions.extend(charged.iter().flat_map(Permission::to_read));
+    }
+    if settings.reconcilers.quota_status.is_some() {
         permissions.extend(QuotaStatus::permissions());
+    }
+    if settings.reconcilers.gpu_usage.is_some() {
+        permissions.extend(meter::permissions());
     }
     for running in &settings.reconcilers.running {
         permissions.extend(running.reconciler.declare().permissions());
@@ -107,6 +112,9 @@ struct Feature {
     follows: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     in_modes: Option<&'static [&'static str]>,
+    /// Whether that takes Pods to be counted too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    with_pods: bool,
 }
 
 impl Feature {
@@ -116,6 +124,7 @@ impl Feature {
             namespace: rules(permissions, true),
             follows: None,
             in_modes: None,
+            with_pods: false,
         }
     }
 
@@ -168,7 +177,11 @@ pub fn by_feature() -> Result<Value> {
     features.insert("ray-tls-image-lookup".into(), image_lookup);
     features.extend(of_workloads()?);
 
-    let quota_status = Feature::new(&QuotaStatus::permissions()).following(GpuQuota::ID, &["enforce", "warn", "audit"]);
+    let unless_off = &["enforce", "warn", "audit"];
+    let quota_status = Feature::new(&QuotaStatus::permissions()).following(GpuQuota::ID, unless_off);
+    let mut gpu_usage = Feature::new(&meter::permissions()).following(GpuQuota::ID, unless_off);
+    gpu_usage.with_pods = true;
+    features.insert(format!("reconciler/{}", meter::ID), gpu_usage);
     features.insert(format!("reconciler/{}", status::ID), quota_status);
     let config = Config::parse(Value::Null)?;
     for listing in controller::ALL {

@@ -8,6 +8,7 @@ mod memory;
 mod peers;
 mod recording;
 mod scale;
+mod usage;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_admitd");
 
@@ -21,7 +22,7 @@ fn main() {
     {
         return floor::serve(port.parse().unwrap());
     }
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("peers", peers::run),
         ("scale", scale::run),
         ("tree", scale::tree),
@@ -29,6 +30,7 @@ fn main() {
         ("churn", churn::run),
         ("memory", memory::run),
         ("check", scale::check),
+        ("usage", usage::run),
     ];
     for (name, run) in parts {
         if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {

@@ -1,6 +1,6 @@
 //! Each quota's use, reservations and largest consumers.
 
-mod bar;
+mod figures;
 pub mod tenant;
 mod tree;
 
@@ -22,8 +22,8 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use self::bar::bar;
 use self::tree::ClusterQuotaUsage;
+use super::bar::bar;
 use super::manifest::Kinds;
 use super::offline::load_state;
 use super::table::write_table;

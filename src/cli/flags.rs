@@ -4,8 +4,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use admitd_webhooks::k8s::names::is_dns_label;
+use admitd_webhooks::quota::calendar::Month;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use jiff::civil::Date;
 
+use crate::check::gpu_hours::period::{parse_day, parse_month};
+use crate::check::gpu_hours::{self, By};
 use crate::check::offline;
 use crate::check::report::Format;
 use crate::config::Settings;
@@ -30,6 +34,8 @@ pub enum Command {
     Audit(Audit),
     /// Show each quota's use, reservations and largest consumers
     Quota(Quota),
+    /// Report GPU-hours and their cost
+    Usage(Usage),
     /// List the ip:port endpoints of an InferencePool
     Endpoints(Endpoints),
     /// Print what is derived from the policies and the config, or serving runtimes
@@ -237,6 +243,29 @@ pub struct Quota {
     /// The format
     #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
     pub output: Style,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct Usage {
+    /// A month in UTC, such as 2026-12 or last [default: this]
+    #[arg(long, value_parser = parse_month, conflicts_with_all = ["from", "to"])]
+    pub month: Option<Month>,
+    /// The first day, such as 2026-12-01 [default: the first of the month of --to]
+    #[arg(long, value_name = "DAY", value_parser = parse_day)]
+    pub from: Option<Date>,
+    /// The last day, which is included [default: today]
+    #[arg(long, value_name = "DAY", value_parser = parse_day)]
+    pub to: Option<Date>,
+    /// A row for each namespace, quota, model, workload, day or label:KEY; several with commas [default: namespace]
+    #[arg(long, value_name = "KEYS", value_delimiter = ',')]
+    pub by: Vec<By>,
+    #[command(flatten)]
+    pub state: State,
+    /// The format
+    #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
+    pub output: gpu_hours::Format,
     #[command(flatten)]
     pub connection: Connection,
 }

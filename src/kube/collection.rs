@@ -71,11 +71,15 @@ impl Collection {
         }
     }
 
-    pub fn only(self, name: &str) -> Self {
+    pub fn with_fields(self, selector: &str) -> Self {
         Self {
-            fields: format!("metadata.name={name}"),
+            fields: selector.into(),
             ..self
         }
+    }
+
+    pub fn only(self, name: &str) -> Self {
+        self.with_fields(&format!("metadata.name={name}"))
     }
 
     pub fn metadata(self) -> Self {

@@ -2,8 +2,9 @@
 
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::quota::applied::{APPLIED_QUOTAS, AppliedStatus};
-use admitd_webhooks::quota::cluster_quota::{ClusterQuota, ClusterQuotaSpec, ClusterQuotaStatus};
+use admitd_webhooks::quota::cluster_quota::{BudgetStatus, ClusterQuota, ClusterQuotaSpec, ClusterQuotaStatus};
 use admitd_webhooks::quota::gpu_quota::{Quota, QuotaSpec, QuotaStatus};
+use admitd_webhooks::quota::meter::{GPU_USAGES, Record};
 use admitd_webhooks::view::Projection;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
@@ -42,26 +43,31 @@ struct Definition {
     resource: Resource,
     short_name: &'static str,
     columns: Vec<Value>,
-    /// `None` if admitd writes the whole object, which then needs no subresource.
+    /// Where admitd writes the whole object, it has only one of the two, and no subresource.
     spec: Option<Value>,
-    status: Value,
+    status: Option<Value>,
 }
 
 impl Definition {
     fn manifest(mut self) -> Value {
         let resource = self.resource;
         self.columns.push(column("Age", "date", ".metadata.creationTimestamp"));
-        let mut schema = json!({"type": "object", "properties": {"status": self.status}});
+        let mut schema = json!({"type": "object", "properties": {}});
         let mut version = json!({
             "name": resource.versions[0],
             "served": true,
             "storage": true,
             "additionalPrinterColumns": self.columns,
         });
+        if self.spec.is_some() && self.status.is_some() {
+            version["subresources"] = json!({"status": {}});
+        }
+        if let Some(status) = self.status {
+            schema["properties"]["status"] = status;
+        }
         if let Some(spec) = self.spec {
             schema["required"] = json!(["spec"]);
             schema["properties"]["spec"] = spec;
-            version["subresources"] = json!({"status": {}});
         }
         version["schema"] = json!({"openAPIV3Schema": schema});
         json!({
@@ -98,25 +104,29 @@ pub fn gpu_quota() -> Value {
             wide_column("VRAM limit", "integer", ".spec.vramBytes"),
         ],
         spec: Some(schema_of::<QuotaSpec>()),
-        status: schema_of::<QuotaStatus>(),
+        status: Some(schema_of::<QuotaStatus>()),
     };
     definition.manifest()
 }
 
 /// Those of admitd's own API group.
 pub fn own() -> Vec<Value> {
-    [cluster_quota(), applied_quota()].map(Definition::manifest).into()
+    [cluster_quota(), applied_quota(), gpu_usage()]
+        .map(Definition::manifest)
+        .into()
 }
 
 fn cluster_quota() -> Definition {
     /// What the quota's namespaces use, what is left, and how often it denied a request.
     #[derive(JsonSchema)]
-    #[expect(dead_code, reason = "it only joins two schemas")]
+    #[expect(dead_code, reason = "it only joins schemas")]
     struct Status {
         #[serde(flatten)]
         usage: ClusterQuotaStatus,
         #[serde(flatten)]
         denials: DenialFields,
+        #[serde(flatten)]
+        budget: BudgetStatus,
     }
 
     Definition {
@@ -133,9 +143,11 @@ fn cluster_quota() -> Definition {
             wide_column("Guaranteed", "integer", ".spec.guaranteed.gpus"),
             wide_column("Models available", "string", ".status.available.models"),
             wide_column("Mode", "string", ".spec.mode"),
+            wide_column("Hours spent", "number", ".status.spent.gpuHours"),
+            wide_column("Hours budget", "number", ".spec.budget.gpuHours"),
         ],
         spec: Some(schema_of::<ClusterQuotaSpec>()),
-        status: schema_of::<Status>(),
+        status: Some(schema_of::<Status>()),
     }
 }
 
@@ -150,11 +162,27 @@ fn applied_quota() -> Definition {
             column("Available", "integer", ".status.available.gpus"),
             column("Models available", "string", ".status.available.models"),
             column("Largest here", "string", ".status.workloads[0].name"),
+            wide_column("Hours here", "number", ".status.spentHere.gpuHours"),
+            wide_column("Cost here", "number", ".status.spentHere.cost"),
             wide_column("Memory available", "string", ".status.available.memory"),
             wide_column("Mode", "string", ".status.mode"),
             wide_column("Contact", "string", ".status.contact"),
         ],
         spec: None,
-        status: schema_of::<AppliedStatus>(),
+        status: Some(schema_of::<AppliedStatus>()),
+    }
+}
+
+fn gpu_usage() -> Definition {
+    Definition {
+        resource: GPU_USAGES,
+        short_name: "gu",
+        columns: vec![
+            column("Month", "string", ".spec.month"),
+            column("Of namespace", "string", ".spec.namespace"),
+            column("Through", "string", ".spec.through"),
+        ],
+        spec: Some(schema_of::<Record>()),
+        status: None,
     }
 }

@@ -14,12 +14,14 @@ use admitd_webhooks::k8s::resource::{Key, Resource};
 use admitd_webhooks::quota::cluster_quota::ClusterQuota;
 use admitd_webhooks::quota::gpu_quota::Quota;
 use admitd_webhooks::view::Source;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::warn;
 
 pub use self::denials::{DenialFields, Denials};
+use super::meter::MonthToDate;
 use crate::kube::live_view::LiveView;
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Change, Cluster, Collection, MANAGER, found};
@@ -41,12 +43,18 @@ pub struct QuotaStatus {
 
 impl QuotaStatus {
     /// Runs for ever. Only the leader does this.
-    pub async fn keep(self, cluster: &Cluster, live: &LiveView, metrics: &Arc<Metrics>) {
+    pub async fn keep(
+        self,
+        cluster: &Cluster,
+        live: &LiveView,
+        metrics: &Arc<Metrics>,
+        month_to_date: &Mutex<MonthToDate>,
+    ) {
         let publisher = Publisher { cluster, live, metrics };
         tokio::join!(
             gpu_quotas::keep(publisher, self.force),
             cluster_quotas::keep(publisher),
-            applied::keep(publisher),
+            applied::keep(publisher, month_to_date),
         );
     }
 

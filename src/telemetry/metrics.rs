@@ -1,5 +1,6 @@
 //! Prometheus metrics. Labels come from closed sets; a series for each quota is the exception.
 
+mod gpu_seconds;
 mod llmkube;
 mod quota;
 mod register;
@@ -20,6 +21,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use self::gpu_seconds::GpuSeconds;
 use self::llmkube::LlmKubeMetrics;
 use self::quota::QuotaMetrics;
 use self::register::{Counters, Gauges, add};
@@ -81,6 +83,7 @@ pub struct Metrics {
     pub reconcile_synced: Gauges<1>,
     pub spans_dropped: Counter,
     pub discovery_configs: Gauge,
+    pub gpu_seconds: GpuSeconds,
 
     quotas: QuotaMetrics,
     llmkube: LlmKubeMetrics,
@@ -178,6 +181,7 @@ impl Metrics {
                 "1 if all watches of a running reconciler can be relied on",
             ),
             spans_dropped: add(r, "spans_dropped", "Spans that did not reach the collector"),
+            gpu_seconds: GpuSeconds::new(r),
             discovery_configs,
             quotas,
             llmkube,
@@ -254,6 +258,7 @@ impl Metrics {
     pub fn mirror_view(&self, view: &View) {
         self.quotas.mirror(view);
         self.llmkube.mirror(view);
+        self.gpu_seconds.mirror(view);
         self.view_synced.clear();
         self.view_objects.clear();
         for table in view.store().tables() {

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use admitd_testkit::objects::named;
-use admitd_testkit::{Admitd, ControlPlane, Launch, program, run};
+use admitd_testkit::objects::{With, ago, gpu_pod, named, ran};
+use admitd_testkit::{Admitd, ControlPlane, Launch, program, run, wait_for};
 use anyhow::{Result, bail, ensure};
+use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 fn show(heading: &str, text: &str) {
@@ -50,6 +51,27 @@ fn show_denials(admitd: &Admitd) {
     show(&format!("curl -s {url} | grep denials_total"), &denials.join("\n"));
 }
 
+/// There is no kubelet here, so this writes the status of Pods that have run.
+fn show_usage(plane: &ControlPlane, binary: &Path) {
+    println!("\nAdding a Node, and two Pods that say they ran on it for the last hours...");
+    let node = named("v1", "Node", "", "gpu-1").labelled("nvidia.com/gpu.product", "NVIDIA-H100-80GB-HBM3");
+    plane.create(&node).ok();
+    for (namespace, name, gpus, hours) in [("research", "finetune", 2, 9), ("chat", "evaluate", 1, 4)] {
+        let pod = gpu_pod(namespace, name, gpus).with_spec(json!({"nodeName": "gpu-1"}));
+        plane.until_admitted(&pod);
+        plane.create(&pod).ok();
+        plane
+            .patch_at(&pod, "status", ran(ago(hours * 3600), Some(ago(0))))
+            .ok();
+    }
+    let line = "usage --from yesterday --by namespace,workload,model";
+    let table = wait_for("the records", || {
+        let table = run(plane.command(binary).args(line.split(' ')), "").ok();
+        table.contains(" 22.00 ").then_some(table)
+    });
+    show(&format!("admitd {line}"), &table);
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().collect();
     let [_, binary, config, examples, flags @ ..] = &arguments[..] else {
@@ -85,6 +107,7 @@ fn main() -> Result<()> {
     let usage = run(plane.command(Path::new(binary)).args(["quota", "--config", config]), "").ok();
     show(&format!("admitd quota --config {config}"), &usage);
     show_denials(&admitd);
+    show_usage(&plane, Path::new(binary));
 
     if flags.iter().any(|flag| flag == "--keep") {
         let tools = program("kubectl").with_file_name("");

@@ -1,5 +1,6 @@
 //! Small valid objects to build tests from.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub const LLMKUBE: &str = "inference.llmkube.dev/v1alpha1";
@@ -188,4 +189,45 @@ pub fn review(object: &Value, old: Option<&Value>) -> Value {
             "oldObject": old,
         },
     })
+}
+
+/// The status of a Pod that was bound at `from`, and that has finished if there is a `to`.
+pub fn ran(from: Timestamp, to: Option<Timestamp>) -> Value {
+    let scheduled = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": from});
+    let mut status = json!({"phase": "Running", "conditions": [scheduled]});
+    if let Some(to) = to {
+        let state = json!({"terminated": {"exitCode": 0, "startedAt": from, "finishedAt": to}});
+        status["phase"] = "Succeeded".into();
+        status["containerStatuses"] = json!([{"name": "main", "image": "example", "imageID": "", "ready": false, "restartCount": 0, "state": state}]);
+    }
+    json!({"status": status})
+}
+
+/// So many seconds ago, in whole seconds as the API server keeps them.
+pub fn ago(seconds: i64) -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second() - seconds).unwrap()
+}
+
+pub fn gpu_usage(month: &str, namespace: &str) -> Value {
+    named("admitd.dev/v1alpha1", "GPUUsage", "", &format!("{month}.{namespace}"))
+}
+
+/// The record of a past month, in which each of `workloads` held one H100 for `seconds` on each of 28 days.
+pub fn past_usage(month: &str, namespace: &str, workloads: usize, seconds: usize) -> Value {
+    let days = vec![seconds.to_string(); 28].join(",");
+    let workload = |index| {
+        let name = format!("deployments.apps/web-{index}");
+        json!({"workload": name, "model": "h100", "hourlyCost": 2.95, "gpuSeconds": days})
+    };
+    let workloads: Vec<_> = (0..workloads).map(workload).collect();
+    let spec = json!({
+        "format": 1,
+        "namespace": namespace,
+        "month": month,
+        "through": format!("{month}-28T23:59:59Z"),
+        "currency": "USD",
+        "groups": [{"quotas": ["company", "unit"], "labels": {"cost-center": "cc-1"}, "workloads": workloads}],
+    });
+    let record = gpu_usage(month, namespace).with_spec(spec);
+    record.labelled("admitd.dev/month", &month.replace('-', ""))
 }

@@ -4,6 +4,7 @@ mod audit;
 mod check;
 mod files;
 mod outputs;
+mod usage;
 
 use admitd_testkit::ControlPlane;
 use serde_json::Value;

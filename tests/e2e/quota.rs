@@ -2,6 +2,7 @@
 
 mod controllers;
 mod failures;
+mod metering;
 mod neighbours;
 mod operators;
 mod organisation;

@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Growth that fits the view becomes a [`Claim`], which the [`ledger`] judges again beside the
-//! other writes in flight.
+//! other writes in flight. The `meter` counts for how long Pods held their GPUs.
 
 pub(crate) mod affected;
 #[doc(hidden)]
@@ -17,6 +17,8 @@ pub mod amount;
 pub mod applied;
 pub(crate) mod assessment;
 pub(crate) mod budget;
+#[doc(hidden)]
+pub mod calendar;
 pub(crate) mod catalogue;
 pub(crate) mod change;
 #[doc(hidden)]
@@ -37,6 +39,8 @@ pub(crate) mod layout;
 pub mod ledger;
 pub(crate) mod live_pod;
 #[doc(hidden)]
+pub mod meter;
+#[doc(hidden)]
 pub mod model;
 pub(crate) mod owner;
 pub(crate) mod placement;
@@ -48,6 +52,8 @@ mod scopes;
 #[doc(hidden)]
 pub mod settings;
 pub(crate) mod share;
+#[doc(hidden)]
+pub mod spend;
 pub(crate) mod standing;
 pub(crate) mod sums;
 pub(crate) mod template;

@@ -86,3 +86,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The quota {{ $labels.quota }} does not work as it is written."
+      - alert: QuotaBudgetNearEnd
+        expr: max by (quota, measure) (admitd_quota_spent / (admitd_quota_budget > 0)) >= 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "ClusterGPUQuota {{ $labels.quota }} has spent {{ $value | humanizePercentage }} of this month's {{ $labels.measure }}."

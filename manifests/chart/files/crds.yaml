@@ -56,6 +56,14 @@ spec:
       name: Mode
       priority: 1
       type: string
+    - jsonPath: .status.spent.gpuHours
+      name: Hours spent
+      priority: 1
+      type: number
+    - jsonPath: .spec.budget.gpuHours
+      name: Hours budget
+      priority: 1
+      type: number
     - jsonPath: .metadata.creationTimestamp
       name: Age
       priority: 0
@@ -67,6 +75,20 @@ spec:
           spec:
             description: A cap on the GPUs of some namespaces, which may be part of a larger one.
             properties:
+              budget:
+                description: >-
+                  What may be used in a calendar month (UTC). Once either is reached, nothing may
+                  grow.
+                properties:
+                  cost:
+                    description: Those hours times the hourlyCost of their models.
+                    format: double
+                    type: number
+                  gpuHours:
+                    description: GPUs times the hours for which Pods hold them.
+                    format: double
+                    type: number
+                type: object
               contact:
                 description: Whom to ask. It ends each denial.
                 type: string
@@ -291,6 +313,41 @@ spec:
                     description: By the names of the models in admitd's config.
                     type: object
                 type: object
+              spent:
+                description: >-
+                  What has been metered against the budget. The leader writes it, and every
+                  replica judges by it.
+                properties:
+                  cost:
+                    format: double
+                    type: number
+                  gpuHours:
+                    format: double
+                    type: number
+                  month:
+                    description: The month that it is about.
+                    type: string
+                  nearLimit:
+                    description: For a default quota, the namespaces that have used 80 % of the budget or more.
+                    items:
+                      description: One namespace's part of a month.
+                      properties:
+                        cost:
+                          format: double
+                          type: number
+                        gpuHours:
+                          format: double
+                          type: number
+                        namespace:
+                          type: string
+                      required:
+                      - namespace
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - month
+                type: object
               used:
                 description: >-
                   What the workloads are charged. For a default quota, in the namespace that uses
@@ -359,6 +416,14 @@ spec:
       name: Largest here
       priority: 0
       type: string
+    - jsonPath: .status.spentHere.gpuHours
+      name: Hours here
+      priority: 1
+      type: number
+    - jsonPath: .status.spentHere.cost
+      name: Cost here
+      priority: 1
+      type: number
     - jsonPath: .status.available.memory
       name: Memory available
       priority: 1
@@ -401,6 +466,20 @@ spec:
                     description: By the names of the models in admitd's config.
                     type: object
                 type: object
+              budget:
+                description: >-
+                  What may be used in a calendar month (UTC). Once either is reached, nothing may
+                  grow.
+                properties:
+                  cost:
+                    description: Those hours times the hourlyCost of their models.
+                    format: double
+                    type: number
+                  gpuHours:
+                    description: GPUs times the hours for which Pods hold them.
+                    format: double
+                    type: number
+                type: object
               contact:
                 description: Whom to ask.
                 type: string
@@ -440,6 +519,28 @@ spec:
                     type: string
                   namespace:
                     type: string
+                type: object
+              spent:
+                description: >-
+                  What has gone of the budget this month. A default quota's is for each
+                  namespace, so see spentHere.
+                properties:
+                  cost:
+                    format: double
+                    type: number
+                  gpuHours:
+                    format: double
+                    type: number
+                type: object
+              spentHere:
+                description: What this namespace's Pods have used this month.
+                properties:
+                  cost:
+                    format: double
+                    type: number
+                  gpuHours:
+                    format: double
+                    type: number
                 type: object
               used:
                 description: What all its namespaces use together.
@@ -501,6 +602,153 @@ spec:
                   type: object
                 type: array
             type: object
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuusages.admitd.dev
+spec:
+  group: admitd.dev
+  names:
+    kind: GPUUsage
+    listKind: GPUUsageList
+    plural: gpuusages
+    shortNames:
+    - gu
+    singular: gpuusage
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.month
+      name: Month
+      priority: 0
+      type: string
+    - jsonPath: .spec.namespace
+      name: Of namespace
+      priority: 0
+      type: string
+    - jsonPath: .spec.through
+      name: Through
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            description: What the Pods of one namespace used in one month.
+            properties:
+              currency:
+                description: What the prices are in.
+                type: string
+              ended:
+                additionalProperties:
+                  items:
+                    format: int64
+                    type: integer
+                  maxItems: 2
+                  minItems: 2
+                  type: array
+                description: "The Pods that had only just ended: the Unix times between which each is counted."
+                type: object
+              format:
+                description: The version of this layout.
+                format: int64
+                type: integer
+              gaps:
+                description: Times in which Pods ended unseen.
+                items:
+                  description: Pods that ran at `from` were gone at `to`. They are counted up to `from`.
+                  properties:
+                    from:
+                      type: string
+                    pods:
+                      format: int64
+                      type: integer
+                    to:
+                      type: string
+                  required:
+                  - from
+                  - to
+                  - pods
+                  type: object
+                type: array
+              groups:
+                description: The totals.
+                items:
+                  description: The use under one set of quotas and labels.
+                  properties:
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: Those of its labels that the config asks for.
+                      type: object
+                    quotas:
+                      description: The quotas that covered it. A GPUQuota is namespace/name.
+                      items:
+                        type: string
+                      type: array
+                    workloads:
+                      items:
+                        description: What one root used of one model, at one price.
+                        properties:
+                          gpuSeconds:
+                            description: The GPU-seconds of each day from the first, with commas between them.
+                            type: string
+                          hourlyCost:
+                            description: The model's price at the time.
+                            format: double
+                            type: number
+                          model:
+                            description: Its name in the config, or unknown.
+                            type: string
+                          workload:
+                            description: As plural.group/name, or other for the small ones that were folded together.
+                            type: string
+                        required:
+                        - workload
+                        - model
+                        - gpuSeconds
+                        type: object
+                      type: array
+                  required:
+                  - workloads
+                  type: object
+                type: array
+              month:
+                description: In UTC, such as 2026-12.
+                type: string
+              namespace:
+                description: Whose Pods it is about.
+                type: string
+              running:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: "The Pods that still ran, by the end of their uid: the Unix time from which each is counted."
+                type: object
+              through:
+                description: The instant up to which Pods are counted.
+                type: string
+            required:
+            - format
+            - namespace
+            - month
+            - through
+            - currency
+            - groups
+            type: object
+            x-kubernetes-map-type: atomic
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
         type: object
     served: true
     storage: true

@@ -841,6 +841,65 @@ reconciler/gpu-quota-status:
   - warn
   - audit
   namespace: []
+reconciler/gpu-usage:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - nodes
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - admitd.dev
+    resources:
+    - gpuusages
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - update
+  - apiGroups:
+    - admitd.dev
+    resources:
+    - clustergpuquotas
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - admitd.dev
+    resources:
+    - clustergpuquotas/status
+    verbs:
+    - patch
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - clustergpuquotas.admitd.dev
+    - gpuquotas.inference.llmkube.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - inference.llmkube.dev
+    resources:
+    - gpuquotas
+    verbs:
+    - get
+    - list
+    - watch
+  follows: gpu-quota
+  inModes:
+  - enforce
+  - warn
+  - audit
+  namespace: []
+  withPods: true
 reconciler/keda-auth:
   cluster:
   - apiGroups:

@@ -11,6 +11,10 @@ A test holds the result against what that command prints for the same config.
 {{- define "admitd.features" -}}
 {{- $config := include "admitd.config" . | fromYaml }}
 {{- $all := .Files.Get "files/rbac.yaml" | fromYaml }}
+{{- $settings := $config.policies | default dict }}
+{{- $services := list "inferenceservices.inference.llmkube.dev" "inferenceservices.serving.kserve.io" "llminferenceservices.serving.kserve.io" }}
+{{- $workloads := dig "workloads" $services (get $settings "gpu-quota" | default dict) }}
+{{- $countsPods := or (has "pods" $workloads) (has "*" $workloads) }}
 {{- $on := list "always" }}
 {{- if not (include "admitd.tlsSecret" .) }}{{ $on = append $on "managed-tls" }}{{ end }}
 {{- if include "admitd.servingPort" . }}{{ $on = append $on "serving-api" }}{{ end }}
@@ -21,19 +25,15 @@ A test holds the result against what that command prints for the same config.
     {{- $wanted = ne "off" (include "admitd.mode" (dict "config" $config "id" $id)) }}
   {{- else if hasPrefix "reconciler/" $feature }}
     {{- $mode := include "admitd.mode" (dict "config" $config "id" ($about.follows | default "")) }}
-    {{- $follows := and (hasKey $about "follows") (has $mode $about.inModes) }}
+    {{- $follows := and (hasKey $about "follows") (has $mode $about.inModes) (or $countsPods (not $about.withPods)) }}
     {{- $wanted = dig "enabled" $follows (get ($config.reconcilers | default dict) $id | default dict) }}
   {{- end }}
   {{- if $wanted }}{{ $on = append $on $feature }}{{ end }}
 {{- end }}
-{{- $settings := $config.policies | default dict }}
 {{- if and (has "policy/ray-tls" $on) (not (get (get $settings "ray-tls" | default dict) "image")) }}
   {{- $on = append $on "ray-tls-image-lookup" }}
 {{- end }}
-{{- if or (has "policy/gpu-quota" $on) (has "reconciler/gpu-quota-status" $on) }}
-  {{- $quota := get $settings "gpu-quota" | default dict }}
-  {{- $services := list "inferenceservices.inference.llmkube.dev" "inferenceservices.serving.kserve.io" "llminferenceservices.serving.kserve.io" }}
-  {{- $workloads := dig "workloads" $services $quota }}
+{{- if or (has "policy/gpu-quota" $on) (has "reconciler/gpu-quota-status" $on) (has "reconciler/gpu-usage" $on) }}
   {{- range $feature, $_ := $all }}
     {{- $named := has (base $feature) $workloads }}
     {{- if and (hasPrefix "workload/" $feature) (or $named (has "*" $workloads)) }}

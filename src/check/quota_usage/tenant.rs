@@ -12,7 +12,8 @@ use admitd_webhooks::view::View;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::bar::{bar, figure, label};
+use super::figures::{budget_cells, figure, label};
+use crate::check::bar::bar;
 use crate::check::table::write_table;
 use crate::kube::{Cluster, Collection, decode};
 
@@ -69,6 +70,13 @@ impl TenantReport {
         if first.more_workloads > 0 {
             writeln!(out, "and {} smaller ones", first.more_workloads)?;
         }
+        if let Some(spent) = first.spent_here {
+            writeln!(
+                out,
+                "\nThis month: {:.2} GPU-hours, costing {:.2}",
+                spent.gpu_hours, spent.cost
+            )?;
+        }
         let contacts: BTreeSet<_> = self
             .applied_quotas
             .iter()
@@ -99,6 +107,13 @@ fn quota_rows(quota: &AppliedStatus) -> Vec<[String; QUOTA_HEADER.len()]> {
             fullness.map(|(&used, &limit)| bar(used, 0, limit)).unwrap_or_default(),
             figure(measure, available.get(measure)),
         ]);
+    }
+    let spent_here = quota.spent_here.unwrap_or_default();
+    let lines = quota.budget.lines(quota.spent.unwrap_or(spent_here));
+    for (line, here) in lines.zip(quota.budget.lines(spent_here)) {
+        let [name, spent, limit, bar, left] = budget_cells(line);
+        let here = quota.spent_here.map_or("-".into(), |_| format!("{:.1}", here.spent));
+        rows.push([String::new(), name, here, spent, limit, bar, left]);
     }
     rows
 }

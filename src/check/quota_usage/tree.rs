@@ -5,11 +5,13 @@ use std::io::{self, Write};
 
 use admitd_webhooks::quota::amount::{ByMeasure, Measure};
 use admitd_webhooks::quota::cluster_quota::{Amounts, ClusterQuotaStatus, QuotaMode};
+use admitd_webhooks::quota::spend::{BudgetLine, MonthlyBudget, Spend};
 use admitd_webhooks::quota::usage::Summary;
 use serde::Serialize;
 
-use super::bar::{bar, figure, label};
+use super::figures::{budget_cells, figure, label};
 use super::{Consumer, list_of};
+use crate::check::bar::bar;
 use crate::check::table::write_table;
 
 const HEADER: [&str; 9] = [
@@ -38,6 +40,8 @@ pub(super) struct ClusterQuotaUsage {
     status: ClusterQuotaStatus,
     guaranteed: Amounts,
     reserved: Amounts,
+    budget: MonthlyBudget,
+    spent: Spend,
     largest_consumers: Vec<Consumer>,
 }
 
@@ -53,6 +57,22 @@ pub(super) fn write(quotas: &[ClusterQuotaUsage], out: &mut dyn Write) -> io::Re
     write_table(HEADER, rows.into_iter(), out)
 }
 
+fn budget_row(line: BudgetLine) -> Row {
+    let [name, spent, limit, bar, left] = budget_cells(line);
+    let none = || "-".to_owned();
+    [
+        String::new(),
+        name,
+        spent,
+        limit,
+        bar,
+        none(),
+        none(),
+        left,
+        String::new(),
+    ]
+}
+
 impl ClusterQuotaUsage {
     pub fn new(summary: &Summary, reserved: &ByMeasure, largest_consumers: Vec<Consumer>) -> Self {
         Self {
@@ -63,6 +83,8 @@ impl ClusterQuotaUsage {
             status: summary.status(),
             guaranteed: Amounts::from(&summary.guaranteed),
             reserved: Amounts::from(reserved),
+            budget: summary.budget,
+            spent: summary.spent,
             largest_consumers,
         }
     }
@@ -70,8 +92,9 @@ impl ClusterQuotaUsage {
     /// Its own rows and those of its descendants. `branch` comes before its name, and `indent` before all below that.
     fn add_rows(&self, branch: &str, indent: &str, by_parent: &ByParent, rows: &mut Vec<Row>) {
         let children = by_parent.get(&Some(self.name.as_str())).map_or(&[][..], Vec::as_slice);
-        for (index, measure) in self.measures().iter().enumerate() {
-            let mut row = self.row(measure);
+        let of_measures = self.measures().into_iter().map(|measure| self.row(&measure));
+        let of_budget = self.budget.lines(self.spent).map(budget_row);
+        for (index, mut row) in of_measures.chain(of_budget).enumerate() {
             if index == 0 {
                 row[0] = format!("{branch}{}", self.title());
                 // A parent's largest are its children's.

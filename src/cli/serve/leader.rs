@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::reconcilers;
+use super::reconcilers::{self, Handover};
 use super::replica::Replica;
 use super::tasks::Tasks;
 use crate::kube::{Cluster, Collection, Lease};
@@ -30,6 +30,7 @@ pub struct LeaderTasks {
     cluster: Cluster,
     lease: Arc<Lease>,
     resigned: CancellationToken,
+    handover: Handover,
 }
 
 impl LeaderTasks {
@@ -46,6 +47,7 @@ impl LeaderTasks {
             lease: Arc::new(Lease::new(cluster.clone(), &replica.namespace)),
             cluster,
             resigned: CancellationToken::new(),
+            handover: Handover::default(),
         })
     }
 
@@ -53,7 +55,8 @@ impl LeaderTasks {
     pub async fn start(&self, tasks: &mut Tasks) -> Result<()> {
         tasks.spawn("Lease", self.clone().campaign());
         tasks.spawn("denial count", self.clone().count_denials());
-        tasks.spawn_fallible("reconciler", reconcilers::run(self.replica.clone(), self.lease.clone()));
+        let reconcilers = reconcilers::run(self.replica.clone(), self.lease.clone(), self.handover.clone());
+        tasks.spawn_fallible("reconciler", reconcilers);
 
         let Some(target) = &self.replica.target else {
             return Ok(());
@@ -98,6 +101,7 @@ impl LeaderTasks {
 
     /// Hands the leader's work over, at the start of the drain.
     pub async fn resign(&self) {
+        let _ = timeout(EXIT_TIMEOUT, self.handover.complete()).await;
         self.resigned.cancel();
         let _ = timeout(EXIT_TIMEOUT, self.lease.resign()).await;
     }

@@ -116,7 +116,7 @@ impl Reloader {
 /// What the policies need in the view. The quotas' status needs usage even if `gpu-quota` is off.
 fn view_spec(engine: &Engine, settings: &Settings) -> ViewSpec {
     let mut spec = engine.view_spec().clone();
-    if settings.reconcilers.quota_status.is_some() {
+    if settings.reconcilers.need_usage() {
         let (_, gpu_quota) = settings.config.builtin::<GpuQuota>();
         spec.extend([], Some(gpu_quota.charge_settings()));
     }

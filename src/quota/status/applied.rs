@@ -20,6 +20,7 @@ use super::backlog::Backlog;
 use super::{Publisher, pause};
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Collection, Reflector, found};
+use crate::quota::meter::MonthToDate;
 
 /// For each queue, in each period.
 const WRITES: usize = 5;
@@ -42,18 +43,26 @@ struct Write {
     only_in_totals: bool,
 }
 
+/// What AppliedGPUQuotas are made from, and compared with.
+#[derive(Clone, Copy)]
+struct Known<'a> {
+    view: &'a View,
+    month_to_date: &'a MonthToDate,
+    stored: &'a Table,
+}
+
 #[derive(Default)]
 struct Queues {
     revision: Option<u64>,
-    /// The usage's revision, and the newest version of an AppliedGPUQuota, when the last sweep began.
-    swept_at: Option<(u64, u64)>,
+    /// The revisions of all that is known, when the last sweep began.
+    swept_at: Option<[u64; 3]>,
     to_compare: Backlog,
     changed_workloads: Backlog,
     changed_terms: Backlog,
     changed_totals: Backlog,
 }
 
-pub(super) async fn keep(publisher: Publisher<'_>) {
+pub(super) async fn keep(publisher: Publisher<'_>, month_to_date: &Mutex<MonthToDate>) {
     let source = Source::of::<Digests>();
     let store = Arc::new(Mutex::new(Store::default()));
     store.lock().declare(&[source], |_| Feed::Watch);
@@ -75,7 +84,13 @@ pub(super) async fn keep(publisher: Publisher<'_>) {
         let writes = {
             let store = store.lock();
             let stored = store.table(&source).filter(|table| *table.health() == Health::Synced);
-            stored.map(|stored| queues.next_writes(&publisher.live.read().view, stored))
+            stored.map(|stored| {
+                queues.next_writes(Known {
+                    view: &publisher.live.read().view,
+                    month_to_date: &month_to_date.lock(),
+                    stored,
+                })
+            })
         };
         let mut has_failed = false;
         for write in writes.into_iter().flatten() {
@@ -89,8 +104,8 @@ pub(super) async fn keep(publisher: Publisher<'_>) {
 }
 
 impl Queues {
-    fn next_writes(&mut self, view: &View, stored: &Table) -> Vec<Write> {
-        let Some(usage) = view.reliable_usage() else {
+    fn next_writes(&mut self, known: Known) -> Vec<Write> {
+        let Some(usage) = known.view.reliable_usage() else {
             return Vec::new();
         };
         // What changed before this replica led is left to the sweep.
@@ -100,14 +115,14 @@ impl Queues {
                 self.changed_workloads.push(namespace);
             }
         }
-        let now = Some((usage.revision(), stored.newest()));
+        let now = Some([usage.revision(), known.month_to_date.revision(), known.stored.newest()]);
         if self.to_compare.is_empty() && std::mem::replace(&mut self.swept_at, now) != now {
-            let namespaces = view.store().table(&Source::of::<Namespace>());
+            let namespaces = known.view.store().table(&Source::of::<Namespace>());
             for (name, _) in namespaces.into_iter().flat_map(|table| table.rows_in("")) {
                 self.to_compare.push(name);
             }
         }
-        self.compare_some(view, stored);
+        self.compare_some(known);
 
         let mut writes = BTreeMap::new();
         for backlog in [
@@ -115,14 +130,14 @@ impl Queues {
             &mut self.changed_terms,
             &mut self.changed_totals,
         ] {
-            take_batch(backlog, &mut writes, view, stored);
+            take_batch(backlog, &mut writes, known);
         }
         writes.into_values().collect()
     }
 
-    fn compare_some(&mut self, view: &View, stored: &Table) {
+    fn compare_some(&mut self, known: Known) {
         for namespace in std::iter::from_fn(|| self.to_compare.pop()).take(COMPARISONS) {
-            let writes = needed_in(&namespace, view, stored);
+            let writes = needed_in(&namespace, known);
             if writes.iter().any(|write| !write.only_in_totals) {
                 self.changed_terms.push(&namespace);
             } else if !writes.is_empty() {
@@ -133,11 +148,11 @@ impl Queues {
 }
 
 /// Adds one queue's share to `batch`. A namespace that needs more goes to the end of the queue.
-fn take_batch(backlog: &mut Backlog, batch: &mut BTreeMap<Key, Write>, view: &View, stored: &Table) {
+fn take_batch(backlog: &mut Backlog, batch: &mut BTreeMap<Key, Write>, known: Known) {
     let full = batch.len() + WRITES;
     for _ in 0..COMPARISONS {
         let Some(namespace) = backlog.pop() else { return };
-        for write in needed_in(&namespace, view, stored) {
+        for write in needed_in(&namespace, known) {
             if batch.len() == full {
                 return backlog.push(&namespace);
             }
@@ -150,12 +165,14 @@ fn take_batch(backlog: &mut Backlog, batch: &mut BTreeMap<Key, Write>, view: &Vi
 }
 
 /// Those that are only about totals come last.
-fn needed_in(namespace: &str, view: &View, stored: &Table) -> Vec<Write> {
-    let Some(applied) = view.applied_quotas(namespace) else {
+fn needed_in(namespace: &str, known: Known) -> Vec<Write> {
+    let stored = known.stored;
+    let Some(applied) = known.view.applied_quotas(namespace) else {
         return Vec::new();
     };
     let mut wanted = BTreeMap::new();
-    for status in applied {
+    for mut status in applied {
+        status.spent_here = known.month_to_date.of(namespace);
         wanted.entry(stored::name_for(&status.quota)).or_insert(status);
     }
     let mut writes = Vec::new();

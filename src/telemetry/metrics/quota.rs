@@ -1,20 +1,27 @@
 //! The metrics of each quota of either kind, by measure.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
 
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::quota::amount::ByMeasure;
 use admitd_webhooks::view::View;
 use parking_lot::Mutex;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::register::{Counters, Gauges, add};
+
+type Fractions = Family<[(&'static str, String); 2], Gauge<f64, AtomicU64>>;
 
 pub struct QuotaMetrics {
     limit: Gauges<2, String>,
     used: Gauges<2, String>,
     running: Gauges<2, String>,
     guaranteed: Gauges<2, String>,
+    budget: Fractions,
+    spent: Fractions,
     ready: Gauges<1, String>,
     denials: Counters<1, String>,
     /// Kept apart, so that the series of a deleted quota can go.
@@ -36,6 +43,8 @@ impl QuotaMetrics {
                 "What the live Pods and the claims under a quota hold",
             ),
             guaranteed: add(registry, "guaranteed", "What a quota's parent holds for it"),
+            budget: add(registry, "budget", "A quota's monthly budget, in gpuHours or cost"),
+            spent: add(registry, "spent", "What has gone of that budget this month"),
             ready: add(registry, "ready", "Whether a quota works as it is written"),
             denials: add(
                 registry,
@@ -54,6 +63,8 @@ impl QuotaMetrics {
         for gauges in [&self.limit, &self.used, &self.running, &self.guaranteed] {
             gauges.clear();
         }
+        self.budget.clear();
+        self.spent.clear();
         self.ready.clear();
         self.denials.clear();
         let Some(usage) = view.usage() else { return };
@@ -69,6 +80,11 @@ impl QuotaMetrics {
             set(&self.used, quota, &summary.used);
             set(&self.running, quota, &summary.running);
             set(&self.guaranteed, quota, &summary.guaranteed);
+            for line in summary.budget.lines(summary.spent) {
+                let labels = [("quota", quota.to_string()), ("measure", line.field.into())];
+                self.budget.get_or_create(&labels).set(line.limit.into());
+                self.spent.get_or_create(&labels).set(line.spent.into());
+            }
             let labels = [("quota", quota.to_string())];
             self.ready.get_or_create(&labels).set(summary.problem.is_none().into());
             self.denials

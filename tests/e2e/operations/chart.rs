@@ -78,6 +78,7 @@ fn everything() -> Value {
     let reconcilers = ids.map(|id| (id.clone(), json!({"enabled": true}))).collect::<Value>();
     let monitoring = json!({"monitoring": {"monitoringNamespace": "team", "serviceAccount": {"name": "puller"}}});
     let config = json!({"reconcilers": reconcilers.with(monitoring), "servingApi": {"enabled": true}});
+    let config = config.with(counting_everything());
     json!({"multitenancy": {"enabled": true}, "config": config})
 }
 
@@ -140,6 +141,14 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
         .create(&cluster_quota("unit", json!({"namespaces": ["other"]})))
         .ok();
     plane.until(&cluster_quota, |quota| quota["status"].is_object());
+    plane
+        .patch(&cluster_quota, json!({"spec": {"budget": {"gpuHours": 1000}}}))
+        .ok();
+    let bound = gpu_pod("other", "bound", 1).with_spec(json!({"nodeName": "node"}));
+    plane.create(&namespace("other"));
+    plane.create(&bound).ok();
+    let record = plane.until_there(&gpu_usage(&ago(0).strftime("%Y-%m").to_string(), "other"));
+    plane.until(&cluster_quota, |quota| quota["status"]["spent"].is_object());
     try_the_defaults(&plane, "2");
     try_the_derived_resources(&plane);
     surroundings.try_the_cluster_import(&plane);
@@ -167,6 +176,7 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
     assert!(plane.get(&validating_configuration()).is_none());
     assert!(plane.get(&quota("team", 2)).is_some());
     assert!(plane.get(&cluster_quota).is_some());
+    assert!(plane.get(&record).is_some());
 }
 
 #[test]

@@ -15,11 +15,16 @@ fn metrics_in(query: &str) -> impl Iterator<Item = &str> {
 
 #[test]
 fn every_query_parses_and_names_metrics_that_exist() {
-    let (plane, admitd) = guarded(json!({"policies": {"isvc-name": {"mode": "warn"}}}));
-    let unit = cluster_quota("unit", json!({"namespaces": ["team"], "guaranteed": {"gpus": 1}}));
+    let (plane, admitd) = guarded(counting_everything().with(json!({"policies": {"isvc-name": {"mode": "warn"}}})));
+    let unit = cluster_quota(
+        "unit",
+        json!({"namespaces": ["team"], "guaranteed": {"gpus": 1}, "budget": {"gpuHours": 9}}),
+    );
     plane.create_all([&quota("team", 2), &unit, &isvc("team", "7b")]);
     plane.until_denied(&service("team", "chat", 3), "gpuCount");
     plane.create(&service("team", "chat", 1)).ok();
+    let bound = gpu_pod("default", "bound", 1).with_spec(json!({"nodeName": "node"}));
+    plane.create(&bound).ok();
 
     let scrape =
         json!({"job_name": "admitd", "static_configs": [{"targets": [format!("127.0.0.1:{}", admitd.metrics_port)]}]});

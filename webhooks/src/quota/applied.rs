@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster_quota::{Amounts, GROUP, QuotaMode};
+use super::spend::{MonthlyBudget, Spend};
 use crate::k8s::resource::Resource;
 
 /// AppliedGPUQuotas.
@@ -24,6 +25,15 @@ pub struct AppliedStatus {
     pub used_here: Amounts,
     /// What this quota and its ancestors would let this namespace add now.
     pub available: Amounts,
+    #[serde(skip_serializing_if = "MonthlyBudget::is_empty")]
+    #[allow(missing_docs)]
+    pub budget: MonthlyBudget,
+    /// What has gone of the budget this month. A default quota's is for each namespace, so see spentHere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent: Option<Spend>,
+    /// What this namespace's Pods have used this month.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent_here: Option<Spend>,
     /// With warn, the quota denies nothing.
     pub mode: QuotaMode,
     /// Whom to ask.

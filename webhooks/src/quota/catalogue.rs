@@ -3,6 +3,7 @@
 use super::declared::{DeclaredKind, Kept};
 use super::kind::WorkloadKind;
 use super::layout::{KindRow, Layout};
+use super::meter::MeterSources;
 use super::owner::OwnerKind;
 use super::rates::Rates;
 use super::settings::ChargeSettings;
@@ -42,6 +43,10 @@ impl ChargeSettings {
         }
         let mut kinds = services;
         kinds.extend(made.leak().iter());
-        Self { kinds, rates }
+        Self {
+            kinds,
+            meter_sources: rates.counts_pods.then(|| MeterSources::new(&rates, &owners)),
+            rates,
+        }
     }
 }

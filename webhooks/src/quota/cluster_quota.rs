@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::amount::{ByMeasure, Measure};
 use super::charge::{Priority, count};
+use super::spend::{MonthlyBudget, Spend, Spent};
 use crate::k8s::json::child_path;
 use crate::k8s::names::{Pattern, is_dns_label};
 use crate::k8s::object::{DecodeError, Object};
@@ -112,6 +113,7 @@ pub struct ClusterQuotaSpec {
     /// The lowest priority that may take GPUs.
     #[schemars(extend("enum" = Priority::ALL.map(Priority::as_str)))]
     pub(crate) min_priority: Option<String>,
+    pub(crate) budget: MonthlyBudget,
     /// Additions to the limits, each for a time.
     pub(crate) raises: Vec<Raise>,
     /// If true, the limits apply to each namespace on its own that no other quota covers.
@@ -178,6 +180,12 @@ impl ClusterQuotaSpec {
             .iter()
             .flat_map(|(path, amounts)| amounts.faults(path))
             .collect();
+        for line in self.budget.lines(Spend::default()) {
+            if line.limit.millionths() < 0 {
+                let cause = format!("{} is negative; use 0 or more", line.limit);
+                faults.push((format!("spec.budget.{}", line.field), cause));
+            }
+        }
         for (index, name) in self
             .namespaces
             .iter()
@@ -247,6 +255,13 @@ pub struct ClusterQuotaStatus {
     pub conditions: Vec<Condition>,
 }
 
+/// The part of the status that the meter writes.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct BudgetStatus {
+    spent: Option<Spent>,
+}
+
 /// Whether a quota works as it is written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -264,6 +279,7 @@ pub struct Condition {
 pub struct ClusterQuota {
     pub(crate) spec: ClusterQuotaSpec,
     status: ClusterQuotaStatus,
+    pub(crate) spent: Option<Spent>,
 }
 
 impl ClusterQuota {
@@ -286,6 +302,7 @@ impl Projection for ClusterQuota {
         Ok(Self {
             spec,
             status: object.status().unwrap_or_default(),
+            spent: object.status::<BudgetStatus>().unwrap_or_default().spent,
         })
     }
 
@@ -307,6 +324,7 @@ impl Projection for ClusterQuota {
                 ..ClusterQuotaSpec::default()
             },
             status: object.status().unwrap_or_default(),
+            spent: None,
         })
     }
 

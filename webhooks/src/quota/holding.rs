@@ -83,6 +83,26 @@ impl Holders<'_> {
         rows.map(|(name, _)| ObjectId::new(POD_KIND, name)).collect()
     }
 
+    /// What a Pod is charged, and also the claims that it names and that are charged by themselves.
+    pub(super) fn used_by(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Amount, Undecided> {
+        let Owners {
+            namespace,
+            settings,
+            read,
+        } = self.owners;
+        let mut used = self.charge_of_pod(id, uid, pod)?;
+        let Some(claims) = settings.kind(CLAIM_KIND) else {
+            return Ok(used);
+        };
+        for name in &pod.demand.claims {
+            let claim = read.get_from::<DeviceClaim>(claims.source, namespace, name)?;
+            if let Some(claim) = claim.filter(|claim| claim.owner.is_none()) {
+                used += claim.charge(settings.rates.on(pod.demand.eligible));
+            }
+        }
+        Ok(used)
+    }
+
     fn charge_of_pod(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Amount, Undecided> {
         let Owners {
             namespace,

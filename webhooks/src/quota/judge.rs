@@ -1,15 +1,14 @@
 //! Holding the workloads that a change affects against each quota.
 
 pub(crate) mod alternatives;
+mod budgets;
 mod room;
 
 use super::affected::AffectedWorkload;
 use super::amount::Measure;
-use super::budget::Budget;
 use super::standing::{Proposal, Standing};
 use super::tree::Node;
 use crate::admission::violation::Violation;
-use crate::k8s::resource::Key;
 use crate::k8s::text::{counted, listed};
 use crate::view::Undecided;
 
@@ -20,7 +19,7 @@ pub(super) const NAMES_SHOWN: usize = 20;
 #[derive(Default)]
 pub(crate) struct Findings {
     pub violations: Vec<Violation>,
-    /// Those of the quotas in `warn` mode.
+    /// Those of the quotas in `warn` mode, and budgets that are nearly spent.
     pub warnings: Vec<Violation>,
 }
 
@@ -99,6 +98,7 @@ struct QuotaCheck<'a> {
 impl QuotaCheck<'_> {
     fn run(&mut self) -> Result<(), Undecided> {
         self.token_budget()?;
+        self.monthly_budget();
         self.unbounded();
         match self.quota.defect() {
             Some(defect) => self.broken(&defect),
@@ -135,29 +135,6 @@ impl QuotaCheck<'_> {
             let message = format!("{needs} more, but {quota} {defect}; ask an admin to correct it");
             self.deny("quota-unreadable", self.path, message);
         }
-    }
-
-    fn token_budget(&mut self) -> Result<(), Undecided> {
-        let quota = &self.quota.terms;
-        let Some(name) = quota.token_budget.as_ref().filter(|_| self.expands()) else {
-            return Ok(());
-        };
-        let (reason, state) = match self.judge.proposal.read.get::<Budget>(&quota.key.namespace, name)? {
-            None => ("budget-missing", "does not exist; create it".to_owned()),
-            Some(budget) if budget.is_spent() => (
-                "budget-spent",
-                format!(
-                    "is spent (${:.2} of ${:.2}); raise its limit",
-                    budget.spend, budget.limit
-                ),
-            ),
-            Some(_) => return Ok(()),
-        };
-        let needs = self.needs();
-        let budget = Key::new(&quota.key.namespace, name);
-        let message = format!("{needs} more, but TokenBudget {budget}, the costBudgetRef of {quota}, {state}");
-        self.deny(reason, self.path, message);
-        Ok(())
     }
 
     fn unbounded(&mut self) {

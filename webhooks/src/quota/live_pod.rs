@@ -34,6 +34,30 @@ pub(super) struct LivePod {
 }
 
 impl LivePod {
+    fn new(meta: &Meta, demand: PodDemand, status: Status, owner: Option<Arc<Owner>>) -> Self {
+        let statuses = status.resource_claim_statuses.into_iter();
+        Self {
+            generated_claims: statuses.filter_map(|entry| entry.resource_claim_name).collect(),
+            demand,
+            owner,
+            ends_at: meta.deletion_timestamp.as_ref().and_then(|text| text.parse().ok()),
+            priority: Priority::labelled(meta).unwrap_or_default(),
+            queued: meta.label(QUEUE_LABEL).is_some(),
+        }
+    }
+
+    /// A Pod that may have GPUs, as it is or as it was before it finished.
+    pub fn with_gpus(object: &Object, rates: &Rates, owner_kinds: &[OwnerKind]) -> Result<Option<Self>, DecodeError> {
+        let Fields { spec, status } = object.pick()?;
+        let demand = PodDemand::new(&object.meta, spec, rates);
+        if !demand.may_have_gpus() {
+            return Ok(None);
+        }
+        size::check_kept(demand.size())?;
+        let owner = Owner::of(object, owner_kinds)?;
+        Ok(Some(Self::new(&object.meta, demand, status, owner)))
+    }
+
     pub fn is_live(&self, now: Timestamp) -> bool {
         self.ends_at.is_none_or(|ends_at| now < ends_at)
     }
@@ -77,6 +101,10 @@ struct Status {
     resource_claim_statuses: Vec<PodClaim>,
 }
 
+pub(super) fn is_finished(phase: &str) -> bool {
+    matches!(phase, "Succeeded" | "Failed")
+}
+
 /// Of the Pods that the StatefulSet controller makes, only those of a LeaderWorkerSet own others.
 fn is_of_plain_stateful_set(meta: &Meta) -> bool {
     meta.label("statefulset.kubernetes.io/pod-name").is_some()
@@ -94,7 +122,7 @@ impl Projector for PodProjector {
     fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
         // Updates are not checked, so nothing that they can add may make a Pod unreadable, and thus free.
         let Fields { spec, status } = object.pick()?;
-        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+        if is_finished(&status.phase) {
             return Ok(None);
         }
         let meta = &object.meta;
@@ -112,15 +140,7 @@ impl Projector for PodProjector {
         if !demand.may_have_gpus() && owner.is_none() {
             return Ok(None);
         }
-        let statuses = status.resource_claim_statuses.into_iter();
-        Ok(Some(Box::new(LivePod {
-            generated_claims: statuses.filter_map(|entry| entry.resource_claim_name).collect(),
-            demand,
-            owner,
-            ends_at: meta.deletion_timestamp.as_ref().and_then(|text| text.parse().ok()),
-            priority: Priority::labelled(meta).unwrap_or_default(),
-            queued: meta.label(QUEUE_LABEL).is_some(),
-        })))
+        Ok(Some(Box::new(LivePod::new(meta, demand, status, owner))))
     }
 
     fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str> {

@@ -24,6 +24,8 @@ pub(crate) struct GpuModel {
     pub resource: Option<String>,
     pub device_class: Option<String>,
     pub memory_bytes: Option<u64>,
+    /// The price itself is the meter's, so that a new one does not make the view count anew.
+    pub has_price: bool,
 }
 
 /// How a GPU is asked for.

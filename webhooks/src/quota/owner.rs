@@ -163,6 +163,22 @@ impl<'a> Owners<'a> {
         Ok(None)
     }
 
+    /// The highest in the chain from `id` that is known by name, and whether that is the root.
+    pub fn highest_known(&self, id: &ObjectId, mut owner: Option<&'a Arc<Owner>>) -> (ObjectId, bool) {
+        let mut highest = id;
+        for _ in 0..MAX_CHAIN {
+            let Some(next) = owner else {
+                return (highest.clone(), true);
+            };
+            highest = &next.id;
+            let Some(row) = self.row(highest).filter(|row| next.has_uid(&row.uid)) else {
+                break;
+            };
+            owner = self.owner_in(highest.kind, row);
+        }
+        (highest.clone(), false)
+    }
+
     /// The objects that name `id` as their owner, whatever uid they give.
     pub fn children(&self, id: &ObjectId) -> Vec<ObjectId> {
         let mut children = Vec::new();

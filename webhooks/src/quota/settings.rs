@@ -3,6 +3,7 @@
 use super::cluster_quota::ClusterQuota;
 use super::gpu_quota::Quota;
 use super::kind::{Role, WorkloadKind};
+use super::meter::MeterSources;
 use super::owner::{Owner, OwnerKind};
 use super::rates::Rates;
 use crate::k8s::object::{DecodeError, Object};
@@ -13,12 +14,18 @@ use crate::view::{Namespace, Source};
 pub struct ChargeSettings {
     pub(crate) kinds: Vec<&'static WorkloadKind>,
     pub(crate) rates: Rates,
+    pub(crate) meter_sources: Option<MeterSources>,
 }
 
 impl ChargeSettings {
     /// The kinds that count.
     pub fn kinds(&self) -> &[&'static WorkloadKind] {
         &self.kinds
+    }
+
+    /// What the meter watches. `None` unless Pods count.
+    pub fn meter_sources(&self) -> Option<MeterSources> {
+        self.meter_sources
     }
 
     /// The counted kind of this name.

@@ -5,10 +5,13 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::amount::{Amount, ByMeasure, Measure};
+use super::calendar::Month;
 use super::charge::Priority;
 use super::cluster_quota::{self, Amounts, ClusterQuota, ClusterQuotaSpec, QuotaMode};
 use super::gpu_quota::{Quota, QuotaSpec};
+use super::rates::Rates;
 use super::scopes::Scope;
+use super::spend::{Level, MonthlyBudget, Spend, Spent};
 use crate::k8s::object::DecodeError;
 use crate::k8s::resource::Key;
 use crate::k8s::selector::Selector;
@@ -32,6 +35,9 @@ pub(crate) struct Terms {
     pub raises: Vec<(Timestamp, Amount)>,
     pub surge: Amount,
     pub floor: Option<Priority>,
+    pub budget: MonthlyBudget,
+    /// From its status.
+    pub spent: Option<Spent>,
     /// The name of a TokenBudget.
     pub token_budget: Option<String>,
     pub mode: QuotaMode,
@@ -53,7 +59,10 @@ impl Terms {
     pub fn stored(key: &Key, store: &Store) -> Option<Self> {
         let row = store.table(&source_of(key))?.row(&key.namespace, &key.name)?;
         let terms = match row.salvaged::<ClusterQuota>() {
-            Some(quota) => Self::of_cluster_quota(&key.name, &quota.spec),
+            Some(quota) => Self {
+                spent: quota.spent.clone(),
+                ..Self::of_cluster_quota(&key.name, &quota.spec)
+            },
             None => Self::of_gpu_quota(key, &row.salvaged::<Quota>()?.spec),
         };
         Some(Self {
@@ -106,6 +115,8 @@ impl Terms {
                 .collect(),
             surge: amount(&spec.surge),
             floor: spec.min_priority.as_deref().and_then(Priority::named),
+            budget: spec.budget,
+            spent: None,
             token_budget: None,
             mode: spec.mode,
             contact: spec
@@ -143,6 +154,39 @@ impl Terms {
                 current.fold(*limit, |limit, (_, raise)| limit.saturating_add(raise.get(measure))),
             )
         })
+    }
+
+    /// When a raise ends, or what has been spent lapses.
+    pub fn deadlines(&self) -> impl Iterator<Item = Timestamp> {
+        let raises = self.raises.iter().map(|(until, _)| *until);
+        raises.chain(self.spent.as_ref().map(|spent| spent.month.end()))
+    }
+
+    /// What has gone of its budget this month. A default quota knows that only of a `namespace` near the limit.
+    pub fn spend(&self, namespace: Option<&str>, now: Timestamp) -> Spend {
+        let Some(spent) = self.spent.as_ref().filter(|spent| spent.month == Month::at(now)) else {
+            return Spend::default();
+        };
+        let Some(namespace) = namespace.filter(|_| self.is_default) else {
+            return spent.spend;
+        };
+        let own = spent.near_limit.iter().find(|own| own.namespace == namespace);
+        own.map(|own| own.spend).unwrap_or_default()
+    }
+
+    pub fn is_spent(&self, namespace: Option<&str>, now: Timestamp) -> bool {
+        self.budget.level(self.spend(namespace, now)) == Level::Spent
+    }
+
+    /// What keeps its budget from ever being spent, and what to do about that.
+    pub fn why_unmetered(&self, rates: &Rates) -> Option<&'static str> {
+        if !self.budget.is_empty() && !rates.counts_pods {
+            Some(r#"Pods are not counted; set policies.gpu-quota.workloads to ["*"]"#)
+        } else if self.budget.cost.is_some() && !rates.models.iter().any(|model| model.has_price) {
+            Some("no model has a price; set hourlyCost in policies.gpu-quota.models")
+        } else {
+            None
+        }
     }
 
     /// The room above the limit for `measure` that a rollout of `pod` may use.

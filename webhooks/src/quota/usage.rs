@@ -42,7 +42,8 @@ pub struct Usage {
     now: Timestamp,
     /// The Pods that are being deleted, by the end of their grace period.
     ending: BTreeSet<(Timestamp, Key)>,
-    raises_ending: BTreeSet<Timestamp>,
+    /// When the terms of some quota change by themselves.
+    deadlines: BTreeSet<Timestamp>,
 }
 
 #[derive(Debug, Default)]
@@ -72,7 +73,7 @@ impl Usage {
             revision: 0,
             now,
             ending: BTreeSet::new(),
-            raises_ending: BTreeSet::new(),
+            deadlines: BTreeSet::new(),
         };
         for source in [
             Source::of::<Quota>(),
@@ -158,8 +159,8 @@ impl Usage {
     pub(super) fn pass_time(&mut self, store: &Store, now: Timestamp) {
         self.now = self.now.max(now);
         self.end_pods(store);
-        while self.raises_ending.first().is_some_and(|until| *until <= self.now) {
-            self.raises_ending.pop_first();
+        while self.deadlines.first().is_some_and(|until| *until <= self.now) {
+            self.deadlines.pop_first();
             self.revision += 1;
         }
     }

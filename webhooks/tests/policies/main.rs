@@ -3,6 +3,7 @@
 mod config;
 mod harness;
 mod ledger;
+mod meter;
 mod panics;
 mod properties;
 mod registration;

@@ -24,7 +24,7 @@ pub(super) fn name_for(quota: &QuotaReference) -> String {
 #[derive(PartialEq, Eq)]
 pub(super) struct Digests {
     whole: u64,
-    /// Of all that other namespaces' workloads do not change.
+    /// Of all that neither other namespaces' workloads nor time change.
     pub own: u64,
 }
 
@@ -32,7 +32,13 @@ impl Digests {
     pub fn of(status: &AppliedStatus) -> Self {
         Self {
             whole: digest(status),
-            own: digest((&status.limits, &status.workloads, &status.contact, status.mode)),
+            own: digest((
+                &status.limits,
+                &status.workloads,
+                &status.contact,
+                status.mode,
+                status.budget,
+            )),
         }
     }
 }

@@ -27,6 +27,7 @@ impl From<&Tariff> for ChargeSettings {
     fn from(tariff: &Tariff) -> Self {
         let kinds = Kind::ALL.into_iter().filter(|kind| tariff.workloads.contains(kind));
         Self {
+            meter_sources: None,
             kinds: kinds.map(Kind::row).collect(),
             rates: Rates {
                 vram_per_device_gib: tariff.vram_per_device_gib,

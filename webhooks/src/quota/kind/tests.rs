@@ -82,6 +82,7 @@ fn it_is_charged_scaled_and_reserved_like_any_other() {
     let settings = ChargeSettings {
         kinds: vec![kind],
         rates: Rates::default(),
+        meter_sources: None,
     };
     let mut spec = ViewSpec::default();
     spec.extend([], Some(settings));

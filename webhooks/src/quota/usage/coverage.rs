@@ -100,8 +100,7 @@ impl Usage {
             return;
         }
         self.revision += 1;
-        self.raises_ending
-            .extend(new.iter().flat_map(|terms| &terms.raises).map(|(until, _)| *until));
+        self.deadlines.extend(new.iter().flat_map(Terms::deadlines));
         match (old, new) {
             (Some(old), Some(new)) if old.has_place_of(&new) => self.tree.amend(new),
             (_, new) => self.move_quota(store, Arc::new(key.clone()), new),

@@ -10,6 +10,7 @@ use crate::quota::Reservations;
 use crate::quota::amount::{Amount, ByMeasure, Measure};
 use crate::quota::applied::{AppliedStatus, AppliedWorkload, QuotaReference};
 use crate::quota::cluster_quota::{Amounts, ClusterQuotaStatus, Condition, QuotaMode};
+use crate::quota::spend::{MonthlyBudget, Spend};
 use crate::quota::sums::Sum;
 use crate::quota::tree::Node;
 use crate::view::Store;
@@ -35,6 +36,9 @@ pub struct Summary {
     pub used: ByMeasure,
     pub running: ByMeasure,
     pub available: ByMeasure,
+    pub budget: MonthlyBudget,
+    /// What has gone of `budget` this month.
+    pub spent: Spend,
     /// Why it does not work as it is written: a reason, and a message that follows its name.
     pub problem: Option<(&'static str, String)>,
 }
@@ -128,7 +132,9 @@ impl Usage {
             mode: node.terms.mode,
             limits: self.limits(node),
             guaranteed: node.terms.guaranteed.by_measure(),
-            available: self.available(node, node, &used),
+            available: self.available(node, node, None, &used),
+            budget: node.terms.budget,
+            spent: node.terms.spend(None, self.now),
             used: shown(&used, node),
             running: shown(&total(Sum::Running), node),
             problem: self.problem(node),
@@ -167,7 +173,10 @@ impl Usage {
                     node,
                 )),
                 used_here: Amounts::from(&shown(here, node)),
-                available: Amounts::from(&self.available(node, leaf, here)),
+                available: Amounts::from(&self.available(node, leaf, Some(namespace), here)),
+                budget: terms.budget,
+                spent: (!terms.budget.is_empty() && !terms.is_default).then(|| terms.spend(None, self.now)),
+                spent_here: None,
                 mode: terms.mode,
                 contact: terms.contact.clone(),
                 workloads: workloads.clone(),
@@ -195,8 +204,8 @@ impl Usage {
         limits.map(|(measure, limit)| (measure.clone(), limit)).collect()
     }
 
-    /// What `quota` and its ancestors would let a namespace of `leaf` add. That one uses `in_namespace`.
-    fn available(&self, quota: &Node, leaf: &Node, in_namespace: &Amount) -> ByMeasure {
+    /// What `quota` and its ancestors would let a `namespace` of `leaf` add. That one uses `in_namespace`.
+    fn available(&self, quota: &Node, leaf: &Node, namespace: Option<&str>, in_namespace: &Amount) -> ByMeasure {
         let mut available = ByMeasure::new();
         // What the quotas so far are guaranteed and do not use is counted already by those above them.
         let mut unused = Amount::default();
@@ -204,7 +213,8 @@ impl Usage {
         for node in self.tree.chain(leaf) {
             let is_quota = node.terms.key == quota.terms.key;
             has_reached_quota |= is_quota;
-            if has_reached_quota && node.defect().is_some() {
+            let applies = is_quota || (has_reached_quota && node.enforces());
+            if (has_reached_quota && node.defect().is_some()) || (applies && node.terms.is_spent(namespace, self.now)) {
                 return ByMeasure::from([(Measure::Gpus, 0)]);
             }
             let held = if node.terms.is_default {
@@ -212,7 +222,7 @@ impl Usage {
             } else {
                 &node.held[Sum::Used]
             };
-            if is_quota || (has_reached_quota && node.enforces()) {
+            if applies {
                 for (measure, limit) in node.terms.limits(self.now) {
                     let room = limit
                         .saturating_sub(held.get(measure))
@@ -253,6 +263,9 @@ impl Usage {
                 "ParentMissing",
                 format!("has the parent {}, which does not exist", Quoted(&parent.name)),
             ));
+        }
+        if let Some(cause) = node.terms.why_unmetered(&self.settings.rates) {
+            return Some(("NotMetered", format!("has a budget that never runs out: {cause}")));
         }
         let mut unknown = Vec::new();
         for measure in node.terms.written_limits().keys() {

@@ -201,3 +201,38 @@ a ClusterGPUQuota's spec:
       state: [{is: namespace gpu-operator}]
       new: {spec: {default: true}}
       warned: ["it covers the namespace gpu-operator, whose Pods it may deny"]
+
+a monthly budget:
+  config: &priced {policies: {gpu-quota: {workloads: ["*"], models: {h100: {nodeLabels: *h100, hourlyCost: 3}}}}}
+  state:
+    - &web {is: deployment web, uid: true, spec: {replicas: 2, template: &webPod {spec: *two}}}
+    - {is: replica-set web-1, uid: true, owner: deployment web, spec: {replicas: 2, template: *webPod}}
+    - {is: pod web-1-a, owner: replica-set web-1, spec: *two}
+  base: {is: pod, spec: *two}
+  cases:
+    under four fifths says nothing:
+      state: [{is: cluster-quota cap, spec: &budget {namespaces: [team], budget: {gpuHours: 100, cost: 250.5}}, status: {spent: {month: 2027-01, gpuHours: 79.9, cost: 200}}}]
+    from there growth is warned:
+      state: [{is: cluster-quota cap, spec: *budget, status: {spent: {month: 2027-01, gpuHours: 80}}}]
+      warned: ["budget.gpuHours of ClusterGPUQuota cap is 100, and 80.00 is spent in 2027-01; once all is, nothing can grow until 2027-02-01"]
+    either number stops it:
+      state: [&spent {is: cluster-quota cap, spec: *budget, status: {spent: {month: 2027-01, gpuHours: 83.5, cost: 250.5}}}]
+      denied: ["Pod x needs 2 GPUs, up from 0, but budget.cost of ClusterGPUQuota cap is 250.5, and 250.50 is spent in 2027-01; wait until 2027-02-01"]
+    a replacement passes: {state: [*spent], new: {owner: replica-set web-1}}
+    so does the Pod of a rollout: {state: [*spent, {is: pod web-1-b, owner: replica-set web-1, spec: *two}], new: {owner: replica-set web-1}}
+    a parent's binds its children:
+      state: [{<<: *spent, spec: {budget: {cost: 1}}}, {is: cluster-quota child, spec: {parent: cap, namespaces: [team]}}]
+      denied: [budget.cost of ClusterGPUQuota cap is 1]
+    in warn mode: {state: [{<<: *spent, spec: {<<: *budget, mode: warn}}], warned: ["in warn mode: Pod x needs … budget.cost"]}
+    last month's use is past:
+      state: [{is: cluster-quota cap, spec: *budget, status: {spent: {month: 2026-12, gpuHours: 500}}}]
+    a budget of nothing is spent: {state: [{is: cluster-quota cap, spec: {namespaces: [team], budget: {gpuHours: 0}}}], denied: [budget.gpuHours]}
+
+a budget as it is written:
+  config: *priced
+  base: {is: cluster-quota cap}
+  cases:
+    in both: {new: {spec: *budget}}
+    negative: {new: {spec: {budget: {cost: -1}}}, denied: ["spec.budget.cost: -1 is negative"]}
+    in money with no price: {config: *fleet, new: {spec: *budget}, warned: ["spec.budget: it never runs out: no model has a price"]}
+    with no meter: {config: {}, new: {spec: *budget}, warned: ["it never runs out: Pods are not counted", "so they can pass this quota"]}

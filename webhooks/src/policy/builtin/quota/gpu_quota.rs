@@ -31,6 +31,7 @@ use crate::quota::budget::Budget;
 use crate::quota::change::OtherWebhooks;
 use crate::quota::rates::{DEFAULT_PRESET_PREFIX, Rates};
 use crate::quota::settings::ChargeSettings;
+use crate::quota::spend::Prices;
 use crate::view::Undecided;
 use crate::view::contents::Tariff;
 
@@ -152,6 +153,12 @@ impl GpuQuota {
     #[doc(hidden)]
     pub fn charge_settings(&self) -> ChargeSettings {
         workloads::charge_settings(&self.workloads, &self.kinds, self.rates())
+    }
+
+    /// The price of each model that has one.
+    #[doc(hidden)]
+    pub fn prices(&self) -> Prices {
+        models::prices(&self.models)
     }
 
     /// The same settings, but counting every kind.

@@ -11,6 +11,7 @@ use crate::k8s::object::Labels;
 use crate::k8s::quantity::Quantity;
 use crate::policy::settings::ConfigError;
 use crate::quota::model::{GpuModel, MAX_MODELS};
+use crate::quota::spend::Prices;
 
 /// No GPU has less, so a smaller size has lost its unit.
 const LEAST_MEMORY: u64 = 1 << 20;
@@ -28,7 +29,7 @@ pub(super) struct ModelSettings {
     device_class: Option<String>,
     /// Its memory, such as 80Gi. Default: vramPerDeviceGiB.
     memory: Option<Quantity>,
-    /// The price of an hour. No verdict depends on it.
+    /// The price of an hour, for usage reports and budgets.
     hourly_cost: Option<f64>,
 }
 
@@ -58,8 +59,14 @@ pub(super) fn build(models: &Models) -> Vec<GpuModel> {
         resource: model.resource.clone(),
         device_class: model.device_class.clone(),
         memory_bytes: model.memory.as_ref().map(Quantity::ceiling),
+        has_price: model.hourly_cost.is_some(),
     };
     models.iter().take(MAX_MODELS).map(build).collect()
+}
+
+pub(super) fn prices(models: &Models) -> Prices {
+    let price = |(name, model): (&String, &ModelSettings)| Some((name.clone(), model.hourly_cost?.into()));
+    models.iter().filter_map(price).collect()
 }
 
 impl ModelSettings {

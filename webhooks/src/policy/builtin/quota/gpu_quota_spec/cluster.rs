@@ -232,6 +232,9 @@ impl<'a> Candidate<'a> {
             );
             report.warn("spec", message);
         }
+        if let Some(cause) = self.terms.why_unmetered(&usage.settings().rates) {
+            report.warn("spec.budget", format!("it never runs out: {cause}"));
+        }
         if usage.settings().rates.counts_pods {
             self.warn_of_infrastructure(report);
         } else {

@@ -1,7 +1,5 @@
 //! How full a limit is, at a glance.
 
-use admitd_webhooks::quota::amount::{Measure, in_gib};
-
 const WIDTH: usize = 20;
 
 /// `#` is used, `+` reserved; a final `!` means over the limit.
@@ -17,21 +15,4 @@ pub fn bar(used: u64, reserved: u64, limit: u64) -> String {
     let reserved = "+".repeat(taken_width - used_width);
     let free = ".".repeat(WIDTH - taken_width);
     format!("[{used}{reserved}{free}]{over}")
-}
-
-/// `gpus`, `memory` or `h100`.
-pub fn label(measure: &Measure) -> String {
-    match measure {
-        Measure::Model(name) => name.to_string(),
-        other => other.to_string(),
-    }
-}
-
-/// `8`, `640Gi`, or `-` for none.
-pub fn figure(measure: &Measure, number: Option<&u64>) -> String {
-    match (measure, number) {
-        (_, None) => "-".into(),
-        (Measure::Memory, Some(&bytes)) => format!("{}Gi", in_gib(bytes)),
-        (_, Some(number)) => number.to_string(),
-    }
 }

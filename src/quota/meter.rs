@@ -1,0 +1,289 @@
+//! The `gpu-usage` reconciler: the watches, the clock and the writes around the library's [`Meter`].
+//!
+//! It may be stopped at any point. A write whose outcome is unknown makes the next one lose its
+//! compare-and-swap, and the meter then goes on from what is stored.
+
+mod month_to_date;
+mod pacer;
+pub mod records;
+mod settings;
+mod watches;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use admitd_webhooks::k8s::core::NODES;
+use admitd_webhooks::quota::calendar::Month;
+use admitd_webhooks::quota::cluster_quota::ClusterQuota;
+use admitd_webhooks::quota::gpu_quota::Quota;
+use admitd_webhooks::quota::meter::{Billing, GPU_USAGES, Meter, Pending, Record, RecordKey, SpentUpdate};
+use admitd_webhooks::view::{Projection, Source};
+use futures::future::join_all;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+use tracing::warn;
+
+pub use self::month_to_date::MonthToDate;
+use self::pacer::Pacer;
+use self::records::Outcome;
+pub use self::settings::GpuUsage;
+use self::watches::Watches;
+use crate::kube::live_view::LiveView;
+use crate::kube::permission::Permission;
+use crate::kube::{ApiResult, Change, Cluster, Collection, found};
+use crate::telemetry::metrics::Metrics;
+
+pub const ID: &str = "gpu-usage";
+
+const TICK: Duration = Duration::from_millis(500);
+/// For records, and again for budgets and for old records, in each tick.
+const WRITES: usize = 5;
+const WRITES_AT_HANDOVER: usize = 100;
+/// How often Pods without news are counted. A budget or a change of labels is this late at most.
+const SWEEP_PERIOD: Duration = Duration::from_secs(15);
+const RETENTION_PERIOD: Duration = Duration::from_secs(3600);
+const LOAD_RETRY: Duration = Duration::from_secs(5);
+
+/// Beside those to read the workloads.
+pub fn permissions() -> Vec<Permission> {
+    let mut permissions = vec![
+        Permission::new(&GPU_USAGES, &["get", "list", "create", "update", "delete"]),
+        Permission::new(&NODES, &["list", "watch"]),
+        Permission::new(&ClusterQuota::RESOURCE, &["patch"]).on_subresource("status"),
+    ];
+    permissions.extend(Permission::to_read(&Source::of::<Quota>()));
+    permissions.extend(Permission::to_read(&Source::of::<ClusterQuota>()));
+    permissions
+}
+
+/// It outlives a reload of the config, as it holds what is not written yet.
+pub struct Metering {
+    cluster: Cluster,
+    live: Arc<LiveView>,
+    metrics: Arc<Metrics>,
+    month_to_date: Arc<Mutex<MonthToDate>>,
+    settings: GpuUsage,
+    billing: Billing,
+    meter: Arc<Mutex<Meter>>,
+    is_loaded: bool,
+    watches: Option<Watches>,
+    next_sweep: Instant,
+    next_retention: Instant,
+    record_pacer: Pacer<RecordKey>,
+    budget_pacer: Pacer<String>,
+    /// By the name of the quota.
+    spent_updates: BTreeMap<String, SpentUpdate>,
+    /// The names of records that are to be dropped.
+    expired: Vec<String>,
+}
+
+impl Metering {
+    pub fn new(
+        cluster: Cluster,
+        live: Arc<LiveView>,
+        metrics: Arc<Metrics>,
+        month_to_date: Arc<Mutex<MonthToDate>>,
+    ) -> Self {
+        Self {
+            cluster,
+            live,
+            metrics,
+            month_to_date,
+            settings: GpuUsage::default(),
+            billing: Billing::default(),
+            meter: Arc::default(),
+            is_loaded: false,
+            watches: None,
+            next_sweep: Instant::now(),
+            next_retention: Instant::now(),
+            record_pacer: Pacer::default(),
+            budget_pacer: Pacer::default(),
+            spent_updates: BTreeMap::new(),
+            expired: Vec::new(),
+        }
+    }
+
+    /// Runs for ever. Only the leader does this.
+    pub async fn run(&mut self, settings: GpuUsage) {
+        // What has run so far is booked at the old prices.
+        self.sweep();
+        self.billing = settings.billing();
+        self.settings = settings;
+        self.expired.clear();
+        self.next_retention = Instant::now();
+        while !self.is_loaded {
+            self.load().await;
+        }
+        loop {
+            self.follow_view();
+            if Instant::now() >= self.next_sweep {
+                self.sweep();
+            } else {
+                self.advance();
+            }
+            self.write_records(self.settings.flush_period(), WRITES).await;
+            self.write_budgets().await;
+            self.drop_expired().await;
+            sleep(TICK).await;
+        }
+    }
+
+    /// Stores what the next leader could not work out: the Pods that are gone.
+    pub async fn hand_over(&mut self) {
+        self.sweep();
+        self.write_records(Duration::ZERO, WRITES_AT_HANDOVER).await;
+    }
+
+    async fn load(&mut self) {
+        let months = Meter::open_months(Timestamp::now());
+        let mut namespaces = Vec::new();
+        let adopt = |(record, version): (Record, String)| {
+            namespaces.push(record.namespace.clone());
+            self.meter.lock().adopt(record, version);
+        };
+        let loaded = records::load(&self.cluster, months, adopt).await;
+        self.is_loaded = self.note("list", "", loaded).is_some();
+        if !self.is_loaded {
+            return sleep(LOAD_RETRY).await;
+        }
+        self.month_to_date.lock().turn_to(Some(months[1]));
+        for namespace in namespaces {
+            self.publish(months[1], &namespace);
+        }
+    }
+
+    /// A new config may read Pods in another way.
+    fn follow_view(&mut self) {
+        let usage_sources = |live: &LiveView| live.read().view.usage()?.settings().meter_sources();
+        if let Some(sources) = usage_sources(&self.live)
+            && self.watches.as_ref().is_none_or(|watches| watches.sources != sources)
+        {
+            self.watches = Some(Watches::start(sources, &self.meter, &self.cluster, &self.metrics));
+        }
+    }
+
+    /// Counts the namespaces that are due. Returns whether it could.
+    fn advance(&self) -> bool {
+        let mut meter = self.meter.lock();
+        let is_current = self.watches.as_ref().is_some_and(|watches| !watches.are_stale());
+        // The view is locked for one namespace at a time, as reviews wait behind its writers.
+        while is_current && meter.advance_next(&self.live.read().view, &self.billing, Timestamp::now()) {}
+        let is_synced = is_current && meter.is_up_to_date();
+        self.metrics
+            .reconcile_synced
+            .get_or_create(&[("reconciler", ID)])
+            .set(is_synced.into());
+        is_synced
+    }
+
+    /// Counts every namespace, and holds the sums against the budgets.
+    fn sweep(&mut self) {
+        self.meter.lock().stir_all();
+        if !self.advance() {
+            return;
+        }
+        self.next_sweep = Instant::now() + self.settings.flush_period().min(SWEEP_PERIOD);
+        let now = Timestamp::now();
+        self.month_to_date.lock().turn_to(Some(Month::at(now)));
+        let spending = self.meter.lock().spending(Month::at(now));
+        let updates = self.live.read().view.usage().map(|usage| spending.updates(usage));
+        let by_name = updates
+            .into_iter()
+            .flatten()
+            .map(|update| (update.quota.clone(), update));
+        self.spent_updates = by_name.collect();
+    }
+
+    async fn write_records(&mut self, period: Duration, most: usize) {
+        let mut writes = Vec::new();
+        {
+            let meter = self.meter.lock();
+            let candidates = meter.pending().map(|(key, why)| (key, why == Pending::Ending));
+            for key in self.record_pacer.next(candidates, period, most) {
+                writes.extend(meter.manifest(&key, &self.billing).map(|manifest| (key, manifest)));
+            }
+        }
+        let send = |(key, manifest)| records::write(&self.cluster, key, manifest);
+        let outcomes = join_all(writes.iter().map(|(key, manifest)| (key, manifest)).map(send)).await;
+        for ((key, _), outcome) in writes.into_iter().zip(outcomes) {
+            let (month, namespace) = &key;
+            match self.note("apply", &Record::name_for(*month, namespace), outcome) {
+                Some(Outcome::Lost(stored)) => self.meter.lock().adopt(stored.0, stored.1),
+                Some(Outcome::Deleted) => self.meter.lock().recreate(&key),
+                Some(Outcome::Written(version)) => {
+                    for (tags, model, seconds) in self.meter.lock().written(&key, version) {
+                        self.metrics.gpu_seconds.add(&tags.quotas, &model, seconds);
+                    }
+                    self.publish(*month, namespace);
+                    self.record_pacer.note_write(key);
+                }
+                None => self.record_pacer.note_write(key),
+            }
+        }
+    }
+
+    fn publish(&self, month: Month, namespace: &str) {
+        let spend = self.meter.lock().spend_of(namespace, month);
+        self.month_to_date.lock().set(month, namespace, spend);
+    }
+
+    async fn write_budgets(&mut self) {
+        let updates = || self.spent_updates.values();
+        let decisive = updates().filter(|update| update.changes_verdicts);
+        let decisive = decisive.map(|update| (update.quota.clone(), true));
+        let mut names = self.budget_pacer.next(decisive, Duration::ZERO, WRITES);
+        let others = updates().filter(|update| !update.changes_verdicts);
+        let others = others.map(|update| (update.quota.clone(), false));
+        let period = self.settings.flush_period();
+        names.extend(self.budget_pacer.next(others, period, WRITES - names.len()));
+        for name in names {
+            let Some(update) = self.spent_updates.remove(&name) else {
+                continue;
+            };
+            let quotas = Collection::of(&ClusterQuota::RESOURCE).metadata();
+            let body = json!({"status": {"spent": update.spent}});
+            let patched = self.cluster.patch(&quotas, &name, "status", Change::Merge, &body).await;
+            self.note("patch", &name, found(patched));
+            self.budget_pacer.note_write(name);
+        }
+    }
+
+    async fn drop_expired(&mut self) {
+        if Instant::now() >= self.next_retention {
+            self.next_retention = Instant::now() + RETENTION_PERIOD;
+            let oldest = Month::at(Timestamp::now()).plus(1 - self.settings.retention_months);
+            let listed = records::before(&self.cluster, oldest).await;
+            self.expired = self.note("list", "", listed).unwrap_or_default();
+        }
+        for name in self.expired.split_off(self.expired.len().saturating_sub(WRITES)) {
+            let deleted = self.cluster.delete(&Collection::of(&GPU_USAGES), &name, None).await;
+            self.note("delete", &name, deleted);
+        }
+    }
+
+    /// Counts a call, and logs its failure.
+    fn note<T>(&self, verb: &'static str, name: &str, outcome: ApiResult<T>) -> Option<T> {
+        let result = if outcome.is_ok() { "ok" } else { "error" };
+        let passes = [("reconciler", ID), ("result", result)];
+        self.metrics.reconcile_passes.get_or_create(&passes).inc();
+        match &outcome {
+            Err(error) => warn!(verb, name, error = error.message, "cannot keep GPU usage; retrying"),
+            Ok(_) if verb == "list" => {}
+            Ok(_) => {
+                let writes = [("reconciler", ID), ("verb", verb)];
+                self.metrics.reconcile_writes.get_or_create(&writes).inc();
+            }
+        }
+        outcome.ok()
+    }
+}
+
+impl Drop for Metering {
+    fn drop(&mut self) {
+        self.month_to_date.lock().turn_to(None);
+        self.metrics.reconcile_synced.remove(&[("reconciler", ID)]);
+    }
+}

@@ -1,0 +1,78 @@
+//! The settings of `gpu-usage`.
+
+use std::time::Duration;
+
+use admitd_webhooks::k8s::names::is_label_key;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::quota::meter::Billing;
+use admitd_webhooks::quota::spend::Prices;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const MAX_LABELS: usize = 16;
+
+/// Meters GPU-hours and their cost into GPUUsage records, and holds them against budgets.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct GpuUsage {
+    /// The least time between two writes of a record. Default: 60.
+    flush_seconds: u16,
+    /// What the models' hourlyCost is in, as an ISO 4217 code. Default: USD.
+    currency: String,
+    /// The namespace labels whose values are recorded, such as cost-center.
+    labels: Vec<String>,
+    /// How many months are kept, the current one included. Default: 25.
+    pub(super) retention_months: i16,
+    #[serde(skip)]
+    prices: Prices,
+}
+
+impl Default for GpuUsage {
+    fn default() -> Self {
+        Self {
+            flush_seconds: 60,
+            currency: "USD".into(),
+            labels: Vec::new(),
+            retention_months: 25,
+            prices: Prices::new(),
+        }
+    }
+}
+
+impl GpuUsage {
+    /// Checks them, and takes the prices from `policy`.
+    pub fn prepared(mut self, policy: &GpuQuota) -> Result<Self, ConfigError> {
+        self.prices = policy.prices();
+        let is_code = self.currency.len() == 3 && self.currency.bytes().all(|byte| byte.is_ascii_uppercase());
+        let (field, cause) = if !(1..=3600).contains(&self.flush_seconds) {
+            ("flushSeconds".into(), "expected 1 to 3600".into())
+        } else if !is_code {
+            ("currency".into(), "expected three capitals, such as USD or EUR".into())
+        } else if !(2..=1200).contains(&self.retention_months) {
+            ("retentionMonths".into(), "expected 2 to 1200".into())
+        } else if self.labels.len() > MAX_LABELS {
+            ("labels".into(), format!("there may be {MAX_LABELS} at most"))
+        } else if let Some(index) = self.labels.iter().position(|key| !is_label_key(key)) {
+            (
+                format!("labels[{index}]"),
+                "expected the key of a label, such as cost-center".to_owned(),
+            )
+        } else {
+            return Ok(self);
+        };
+        Err(ConfigError::new(field, cause))
+    }
+
+    pub(super) fn flush_period(&self) -> Duration {
+        Duration::from_secs(self.flush_seconds.into())
+    }
+
+    pub(super) fn billing(&self) -> Billing {
+        let mut billing = Billing::default();
+        billing.prices = self.prices.clone();
+        billing.currency = self.currency.clone();
+        billing.labels = self.labels.clone();
+        billing
+    }
+}

@@ -1,0 +1,216 @@
+//! The meter: what it books, how it stores that, and the budgets that it feeds.
+
+mod lives;
+mod rig;
+
+use admitd_webhooks::k8s::object::Object;
+use admitd_webhooks::quota::calendar::Month;
+use admitd_webhooks::quota::meter::Record;
+use serde_json::{Value, json};
+
+use self::rig::{Leader, Records, config, finished, pod, time, with};
+use crate::harness::{admit, engine, thing};
+
+#[track_caller]
+fn assert_seconds(records: &Records, expected: Value) {
+    assert_eq!(json!(records.seconds()), expected);
+}
+
+fn insert(leader: &mut Leader, short: Value) {
+    let object = thing(short);
+    let text = object.json.to_string();
+    leader.view.insert(object.group, object.kind, &text).unwrap();
+}
+
+#[test]
+fn format_1_is_written_and_read_as_released() {
+    let state = [
+        json!({"is": "namespace /team", "labels": {"cost-center": "cc-7", "other": "x"}}),
+        json!({"is": "cluster-quota unit", "spec": {"namespaces": ["team"]}}),
+        json!({"is": "quota cap", "spec": {"namespaceRef": "team", "gpuCount": 9}}),
+    ];
+    let uid = |uid: &str| json!({"metadata": {"uid": format!("00000000-0000-4000-8000-{uid}")}});
+    let running = with(pod("chat", 2, -86_400), uid("aaaaaaaaaaaa"));
+    let ended = with(finished(pod("job", 1, 0), 90), uid("bbbbbbbbbbbb"));
+    let mut records = Records::default();
+    let mut leader = Leader::new(&records, &state, &[running.clone(), pod("lost", 1, 0)], 0);
+    leader.billing.labels = vec!["cost-center".into()];
+    leader.billing.prices.insert("h100".into(), 2.5.into());
+    leader.flush(&mut records, 60);
+    leader.list(&[running, ended], 100);
+    leader.flush(&mut records, 100);
+
+    let released: Value = serde_json::from_str(include_str!("meter/format-1.json")).unwrap();
+    let (written, _) = records.0.values().next().unwrap();
+    assert_eq!(*written, released);
+    assert_eq!(records.all()[0].manifest(Some("1")), released);
+
+    let later = with(released, json!({"spec": {"format": 2, "groups": "changed"}})).to_string();
+    let fault = Record::read(&Object::parse(&later).unwrap()).unwrap_err();
+    assert!(fault.to_string().contains("it has format 2"), "{fault}");
+}
+
+#[test]
+fn the_model_is_the_first_that_fits_the_request_and_the_node() {
+    let both = json!([{"resources": {"limits": {"nvidia.com/gpu": 1, "nvidia.com/mig-1g.10gb": 3, "amd.com/gpu": 2}}}]);
+    let claims = json!({"containers": [], "resourceClaims": [{"resourceClaimName": "shared"}]});
+    let pods = [
+        with(pod("mixed", 0, 0), json!({"spec": {"containers": both}})),
+        with(pod("elsewhere", 1, 0), json!({"spec": {"nodeName": "plain"}})),
+        with(pod("pending", 1, 0), json!({"spec": {"nodeName": null}})),
+        with(pod("share", 0, 0), json!({"annotations": {"gpu-fraction": "0.25"}})),
+        with(pod("claims", 0, 0), json!({"spec": claims})),
+        pod("ordinary", 0, 0),
+    ];
+    let request = json!({"exactly": {"deviceClassName": "gpu.nvidia.com", "count": 4}});
+    let claim = json!({"is": "claim shared", "spec": {"devices": {"requests": [request]}}});
+    let mut records = Records::default();
+    Leader::new(&records, &[claim], &pods, 0).flush(&mut records, 10);
+    let expected = json!({
+        "pods/claims h100 2026-12-31": 40,
+        "pods/elsewhere unknown 2026-12-31": 10,
+        "pods/mixed h100 2026-12-31": 10,
+        "pods/mixed slice 2026-12-31": 30,
+        "pods/mixed unknown 2026-12-31": 20,
+        "pods/share h100 2026-12-31": 10,
+    });
+    assert_seconds(&records, expected);
+}
+
+#[test]
+fn use_is_booked_under_the_root_and_at_the_price_of_its_time() {
+    let template = json!({"spec": pod("", 1, 0)["spec"]});
+    let state = [
+        json!({"is": "deployment web", "uid": true, "spec": {"template": template}}),
+        json!({"is": "replica-set web-1", "uid": true, "owner": "deployment web", "spec": {"template": template}}),
+    ];
+    let pods = [
+        with(pod("a", 1, 0), json!({"owner": "replica-set web-1"})),
+        with(pod("b", 1, 0), json!({"owner": "job gone"})),
+    ];
+    let mut records = Records::default();
+    let mut leader = Leader::new(&records, &state, &pods, 0);
+    leader.billing.prices.insert("h100".into(), 2.0.into());
+    leader.advance(1800);
+    leader.billing.prices.insert("h100".into(), 10.0.into());
+    leader.view = crate::harness::view(&engine(config()), &[]);
+    leader.flush(&mut records, 3600);
+    let expected = json!({"deployments.apps/web h100 2026-12-31": 3600, "jobs.batch/gone h100 2026-12-31": 3600});
+    assert_seconds(&records, expected);
+    let spend = leader.meter.spend_of("team", Month::at(time(0)));
+    assert_eq!(json!(spend), json!({"gpuHours": 2.0, "cost": 12.0}));
+}
+
+#[test]
+fn no_way_of_ending_gives_time_back() {
+    let ending_at = |name: &str, at| with(pod(name, 1, 0), json!({"metadata": {"deletionTimestamp": time(at)}}));
+    let evicted = json!({"status": {
+        "phase": "Failed",
+        "initContainerStatuses": [{"state": {"terminated": {"finishedAt": time(1)}}}],
+        "containerStatuses": [{"state": {"terminated": {"finishedAt": null}}}],
+    }});
+    let pods = [
+        ending_at("cut", 1_000_000),
+        ending_at("stuck", 500),
+        pod("evicted", 1, 0),
+    ];
+    let mut records = Records::default();
+    let mut leader = Leader::new(&records, &[], &pods, 0);
+    leader.flush(&mut records, 1000);
+    leader.put(&ending_at("cut", 1), 2000);
+    leader.put(&with(pod("evicted", 1, 0), evicted), 2000);
+    leader.put(&finished(ending_at("stuck", 500), 1900), 2000);
+    leader.flush(&mut records, 3000);
+    let expected = json!({
+        "pods/cut h100 2026-12-31": 2000,
+        "pods/evicted h100 2026-12-31": 2000,
+        "pods/stuck h100 2026-12-31": 500,
+    });
+    assert_seconds(&records, expected);
+}
+
+#[test]
+fn a_pod_that_went_unseen_leaves_a_gap_in_each_month_and_is_not_counted_again_if_it_comes_back() {
+    let mut records = Records::default();
+    Leader::new(&records, &[], &[pod("a", 1, 0)], 0).flush(&mut records, 100);
+    let mut next = Leader::new(&records, &[], &[], 9000);
+    next.flush(&mut records, 9000);
+    let gaps: Vec<_> = records.all().into_iter().flat_map(|record| record.gaps).collect();
+    let gap = |from, to| json!({"from": time(from), "to": time(to), "pods": 1});
+    assert_eq!(json!(gaps), json!([gap(100, 7200), gap(7200, 9000)]));
+
+    next.put(&pod("a", 1, 0), 9010);
+    next.flush(&mut records, 9010);
+    let expected = json!({"pods/a h100 2026-12-31": 100, "pods/a h100 2027-01-01": 310});
+    assert_seconds(&records, expected);
+}
+
+#[test]
+fn a_tenant_cannot_make_a_record_large() {
+    let long = |index: i64| format!("{index:0>250}");
+    let mut records = Records::default();
+    let mut leader = Leader::new(&records, &[json!({"is": "namespace /team"})], &[], 0);
+    leader.put(&pod("big", 8, 0), 0);
+    for round in 0..60 {
+        let now = round * 100;
+        let quota = json!({"is": format!("quota {}", long(round)), "spec": {"namespaceRef": "team", "gpuCount": 1}});
+        insert(&mut leader, quota);
+        for index in round * 20..(round + 1) * 20 {
+            leader.put(&finished(pod(&long(index), 1, now), now + 10), now + 100);
+        }
+        leader.advance(now + 100);
+    }
+    leader.flush(&mut records, 6000);
+    let seconds = records.seconds();
+    assert_eq!(seconds.values().sum::<u64>(), 8 * 6000 + 1200 * 10);
+    assert_eq!(seconds["pods/big h100 2026-12-31"], 8 * 6000);
+    assert_eq!(seconds.len(), 201);
+    assert_eq!(seconds["other h100 2026-12-31"], 1001 * 10);
+    let (manifest, _) = records.0.values().next().unwrap();
+    assert!(manifest.to_string().len() < 256 << 10);
+}
+
+#[test]
+fn a_budget_is_spent_by_its_own_namespaces_and_the_next_month_lifts_it() {
+    // The view's clock stands in January.
+    let january = 7200;
+    let quotas = [
+        json!({"is": "cluster-quota unit", "spec": {"namespaces": ["team"], "budget": {"gpuHours": 10}}}),
+        json!({"is": "cluster-quota rest", "spec": {"default": true, "budget": {"gpuHours": 2}}}),
+    ];
+    let namespaces = ["team", "busy", "idle"].map(|name| json!({"is": format!("namespace /{name}")}));
+    let pods = [
+        pod("team/a", 5, 0),
+        pod("busy/a", 1, 0),
+        finished(pod("idle/a", 1, 0), january + 60),
+    ];
+    let mut leader = Leader::new(&Records::default(), &[&quotas[..], &namespaces].concat(), &pods, 0);
+    leader.advance(january + 2 * 3600);
+    let month = Month::at(time(january));
+    let updates = |leader: &Leader| leader.meter.spending(month).updates(leader.view.usage().unwrap());
+    for update in updates(&leader) {
+        assert!(update.changes_verdicts);
+        let quota = &quotas[usize::from(update.quota == "rest")];
+        insert(
+            &mut leader,
+            with(quota.clone(), json!({"status": {"spent": update.spent}})),
+        );
+    }
+    assert_eq!(updates(&leader).len(), 0);
+
+    let engine = engine(config());
+    let denial = |leader: &Leader, namespace: &str| {
+        let review = thing(pod(&format!("{namespace}/new"), 1, 0)).review(None, &Value::Null);
+        admit(&engine, review, &leader.view).0.denial().unwrap_or_default()
+    };
+    assert!(denial(&leader, "team").contains("budget.gpuHours of ClusterGPUQuota unit is 10, and 10.00 is spent"));
+    assert!(denial(&leader, "busy").contains("budget.gpuHours of ClusterGPUQuota rest is 2, and 2.00 is spent"));
+    assert_eq!(denial(&leader, "idle"), "");
+
+    let revision = leader.view.usage().unwrap().revision();
+    leader.view.pass_time("2027-01-31T23:59:59Z".parse().unwrap());
+    assert!(denial(&leader, "team").contains("wait until 2027-02-01"));
+    leader.view.pass_time("2027-02-01T00:00:00Z".parse().unwrap());
+    assert_eq!([denial(&leader, "team"), denial(&leader, "busy")], ["", ""]);
+    assert!(leader.view.usage().unwrap().revision() > revision);
+}
