@@ -8,7 +8,7 @@ use crate::objects::{With, named};
 use crate::{Api, ControlPlane, PodWatch, Process, program};
 
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,job,cronjob,horizontalpodautoscaling,\
-    resourceclaim-controller,resourcequota,garbagecollector,clusterrole-aggregation";
+    resourceclaim-controller,resourcequota,garbagecollector,namespace,clusterrole-aggregation";
 
 /// They stop when this is dropped. No container runs: a Pod is marked ready as soon as it is
 /// scheduled, and is gone as soon as it is deleted.

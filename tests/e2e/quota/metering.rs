@@ -1,7 +1,7 @@
 //! GPU-hours in a cluster: Pods with back-dated timestamps, leaders that die, and budgets.
 
 use admitd_testkit::objects::*;
-use admitd_testkit::{ControlPlane, Controllers, Pair, wait_for, wait_until};
+use admitd_testkit::{ControlPlane, Controllers, Pair, path_of, wait_for, wait_until};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -27,8 +27,13 @@ fn cluster_with_a_node() -> ControlPlane {
 }
 
 fn run_pod(plane: &ControlPlane, pod: Value, from: Timestamp, to: Option<Timestamp>) -> Value {
-    let pod = plane.create(&pod.with_spec(json!({"nodeName": "big"}))).ok();
-    plane.patch_at(&pod, "status", ran(from, to)).ok()
+    let pod = plane.create(&pod.with_spec(json!({"schedulerName": "none"}))).ok();
+    plane.patch_at(&pod, "status", ran(from, to)).ok();
+    // Bound last, so that the meter never sees other times.
+    let binding = json!({"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": "big"}});
+    let path = format!("{}/binding", path_of(&pod));
+    plane.call("POST", &path, "application/json", &binding).ok();
+    pod
 }
 
 fn report(plane: &ControlPlane, by: &str) -> Value {
@@ -164,30 +169,31 @@ fn a_spent_budget_stops_growth_but_neither_a_replacement_nor_a_rollout() {
     };
     let quota = cluster_quota(
         "unit",
-        json!({"namespaces": ["team"], "budget": {"gpuHours": 10, "cost": 60}}),
+        json!({"namespaces": ["team"], "budget": {"gpuHours": 500, "cost": 30}}),
     );
     let web = deployment("team", "web", 2).with_spec(json!({"strategy": {"rollingUpdate": {"maxUnavailable": 0}}}));
     plane.create_all([&quota, &web]);
-    let until_spent = |hours: f64| {
+    // Its Pods land on a Node of no model, and so cost nothing.
+    let until_spent = |cost: f64| {
         for replica in &pair.replicas {
-            replica.until_metric("admitd_quota_spent", &[("measure", "gpuHours")], |spent| spent == hours);
+            replica.until_metric("admitd_quota_spent", &[("measure", "cost")], |spent| spent == cost);
         }
     };
     until_spent(0.0);
     spend("most", 8 * 3600);
-    until_spent(8.0);
+    until_spent(24.0);
     let warned = plane.kubectl(&["scale", "-n", "team", "deployment/web", "--replicas=3"], "");
     assert_has(
         &warned.stderr,
-        &["budget.gpuHours of ClusterGPUQuota unit is 10, and 8.00 is spent"],
+        &["budget.cost of ClusterGPUQuota unit is 30, and 24.00 is spent"],
     );
     spend("rest", 2 * 3600);
-    until_spent(10.0);
+    until_spent(30.0);
 
-    plane.create(&gpu_pod("team", "more", 1)).denied("and 10.00 is spent");
+    plane.create(&gpu_pod("team", "more", 1)).denied("and 30.00 is spent");
     plane
         .patch(&web, json!({"spec": {"replicas": 4}}))
-        .denied("budget.gpuHours");
+        .denied("budget.cost");
     let web_pods = || {
         let mut pods = plane.list(&pod("team", ""));
         pods.retain(|pod| pod["metadata"]["labels"]["app"] == "web");
@@ -202,18 +208,15 @@ fn a_spent_budget_stops_growth_but_neither_a_replacement_nor_a_rollout() {
     wait_until("the rollout's first Pod", || web_pods().len() == 4);
 
     let applied = plane.until(&applied_quota("team", "unit"), |applied| {
-        applied["status"]["spentHere"]["gpuHours"] == 10 && applied["status"]["spent"]["cost"] == 30
+        applied["status"]["spentHere"]["cost"] == 30 && applied["status"]["spent"]["cost"] == 30
     });
     assert_eq!(applied["status"]["available"]["gpus"], 0);
     assert_has(
         &admitd_on(&plane, &["quota", "-n", "team"]).ok(),
-        &[
-            "gpuHours/month  10.0  10.0  10",
-            "This month: 10.00 GPU-hours, costing 30.00",
-        ],
+        &["cost/month      30.0  30.0  30", "GPU-hours, costing 30.00"],
     );
     let labels = [("quota", "unit"), ("model", "h100")];
     assert!(pair.metric("admitd_gpu_seconds_total", &labels) >= 36_000.0);
-    plane.patch(&quota, json!({"spec": {"budget": {"gpuHours": 20}}})).ok();
+    plane.patch(&quota, json!({"spec": {"budget": {"cost": 60}}})).ok();
     plane.until_admitted(&gpu_pod("team", "more", 1));
 }
