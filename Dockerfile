@@ -1,13 +1,9 @@
 FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin admitd \
- && mkdir /root-fs \
- # Only the binary, the C libraries that it links, and the CAs for outside services.
- && ldd target/release/admitd | grep -o '/[^ ]*' | xargs cp --parents --dereference --target-directory=/root-fs \
- && cp --parents /etc/ssl/certs/ca-certificates.crt /root-fs \
- && cp target/release/admitd /root-fs
+RUN cargo build --release --locked --bin admitd && image/root-fs.sh target/release/admitd /root-fs
 
+# image/config.json says the same to `make image`.
 FROM scratch
 COPY --from=build /root-fs /
 USER 65532:65532

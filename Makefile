@@ -2,7 +2,9 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 # Tests often wait on a Lease or a timer, so more threads than cores are quicker. Each needs about 700 MiB.
 RUST_TEST_THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n < 8 ? n + 4 : 12)))
 
-.PHONY: demo test lint bench generate
+IMAGE ?= localhost/admitd:test
+
+.PHONY: demo test test-node image lint bench generate
 
 ## Apply the examples to a real API server with admitd behind it. KEEP=1 leaves it running.
 demo:
@@ -12,6 +14,17 @@ demo:
 ## Run all tests, those against a real API server included.
 test:
 	RUST_TEST_THREADS=$(RUST_TEST_THREADS) cargo test --locked --workspace
+
+## Run the chart in Pods, on a node under QEMU (as root), or on the kind cluster KIND. SCENARIOS picks some.
+test-node: image
+	cargo build --quiet --locked --workspace --examples
+	testkit/node/run.sh $(TARGET)/debug/examples/node $(TARGET)/release/admitd $(TARGET)/admitd-image.tar $(SCENARIOS)
+
+## Write the image IMAGE to an archive, without a container engine.
+image:
+	cargo build --release --locked --bin admitd
+	image/build.sh $(TARGET)/release/admitd $(IMAGE) $(TARGET)/admitd-image.tar
+	@echo "wrote $(IMAGE) to $(TARGET)/admitd-image.tar"
 
 ## Check formatting and lints.
 lint:

@@ -3,12 +3,16 @@
 //! It trusts the system's CAs and those that it is given, obeys the proxy variables, follows no
 //! redirect, and limits the time and the size of a reply. Its errors quote neither a header nor a body.
 
+mod proxy;
+
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use http::Method;
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::{self, PemObject};
@@ -52,7 +56,8 @@ struct Body {
 #[derive(Clone, Default)]
 pub struct HttpClient {
     extra_roots: Vec<CertificateDer<'static>>,
-    agent: Arc<OnceLock<ureq::Agent>>,
+    /// By the URL of their proxy.
+    agents: Arc<Mutex<HashMap<Option<String>, ureq::Agent>>>,
 }
 
 impl HttpClient {
@@ -62,7 +67,7 @@ impl HttpClient {
         let roots = read_certificates(file).with_context(|| format!("cannot read {}", file.display()))?;
         ensure!(!roots.is_empty(), "there is no certificate in {}", file.display());
         self.extra_roots.extend(roots);
-        self.agent = Arc::default();
+        self.agents = Arc::default();
         Ok(self)
     }
 
@@ -96,7 +101,10 @@ impl HttpClient {
     }
 
     fn send_blocking(&self, request: http::request::Builder, body: Option<Body>) -> Result<Answer> {
-        let agent = self.agent.get_or_init(|| self.new_agent());
+        let proxy = request
+            .uri_ref()
+            .and_then(|uri| proxy::for_call(uri, |name| std::env::var(name).ok()));
+        let agent = self.agent(proxy)?;
         let mut reply = match body {
             Some(body) => {
                 let request = request.header("content-type", body.content_type);
@@ -111,7 +119,15 @@ impl HttpClient {
         })
     }
 
-    fn new_agent(&self) -> ureq::Agent {
+    fn agent(&self, proxy_url: Option<String>) -> Result<ureq::Agent> {
+        let proxy = proxy_url.as_deref().map(ureq::Proxy::new).transpose();
+        // The URL may hold a password.
+        let proxy = proxy.ok().context("the proxy in the environment is no URL")?;
+        let mut agents = self.agents.lock();
+        Ok(agents.entry(proxy_url).or_insert_with(|| self.new_agent(proxy)).clone())
+    }
+
+    fn new_agent(&self, proxy: Option<ureq::Proxy>) -> ureq::Agent {
         let system_roots = rustls_native_certs::load_native_certs().certs;
         let roots = system_roots
             .iter()
@@ -119,6 +135,7 @@ impl HttpClient {
             .map(|der| Certificate::from_der(der).to_owned());
         let config = ureq::Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(roots.into()).build())
+            .proxy(proxy)
             .timeout_global(Some(TIMEOUT))
             .max_redirects(0)
             .http_status_as_error(false)

@@ -1,6 +1,7 @@
 //! The listeners: HTTPS for reviews, plain HTTP for probes and metrics, and HTTPS for the serving API.
 //! Each is an axum router behind the accept loop in `listener`.
 
+pub mod address;
 pub mod admission;
 mod body;
 mod buffer;

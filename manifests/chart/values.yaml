@@ -6,15 +6,18 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The config file. The Pods take up a change without a restart.
+# The config file.
 config:
   policies:
     ray-tls:
       image: busybox:1.37
+# Whether a change of `config` replaces the Pods, so that `helm upgrade --wait` fails if it is broken. They take it
+# up either way.
+rollOutConfig: true
 
 multitenancy:
   # GPU quotas. While this is false, the policies gpu-quota, gpu-quota-spec and gpu-sharing and
-  # the reconciler gpu-quota-status are off, whatever `config` says.
+  # the reconcilers gpu-quota-status and gpu-usage are off, whatever `config` says.
   enabled: false
   # The ClusterRoles llmkube-tenant and llmkube-tenant-admin. Set it to false if LLMKube makes them.
   createRoles: true
@@ -46,6 +49,8 @@ tls:
 replicas: 2
 service:
   port: 443
+# The Pods' HTTPS port.
+webhookPort: 8443
 priorityClassName: system-cluster-critical
 resources:
   requests: {cpu: 100m, memory: 64Mi}

@@ -1,7 +1,9 @@
 //! `admitd cleanup`: remove what an uninstall, or a stopped odh-model-controller, leaves behind.
 
 use std::io::Write;
+use std::time::Duration;
 
+use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
 use anyhow::{Context, Result, ensure};
@@ -12,7 +14,9 @@ use crate::controller;
 use crate::controller::runtime::{Declaration, cleanup};
 use crate::kube::{Cluster, Collection, LEASE_NAME, LEASES, Lease};
 use crate::quota::ledger;
-use crate::server::tls;
+use crate::server::{registration, tls};
+
+const MOST_SECONDS_TO_STOP: u32 = 60;
 
 /// The reconcilers whose finalizers odh-model-controller sets too.
 const SHARED_WITH_ODH: [&str; 3] = ["monitoring", "model-registry", "nim"];
@@ -45,12 +49,9 @@ async fn after_cutover(cluster: &Cluster, flags: &Cleanup) -> Result<()> {
 
 async fn after_uninstall(cluster: &Cluster, flags: &Cleanup) -> Result<()> {
     let namespace = flags.namespace.resolve();
-    let lease = Lease::new(cluster.clone(), &namespace);
-    let is_running = lease.is_held().await.context("cannot read the Lease")?;
-    ensure!(
-        flags.dry_run || !is_running,
-        "admitd is still running in {namespace}, and would undo this; uninstall it first"
-    );
+    if !flags.dry_run {
+        until_stopped(cluster, &namespace).await?;
+    }
 
     let config = Config::parse(Value::Null)?;
     let mut left = Vec::new();
@@ -67,6 +68,26 @@ async fn after_uninstall(cluster: &Cluster, flags: &Cleanup) -> Result<()> {
     remove_own_objects(cluster, &namespace, flags).await?;
     for line in left {
         writeln!(std::io::stdout(), "{line}")?;
+    }
+    Ok(())
+}
+
+/// An uninstall takes the replicas' rights first, so they cannot give up the Lease, and it has to expire.
+async fn until_stopped(cluster: &Cluster, namespace: &str) -> Result<()> {
+    let lease = Lease::new(cluster.clone(), namespace);
+    let configurations = Collection::of(&registration::resource(Phase::Validate)).metadata();
+    let mut seconds = 0;
+    while lease.is_held().await.context("cannot read the Lease")? {
+        let is_installed = cluster.get(&configurations, registration::NAME).await?.is_some();
+        ensure!(
+            !is_installed && seconds < MOST_SECONDS_TO_STOP,
+            "admitd is still running in {namespace}, and would undo this; uninstall it first"
+        );
+        if seconds == 0 {
+            writeln!(std::io::stderr(), "waiting for the last replica to stop")?;
+        }
+        seconds += 1;
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
     Ok(())
 }

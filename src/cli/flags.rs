@@ -1,6 +1,5 @@
 //! The flags of each command.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use admitd_webhooks::k8s::names::is_dns_label;
@@ -14,6 +13,7 @@ use crate::check::offline;
 use crate::check::report::Format;
 use crate::config::Settings;
 use crate::kube::Connection;
+use crate::server::address::ListenAddress;
 use crate::server::registration::Target;
 
 /// An admission server for Kubernetes clusters that serve AI models.
@@ -113,12 +113,12 @@ impl Address {
 pub struct Serve {
     #[command(flatten)]
     pub config: ConfigFile,
-    /// The HTTPS address [default: 0.0.0.0:8443; with --state, 127.0.0.1:8443]
+    /// The HTTPS address [default: :8443; with --state, 127.0.0.1:8443]
     #[arg(long, env = "ADMITD_LISTEN", value_name = "ADDR")]
-    pub listen: Option<SocketAddr>,
-    /// The address of /metrics, /healthz and /readyz [default: 0.0.0.0:8080; with --state, 127.0.0.1:8080]
+    pub listen: Option<ListenAddress>,
+    /// The address of /metrics, /healthz and /readyz [default: :8080; with --state, 127.0.0.1:8080]
     #[arg(long, env = "ADMITD_METRICS_LISTEN", value_name = "ADDR")]
-    pub metrics_listen: Option<SocketAddr>,
+    pub metrics_listen: Option<ListenAddress>,
     #[command(flatten)]
     pub namespace: OwnNamespace,
     #[command(flatten)]

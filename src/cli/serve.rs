@@ -7,7 +7,6 @@ mod reload;
 mod replica;
 mod tasks;
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -29,6 +28,7 @@ use self::tasks::Tasks;
 use super::flags::{Serve, Style};
 use crate::kube::live_view::LiveView;
 use crate::quota::ledger::{LedgerClient, LedgerWriter};
+use crate::server::address::ListenAddress;
 use crate::server::admission::Admission;
 use crate::server::tls::{self, Profile};
 use crate::server::{Shutdown, health, serving_api};
@@ -84,21 +84,23 @@ struct Listeners {
 
 impl Listeners {
     async fn bind(replica: &Replica) -> Result<Self> {
-        let host = match replica.cluster {
-            Some(_) => Ipv4Addr::UNSPECIFIED,
-            None => Ipv4Addr::LOCALHOST,
+        let address = |given: Option<ListenAddress>, port| {
+            let address = given.unwrap_or(ListenAddress::any(port));
+            match replica.cluster {
+                Some(_) => address,
+                None => address.or_loopback(),
+            }
         };
-        let admission_address = replica.options.listen.unwrap_or((host, 8443).into());
-        let health_address = replica.options.metrics_listen.unwrap_or((host, 8080).into());
-        let admission = bind("--listen", admission_address).await?;
-        let health = bind("--metrics-listen", health_address).await?;
+        let admission = bind("--listen", address(replica.options.listen, 8443)).await?;
+        let health = bind("--metrics-listen", address(replica.options.metrics_listen, 8080)).await?;
         info!(https = %admission.local_addr()?, metrics = %health.local_addr()?, "listening");
         Ok(Self { admission, health })
     }
 }
 
-async fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address)
+async fn bind(flag: &str, address: ListenAddress) -> Result<TcpListener> {
+    address
+        .bind()
         .await
         .with_context(|| format!("cannot listen on {address} ({flag})"))
 }

@@ -4,6 +4,7 @@
 //! the leader fills them in: by merge patch, which replaces all entries at once and never creates.
 
 mod configuration;
+mod repairs;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,11 +17,12 @@ use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
 pub use configuration::{NAME, Target, resource};
 
+use self::repairs::Repairs;
 use super::tls::CaBundle;
 use crate::kube::{ApiError, Change, Cluster, Collection, decode};
 use crate::telemetry::metrics::Metrics;
@@ -60,7 +62,7 @@ impl Stored {
 enum NextPass {
     Now,
     OnChange { since_version: u64 },
-    AfterPause,
+    At(Instant),
 }
 
 /// Keeps one of the two configurations.
@@ -82,12 +84,13 @@ impl Registrar {
         let mut leadership = self.leading.clone();
         let mut bundles = self.ca_bundle.subscribe();
         let mut last_error = None;
+        let mut repairs = Repairs::default();
         loop {
             let engine = engines.borrow_and_update().clone();
             let bundle = bundles.borrow_and_update().clone();
             let leading = *leadership.borrow_and_update();
             let wanted = self.target.configuration(&engine, self.phase, &bundle);
-            let next = match self.pass(&wanted, leading).await {
+            let next = match self.pass(&wanted, leading, &mut repairs).await {
                 Ok(next) => next,
                 Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => NextPass::Now,
                 Err(error) => {
@@ -96,7 +99,7 @@ impl Registrar {
                         warn!(configuration = self.phase.as_str(), error, "cannot register");
                         last_error = error;
                     }
-                    NextPass::AfterPause
+                    NextPass::At(Instant::now() + RETRY)
                 }
             };
             if matches!(next, NextPass::OnChange { .. }) {
@@ -119,11 +122,11 @@ impl Registrar {
         match next {
             NextPass::Now => {}
             NextPass::OnChange { since_version } => self.cluster.changed(&self.collection(), NAME, since_version).await,
-            NextPass::AfterPause => sleep(RETRY).await,
+            NextPass::At(time) => sleep_until(time).await,
         }
     }
 
-    async fn pass(&self, wanted: &Value, leading: Option<bool>) -> Result<NextPass> {
+    async fn pass(&self, wanted: &Value, leading: Option<bool>, repairs: &mut Repairs) -> Result<NextPass> {
         let (text, version) = self.cluster.observe(&self.collection(), NAME).await?;
         let stored: Option<Stored> = text.as_deref().map(decode).transpose()?;
         let stored = stored.as_ref();
@@ -138,8 +141,12 @@ impl Registrar {
         metrics.registration_in_sync.get_or_create(&label).set(in_sync.into());
 
         if leading == Some(true) && !paused && !in_sync {
+            if let Some(due) = repairs.not_before(wanted) {
+                return Ok(NextPass::At(due));
+            }
             let changed = self.write(stored, wanted).await?;
             if changed {
+                repairs.note_write(wanted);
                 info!(configuration = self.phase.as_str(), "registered");
                 metrics.registration_writes.get_or_create(&label).inc();
                 return Ok(NextPass::Now);

@@ -2,7 +2,6 @@
 
 mod router;
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use admitd_webhooks::policy::settings::{ConfigError, decode};
@@ -16,6 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
 use self::router::router;
+use super::address::ListenAddress;
 use super::connection::{Limits, Shutdown};
 use super::listener::Server;
 pub use crate::controller::kserve::serving_api::gateways::permissions;
@@ -38,8 +38,9 @@ const BIND_RETRY: Duration = Duration::from_secs(5);
 pub struct ServingApi {
     /// Whether it listens. Default: false.
     enabled: bool,
-    /// Its address. Default: 0.0.0.0:8444.
-    listen: SocketAddr,
+    /// Its address. Default: :8444.
+    #[schemars(with = "String")]
+    listen: ListenAddress,
     /// A label selector, as for kubectl, for the Gateways to offer. Default: all.
     gateway_label_selector: String,
 }
@@ -48,7 +49,7 @@ impl Default for ServingApi {
     fn default() -> Self {
         Self {
             enabled: false,
-            listen: ([0, 0, 0, 0], 8444).into(),
+            listen: ListenAddress::any(8444),
             gateway_label_selector: String::new(),
         }
     }
@@ -97,9 +98,9 @@ async fn serve(api: Option<&ServingApi>, cluster: &Cluster, tls: &TlsAcceptor) {
 }
 
 /// A port that is taken is no reason to stop admitting, so it is tried again.
-async fn bind(address: SocketAddr) -> TcpListener {
+async fn bind(address: ListenAddress) -> TcpListener {
     loop {
-        match TcpListener::bind(address).await {
+        match address.bind().await {
             Ok(listener) => return listener,
             Err(error) => warn!(%address, %error, "the serving API cannot listen"),
         }

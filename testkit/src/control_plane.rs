@@ -12,7 +12,7 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::audit::{self, AuditEvent};
 use crate::etcd::{Etcd, KeyValue};
 use crate::measure::is_benchmark;
-use crate::{Api, Output, Process, crds, free_port, objects, program, run, wait_until};
+use crate::{Api, Output, Process, crds, free_port, node, objects, program, run, wait_until};
 
 /// Each user's token is their name. admitd is an admin too, under a name that the audit log shows.
 const USERS: [(&str, &str); 5] = [
@@ -24,7 +24,7 @@ const USERS: [(&str, &str); 5] = [
 ];
 
 /// The API server makes these if they are missing.
-const CERTIFICATE: &str = "certs/apiserver.crt";
+pub(crate) const CERTIFICATE: &str = "certs/apiserver.crt";
 const KEY: &str = "certs/apiserver.key";
 
 /// What a fresh control plane has made by the time that it serves all CRDs. Making it is half the work of a start.
@@ -47,6 +47,8 @@ static SNAPSHOT: LazyLock<Snapshot> = LazyLock::new(|| {
 pub struct ControlPlane {
     admin: Api,
     pub port: u16,
+    /// Then it is in a network namespace of its own, and Pods call it.
+    has_node: bool,
     api_server: Option<Process>,
     etcd: Etcd,
     pub etcd_url: String,
@@ -104,7 +106,7 @@ impl ControlPlane {
     }
 
     fn create_our_crds(&self) {
-        self.create_from_chart("crds");
+        self.create_from_chart("files/gpuquota-crd.yaml");
         self.create_from_chart("files/crds.yaml");
     }
 
@@ -118,6 +120,15 @@ impl ControlPlane {
         let mut plane = Self::without_api_server();
         plane.start_api_server(&[]);
         plane.create(&objects::namespace("team")).ok();
+        plane
+    }
+
+    pub(crate) fn for_node() -> Self {
+        let mut plane = Self::without_api_server();
+        plane.has_node = true;
+        plane.port = 443;
+        plane.admin = plane.client("admin");
+        plane.start_api_server(&[]);
         plane
     }
 
@@ -136,6 +147,7 @@ impl ControlPlane {
         Self {
             admin: Api::new(&format!("https://127.0.0.1:{port}"), "admin"),
             port,
+            has_node: false,
             api_server: None,
             etcd_url: etcd.url.clone(),
             etcd,
@@ -151,22 +163,33 @@ impl ControlPlane {
             format!("--etcd-servers={}", self.etcd_url),
             format!("--secure-port={}", self.port),
         ]);
+        if self.has_node {
+            command.arg(format!("--advertise-address={}", node::API_ADDRESS));
+            command.arg(format!("--service-cluster-ip-range={}", node::SERVICE_RANGE));
+            command.args([
+                "--enable-aggregator-routing",
+                "--kubelet-preferred-address-types=InternalIP",
+            ]);
+        } else {
+            command.args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                // The API server dials a webhook at its Service's address, which this keeps on loopback.
+                "--service-cluster-ip-range=127.1.0.0/16",
+                "--disable-admission-plugins=ServiceAccount",
+            ]);
+        }
         command.args([
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
-            // The API server dials a webhook at its Service's address, which this keeps on loopback.
-            "--service-cluster-ip-range=127.1.0.0/16",
             "--cert-dir=certs",
             "--service-account-key-file=sa.pub",
             "--service-account-signing-key-file=sa.key",
             "--service-account-issuer=https://localhost",
             "--token-auth-file=tokens",
             "--authorization-mode=RBAC",
-            "--disable-admission-plugins=ServiceAccount",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         ]);
-        if !is_benchmark() {
+        if !is_benchmark() && !self.has_node {
             command.args(["--audit-policy-file=audit.json", "--audit-log-path=audit.log"]);
             // Most tests end before the heap gets this large, and so never pay for a collection.
             command.env("GOGC", "off").env("GOMEMLIMIT", "700MiB");

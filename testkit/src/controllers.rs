@@ -26,20 +26,26 @@ impl Controllers {
         plane.create(&node.with(status)).ok();
         plane.patch(&node, json!({"spec": {"taints": null}})).ok();
 
-        let start = |name: &str, flags: &[&str]| {
-            let mut command = Command::new(program(name));
-            command
-                .arg("--kubeconfig")
-                .arg(plane.kubeconfig("system:kube-controller-manager"));
-            command.args(["--leader-elect=false", "--secure-port=0"]).args(flags);
-            Process::spawn(command.env("NO_PROXY", "*"), &plane.path(&format!("{name}.log")))
-        };
         Self {
             pods: PodWatch::start(plane, act_as_kubelet),
-            _manager: start("kube-controller-manager", &[&format!("--controllers={CONTROLLERS}")]),
-            _scheduler: start("kube-scheduler", &[]),
+            _manager: start_component(
+                plane,
+                "kube-controller-manager",
+                &[&format!("--controllers={CONTROLLERS}")],
+            ),
+            _scheduler: start_component(plane, "kube-scheduler", &[]),
         }
     }
+}
+
+/// The controller manager or the scheduler.
+pub(crate) fn start_component(plane: &ControlPlane, name: &str, flags: &[&str]) -> Process {
+    let mut command = Command::new(program(name));
+    command
+        .arg("--kubeconfig")
+        .arg(plane.kubeconfig("system:kube-controller-manager"));
+    command.args(["--leader-elect=false", "--secure-port=0"]).args(flags);
+    Process::spawn(command.env("NO_PROXY", "*"), &plane.path(&format!("{name}.log")))
 }
 
 fn act_as_kubelet(api: &Api, event: &Value) {

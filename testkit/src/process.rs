@@ -8,7 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use crate::wait::{SHORTEST_PAUSE, poll};
+use crate::wait::{PATIENCE, SHORTEST_PAUSE, poll};
 
 /// A free port below the range that outgoing connections use, so that none takes it meanwhile.
 pub fn free_port() -> u16 {
@@ -63,7 +63,7 @@ impl Process {
     /// The pauses stay short, as benchmarks time a start with this.
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
-        poll(what, SHORTEST_PAUSE, || {
+        poll(what, SHORTEST_PAUSE, PATIENCE, || {
             if self.exit_status().is_some() {
                 panic!("the process ended while we waited for {what}:\n{}", self.log());
             }

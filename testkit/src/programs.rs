@@ -5,8 +5,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const CONTROL_PLANE: [&str; 5] = [
+const CONTROL_PLANE: [&str; 6] = [
     "kube-apiserver",
+    "kubelet",
     "kube-controller-manager",
     "kube-scheduler",
     "etcd",
@@ -40,7 +41,7 @@ impl Environment {
 /// The path of a program: from `KUBEBUILDER_ASSETS`, `PATH`, or the cache, into which it is installed once.
 pub fn program(name: &str) -> PathBuf {
     // What came with the API server is of its version.
-    if ["kubectl", "kube-controller-manager", "kube-scheduler"].contains(&name) {
+    if ["kubectl", "kubelet", "kube-controller-manager", "kube-scheduler"].contains(&name) {
         let sibling = program("kube-apiserver").with_file_name(name);
         if sibling.is_file() {
             return sibling;

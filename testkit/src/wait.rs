@@ -12,7 +12,13 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 /// Polls until `check` gives something. The pauses grow, as polling takes CPU from what is waited for.
 #[track_caller]
 pub fn wait_for<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
-    poll(what, LONGEST_PAUSE, check)
+    wait_within(PATIENCE, what, check)
+}
+
+/// The same, for what may take longer than usual.
+#[track_caller]
+pub fn wait_within<T>(patience: Duration, what: &str, check: impl FnMut() -> Option<T>) -> T {
+    poll(what, LONGEST_PAUSE, patience, check)
 }
 
 /// Polls until `check` holds.
@@ -22,14 +28,19 @@ pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
 }
 
 #[track_caller]
-pub(crate) fn poll<T>(what: &str, longest_pause: Duration, mut check: impl FnMut() -> Option<T>) -> T {
+pub(crate) fn poll<T>(
+    what: &str,
+    longest_pause: Duration,
+    patience: Duration,
+    mut check: impl FnMut() -> Option<T>,
+) -> T {
     let started = Instant::now();
     loop {
         if let Some(found) = check() {
             return found;
         }
         let waited = started.elapsed();
-        assert!(waited < PATIENCE, "gave up waiting for {what}");
+        assert!(waited < patience, "gave up waiting for {what}");
         let pause = waited / 8;
         thread::sleep(pause.clamp(SHORTEST_PAUSE, longest_pause));
     }

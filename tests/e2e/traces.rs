@@ -2,7 +2,7 @@
 
 use admitd_testkit::objects::*;
 use admitd_testkit::tls::identity;
-use admitd_testkit::{Admitd, Launch, Mock, agent, wait_for};
+use admitd_testkit::{Admitd, Launch, Mock, agent, wait_for, wait_until};
 use serde_json::json;
 
 use crate::protocol::offline;
@@ -61,12 +61,18 @@ fn a_private_ca_is_trusted_only_when_it_is_given() {
 }
 
 #[test]
-fn calls_go_through_the_proxy_in_the_environment() {
+fn calls_go_through_the_proxy_in_the_environment_but_not_to_loopback() {
     let collector = Mock::start((), accept);
     let proxy = Mock::start((), |(), _| (502, String::new()));
-    let proxied = offline().env("ALL_PROXY", &proxy.url).env("NO_PROXY", "example.com");
-    let server = traced(proxied, &collector);
+    let proxied = || offline().env("HTTP_PROXY", &proxy.url).env("NO_PROXY", "example.com");
+    let _direct = traced(proxied(), &collector);
+    wait_until("a span", || !collector.calls("").is_empty());
+    assert!(proxy.calls("").is_empty());
+
+    let server = proxied()
+        .args(["--otlp-endpoint=http://collector.invalid:4318"])
+        .start();
+    server.review("/validate", &review(&isvc("team", "chat"), None));
     server.until_logged("cannot export spans");
     assert_eq!(proxy.calls("")[0].method, "CONNECT");
-    assert!(collector.calls("").is_empty());
 }

@@ -1313,6 +1313,7 @@ reconciler/ray-tls:
     verbs:
     - get
     - list
+    - patch
     - watch
   - apiGroups:
     - ""

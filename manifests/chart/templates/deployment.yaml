@@ -1,4 +1,10 @@
 {{- $tlsSecret := include "admitd.tlsSecret" . -}}
+{{- /* With --reuse-values, the values of an earlier chart have neither of these keys. */ -}}
+{{- $port := .Values.webhookPort | default 8443 | int -}}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) -}}
+{{- if ne (toString .Values.rollOutConfig) "false" -}}
+{{- $_ := set $annotations "admitd.dev/config-checksum" (include "admitd.config" . | sha256sum) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "admitd.metadata" (dict "namespace" .Release.Namespace) | nindent 2 }}
@@ -11,7 +17,7 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: admitd}
-      {{- with .Values.podAnnotations }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -44,6 +50,9 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --service=admitd
             - --service-port={{ .Values.service.port }}
+            {{- if ne $port 8443 }}
+            - --listen=:{{ $port }}
+            {{- end }}
             - --log-format={{ .Values.logFormat }}
             {{- if $tlsSecret }}
             - --tls-cert=/etc/admitd/tls/tls.crt
@@ -60,11 +69,12 @@ spec:
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:
-            - {name: https, containerPort: 8443}
+            - {name: https, containerPort: {{ $port }}}
             - {name: metrics, containerPort: 8080}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
+            timeoutSeconds: 2
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

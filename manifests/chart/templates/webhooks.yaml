@@ -4,4 +4,6 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ . }}WebhookConfiguration
 metadata: {{- include "admitd.metadata" dict | nindent 2 }}
+  # Else AKS rewrites every namespaceSelector.
+  annotations: {admissions.enforcer/disabled: "true"}
 {{- end }}

@@ -1,5 +1,7 @@
 //! The `ray-tls` reconciler.
 
+mod refresh;
+
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -9,7 +11,7 @@ use admitd_webhooks::apis::kserve::{ISVC_LABEL, RUNTIMES};
 use admitd_webhooks::k8s::core::{PODS, SECRETS};
 use admitd_webhooks::k8s::object::{DecodeError, Meta, Object};
 use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::policy::builtin::kserve::ray_tls::{PodSpec, SECRET};
+use admitd_webhooks::policy::builtin::kserve::ray_tls::{INIT_CONTAINER, PodSpec, SECRET};
 use anyhow::Context as _;
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
@@ -21,6 +23,7 @@ use super::odh::{MANAGED, MANAGED_BY, app_labels};
 use crate::controller::runtime::{
     Builtin, Content, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
+use crate::kube::permission::Permission;
 
 const CA_SECRET: &str = "ray-ca-tls";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
@@ -54,27 +57,43 @@ struct Pod {
     wants_tls: bool,
     /// Its address, while it runs Ray.
     ip: Option<String>,
+    /// Whether our init container has yet to finish.
+    awaits_certificate: bool,
 }
 
 impl Watched for Pod {
     const RESOURCE: Resource = PODS;
+    const ANNOTATIONS: &[&str] = &[refresh::ANNOTATION];
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
         #[derive(Default, Deserialize)]
-        #[serde(default)]
+        #[serde(default, rename_all = "camelCase")]
         struct Status {
             #[serde(rename = "podIP")]
             ip: String,
             phase: String,
+            init_container_statuses: Vec<ContainerStatus>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct ContainerStatus {
+            name: String,
+            ready: bool,
         }
 
         let wants_tls = object.spec::<PodSpec>()?.wants_tls();
-        let Status { ip, phase } = object.status()?;
+        let Status {
+            ip,
+            phase,
+            init_container_statuses,
+        } = object.status()?;
+        let is_waiting = |container: &ContainerStatus| container.name == INIT_CONTAINER && !container.ready;
         let has_ended = matches!(phase.as_str(), "Succeeded" | "Failed");
         let runs = wants_tls && !has_ended && ip.parse::<IpAddr>().is_ok();
         Ok(Self {
             wants_tls,
             ip: runs.then_some(ip),
+            awaits_certificate: init_container_statuses.iter().any(is_waiting),
         })
     }
 }
@@ -140,6 +159,7 @@ impl Reconciler for RayTls {
             .reads(runtimes)
             .reads(Input::of::<CaSecret>().named(CA_SECRET).in_own_namespace())
             .makes(Output::new(&SECRETS, unit_of))
+            .needs(Permission::new(&PODS, &["patch"]))
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
@@ -191,6 +211,8 @@ fn plan_namespace(namespace: &str, ca: &Content, cx: &Context, plan: &mut Plan) 
     let mut data = BTreeMap::from([("ca.crt".to_owned(), pair.certificate.clone())]);
     for pod in pods {
         let Some(ip) = &pod.ip else { continue };
+        // Edits come after the Secret is written.
+        refresh::plan(pod, cx.now, plan);
         // The injected script makes the same key.
         let key = ip.replace(':', "-");
         let entry = stored.map_or("", |stored| stored.get(&key));

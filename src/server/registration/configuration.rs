@@ -58,6 +58,8 @@ impl Target {
     pub fn configuration(&self, engine: &Engine, phase: Phase, ca_bundle: &str) -> Value {
         let metadata = ObjectMeta {
             name: Some(NAME.into()),
+            // Else AKS rewrites every namespaceSelector.
+            annotations: Some([("admissions.enforcer/disabled".into(), "true".into())].into()),
             ..Default::default()
         };
         let entries = engine.entries().iter().filter(|entry| entry.phase == phase);

@@ -213,14 +213,7 @@ fn it_installs_beside_llmkubes_crd_and_roles_with_every_option() {
     });
     helm(
         &plane,
-        &[
-            "install",
-            "admitd",
-            CHART,
-            "--create-namespace",
-            "--skip-crds",
-            "--values=-",
-        ],
+        &["install", "admitd", CHART, "--create-namespace", "--values=-"],
         &values,
     )
     .ok();
@@ -316,14 +309,7 @@ fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
     let plane = ControlPlane::start();
     helm(
         &plane,
-        &[
-            "install",
-            "admitd",
-            CHART,
-            "--create-namespace",
-            "--skip-crds",
-            "--values=-",
-        ],
+        &["install", "admitd", CHART, "--create-namespace", "--values=-"],
         &json!({"service": {"port": free_port()}}),
     )
     .ok();
@@ -362,4 +348,61 @@ fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
     wait_until("the watches to recover", || {
         plane.create(&service("team", "more", 1)).is_ok()
     });
+}
+
+#[test]
+fn a_typo_in_the_config_fails_and_any_change_of_it_is_rolled_out() {
+    for (config, typo) in [
+        (json!({"policies": {"gpu-qouta": {}}}), "gpu-qouta"),
+        (json!({"policies": {"gpu-quota": {"workload": []}}}), "workload"),
+        (json!({"policies": {"isvc-name": {"mode": "warning"}}}), "mode"),
+        (json!({"rules": [{"id": "a", "match": {"resource": []}}]}), "resource"),
+    ] {
+        let refused = helm_offline(&json!({"config": config}));
+        assert_has(&refused.stderr, &["schema", typo]);
+    }
+    let pod_of = |values: Value| {
+        let rendered = yaml_documents(&helm_offline(&values).ok());
+        let deployment = rendered.iter().find(|object| object["kind"] == "Deployment");
+        deployment.unwrap()["spec"]["template"].clone()
+    };
+    let warning = json!({"config": {"defaultMode": "warn", "policies": {"isvc-name": null}}});
+    assert_ne!(pod_of(json!({})), pod_of(warning.clone()));
+    let quiet = json!({"rollOutConfig": false});
+    assert_eq!(pod_of(quiet.clone()), pod_of(warning.with(quiet)));
+    assert_has(
+        &pod_of(json!({"webhookPort": 10250})).to_string(),
+        &["--listen=:10250", r#""containerPort":10250"#],
+    );
+}
+
+#[test]
+fn the_crds_come_with_the_quotas_and_stay_through_upgrades_and_rollbacks() {
+    let plane = ControlPlane::bare();
+    let on = json!({"multitenancy": {"enabled": true}});
+    helm(
+        &plane,
+        &["install", "admitd", CHART, "--create-namespace", "--values=-"],
+        &on,
+    )
+    .ok();
+    let quotas = [quota("team", 2), cluster_quota("unit", json!({}))];
+    for quota in &quotas {
+        wait_until("the CRD", || plane.create(quota).is_ok());
+    }
+    helm(&plane, &["upgrade", "admitd", CHART, "--values=-"], &on).ok();
+    helm(&plane, &["upgrade", "admitd", CHART, "--reset-values"], &json!({})).ok();
+    for revision in ["2", "1"] {
+        helm(&plane, &["rollback", "admitd", revision], &json!({})).ok();
+    }
+    let annotations = &plane.get(&validating_configuration()).unwrap()["metadata"]["annotations"];
+    assert_eq!(annotations["admissions.enforcer/disabled"], "true");
+    let scope = &plane.get(&own("v1", "ResourceQuota")).unwrap()["spec"]["scopeSelector"];
+    assert_eq!(
+        scope["matchExpressions"][0]["values"],
+        json!(["system-cluster-critical"])
+    );
+    helm(&plane, &["uninstall", "admitd"], &json!({})).ok();
+    helm(&plane, &["install", "admitd", CHART, "--values=-"], &on).ok();
+    assert!(quotas.iter().all(|quota| plane.get(quota).is_some()));
 }

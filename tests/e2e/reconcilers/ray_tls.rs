@@ -194,3 +194,21 @@ fn an_adopted_ca_is_kept_while_it_lasts_and_a_foreign_one_for_good() {
         aging.certificate
     );
 }
+
+#[test]
+fn a_pod_that_waits_for_its_certificate_is_changed_until_it_has_it() {
+    let (plane, _admitd) = crate::guarded(json!({"policies": {"ray-tls": {"image": "busybox"}}}));
+    let pod = plane.create(&ray_pod("team", "head")).ok();
+    let container =
+        json!({"name": "ray-tls-generator", "image": "busybox", "imageID": "", "ready": false, "restartCount": 0});
+    let status = json!({"podIP": "10.0.0.7", "initContainerStatuses": [container]});
+    plane.patch_at(&pod, "status", json!({"status": status})).ok();
+    let tries = |pod: &Value| {
+        let value = pod["metadata"]["annotations"]["admitd.dev/ray-tls-refresh"].as_str();
+        value.map_or(0, |value| value[..1].parse::<u8>().unwrap())
+    };
+    plane.until(&pod, |pod| tries(pod) >= 2);
+    let writes: Vec<String> = plane.writes().into_iter().map(|event| event.uri).collect();
+    let first = |part: &str| writes.iter().position(|uri| uri.contains(part)).unwrap();
+    assert!(first("/namespaces/team/secrets") < first("/pods/head"), "{writes:?}");
+}

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use self::init_container::{FILES_PATH, FILES_VOLUME, INIT_CONTAINER, RAY_CONTAINERS, SECRET_VOLUME};
+#[doc(hidden)]
+pub use self::init_container::INIT_CONTAINER;
+use self::init_container::{FILES_PATH, FILES_VOLUME, RAY_CONTAINERS, SECRET_VOLUME};
 use super::platform::Platform;
 use crate::admission::hook::Hook;
 use crate::admission::review::Operation;

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use crate::apis::kserve::{MODEL_CONTAINER, WORKER_CONTAINER};
 use crate::k8s::object::{DecodeError, Object};
 
-pub(super) const INIT_CONTAINER: &str = "ray-tls-generator";
+/// The name of the init container.
+pub const INIT_CONTAINER: &str = "ray-tls-generator";
 pub(super) const RAY_CONTAINERS: [&str; 2] = [MODEL_CONTAINER, WORKER_CONTAINER];
 pub(super) const FILES_VOLUME: &str = "ray-tls";
 pub(super) const FILES_PATH: &str = "/etc/ray/tls";
