@@ -3,14 +3,19 @@
 
 pub mod audit;
 mod bar;
+pub mod cases;
+pub mod changed;
+mod defaults;
 pub mod dry_run;
 pub mod endpoints;
 pub mod gpu_hours;
+pub mod input;
 mod kubectl;
 pub mod manifest;
 pub mod models;
 pub mod offline;
 pub mod quota_usage;
+pub mod recorded;
 pub mod report;
 mod table;
 pub mod uncounted;

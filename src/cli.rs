@@ -8,6 +8,7 @@ mod flags;
 mod print;
 mod quota;
 mod serve;
+mod test;
 mod usage;
 
 use std::process::ExitCode;
@@ -48,6 +49,7 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Check(flags) => return check::run(&flags).await,
         Command::Audit(flags) => return audit::run(&flags).await,
+        Command::Test(flags) => return test::run(&flags),
         Command::Serve(flags) => serve::run(*flags).await?,
         Command::Quota(flags) => quota::run(&flags).await?,
         Command::Usage(flags) => usage::run(&flags).await?,

@@ -1,16 +1,27 @@
-//! Loading the config file.
+//! Loading the config: from a file, from the chart's values, or from the install in a cluster.
 
+mod values;
+
+use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::policy::settings::ConfigError;
-use anyhow::{Result, bail};
+use admitd_webhooks::k8s::core::CONFIG_MAPS;
+use admitd_webhooks::policy::settings::{ConfigError, take};
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
 
-use crate::check::manifest::{self, Document, Fault};
+use crate::check::manifest::{self, Document};
 use crate::controller::{self, Enabled};
+use crate::kube::{Cluster, Collection};
+use crate::server::registration::NAME;
 use crate::server::serving_api::ServingApi;
+
+/// Where the chart puts the config in its ConfigMap.
+const KEY: &str = "config.yaml";
 
 /// A config file that has been checked and compiled.
 #[derive(Clone)]
@@ -20,43 +31,78 @@ pub struct Settings {
     pub reconcilers: Enabled,
     /// If it is on.
     pub serving_api: Option<ServingApi>,
+    /// Whether denials leave Events.
+    pub events: bool,
+    /// What all this was made from.
+    pub document: Arc<Value>,
 }
 
 impl Settings {
     /// Reads `path`; without one, the defaults.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let mut documents = match path {
-            Some(path) => read_documents(path)?,
-            None => Vec::new(),
+        Self::of(path.map(manifest::strict_documents).transpose()?.unwrap_or_default())
+    }
+
+    /// Without a `path`, that of the server in `namespace`. It says on standard error which it has taken.
+    pub async fn load_for(cluster: Option<&Cluster>, path: Option<&Path>, namespace: &str) -> Result<Self> {
+        let Some(cluster) = cluster.filter(|_| path.is_none()) else {
+            return Self::load(path);
         };
+        let name = format!("ConfigMap {namespace}/{NAME}");
+        let stored = cluster
+            .get_as::<ConfigMap>(&Collection::of(&CONFIG_MAPS).within(namespace), NAME)
+            .await;
+        let text = match stored {
+            Ok(stored) => stored
+                .and_then(|stored| stored.data?.remove(KEY))
+                .ok_or("there is none"),
+            Err(error) if error.is_forbidden() => Err("you may not read it"),
+            Err(error) => return Err(error).with_context(|| format!("cannot read {name}")),
+        };
+        match text {
+            Ok(text) => {
+                let _ = writeln!(std::io::stderr(), "note: using the server's config, from {name}");
+                Self::of(manifest::strict_documents_in(&name, &text)?)
+            }
+            Err(cause) => {
+                let _ = writeln!(
+                    std::io::stderr(),
+                    "note: using the default config; the server's would be in {name}, but {cause}"
+                );
+                Self::load(None)
+            }
+        }
+    }
+
+    fn of(mut documents: Vec<Document>) -> Result<Self> {
         if let Some(second) = documents.get(1) {
             bail!(second.fault("", "a config file has one document, and a second starts here"));
         }
         let Some(document) = documents.pop() else {
             return Ok(Self::parse(Value::Null)?);
         };
-        match Self::parse(document.value.clone()) {
-            Ok(settings) => Ok(settings),
-            Err(error) => bail!(document.fault(&error.path, error.to_string())),
-        }
+        let parsed = if values::is_values_file(&document.value) {
+            Self::parse(values::config_of(&document.value)).map_err(|error| error.below("config"))
+        } else {
+            Self::parse(document.value.clone())
+        };
+        Ok(parsed.map_err(|error| document.fault(&error.path, error.to_string()))?)
     }
 
     pub fn parse(document: Value) -> Result<Self, ConfigError> {
-        let config = Config::parse(document)?;
+        let mut rest = document.clone();
+        let events = take(&mut rest, "events")?.unwrap_or(true);
+        let config = Config::parse(rest)?;
         Ok(Self {
             reconcilers: controller::enabled(&config)?,
             serving_api: ServingApi::parse(config.serving_api.clone())?,
             config,
+            events,
+            document: Arc::new(document),
         })
     }
 
     pub fn engine(&self, own_namespace: &str) -> Engine {
         Engine::new(self.config.clone(), own_namespace)
     }
-}
-
-fn read_documents(path: &Path) -> Result<Vec<Document>, Fault> {
-    let mut documents = Vec::new();
-    manifest::read_documents(path, &mut |document| documents.push(document));
-    documents.into_iter().collect()
 }

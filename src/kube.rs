@@ -3,7 +3,9 @@
 mod client;
 mod collection;
 mod connection;
+mod discovery;
 mod error;
+pub mod event;
 mod lease;
 mod list;
 pub mod live_view;

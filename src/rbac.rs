@@ -8,6 +8,7 @@ use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
 use admitd_webhooks::policy::builtin::kserve::ray_tls::RayTls;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::{GpuQuota, kind_names};
 use admitd_webhooks::policy::builtin::{self, Builtin};
+use admitd_webhooks::policy::rules::scalable_resources;
 use admitd_webhooks::policy::{Mode, Policy};
 use admitd_webhooks::view::{Namespace, Source};
 use anyhow::Result;
@@ -21,7 +22,7 @@ use crate::kube::permission::{Permission, rules};
 use crate::kube::{LEASE_NAME, LEASES};
 use crate::quota::status::{self, QuotaStatus};
 use crate::quota::{ledger, meter};
-use crate::server::{registration, serving_api, tls};
+use crate::server::{events, registration, serving_api, tls};
 
 fn always() -> Vec<Permission> {
     let mut permissions = Vec::new();
@@ -29,6 +30,7 @@ fn always() -> Vec<Permission> {
         let configurations = Permission::new(&registration::resource(phase), &["get", "list", "watch", "patch"]);
         permissions.push(configurations.named(registration::NAME));
     }
+    permissions.push(registration::endpoints::permission());
     permissions.push(Permission::new(&tls::API_SERVERS, &["get"]).named("cluster"));
     // Any rule may come to need them, with no more than a reload.
     permissions.extend(Permission::to_read(&Source::of::<Namespace>()));
@@ -77,6 +79,9 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
     }
     for running in &settings.reconcilers.running {
         permissions.extend(running.reconciler.declare().permissions());
+    }
+    if settings.events {
+        permissions.extend(events::permissions());
     }
     if settings.serving_api.is_some() {
         permissions.extend(serving_api::permissions());
@@ -161,6 +166,13 @@ pub fn by_feature() -> Result<Value> {
     let mut features = BTreeMap::<String, Feature>::new();
     features.insert("always".into(), Feature::new(&always()));
     features.insert("managed-tls".into(), Feature::new(&managed_tls()));
+    features.insert("events".into(), Feature::new(&events::permissions()));
+    for resource in scalable_resources() {
+        features.insert(
+            format!("scaled/{resource}"),
+            Feature::new(&[Permission::new(resource, &["get"])]),
+        );
+    }
     features.insert("serving-api".into(), Feature::new(&serving_api::permissions()));
 
     for listing in builtin::ALL {

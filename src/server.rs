@@ -7,6 +7,7 @@ mod body;
 mod buffer;
 mod connection;
 mod deadline;
+pub mod events;
 pub mod file_watch;
 pub mod health;
 mod heavy;

@@ -75,6 +75,7 @@ rules:
   - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["admitd"],"resources":["mutatingwebhookconfigurations"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["admitd"],"resources":["validatingwebhookconfigurations"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["config.openshift.io"],"resourceNames":["cluster"],"resources":["apiservers"],"verbs":["get"]}
+  - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["discoveredclusters.discovery.open-cluster-management.io","managedclusters.cluster.open-cluster-management.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":["cluster.open-cluster-management.io"],"resources":["managedclusters"],"verbs":["get","list","watch"]}
   - {"apiGroups":["discovery.open-cluster-management.io"],"resources":["discoveredclusters"],"verbs":["get","list","watch"]}
@@ -88,7 +89,6 @@ rules:
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["dscinitializations.dscinitialization.opendatahub.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":["dscinitialization.opendatahub.io"],"resources":["dscinitializations"],"verbs":["get","list","watch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["ingressclasses"],"verbs":["get"]}
-  - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["serviceaccounts"],"verbs":["create","delete","get","list","patch","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["inferenceservices.serving.kserve.io","llminferenceservices.serving.kserve.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":["serving.kserve.io"],"resources":["inferenceservices","llminferenceservices"],"verbs":["get","list","watch"]}
@@ -121,6 +121,7 @@ metadata:
 rules:
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["create"]}
   - {"apiGroups":["coordination.k8s.io"],"resourceNames":["admitd"],"resources":["leases"],"verbs":["get","update"]}
+  - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["list"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["create"]}
   - {"apiGroups":[""],"resourceNames":["admitd-tls"],"resources":["secrets"],"verbs":["list","update","watch"]}
 ---

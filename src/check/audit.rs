@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 use admitd_webhooks::admission::review::Operation;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::k8s::resource::{Key, ResourceName};
+use admitd_webhooks::policy::admission_policies::AdmissionPolicies;
 use anyhow::{Result, ensure};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::manifest::{Fault, Place};
-use super::offline::{Checker, Identity, Options, Subject};
+use super::manifest::{Fault, Kinds, Place};
+use super::offline::{Checker, Identity, Manifests, Options, Subject};
 use super::report::{Outcome, Report};
 use crate::kube::{ApiResult, Cluster, Collection, found};
 
@@ -20,18 +21,20 @@ const OBJECTS_PER_PROGRESS: usize = 500;
 
 /// Without `keeps_objects`, the report holds only the objects that were patched, to save memory.
 pub async fn run(options: Options, keeps_objects: bool, show_progress: fn(&str)) -> Result<Report> {
-    let (checker, state) = Checker::load(options).await?;
+    let mut report = Report::default();
+    let mut nothing = Manifests {
+        kinds: Kinds::of(&Engine::new(options.config.clone(), &options.server_namespace)),
+        ..Manifests::default()
+    };
+    let (checker, state) = Checker::load(options, &mut nothing, &mut report.input).await?;
     let mut auditor = Auditor {
         checker: &checker,
-        report: Report {
-            faults: state.faults,
-            ..Report::default()
-        },
+        report,
         keeps_objects,
         show_progress,
     };
     if let Some(cluster) = &checker.cluster {
-        auditor.audit_cluster(cluster).await;
+        auditor.audit_cluster(cluster).await?;
     } else {
         ensure!(state.size > 0, "nothing was audited: there is no manifest in --state");
         auditor.audit(state.guarded).await;
@@ -57,18 +60,19 @@ impl Auditor<'_> {
             let verdict = self.checker.admit(&request).await;
             if !self.keeps_objects && verdict.mutation.is_none() {
                 subject.json = RawValue::NULL.to_owned();
+                subject.as_written = None;
             }
-            self.report.outcomes.push(Outcome {
-                subject,
-                operation: Operation::Create,
-                verdict,
-            });
+            self.report
+                .outcomes
+                .push(Outcome::new(subject, Operation::Create, verdict));
         }
     }
 
-    async fn audit_cluster(&mut self, cluster: &Cluster) {
+    async fn audit_cluster(&mut self, cluster: &Cluster) -> Result<()> {
         let engine = self.checker.live.read().engine.clone();
-        for resource in guarded_on_create(&engine) {
+        let mut resources = guarded_on_create(&engine);
+        resources.extend(matched_by(&self.checker.policies, cluster).await?);
+        for resource in &resources {
             let audited = self.report.outcomes.len();
             (self.show_progress)(&format!("{audited} audited; listing {resource}"));
             let known = engine.known_resources().find(|known| known.name() == *resource);
@@ -76,23 +80,45 @@ impl Auditor<'_> {
             match list(cluster, resource, readable_versions).await {
                 Ok(subjects) => self.audit(subjects).await,
                 // The audit is incomplete, and says so, but the rest is still worth having.
-                Err(error) => self.report.faults.push(Fault {
+                Err(error) => self.report.input.faults.push(Fault {
                     place: Place::whole(resource.to_string()),
                     cause: format!("cannot be listed: {error}"),
                 }),
             }
         }
+        Ok(())
     }
 }
 
-fn guarded_on_create(engine: &Engine) -> BTreeSet<&ResourceName> {
+fn guarded_on_create(engine: &Engine) -> BTreeSet<ResourceName> {
     let mut resources = BTreeSet::new();
     for (_, hook) in engine.hooks() {
-        if hook.operations.contains(&Operation::Create) {
-            resources.insert(&hook.resource);
+        if hook.operations.contains(&Operation::Create) && hook.subresource.is_empty() {
+            resources.insert(hook.resource.clone());
         }
     }
     resources
+}
+
+/// A policy may have wildcards, so this goes through all that the cluster can list.
+async fn matched_by(policies: &AdmissionPolicies, cluster: &Cluster) -> Result<Vec<ResourceName>> {
+    let mut matched = Vec::new();
+    if policies.is_empty() {
+        return Ok(matched);
+    }
+    for group in cluster.groups().await? {
+        // An aggregated API that is down has nothing to list either.
+        for (_, resource) in cluster.resources_of(&group).await.unwrap_or_default() {
+            let has_verb = |verb: &str| resource.verbs.iter().any(|own| own == verb);
+            if has_verb("list") && has_verb("create") && policies.may_match(&group, &resource.name) {
+                matched.push(ResourceName {
+                    group: group.clone(),
+                    plural: resource.name,
+                });
+            }
+        }
+    }
+    Ok(matched)
 }
 
 /// Every object of `resource`, in the first served version that can be listed.
@@ -144,9 +170,5 @@ fn subject(json: &str, mut identity: Identity) -> Option<Subject> {
     json_patch::merge(&mut object, &patch);
     let metadata = |field| object["metadata"][field].as_str().unwrap_or_default();
     identity.key = Key::new(metadata("namespace"), metadata("name"));
-    Some(Subject {
-        identity,
-        json: to_raw_value(&object).ok()?,
-        origin: None,
-    })
+    Some(Subject::of(identity, to_raw_value(&object).ok()?))
 }

@@ -1,84 +1,79 @@
 //! Applying manifests in memory, so that each is judged with those before it in place.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+mod remarks;
+
+use std::collections::{HashMap, HashSet};
 
 use admitd_webhooks::admission::review::{Operation, Request, Review};
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::k8s::json::slot;
 use admitd_webhooks::k8s::resource::ResourceName;
 use admitd_webhooks::policy::builtin::kinds::service_kinds;
+use admitd_webhooks::quota::terms::source_of;
 use admitd_webhooks::view::View;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::input::Input;
 use super::kubectl;
-use super::manifest::{self, Fault, Found, Kinds};
-use super::offline::{Checker, Identity, ObjectId, Options, State, Subject};
+use super::manifest::Fault;
+use super::offline::{Checker, Identity, ObjectId, Options, Subject};
+use super::recorded::CONFIG_KIND;
 use super::report::{Outcome, Report};
 use crate::kube::Collection;
 
-/// Judges the manifests in `paths`. The report has them in the order in which they were read.
-pub async fn run(options: Options, paths: &[PathBuf], default_namespace: &str) -> Result<Report> {
-    let (checker, state) = Checker::load(options).await?;
-    let State {
-        mut kinds,
-        guarded,
-        faults,
-        ..
-    } = state;
-    let mut report = Report {
-        faults,
-        ..Report::default()
-    };
-    let subjects = read_subjects(paths, &mut kinds, default_namespace, &mut report);
+/// Judges the manifests of `input`. The report has them in the order in which they were read.
+pub async fn run(options: Options, input: &Input) -> Result<Report> {
+    let mut report = Report::default();
+    let mut manifests = input.read(&input.paths, &options, &mut report);
+    manifests
+        .subjects
+        .retain(|subject| subject.identity.kind != CONFIG_KIND);
     ensure!(
-        !subjects.is_empty() || !report.faults.is_empty(),
+        !manifests.subjects.is_empty() || !report.input.faults.is_empty() || !input.base.is_empty(),
         "nothing was checked: there is no manifest in the given paths"
     );
+    let mut of_base = Report::default();
+    let base = input.read(&input.base, &options, &mut of_base).subjects;
+    report.input.faults.extend(of_base.input.faults);
+    let (checker, state) = Checker::load(options, &mut manifests, &mut report.input).await?;
 
-    let mut dry_run = DryRun::new(checker, guarded);
-    let mut subjects: Vec<_> = subjects.into_iter().enumerate().collect();
-    subjects.sort_by_cached_key(|(_, subject)| dry_run.stage_of(&subject.identity));
-    let mut outcomes = Vec::with_capacity(subjects.len());
-    for (position, subject) in subjects {
-        let outcome = if subject.identity.kind == "AdmissionReview" {
-            match dry_run.replay(subject).await {
-                Ok(outcome) => outcome,
-                Err(fault) => {
-                    report.faults.push(fault);
-                    continue;
-                }
-            }
-        } else {
-            dry_run.apply(subject).await?
-        };
-        if let Err(fault) = dry_run.store(&outcome) {
-            report.faults.push(fault);
-        }
-        outcomes.push((position, outcome));
+    let mut dry_run = DryRun::new(checker, state.guarded);
+    let gone = dry_run.start_from(base, &manifests.subjects, input.default_namespace());
+    let before = remarks::quota_use(&dry_run.checker.live.read().view);
+    gone.iter().for_each(|identity| dry_run.delete(identity));
+    dry_run.apply_all(manifests.subjects, &mut report).await?;
+
+    let checker = &dry_run.checker;
+    if input.namespace.is_none() {
+        report
+            .notes
+            .extend(remarks::assumed_namespace(&report.outcomes, checker));
     }
-    outcomes.sort_unstable_by_key(|(position, _)| *position);
-    report.outcomes = outcomes.into_iter().map(|(_, outcome)| outcome).collect();
+    let view = &checker.live.read().view;
+    report
+        .input
+        .warnings
+        .extend(remarks::unknown_namespaces(&report.outcomes, view));
+    if !input.base.is_empty() {
+        report.quotas = remarks::quota_changes(&before, &remarks::quota_use(view));
+    }
     Ok(report)
 }
 
-/// What is skipped or cannot be read goes into `report`.
-fn read_subjects(paths: &[PathBuf], kinds: &mut Kinds, default_namespace: &str, report: &mut Report) -> Vec<Subject> {
-    let mut subjects = Vec::new();
-    manifest::read_all(paths, &mut |found| match found {
-        Found::Manifest(document) => {
-            kinds.learn(&document.value);
-            match Subject::new(document, kinds, default_namespace) {
-                Ok(subject) => subjects.push(subject),
-                Err(fault) => report.faults.push(fault),
-            }
-        }
-        Found::Skipped => report.skipped += 1,
-        Found::Fault(fault) => report.faults.push(fault),
-    });
-    subjects
+/// The request in an AdmissionReview, and what it is about.
+pub fn read_review(document: &Subject) -> Result<(Request<'_>, Subject), Fault> {
+    let review = Review::parse(document.json.get().as_bytes());
+    let request = review.map_err(|error| document.fault("", error.to_string()))?.request;
+    let subject = Subject {
+        origin: document.origin.clone().map(|origin| origin.below("request.object")),
+        ..Subject::of(
+            Identity::of_request(&request),
+            storable_object(&request).unwrap_or_default(),
+        )
+    };
+    Ok((request, subject))
 }
 
 /// Objects that others depend on are applied first.
@@ -107,6 +102,67 @@ impl DryRun {
         }
     }
 
+    /// Takes `base` as applied, unless a cluster or the state knows better. Returns what `manifests` no longer have.
+    fn start_from(&mut self, base: Vec<Subject>, manifests: &[Subject], default_namespace: &str) -> Vec<Identity> {
+        let kept: HashSet<ObjectId> = manifests.iter().map(|subject| subject.identity.id()).collect();
+        let mut gone = Vec::new();
+        for mut subject in base.into_iter().filter(|subject| !subject.identity.key.name.is_empty()) {
+            subject.map_by(&self.checker.kinds, default_namespace);
+            let id = subject.identity.id();
+            if !kept.contains(&id) {
+                gone.push(subject.identity.clone());
+            }
+            if self.checker.cluster.is_none() && !self.stored.contains_key(&id) {
+                subject.apply_defaults(&self.checker.kinds);
+                // What is wrong with it is past.
+                let _ = subject.insert_into(&mut self.checker.live.write().view, subject.json.get());
+                self.stored.insert(id, subject.json);
+            }
+        }
+        gone
+    }
+
+    fn delete(&mut self, identity: &Identity) {
+        self.stored.remove(&identity.id());
+        self.checker
+            .live
+            .write()
+            .view
+            .remove(&identity.group, &identity.kind, &identity.key);
+    }
+
+    async fn apply_all(&mut self, subjects: Vec<Subject>, report: &mut Report) -> Result<()> {
+        let mut subjects: Vec<_> = subjects.into_iter().enumerate().collect();
+        subjects.sort_by_cached_key(|(_, subject)| self.stage_of(&subject.identity));
+        let mut outcomes = Vec::with_capacity(subjects.len());
+        let mut quotas = Vec::new();
+        for (position, subject) in subjects {
+            if subject.identity.is_review() {
+                match self.replay(&subject).await {
+                    Ok(outcome) => outcomes.push((position, outcome)),
+                    Err(fault) => report.input.faults.push(fault),
+                }
+                continue;
+            }
+            let (outcome, old) = self.apply(subject).await?;
+            report.input.faults.extend(self.store(&outcome).err());
+            let identity = &outcome.subject.identity;
+            if identity.is(source_of(&identity.key).resource) && outcome.verdict.allowed() {
+                quotas.push((outcomes.len(), old));
+            }
+            outcomes.push((position, outcome));
+        }
+        // Quotas go first, but what they cover and what that uses is known only now.
+        for (index, old) in quotas {
+            let (_, outcome) = &mut outcomes[index];
+            let request = self.checker.request(&outcome.subject, old.as_deref());
+            outcome.verdict.advice = self.checker.admit(&request).await.advice;
+        }
+        outcomes.sort_unstable_by_key(|(position, _)| *position);
+        report.outcomes = outcomes.into_iter().map(|(_, outcome)| outcome).collect();
+        Ok(())
+    }
+
     fn stage_of(&self, identity: &Identity) -> Stage {
         if identity.is_namespace() {
             return Stage::Namespaces;
@@ -118,28 +174,21 @@ impl DryRun {
         Stage::Rest
     }
 
-    async fn apply(&self, mut subject: Subject) -> Result<Outcome> {
+    /// Also returns the object that it replaces.
+    async fn apply(&self, mut subject: Subject) -> Result<(Outcome, Option<Box<RawValue>>)> {
         if !self.checker.guards(&subject) {
-            return Ok(Outcome {
-                subject,
-                operation: Operation::Create,
-                verdict: Verdict::default(),
-            });
+            return Ok((Outcome::new(subject, Operation::Create, Verdict::default()), None));
         }
         let old = self.get(&subject.identity).await;
         let old = old.with_context(|| format!("cannot read {}", subject.identity))?;
         if let Some(old) = &old {
             subject.json = kubectl::apply(old, subject.json);
         }
-        subject.apply_defaults();
+        subject.apply_defaults(&self.checker.kinds);
         let request = self.checker.request(&subject, old.as_deref());
         let operation = request.operation;
         let verdict = self.checker.admit(&request).await;
-        Ok(Outcome {
-            subject,
-            operation,
-            verdict,
-        })
+        Ok((Outcome::new(subject, operation, verdict), old))
     }
 
     /// The object as this run has left it, or else as the cluster has it.
@@ -164,20 +213,16 @@ impl DryRun {
         }
     }
 
-    /// Judges the request in an AdmissionReview as it stands.
-    async fn replay(&self, document: Subject) -> Result<Outcome, Fault> {
-        let review = Review::parse(document.json.get().as_bytes());
-        let request = review.map_err(|error| document.fault("", error.to_string()))?.request;
-        let subject = Subject {
-            identity: Identity::of_request(&request),
-            json: storable_object(&request).unwrap_or_default(),
-            origin: document.origin.clone().map(|origin| origin.below("request.object")),
-        };
-        Ok(Outcome {
-            subject,
-            operation: request.operation,
-            verdict: self.checker.admit(&request).await,
-        })
+    /// Judges the request in an AdmissionReview as it stands, and does what it would.
+    async fn replay(&mut self, document: &Subject) -> Result<Outcome, Fault> {
+        let (request, subject) = read_review(document)?;
+        let outcome = Outcome::new(subject, request.operation, self.checker.admit(&request).await);
+        match request.operation {
+            _ if request.dry_run || !outcome.verdict.allowed() => {}
+            Operation::Delete => self.delete(&outcome.subject.identity),
+            _ => self.store(&outcome)?,
+        }
+        Ok(outcome)
     }
 
     /// Lets later objects see an admitted one.

@@ -1,9 +1,11 @@
 //! Reading Kubernetes manifests from files as people save them, and as kubectl reads them.
 
+mod builder;
 mod document;
 mod kinds;
 mod lines;
 mod node;
+mod package;
 mod scalar;
 mod walk;
 mod yaml;
@@ -14,8 +16,11 @@ use std::sync::Arc;
 
 use admitd_webhooks::k8s::json::get_str;
 
+use self::package::Package;
+use self::walk::Entry;
+use self::yaml::Parsed;
 pub use document::{Document, Fault, Origin, Place};
-pub use kinds::Kinds;
+pub use kinds::{Kinds, RestMapping};
 
 /// What reading turns up.
 pub enum Found {
@@ -23,53 +28,123 @@ pub enum Found {
     Manifest(Document),
     /// A file in a folder that is something else, such as a chart's values.
     Skipped,
+    /// Something that kubectl would let pass, but that may not be meant.
+    Warning(Fault),
     Fault(Fault),
 }
 
 /// Reads files, folders and `-`. A fault in one document does not stop the others.
 pub fn read_all(paths: &[PathBuf], found: &mut dyn FnMut(Found)) {
     for path in paths {
-        let in_folder = path.is_dir();
-        for file in walk::files(path) {
-            match file {
-                Ok(file) => read_manifests(&file, in_folder, found),
-                Err((path, error)) => found(Found::Fault(unreadable(&path, &error))),
+        for entry in walk::entries(path) {
+            read_entry(entry, path.is_dir(), found);
+        }
+    }
+}
+
+/// The same, but kustomizations and charts are rendered, for `namespace`.
+pub fn read_rendered(paths: &[PathBuf], namespace: &str, found: &mut dyn FnMut(Found)) {
+    for path in paths {
+        let entries = walk::entries(path);
+        let as_package = |entry: &Entry| match entry {
+            Entry::Unrendered(package) => Some(package.clone()),
+            _ => None,
+        };
+        let packages: Vec<Package> = entries.iter().filter_map(as_package).collect();
+        for entry in entries {
+            match entry {
+                Entry::File(file) if packages.iter().any(|package| file.starts_with(&package.folder)) => {}
+                Entry::Unrendered(package) if packages.iter().any(|other| other.includes(&package)) => {}
+                Entry::Unrendered(package) => {
+                    let name = display_name(&package.folder);
+                    match package.render(namespace) {
+                        Ok(text) => read_manifests(name, &text, false, found),
+                        Err(cause) => found(Found::Fault(Fault {
+                            place: Place::whole(name),
+                            cause,
+                        })),
+                    }
+                }
+                other => read_entry(other, path.is_dir(), found),
             }
         }
     }
 }
 
-/// The documents of one file, empty ones aside.
-pub fn read_documents(path: &Path, each: &mut dyn FnMut(Result<Document, Fault>)) {
-    let file = display_name(path);
-    let text = match walk::text(path) {
-        Ok(text) => text,
-        Err(error) => return each(Err(unreadable(path, &error))),
+/// The YAML and JSON files in `path`, or itself.
+pub fn files(path: &Path) -> Result<Vec<PathBuf>, Fault> {
+    let file = |entry| match entry {
+        Entry::File(file) => Some(Ok(file)),
+        Entry::Unrendered(_) => None,
+        Entry::Unreadable(path, error) => Some(Err(unreadable(&path, &error))),
     };
-    yaml::documents(&text, &mut |parsed| match parsed {
-        Ok(node) => {
-            for item in node.into_list_items() {
-                if !item.is_null() {
-                    each(Ok(Document::new(file.clone(), item)));
-                }
+    walk::entries(path).into_iter().filter_map(file).collect()
+}
+
+/// The documents of one of admitd's own files, in which a repeated key is a mistake.
+pub fn strict_documents(path: &Path) -> Result<Vec<Document>, Fault> {
+    let text = walk::text(path).map_err(|error| unreadable(path, &error))?;
+    strict_documents_in(&display_name(path), &text)
+}
+
+pub fn strict_documents_in(name: &str, text: &str) -> Result<Vec<Document>, Fault> {
+    let mut documents = Vec::new();
+    read_documents(name.into(), text, &mut |found| match found {
+        Found::Manifest(document) => documents.push(Ok(document)),
+        Found::Warning(fault) | Found::Fault(fault) => documents.push(Err(fault)),
+        Found::Skipped => {}
+    });
+    documents.into_iter().collect()
+}
+
+fn read_entry(entry: Entry, in_folder: bool, found: &mut dyn FnMut(Found)) {
+    match entry {
+        Entry::File(file) => match walk::text(&file) {
+            Ok(text) => read_manifests(display_name(&file), &text, in_folder, found),
+            Err(error) => found(Found::Fault(unreadable(&file, &error))),
+        },
+        Entry::Unrendered(package) => found(Found::Warning(Fault {
+            place: Place::whole(display_name(&package.folder)),
+            cause: package.warning(),
+        })),
+        Entry::Unreadable(path, error) => found(Found::Fault(unreadable(&path, &error))),
+    }
+}
+
+/// Every document that is not empty, whether it is a manifest or not.
+fn read_documents(file: Arc<str>, text: &str, found: &mut dyn FnMut(Found)) {
+    let place = |file: &Arc<str>, line| Place {
+        file: file.clone(),
+        line,
+    };
+    let fault = |builder::Error { line, cause }| Fault {
+        place: place(&file, line),
+        cause,
+    };
+    yaml::documents(text, &mut |parsed| match parsed {
+        Parsed::Document(node, source) => {
+            let source = source.map(|(name, line)| place(&name.into(), line));
+            for item in node.into_list_items().into_iter().filter(|item| !item.is_null()) {
+                found(Found::Manifest(Document::new(file.clone(), item, source.clone())));
             }
         }
-        Err(yaml::Error { line, cause }) => {
-            let file = file.clone();
-            let place = Place { file, line };
-            each(Err(Fault { place, cause }));
-        }
+        Parsed::Warning(warning) => found(Found::Warning(fault(warning))),
+        Parsed::Error(error) => found(Found::Fault(fault(error))),
     });
 }
 
 /// A file counts as skipped only if all its documents are.
-fn read_manifests(path: &Path, in_folder: bool, found: &mut dyn FnMut(Found)) {
+fn read_manifests(file: Arc<str>, text: &str, in_folder: bool, found: &mut dyn FnMut(Found)) {
     let mut has_skipped = false;
     let mut has_others = false;
-    read_documents(path, &mut |document| {
-        let result = match document {
-            Ok(document) => classify(document, in_folder),
-            Err(fault) => Found::Fault(fault),
+    read_documents(file, text, &mut |read| {
+        let result = match read {
+            Found::Manifest(document) => classify(document, in_folder),
+            Found::Warning(warning) => {
+                let cause = format!("{}; the last one counts", warning.cause);
+                return found(Found::Warning(Fault { cause, ..warning }));
+            }
+            other => other,
         };
         if matches!(result, Found::Skipped) {
             has_skipped = true;

@@ -1,27 +1,32 @@
 //! Judging objects without an API server in front: what `check` and `audit` share.
 
+mod admission_policies;
 mod subject;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::admission::review::{Operation, Request, UserInfo};
+use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::engine::verdict::Verdict;
+use admitd_webhooks::engine::verdict::{Finding, Verdict};
 use admitd_webhooks::k8s::object::Object;
+use admitd_webhooks::k8s::well_known;
+use admitd_webhooks::policy::admission_policies::{AdmissionPolicies, Setting};
 use admitd_webhooks::quota::view::ViewSpec;
-use admitd_webhooks::view::View;
-use anyhow::Result;
+use admitd_webhooks::view::{Namespace, Reader, Source, View};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 pub use subject::{Identity, ObjectId, Subject};
 
-use super::manifest::{self, Fault, Found, Kinds};
-use crate::kube::live_view::LiveView;
-use crate::kube::{Cluster, Connection, snapshot};
+use super::manifest::{self, Fault, Found, Kinds, Place};
+use crate::kube::live_view::{LiveView, as_patched};
+use crate::kube::{Cluster, snapshot};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(30);
 
@@ -53,7 +58,7 @@ pub fn load_state(
                 Err(fault) => unreadable_objects.push(fault),
             }
         }
-        Found::Skipped => {}
+        Found::Skipped | Found::Warning(_) => {}
         Found::Fault(fault) => broken_files.push(fault),
     });
     if let Some(fault) = broken_files.into_iter().next() {
@@ -63,74 +68,104 @@ pub fn load_state(
 }
 
 /// What objects are judged by, against and as.
+#[derive(Clone)]
 pub struct Options {
-    pub engine: Engine,
+    pub config: Config,
+    pub server_namespace: String,
     /// The cluster to read. Without one, the view is `state`.
-    pub connection: Option<Connection>,
+    pub cluster: Option<Cluster>,
     pub state: Vec<PathBuf>,
     pub user: String,
     pub groups: Vec<String>,
 }
 
-/// What `--state` holds beside the view. For a cluster, this has only the kinds that policies know.
+/// What is wrong or doubtful about the input, rather than about one object.
+#[derive(Default)]
+pub struct Findings {
+    pub faults: Vec<Fault>,
+    pub warnings: Vec<Fault>,
+}
+
+/// Manifests that are about to be applied. Their CRDs, policies and params count for all of them.
+#[derive(Default)]
+pub struct Manifests {
+    pub subjects: Vec<Subject>,
+    pub kinds: Kinds,
+    pub default_namespace: String,
+}
+
+/// What `--state` holds beside the view.
 #[derive(Default)]
 pub struct State {
-    pub kinds: Kinds,
     /// The objects that some policy guards.
     pub guarded: Vec<Subject>,
     /// How many objects there are in all.
     pub size: usize,
-    pub faults: Vec<Fault>,
 }
 
-impl State {
-    fn read(&mut self, paths: &[PathBuf], engine: &Engine) -> Result<View> {
-        let (view, faults) = load_state(paths, engine.view_spec(), &mut self.kinds, |mut subject| {
-            self.size += 1;
-            if is_guarded(engine, &subject.identity) {
-                subject.apply_defaults();
-                self.guarded.push(subject);
-            }
-        })?;
-        self.faults = faults;
-        Ok(view)
-    }
-}
-
-/// The engine and a view of a cluster or of files.
+/// The engine, Kubernetes' own policies, and a view of a cluster or of files.
 pub struct Checker {
     pub live: LiveView,
     pub cluster: Option<Cluster>,
+    pub kinds: Kinds,
+    pub policies: AdmissionPolicies,
     user: UserInfo<'static>,
 }
 
 impl Checker {
-    pub async fn load(options: Options) -> Result<(Self, State)> {
-        let engine = options.engine;
-        let mut state = State {
-            kinds: Kinds::of(&engine),
-            ..State::default()
+    pub async fn load(options: Options, manifests: &mut Manifests, findings: &mut Findings) -> Result<(Self, State)> {
+        let engine = Engine::new(options.config, &options.server_namespace);
+        let cluster = options.cluster;
+        let mut kinds = std::mem::take(&mut manifests.kinds);
+        let mut spec = engine.view_spec().clone();
+        let namespaces = [Source::of::<Namespace>()];
+        let mut stored = Vec::new();
+        let mut view = None;
+        if let Some(cluster) = &cluster {
+            learn_kinds(cluster, &manifests.subjects, &mut kinds).await?;
+            findings
+                .warnings
+                .extend(missing_resources(cluster, engine.config()).await);
+        } else {
+            spec.extend(namespaces, None);
+            let (of_files, faults) = load_state(&options.state, &spec, &mut kinds, |subject| stored.push(subject))?;
+            findings.faults.extend(faults);
+            view = Some(of_files);
+        }
+        stored.iter_mut().for_each(|subject| subject.map_by(&kinds, "default"));
+        manifests
+            .subjects
+            .iter_mut()
+            .for_each(|subject| subject.map_by(&kinds, &manifests.default_namespace));
+
+        let objects: Vec<&Subject> = stored.iter().chain(&manifests.subjects).collect();
+        let policies = admission_policies::gather(cluster.as_ref(), &objects, &mut kinds, findings).await?;
+        if let Some(cluster) = &cluster {
+            spec.extend(namespaces.into_iter().filter(|_| !policies.is_empty()), None);
+            view = Some(snapshot(cluster, &spec).await?);
+        }
+        let checker = Self {
+            live: LiveView::new(engine.into(), view.unwrap_or_default(), cluster.clone()),
+            cluster,
+            kinds,
+            policies,
+            user: UserInfo {
+                username: options.user.into(),
+                groups: options.groups,
+                ..UserInfo::default()
+            },
         };
-        let cluster = match &options.connection {
-            Some(connection) => Some(Cluster::connect(connection).await?),
-            None => None,
-        };
-        let view = match &cluster {
-            Some(cluster) => snapshot(cluster, engine.view_spec()).await?,
-            None => state.read(&options.state, &engine)?,
-        };
-        let user = UserInfo {
-            username: options.user.into(),
-            groups: options.groups,
-            ..UserInfo::default()
-        };
-        let live = LiveView::new(engine.into(), view, cluster.clone());
-        let checker = Self { live, cluster, user };
-        Ok((checker, state))
+        let size = stored.len();
+        stored.retain(|subject| checker.guards(subject));
+        stored
+            .iter_mut()
+            .for_each(|subject| subject.apply_defaults(&checker.kinds));
+        Ok((checker, State { guarded: stored, size }))
     }
 
     pub fn guards(&self, subject: &Subject) -> bool {
-        is_guarded(&self.live.read().engine, &subject.identity)
+        let Identity { group, plural, .. } = &subject.identity;
+        self.live.read().engine.guarded(group, plural).is_some() || self.policies.may_match(group, plural)
     }
 
     /// The request that writes `subject`, over `old` if that is given.
@@ -151,20 +186,14 @@ impl Checker {
 
     /// Both phases of admission, as the API server runs them.
     pub async fn admit(&self, request: &Request<'_>) -> Verdict {
-        let mut verdict = self.run(Phase::Mutate, request).await;
-        if verdict.allowed() {
-            let mut patched = request.clone();
-            if let Some(mutation) = &verdict.mutation {
-                patched.object = Some(Object::parse(mutation.object.get()));
-            }
-            let validated = self.run(Phase::Validate, &patched).await;
-            verdict.findings.extend(validated.findings);
-            verdict.advice.extend(validated.advice);
+        let mutated = self.run(Phase::Mutate, request).await;
+        if !mutated.allowed() {
+            return mutated;
         }
-        if !verdict.allowed() {
-            verdict.mutation = None;
-        }
-        verdict
+        let patched = as_patched(request, &mutated);
+        let mut validated = self.run(Phase::Validate, &patched).await;
+        validated.findings.extend(self.objections(&patched));
+        mutated.followed_by(validated)
     }
 
     async fn run(&self, phase: Phase, request: &Request<'_>) -> Verdict {
@@ -175,8 +204,58 @@ impl Checker {
             .await;
         verdict.unwrap_or_default()
     }
+
+    fn objections(&self, request: &Request) -> Vec<Finding> {
+        if self.policies.is_empty() {
+            return Vec::new();
+        }
+        let state = self.live.read();
+        let kind = &request.kind;
+        // Of Kubernetes' well-known groups, only `autoscaling` still serves a second version.
+        let has_one_version = well_known::is_known_group(&kind.group) && kind.group != "autoscaling";
+        let mut setting = Setting::default();
+        setting.namespace = Reader::as_is(state.view.store())
+            .get("", &request.namespace)
+            .unwrap_or_default();
+        setting.versions = self
+            .kinds
+            .versions(&kind.group, &kind.kind)
+            .or(has_one_version.then_some(&[]));
+        self.policies
+            .objections(request, &setting)
+            .into_iter()
+            .map(Finding::from)
+            .collect()
+    }
 }
 
-fn is_guarded(engine: &Engine, identity: &Identity) -> bool {
-    engine.guarded(&identity.group, &identity.plural).is_some()
+/// What the cluster knows of the kinds of `subjects`.
+async fn learn_kinds(cluster: &Cluster, subjects: &[Subject], kinds: &mut Kinds) -> Result<()> {
+    let mut by_group: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for Subject { identity, .. } in subjects.iter().filter(|subject| !subject.identity.is_review()) {
+        by_group.entry(&identity.group).or_default().insert(&identity.kind);
+    }
+    for (group, own) in by_group {
+        kinds
+            .learn_group(cluster, group)
+            .await
+            .with_context(|| format!("cannot discover the API group {group:?}"))?;
+        for kind in own {
+            kinds.learn_crd(cluster, group, kind).await;
+        }
+    }
+    Ok(())
+}
+
+async fn missing_resources(cluster: &Cluster, config: &Config) -> Vec<Fault> {
+    let mut warnings = Vec::new();
+    for (rule, resource) in config.resources_of_rules() {
+        if !cluster.serves(&resource).await.unwrap_or(true) {
+            warnings.push(Fault {
+                place: Place::whole(format!("rule {rule}")),
+                cause: format!("the cluster has no resource {resource}"),
+            });
+        }
+    }
+    warnings
 }

@@ -2,10 +2,11 @@
 
 mod diff;
 mod json;
-mod junit;
+pub(super) mod junit;
 mod policy_report;
 mod results;
 mod sarif;
+pub mod tally;
 mod text;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -15,7 +16,8 @@ use admitd_webhooks::k8s::text::one_line;
 use anyhow::Result;
 use serde_json::Value;
 
-pub use results::{Outcome, Report};
+use super::manifest::Fault;
+pub use results::{Outcome, QuotaChange, Report};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -34,32 +36,49 @@ pub enum Format {
     Policyreport,
 }
 
-impl Report {
-    /// Prints the report, and returns the exit code that goes with it.
-    pub fn print(&self, format: Format) -> Result<ExitCode> {
-        for fault in &self.faults {
-            let _ = writeln!(io::stderr(), "error: {fault}");
-        }
-        let mut out = BufWriter::new(anstream::stdout().lock());
-        let written = self.write(format, &mut out).and_then(|()| out.flush());
-        // The verdict stands even if nobody reads to the end.
-        if let Err(error) = written
-            && error.kind() != ErrorKind::BrokenPipe
-        {
-            return Err(error.into());
-        }
-        Ok(self.exit_code())
-    }
+/// The least that makes the exit code 1.
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum FailOn {
+    #[default]
+    Deny,
+    Warn,
+}
 
-    fn exit_code(&self) -> ExitCode {
-        let summary = self.summary();
-        if summary.errors > 0 {
-            ExitCode::from(2)
-        } else if summary.denied > 0 {
-            ExitCode::from(1)
-        } else {
-            ExitCode::SUCCESS
+/// Prints `errors` and what `write` writes, and returns the exit code.
+pub fn print_verdict(
+    errors: &[Fault],
+    has_failed: bool,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<ExitCode> {
+    for fault in errors {
+        let _ = writeln!(io::stderr(), "error: {fault}");
+    }
+    let mut out = BufWriter::new(anstream::stdout().lock());
+    // The verdict stands even if nobody reads to the end.
+    if let Err(error) = write(&mut out).and_then(|()| out.flush())
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        return Err(error.into());
+    }
+    Ok(ExitCode::from(if errors.is_empty() { has_failed.into() } else { 2 }))
+}
+
+impl Report {
+    /// Prints the report, or its sums `by` something, and returns the exit code that goes with it.
+    pub fn print(&self, format: Format, by: Option<tally::By>, fail_on: FailOn) -> Result<ExitCode> {
+        for note in &self.notes {
+            let _ = writeln!(io::stderr(), "note: {}", one_line(note));
         }
+        for warning in &self.input.warnings {
+            let _ = writeln!(io::stderr(), "warning: {warning}");
+        }
+        let summary = self.summary();
+        let has_warnings = summary.warned > 0 || !self.input.warnings.is_empty();
+        let has_failed = summary.denied > 0 || (fail_on == FailOn::Warn && has_warnings);
+        print_verdict(&self.input.faults, has_failed, |out| match by {
+            Some(by) => tally::write(self, by, format, out),
+            None => self.write(format, out),
+        })
     }
 
     fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
@@ -90,8 +109,8 @@ impl Report {
                 };
                 let _ = writeln!(io::stderr(), "{}: {}: {}", one_line(&place), note.effect, note.line);
             }
-            if let Some(json) = outcome.admitted() {
-                write_yaml(&serde_json::from_str(json.get())?, out)?;
+            if let Some(object) = outcome.admitted_as_written() {
+                write_yaml(&object, out)?;
             }
         }
         Ok(())

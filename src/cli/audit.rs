@@ -3,7 +3,8 @@
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use admitd_webhooks::policy::Mode;
+use anyhow::{Result, ensure};
 
 use super::flags::Audit;
 use crate::check::audit;
@@ -13,9 +14,20 @@ pub async fn run(flags: &Audit) -> Result<ExitCode> {
     let judging = &flags.judging;
     let on_cluster = judging.state.state.is_empty();
     let keeps_objects = judging.output == Format::Yaml;
-    let report = audit::run(judging.options(on_cluster)?, keeps_objects, show_progress).await?;
+    ensure!(
+        flags.by.is_none() || matches!(judging.output, Format::Text | Format::Json),
+        "--by has only the formats text and json"
+    );
+    let mut options = judging.options(on_cluster).await?;
+    if let Some(mode) = flags.mode {
+        let policies = options.config.policies.iter_mut();
+        policies
+            .filter(|policy| policy.mode != Mode::Off)
+            .for_each(|policy| policy.set_mode(mode));
+    }
+    let report = audit::run(options, keeps_objects, show_progress).await?;
     show_progress("");
-    report.print(judging.output)
+    report.print(judging.output, flags.by, judging.fail_on)
 }
 
 fn show_progress(text: &str) {

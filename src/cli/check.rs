@@ -5,10 +5,22 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::flags::Check;
-use crate::check::dry_run;
+use crate::check::input::Input;
+use crate::check::{changed, dry_run};
 
 pub async fn run(flags: &Check) -> Result<ExitCode> {
-    let options = flags.judging.options(flags.cluster)?;
-    let report = dry_run::run(options, &flags.paths, &flags.namespace).await?;
-    report.print(flags.judging.output)
+    let judging = &flags.judging;
+    let options = judging.options(flags.cluster).await?;
+    let input = Input {
+        paths: flags.paths.clone(),
+        base: flags.base.clone(),
+        namespace: flags.namespace.clone(),
+        renders: flags.render,
+    };
+    let report = if flags.changed {
+        changed::run(options, &input).await?
+    } else {
+        dry_run::run(options, &input).await?
+    };
+    report.print(judging.output, None, judging.fail_on)
 }

@@ -1,5 +1,7 @@
 //! The flags of each command.
 
+mod judging;
+
 use std::path::PathBuf;
 
 use admitd_webhooks::k8s::names::is_dns_label;
@@ -7,11 +9,9 @@ use admitd_webhooks::quota::calendar::Month;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::civil::Date;
 
+pub use self::judging::{Audit, Check, Test};
 use crate::check::gpu_hours::period::{parse_day, parse_month};
 use crate::check::gpu_hours::{self, By};
-use crate::check::offline;
-use crate::check::report::Format;
-use crate::config::Settings;
 use crate::kube::Connection;
 use crate::server::address::ListenAddress;
 use crate::server::registration::Target;
@@ -32,6 +32,8 @@ pub enum Command {
     Check(Check),
     /// Judge what a cluster already holds, as if it were new. Exits 1 if something would be denied
     Audit(Audit),
+    /// Run files of cases against the policies and your rules. Exits 1 if one fails
+    Test(Test),
     /// Show each quota's use, reservations and largest consumers
     Quota(Quota),
     /// Report GPU-hours and their cost
@@ -113,6 +115,12 @@ impl Address {
 pub struct Serve {
     #[command(flatten)]
     pub config: ConfigFile,
+    /// Keep recent reviews in this folder, for `check --changed`
+    #[arg(long, env = "ADMITD_RECORD", value_name = "DIR")]
+    pub record: Option<PathBuf>,
+    /// The most that they may take
+    #[arg(long, env = "ADMITD_RECORD_MIB", value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
+    pub record_mib: u16,
     /// The HTTPS address [default: :8443; with --state, 127.0.0.1:8443]
     #[arg(long, env = "ADMITD_LISTEN", value_name = "ADDR")]
     pub listen: Option<ListenAddress>,
@@ -161,69 +169,6 @@ pub struct Tls {
     /// Trust these CAs, beside the system's, in calls to outside services and the trace collector
     #[arg(long, env = "ADMITD_OUTSIDE_CA", value_name = "FILE")]
     pub outside_ca: Option<PathBuf>,
-}
-
-/// What `check` and `audit` share.
-#[derive(Args)]
-pub struct Judging {
-    #[command(flatten)]
-    pub config: ConfigFile,
-    #[command(flatten)]
-    pub state: State,
-    /// The namespace that admitd runs in
-    #[arg(long, env = "ADMITD_SERVER_NAMESPACE", value_name = "NS", default_value = DEFAULT_NAMESPACE, value_parser = namespace)]
-    pub server_namespace: String,
-    /// The user who writes the objects
-    #[arg(long = "as", env = "ADMITD_AS", value_name = "USER", default_value = "admitd:check")]
-    pub user: String,
-    /// One of that user's groups; repeatable
-    #[arg(long = "as-group", env = "ADMITD_AS_GROUP", value_name = "GROUP")]
-    pub groups: Vec<String>,
-    /// The format of the report
-    #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
-    pub output: Format,
-    #[command(flatten)]
-    pub connection: Connection,
-}
-
-impl Judging {
-    /// Loads the config. The view is the cluster's, or that of `--state`.
-    pub fn options(&self, on_cluster: bool) -> anyhow::Result<offline::Options> {
-        let settings = Settings::load(self.config.config.as_deref())?;
-        let connection = if on_cluster {
-            Some(self.connection.clone())
-        } else {
-            None
-        };
-        Ok(offline::Options {
-            engine: settings.engine(&self.server_namespace),
-            connection,
-            state: self.state.state.clone(),
-            user: self.user.clone(),
-            groups: self.groups.clone(),
-        })
-    }
-}
-
-#[derive(Args)]
-pub struct Check {
-    /// Files, folders, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    pub paths: Vec<PathBuf>,
-    /// Judge against the live cluster, which is only read
-    #[arg(long, env = "ADMITD_CLUSTER", conflicts_with = "state")]
-    pub cluster: bool,
-    /// The namespace of objects that name none
-    #[arg(short, long, env = "ADMITD_DEFAULT_NAMESPACE", value_name = "NS", default_value = "default", value_parser = namespace)]
-    pub namespace: String,
-    #[command(flatten)]
-    pub judging: Judging,
-}
-
-#[derive(Args)]
-pub struct Audit {
-    #[command(flatten)]
-    pub judging: Judging,
 }
 
 #[derive(Args)]

@@ -17,18 +17,24 @@ use crate::config::Settings;
 use crate::kube::{Cluster, snapshot};
 
 pub async fn run(flags: &Quota) -> Result<()> {
-    let settings = Settings::load(flags.config.config.as_deref())?;
+    let cluster = match flags.state.state.is_empty() {
+        true => Some(Cluster::connect(&flags.connection).await?),
+        false => None,
+    };
+    let cluster = cluster.as_ref();
+    // A tenant's report comes from the server, whatever the config.
+    let with_config = cluster.filter(|_| flags.tenant.is_none());
+    let settings = Settings::load_for(with_config, flags.config.config.as_deref(), &flags.namespace.resolve()).await?;
     let (_, policy) = settings.config.builtin::<GpuQuota>();
     if flags.uncounted {
-        return list_uncounted(flags, &policy).await;
+        return list_uncounted(flags, cluster, &policy).await;
     }
     let spec = view_spec(&policy);
     if let Some(namespace) = &flags.tenant {
-        return show_namespace(flags, namespace, &spec).await;
+        return show_namespace(flags, cluster, namespace, &spec).await;
     }
-    let report = if flags.state.state.is_empty() {
-        let cluster = Cluster::connect(&flags.connection).await?;
-        QuotaReport::of_cluster(&cluster, &flags.namespace.resolve(), &spec).await?
+    let report = if let Some(cluster) = cluster {
+        QuotaReport::of_cluster(cluster, &flags.namespace.resolve(), &spec).await?
     } else {
         QuotaReport::of_files(&flags.state.state, &spec)?
     };
@@ -44,9 +50,9 @@ pub async fn run(flags: &Quota) -> Result<()> {
     Ok(())
 }
 
-async fn show_namespace(flags: &Quota, namespace: &str, spec: &ViewSpec) -> Result<()> {
-    let report = if flags.state.state.is_empty() {
-        TenantReport::of_cluster(&Cluster::connect(&flags.connection).await?, namespace).await?
+async fn show_namespace(flags: &Quota, cluster: Option<&Cluster>, namespace: &str, spec: &ViewSpec) -> Result<()> {
+    let report = if let Some(cluster) = cluster {
+        TenantReport::of_cluster(cluster, namespace).await?
     } else {
         TenantReport::of_view(&view_of_files(&flags.state.state, spec)?, namespace)
     };
@@ -58,10 +64,10 @@ async fn show_namespace(flags: &Quota, namespace: &str, spec: &ViewSpec) -> Resu
     Ok(())
 }
 
-async fn list_uncounted(flags: &Quota, policy: &GpuQuota) -> Result<()> {
+async fn list_uncounted(flags: &Quota, cluster: Option<&Cluster>, policy: &GpuQuota) -> Result<()> {
     let spec = view_spec(&policy.counting_everything());
-    let view = if flags.state.state.is_empty() {
-        snapshot(&Cluster::connect(&flags.connection).await?, &spec).await?
+    let view = if let Some(cluster) = cluster {
+        snapshot(cluster, &spec).await?
     } else {
         view_of_files(&flags.state.state, &spec)?
     };

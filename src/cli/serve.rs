@@ -3,8 +3,10 @@
 mod certificate;
 mod leader;
 mod reconcilers;
+mod recording;
 mod reload;
 mod replica;
+mod rule_resources;
 mod tasks;
 
 use std::sync::Arc;
@@ -29,7 +31,8 @@ use super::flags::{Serve, Style};
 use crate::kube::live_view::LiveView;
 use crate::quota::ledger::{LedgerClient, LedgerWriter};
 use crate::server::address::ListenAddress;
-use crate::server::admission::Admission;
+use crate::server::admission::{Admission, Observers};
+use crate::server::events::DenialEvents;
 use crate::server::tls::{self, Profile};
 use crate::server::{Shutdown, health, serving_api};
 use crate::telemetry::traces::Tracer;
@@ -53,6 +56,10 @@ pub async fn run(options: Serve) -> Result<()> {
     start_certificate(&replica, &mut tasks)?;
     let admission = start_admission(&replica, listeners.admission, &profile, &mut tasks)?;
     start_serving_api(&replica, &profile, &mut tasks)?;
+    if let Some(cluster) = replica.cluster.clone() {
+        let check = rule_resources::run(cluster, replica.config.engine.clone(), replica.shared.metrics.clone());
+        tasks.spawn("rule resources", check);
+    }
     tasks.spawn("reload", reloader.run(replica.shared.clone()));
 
     let drain_seconds = tokio::select! {
@@ -133,8 +140,15 @@ fn start_admission(
     let client_ca = replica.options.tls.client_ca.as_deref();
     let tls = tls::acceptor(replica.shared.certificate.clone(), profile, client_ca)?;
     let ledger = start_ledger(replica, tasks);
-    let tracer = start_tracer(replica)?;
-    let admission = Admission::new(replica.shared.clone(), ledger, replica.denials.clone(), tracer)?;
+    let options = &replica.options;
+    let record = |folder| recording::start(folder, options.record_mib, replica.config.document.clone());
+    let observers = Observers {
+        denials: replica.denials.clone(),
+        events: start_events(replica, tasks),
+        recorder: options.record.as_deref().map(record).transpose()?,
+        tracer: start_tracer(replica)?,
+    };
+    let admission = Admission::new(replica.shared.clone(), ledger, observers)?;
     let shutdown = Shutdown::default();
     let task = tokio::spawn(admission.serve(listener, tls, shutdown.clone()));
     Ok(AdmissionServer { shutdown, task })
@@ -146,6 +160,12 @@ fn start_ledger(replica: &Replica, tasks: &mut Tasks) -> Option<LedgerClient> {
     let (writer, client) = LedgerWriter::new(cluster, &replica.namespace, shared.live.clone(), shared.metrics.clone());
     tasks.spawn("ledger", writer.run());
     Some(client)
+}
+
+fn start_events(replica: &Replica, tasks: &mut Tasks) -> Option<DenialEvents> {
+    let (events, write) = DenialEvents::new(replica.cluster.clone()?, replica.config.events.clone());
+    tasks.spawn("Events", write);
+    Some(events)
 }
 
 fn start_tracer(replica: &Replica) -> Result<Option<Tracer>> {

@@ -31,7 +31,7 @@ impl ApiError {
         self.code == 404
     }
 
-    pub(super) fn is_forbidden(&self) -> bool {
+    pub fn is_forbidden(&self) -> bool {
         self.code == 403
     }
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use self::items::ItemSplitter;
 use super::client::Cluster;
 use super::collection::Collection;
-use super::error::{ApiError, ApiResult, decode, found, within};
+use super::error::{ApiError, ApiResult, decode, within};
 
 pub(super) const PAGE_SIZE: u32 = 500;
 /// How long a list may pause. A page of large objects takes as long as it takes.
@@ -71,24 +71,6 @@ impl Cluster {
         };
         let body = within(STALL, self.pool.send(call)).await??;
         read_page(body, each).await
-    }
-
-    /// The versions in which `group` is served, the preferred one first.
-    pub async fn versions_of(&self, group: &str) -> ApiResult<Vec<String>> {
-        if group.is_empty() {
-            return Ok(vec!["v1".into()]);
-        }
-        let call = kube::core::Request::new("/apis").get(group, &Default::default());
-        let Some(text) = found(self.call(call).await)? else {
-            return Ok(Vec::new());
-        };
-        let group: k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup = decode(&text)?;
-        Ok(group
-            .preferred_version
-            .into_iter()
-            .chain(group.versions)
-            .map(|served| served.version)
-            .collect())
     }
 }
 

@@ -1,20 +1,21 @@
 //! The engine and its view as they are right now, and the I/O that a pure evaluation may ask for.
 
+mod judging;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::admission::review::Request;
-use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::engine::{Engine, Route, Surroundings};
+use admitd_webhooks::engine::Engine;
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::quota::view::ViewSpec;
-use admitd_webhooks::view::{Answers, Feed, Health, Need, Row, Source, Table, View};
+use admitd_webhooks::view::{Feed, Health, Need, Row, Source, Table, View};
 use futures::future::OptionFuture;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 
+pub use self::judging::{RulesPass, as_patched};
 use super::client::Cluster;
 use super::collection::Collection;
 use super::error::ApiResult;
@@ -27,8 +28,6 @@ const USUAL_LAG: Duration = Duration::from_secs(1);
 /// A new watch that brings nothing for this long never will, although the cluster is ahead.
 const STUCK: Duration = Duration::from_secs(4);
 const TICK: Duration = Duration::from_millis(500);
-/// A manifest can refer to any number of objects, so one request's lookups are limited.
-const MAX_NEEDS: usize = 100;
 
 /// One lock holds both, so that a request sees one whole config and the view that goes with it.
 pub struct State {
@@ -132,42 +131,6 @@ impl LiveView {
         }
     }
 
-    /// Judges `request` on the route that `route` picks, if the current config has it.
-    /// Lookups that are not done by `deadline` leave their policies undecided.
-    pub async fn judge(
-        &self,
-        route: impl Fn(&Engine) -> Option<&Route>,
-        request: &Request<'_>,
-        deadline: Instant,
-    ) -> Option<Verdict> {
-        let mut answers = Answers::default();
-        let mut needs = 0;
-        loop {
-            let outcome = {
-                let State { engine, view } = &*self.read();
-                let surroundings = Surroundings {
-                    view,
-                    answers: &answers,
-                    now: Timestamp::now(),
-                };
-                engine.evaluate(route(engine)?, request, surroundings)
-            };
-            let need = match outcome {
-                Ok(verdict) => return Some(verdict),
-                Err(need) => need,
-            };
-            needs += 1;
-            let answer = if needs > MAX_NEEDS {
-                Err(format!("the object refers to over {MAX_NEEDS} others"))
-            } else {
-                // Boxed, because few requests get here and all would carry its size.
-                let met = timeout_at(deadline, Box::pin(self.meet(&need))).await;
-                met.unwrap_or_else(|_| Err(format!("{need} timed out")))
-            };
-            answers.record(need, answer);
-        }
-    }
-
     async fn meet(&self, need: &Need) -> Result<Option<Row>, String> {
         let reach = async |source, version| match self.reach(source, version).await {
             true => Ok(()),
@@ -258,6 +221,9 @@ mod tests {
     use admitd_webhooks::config::Config;
     use serde_json::json;
 
+    use tokio::time::Instant;
+
+    use super::judging::MAX_NEEDS;
     use super::*;
     use crate::kube::testing::{connect, eventually};
 

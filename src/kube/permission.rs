@@ -45,6 +45,13 @@ impl Permission {
         }
     }
 
+    pub fn in_own_namespace(self) -> Self {
+        Self {
+            in_own_namespace: true,
+            ..self
+        }
+    }
+
     /// What it takes to feed `source`.
     pub fn to_read(source: &Source) -> Vec<Self> {
         let mut objects = Self::new(source.resource, if source.watched { READ } else { &["get"] });
@@ -58,13 +65,9 @@ impl Permission {
 
     /// What it takes to keep one object in our namespace. A `create` cannot be limited to a name.
     pub fn to_keep(resource: &Resource, name: &str, verbs: &'static [&'static str]) -> Vec<Self> {
-        let in_own_namespace = |permission| Self {
-            in_own_namespace: true,
-            ..permission
-        };
         vec![
-            in_own_namespace(Self::new(resource, &["create"])),
-            in_own_namespace(Self::new(resource, verbs).named(name)),
+            Self::new(resource, &["create"]).in_own_namespace(),
+            Self::new(resource, verbs).named(name).in_own_namespace(),
         ]
     }
 }

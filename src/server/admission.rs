@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use admitd_webhooks::admission::review::{Request, Review};
 use admitd_webhooks::engine::verdict::Verdict;
+use admitd_webhooks::k8s::weight;
 use admitd_webhooks::policy::builtin::Builtin;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
 use admitd_webhooks::quota::Claim;
@@ -17,6 +18,7 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, State};
 use axum::response::Response;
 use http::{HeaderValue, Method, Uri, header};
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
@@ -24,12 +26,14 @@ use tokio_rustls::TlsAcceptor;
 use super::body::{Budget, BufferedBody};
 use super::connection::{Limits, Shutdown};
 use super::deadline::time_to_answer;
+use super::events::DenialEvents;
 use super::heavy::{HeavyThread, is_heavy};
 use super::listener::Server;
 use super::rejection::Rejection;
 use super::review_log::log_verdict;
 use super::shared::Shared;
 use super::shares::Shares;
+use crate::kube::live_view::RulesPass;
 use crate::quota::ledger::LedgerClient;
 use crate::quota::status::Denials;
 use crate::telemetry::metrics::RequestLabels;
@@ -54,6 +58,23 @@ const WAITING_TOTAL: usize = 16 << 20;
 /// About what a waiting review holds in its claim, its summary and its task.
 const WAITING_REVIEW: usize = 16 << 10;
 
+/// The weight of the reviews that users' rules may be judging, each on a thread: of one namespace, and of all.
+const RULES_SHARE: usize = 12 << 20;
+const RULES_TOTAL: usize = 36 << 20;
+/// What a lighter one counts as, which bounds those threads.
+const RULES_REVIEW: usize = 256 << 10;
+
+/// It gets each review that is judged, with its verdict.
+pub type Recorder = Box<dyn Fn(&[u8], &Verdict) + Send + Sync>;
+
+/// Who hears of verdicts, beside the log and the metrics.
+pub struct Observers {
+    pub denials: Arc<Denials>,
+    pub events: Option<DenialEvents>,
+    pub recorder: Option<Recorder>,
+    pub tracer: Option<Tracer>,
+}
+
 pub struct Admission {
     shared: Arc<Shared>,
     budget: Budget,
@@ -62,8 +83,8 @@ pub struct Admission {
     ledger: Option<LedgerClient>,
     waiting_for_lookups: Shares,
     waiting_for_ledger: Shares,
-    denials: Arc<Denials>,
-    tracer: Option<Tracer>,
+    running_rules: Shares,
+    observers: Observers,
 }
 
 /// What is known of a review before its body is read.
@@ -96,6 +117,8 @@ struct Judged {
     summary: Summary,
     resource: Arc<str>,
     verdict: Verdict,
+    /// What an Event would be about.
+    involved: Option<Value>,
 }
 
 enum Progress {
@@ -116,12 +139,7 @@ async fn handle(State(admission): State<Arc<Admission>>, received: Received) -> 
 }
 
 impl Admission {
-    pub fn new(
-        shared: Arc<Shared>,
-        ledger: Option<LedgerClient>,
-        denials: Arc<Denials>,
-        tracer: Option<Tracer>,
-    ) -> io::Result<Self> {
+    pub fn new(shared: Arc<Shared>, ledger: Option<LedgerClient>, observers: Observers) -> io::Result<Self> {
         Ok(Self {
             shared,
             budget: Budget::new(),
@@ -129,8 +147,8 @@ impl Admission {
             ledger,
             waiting_for_lookups: Shares::new(LOOKUP_SHARE, LOOKUP_TOTAL),
             waiting_for_ledger: Shares::new(WAITING_SHARE, WAITING_TOTAL),
-            denials,
-            tracer,
+            running_rules: Shares::new(RULES_SHARE, RULES_TOTAL),
+            observers,
         })
     }
 
@@ -196,7 +214,14 @@ impl Admission {
         let path = call.uri.path();
         let live = &self.shared.live;
         let verdict = {
-            let mut judging = pin!(live.judge(|engine| engine.route(path), &review.request, call.deadline));
+            let run_rules = |pass: RulesPass| {
+                let weight = weight::weigh(std::str::from_utf8(body.as_ref()).unwrap_or_default(), RULES_SHARE);
+                let _place = self.running_rules.enter(&summary.namespace, weight.max(RULES_REVIEW))?;
+                // Another thread takes over this one's connections.
+                Ok::<_, Rejection>(tokio::task::block_in_place(pass))
+            };
+            let mut judging =
+                pin!(live.judge_with(|engine| engine.route(path), &review.request, call.deadline, run_rules));
             match futures::poll!(&mut judging) {
                 Poll::Ready(verdict) => verdict,
                 Poll::Pending => {
@@ -208,9 +233,15 @@ impl Admission {
                 }
             }
         };
+        // A reload may have removed the path since the headers came.
+        let verdict = verdict?.ok_or(Rejection::Path)?;
+        if let Some(record) = &self.observers.recorder {
+            record(body.as_ref(), &verdict);
+        }
+        let events = self.observers.events.as_ref();
         let mut judged = Judged {
-            // A reload may have removed the path since the headers came.
-            verdict: verdict.ok_or(Rejection::Path)?,
+            involved: events.and_then(|events| events.subject(&review.request, &verdict)),
+            verdict,
             resource: self.resource_label(&review.request),
             summary,
             call,
@@ -246,6 +277,7 @@ impl Admission {
             summary,
             resource,
             verdict,
+            involved,
         } = judged;
         let metrics = &self.shared.metrics;
         let labels = RequestLabels {
@@ -260,10 +292,13 @@ impl Admission {
         if !summary.dry_run {
             self.count_quota_denials(verdict);
         }
+        if let Some((events, involved)) = self.observers.events.as_ref().zip(involved.as_ref()) {
+            events.note(involved, summary, verdict);
+        }
 
         let took = call.started.elapsed();
         metrics.duration.observe(took.as_secs_f64());
-        if let Some(tracer) = &self.tracer {
+        if let Some(tracer) = &self.observers.tracer {
             tracer.record(call.traceparent.as_ref(), &labels, summary, took);
         }
     }
@@ -287,7 +322,7 @@ impl Admission {
             .collect();
         for quota in quotas {
             self.shared.metrics.count_quota_denial(quota);
-            self.denials.add(quota, &self.shared.live);
+            self.observers.denials.add(quota, &self.shared.live);
         }
     }
 }

@@ -49,7 +49,9 @@ async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         let staleness = live.reflectors(|source, reflector| (*source, reflector.staleness()));
         metrics.mirror_certificate(shared.certificate.expiry());
         metrics.mirror_watches(&staleness);
-        metrics.mirror_view(&live.read().view);
+        let state = live.read();
+        metrics.mirror_exceptions(&state.engine.config().exceptions);
+        metrics.mirror_view(&state.view);
     });
     ([(header::CONTENT_TYPE, OPEN_METRICS)], text)
 }

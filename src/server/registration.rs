@@ -4,6 +4,7 @@
 //! the leader fills them in: by merge patch, which replaces all entries at once and never creates.
 
 mod configuration;
+pub mod endpoints;
 mod repairs;
 
 use std::sync::Arc;
@@ -143,6 +144,12 @@ impl Registrar {
         if leading == Some(true) && !paused && !in_sync {
             if let Some(due) = repairs.not_before(wanted) {
                 return Ok(NextPass::At(due));
+            }
+            if let Target::Service { namespace, name, .. } = &self.target
+                && stored.is_some_and(|stored| stored.webhooks.is_empty())
+                && !endpoints::can_be_reached(&self.cluster, namespace, name).await
+            {
+                bail!("the Service {name} has no ready endpoint yet");
             }
             let changed = self.write(stored, wanted).await?;
             if changed {

@@ -9,8 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use admitd_webhooks::config::Exception;
 use admitd_webhooks::engine::verdict::{Effect, Finding, Verdict};
 use admitd_webhooks::k8s::resource::Key;
+use admitd_webhooks::k8s::text::listed;
 use admitd_webhooks::view::{Feed, Source, View};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -70,6 +72,8 @@ pub struct Metrics {
     pub certificate_reloads: Counters<1>,
     pub config_reloads: Counters<1>,
     pub config_valid: Gauge,
+    pub rule_resource_missing: Gauges<2, String>,
+    exception_remaining: Gauges<2, String>,
     pub leader: Gauge,
     pub registration_in_sync: Gauges<1>,
     pub registration_paused: Gauges<1>,
@@ -148,6 +152,16 @@ impl Metrics {
                 r,
                 "config_valid",
                 "0 while the config file is broken and the last good one is in use",
+            ),
+            rule_resource_missing: add(
+                r,
+                "rule_resource_missing",
+                "1 for a resource that a rule names and the cluster lacks",
+            ),
+            exception_remaining: add(
+                r,
+                "exception_remaining_seconds",
+                "Time until an exception expires; negative after that",
             ),
             leader: add(r, "leader", "1 on the replica that holds the Lease"),
             registration_in_sync: add(
@@ -245,6 +259,19 @@ impl Metrics {
 
     pub fn mirror_certificate(&self, expiry: Option<Timestamp>) {
         self.certificate_expiry.set(expiry.map_or(0, Timestamp::as_second));
+    }
+
+    pub fn mirror_exceptions(&self, exceptions: &[Exception]) {
+        self.exception_remaining.clear();
+        for (index, exception) in exceptions.iter().enumerate() {
+            let Some(end) = exception.end() else { continue };
+            let labels = [
+                ("exception", index.to_string()),
+                ("policy", listed(exception.policy_ids())),
+            ];
+            let remaining = end.duration_since(Timestamp::now());
+            self.exception_remaining.get_or_create(&labels).set(remaining.as_secs());
+        }
     }
 
     pub fn mirror_watches(&self, staleness: &[(Source, Duration)]) {

@@ -230,7 +230,12 @@ impl ControlPlane {
     }
 
     pub fn client(&self, token: &str) -> Api {
-        Api::new(&format!("https://127.0.0.1:{}", self.port), token)
+        Api::new(&self.url(self.port), token)
+    }
+
+    fn url(&self, port: u16) -> String {
+        let address = if self.has_node { node::API_ADDRESS } else { "127.0.0.1" };
+        format!("https://{address}:{port}")
     }
 
     pub fn kubeconfig(&self, token: &str) -> PathBuf {
@@ -239,8 +244,7 @@ impl ControlPlane {
 
     /// A kubeconfig that reaches the API server through another port, such as a proxy's.
     pub fn kubeconfig_via(&self, token: &str, port: u16) -> PathBuf {
-        let cluster =
-            json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": self.path(CERTIFICATE)});
+        let cluster = json!({"server": self.url(port), "certificate-authority": self.path(CERTIFICATE)});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",

@@ -109,7 +109,7 @@ fn the_manual_has_every_policy_reconciler_setting_flag_and_alert() {
                 .find(|section| section.starts_with(&format!("{id}\n")));
             let section = section.unwrap_or_else(|| panic!("docs/{part}.md has no section {id}"));
             for key in entry["properties"].as_object().unwrap().keys() {
-                if key == "mode" || key == "enabled" {
+                if ["mode", "modes", "enabled"].contains(&key.as_str()) {
                     continue;
                 }
                 assert!(

@@ -1,10 +1,14 @@
-//! `admitd check` and `admitd audit`.
+//! The commands that need no server.
 
+mod admission_policies;
 mod audit;
+mod cases;
 mod check;
+mod ci;
 mod files;
 mod outputs;
 mod usage;
+mod yaml;
 
 use admitd_testkit::ControlPlane;
 use serde_json::Value;

@@ -1,5 +1,8 @@
 //! Users' rules, modes, exceptions and reloading.
 
+mod house;
+mod replay;
+
 use admitd_testkit::objects::*;
 use admitd_testkit::wait_until;
 use serde_json::{Value, json};

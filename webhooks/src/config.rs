@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 pub use exception::Exception;
 
 use crate::k8s::json::child_path;
+use crate::k8s::resource::ResourceName;
 use crate::policy::builtin::{self, Builtin, Listing};
+use crate::policy::modes::{ModeRule, Modes, WithModes};
 use crate::policy::rules::{Rule, RuleSpec};
 use crate::policy::settings::{ConfigError, decode, take};
 use crate::policy::{Mode, Policy};
@@ -25,6 +27,8 @@ use crate::policy::{Mode, Policy};
 struct File {
     /// The mode of every policy and rule that sets none. The default is enforce.
     default_mode: Mode,
+    /// Other default modes for some namespaces. The first that matches wins.
+    modes: Vec<ModeRule>,
     /// The built-in policies, by id.
     policies: BTreeMap<String, Value>,
     /// Your own policies.
@@ -42,10 +46,35 @@ struct File {
 pub struct Configured {
     /// Its id.
     pub id: Arc<str>,
-    /// Its mode.
+    /// Its mode; the strictest, if that differs by namespace.
     pub mode: Mode,
     /// The policy.
     pub policy: Arc<dyn Policy>,
+}
+
+impl Configured {
+    fn new(id: &str, policy: Arc<dyn Policy>, modes: Modes) -> Self {
+        Self {
+            id: id.into(),
+            mode: modes.strictest(),
+            policy: if modes.rules.is_empty() {
+                policy
+            } else {
+                Arc::new(WithModes { policy, modes })
+            },
+        }
+    }
+
+    fn without_modes(&self) -> &Arc<dyn Policy> {
+        WithModes::of(&*self.policy).map_or(&self.policy, |with_modes| &with_modes.policy)
+    }
+
+    /// Gives it one mode in every namespace.
+    #[doc(hidden)]
+    pub fn set_mode(&mut self, mode: Mode) {
+        self.policy = self.without_modes().clone();
+        self.mode = mode;
+    }
 }
 
 /// A config file that has been checked and compiled.
@@ -66,14 +95,19 @@ impl Config {
     pub fn parse(mut document: Value) -> Result<Self, ConfigError> {
         drop_empty_sections(&mut document);
         let file: File = decode(document, &[])?;
-        let mut configured = configure_builtins(file.policies, file.default_mode)?;
+        ModeRule::check_all(&file.modes)?;
+        let defaults = Modes {
+            rules: file.modes,
+            otherwise: file.default_mode,
+        };
+        let mut configured = configure_builtins(file.policies, &defaults)?;
         for (index, rule) in file.rules.into_iter().enumerate() {
             let label = rule_label(&rule);
             let locate = |error: ConfigError| {
                 let labelled = ConfigError::new(error.path, label + &error.message);
                 labelled.below(&format!("rules[{index}]"))
             };
-            let compiled = compile_rule(rule, file.default_mode, &configured).map_err(locate)?;
+            let compiled = compile_rule(rule, &defaults, &configured).map_err(locate)?;
             configured.push(compiled);
         }
         let ids: Vec<&str> = configured.iter().map(|policy| &*policy.id).collect();
@@ -92,12 +126,24 @@ impl Config {
     /// The mode and the settings of a built-in policy.
     pub fn builtin<P: Builtin>(&self) -> (Mode, P) {
         for configured in &self.policies {
-            let policy: &dyn Any = &*configured.policy;
+            let policy: &dyn Any = &**configured.without_modes();
             if let Some(settings) = policy.downcast_ref::<P>() {
                 return (configured.mode, settings.clone());
             }
         }
         (Mode::Off, P::default())
+    }
+
+    /// Each resource that a rule which is on names, with the rule's id.
+    #[doc(hidden)]
+    pub fn resources_of_rules(&self) -> Vec<(Arc<str>, ResourceName)> {
+        let mut named = Vec::new();
+        for configured in self.policies.iter().filter(|configured| configured.mode != Mode::Off) {
+            let policy: &dyn Any = &**configured.without_modes();
+            let resources = policy.downcast_ref().into_iter().flat_map(Rule::resources);
+            named.extend(resources.map(|resource| (configured.id.clone(), resource)));
+        }
+        named
     }
 
     /// The JSON Schema of the file. `reconcilers` gives that of each reconciler's settings.
@@ -122,7 +168,7 @@ fn drop_empty_sections(document: &mut Value) {
     let Some(sections) = document.as_object_mut() else {
         return;
     };
-    for key in ["policies", "rules", "exceptions", "reconcilers"] {
+    for key in ["modes", "policies", "rules", "exceptions", "reconcilers"] {
         if sections.get(key).is_some_and(Value::is_null) {
             sections.remove(key);
         }
@@ -130,12 +176,12 @@ fn drop_empty_sections(document: &mut Value) {
 }
 
 /// Every built-in policy, with the settings that the file has under its id.
-fn configure_builtins(mut by_id: BTreeMap<String, Value>, default_mode: Mode) -> Result<Vec<Configured>, ConfigError> {
+fn configure_builtins(mut by_id: BTreeMap<String, Value>, defaults: &Modes) -> Result<Vec<Configured>, ConfigError> {
     let mut configured = Vec::new();
     for listing in builtin::ALL {
         let settings = by_id.remove(listing.id).unwrap_or_default();
         let locate = |error: ConfigError| error.below(&child_path("policies", listing.id));
-        configured.push(configure_builtin(listing, settings, default_mode).map_err(locate)?);
+        configured.push(configure_builtin(listing, settings, defaults).map_err(locate)?);
     }
     if let Some(id) = by_id.keys().next() {
         let known = builtin::ALL.iter().map(|listing| listing.id);
@@ -144,13 +190,11 @@ fn configure_builtins(mut by_id: BTreeMap<String, Value>, default_mode: Mode) ->
     Ok(configured)
 }
 
-fn configure_builtin(listing: &Listing, mut settings: Value, default_mode: Mode) -> Result<Configured, ConfigError> {
+fn configure_builtin(listing: &Listing, mut settings: Value, defaults: &Modes) -> Result<Configured, ConfigError> {
     let mode = take(&mut settings, "mode")?;
-    Ok(Configured {
-        id: listing.id.into(),
-        mode: mode.unwrap_or(default_mode),
-        policy: listing.build(settings)?,
-    })
+    let modes = take(&mut settings, "modes")?.unwrap_or_default();
+    let modes = own_modes(modes, mode, defaults)?;
+    Ok(Configured::new(listing.id, listing.build(settings)?, modes))
 }
 
 /// How an error names a rule, which may be too broken to decode.
@@ -161,14 +205,22 @@ fn rule_label(rule: &Value) -> String {
     }
 }
 
-fn compile_rule(rule: Value, default_mode: Mode, earlier: &[Configured]) -> Result<Configured, ConfigError> {
-    let spec: RuleSpec = decode(rule, &[])?;
+fn compile_rule(rule: Value, defaults: &Modes, earlier: &[Configured]) -> Result<Configured, ConfigError> {
+    let mut spec: RuleSpec = decode(rule, &[])?;
     if earlier.iter().any(|other| *other.id == spec.id) {
         return Err(ConfigError::new("id", "another policy or rule has this id"));
     }
-    Ok(Configured {
-        id: spec.id.as_str().into(),
-        mode: spec.mode.unwrap_or(default_mode),
-        policy: Arc::new(Rule::compile(spec)?),
-    })
+    let id = spec.id.clone();
+    let modes = own_modes(std::mem::take(&mut spec.modes), spec.mode, defaults)?;
+    Ok(Configured::new(&id, Arc::new(Rule::compile(spec)?), modes))
+}
+
+/// A policy's own `modes` come first, then its `mode`, and only without that the defaults.
+fn own_modes(mut rules: Vec<ModeRule>, mode: Option<Mode>, defaults: &Modes) -> Result<Modes, ConfigError> {
+    ModeRule::check_all(&rules)?;
+    if mode.is_none() {
+        rules.extend(defaults.rules.iter().cloned());
+    }
+    let otherwise = mode.unwrap_or(defaults.otherwise);
+    Ok(Modes { rules, otherwise })
 }

@@ -2,10 +2,13 @@
 
 mod active;
 mod answer;
+#[doc(hidden)]
+pub mod case;
 mod conditions;
 mod draft;
 mod entries;
 mod evaluate;
+mod parts;
 mod routes;
 #[doc(hidden)]
 pub mod verdict;
@@ -19,16 +22,16 @@ pub use routes::Route;
 
 use self::active::ActivePolicy;
 use self::entries::BuiltinHook;
-use self::evaluate::Evaluation;
+use self::evaluate::{Evaluation, Part};
 use self::routes::Routes;
 use self::verdict::Verdict;
 use crate::admission::hook::{Hook, Phase};
 use crate::admission::review::Request;
-use crate::config::Config;
+use crate::config::{Config, Exception};
 use crate::k8s::resource::{Resource, ResourceName};
 use crate::policy::Mode;
 use crate::quota::view::ViewSpec;
-use crate::view::{Contents, Need};
+use crate::view::{Contents, Feed, Namespace, Need, Source, View};
 
 /// The policies that are on, and all that is derived from their declarations.
 pub struct Engine {
@@ -36,6 +39,9 @@ pub struct Engine {
     own_namespace: String,
     active: Vec<ActivePolicy>,
     view_spec: ViewSpec,
+    has_rules: bool,
+    /// It has a table for all that rules read, and nothing in them.
+    rules_view: View,
     contents: Contents,
     entries: Vec<Entry>,
     courtesies: BTreeSet<String>,
@@ -49,6 +55,11 @@ impl Engine {
     pub fn new(config: Config, own_namespace: &str) -> Self {
         let mut active = Vec::new();
         let mut view_spec = ViewSpec::default();
+        let mut rules_spec = ViewSpec::default();
+        rules_spec.extend([Source::of::<Namespace>()], None);
+        if config.exceptions.iter().any(Exception::reads_namespaces) {
+            view_spec.extend([Source::of::<Namespace>()], None);
+        }
         let mut builtin_hooks = Vec::new();
         for configured in &config.policies {
             let mut declaration = configured.policy.declare();
@@ -69,14 +80,20 @@ impl Engine {
                 continue;
             }
             let declared_charges = declaration.tariff.as_ref().map(Into::into);
-            view_spec.extend(declaration.sources, configured.policy.charges().or(declared_charges));
-            active.push(ActivePolicy {
+            let policy = ActivePolicy {
                 id: configured.id.clone(),
                 mode: configured.mode,
                 policy: configured.policy.clone(),
                 hooks: declaration.hooks,
-            });
+            };
+            if policy.is_rule() {
+                rules_spec.extend(declaration.sources.clone(), None);
+            }
+            view_spec.extend(declaration.sources, configured.policy.charges().or(declared_charges));
+            active.push(policy);
         }
+        let mut rules_view = View::default();
+        rules_view.declare(&rules_spec, |_| Feed::ByName);
         let groups = entries::group(&active, &builtin_hooks);
         Self {
             config,
@@ -85,6 +102,8 @@ impl Engine {
             courtesies: entries::courtesies(&groups),
             routes: Routes::new(&active, &groups),
             guarded: guarded_resources(&active),
+            has_rules: active.iter().any(ActivePolicy::is_rule),
+            rules_view,
             active,
             contents: Contents::from(&view_spec),
             view_spec,
@@ -100,11 +119,22 @@ impl Engine {
 
     /// Judges `request`. On a [`Need`], meet it, record the answer and call again.
     pub fn evaluate(&self, route: &Route, request: &Request, around: Surroundings) -> Result<Verdict, Need> {
+        self.evaluate_part(route, Part::All, request, around)
+    }
+
+    fn evaluate_part(
+        &self,
+        route: &Route,
+        part: Part,
+        request: &Request,
+        around: Surroundings,
+    ) -> Result<Verdict, Need> {
         let evaluation = Evaluation {
             active: &self.active,
             exceptions: &self.config.exceptions,
             own_namespace: &self.own_namespace,
             route,
+            part,
             request,
             around,
         };

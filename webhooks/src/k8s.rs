@@ -12,3 +12,5 @@ pub mod selector;
 pub mod text;
 #[doc(hidden)]
 pub mod weight;
+#[doc(hidden)]
+pub mod well_known;

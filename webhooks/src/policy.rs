@@ -1,9 +1,13 @@
 //! The interface between the engine and a policy.
 
 #[doc(hidden)]
+pub mod admission_policies;
+#[doc(hidden)]
 pub mod builtin;
 mod cel;
 mod context;
+mod inputs;
+pub(crate) mod modes;
 #[doc(hidden)]
 pub mod rules;
 #[doc(hidden)]

@@ -92,7 +92,7 @@ impl View {
         fault.map_or(Ok(()), Err)
     }
 
-    fn sources_of(&self, group: &str, kind: &str) -> Vec<Source> {
+    pub(crate) fn sources_of(&self, group: &str, kind: &str) -> Vec<Source> {
         let sources = self.store.tables().iter().map(|table| *table.source());
         sources
             .filter(|source| source.resource.group == group && source.resource.kind == kind)

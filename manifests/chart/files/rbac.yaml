@@ -56,6 +56,21 @@ always:
     verbs:
     - get
     - update
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+events:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  namespace: []
 managed-tls:
   cluster: []
   namespace:
@@ -1522,6 +1537,69 @@ reconciler/wandb-services:
     - get
     - list
     - watch
+  namespace: []
+scaled/deployments.apps:
+  cluster:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    verbs:
+    - get
+  namespace: []
+scaled/inferenceservices.inference.llmkube.dev:
+  cluster:
+  - apiGroups:
+    - inference.llmkube.dev
+    resources:
+    - inferenceservices
+    verbs:
+    - get
+  namespace: []
+scaled/leaderworkersets.leaderworkerset.x-k8s.io:
+  cluster:
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - get
+  namespace: []
+scaled/pytorchjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - pytorchjobs
+    verbs:
+    - get
+  namespace: []
+scaled/replicasets.apps:
+  cluster:
+  - apiGroups:
+    - apps
+    resources:
+    - replicasets
+    verbs:
+    - get
+  namespace: []
+scaled/replicationcontrollers:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - replicationcontrollers
+    verbs:
+    - get
+  namespace: []
+scaled/statefulsets.apps:
+  cluster:
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    verbs:
+    - get
   namespace: []
 serving-api:
   cluster:

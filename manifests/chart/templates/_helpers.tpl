@@ -17,6 +17,7 @@ labels:
 {{- if not .Values.multitenancy.enabled }}
 {{- $off := dict "gpu-quota" (dict "mode" "off") "gpu-quota-spec" (dict "mode" "off") "gpu-sharing" (dict "mode" "off") }}
 {{- $config = mergeOverwrite $config (dict "policies" $off "reconcilers" (dict "gpu-quota-status" (dict "enabled" false))) }}
+{{- range $id, $_ := $off }}{{ $_ := unset (get $config.policies $id) "modes" }}{{ end }}
 {{- with get $config.reconcilers "gpu-usage" }}{{ $_ := set . "enabled" false }}{{ end }}
 {{- end }}
 {{- with .Values.multitenancy.podFailurePolicy }}

@@ -1,7 +1,13 @@
-{{/* The mode of a policy. YAML reads a bare `off` as false. */}}
+{{/* The mode of a policy; the strictest, if it differs by namespace. YAML reads a bare `off` as false. */}}
 {{- define "admitd.mode" -}}
 {{- $own := get (.config.policies | default dict) .id | default dict }}
-{{- dig "mode" (dig "defaultMode" "enforce" .config) $own | default "off" }}
+{{- $used := list (dig "mode" (dig "defaultMode" "enforce" .config) $own) }}
+{{- range concat ($own.modes | default list) (ternary list (.config.modes | default list) (hasKey $own "mode")) }}
+{{- $used = append $used .mode }}
+{{- end }}
+{{- $strictest := "off" }}
+{{- range list "audit" "warn" "enforce" }}{{ if has . $used }}{{ $strictest = . }}{{ end }}{{ end }}
+{{- $strictest }}
 {{- end }}
 
 {{/*
@@ -18,6 +24,14 @@ A test holds the result against what that command prints for the same config.
 {{- $on := list "always" }}
 {{- if not (include "admitd.tlsSecret" .) }}{{ $on = append $on "managed-tls" }}{{ end }}
 {{- if include "admitd.servingPort" . }}{{ $on = append $on "serving-api" }}{{ end }}
+{{- if ne (toString $config.events) "false" }}{{ $on = append $on "events" }}{{ end }}
+{{- /* To judge a /scale, a rule may have to read its object. */}}
+{{- range $rule := $config.rules }}
+  {{- range $feature, $_ := $all }}
+    {{- $named := or $rule.match.podTemplates (has (base $feature) ($rule.match.resources | default list)) }}
+    {{- if and (hasPrefix "scaled/" $feature) $named (or $rule.cel $rule.schema) }}{{ $on = append $on $feature }}{{ end }}
+  {{- end }}
+{{- end }}
 {{- range $feature, $about := $all }}
   {{- $id := base $feature }}
   {{- $wanted := false }}

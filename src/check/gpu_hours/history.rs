@@ -73,7 +73,7 @@ impl History {
                 }
             }
             Found::Fault(fault) => faults.push(fault),
-            Found::Manifest(_) | Found::Skipped => {}
+            Found::Manifest(_) | Found::Skipped | Found::Warning(_) => {}
         });
         if let Some(fault) = faults.into_iter().next() {
             return Err(fault.into());

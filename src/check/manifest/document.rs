@@ -36,7 +36,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// Why a file, or one of its documents, cannot be read.
+/// Why a file, or one of its documents, cannot be read; or what is doubtful about it.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{place}: {}", one_line(cause))]
 pub struct Fault {
@@ -49,6 +49,8 @@ pub struct Fault {
 pub struct Origin {
     pub file: Arc<str>,
     lines: Lines,
+    /// The template that Helm made it from, and the line that says so.
+    source: Option<Box<Place>>,
 }
 
 impl Origin {
@@ -57,6 +59,17 @@ impl Origin {
         Place {
             file: self.file.clone(),
             line: self.lines.of(path),
+        }
+    }
+
+    /// `place` in the template that the document was rendered from, if any. Its line is a guess.
+    pub fn in_source(&self, place: &Place) -> Place {
+        match &self.source {
+            Some(source) => Place {
+                file: source.file.clone(),
+                line: place.line.saturating_sub(source.line),
+            },
+            None => place.clone(),
         }
     }
 
@@ -74,9 +87,13 @@ pub struct Document {
 }
 
 impl Document {
-    pub(super) fn new(file: Arc<str>, node: Node) -> Self {
+    pub(super) fn new(file: Arc<str>, node: Node, source: Option<Place>) -> Self {
         let (value, lines) = Lines::split(node);
-        let origin = Origin { file, lines };
+        let origin = Origin {
+            file,
+            lines,
+            source: source.map(Box::new),
+        };
         Self { value, origin }
     }
 

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::k8s::json::{get_mut, get_str};
+use admitd_webhooks::k8s::json::get_str;
 use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::policy::builtin::crd_defaults;
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+
+use crate::kube::{ApiResult, CRDS, Cluster, Collection};
 
 /// Kubernetes' own kinds that live outside namespaces.
 const CLUSTER_SCOPED: [&str; 22] = [
@@ -41,10 +41,18 @@ pub struct RestMapping {
     pub namespaced: bool,
 }
 
-/// The plural and the scope of kinds.
+struct Known {
+    mapping: RestMapping,
+    /// Those that are served. `None` unless a CRD or the cluster has told.
+    versions: Option<Vec<String>>,
+    /// By version, from its CRD.
+    schemas: HashMap<String, Value>,
+}
+
+/// The plural, the scope, the versions and the schemas of kinds.
 #[derive(Default)]
 pub struct Kinds {
-    by_group_and_kind: HashMap<(String, String), RestMapping>,
+    by_group: HashMap<String, HashMap<String, Known>>,
 }
 
 impl Kinds {
@@ -57,36 +65,76 @@ impl Kinds {
         kinds
     }
 
-    pub fn add(&mut self, resource: &Resource) {
-        let key = (resource.group.into(), resource.kind.into());
-        let mapping = RestMapping {
-            plural: resource.plural.into(),
-            namespaced: resource.namespaced,
-        };
-        self.by_group_and_kind.insert(key, mapping);
+    /// The first to tell a kind's plural and scope has its way.
+    fn entry(&mut self, group: &str, kind: &str, plural: &str, namespaced: bool) -> &mut Known {
+        let of_group = self.by_group.entry(group.into()).or_default();
+        of_group.entry(kind.into()).or_insert_with(|| Known {
+            mapping: RestMapping {
+                plural: plural.into(),
+                namespaced,
+            },
+            versions: None,
+            schemas: HashMap::new(),
+        })
     }
 
-    /// Takes note of `object` if it is a CRD.
+    pub fn add(&mut self, resource: &Resource) {
+        self.entry(resource.group, resource.kind, resource.plural, resource.namespaced);
+    }
+
+    /// Takes note of `object` if it is a CRD. Of two for one kind, the first counts.
     pub fn learn(&mut self, object: &Value) {
         let spec = &object["spec"];
-        if object["kind"] == "CustomResourceDefinition"
+        if object["kind"] == CRDS.kind
             && let Some(group) = get_str(spec, &["group"])
             && let Some(kind) = get_str(spec, &["names", "kind"])
             && let Some(plural) = get_str(spec, &["names", "plural"])
         {
-            let key = (group.into(), kind.into());
-            let mapping = RestMapping {
-                plural: plural.into(),
-                namespaced: spec["scope"] != "Cluster",
-            };
-            self.by_group_and_kind.entry(key).or_insert(mapping);
+            let known = self.entry(group, kind, plural, spec["scope"] != "Cluster");
+            let served = spec["versions"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|version| version["served"] != false);
+            let named = served.filter_map(|version| Some((version["name"].as_str()?.to_owned(), version)));
+            known
+                .versions
+                .get_or_insert_with(|| named.clone().map(|(name, _)| name).collect());
+            for (name, version) in named {
+                if let Some(schema) = version.pointer("/schema/openAPIV3Schema") {
+                    known.schemas.entry(name).or_insert_with(|| schema.clone());
+                }
+            }
         }
+    }
+
+    /// Takes note of all that `cluster` serves in `group`.
+    pub async fn learn_group(&mut self, cluster: &Cluster, group: &str) -> ApiResult<()> {
+        for (version, resource) in cluster.resources_of(group).await? {
+            let known = self.entry(group, &resource.kind, &resource.name, resource.namespaced);
+            known.versions.get_or_insert_default().push(version);
+        }
+        Ok(())
+    }
+
+    /// Takes note of the CRD of a kind, if the cluster has one and we may read it.
+    pub async fn learn_crd(&mut self, cluster: &Cluster, group: &str, kind: &str) {
+        let name = format!("{}.{group}", self.lookup(group, kind).plural);
+        if group.contains('.')
+            && let Ok(Some(crd)) = cluster.get_as(&Collection::of(&CRDS), &name).await
+        {
+            self.learn(&crd);
+        }
+    }
+
+    fn known(&self, group: &str, kind: &str) -> Option<&Known> {
+        self.by_group.get(group)?.get(kind)
     }
 
     /// For an unknown kind, this is a guess.
     pub fn lookup(&self, group: &str, kind: &str) -> RestMapping {
-        match self.by_group_and_kind.get(&(group.into(), kind.into())) {
-            Some(mapping) => mapping.clone(),
+        match self.known(group, kind) {
+            Some(known) => known.mapping.clone(),
             None => RestMapping {
                 plural: plural(kind),
                 namespaced: !CLUSTER_SCOPED.contains(&kind),
@@ -94,20 +142,12 @@ impl Kinds {
         }
     }
 
-    /// An object with the defaults of its CRD, if we know any.
-    pub fn defaulted(group: &str, kind: &str, json: &RawValue) -> Option<Box<RawValue>> {
-        let defaults: Vec<_> = crd_defaults(group, kind).collect();
-        if defaults.is_empty() {
-            return None;
-        }
-        let mut object: Value = serde_json::from_str(json.get()).ok()?;
-        for default in defaults {
-            if let Some(Value::Object(fields)) = get_mut(&mut object, default.parent) {
-                let value = serde_json::from_str(default.json).unwrap_or_default();
-                fields.entry(default.field).or_insert(value);
-            }
-        }
-        to_raw_value(&object).ok()
+    pub fn versions(&self, group: &str, kind: &str) -> Option<&[String]> {
+        self.known(group, kind)?.versions.as_deref()
+    }
+
+    pub fn schema(&self, group: &str, version: &str, kind: &str) -> Option<&Value> {
+        self.known(group, kind)?.schemas.get(version)
     }
 }
 

@@ -33,6 +33,21 @@ impl Size {
 }
 
 impl Node {
+    /// With all of it on one line.
+    pub fn of(value: Value, line: u32) -> Self {
+        let content = match value {
+            Value::Array(items) => Content::List(items.into_iter().map(|item| Self::of(item, line)).collect()),
+            Value::Object(fields) => Content::Map(
+                fields
+                    .into_iter()
+                    .map(|(key, field)| (key, Self::of(field, line)))
+                    .collect(),
+            ),
+            scalar => Content::Scalar(scalar),
+        };
+        Self { line, content }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self.content, Content::Scalar(Value::Null))
     }
@@ -87,7 +102,7 @@ impl Node {
         let Content::Map(entries) = &self.content else {
             return None;
         };
-        let (_, child) = entries.iter().find(|(name, _)| name == key)?;
+        let (_, child) = entries.iter().rfind(|(name, _)| name == key)?;
         match &child.content {
             Content::Scalar(value) => value.as_str(),
             _ => None,
@@ -108,7 +123,7 @@ impl Node {
         let Content::Map(entries) = &mut self.content else {
             return None;
         };
-        let (_, items) = entries.iter_mut().find(|(key, _)| key == "items")?;
+        let (_, items) = entries.iter_mut().rfind(|(key, _)| key == "items")?;
         match &mut items.content {
             Content::List(items) => Some(std::mem::take(items)),
             Content::Scalar(Value::Null) => Some(Vec::new()),

@@ -4,16 +4,23 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-type Entry = Result<PathBuf, (PathBuf, io::Error)>;
+use super::package::Package;
+
+pub enum Entry {
+    File(PathBuf),
+    /// It comes before the entries that are in it.
+    Unrendered(Package),
+    Unreadable(PathBuf, io::Error),
+}
 
 /// `path` itself, or the YAML and JSON files below it, by name. Hidden ones are left out, which
 /// covers `.git` and the inner folders of a ConfigMap mount.
-pub fn files(path: &Path) -> Vec<Entry> {
+pub fn entries(path: &Path) -> Vec<Entry> {
     let mut found = Vec::new();
     if !path.is_dir() {
-        found.push(Ok(path.into()));
+        found.push(Entry::File(path.into()));
     } else if let Err(error) = visit(path, &mut HashSet::new(), &mut found) {
-        found.push(Err((path.into(), error)));
+        found.push(Entry::Unreadable(path.into(), error));
     }
     found
 }
@@ -23,6 +30,7 @@ fn visit(folder: &Path, seen: &mut HashSet<PathBuf>, found: &mut Vec<Entry>) -> 
     if !seen.insert(folder.canonicalize()?) {
         return Ok(());
     }
+    found.extend(Package::in_folder(folder).map(Entry::Unrendered));
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
@@ -35,10 +43,16 @@ fn visit(folder: &Path, seen: &mut HashSet<PathBuf>, found: &mut Vec<Entry>) -> 
     for path in paths {
         if path.is_dir() {
             if let Err(error) = visit(&path, seen, found) {
-                found.push(Err((path, error)));
+                found.push(Entry::Unreadable(path, error));
             }
         } else if is_yaml_or_json(&path) {
-            found.push(Ok(path));
+            // Reading a pipe or a device might never end. One that is named by itself is read.
+            let is_special = path.exists() && !path.is_file();
+            found.push(if is_special {
+                Entry::Unreadable(path, io::Error::other("it is no regular file"))
+            } else {
+                Entry::File(path)
+            });
         }
     }
     Ok(())

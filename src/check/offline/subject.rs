@@ -4,13 +4,14 @@ use std::fmt;
 
 use admitd_webhooks::admission::review::{GroupVersionKind, GroupVersionResource, Request};
 use admitd_webhooks::k8s::json::{drop_nulls, get_str, remove, slot};
-use admitd_webhooks::k8s::resource::Key;
+use admitd_webhooks::k8s::resource::{Key, Resource};
 use admitd_webhooks::k8s::text::one_line;
 use admitd_webhooks::view::View;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::check::manifest::{Document, Fault, Kinds, Origin, Place};
+use crate::check::defaults;
+use crate::check::manifest::{Document, Fault, Kinds, Origin, Place, RestMapping};
 
 /// Which object.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +26,7 @@ pub struct Identity {
 }
 
 /// Equal for one object in any version.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ObjectId {
     group: String,
     kind: String,
@@ -51,6 +52,25 @@ impl Identity {
 
     pub fn is_namespace(&self) -> bool {
         self.group.is_empty() && self.kind == "Namespace"
+    }
+
+    pub fn is_review(&self) -> bool {
+        self.kind == "AdmissionReview"
+    }
+
+    pub fn is(&self, resource: &Resource) -> bool {
+        self.group == resource.group && self.kind == resource.kind
+    }
+
+    /// Gives itself and `object` a namespace, or takes it away, as their kind wants.
+    fn place(&mut self, object: &mut Value, mapping: &RestMapping, default_namespace: &str) {
+        if !mapping.namespaced {
+            remove(object, &["metadata", "namespace"]);
+            self.key.namespace.clear();
+        } else if self.key.namespace.is_empty() {
+            *slot(object, &["metadata", "namespace"]) = default_namespace.into();
+            self.key.namespace = default_namespace.into();
+        }
     }
 
     pub fn of_request(request: &Request) -> Self {
@@ -110,6 +130,10 @@ pub struct Subject {
     pub json: Box<RawValue>,
     /// Its file and the lines in it, unless it comes from a cluster.
     pub origin: Option<Origin>,
+    /// `json` before it got the API server's defaults, if it did.
+    pub as_written: Option<Box<RawValue>>,
+    /// Whether its manifest names no namespace.
+    pub has_assumed_namespace: bool,
 }
 
 impl Subject {
@@ -126,36 +150,54 @@ impl Subject {
             group: group.into(),
             version: version.into(),
             kind: kind.into(),
-            plural: resource.plural,
+            plural: resource.plural.clone(),
             key: Key { namespace, name },
             generate_name,
         };
 
-        if identity.kind != "AdmissionReview" {
+        let has_assumed_namespace = identity.key.namespace.is_empty();
+        if !identity.is_review() {
             if identity.key.name.is_empty() && identity.generate_name.is_empty() {
                 return Err(document.fault("metadata", "the manifest has no metadata.name"));
             }
             drop_nulls(&mut document.value);
-            if !resource.namespaced {
-                remove(&mut document.value, &["metadata", "namespace"]);
-                identity.key.namespace.clear();
-            } else if identity.key.namespace.is_empty() {
-                *slot(&mut document.value, &["metadata", "namespace"]) = default_namespace.into();
-                identity.key.namespace = default_namespace.into();
-            }
+            identity.place(&mut document.value, &resource, default_namespace);
         }
         let json = to_raw_value(&document.value).map_err(|error| document.fault("", error.to_string()))?;
         Ok(Self {
-            identity,
-            json,
             origin: Some(document.origin),
+            has_assumed_namespace,
+            ..Self::of(identity, json)
         })
     }
 
-    /// Fills in what its CRD would. That happens in the API server, so after kubectl's merge.
-    pub fn apply_defaults(&mut self) {
-        if let Some(defaulted) = Kinds::defaulted(&self.identity.group, &self.identity.kind, &self.json) {
-            self.json = defaulted;
+    /// One that comes from no file.
+    pub fn of(identity: Identity, json: Box<RawValue>) -> Self {
+        Self {
+            identity,
+            json,
+            origin: None,
+            as_written: None,
+            has_assumed_namespace: false,
+        }
+    }
+
+    /// Corrects what was guessed of its kind before all CRDs were known.
+    pub fn map_by(&mut self, kinds: &Kinds, default_namespace: &str) {
+        let mapping = kinds.lookup(&self.identity.group, &self.identity.kind);
+        let has_other_scope =
+            mapping.namespaced == self.identity.key.namespace.is_empty() && !self.identity.is_review();
+        if has_other_scope && let Ok(mut object) = serde_json::from_str(self.json.get()) {
+            self.identity.place(&mut object, &mapping, default_namespace);
+            self.json = to_raw_value(&object).unwrap_or_default();
+        }
+        self.identity.plural = mapping.plural;
+    }
+
+    /// Fills in what the API server would. That comes after kubectl's merge.
+    pub fn apply_defaults(&mut self, kinds: &Kinds) {
+        if let Some(completed) = defaults::completed(&self.identity, &self.json, kinds) {
+            self.as_written = Some(std::mem::replace(&mut self.json, completed));
         }
     }
 

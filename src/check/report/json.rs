@@ -3,7 +3,7 @@
 use json_patch::Patch;
 use serde::Serialize;
 
-use super::results::{Outcome, Report, Summary};
+use super::results::{Outcome, QuotaChange, Report, Summary};
 use crate::check::manifest::{Fault, Place};
 
 #[derive(Serialize)]
@@ -11,6 +11,10 @@ pub(super) struct Document<'a> {
     summary: Summary,
     results: Vec<ObjectResult<'a>>,
     errors: Vec<Error<'a>>,
+    /// About the input as a whole.
+    warnings: Vec<Error<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    quotas: &'a [QuotaChange],
 }
 
 #[derive(Serialize)]
@@ -97,6 +101,8 @@ pub(super) fn of(report: &Report) -> Document<'_> {
     Document {
         summary: report.summary(),
         results: report.outcomes.iter().map(object_result).collect(),
-        errors: report.faults.iter().map(error).collect(),
+        errors: report.input.faults.iter().map(error).collect(),
+        warnings: report.input.warnings.iter().map(error).collect(),
+        quotas: &report.quotas,
     }
 }

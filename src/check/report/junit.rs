@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use admitd_webhooks::k8s::text::one_line;
 
 use super::results::{Note, Outcome, Report};
-use crate::check::manifest::Fault;
+use crate::check::manifest::{Fault, Place};
 
 /// For text and attributes alike. XML cannot carry most control characters even as references.
 fn escaped(text: &str) -> String {
@@ -16,48 +16,78 @@ fn escaped(text: &str) -> String {
         .replace('"', "&quot;")
 }
 
-fn lines(notes: &[Note]) -> String {
+/// One `<testcase>`.
+pub struct TestCase {
+    pub name: String,
+    pub class: String,
+    /// What the first failure is of: a policy, for example.
+    pub failure_type: String,
+    /// Each with its place, where it has one.
+    pub failures: Vec<(Option<Place>, String)>,
+    pub remarks: Vec<(Option<Place>, String)>,
+}
+
+impl From<&Outcome> for TestCase {
+    fn from(outcome: &Outcome) -> Self {
+        let (denials, others): (Vec<_>, Vec<_>) = outcome.notes().into_iter().partition(|note| note.effect == "denied");
+        let placed = |note: Note| (note.place, note.line);
+        Self {
+            name: outcome.subject.identity.to_string(),
+            class: outcome.file().unwrap_or("cluster").into(),
+            failure_type: denials
+                .first()
+                .map(|first| first.policy.to_string())
+                .unwrap_or_default(),
+            failures: denials.into_iter().map(placed).collect(),
+            remarks: others.into_iter().map(placed).collect(),
+        }
+    }
+}
+
+fn lines(notes: &[(Option<Place>, String)]) -> String {
     let mut lines = Vec::new();
-    for note in notes {
-        let line = match &note.place {
-            Some(place) => format!("{place}: {}", note.line),
-            None => note.line.clone(),
-        };
-        lines.push(escaped(&line));
+    for (place, line) in notes {
+        lines.push(match place {
+            Some(place) => escaped(&format!("{place}: {line}")),
+            None => escaped(line),
+        });
     }
     lines.join("\n")
 }
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let summary = report.summary();
-    let tests = summary.checked + summary.errors;
-    let failures = summary.denied;
-    let errors = summary.errors;
+    let cases: Vec<_> = report.outcomes.iter().map(TestCase::from).collect();
+    write_cases(&cases, &report.input.faults, out)
+}
+
+pub fn write_cases(cases: &[TestCase], faults: &[Fault], out: &mut dyn Write) -> io::Result<()> {
+    let errors = faults.len();
+    let tests = cases.len() + errors;
+    let failures = cases.iter().filter(|case| !case.failures.is_empty()).count();
     let counts = format!(r#"name="admitd" tests="{tests}" failures="{failures}" errors="{errors}""#);
     writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
     writeln!(out, "<testsuites {counts}>\n  <testsuite {counts}>")?;
-    for outcome in &report.outcomes {
-        write_outcome(outcome, out)?;
+    for case in cases {
+        write_case(case, out)?;
     }
-    for fault in &report.faults {
+    for fault in faults {
         write_fault(fault, out)?;
     }
     writeln!(out, "  </testsuite>\n</testsuites>")
 }
 
-fn write_outcome(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
-    let file = escaped(outcome.file().unwrap_or("cluster"));
-    let name = escaped(&outcome.subject.identity.to_string());
-    write!(out, r#"    <testcase classname="{file}" name="{name}">"#)?;
-    let (denials, others): (Vec<_>, Vec<_>) = outcome.notes().into_iter().partition(|note| note.effect == "denied");
-    if let Some(first) = denials.first() {
-        let policy = first.policy;
-        let message = escaped(&first.line);
-        let text = lines(&denials);
-        write!(out, r#"<failure type="{policy}" message="{message}">{text}</failure>"#)?;
+fn write_case(case: &TestCase, out: &mut dyn Write) -> io::Result<()> {
+    let class = escaped(&case.class);
+    let name = escaped(&case.name);
+    write!(out, r#"    <testcase classname="{class}" name="{name}">"#)?;
+    if let Some((_, first)) = case.failures.first() {
+        let kind = escaped(&case.failure_type);
+        let message = escaped(first);
+        let text = lines(&case.failures);
+        write!(out, r#"<failure type="{kind}" message="{message}">{text}</failure>"#)?;
     }
-    if !others.is_empty() {
-        write!(out, "<system-out>{}</system-out>", lines(&others))?;
+    if !case.remarks.is_empty() {
+        write!(out, "<system-out>{}</system-out>", lines(&case.remarks))?;
     }
     writeln!(out, "</testcase>")
 }

@@ -5,10 +5,11 @@ use std::fmt;
 use admitd_webhooks::admission::review::Operation;
 use admitd_webhooks::engine::verdict::{Effect, Verdict};
 use admitd_webhooks::k8s::text::counted;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::check::manifest::{Fault, Place};
-use crate::check::offline::Subject;
+use crate::check::manifest::Place;
+use crate::check::offline::{Findings, Subject};
 
 /// One object and its verdict.
 pub struct Outcome {
@@ -32,6 +33,29 @@ pub(super) struct Note<'a> {
 }
 
 impl Outcome {
+    pub fn new(subject: Subject, operation: Operation, verdict: Verdict) -> Self {
+        Self {
+            subject,
+            operation,
+            verdict,
+        }
+    }
+
+    /// The admitted object for people: with its patch, but if possible without the API server's defaults.
+    pub(super) fn admitted_as_written(&self) -> Option<Value> {
+        let complete = self.admitted()?;
+        let written = self.subject.as_written.as_ref().and_then(|json| {
+            let mut object = serde_json::from_str(json.get()).ok()?;
+            self.verdict
+                .patch()
+                .iter()
+                .try_for_each(|patch| json_patch::patch(&mut object, patch))
+                .ok()?;
+            Some(object)
+        });
+        written.or_else(|| serde_json::from_str(complete.get()).ok())
+    }
+
     pub(super) fn notes(&self) -> Vec<Note<'_>> {
         let mut notes = Vec::new();
         for finding in &self.verdict.findings {
@@ -87,10 +111,24 @@ impl Outcome {
     }
 }
 
+/// What a change does to a quota. A figure is missing where the quota is, or has no limit.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QuotaChange {
+    pub quota: String,
+    pub gpus_before: Option<u64>,
+    pub gpus_after: Option<u64>,
+    pub limit: Option<u64>,
+}
+
 #[derive(Default)]
 pub struct Report {
     pub outcomes: Vec<Outcome>,
-    pub faults: Vec<Fault>,
+    pub input: Findings,
+    /// What was assumed. It fails no run.
+    pub notes: Vec<String>,
+    /// Only with `--base`.
+    pub quotas: Vec<QuotaChange>,
     /// Files that are no manifests.
     pub skipped: usize,
 }
@@ -130,7 +168,7 @@ impl Report {
             warned: self.count(|outcome| outcome.verdict.allowed() && outcome.has_notes()),
             denied: self.count(|outcome| !outcome.verdict.allowed()),
             skipped: self.skipped,
-            errors: self.faults.len(),
+            errors: self.input.faults.len(),
         }
     }
 

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::results::{Note, Report};
-use crate::check::manifest::{Fault, Place};
+use crate::check::manifest::{Fault, Origin, Place};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -31,10 +31,10 @@ fn message(text: &str) -> Value {
     json!({"text": one_line(text).replace("](", "\\](")})
 }
 
-fn result(object: &str, note: &Note) -> Value {
+fn result(object: &str, note: &Note, origin: Option<&Origin>) -> Value {
     let mut location = json!({"logicalLocations": [{"fullyQualifiedName": object, "kind": "resource"}]});
-    if let Some(place) = &note.place {
-        location["physicalLocation"] = physical_location(place);
+    if let Some((origin, place)) = origin.zip(note.place.as_ref()) {
+        location["physicalLocation"] = physical_location(&origin.in_source(place));
     }
     let level = match note.effect {
         "denied" => "error",
@@ -45,9 +45,9 @@ fn result(object: &str, note: &Note) -> Value {
     json!({"ruleId": note.policy, "level": level, "message": message, "locations": [location]})
 }
 
-fn notification(fault: &Fault) -> Value {
+fn notification(level: &str, fault: &Fault) -> Value {
     let location = json!({"physicalLocation": physical_location(&fault.place)});
-    json!({"level": "error", "message": message(&fault.cause), "locations": [location]})
+    json!({"level": level, "message": message(&fault.cause), "locations": [location]})
 }
 
 pub fn of(report: &Report) -> Value {
@@ -57,17 +57,20 @@ pub fn of(report: &Report) -> Value {
         let object = outcome.subject.identity.to_string();
         for note in outcome.notes() {
             policies.insert(note.policy);
-            results.push(result(&object, &note));
+            results.push(result(&object, &note, outcome.subject.origin.as_ref()));
         }
     }
-    let errors: Value = report.faults.iter().map(notification).collect();
+    let errors = report.input.faults.iter().map(|fault| notification("error", fault));
+    let errors: Value = errors
+        .chain(report.input.warnings.iter().map(|fault| notification("warning", fault)))
+        .collect();
     let rules: Value = policies.into_iter().map(|id| json!({"id": id})).collect();
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "admitd", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "invocations": [{"executionSuccessful": report.faults.is_empty(), "toolExecutionNotifications": errors}],
+            "invocations": [{"executionSuccessful": report.input.faults.is_empty(), "toolExecutionNotifications": errors}],
             "results": results,
         }],
     })

@@ -6,8 +6,9 @@ use admitd_webhooks::k8s::text::listed;
 use anstyle::{AnsiColor, Style};
 
 use super::diff::{self, Line};
-use super::results::{Outcome, Report};
+use super::results::{Outcome, QuotaChange, Report};
 use crate::check::manifest::Place;
+use crate::check::table::write_table;
 
 const RED: Style = AnsiColor::Red.on_default();
 const GREEN: Style = AnsiColor::Green.on_default();
@@ -29,7 +30,25 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         details(outcome, out)?;
         writeln!(out)?;
     }
-    writeln!(out, "{}", report.summary())
+    writeln!(out, "{}", report.summary())?;
+    if report.quotas.is_empty() {
+        return Ok(());
+    }
+    let figure = |number: Option<u64>| number.map_or("-".into(), |number| number.to_string());
+    let row = |own: &QuotaChange| {
+        [
+            own.quota.clone(),
+            figure(own.gpus_before),
+            figure(own.gpus_after),
+            figure(own.limit),
+        ]
+    };
+    writeln!(out)?;
+    write_table(
+        ["QUOTA", "GPUS BEFORE", "AFTER", "LIMIT"],
+        report.quotas.iter().map(row),
+        out,
+    )
 }
 
 fn details(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {

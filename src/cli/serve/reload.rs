@@ -7,6 +7,7 @@ use admitd_webhooks::engine::Engine;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
 use admitd_webhooks::quota::view::ViewSpec;
 use anyhow::Result;
+use serde_json::Value;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
@@ -25,6 +26,8 @@ pub struct CurrentConfig {
     pub engine: watch::Receiver<Arc<Engine>>,
     pub reconcilers: watch::Receiver<Enabled>,
     pub serving_api: watch::Receiver<Option<ServingApi>>,
+    pub events: watch::Receiver<bool>,
+    pub document: watch::Receiver<Arc<Value>>,
 }
 
 pub struct Reloader {
@@ -35,6 +38,8 @@ pub struct Reloader {
     engine: watch::Sender<Arc<Engine>>,
     reconcilers: watch::Sender<Enabled>,
     serving_api: watch::Sender<Option<ServingApi>>,
+    events: watch::Sender<bool>,
+    document: watch::Sender<Arc<Value>>,
 }
 
 impl Reloader {
@@ -51,6 +56,8 @@ impl Reloader {
             engine: watch::Sender::new(Arc::new(settings.engine(namespace))),
             reconcilers: watch::Sender::default(),
             serving_api: watch::Sender::default(),
+            events: watch::Sender::default(),
+            document: watch::Sender::default(),
         };
         Ok((reloader, settings))
     }
@@ -60,6 +67,8 @@ impl Reloader {
             engine: self.engine.subscribe(),
             reconcilers: self.reconcilers.subscribe(),
             serving_api: self.serving_api.subscribe(),
+            events: self.events.subscribe(),
+            document: self.document.subscribe(),
         }
     }
 
@@ -77,6 +86,8 @@ impl Reloader {
         self.engine.send_replace(engine);
         self.reconcilers.send_replace(settings.reconcilers);
         self.serving_api.send_replace(settings.serving_api);
+        self.events.send_replace(settings.events);
+        self.document.send_replace(settings.document);
         shared.metrics.config_valid.set(1);
         Ok(())
     }

@@ -9,8 +9,8 @@ use prometheus_client::metrics::gauge::Gauge;
 
 use super::derived::{Derived, LABEL};
 use super::item::{Item, Made, Watched};
-use super::recorder::EVENTS;
 use super::unit::Unit;
+use crate::kube::event::EVENTS;
 use crate::kube::permission::Permission;
 use crate::kube::{Collection, MANAGER};
 use crate::telemetry::metrics::Metrics;

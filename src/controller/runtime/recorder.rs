@@ -1,7 +1,6 @@
 //! Making a reconciler's work known: Events, the log and the count of writes.
 
-use admitd_webhooks::k8s::resource::{Key, Resource};
-use jiff::Timestamp;
+use admitd_webhooks::k8s::resource::Key;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
@@ -9,10 +8,7 @@ use super::cache::hash;
 use super::environment::Environment;
 use super::reference::Reference;
 use crate::kube::Collection;
-
-pub(super) const EVENTS: Resource = Resource::built_in("", "events", "Event");
-
-const MAX_MESSAGE_CHARS: usize = 1000;
+use crate::kube::event::{self, EVENTS};
 
 /// A Warning Event.
 #[derive(Clone, PartialEq, Eq)]
@@ -68,24 +64,15 @@ impl Recorder<'_> {
         let Reference { resource, key, uid } = about;
         // The same name after a restart, so that the Event is not repeated.
         let name = format!("admitd.{:016x}", hash((resource.kind, key, uid, reason, message)));
-        let message: String = message.chars().take(MAX_MESSAGE_CHARS).collect();
-        let now = format!("{:.0}", Timestamp::now());
-        json!({
-            "metadata": {"name": name},
-            "involvedObject": {
-                "apiVersion": resource.api_version(),
-                "kind": resource.kind,
-                "namespace": key.namespace,
-                "name": key.name,
-                "uid": uid,
-            },
-            "type": "Warning",
-            "reason": reason,
-            "message": message,
-            "source": {"component": format!("admitd/{}", self.reconciler)},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        })
+        let involved = json!({
+            "apiVersion": resource.api_version(),
+            "kind": resource.kind,
+            "namespace": key.namespace,
+            "name": key.name,
+            "uid": uid,
+        });
+        let mut event = event::warning(involved, &format!("admitd/{}", self.reconciler), reason, message);
+        event["metadata"] = json!({"name": name});
+        event
     }
 }

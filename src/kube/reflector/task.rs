@@ -18,7 +18,7 @@ use crate::kube::snapshot::list_rows;
 use crate::kube::watch::{EventType, WATCH_SECONDS};
 use crate::telemetry::metrics::Metrics;
 
-/// How long a table that was in sync is still trusted while the API server cannot be reached.
+/// How long a table that was in sync is still trusted while it cannot be watched.
 const GRACE: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(2);
@@ -242,7 +242,9 @@ impl Task {
     }
 
     fn is_still_trusted(&self, error: &ApiError) -> bool {
-        self.was_listed && error.is_transient() && self.progress.last_contact.lock().elapsed() < GRACE
+        // A rollback takes permissions away before it replaces the replicas that use them.
+        let may_pass = error.is_transient() || error.is_forbidden();
+        self.was_listed && may_pass && self.progress.last_contact.lock().elapsed() < GRACE
     }
 
     fn report(&mut self, error: &ApiError) {

@@ -1,5 +1,6 @@
 //! Steady writes that go through admitd's webhooks and its ledger.
 
+use std::collections::BTreeSet;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -59,7 +60,7 @@ pub fn during(cluster: &Cluster, what: &str, is_guarded: bool, step: impl FnOnce
     let count = outcomes.len();
     outcomes.retain(|(is_right, _)| !is_right);
     println!("  {what}: {} of {count} writes failed", outcomes.len());
-    let failures: Vec<_> = outcomes
+    let failures: BTreeSet<_> = outcomes
         .iter()
         .map(|(_, reply)| (reply.code, reply.message()))
         .collect();

@@ -52,12 +52,16 @@ fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
     let report = json(&output.stdout);
     let expected = [
         "plain: named",
+        "quota: gpu-quota-spec",
         "over: gpu-quota",
         "7b: isvc-name protected-namespaces",
         "z.last: isvc-name",
     ];
     assert_eq!(output.code, Some(1));
-    assert_eq!(output.stderr.as_str(), "");
+    assert_eq!(
+        output.stderr,
+        "warning: rule named: the cluster has no resource widgets.example.com\n"
+    );
     assert_eq!(findings(&report), expected);
     assert_eq!(report["summary"]["checked"], 608);
     assert_eq!(report["summary"]["patched"], 1);

@@ -164,15 +164,19 @@ fn a_broken_file_is_named_with_its_line_and_the_others_are_still_judged() {
         ("chart/templates/a.yaml:4", "unrendered template"),
         ("chart/templates/b.yaml:1", "unrendered template"),
         ("chart/templates/c.yaml:4", "unrendered template"),
-        ("deep.json:1", "recursion limit exceeded"),
-        ("duplicate.yaml:5", r#"duplicate key "name""#),
+        ("deep.json:1", "nests deeper than 128 levels"),
         ("half.yaml:1", "no apiVersion"),
         ("latin1.yaml", "line 2 is not UTF-8"),
         ("number.yaml:4", "metadata.name is read as 8; quote it"),
     ];
     let stderr = admitd(&["check", root], "").stderr;
-    assert_eq!(stderr.lines().count(), expected.len(), "{stderr}");
-    for (line, (place, cause)) in stderr.lines().zip(expected) {
+    assert_has(
+        &stderr,
+        &[&format!(r#"warning: {root}/duplicate.yaml:5: duplicate key "name""#)],
+    );
+    let errors: Vec<_> = stderr.lines().filter(|line| line.starts_with("error")).collect();
+    assert_eq!(errors.len(), expected.len(), "{stderr}");
+    for (line, (place, cause)) in errors.iter().zip(expected) {
         assert_has(line, &[&format!("error: {root}/{place}"), cause]);
     }
 }

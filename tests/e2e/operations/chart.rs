@@ -348,6 +348,13 @@ fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
     wait_until("the watches to recover", || {
         plane.create(&service("team", "more", 1)).is_ok()
     });
+
+    // A rollback takes the permissions away again, while this replica still answers.
+    let models = [("resource", "models.inference.llmkube.dev")];
+    let errors = admitd.metric("admitd_watch_errors_total", &models);
+    helm(&plane, &["rollback", "admitd", "1"], &json!({})).ok();
+    admitd.until_metric("admitd_watch_errors_total", &models, |now| now > errors + 1.0);
+    plane.create(&service("team", "last", 1)).ok();
 }
 
 #[test]

@@ -200,7 +200,7 @@ fn a_spent_budget_stops_growth_but_neither_a_replacement_nor_a_rollout() {
         pods
     };
     wait_until("three Pods", || web_pods().len() == 3);
-    let victim = web_pods().remove(0);
+    let victim = pod("team", web_pods()[0]["metadata"]["name"].as_str().unwrap());
     plane.delete(&victim).ok();
     plane.until_gone(&victim);
     wait_until("a replacement", || web_pods().len() == 3);

@@ -25,7 +25,6 @@ pub enum Operation {
     Create,
     Update,
     Delete,
-    #[schemars(skip)]
     Connect,
 }
 

@@ -6,12 +6,10 @@ use super::verdict::{Effect, Finding};
 use crate::admission::hook::{Hook, Phase};
 use crate::admission::review::Request;
 use crate::admission::violation::Violation;
-use crate::k8s::core::NAME_LABEL;
 use crate::k8s::names::any_matches;
-use crate::k8s::object::Object;
-use crate::k8s::selector::Selector;
+use crate::policy::modes::WithModes;
 use crate::policy::{Context, Mode, Policy};
-use crate::view::{Namespace, Projection, Undecided};
+use crate::view::{Need, Undecided};
 
 /// A built-in policy or a rule that is not off.
 pub(super) struct ActivePolicy {
@@ -44,20 +42,26 @@ impl ActivePolicy {
         if !scope.namespaces.is_empty() && !any_matches(&scope.namespaces, cx.namespace) {
             return Ok(false);
         }
-        let has_labels = |object: &Object| scope.object_selector.matches(&object.meta.labels);
-        if !has_labels(cx.object) && !cx.old.is_some_and(has_labels) {
-            return Ok(false);
-        }
-        selects_namespace(&scope.namespace_selector, cx)
+        Ok(cx.has_labels(&scope.object_selector) && cx.is_in(&scope.namespace_selector)?)
     }
 
-    /// What its mode makes of `violation`. `excepted` is the reason of an exception that applies.
-    pub fn finding(&self, violation: Violation, excepted: Option<&str>) -> Finding {
-        let effect = match (self.mode, excepted) {
-            (Mode::Audit | Mode::Off, _) => Effect::Audited,
-            (_, Some(reason)) => Effect::Excepted(reason.into()),
-            (Mode::Warn, None) => Effect::Warned,
-            (Mode::Enforce, None) => Effect::Denied,
+    /// Its mode in the namespace of the request.
+    pub fn mode_for(&self, cx: &Context) -> Result<Mode, Need> {
+        let Some(WithModes { modes, .. }) = WithModes::of(&*self.policy) else {
+            return Ok(self.mode);
+        };
+        match modes.for_request(cx) {
+            Ok(mode) => Ok(mode),
+            Err(Undecided::Needs(need)) => Err(need),
+            Err(Undecided::Failed(_)) => Ok(self.mode),
+        }
+    }
+
+    /// What `mode` makes of `violation`. `excepted` is the reason of an exception that applies.
+    pub fn finding(&self, mode: Mode, violation: Violation, excepted: Option<&str>) -> Finding {
+        let effect = match (mode, excepted) {
+            (Mode::Enforce | Mode::Warn, Some(reason)) => Effect::Excepted(reason.into()),
+            _ => Effect::of(mode),
         };
         Finding {
             policy: self.id.clone(),
@@ -65,19 +69,4 @@ impl ActivePolicy {
             effect,
         }
     }
-}
-
-fn selects_namespace(selector: &Selector, cx: &Context) -> Result<bool, Undecided> {
-    if selector.is_empty() {
-        return Ok(true);
-    }
-    if cx.is(Namespace::RESOURCE) {
-        let mut labels = cx.object.meta.labels.clone();
-        labels.insert(NAME_LABEL.into(), cx.object.meta.name.clone());
-        return Ok(selector.matches(&labels));
-    }
-    if cx.namespace.is_empty() {
-        return Ok(true);
-    }
-    Namespace::selected(cx.namespace, selector, cx.read)
 }

@@ -33,12 +33,30 @@ pub struct Surroundings<'a> {
     pub now: Timestamp,
 }
 
+/// Which policies of a route run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    All,
+    BuiltIn,
+    /// `after_claim` tells that the built-in ones would reserve GPUs.
+    Rules {
+        after_claim: bool,
+    },
+}
+
+impl Part {
+    pub fn has(self, policy: &ActivePolicy) -> bool {
+        self == Self::All || (self == Self::BuiltIn) != policy.is_rule()
+    }
+}
+
 /// One pass of a request through the policies of a route.
 pub(super) struct Evaluation<'a> {
     pub active: &'a [ActivePolicy],
     pub exceptions: &'a [Exception],
     pub own_namespace: &'a str,
     pub route: &'a Route,
+    pub part: Part,
     pub request: &'a Request<'a>,
     pub around: Surroundings<'a>,
 }
@@ -47,14 +65,17 @@ impl<'a> Evaluation<'a> {
     pub fn verdict(&self) -> Result<Verdict, Need> {
         let mut verdict = Verdict::default();
         let mut policies = self.hooked(&self.route.policies).peekable();
-        if policies.peek().is_none() {
+        let follows_claim = self.part == Part::Rules { after_claim: true };
+        if policies.peek().is_none() && !follows_claim {
             return Ok(verdict);
         }
         let cx = match self.context() {
             Ok(cx) => cx,
             Err(error) => {
                 for policy in policies {
-                    verdict.findings.push(policy.finding(error.clone().into(), None));
+                    verdict
+                        .findings
+                        .push(policy.finding(policy.mode, error.clone().into(), None));
                 }
                 return Ok(verdict);
             }
@@ -75,11 +96,14 @@ impl<'a> Evaluation<'a> {
                 None => Draft::start(cx.object, tree, &policy.id).map(|started| draft = started),
             };
             if let Err(error) = revised {
-                let excepted = self.exception_reason(policy, &cx);
-                verdict.findings.push(policy.finding(error.into(), excepted));
+                let exception = self.exception(policy, &cx, false)?;
+                let excepted = exception.map(|exception| exception.reason.as_str());
+                verdict
+                    .findings
+                    .push(policy.finding(Mode::Enforce, error.into(), excepted));
             }
         }
-        if verdict.claim.is_some() {
+        if verdict.claim.is_some() || follows_claim {
             self.add_denials_of_other_entries(&cx, &mut verdict)?;
         }
         if verdict.allowed() {
@@ -93,7 +117,7 @@ impl<'a> Evaluation<'a> {
     /// Those of the policies at `indexes` that have a hook for the request.
     fn hooked(&self, indexes: &[usize]) -> impl Iterator<Item = &ActivePolicy> {
         let policies = indexes.iter().map(|&index| &self.active[index]);
-        policies.filter(|policy| policy.hook(self.route.phase, self.request).is_some())
+        policies.filter(|policy| policy.hook(self.route.phase, self.request).is_some() && self.part.has(policy))
     }
 
     /// The API server calls entries side by side, and no GPU may be reserved for a write that one of them denies.
@@ -128,6 +152,10 @@ impl<'a> Evaluation<'a> {
     /// Adds one policy's report to `verdict`, and returns the object as the policy may change it.
     fn run(&self, policy: &ActivePolicy, cx: &Context, verdict: &mut Verdict) -> Result<Option<Value>, Need> {
         let phase = self.route.phase;
+        let mode = policy.mode_for(cx)?;
+        if mode == Mode::Off {
+            return Ok(None);
+        }
         let mut report = Report::default();
         let tree = match call_guarded(policy, phase, cx, &mut report) {
             Ok(tree) => tree,
@@ -137,18 +165,29 @@ impl<'a> Evaluation<'a> {
                 None
             }
         };
-        let takes_effect = policy.mode == Mode::Enforce && report.violations.is_empty();
-        let excepted = self.exception_reason(policy, cx);
+        let takes_effect = mode == Mode::Enforce && report.violations.is_empty();
+        let excepted = self
+            .exception(policy, cx, false)?
+            .map(|exception| exception.reason.as_str());
         if report.patch_restricts && excepted.is_some() {
             return Ok(None);
         }
+        let is_denied = mode == Mode::Enforce && excepted.is_none() && !report.violations.is_empty();
+        let expired = if is_denied {
+            self.exception(policy, cx, true)?
+        } else {
+            None
+        };
         for mut violation in report.violations.into_iter().take(MAX_REPORTED) {
             violation.path = clipped(&violation.path, MAX_PATH);
             violation.message = clipped(&violation.message, MAX_MESSAGE);
-            verdict.findings.push(policy.finding(violation, excepted));
+            if let Some(last_day) = expired.and_then(Exception::last_day) {
+                violation.message += &format!(" (an exception for this expired after {last_day})");
+            }
+            verdict.findings.push(policy.finding(mode, violation, excepted));
         }
         // What a mutator remarks on is its patch, which only `enforce` makes.
-        if policy.mode == Mode::Enforce || (policy.mode == Mode::Warn && phase == Phase::Validate) {
+        if mode == Mode::Enforce || (mode == Mode::Warn && phase == Phase::Validate) {
             for remark in report.remarks.into_iter().take(MAX_REPORTED) {
                 verdict.advice.push(Advice {
                     policy: policy.id.clone(),
@@ -166,11 +205,16 @@ impl<'a> Evaluation<'a> {
         Ok(tree)
     }
 
-    /// The reason of the first exception to `policy` that applies.
-    fn exception_reason(&self, policy: &ActivePolicy, cx: &Context) -> Option<&str> {
-        let applies = |exception: &&Exception| exception.applies(&policy.id, cx, self.around.now);
-        let exception = self.exceptions.iter().find(applies)?;
-        Some(&exception.reason)
+    /// The first exception to `policy` that covers the request, among those in force or those that have expired.
+    fn exception(&self, policy: &ActivePolicy, cx: &Context, has_expired: bool) -> Result<Option<&Exception>, Need> {
+        for exception in self.exceptions {
+            match exception.covers(&policy.id, cx) {
+                Ok(true) if exception.has_expired(self.around.now) == has_expired => return Ok(Some(exception)),
+                Err(Undecided::Needs(need)) => return Err(need),
+                _ => {}
+            }
+        }
+        Ok(None)
     }
 }
 

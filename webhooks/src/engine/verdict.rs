@@ -9,6 +9,8 @@ use serde_json::value::RawValue;
 
 use crate::admission::violation::Violation;
 use crate::k8s::text::one_line;
+use crate::policy::Mode;
+use crate::policy::admission_policies::Objection;
 use crate::quota::Claim;
 
 /// The API server and kubectl handle long answers badly, and nobody reads this far.
@@ -28,6 +30,14 @@ pub enum Effect {
 }
 
 impl Effect {
+    pub(super) fn of(mode: Mode) -> Self {
+        match mode {
+            Mode::Enforce => Self::Denied,
+            Mode::Warn => Self::Warned,
+            Mode::Audit | Mode::Off => Self::Audited,
+        }
+    }
+
     /// The name in logs, metrics and reports.
     pub fn as_str(&self) -> &'static str {
         match self {
@@ -48,6 +58,16 @@ pub struct Finding {
     pub violation: Violation,
     /// What follows from it.
     pub effect: Effect,
+}
+
+impl From<Objection> for Finding {
+    fn from(objection: Objection) -> Self {
+        Self {
+            policy: objection.policy,
+            violation: objection.violation,
+            effect: Effect::of(objection.mode),
+        }
+    }
 }
 
 impl fmt::Display for Finding {
@@ -118,6 +138,28 @@ impl Verdict {
                 effect: Effect::Denied,
             });
         }
+    }
+
+    /// Joins the verdict of the policies that ran after these, on the object as these have patched it.
+    #[doc(hidden)]
+    pub fn followed_by(mut self, later: Self) -> Self {
+        self.findings.extend(later.findings);
+        self.advice.extend(later.advice);
+        self.claim = self.claim.or(later.claim);
+        self.mutation = match (self.mutation, later.mutation) {
+            (Some(mut first), Some(second)) => {
+                first.policies.extend(second.policies);
+                first.patch.0.extend(second.patch.0);
+                first.object = second.object;
+                Some(first)
+            }
+            (first, second) => first.or(second),
+        };
+        if !self.allowed() {
+            self.mutation = None;
+            self.claim = None;
+        }
+        self
     }
 
     /// Whether the request is admitted.

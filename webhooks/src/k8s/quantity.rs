@@ -11,7 +11,7 @@ use serde::de::{Deserialize, Deserializer, Error, Visitor};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Quantity(pub String);
 
-const NANOS: i128 = 1_000_000_000;
+pub(crate) const NANOS: i128 = 1_000_000_000;
 
 impl Quantity {
     /// In the largest binary unit that leaves a whole number, up to Gi, in which people size GPUs.
@@ -26,15 +26,7 @@ impl Quantity {
     /// The value in billionths, rounded away from zero and saturating; `None` if it is no quantity.
     pub fn nanos(&self) -> Option<i128> {
         let text = self.0.trim();
-        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let end = unsigned
-            .find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(unsigned.len());
-        let (number, suffix) = unsigned.split_at(end);
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        if fraction.contains('.') || whole.len() + fraction.len() == 0 {
-            return None;
-        }
+        let (whole, fraction, suffix) = self.parts()?;
         let scale = Scale::of(suffix)?;
         let significand = Significand::of(whole.bytes().chain(fraction.bytes()));
         let decimal_places = i64::try_from(fraction.len()).ok()?;
@@ -42,6 +34,57 @@ impl Quantity {
         let magnitude = times_power_of_ten(significand.value << scale.power_of_two, exponent);
         let magnitude = i128::try_from(magnitude).unwrap_or(i128::MAX);
         Some(if text.starts_with('-') { -magnitude } else { magnitude })
+    }
+
+    /// Its digits before and after the point, and its suffix.
+    fn parts(&self) -> Option<(&str, &str, &str)> {
+        let text = self.0.trim();
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let end = unsigned
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(unsigned.len());
+        let (number, suffix) = unsigned.split_at(end);
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        (!fraction.contains('.') && whole.len() + fraction.len() > 0).then_some((whole, fraction, suffix))
+    }
+
+    /// Whether Kubernetes parses it into an integer: `1.5k`, but not `1000m`, `1.0`, `1.5Gi` or `1Pi`.
+    pub(crate) fn is_spelled_as_integer(&self) -> bool {
+        let Some((whole, fraction, suffix)) = self.parts() else {
+            return false;
+        };
+        let digits = whole.trim_start_matches('0').len().max(1) + fraction.len();
+        Scale::of(suffix).is_some_and(|scale| match scale.power_of_two as usize {
+            0 => digits <= 18 && i64::from(scale.power_of_ten) >= fraction.len() as i64,
+            bits => fraction.is_empty() && digits + bits * 3 / 10 < 15,
+        })
+    }
+
+    /// As the API server stores it: `500m` for `0.5`, and `1536Mi` for `1.5Gi`. `None` if it is no quantity.
+    #[doc(hidden)]
+    pub fn canonical(&self) -> Option<Self> {
+        let (_, _, suffix) = self.parts()?;
+        let nanos = self.nanos()?;
+        let is_binary = suffix.ends_with('i') && nanos % NANOS == 0 && nanos.abs() >= 1024 * NANOS;
+        let (mut number, step, suffixes): (_, _, &[&str]) = if nanos == 0 {
+            (0, 1, &[""])
+        } else if is_binary {
+            (nanos / NANOS, 1024, &["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])
+        } else if suffix.len() > 1 && !suffix.ends_with('i') {
+            (
+                nanos,
+                1000,
+                &["e-9", "e-6", "e-3", "", "e3", "e6", "e9", "e12", "e15", "e18"],
+            )
+        } else {
+            (nanos, 1000, &["n", "u", "m", "", "k", "M", "G", "T", "P", "E"])
+        };
+        let mut index = 0;
+        while number % step == 0 && index + 1 < suffixes.len() {
+            number /= step;
+            index += 1;
+        }
+        Some(Self(format!("{number}{}", suffixes[index])))
     }
 
     /// The value rounded up to a whole number; 0 if it is negative or no quantity.

@@ -55,12 +55,14 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
-/// The candidate that `word` most likely misspells.
+/// The candidate that `word` most likely misspells, if any is near.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const LEAST_LIKENESS: f64 = 0.8;
     let word = word.to_lowercase();
     let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
     candidates
         .into_iter()
+        .filter(|candidate| likeness(candidate) >= LEAST_LIKENESS)
         .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 

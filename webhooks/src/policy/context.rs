@@ -3,10 +3,12 @@
 use serde::de::DeserializeOwned;
 
 use crate::admission::review::{Operation, Request};
+use crate::k8s::core::NAME_LABEL;
 use crate::k8s::object::Object;
 use crate::k8s::resource::{Key, Resource};
+use crate::k8s::selector::Selector;
 use crate::quota::change::Written;
-use crate::view::{Reader, View};
+use crate::view::{Namespace, Projection, Reader, Undecided, View};
 
 /// What a policy may look at.
 #[derive(Clone, Copy)]
@@ -36,6 +38,28 @@ impl Context<'_> {
     /// Whether the request writes `resource`.
     pub fn is(&self, resource: Resource) -> bool {
         self.request.resource.resource == resource.plural && self.request.resource.group == resource.group
+    }
+
+    /// Whether its namespace has these labels. A Namespace goes by its own, and other cluster objects pass.
+    pub(crate) fn is_in(&self, selector: &Selector) -> Result<bool, Undecided> {
+        if selector.is_empty() {
+            return Ok(true);
+        }
+        if self.is(Namespace::RESOURCE) {
+            let mut labels = self.object.meta.labels.clone();
+            labels.insert(NAME_LABEL.into(), self.object.meta.name.clone());
+            return Ok(selector.matches(&labels));
+        }
+        if self.namespace.is_empty() {
+            return Ok(true);
+        }
+        Namespace::selected(self.namespace, selector, self.read)
+    }
+
+    /// Whether the new or the old object has these labels.
+    pub(crate) fn has_labels(&self, selector: &Selector) -> bool {
+        let mut objects = [self.object].into_iter().chain(self.old);
+        objects.any(|object| selector.matches(&object.meta.labels))
     }
 
     /// The object's namespace and name.

@@ -1,56 +1,95 @@
-//! Users' own policies: a JSON Schema, a CEL expression, defaults, or several of them.
+//! Users' own policies: a JSON Schema, a CEL expression, defaults, items to append, or several of them.
 
-mod expression;
+mod expressions;
 mod matching;
+mod patch;
+mod piece;
+mod resources;
+mod scale;
 mod schema;
+mod templates;
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use self::expression::Expression;
+use self::expressions::Expressions;
 use self::matching::Match;
+use self::patch::Patch;
+use self::piece::Piece;
+pub(crate) use self::scale::Stored;
 use self::schema::Schema;
+pub use self::templates::{pod_templates, scalable_resources};
+use super::modes::ModeRule;
 use super::settings::ConfigError;
 use super::{Context, Declaration, Mode, Policy, Report};
-use crate::admission::hook::Phase;
+use crate::admission::review::Operation;
 use crate::k8s::names::is_dns_label;
-use crate::k8s::object::ROOT;
+use crate::k8s::object::Object;
+use crate::k8s::resource::ResourceName;
 use crate::view::{Namespace, Undecided};
 
 /// A policy of your own.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(rename = "Rule")]
 pub struct RuleSpec {
     /// Its name in denials, metrics and exceptions: lower-case letters, digits and `-`.
     pub id: String,
     /// Its mode. The default is defaultMode.
     pub mode: Option<Mode>,
+    /// Other modes for some namespaces. The first that matches wins.
+    #[serde(default)]
+    pub(crate) modes: Vec<ModeRule>,
     /// The requests that it sees.
     r#match: Match,
+    /// CEL. The rule is skipped unless it is true.
+    when: Option<String>,
+    /// CEL by name, which the rule's other expressions read as variables.name.
+    variables: Option<VariablesSpec>,
     /// A JSON Schema that the object must satisfy.
     schema: Option<Value>,
-    /// CEL that must be true. It sees object, oldObject, request and namespaceObject.
+    /// CEL that must be true. It sees object, oldObject, request and namespaceObject; with podTemplates also
+    /// podSpec and podMetadata.
     cel: Option<String>,
     /// A partial object, filled in where the object lacks a field.
     defaults: Option<Map<String, Value>>,
+    /// Like defaults, but the items of its lists are added to those of the object.
+    append: Option<Map<String, Value>>,
     /// What a denial tells the user to do.
     message: Option<String>,
+    /// CEL that gives the message. If it fails, message is used.
+    message_expression: Option<String>,
+}
+
+/// A map, or a list as in a ValidatingAdmissionPolicy.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a map from names to CEL")]
+enum VariablesSpec {
+    Map(BTreeMap<String, String>),
+    List(Vec<NamedExpression>),
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct NamedExpression {
+    pub name: String,
+    pub expression: String,
 }
 
 /// A compiled rule.
 pub struct Rule {
     r#match: Match,
     schema: Option<Schema>,
-    cel: Option<Expression>,
-    defaults: Option<Map<String, Value>>,
+    expressions: Expressions,
+    patch: Option<Patch>,
     message: Option<String>,
 }
 
 impl Rule {
     /// Checks and compiles a rule.
-    pub fn compile(spec: RuleSpec) -> Result<Self, ConfigError> {
+    pub fn compile(mut spec: RuleSpec) -> Result<Self, ConfigError> {
         if !is_dns_label(&spec.id) {
             return Err(ConfigError::new(
                 "id",
@@ -58,111 +97,163 @@ impl Rule {
             ));
         }
         spec.r#match.check().map_err(|error| error.below("match"))?;
-        if spec.schema.is_none() && spec.cel.is_none() && spec.defaults.is_none() {
-            return Err(ConfigError::new("", "give one or more of schema, cel and defaults"));
+        let patch = Patch::new(spec.defaults.take(), spec.append.take());
+        if spec.schema.is_none() && spec.cel.is_none() && patch.is_none() {
+            return Err(ConfigError::new(
+                "",
+                "give one or more of schema, cel, defaults and append",
+            ));
         }
         let schema = spec.schema.as_ref().map(Schema::compile).transpose();
-        let schema = schema.map_err(|error| error.below("schema"))?;
-        let cel = spec.cel.map(Expression::compile).transpose();
-        let cel = cel.map_err(|cause| ConfigError::new("cel", cause))?;
         Ok(Self {
+            schema: schema.map_err(|error| error.below("schema"))?,
+            expressions: Expressions::compile(&spec)?,
             r#match: spec.r#match,
-            schema,
-            cel,
-            defaults: spec.defaults,
+            patch,
             message: spec.message,
         })
     }
 
-    /// Holds one tree at a time.
-    fn check_schema(&self, schema: &Schema, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        let Some(mut violations) = schema.violations(&cx.object.to_value()?) else {
-            let message = "it breaks the schema, and has too many values to say where";
-            report.deny("schema", ROOT, self.with_fix(message));
-            return Ok(());
-        };
-        if violations.is_empty() {
-            return Ok(());
-        }
-        if let Some(old) = cx.old
-            && let Ok(old) = old.to_value()
-            && let Some(old_violations) = schema.violations(&old)
-        {
-            violations.retain(|violation| !old_violations.contains(violation));
-        }
-        for violation in violations {
-            report.deny(violation.reason, violation.path, self.with_fix(&violation.message));
+    /// The resources that it names itself.
+    pub(crate) fn resources(&self) -> impl Iterator<Item = ResourceName> {
+        self.r#match.resources.iter().map(|entry| resources::split(entry).0)
+    }
+
+    fn validates(&self) -> bool {
+        self.schema.is_some() || self.expressions.validates()
+    }
+
+    fn reads_replicas(&self) -> bool {
+        let of_schema = self.schema.as_ref().is_some_and(Schema::names_replicas) && !self.r#match.pod_templates;
+        of_schema || self.expressions.reads_replicas()
+    }
+
+    /// Whether a `/scale` shows less of its object than the rule needs.
+    fn needs_more_than_a_scale(&self) -> bool {
+        self.schema.is_some() || self.r#match.needs_whole_object() || !self.expressions.stay_within(scale::KNOWN)
+    }
+
+    fn validate_object(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+        // An old object that cannot be read excuses nothing.
+        let old_pieces = cx.old.and_then(|old| self.pieces(cx, old).ok()).unwrap_or_default();
+        for piece in self.pieces(cx, cx.object)? {
+            let old = old_pieces.iter().find(|old| old.path == piece.path);
+            if self.expressions.apply_to(cx, &piece)? {
+                let old = old.filter(|old| self.expressions.applied_to(cx, old));
+                self.validate_piece(cx, &piece, old, report)?;
+            }
         }
         Ok(())
     }
 
-    fn with_fix(&self, message: &str) -> String {
-        match &self.message {
-            Some(fix) => format!("{message}; {fix}"),
-            None => message.into(),
+    fn validate_piece(
+        &self,
+        cx: &Context,
+        piece: &Piece,
+        old: Option<&Piece>,
+        report: &mut Report,
+    ) -> Result<(), Undecided> {
+        let message = || self.expressions.message(cx, piece).or_else(|| self.message.clone());
+        if let Some(schema) = &self.schema {
+            let violations = schema.new_violations(piece, old)?;
+            let fix = violations.first().and_then(|_| message());
+            let fix = fix.map(|fix| format!("; {fix}")).unwrap_or_default();
+            for violation in violations {
+                report.deny(
+                    violation.reason,
+                    piece.path_to(&violation.path),
+                    violation.message + &fix,
+                );
+            }
         }
+        if let Some(broken) = self.expressions.broken_by(cx, piece, old)? {
+            let message = message().unwrap_or_else(|| format!("this must be true: {broken}"));
+            report.deny("cel", piece.path_to(""), message);
+        }
+        Ok(())
     }
 
-    fn reads_namespaces(&self) -> bool {
-        !self.r#match.namespace_selector.is_empty() || self.cel.as_ref().is_some_and(Expression::reads_namespace)
+    fn pieces<'a>(&self, cx: &Context, object: &'a Object<'a>) -> Result<Vec<Piece<'a>>, Undecided> {
+        if self.r#match.pod_templates {
+            Piece::templates_of(cx.request, object)
+        } else {
+            Ok(vec![Piece::whole(object)])
+        }
     }
 }
 
 impl Policy for Rule {
     fn declare(&self) -> Declaration {
-        let mut hooks = Vec::new();
-        if self.defaults.is_some() {
-            hooks.extend(self.r#match.hooks(Phase::Mutate));
+        let mut declaration = Declaration::default();
+        if self.patch.is_some() {
+            declaration.hooks.extend(self.r#match.mutating_hooks());
         }
-        if self.schema.is_some() || self.cel.is_some() {
-            hooks.extend(self.r#match.hooks(Phase::Validate));
-        }
-        let declaration = Declaration::new(hooks);
-        if self.reads_namespaces() {
-            declaration.reading::<Namespace>()
-        } else {
+        if self.validates() {
             declaration
+                .hooks
+                .extend(self.r#match.validating_hooks(self.reads_replicas()));
         }
+        if self.needs_more_than_a_scale() {
+            let scaled = declaration
+                .hooks
+                .iter()
+                .filter(|hook| self.r#match.judges_as_parent(hook));
+            declaration
+                .sources
+                .extend(scaled.filter_map(|hook| scale::source_of(&hook.resource)));
+        }
+        if !self.r#match.namespace_selector.is_empty() || self.expressions.read_namespace() {
+            declaration = declaration.reading::<Namespace>();
+        }
+        declaration
     }
 
     fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Value>, Undecided> {
-        let Some(defaults) = &self.defaults else {
+        let Some(patch) = &self.patch else {
             return Ok(None);
         };
+        // Its owner would keep putting back what the template says.
+        if self.r#match.pod_templates && templates::is_link(cx) {
+            return Ok(None);
+        }
+        let mut places = Vec::new();
+        for piece in self.pieces(cx, cx.object)? {
+            if self.expressions.apply_to(cx, &piece)? {
+                places.push(piece.pointer);
+            }
+        }
+        if places.is_empty() {
+            return Ok(None);
+        }
+        // Much of a stored Pod or Job cannot change, so a new default would fail every update of it.
+        let only_restores = cx.request.operation == Operation::Update && !self.r#match.has_own_operations();
+        let old = cx.old.filter(|_| only_restores).map(Object::to_value).transpose()?;
         let mut object = cx.object.to_value()?;
-        fill(&mut object, defaults);
+        for pointer in places {
+            let stored = only_restores.then(|| old.as_ref().and_then(|old| old.pointer(&pointer)).unwrap_or_default());
+            if let Some(target) = object.pointer_mut(&pointer) {
+                patch.apply(target, stored);
+            }
+        }
         Ok(Some(object))
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        if let Some(schema) = &self.schema {
-            self.check_schema(schema, cx, report)?;
+        if !self.r#match.is_scale_of_own(cx.request) {
+            return self.validate_object(cx, report);
         }
-        if let Some(cel) = &self.cel
-            && cel.is_broken_by(cx)?
-        {
-            let message = match &self.message {
-                Some(message) => message.clone(),
-                None => format!("this must be true: {cel}"),
-            };
-            report.deny("cel", ROOT, message);
+        let Some(scaled) = scale::as_parents(cx, self.needs_more_than_a_scale())? else {
+            return Ok(());
+        };
+        let [old, object] = [Object::parse(&scaled.old)?, Object::parse(&scaled.new)?];
+        if scaled.has_labels && !self.r#match.object_selector.matches(&object.meta.labels) {
+            return Ok(());
         }
-        Ok(())
-    }
-}
-
-/// Gives `object` each field of `defaults` that it lacks. A list is one value.
-fn fill(object: &mut Value, defaults: &Map<String, Value>) {
-    let Some(fields) = object.as_object_mut() else { return };
-    for (key, default) in defaults {
-        if default.is_null() {
-            continue;
-        }
-        let field = fields.entry(key).or_insert(Value::Null);
-        if field.is_null() {
-            *field = default.clone();
-        } else if let Value::Object(nested) = default {
-            fill(field, nested);
-        }
+        let cx = Context {
+            object: &object,
+            old: Some(&old),
+            ..*cx
+        };
+        self.validate_object(&cx, report)
     }
 }

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::k8s::decode::without_value;
 use crate::k8s::json::{child_path, join_path, path_of, path_steps, slot};
-use crate::k8s::text::{Quoted, nearest};
+use crate::k8s::names::{Pattern, is_dns_label};
+use crate::k8s::selector::Selector;
+use crate::k8s::text::{Quoted, listed, nearest};
 
 /// A mistake in the config file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,8 +41,11 @@ impl ConfigError {
 
     /// A name at `path` that is none of `known`. `what` is its sort, such as `key`.
     pub fn unknown<'a>(path: &str, what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let hint = match nearest(name, known) {
+        const MOST_LISTED: usize = 10;
+        let known: Vec<&str> = known.into_iter().collect();
+        let hint = match nearest(name, known.iter().copied()) {
             Some(near) => format!("; did you mean {}?", Quoted(near)),
+            None if (1..=MOST_LISTED).contains(&known.len()) => format!("; use one of {}", listed(known)),
             None => String::new(),
         };
         Self::new(path, format!("unknown {what} {}{hint}", Quoted(name)))
@@ -103,4 +108,27 @@ pub fn schema_with<T: JsonSchema>(generator: &mut SchemaGenerator, key: &str, of
     let mut schema = T::json_schema(generator).to_value();
     *slot(&mut schema, &["properties", key]) = of;
     schema
+}
+
+/// Checks the key `namespaces`.
+pub(crate) fn check_namespaces(patterns: &[Pattern]) -> Result<(), ConfigError> {
+    let can_match = |pattern: &Pattern| match pattern.prefix() {
+        Some(prefix) => is_dns_label(&format!("{prefix}a")),
+        None => is_dns_label(pattern.as_str()),
+    };
+    match patterns.iter().position(|pattern| !can_match(pattern)) {
+        Some(index) => Err(ConfigError::new(
+            format!("namespaces[{index}]"),
+            "no namespace can have this name",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// One bad selector would make the API server refuse every webhook entry.
+pub(crate) fn check_selector(key: &str, selector: &Selector) -> Result<(), ConfigError> {
+    match selector.faults().into_iter().next() {
+        Some((path, fault)) => Err(ConfigError::new(path, fault).below(key)),
+        None => Ok(()),
+    }
 }

@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use super::applied::AppliedStatus;
 use super::charge::Charge;
 use super::gpu_quota::Quota;
+use super::owner::ObjectId;
 use super::settings::ChargeSettings;
 use super::sums::Sum;
 use super::usage::Usage;
 use crate::k8s::resource::Key;
-use crate::view::{Aggregate, Feed, Namespace, Source, Store, View};
+use crate::view::{Aggregate, Feed, Namespace, Reader, Source, Store, Update, View};
 
 /// What a view must hold.
 #[derive(Clone, Debug, Default)]
@@ -68,6 +69,33 @@ impl View {
                 .clone()
                 .map(|settings| Usage::new(&self.store, settings, self.now));
             self.aggregate = usage.map(|usage| Box::new(usage.following(revision)) as _);
+        }
+    }
+
+    /// Takes an object out, and what the garbage collector would delete after it.
+    #[doc(hidden)]
+    pub fn remove(&mut self, group: &str, kind: &str, key: &Key) {
+        let mut gone: Vec<(Source, Key)> = self
+            .sources_of(group, kind)
+            .into_iter()
+            .map(|source| (source, key.clone()))
+            .collect();
+        if let Some(usage) = self.usage() {
+            let settings = usage.settings();
+            let owners = usage.owners(&key.namespace, Reader::as_is(&self.store));
+            let own = settings
+                .kinds
+                .iter()
+                .find(|own| gone.iter().any(|(source, _)| *source == own.source));
+            let descendants = own
+                .into_iter()
+                .flat_map(|own| owners.descendants(&ObjectId::new(own.name, &key.name)));
+            let located =
+                descendants.filter_map(|id| Some((settings.kind(id.kind)?.source, Key::new(&key.namespace, &id.name))));
+            gone.extend(located);
+        }
+        for (source, key) in gone {
+            self.apply(&source, Update::Delete(key, 0), self.now);
         }
     }
 

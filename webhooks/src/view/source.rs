@@ -289,6 +289,14 @@ impl Row {
         self.typed()
     }
 
+    pub(crate) fn copied<T: Projection + Clone>(&self) -> Option<Self> {
+        Some(Self {
+            uid: self.uid.clone(),
+            data: Ok(Box::new(self.data::<T>()?.clone())),
+            ..*self
+        })
+    }
+
     pub(crate) fn typed<T: Any>(&self) -> Option<&T> {
         self.untyped()?.downcast_ref()
     }

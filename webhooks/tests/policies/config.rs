@@ -83,7 +83,7 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
         ),
         (
             rule(json!({})),
-            r#"rules[0]: rule "mine": give one or more of schema, cel and defaults"#,
+            r#"rules[0]: rule "mine": give one or more of schema, cel, defaults and append"#,
         ),
         (
             rule(json!({"id": "isvc-name", "cel": "true"})),

@@ -172,21 +172,8 @@ pub fn evaluate(
 }
 
 /// Both phases, as the API server runs them. Also checks what must hold of every patch.
-pub fn admit(engine: &Engine, mut review: Value, view: &View) -> (Verdict, Value) {
-    let run = |phase, review: &Value| evaluate(engine, phase, review, view, &Answers::default()).unwrap();
-    let mut verdict = run(Phase::Mutate, &review);
-    if let Some(mutation) = &verdict.mutation {
-        json_patch::patch(&mut review["request"]["object"], &mutation.patch).expect("the patch applies");
-        let promised: Value = serde_json::from_str(mutation.object.get()).unwrap();
-        assert_eq!(review["request"]["object"], promised);
-        let second_pass = run(Phase::Mutate, &review);
-        assert_eq!(second_pass.patch(), None, "a second pass changes it again: {review}");
-    }
-    if verdict.allowed() {
-        let validated = run(Phase::Validate, &review);
-        assert!(validated.mutation.is_none());
-        verdict.findings.extend(validated.findings);
-        verdict.advice.extend(validated.advice);
-    }
-    (verdict, review["request"]["object"].take())
+pub fn admit(engine: &Engine, review: Value, view: &View) -> (Verdict, Value) {
+    let admitted = engine.admit(review.clone(), view, NOW);
+    let admitted = admitted.unwrap_or_else(|cause| panic!("{cause}: {review}"));
+    (admitted.verdict, admitted.object)
 }

@@ -3,14 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::engine::verdict::Verdict;
+use admitd_webhooks::engine::case::Expect;
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::quota::charge::Charge;
 use admitd_webhooks::view::View;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::harness::{Thing, admit, engine, thing, view};
+use crate::harness::{NOW, Thing, engine, thing, view};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -112,32 +112,16 @@ pub fn cases() -> Vec<Case> {
     all
 }
 
-fn lines_match(expected: &[String], actual: &[String]) -> bool {
-    let has_parts = |(parts, line): (&String, &String)| parts.split(" … ").all(|part| line.contains(part));
-    expected.len() == actual.len() && expected.iter().zip(actual).all(has_parts)
-}
-
-fn message_faults(row: &Row, review: &Value, verdict: &Verdict) -> Vec<String> {
-    let mut faults = Vec::new();
-    let denials: Vec<String> = verdict.denials().map(ToString::to_string).collect();
-    if !lines_match(&row.denied, &denials) {
-        faults.push(format!("denials are {denials:#?}"));
+impl Row {
+    /// In the terms of `admitd test`.
+    fn expect(&self) -> Expect {
+        let mut expect = Expect::default();
+        expect.denial_lines = Some(self.denied.clone());
+        expect.warning_lines = Some(self.warned.clone());
+        expect.unsaid = self.unsaid.clone();
+        expect.unchanged = self.patched.is_none().then_some(true);
+        expect
     }
-    let warnings = verdict.warnings();
-    if !lines_match(&row.warned, &warnings) {
-        faults.push(format!("warnings are {warnings:#?}"));
-    }
-    for value in &row.unsaid {
-        if !review.to_string().contains(value) {
-            faults.push(format!("{value:?} is not in the request, so nothing could repeat it"));
-        }
-        for line in denials.iter().chain(&warnings) {
-            if line.contains(value) {
-                faults.push(format!("{value:?} is repeated in {line:?}"));
-            }
-        }
-    }
-    faults
 }
 
 /// Puts its image in the place of Ray's init container, whose script has tests of its own.
@@ -165,16 +149,20 @@ fn faults(case: &Case) -> Vec<String> {
     let engine = engine(case.config.clone());
     let mut view = view(&engine, &case.state);
     let review = case.new.review(case.old.as_ref(), &case.request);
-    let (verdict, mut stored) = admit(&engine, review.clone(), &view);
-    let mut faults = message_faults(&case.row, &review, &verdict);
+    let admitted = match engine.admit(review.clone(), &view, NOW) {
+        Ok(admitted) => admitted,
+        Err(cause) => return vec![cause],
+    };
+    let mut faults = case.row.expect().misses(&review, &admitted);
 
+    let mut stored = admitted.object;
     abbreviate_init_container(&mut stored);
-    let mut expected = case.new.json.clone();
     if let Some(patch) = &case.row.patched {
+        let mut expected = case.new.json.clone();
         json_patch::merge(&mut expected, patch);
-    }
-    if (case.row.patched.is_some() || verdict.mutation.is_some()) && stored != expected {
-        faults.push(format!("it is stored as {stored}"));
+        if stored != expected {
+            faults.push(format!("it is stored as {stored}"));
+        }
     }
 
     if let Some(expected) = &case.row.charge {

@@ -6,6 +6,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::policy::modes::ModeRule;
 use crate::policy::settings::{ConfigError, decode, schema_with};
 use crate::policy::{Mode, Policy};
 
@@ -46,12 +47,14 @@ impl Listing {
     /// The JSON Schema of its settings, `mode` among them.
     pub fn schema(&self, generator: &mut SchemaGenerator) -> Value {
         let mode = generator.subschema_for::<Mode>().to_value();
-        (self.schema)(generator, "mode", mode)
+        let mut schema = (self.schema)(generator, "mode", mode);
+        schema["properties"]["modes"] = generator.subschema_for::<Vec<ModeRule>>().to_value();
+        schema
     }
 }
 
 fn build<P: Builtin>(settings: Value) -> Result<Arc<dyn Policy>, ConfigError> {
-    let policy: P = decode(settings, &["mode"])?;
+    let policy: P = decode(settings, &["mode", "modes"])?;
     policy.check()?;
     Ok(Arc::new(policy))
 }

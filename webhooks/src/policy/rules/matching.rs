@@ -3,24 +3,33 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::{resources, templates};
 use crate::admission::hook::{Hook, Phase, Scope};
-use crate::admission::review::Operation;
-use crate::k8s::names::{Pattern, is_dns_label, is_dns_subdomain};
+use crate::admission::review::{Operation, Request};
+use crate::k8s::core::PODS;
+use crate::k8s::names::Pattern;
 use crate::k8s::resource::ResourceName;
 use crate::k8s::selector::Selector;
-use crate::k8s::text::Quoted;
-use crate::policy::settings::ConfigError;
+use crate::k8s::well_known;
+use crate::policy::settings::{ConfigError, check_namespaces, check_selector};
 
 /// The cluster needs these to run, so a rule applies in them only if it spells out their names.
 const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];
+const SCALE: &str = "scale";
+/// Those that change the spec of a Pod, and send all of it.
+const POD_SUBRESOURCES: [&str; 2] = ["ephemeralcontainers", "resize"];
 
 /// Which requests a rule sees. All that is given must hold.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Match {
-    /// Each as `plural.group`, or only `plural` in the core group.
-    resources: Vec<String>,
-    /// The default is CREATE and UPDATE.
+    /// Each as `plural.group`, or only `plural` in the core group. A subresource follows after a `/`.
+    #[serde(default)]
+    pub resources: Vec<String>,
+    /// In place of resources: Pods, and each Pod template of the kinds that have some.
+    #[serde(default)]
+    pub pod_templates: bool,
+    /// The default is CREATE and UPDATE, and for a subresource CONNECT too.
     operations: Option<Vec<Operation>>,
     /// A final `*` makes a prefix. The default is all.
     #[serde(default)]
@@ -30,57 +39,119 @@ pub(super) struct Match {
     pub namespace_selector: Selector,
     /// Labels of the new or the old object.
     #[serde(default)]
-    object_selector: Selector,
+    pub object_selector: Selector,
 }
 
 impl Match {
     pub fn check(&self) -> Result<(), ConfigError> {
-        if self.resources.is_empty() {
-            return Err(ConfigError::new("resources", "name at least one, as plural.group"));
+        if self.resources.is_empty() != self.pod_templates {
+            let cause = match self.pod_templates {
+                true => "podTemplates stands in place of these; give only one of the two",
+                false => "name at least one, as plural.group, or set podTemplates",
+            };
+            return Err(ConfigError::new("resources", cause));
         }
-        for (index, name) in self.resources.iter().enumerate() {
-            if !is_dns_subdomain(name) {
-                let message = format!(
-                    "{} is not a lower-case plural.group, such as deployments.apps",
-                    Quoted(name)
-                );
-                return Err(ConfigError::new(format!("resources[{index}]"), message));
+        for (index, entry) in self.resources.iter().enumerate() {
+            if let Some(fault) = resources::fault(entry) {
+                return Err(ConfigError::new(format!("resources[{index}]"), fault));
             }
         }
+        let names_subresource = self.resources.iter().any(|entry| entry.contains('/'));
         if let Some(operations) = &self.operations
-            && (operations.is_empty() || operations.contains(&Operation::Connect))
+            && (operations.is_empty() || (operations.contains(&Operation::Connect) && !names_subresource))
         {
             return Err(ConfigError::new(
                 "operations",
                 "give one or more of CREATE, UPDATE and DELETE",
             ));
         }
-        for (index, pattern) in self.namespaces.iter().enumerate() {
-            if !can_match_a_namespace(pattern) {
-                let path = format!("namespaces[{index}]");
-                return Err(ConfigError::new(path, "no namespace can have this name"));
-            }
-        }
+        check_namespaces(&self.namespaces)?;
         check_selector("namespaceSelector", &self.namespace_selector)?;
         check_selector("objectSelector", &self.object_selector)
     }
 
-    /// A hook for each resource; none if `phase` has none of the operations.
-    pub fn hooks(&self, phase: Phase) -> Vec<Hook> {
-        let mut operations = match &self.operations {
-            Some(given) => given.clone(),
-            None => vec![Operation::Create, Operation::Update],
+    pub fn has_own_operations(&self) -> bool {
+        self.operations.is_some()
+    }
+
+    pub fn needs_whole_object(&self) -> bool {
+        self.pod_templates || !self.object_selector.is_empty()
+    }
+
+    /// Each resource that it names, with the subresource.
+    fn named(&self) -> Vec<(ResourceName, &str)> {
+        if self.pod_templates {
+            return templates::resources().map(|resource| (resource.name(), "")).collect();
+        }
+        self.resources.iter().map(|entry| resources::split(entry)).collect()
+    }
+
+    fn names_itself(&self, group: &str, plural: &str) -> bool {
+        let is_itself = |(own, subresource): &(ResourceName, &str)| {
+            subresource.is_empty() && own.group == group && own.plural == plural
         };
-        if phase == Phase::Mutate {
-            operations.retain(|operation| *operation != Operation::Delete);
+        self.named().iter().any(is_itself)
+    }
+
+    /// Whether `hook` is on the `/scale` of a resource that the rule is about. A rule that names only the
+    /// subresource gets the Scale as it is.
+    pub fn judges_as_parent(&self, hook: &Hook) -> bool {
+        hook.subresource == SCALE && self.names_itself(&hook.resource.group, &hook.resource.plural)
+    }
+
+    pub fn is_scale_of_own(&self, request: &Request) -> bool {
+        request.sub_resource == SCALE && self.names_itself(&request.resource.group, &request.resource.resource)
+    }
+
+    pub fn mutating_hooks(&self) -> Vec<Hook> {
+        let mut hooks = self.hooks(Phase::Mutate);
+        for hook in &mut hooks {
+            hook.operations
+                .retain(|operation| matches!(operation, Operation::Create | Operation::Update));
         }
-        if operations.is_empty() {
-            return Vec::new();
+        hooks.retain(|hook| !hook.operations.is_empty() && !self.judges_as_parent(hook));
+        hooks
+    }
+
+    /// With those on the subresources that would be a way around the rule.
+    pub fn validating_hooks(&self, reads_replicas: bool) -> Vec<Hook> {
+        let mut hooks = self.hooks(Phase::Validate);
+        let is_updated = |hook: &&Hook| hook.subresource.is_empty() && hook.operations.contains(&Operation::Update);
+        let mut further = Vec::new();
+        for hook in hooks.iter().filter(is_updated) {
+            if hook.resource == PODS.name() {
+                further.extend(POD_SUBRESOURCES.map(|subresource| hook.clone().subresource(subresource)));
+            } else if reads_replicas && self.may_have_scale(&hook.resource) {
+                further.push(hook.clone().subresource(SCALE));
+            }
         }
+        hooks.append(&mut further);
+        for hook in &mut hooks {
+            // A Scale has no labels, so the rule looks at those of its object.
+            if self.judges_as_parent(hook) {
+                hook.scope.object_selector = Selector::default();
+            }
+        }
+        hooks
+    }
+
+    fn may_have_scale(&self, resource: &ResourceName) -> bool {
+        let is_unknown = !self.pod_templates && !well_known::is_known_group(&resource.group);
+        is_unknown || templates::scalable_resources().any(|known| known.name() == *resource)
+    }
+
+    fn hooks(&self, phase: Phase) -> Vec<Hook> {
         let mut hooks = Vec::new();
-        for resource in &self.resources {
-            let mut hook = Hook::on(phase, ResourceName::from(resource.as_str()));
-            hook.operations = operations.clone();
+        for (resource, subresource) in self.named() {
+            let mut hook = Hook::on(phase, resource);
+            if !subresource.is_empty() {
+                // A few bytes for each reload.
+                hook.subresource = subresource.to_owned().leak();
+                hook.operations.push(Operation::Connect);
+            }
+            if let Some(operations) = &self.operations {
+                hook.operations.clone_from(operations);
+            }
             hook.scope = self.scope();
             hooks.push(hook);
         }
@@ -102,20 +173,5 @@ impl Match {
             object_selector: self.object_selector.clone(),
             conditions: Vec::new(),
         }
-    }
-}
-
-fn can_match_a_namespace(pattern: &Pattern) -> bool {
-    match pattern.prefix() {
-        Some(prefix) => is_dns_label(&format!("{prefix}a")),
-        None => is_dns_label(pattern.as_str()),
-    }
-}
-
-/// One bad selector would make the API server refuse every webhook entry.
-fn check_selector(key: &str, selector: &Selector) -> Result<(), ConfigError> {
-    match selector.faults().into_iter().next() {
-        Some((path, fault)) => Err(ConfigError::new(path, fault).below(key)),
-        None => Ok(()),
     }
 }

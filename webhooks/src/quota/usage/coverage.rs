@@ -8,7 +8,7 @@ use crate::k8s::resource::Key;
 use crate::quota::amount::Amount;
 use crate::quota::cluster_quota::ClusterQuota;
 use crate::quota::gpu_quota::Quota;
-use crate::quota::scopes::{LabelFilter, Scope, with_labels};
+use crate::quota::scopes::{LabelFilter, Scope, stored_namespace, with_labels};
 use crate::quota::sums::Sum;
 use crate::quota::terms::Terms;
 use crate::quota::tree::{Coverage, Node};
@@ -38,6 +38,24 @@ impl Usage {
     pub(crate) fn namespaces_under<'a>(&'a self, quota: &'a Key) -> impl Iterator<Item = &'a str> {
         let covered = self.namespaces.iter().filter(|(_, usage)| usage.coverage.has(quota));
         covered.map(|(namespace, _)| &**namespace)
+    }
+
+    /// What a quota with these terms would use. `None` if it would cover no namespace. This scans.
+    pub(crate) fn would_use(&self, terms: &Terms, store: &Store) -> Option<Amount> {
+        let mut covered = self.may_be_in(&terms.scope);
+        covered.retain(|namespace| with_labels(namespace, store, |labels| terms.scope.covers(namespace, labels)));
+        covered.extend(self.under_children_of(&terms.key));
+        covered.sort();
+        covered.dedup();
+        let used = covered.iter().map(|namespace| self.of_namespace(namespace, Sum::Used));
+        (!covered.is_empty()).then(|| used.sum())
+    }
+
+    /// Whether `namespace` uses GPUs, and its quotas cannot be told because its labels are not known.
+    #[doc(hidden)]
+    pub fn may_escape_a_selector(&self, namespace: &str, store: &Store) -> bool {
+        let uses_gpus = self.of_namespace(namespace, Sum::Used).gpus() > 0;
+        uses_gpus && self.tree.scopes.read_labels() && stored_namespace(namespace, store).is_none()
     }
 
     /// A namespace that is in `scope` and under a child of `parent` other than `quota`, with that child. This scans.

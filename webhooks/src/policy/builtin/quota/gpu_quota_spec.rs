@@ -1,6 +1,7 @@
 //! The `gpu-quota-spec` policy.
 
 mod cluster;
+mod reach;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,6 +15,7 @@ use crate::policy::{Context, Declaration, Policy, Report};
 use crate::quota::charge::Priority;
 use crate::quota::cluster_quota::ClusterQuota;
 use crate::quota::gpu_quota::{Quota, QuotaSpec};
+use crate::quota::terms::Terms;
 use crate::view::{Projection, Undecided};
 
 /// Denies malformed GPUQuotas and ClusterGPUQuotas, and those by which a tenant would limit other namespaces.
@@ -155,6 +157,7 @@ impl Policy for GpuQuotaSpec {
         if is_new_here && spec.namespace() == Some(cx.namespace) && !self.may_cover_others(cx) {
             report.deny_all(lifted_defaults(cx)?);
         }
+        reach::advise(&Terms::of_gpu_quota(&cx.key(), &spec), cx, report);
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::k8s::names::{is_dns_label, is_dns_subdomain};
 use crate::k8s::object::{DecodeError, Object, ROOT};
 use crate::k8s::resource::Resource;
-use crate::policy::cel::{Program, to_cel};
+use crate::policy::cel::{Input, Program, Scope, Variables};
 use crate::policy::settings::ConfigError;
 use crate::quota::charge::count;
 use crate::quota::declared::{DeclaredKind, Kept};
@@ -119,13 +119,13 @@ impl OwnKind {
 
 impl Expression {
     fn compile(path: &str, source: &str) -> Result<Self, ConfigError> {
-        let program = Program::compile(source.into(), &["object"]);
+        let program = Program::compile(source, &["object"], &[]);
         program.map(Self).map_err(|cause| ConfigError::new(path, cause))
     }
 
     /// `None` if it reads a field that is absent.
-    fn value(&self, object: &cel::Value) -> Result<Option<cel::Value>, DecodeError> {
-        match self.0.run(vec![("object", object.clone())]) {
+    fn value(&self, object: &Input) -> Result<Option<cel::Value>, DecodeError> {
+        match Scope::new(vec![("object", object)], &Variables::default()).value(&self.0) {
             Ok(cel::Value::Null) => Ok(None),
             Ok(value) => Ok(Some(value)),
             Err(failure) if failure.is_absent_field => Ok(None),
@@ -147,7 +147,7 @@ impl Expression {
 
 impl Layout for OwnLayout {
     fn groups(&self, object: &Object) -> Result<Vec<PodGroup>, DecodeError> {
-        let object = to_cel(object.to_value()?);
+        let object = Input::from(object.to_value()?);
         let mut groups = Vec::new();
         for (template, replicas) in &self.pods {
             let Some(value) = template.value(&object)? else {
@@ -172,7 +172,7 @@ impl Layout for OwnLayout {
         let Some(suspended) = &self.suspended else {
             return Ok(false);
         };
-        match suspended.value(&to_cel(object.to_value()?))? {
+        match suspended.value(&Input::from(object.to_value()?))? {
             Some(cel::Value::Bool(is_suspended)) => Ok(is_suspended),
             Some(_) => Err(suspended.fault("gives no boolean")),
             None => Ok(false),

@@ -232,6 +232,7 @@ impl<'a> Candidate<'a> {
             );
             report.warn("spec", message);
         }
+        super::reach::advise(&self.terms, self.cx, report);
         if let Some(cause) = self.terms.why_unmetered(&usage.settings().rates) {
             report.warn("spec.budget", format!("it never runs out: {cause}"));
         }

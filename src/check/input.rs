@@ -1,0 +1,52 @@
+//! Reading the manifests that `check` is given.
+
+use std::path::PathBuf;
+
+use admitd_webhooks::engine::Engine;
+
+use super::manifest::{self, Found, Kinds};
+use super::offline::{Manifests, Options, Subject};
+use super::report::Report;
+
+pub struct Input {
+    pub paths: Vec<PathBuf>,
+    /// The manifests as they were before the change, if that is given.
+    pub base: Vec<PathBuf>,
+    /// For objects that name none.
+    pub namespace: Option<String>,
+    pub renders: bool,
+}
+
+impl Input {
+    pub fn default_namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
+    }
+
+    /// What is skipped, doubtful or cannot be read goes into `report`.
+    pub fn read(&self, paths: &[PathBuf], options: &Options, report: &mut Report) -> Manifests {
+        let namespace = self.default_namespace();
+        let mut manifests = Manifests {
+            subjects: Vec::new(),
+            kinds: Kinds::of(&Engine::new(options.config.clone(), &options.server_namespace)),
+            default_namespace: namespace.into(),
+        };
+        let mut take = |found| match found {
+            Found::Manifest(document) => {
+                manifests.kinds.learn(&document.value);
+                match Subject::new(document, &manifests.kinds, namespace) {
+                    Ok(subject) => manifests.subjects.push(subject),
+                    Err(fault) => report.input.faults.push(fault),
+                }
+            }
+            Found::Skipped => report.skipped += 1,
+            Found::Warning(warning) => report.input.warnings.push(warning),
+            Found::Fault(fault) => report.input.faults.push(fault),
+        };
+        if self.renders {
+            manifest::read_rendered(paths, namespace, &mut take);
+        } else {
+            manifest::read_all(paths, &mut take);
+        }
+        manifests
+    }
+}

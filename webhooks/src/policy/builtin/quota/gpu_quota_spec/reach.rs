@@ -1,0 +1,38 @@
+//! Warnings about a quota of either kind that covers nothing, or less than is used already.
+
+use crate::policy::{Context, Report};
+use crate::quota::amount::{Measure, in_gib};
+use crate::quota::terms::Terms;
+use crate::view::{Namespace, Source};
+
+pub(super) fn advise(terms: &Terms, cx: &Context, report: &mut Report) {
+    let Some(usage) = cx.view.reliable_usage().filter(|_| !terms.is_default) else {
+        return;
+    };
+    let store = cx.view.store();
+    // Files that hold no Namespace say nothing of which there are.
+    let knows_namespaces = store
+        .table(&Source::of::<Namespace>())
+        .is_some_and(|table| table.count() > 0);
+    let Some(used) = usage.would_use(terms, store) else {
+        if knows_namespaces && terms.scope != Default::default() {
+            report.warn("spec", "it covers no namespace, and so limits nothing yet");
+        }
+        return;
+    };
+    for (measure, limit) in terms
+        .limits(usage.now())
+        .filter(|(measure, limit)| used.get(measure) > *limit)
+    {
+        let shown = |number: u64| match measure {
+            Measure::Memory => format!("{} GiB", in_gib(number)),
+            _ => number.to_string(),
+        };
+        let message = format!(
+            "its limit is {}, but its namespaces use {}; nothing is evicted, and nothing can grow",
+            shown(limit),
+            shown(used.get(measure))
+        );
+        report.warn(format!("spec.{}", terms.field(measure)), message);
+    }
+}

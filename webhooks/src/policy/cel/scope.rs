@@ -1,0 +1,207 @@
+//! Running expressions over one set of inputs, within a budget.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString};
+use cel::common::value::{CowVal, Val};
+use cel::context::VariableResolver;
+use cel::{Context, ExecutionError};
+use serde_json::Value;
+
+use super::library::ENV;
+use super::rewrite::TURN;
+use super::{AUTHORIZER, Program, Variables};
+
+/// How many turns all loops of one expression may take together, and for how long. The API server's limit
+/// on an expression's cost comes to about as many simple turns.
+const MAX_TURNS: u32 = 100_000;
+const MAX_TIME: Duration = Duration::from_secs(1);
+/// In bytes, as in the API server.
+const MAX_MESSAGE: usize = 5 << 10;
+
+/// A value that expressions read.
+pub(in crate::policy) struct Input(Box<dyn Val>);
+
+impl From<Value> for Input {
+    /// Whole numbers become `int`, as in the API server. The tree is freed as its copy grows.
+    fn from(value: Value) -> Self {
+        let convert = |value| Self::from(value).0;
+        Self(match value {
+            Value::Null => Box::new(CelNull),
+            Value::Bool(flag) => Box::new(CelBool::from(flag)),
+            Value::Number(number) => match number.as_i64() {
+                Some(whole) => Box::new(CelInt::from(whole)),
+                None => Box::new(CelDouble::from(number.as_f64().unwrap_or_default())),
+            },
+            Value::String(text) => Box::new(CelString::from(text)),
+            Value::Array(items) => Box::new(CelList::from(items.into_iter().map(convert).collect::<Vec<_>>())),
+            Value::Object(fields) => {
+                let entry = |(key, field)| (CelMapKey::String(CelString::from(key)), convert(field));
+                Box::new(CelMap::from(fields.into_iter().map(entry).collect::<HashMap<_, _>>()))
+            }
+        })
+    }
+}
+
+/// Why an expression has no result. It quotes no value, which may come from a Secret.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::policy) struct Failure {
+    pub cause: String,
+    pub is_absent_field: bool,
+    /// Then it might well have a result in a cluster.
+    pub needs_authorizer: bool,
+}
+
+impl Failure {
+    fn new(cause: impl Into<String>) -> Self {
+        Self {
+            cause: cause.into(),
+            is_absent_field: false,
+            needs_authorizer: false,
+        }
+    }
+
+    /// The library's messages quote operands.
+    fn of(error: &ExecutionError, source: &str) -> Self {
+        let cause = match error {
+            ExecutionError::NoSuchKey(key) if source.contains(key.as_str()) => format!("no such key: {key}"),
+            ExecutionError::NoSuchKey(_) => "no such key".into(),
+            ExecutionError::NoSuchOverload(_)
+            | ExecutionError::UndeclaredReference(_)
+            | ExecutionError::UnexpectedType { .. }
+            | ExecutionError::InvalidArgumentCount { .. } => error.to_string(),
+            ExecutionError::FunctionError { function, .. } => {
+                format!("{} refused its arguments", function.trim_start_matches('@'))
+            }
+            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".into(),
+            ExecutionError::Overflow(..) => "a number overflowed".into(),
+            ExecutionError::IndexOutOfBounds(_) => "an index is out of bounds".into(),
+            _ => "an operand has the wrong type".into(),
+        };
+        Self {
+            is_absent_field: matches!(error, ExecutionError::NoSuchKey(_)),
+            ..Self::new(cause)
+        }
+    }
+}
+
+/// Inputs, and the variables that have been worked out from them.
+pub(in crate::policy) struct Scope<'a> {
+    inputs: Vec<(&'a str, &'a Input)>,
+    variables: &'a Variables,
+    values: Vec<OnceLock<Result<Box<dyn Val>, Failure>>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(inputs: Vec<(&'a str, &'a Input)>, variables: &'a Variables) -> Self {
+        Self {
+            inputs,
+            variables,
+            values: variables.programs.iter().map(|_| OnceLock::new()).collect(),
+        }
+    }
+
+    pub fn value(&self, program: &Program) -> Result<cel::Value, Failure> {
+        let run = Run {
+            scope: self,
+            turns: AtomicU32::new(0),
+            started: OnceLock::new(),
+            has_run_out: AtomicBool::new(false),
+            asks_authorizer: AtomicBool::new(false),
+            failed_variable: OnceLock::new(),
+        };
+        let mut context = Context::with_env(ENV.clone());
+        context.set_variable_resolver(&run);
+        let result = context.resolve(&program.tree);
+        // Loops that ran out have stopped early, so whatever came of them means nothing.
+        if run.has_run_out.load(Ordering::Relaxed) {
+            return Err(Failure::new(format!(
+                "its loops took over {MAX_TURNS} turns or {MAX_TIME:?}"
+            )));
+        }
+        result.map_err(|error| match (&error, run.failed_variable.get()) {
+            _ if run.asks_authorizer.load(Ordering::Relaxed) => Failure {
+                needs_authorizer: true,
+                ..Failure::new("it asks the authorizer, which only the API server can")
+            },
+            (ExecutionError::UndeclaredReference(_), Some(failure)) => failure.clone(),
+            _ => Failure::of(&error, &program.source),
+        })
+    }
+
+    pub fn holds(&self, program: &Program) -> Result<bool, Failure> {
+        match self.value(program)? {
+            cel::Value::Bool(holds) => Ok(holds),
+            _ => Err(Failure::new("its result is no boolean")),
+        }
+    }
+
+    /// The result of a `messageExpression`, if the API server would show it.
+    pub fn message(&self, program: &Program) -> Option<String> {
+        let Ok(cel::Value::String(text)) = self.value(program) else {
+            return None;
+        };
+        let text = text.trim();
+        (!text.is_empty() && text.len() <= MAX_MESSAGE && !text.contains('\n')).then(|| text.into())
+    }
+
+    fn variable(&self, index: usize) -> &Result<Box<dyn Val>, Failure> {
+        self.values[index].get_or_init(|| {
+            let program = &self.variables.programs[index];
+            let value = self.value(program)?.try_into();
+            value.map_err(|error| Failure::of(&error, &program.source))
+        })
+    }
+}
+
+/// One evaluation of one expression.
+struct Run<'a> {
+    scope: &'a Scope<'a>,
+    turns: AtomicU32,
+    /// When its first loop did.
+    started: OnceLock<Instant>,
+    has_run_out: AtomicBool,
+    asks_authorizer: AtomicBool,
+    /// A resolver can only say that there is no value, so the cause is kept here.
+    failed_variable: OnceLock<Failure>,
+}
+
+impl Run<'_> {
+    fn take_turn(&self) -> bool {
+        let taken = self.turns.fetch_add(1, Ordering::Relaxed);
+        if taken > MAX_TURNS || self.started.get_or_init(Instant::now).elapsed() > MAX_TIME {
+            self.has_run_out.store(true, Ordering::Relaxed);
+        }
+        !self.has_run_out.load(Ordering::Relaxed)
+    }
+}
+
+impl VariableResolver for Run<'_> {
+    fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
+        if let Some((_, Input(value))) = self.scope.inputs.iter().find(|(own, _)| *own == name) {
+            return Some(CowVal::Borrowed(&**value));
+        }
+        if name == TURN {
+            return Some(CowVal::Borrowed(if self.take_turn() {
+                &CelBool::TRUE
+            } else {
+                &CelBool::FALSE
+            }));
+        }
+        if name == AUTHORIZER {
+            self.asks_authorizer.store(true, Ordering::Relaxed);
+        }
+        match self.scope.variable(self.scope.variables.position(name)?) {
+            Ok(value) => Some(CowVal::Borrowed(&**value)),
+            Err(failure) => {
+                self.asks_authorizer
+                    .fetch_or(failure.needs_authorizer, Ordering::Relaxed);
+                self.failed_variable.get_or_init(|| failure.clone());
+                None
+            }
+        }
+    }
+}
