@@ -16,6 +16,7 @@ pub mod models;
 pub mod offline;
 pub mod quota_usage;
 pub mod recorded;
+mod remarks;
 pub mod report;
 mod table;
 pub mod uncounted;

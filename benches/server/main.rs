@@ -1,6 +1,7 @@
 //! The server alone: beside OPA and a floor, at several sizes, and while its view changes.
 //! Linux only, and it needs `h2load`.
 
+mod cel;
 mod churn;
 mod floor;
 mod load;
@@ -22,7 +23,7 @@ fn main() {
     {
         return floor::serve(port.parse().unwrap());
     }
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 10] = [
         ("peers", peers::run),
         ("scale", scale::run),
         ("tree", scale::tree),
@@ -30,6 +31,8 @@ fn main() {
         ("churn", churn::run),
         ("memory", memory::run),
         ("check", scale::check),
+        ("policies", cel::admission_policies),
+        ("slow-rule", cel::slow_rule),
         ("usage", usage::run),
     ];
     for (name, run) in parts {

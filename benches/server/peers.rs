@@ -123,7 +123,7 @@ pub fn run() {
         url: format!("https://127.0.0.1:{}{path}", admitd.port),
     };
     let validate = webhook("/validate");
-    let mutate = webhook("/mutate");
+    let mutate = webhook("/mutate/ray-tls");
     let opa = opa.endpoint();
     let floor = floor.endpoint();
 

@@ -134,7 +134,7 @@ pub fn pods() {
     }
 }
 
-fn write_manifests(folder: &Path, objects: &[Value]) {
+pub fn write_manifests(folder: &Path, objects: &[Value]) {
     for (index, chunk) in objects.chunks(100).enumerate() {
         let mut text = String::new();
         for object in chunk {
@@ -146,7 +146,7 @@ fn write_manifests(folder: &Path, objects: &[Value]) {
 }
 
 /// The median seconds of three runs of a command over `objects` manifests in `folder`.
-fn seconds(arguments: &[&str], folder: &Path, objects: usize) -> f64 {
+pub fn seconds(arguments: &[&str], folder: &Path, objects: usize) -> f64 {
     let mut seconds = Vec::new();
     for _ in 0..3 {
         let started = Instant::now();

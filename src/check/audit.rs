@@ -39,7 +39,10 @@ pub async fn run(options: Options, keeps_objects: bool, show_progress: fn(&str))
         ensure!(state.size > 0, "nothing was audited: there is no manifest in --state");
         auditor.audit(state.guarded).await;
     }
-    Ok(auditor.report)
+    let mut report = auditor.report;
+    let unknown = super::remarks::unknown_namespaces(&report.outcomes, &checker);
+    report.input.warnings.extend(unknown);
+    Ok(report)
 }
 
 struct Auditor<'a> {

@@ -1,7 +1,6 @@
 //! Applying manifests in memory, so that each is judged with those before it in place.
 
-mod remarks;
-
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use admitd_webhooks::admission::review::{Operation, Request, Review};
@@ -16,11 +15,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::input::Input;
-use super::kubectl;
 use super::manifest::Fault;
 use super::offline::{Checker, Identity, ObjectId, Options, Subject};
 use super::recorded::CONFIG_KIND;
 use super::report::{Outcome, Report};
+use super::{kubectl, remarks};
 use crate::kube::Collection;
 
 /// Judges the manifests of `input`. The report has them in the order in which they were read.
@@ -42,8 +41,9 @@ pub async fn run(options: Options, input: &Input) -> Result<Report> {
     let mut dry_run = DryRun::new(checker, state.guarded);
     let gone = dry_run.start_from(base, &manifests.subjects, input.default_namespace());
     let before = remarks::quota_use(&dry_run.checker.live.read().view);
-    gone.iter().for_each(|identity| dry_run.delete(identity));
+    let objections = dry_run.delete_all(gone).await;
     dry_run.apply_all(manifests.subjects, &mut report).await?;
+    report.outcomes.extend(objections);
 
     let checker = &dry_run.checker;
     if input.namespace.is_none() {
@@ -51,13 +51,10 @@ pub async fn run(options: Options, input: &Input) -> Result<Report> {
             .notes
             .extend(remarks::assumed_namespace(&report.outcomes, checker));
     }
-    let view = &checker.live.read().view;
-    report
-        .input
-        .warnings
-        .extend(remarks::unknown_namespaces(&report.outcomes, view));
+    let unknown = remarks::unknown_namespaces(&report.outcomes, checker);
+    report.input.warnings.extend(unknown);
     if !input.base.is_empty() {
-        report.quotas = remarks::quota_changes(&before, &remarks::quota_use(view));
+        report.quotas = remarks::quota_changes(&before, &remarks::quota_use(&checker.live.read().view));
     }
     Ok(report)
 }
@@ -103,23 +100,43 @@ impl DryRun {
     }
 
     /// Takes `base` as applied, unless a cluster or the state knows better. Returns what `manifests` no longer have.
-    fn start_from(&mut self, base: Vec<Subject>, manifests: &[Subject], default_namespace: &str) -> Vec<Identity> {
+    fn start_from(&mut self, base: Vec<Subject>, manifests: &[Subject], default_namespace: &str) -> Vec<Subject> {
         let kept: HashSet<ObjectId> = manifests.iter().map(|subject| subject.identity.id()).collect();
         let mut gone = Vec::new();
         for mut subject in base.into_iter().filter(|subject| !subject.identity.key.name.is_empty()) {
             subject.map_by(&self.checker.kinds, default_namespace);
             let id = subject.identity.id();
-            if !kept.contains(&id) {
-                gone.push(subject.identity.clone());
-            }
+            subject.apply_defaults(&self.checker.kinds);
             if self.checker.cluster.is_none() && !self.stored.contains_key(&id) {
-                subject.apply_defaults(&self.checker.kinds);
                 // What is wrong with it is past.
                 let _ = subject.insert_into(&mut self.checker.live.write().view, subject.json.get());
-                self.stored.insert(id, subject.json);
+                self.stored.insert(id.clone(), subject.json.clone());
+            }
+            if !kept.contains(&id) {
+                gone.push(subject);
             }
         }
         gone
+    }
+
+    /// Returns the outcomes of the deletions that something objects to.
+    async fn delete_all(&mut self, mut gone: Vec<Subject>) -> Vec<Outcome> {
+        gone.sort_by_cached_key(|subject| Reverse(self.stage_of(&subject.identity)));
+        let mut objections = Vec::new();
+        for subject in gone {
+            let request = Request {
+                operation: Operation::Delete,
+                object: None,
+                ..self.checker.request(&subject, Some(&subject.json))
+            };
+            let verdict = self.checker.admit(&request).await;
+            // Keeping it would only add denials that follow from this one.
+            self.delete(&subject.identity);
+            if !verdict.findings.is_empty() {
+                objections.push(Outcome::new(subject, Operation::Delete, verdict));
+            }
+        }
+        objections
     }
 
     fn delete(&mut self, identity: &Identity) {

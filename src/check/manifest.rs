@@ -45,16 +45,18 @@ pub fn read_all(paths: &[PathBuf], found: &mut dyn FnMut(Found)) {
 /// The same, but kustomizations and charts are rendered, for `namespace`.
 pub fn read_rendered(paths: &[PathBuf], namespace: &str, found: &mut dyn FnMut(Found)) {
     for path in paths {
+        let path = Package::folder_defined_by(path).unwrap_or(path);
         let entries = walk::entries(path);
         let as_package = |entry: &Entry| match entry {
             Entry::Unrendered(package) => Some(package.clone()),
             _ => None,
         };
         let packages: Vec<Package> = entries.iter().filter_map(as_package).collect();
+        let parts = Package::parts_of_others(&packages);
         for entry in entries {
             match entry {
                 Entry::File(file) if packages.iter().any(|package| file.starts_with(&package.folder)) => {}
-                Entry::Unrendered(package) if packages.iter().any(|other| other.includes(&package)) => {}
+                Entry::Unrendered(package) if parts.contains(&package.folder) => {}
                 Entry::Unrendered(package) => {
                     let name = display_name(&package.folder);
                     match package.render(namespace) {

@@ -1,6 +1,6 @@
 //! The GPU models of a cluster, as its Nodes' labels and capacity show them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use admitd_webhooks::k8s::names::is_label_value;
 use admitd_webhooks::k8s::object::{DecodeError, Labels, Object};
@@ -22,6 +22,9 @@ struct Vendor {
     memory: Option<(&'static str, &'static str)>,
 }
 
+/// What time-slicing may rename a GPU to.
+const SHARED: &str = "nvidia.com/gpu.shared";
+
 const NVIDIA: Vendor = Vendor {
     resource: USUAL_RESOURCE,
     products: &[
@@ -35,7 +38,7 @@ const NVIDIA: Vendor = Vendor {
 const VENDORS: [Vendor; 5] = [
     NVIDIA,
     Vendor {
-        resource: "nvidia.com/gpu.shared",
+        resource: SHARED,
         ..NVIDIA
     },
     Vendor {
@@ -157,6 +160,12 @@ impl Fleet {
                 "no known label names the {resource} of {shown}{more}; add that model yourself"
             ));
         }
+        let usual = self.models.keys().filter(|model| is_usual(&model.resource));
+        let keys: BTreeSet<&String> = usual.flat_map(|model| model.node_labels.keys()).collect();
+        if keys.len() > 1 {
+            let keys = listed(keys);
+            warnings.push(format!("the models go by different labels ({keys}), so pinning one does not rule out all others; give the Nodes one"));
+        }
         if self.models.is_empty() && self.unlabelled.is_empty() {
             warnings.push("no Node has GPUs in its capacity; give a model that only DRA offers its deviceClass".into());
         }
@@ -172,15 +181,17 @@ impl Fleet {
                 // A driver reports a little less than the card has.
                 settings["memory"] = json!(Quantity::of_bytes(bytes.div_ceil(GIB).saturating_mul(GIB)));
             }
-            let is_ambiguous = self
-                .models
-                .keys()
-                .any(|other| other != model && other.short_name() == model.short_name());
-            let wanted = if is_ambiguous {
+            let is_ambiguous = self.models.keys().any(|other| {
+                other != model && other.resource == model.resource && other.short_name() == model.short_name()
+            });
+            let mut wanted = if is_ambiguous {
                 model.words().join("-")
             } else {
                 model.short_name()
             };
+            if model.resource == SHARED && !wanted.ends_with("-shared") {
+                wanted += "-shared";
+            }
             let is_free = |name: &String| !name.is_empty() && is_label_value(name) && !by_name.contains_key(name);
             let name = Some(wanted)
                 .filter(is_free)

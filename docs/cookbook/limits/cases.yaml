@@ -19,3 +19,11 @@
   oldObject: *large
   object: {<<: *pod, spec: {containers: [{name: main, image: app, resources: {limits: {memory: 512Gi}}}]}}
   expect: {allowed: true}
+- name: a sidecar needs one too
+  config: config.yaml
+  object:
+    <<: *pod
+    spec:
+      containers: [{name: main, image: app, resources: {limits: {memory: 1Gi}}}]
+      initContainers: [{name: proxy, image: proxy, restartPolicy: Always}]
+  expect: {policy: memory-limit}

@@ -1,10 +1,12 @@
 //! Folders whose files are not what the cluster gets: kustomizations and Helm charts.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::strict_documents;
 
+const CHART: &str = "Chart.yaml";
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 #[derive(Clone)]
@@ -20,10 +22,37 @@ impl Package {
             .iter()
             .map(|name| folder.join(name))
             .find(|file| file.is_file());
-        (kustomization.is_some() || folder.join("Chart.yaml").is_file()).then(|| Self {
+        (kustomization.is_some() || folder.join(CHART).is_file()).then(|| Self {
             folder: folder.into(),
             kustomization,
         })
+    }
+
+    /// The folder of `file`, if that is a kustomization or a chart's own file.
+    pub fn folder_defined_by(file: &Path) -> Option<&Path> {
+        let name = file.file_name()?.to_str()?;
+        let folder = file
+            .parent()
+            .filter(|_| name == CHART || KUSTOMIZATIONS.contains(&name))?;
+        Some(if folder.as_os_str().is_empty() {
+            Path::new(".")
+        } else {
+            folder
+        })
+    }
+
+    /// The folders of those of `all` that are rendered with an outermost one. Those in a cycle are not.
+    pub fn parts_of_others(all: &[Self]) -> HashSet<PathBuf> {
+        let is_outermost = |package: &&Self| !all.iter().any(|other| other.includes(package));
+        let mut pending: Vec<&Self> = all.iter().filter(is_outermost).collect();
+        let mut parts = HashSet::new();
+        while let Some(package) = pending.pop() {
+            pending.extend(
+                all.iter()
+                    .filter(|other| package.includes(other) && parts.insert(other.folder.clone())),
+            );
+        }
+        parts
     }
 
     fn tool(&self) -> [&'static str; 2] {
@@ -39,7 +68,7 @@ impl Package {
     }
 
     /// Whether `other` is rendered as a part of this one: a base, a component or a subchart.
-    pub fn includes(&self, other: &Self) -> bool {
+    fn includes(&self, other: &Self) -> bool {
         let Some(kustomization) = &self.kustomization else {
             return other.folder != self.folder && other.folder.starts_with(&self.folder);
         };

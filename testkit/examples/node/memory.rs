@@ -59,7 +59,7 @@ pub fn stay_under_the_limit(cluster: &Cluster) {
         let body = review(&large_service("large", bytes), None);
         let send = || cluster.call("POST", &path, "application/json", &body);
         in_parallel(clients, clients, |_| send().code);
-        until_answered("a large review", || send().body["response"]["allowed"] == true);
+        until_answered("a large review", || send().body["response"]["allowed"].is_boolean());
     }
 
     in_parallel(160, 2, |index| {

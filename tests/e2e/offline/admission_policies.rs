@@ -290,3 +290,20 @@ fn a_verdict_has_its_line_in_every_output_and_the_authorizer_is_never_guessed() 
     assert_eq!(reasons.len(), 2, "{reasons:?}");
     assert!(reasons.contains(r#""warned" "undecided""#), "{reasons:?}");
 }
+
+#[test]
+fn a_policy_or_a_binding_that_would_do_nothing_is_an_error() {
+    let never = json!([{"expression": "false"}]);
+    for (policy, binding, field) in [
+        (json!({"validation": never}), nothing(), "spec.validations"),
+        (
+            json!({"validations": never}),
+            json!({"validationActions": []}),
+            "spec.validationActions",
+        ),
+    ] {
+        let output = admitd(&["check", "-"], stream(&policy_and_binding("team", &policy, &binding)));
+        assert_eq!(output.code, Some(2));
+        assert_has(&output.stderr, &[field]);
+    }
+}

@@ -75,7 +75,7 @@ fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
     assert_eq!(
         summaries,
         [
-            json!(["default", 1, 1]),
+            json!(["default", 0, 1]),
             json!(["kube-system", 0, 2]),
             json!(["team", 603, 2])
         ]

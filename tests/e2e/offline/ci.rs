@@ -51,7 +51,7 @@ fn a_kustomization_and_a_chart_are_rendered_or_warned_of() {
     );
 
     let tools = ["kubectl", "helm"].map(|name| program(name).parent().unwrap().to_owned());
-    for name in ["kustomize", "chart"] {
+    for name in ["kustomize", "kustomize/prod/kustomization.yaml", "chart"] {
         let mut command = Command::new(BINARY);
         command.args(["check", "--render", &path(name)]);
         let rendered = run(command.env("PATH", std::env::join_paths(&tools).unwrap()), "");
@@ -60,6 +60,13 @@ fn a_kustomization_and_a_chart_are_rendered_or_warned_of() {
         let without_tools = run(command.env("PATH", "/nonexistent"), "");
         assert_eq!(without_tools.code, Some(2), "{without_tools:?}");
     }
+
+    write(&folder, "kustomize/a/kustomization.yaml", "resources: [../b]\n");
+    write(&folder, "kustomize/b/kustomization.yaml", "resources: [../a]\n");
+    let mut command = Command::new(BINARY);
+    command.args(["check", "--render", &path("kustomize")]);
+    let circular = run(command.env("PATH", &tools[0]), "");
+    assert_has(&circular.stderr, &["cycle detected"]);
 }
 
 #[test]
@@ -172,4 +179,41 @@ fn an_audit_shows_what_enforcing_would_deny_and_sums_it_up() {
         assert_eq!(output.code, Some(1));
         assert_has(&output.stdout.split_whitespace().collect::<Vec<_>>().join(" "), rows);
     }
+}
+
+#[test]
+fn unknown_labels_that_a_rule_or_a_mode_goes_by_are_warned_of() {
+    let in_dev = json!({"namespaceSelector": {"matchLabels": {"stage": "dev"}}});
+    let rule = json!({"id": "r", "match": {"resources": ["configmaps"]}, "cel": "true"});
+    let folder = tempfile::tempdir().unwrap();
+    let object = write(&folder, "a.json", config_map("team", "a", json!({})).to_string());
+    let known = write(&folder, "team.json", namespace("team").to_string());
+    for addition in [
+        json!({"match": in_dev}),
+        json!({"modes": [in_dev.with(json!({"mode": "warn"}))]}),
+    ] {
+        let config = write(
+            &folder,
+            "config.json",
+            json!({"rules": [rule.with(addition)]}).to_string(),
+        );
+        for command in [["check", &object], ["audit", &format!("--state={object}")]] {
+            let line = [&command[..], &["--fail-on=warn", "--config", &config]].concat();
+            let output = admitd(&line, "");
+            assert_eq!(output.code, Some(1));
+            assert_has(&output.stderr, &["team was taken to have no labels"]);
+            admitd(&[&line[..], &["--state", &known]].concat(), "").ok();
+        }
+    }
+}
+
+#[test]
+fn a_deletion_from_the_base_is_judged() {
+    let rule = json!({"id": "keep", "match": {"resources": ["configmaps"], "operations": ["DELETE"]}, "cel": "false"});
+    let folder = tempfile::tempdir().unwrap();
+    let config = write(&folder, "config.json", json!({"rules": [rule]}).to_string());
+    let [kept, dropped] = ["kept", "dropped"].map(|name| config_map("team", name, json!({})));
+    let base = write(&folder, "base.yaml", stream(&[kept.clone(), dropped]));
+    let (code, report) = check(&["--config", &config, "--base", &base, "-"], kept.to_string());
+    assert_eq!((code, findings(&report)), (1, vec!["dropped: keep".into()]));
 }

@@ -9,7 +9,7 @@ use crate::admission::violation::Violation;
 use crate::k8s::names::any_matches;
 use crate::policy::modes::WithModes;
 use crate::policy::{Context, Mode, Policy};
-use crate::view::{Need, Undecided};
+use crate::view::{Namespace, Need, Source, Undecided};
 
 /// A built-in policy or a rule that is not off.
 pub(super) struct ActivePolicy {
@@ -43,6 +43,12 @@ impl ActivePolicy {
             return Ok(false);
         }
         Ok(cx.has_labels(&scope.object_selector) && cx.is_in(&scope.namespace_selector)?)
+    }
+
+    /// Whether a namespace's labels have a say in its mode, or in what a rule makes of a request.
+    pub fn depends_on_namespace(&self) -> bool {
+        let by_mode = WithModes::of(&*self.policy).is_some_and(|own| own.modes.read_labels());
+        by_mode || (self.is_rule() && self.policy.declare().sources.contains(&Source::of::<Namespace>()))
     }
 
     /// Its mode in the namespace of the request.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::evaluate::{Part, Surroundings};
 use super::verdict::Verdict;
 use super::{Engine, Route};
+use crate::admission::hook::Hook;
 use crate::admission::review::Request;
 use crate::k8s::resource::Key;
 use crate::policy::rules::Stored;
@@ -21,6 +22,13 @@ impl Engine {
         let is_rule = |index: &usize| self.active[*index].is_rule() && takes(index).is_some();
         let may_claim = || route.policies.iter().filter_map(takes).any(|hook| hook.reserves);
         self.has_rules && (route.policies.iter().any(is_rule) || (route.elsewhere.iter().any(is_rule) && may_claim()))
+    }
+
+    /// Whether rules or modes for this resource go by the labels of its namespace.
+    pub fn depends_on_namespace(&self, group: &str, plural: &str) -> bool {
+        let is_on_it = |hook: &Hook| hook.resource.group == group && hook.resource.plural == plural;
+        let mut policies = self.active.iter();
+        policies.any(|policy| policy.hooks.iter().any(is_on_it) && policy.depends_on_namespace())
     }
 
     /// Like [`Self::evaluate`], without the rules.

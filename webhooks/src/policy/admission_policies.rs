@@ -105,7 +105,11 @@ impl AdmissionPolicies {
         let object = Object::parse(text)?;
         let name = object.meta.name.clone();
         if kind == BINDINGS.kind {
-            self.bindings.insert(name, object.spec()?);
+            let binding: Binding = object.spec()?;
+            if binding.validation_actions.is_empty() {
+                return Err(DecodeError::at("spec.validationActions", "give Deny, Warn or Audit"));
+            }
+            self.bindings.insert(name, binding);
         } else if kind == POLICIES.kind {
             let definition = Definition::compile(&name, object.spec()?);
             let fault = definition.fault().cloned();
@@ -163,6 +167,14 @@ impl AdmissionPolicies {
             && self
                 .bound()
                 .any(|(policy, ..)| policy.constraints.may_match(group, plural))
+    }
+
+    /// Whether one that may match this resource selects namespaces by their labels.
+    pub fn select_namespaces(&self, group: &str, plural: &str) -> bool {
+        self.bound().any(|(policy, _, binding)| {
+            let both = [&policy.constraints, &binding.match_resources];
+            both.iter().all(|own| own.may_match(group, plural)) && both.iter().any(|own| own.selects_namespaces())
+        })
     }
 
     /// What the policies have against `request`, whose object has been through the mutating phase.

@@ -11,7 +11,7 @@ mod scope;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::fmt;
+use std::{fmt, thread};
 
 use cel::IdedExpr;
 
@@ -26,6 +26,9 @@ const VARIABLES: &str = "variables.";
 /// The input that only a live API server can give.
 pub(super) const AUTHORIZER: &str = "authorizer";
 
+/// Only what is used of it takes memory.
+const PARSER_STACK: usize = 64 << 20;
+
 pub(super) struct Program {
     source: String,
     tree: IdedExpr,
@@ -36,11 +39,7 @@ pub(super) struct Program {
 impl Program {
     /// It may read `inputs`, and `variables` by their own names.
     pub fn compile(source: &str, inputs: &[&str], variables: &[String]) -> Result<Self, String> {
-        let program = ENV.compile(source).map_err(|errors| match errors.errors.first() {
-            Some(error) => format!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
-            None => "it does not parse".into(),
-        })?;
-        let mut tree = program.expression().clone();
+        let mut tree = parse(source)?;
         let used = rewrite::rewrite(&mut tree)?;
         let has_authorizer = inputs.contains(&AUTHORIZER);
         if let Some(unknown) = used.functions.iter().find(|name| !library::has(name, has_authorizer)) {
@@ -74,6 +73,24 @@ impl Program {
     pub fn reads(&self, name: &str, variables: &Variables) -> bool {
         variables.reachable_from(self).contains(name)
     }
+}
+
+/// The parser takes much stack for each level of nesting, and must not end a server that reloads its config.
+fn parse(source: &str) -> Result<IdedExpr, String> {
+    let parse = || match ENV.compile(source) {
+        Ok(program) => Ok(program.expression().clone()),
+        Err(errors) => Err(match errors.errors.first() {
+            Some(error) => format!("line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
+            None => "it does not parse".into(),
+        }),
+    };
+    thread::scope(|scope| {
+        let parser = thread::Builder::new()
+            .stack_size(PARSER_STACK)
+            .spawn_scoped(scope, parse);
+        let parser = parser.map_err(|error| format!("cannot start the parser: {error}"))?;
+        parser.join().unwrap_or_else(|_| Err("it does not parse".into()))
+    })
 }
 
 impl fmt::Display for Program {

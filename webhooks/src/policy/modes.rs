@@ -74,6 +74,10 @@ impl Modes {
             .unwrap_or(Mode::Off)
     }
 
+    pub fn read_labels(&self) -> bool {
+        self.rules.iter().any(|rule| rule.namespace_selector.is_some())
+    }
+
     pub fn for_request(&self, cx: &Context) -> Result<Mode, Undecided> {
         for rule in &self.rules {
             if rule.matches(cx)? {
@@ -100,7 +104,7 @@ impl WithModes {
 impl Policy for WithModes {
     fn declare(&self) -> Declaration {
         let declaration = self.policy.declare();
-        if self.modes.rules.iter().any(|rule| rule.namespace_selector.is_some()) {
+        if self.modes.read_labels() {
             declaration.reading::<Namespace>()
         } else {
             declaration

@@ -133,9 +133,19 @@ impl Rule {
         self.schema.is_some() || self.r#match.needs_whole_object() || !self.expressions.stay_within(scale::KNOWN)
     }
 
+    /// Whether a violation in `old` can be a reason to let the same one pass now.
+    fn may_excuse(&self, cx: &Context, old: &Object) -> bool {
+        let is_selected = |object: &Object| self.r#match.object_selector.matches(&object.meta.labels);
+        let joins_now = is_selected(cx.object) && !is_selected(old);
+        let reads_object = self.schema.is_some() || self.expressions.read_object();
+        let bans_the_update = !reads_object && self.r#match.names_updates();
+        !joins_now && !bans_the_update
+    }
+
     fn validate_object(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         // An old object that cannot be read excuses nothing.
-        let old_pieces = cx.old.and_then(|old| self.pieces(cx, old).ok()).unwrap_or_default();
+        let old = cx.old.filter(|old| self.may_excuse(cx, old));
+        let old_pieces = old.and_then(|old| self.pieces(cx, old).ok()).unwrap_or_default();
         for piece in self.pieces(cx, cx.object)? {
             let old = old_pieces.iter().find(|old| old.path == piece.path);
             if self.expressions.apply_to(cx, &piece)? {

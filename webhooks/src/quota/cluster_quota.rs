@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::amount::{ByMeasure, Measure};
+use super::amount::{Amount, ByMeasure, Measure};
 use super::charge::{Priority, count};
 use super::spend::{MonthlyBudget, Spend, Spent};
 use crate::k8s::json::child_path;
@@ -49,6 +49,14 @@ impl Amounts {
             numbers.insert(Measure::Model(name.as_str().into()), count(*gpus));
         }
         numbers
+    }
+
+    pub(crate) fn amount(&self) -> Amount {
+        let numbers = self.by_measure();
+        numbers
+            .iter()
+            .map(|(measure, number)| Amount::of(measure, *number))
+            .sum()
     }
 
     fn faults(&self, path: &str) -> Vec<Fault> {

@@ -84,7 +84,9 @@ impl<'a> Proposal<'a> {
     pub fn expands(&self, root: &AffectedWorkload) -> bool {
         let Step { before, after } = self.step_of(root);
         let is_rollout = !root.declares_more() && after.gpus() <= root.new.demand.charge.gpus().saturating_mul(2);
-        after.exceeds(before) && !is_rollout
+        // A move to another model that is no larger takes nothing more.
+        let takes_more = after.gpus() > before.gpus() || after.bytes() > before.bytes();
+        takes_more && !is_rollout
     }
 
     pub fn used(&self) -> Standing<'a> {
@@ -222,6 +224,19 @@ impl<'a> Standing<'a> {
             }
         }
         forecast
+    }
+
+    /// Whether several children of `quota` cover the namespace, so that it holds the change for each.
+    pub fn is_held_twice(&self, quota: &Node) -> bool {
+        let covering = self
+            .coverage
+            .quotas
+            .iter()
+            .filter_map(|key| self.usage.tree().node(key));
+        covering
+            .filter(|own| own.terms.parent.as_ref() == Some(&quota.terms.key))
+            .count()
+            > 1
     }
 
     /// What the writes in flight hold under `quota`.

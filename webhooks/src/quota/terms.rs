@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::amount::{Amount, ByMeasure, Measure};
 use super::calendar::Month;
 use super::charge::Priority;
-use super::cluster_quota::{self, Amounts, ClusterQuota, ClusterQuotaSpec, QuotaMode};
+use super::cluster_quota::{self, ClusterQuota, ClusterQuotaSpec, QuotaMode};
 use super::gpu_quota::{Quota, QuotaSpec};
 use super::rates::Rates;
 use super::scopes::Scope;
@@ -108,12 +108,12 @@ impl Terms {
             scope,
             parent: spec.parent().filter(|_| !spec.default).map(|name| Key::new("", name)),
             is_default: spec.default,
-            guaranteed: amount(&spec.guaranteed),
+            guaranteed: spec.guaranteed.amount(),
             limits: spec.limits.by_measure(),
             raises: raises
-                .filter_map(|raise| Some((raise.until()?, amount(&raise.amounts))))
+                .filter_map(|raise| Some((raise.until()?, raise.amounts.amount())))
                 .collect(),
-            surge: amount(&spec.surge),
+            surge: spec.surge.amount(),
             floor: spec.min_priority.as_deref().and_then(Priority::named),
             budget: spec.budget,
             spent: None,
@@ -217,14 +217,6 @@ impl Terms {
             && self.is_default == other.is_default
             && self.guaranteed == other.guaranteed
     }
-}
-
-fn amount(amounts: &Amounts) -> Amount {
-    let numbers = amounts.by_measure();
-    numbers
-        .iter()
-        .map(|(measure, number)| Amount::of(measure, *number))
-        .sum()
 }
 
 impl fmt::Display for Terms {

@@ -113,15 +113,19 @@ fn no_way_of_ending_gives_time_back() {
         ending_at("cut", 1_000_000),
         ending_at("stuck", 500),
         pod("evicted", 1, 0),
+        pod("crashing", 1, 0),
     ];
     let mut records = Records::default();
     let mut leader = Leader::new(&records, &[], &pods, 0);
     leader.flush(&mut records, 1000);
     leader.put(&ending_at("cut", 1), 2000);
+    let waiting = json!({"status": {"containerStatuses": [{"state": {"waiting": {}}}]}});
+    leader.put(&with(pod("crashing", 1, 0), with(evicted.clone(), waiting)), 2000);
     leader.put(&with(pod("evicted", 1, 0), evicted), 2000);
     leader.put(&finished(ending_at("stuck", 500), 1900), 2000);
     leader.flush(&mut records, 3000);
     let expected = json!({
+        "pods/crashing h100 2026-12-31": 2000,
         "pods/cut h100 2026-12-31": 2000,
         "pods/evicted h100 2026-12-31": 2000,
         "pods/stuck h100 2026-12-31": 500,

@@ -96,6 +96,12 @@ struct Programs {
 
 impl Programs {
     fn compile(spec: &Spec) -> Result<Self, DecodeError> {
+        if spec.validations.is_empty() && spec.audit_annotations.is_empty() {
+            return Err(DecodeError::at(
+                "spec.validations",
+                "give at least one, or auditAnnotations",
+            ));
+        }
         let definitions = spec
             .variables
             .iter()

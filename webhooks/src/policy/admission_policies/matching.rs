@@ -77,6 +77,16 @@ impl MatchResources {
         self.resource_rules.is_empty() || self.resource_rules.iter().any(names)
     }
 
+    pub fn selects_namespaces(&self) -> bool {
+        let selector = &self.namespace_selector;
+        let in_expressions = selector.match_expressions.iter().map(|requirement| &requirement.key);
+        selector
+            .match_labels
+            .keys()
+            .chain(in_expressions)
+            .any(|key| key != NAME_LABEL)
+    }
+
     pub fn matches(&self, attributes: &Attributes) -> bool {
         let any_of = |rules: &[ResourceRule]| rules.iter().any(|rule| rule.matches(attributes, self.match_policy));
         let has_labels = |object: &&Object| self.object_selector.matches(&object.meta.labels);

@@ -104,14 +104,15 @@ impl Flow {
 }
 
 impl Reads {
-    pub fn of(program: &Program, variables: &Variables) -> Self {
+    /// `wanted` is the result with which a request passes.
+    pub fn of(program: &Program, variables: &Variables, wanted: bool) -> Self {
         let mut walk = Walk {
             variables,
             bound: Vec::new(),
             reads: Self::default(),
             steps: 0,
         };
-        walk.consume(&program.tree, Some(true));
+        walk.consume(&program.tree, Some(wanted));
         if walk.steps > MAX_STEPS {
             for input in variables.reachable_from(program) {
                 walk.note(whole(input));

@@ -57,6 +57,13 @@ fn mistakes_show_before_anything_runs() {
 }
 
 #[test]
+fn deep_nesting_is_evaluated_or_refused() {
+    let nested = |depth: usize| format!("{}true{}", "(".repeat(depth), ")".repeat(depth));
+    assert_eq!(evaluate(&nested(90), &[]), Ok(true));
+    assert!(evaluate(&nested(5000), &[]).unwrap_err().contains("recursion"));
+}
+
+#[test]
 fn variables_are_lazy_and_the_authorizer_matters_only_if_it_decides() {
     let variables = [
         ("bad", "object.missing"),
@@ -96,6 +103,7 @@ fn an_update_is_no_worse_if_what_is_read_stays_or_nears_its_bound() {
         let reads = Reads::of(
             &Program::compile(source, &["object"], &variables.names).unwrap(),
             &variables,
+            true,
         );
         let [old, new] = [old, new].map(|object| {
             let mut sample = Sample::default();

@@ -64,7 +64,7 @@ impl Expressions {
                     .copied()
                     .filter(|input| program.reads(input, &variables))
                     .collect(),
-                reads: Reads::of(&program, &variables),
+                reads: Reads::of(&program, &variables, key != "when"),
                 program,
             }))
         };
@@ -87,6 +87,11 @@ impl Expressions {
     pub fn read_namespace(&self) -> bool {
         let mut all = self.deciding().chain(&self.message);
         all.any(|expression| expression.inputs.contains(&NAMESPACE_OBJECT))
+    }
+
+    pub fn read_object(&self) -> bool {
+        let mut inputs = self.deciding().flat_map(|expression| &expression.inputs);
+        inputs.any(|input| [OBJECT, POD_SPEC, POD_METADATA].contains(input))
     }
 
     pub fn reads_replicas(&self) -> bool {
@@ -126,13 +131,24 @@ impl Expressions {
             return Ok(None);
         }
         if let Some(old) = old.filter(|_| cel.is_only_about_the_object())
-            && let Ok(before) = sample(cel, cx, old)
-            && cel.reads.is_no_worse(&before, &sample(cel, cx, piece)?)
+            && self.is_no_worse(cx, piece, old)?
             && self.holds(cel, cx, old).is_ok_and(|before| before == outcome)
         {
             return Ok(None);
         }
         outcome.map(|_| Some(&cel.program)).map_err(|failure| failed(&failure))
+    }
+
+    fn is_no_worse(&self, cx: &Context, piece: &Piece, old: &Piece) -> Result<bool, Undecided> {
+        for expression in self.deciding() {
+            let Ok(before) = sample(expression, cx, old) else {
+                return Ok(false);
+            };
+            if !expression.reads.is_no_worse(&before, &sample(expression, cx, piece)?) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     pub fn message(&self, cx: &Context, piece: &Piece) -> Option<String> {

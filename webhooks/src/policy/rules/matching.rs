@@ -56,9 +56,8 @@ impl Match {
                 return Err(ConfigError::new(format!("resources[{index}]"), fault));
             }
         }
-        let names_subresource = self.resources.iter().any(|entry| entry.contains('/'));
         if let Some(operations) = &self.operations
-            && (operations.is_empty() || (operations.contains(&Operation::Connect) && !names_subresource))
+            && (operations.is_empty() || (operations.contains(&Operation::Connect) && !self.names_subresource()))
         {
             return Err(ConfigError::new(
                 "operations",
@@ -72,6 +71,15 @@ impl Match {
 
     pub fn has_own_operations(&self) -> bool {
         self.operations.is_some()
+    }
+
+    /// Whether it asks for updates, rather than getting them by default.
+    pub fn names_updates(&self) -> bool {
+        self.has_own_operations() || self.names_subresource()
+    }
+
+    fn names_subresource(&self) -> bool {
+        self.resources.iter().any(|entry| entry.contains('/'))
     }
 
     pub fn needs_whole_object(&self) -> bool {

@@ -30,11 +30,17 @@ struct Fault {
     excess: Option<f64>,
     /// For other keywords, the value; unless it is a map, of which the message says what is wrong.
     scalar: Option<Value>,
+    /// For `anyOf` and `oneOf`, what is wrong with each alternative.
+    of_alternatives: Vec<Fault>,
 }
 
 impl Fault {
     fn excuses(&self, new: &Self) -> bool {
-        self.violation == new.violation && new.excess <= self.excess && new.scalar == self.scalar
+        let is_excused = |new: &Self| self.of_alternatives.iter().any(|old| old.excuses(new));
+        self.violation == new.violation
+            && new.excess <= self.excess
+            && new.scalar == self.scalar
+            && new.of_alternatives.iter().all(is_excused)
     }
 }
 
@@ -100,7 +106,14 @@ fn fault(error: &ValidationError) -> Fault {
         }
         _ => None,
     };
+    let of_alternatives = match error.kind() {
+        AnyOf { context } | OneOfNotValid { context } => {
+            context.iter().flatten().take(MAX_VIOLATIONS).map(fault).collect()
+        }
+        _ => Vec::new(),
+    };
     Fault {
+        of_alternatives,
         violation: violation(error),
         scalar: (excess.is_none() && !value.is_object()).then(|| value.clone()),
         excess,

@@ -4,6 +4,7 @@ use super::QuotaCheck;
 use crate::admission::violation::Violation;
 use crate::k8s::resource::Key;
 use crate::k8s::text::counted;
+use crate::quota::amount::Amount;
 use crate::quota::budget::Budget;
 use crate::quota::calendar::Month;
 use crate::quota::spend::Level;
@@ -59,12 +60,15 @@ impl QuotaCheck<'_> {
             }
             Level::Spent => {
                 let step = &self.judge.used.step;
-                let message = format!(
-                    "{} {}, up from {}, but {state}; wait until {next_month}, or ask for a larger budget",
-                    self.needs(),
-                    counted(step.after.gpus(), "GPU"),
-                    step.before.gpus()
-                );
+                let [before, after] = [&step.before, &step.after].map(Amount::gpus);
+                let growth = if after > before {
+                    format!("{}, up from {before}", counted(after, "GPU"))
+                } else {
+                    "larger GPUs".into()
+                };
+                let needs = self.needs();
+                let message =
+                    format!("{needs} {growth}, but {state}; wait until {next_month}, or ask for a larger budget");
                 self.deny("budget", self.path, message);
             }
         }

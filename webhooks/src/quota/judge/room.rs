@@ -60,6 +60,9 @@ impl QuotaCheck<'_> {
         }
         if let for_others @ 1.. = held.saturating_sub(taken).saturating_sub(requested) {
             message += &format!(", {for_others} more {} guaranteed to other quotas", verb(for_others));
+            if standing.is_held_twice(self.quota) {
+                message += " or held twice, since two of its children cover this namespace";
+            }
         }
         message += &format!(", {} of {quota} is {limit}", quota.field(measure));
         if surge > 0 {

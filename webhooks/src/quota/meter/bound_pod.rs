@@ -102,6 +102,7 @@ struct Waiting {}
 #[serde(default, rename_all = "camelCase")]
 struct Terminated {
     finished_at: Option<Timestamp>,
+    exit_code: i32,
 }
 
 impl Status {
@@ -113,7 +114,13 @@ impl Status {
     /// `None` unless every container that started tells when it ended. After an eviction some may not.
     fn finished(&self) -> Option<Timestamp> {
         let containers = self.init_container_statuses.iter().chain(&self.container_statuses);
-        let started = containers.filter(|container| container.state.waiting.is_none());
+        // One that waits is no part of the end only if an init container has failed, and so kept it from starting.
+        let mut ends_of_init = self
+            .init_container_statuses
+            .iter()
+            .flat_map(|container| &container.state.terminated);
+        let has_failed_early = ends_of_init.any(|end| end.exit_code != 0);
+        let started = containers.filter(|container| container.state.waiting.is_none() || !has_failed_early);
         let ends: Option<Vec<Timestamp>> = started
             .map(|container| container.state.terminated.as_ref()?.finished_at)
             .collect();

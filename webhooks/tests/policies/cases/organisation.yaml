@@ -165,7 +165,7 @@ a ClusterGPUQuota's spec:
   base: {is: cluster-quota}
   cases:
     every fault at once:
-      new: {spec: {namespaces: ["a*b"], limits: {memory: 80GB, models: {h10: 1}}, surge: {gpus: -1}, raises: [{until: Friday}]}}
+      new: {spec: {namespaces: ["a*b"], limits: {memory: 80GB, models: {h10: 1}}, surge: {gpus: -1}, raises: [{memory: 1Gi, until: Friday}]}}
       denied:
         - 'spec.limits.memory: "80GB" is no quantity'
         - "spec.surge.gpus: -1 is negative"
@@ -189,8 +189,35 @@ a ClusterGPUQuota's spec:
       new: {is: cluster-quota unit, spec: {limits: {gpus: 5}}}
       denied: ["spec.limits.gpus: 5 is less than the 6 that its children are guaranteed"]
     a guarantee that is lowered, but not enough:
-      old: {spec: {parent: unit, guaranteed: {gpus: 9}}}
+      state: [{is: cluster-quota, spec: &nine {parent: unit, guaranteed: {gpus: 9}}}]
+      old: {spec: *nine}
       new: {spec: {parent: unit, guaranteed: {gpus: 8}}}
+    a guarantee two levels down:
+      state: [&middle {is: cluster-quota middle, spec: {parent: unit}}]
+      new: {spec: {parent: middle, guaranteed: {gpus: 5}}}
+      denied: ["spec.guaranteed.gpus: with this, 11 is guaranteed to the children of unit, whose limits.gpus is 10"]
+      warned: [unit has no room]
+    one that fits there: {state: [*middle], new: {spec: {parent: middle, guaranteed: {gpus: 4}}}}
+    one inside that of its parent:
+      new: {spec: {parent: sibling, guaranteed: {gpus: 6}}}
+    a branch that brings its guarantees along:
+      state: [{is: cluster-quota leaf, spec: {parent: x, guaranteed: {gpus: 5}}}]
+      old: {}
+      new: {spec: {parent: unit}}
+      denied: ["11 is guaranteed to the children of unit"]
+    a guarantee that another measure can take:
+      new: {spec: {parent: unit, guaranteed: {models: {h100: 2}}}}
+      warned: ["spec.guaranteed: others can fill limits.gpus of unit"]
+    a guarantee under a full parent:
+      state: [{is: deployment shared/web, spec: {replicas: 5, template: {spec: *two}}}]
+      new: {spec: {parent: unit, guaranteed: {gpus: 4}}}
+      warned: ["spec.guaranteed.gpus: unit has no room for it now"]
+    slips:
+      new:
+        spec:
+          limits: {memory: 640}
+          raises: [{memory: 1Gi, until: "2020-01-01T00:00:00Z", reason: r}, {gpus: 1, until: "2099-01-01T00:00:00Z", reason: r}]
+      warned: ["spec.limits.memory: that is 640 bytes", "spec.raises[0]: it has ended", "spec.raises[1]: it adds nothing"]
     a default with a parent:
       new: {spec: {default: true, parent: unit}}
       denied: ["spec.parent: a default quota applies to each namespace on its own"]
@@ -220,6 +247,13 @@ a monthly budget:
       denied: ["Pod x needs 2 GPUs, up from 0, but budget.cost of ClusterGPUQuota cap is 250.5, and 250.50 is spent in 2027-01; wait until 2027-02-01"]
     a replacement passes: {state: [*spent], new: {owner: replica-set web-1}}
     so does the Pod of a rollout: {state: [*spent, {is: pod web-1-b, owner: replica-set web-1, spec: *two}], new: {owner: replica-set web-1}}
+    so does a move to a smaller model:
+      config: *fleet
+      state: [*spent]
+      old: &onH100 {is: deployment api, spec: {replicas: 1, template: {spec: {<<: *two, nodeSelector: *h100}}}}
+      new: &onL4 {is: deployment api, spec: {replicas: 1, template: {spec: {<<: *two, nodeSelector: *l4}}}}
+    but none to a larger:
+      {config: *fleet, state: [*spent], old: *onL4, new: *onH100, denied: ["Deployment api needs larger GPUs, but budget.cost"]}
     a parent's binds its children:
       state: [{<<: *spent, spec: {budget: {cost: 1}}}, {is: cluster-quota child, spec: {parent: cap, namespaces: [team]}}]
       denied: [budget.cost of ClusterGPUQuota cap is 1]

@@ -104,3 +104,38 @@ exceptions:
     only its own policy:
       config: {exceptions: [{policy: isvc-canary, users: [alice], reason: legacy}]}
       denied: [isvc-name]
+
+what an old violation does not excuse:
+  base: {is: service, spec: {replicas: 3}}
+  cases:
+    a ban on updates:
+      config: {rules: [{id: r, match: {resources: &services [inferenceservices.inference.llmkube.dev], operations: [UPDATE]}, cel: "false"}]}
+      old: {}
+      new: {labels: {a: b}}
+      denied: ["[r] … must be true"]
+    but a ban on the kind lets older objects be:
+      config: {rules: [{id: r, match: {resources: *services}, cel: "false"}]}
+      old: {}
+      new: {labels: {a: b}}
+    growth that only when reads:
+      config: &approval {rules: [{id: r, match: {resources: *services}, when: "object.spec.replicas > 2", cel: "has(object.spec.approved)"}]}
+      old: {}
+      new: {spec: {replicas: 300}}
+      denied: ["[r] … must be true"]
+    but it may shrink: {config: *approval, old: {spec: {replicas: 300}}, new: {}}
+    coming under the selector:
+      config: &selected {rules: [{id: r, match: {resources: *services, objectSelector: {matchLabels: {a: b}}}, cel: "object.spec.replicas <= 2"}]}
+      old: {}
+      new: {labels: {a: b}}
+      denied: ["[r] … must be true"]
+    but one may stay under it: {config: *selected, old: {labels: {a: b}}, new: {labels: {a: b, c: d}}}
+    growth under anyOf:
+      config: &either
+        rules:
+          - id: r
+            match: {resources: *services}
+            schema: {properties: {spec: {anyOf: [{required: [approved]}, {properties: {replicas: {maximum: 2}}}]}}}
+      old: {}
+      new: {spec: {replicas: 300}}
+      denied: ["[r] spec: … anyOf"]
+    but that may shrink too: {config: *either, old: {spec: {replicas: 300}}, new: {}}

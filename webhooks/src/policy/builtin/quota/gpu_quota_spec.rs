@@ -113,7 +113,7 @@ fn lifted_defaults(cx: &Context) -> Result<Vec<Violation>, Undecided> {
     };
     let mut violations = Vec::new();
     for quota in usage.covering(cx.namespace, cx.read)? {
-        if quota.terms.is_default && quota.enforces() {
+        if quota.terms.is_default {
             let message = format!("it would take the place of the default {}; ask an admin", quota.terms);
             violations.push(Violation::new("scope", "spec.namespaceRef", message));
         }

@@ -1,11 +1,13 @@
 //! What can be wrong with a ClusterGPUQuota, by itself and among the others.
 
+mod guarantees;
+
 use crate::admission::violation::Violation;
 use crate::k8s::json::child_path;
 use crate::k8s::resource::Key;
 use crate::k8s::text::{Quoted, listed, nearest};
 use crate::policy::{Context, Report};
-use crate::quota::amount::{Amount, ByMeasure, Measure, in_gib};
+use crate::quota::amount::{GIB, Measure};
 use crate::quota::cluster_quota::{ClusterQuota, ClusterQuotaSpec};
 use crate::quota::terms::Terms;
 use crate::quota::usage::Usage;
@@ -156,60 +158,6 @@ impl<'a> Candidate<'a> {
         Ok(levels)
     }
 
-    fn faults_of_guarantees(&self) -> Result<Vec<Violation>, Undecided> {
-        let own = &self.terms.guaranteed;
-        let limits = self.terms.written_limits();
-        let mut faults = Vec::new();
-        for (measure, guaranteed, limit) in excesses(own, limits) {
-            let message =
-                format!("{guaranteed} is guaranteed, but limits.{measure} is {limit}; lower it or raise the limit");
-            faults.push(Violation::new(
-                "guarantee",
-                format!("spec.guaranteed.{measure}"),
-                message,
-            ));
-        }
-        for (measure, guaranteed, limit) in excesses(&self.guarantees_under(self.name)?, limits) {
-            let message =
-                format!("{limit} is less than the {guaranteed} that its children are guaranteed; lower theirs first");
-            faults.push(Violation::new("guarantee", format!("spec.limits.{measure}"), message));
-        }
-        let Some(name) = self.spec.parent() else {
-            return Ok(faults);
-        };
-        let Some(parent) = self.stored(name)? else {
-            return Ok(faults);
-        };
-        let all = self.guarantees_under(name)? + own;
-        let old = self
-            .cx
-            .old_spec()
-            .filter(|old: &ClusterQuotaSpec| old.parent() == Some(name));
-        let before = old
-            .map(|old| Terms::of_cluster_quota(self.name, &old).guaranteed)
-            .unwrap_or_default();
-        for (measure, guaranteed, limit) in excesses(&all, &parent.spec.limits.by_measure()) {
-            if own.get(measure) > before.get(measure) {
-                let message = format!(
-                    "with this, {guaranteed} is guaranteed to the children of {name}, whose limits.{measure} is {limit}; \
-                     lower it or raise that limit"
-                );
-                faults.push(Violation::new(
-                    "guarantee",
-                    format!("spec.guaranteed.{measure}"),
-                    message,
-                ));
-            }
-        }
-        Ok(faults)
-    }
-
-    /// What the other children of `parent` are guaranteed together.
-    fn guarantees_under(&self, parent: &str) -> Result<Amount, Undecided> {
-        let guarantee = |(key, child): (Key, &ClusterQuota)| Terms::of_cluster_quota(&key.name, &child.spec).guaranteed;
-        Ok(self.children_of(parent)?.into_iter().map(guarantee).sum())
-    }
-
     fn advise(&self, report: &mut Report) -> Result<(), Undecided> {
         if let Some(parent) = self.spec.parent().filter(|parent| *parent != self.name)
             && self.cx.read.surely_lacks::<ClusterQuota>("", parent)?
@@ -233,6 +181,8 @@ impl<'a> Candidate<'a> {
             report.warn("spec", message);
         }
         super::reach::advise(&self.terms, self.cx, report);
+        self.warn_of_weak_guarantees(usage, report);
+        self.warn_of_slips(usage, report);
         if let Some(cause) = self.terms.why_unmetered(&usage.settings().rates) {
             report.warn("spec.budget", format!("it never runs out: {cause}"));
         }
@@ -245,6 +195,29 @@ impl<'a> Candidate<'a> {
             );
         }
         Ok(())
+    }
+
+    fn warn_of_slips(&self, usage: &Usage, report: &mut Report) {
+        let limits = self.terms.written_limits();
+        if let Some(bytes) = limits.get(&Measure::Memory).filter(|bytes| (1..GIB).contains(bytes)) {
+            report.warn(
+                "spec.limits.memory",
+                format!("that is {bytes} bytes; give a unit, as in 640Gi"),
+            );
+        }
+        for (index, raise) in self.spec.raises.iter().enumerate() {
+            let path = format!("spec.raises[{index}]");
+            if raise.until().is_some_and(|until| until <= usage.now()) {
+                report.warn(path, "it has ended, and adds nothing");
+            } else if !raise
+                .amounts
+                .by_measure()
+                .keys()
+                .any(|measure| limits.contains_key(measure))
+            {
+                report.warn(path, "it adds nothing, since limits has none of its measures");
+            }
+        }
     }
 
     fn warn_of_infrastructure(&self, report: &mut Report) {
@@ -273,17 +246,4 @@ impl<'a> Candidate<'a> {
         children.retain(|(key, _)| key.name != self.name);
         Ok(children)
     }
-}
-
-/// Each measure by which `amount` is over `limits`, with both numbers as people write them.
-fn excesses<'a>(amount: &Amount, limits: &'a ByMeasure) -> Vec<(&'a Measure, String, String)> {
-    let mut found = Vec::new();
-    for (measure, &limit) in limits.iter().filter(|(measure, limit)| amount.get(measure) > **limit) {
-        let show = |number: u64| match measure {
-            Measure::Memory => format!("{} GiB", in_gib(number)),
-            _ => number.to_string(),
-        };
-        found.push((measure, show(amount.get(measure)), show(limit)));
-    }
-    found
 }

@@ -29,7 +29,7 @@ pub(super) fn advise(terms: &Terms, cx: &Context, report: &mut Report) {
             _ => number.to_string(),
         };
         let message = format!(
-            "its limit is {}, but its namespaces use {}; nothing is evicted, and nothing can grow",
+            "its limit is {}, but its namespaces use {}; nothing is evicted, and under `enforce` nothing can grow",
             shown(limit),
             shown(used.get(measure))
         );

@@ -1,15 +1,16 @@
-//! What `check` says of a run as a whole, so that it never passes by seeing less than the cluster would.
+//! What `check` and `audit` say of a run as a whole, so that they never pass by seeing less than the cluster would.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::k8s::text::counted;
 use admitd_webhooks::quota::amount::Measure;
-use admitd_webhooks::view::View;
+use admitd_webhooks::view::{Namespace, Reader, View};
 
 use crate::check::manifest::Fault;
-use crate::check::offline::Checker;
+use crate::check::offline::{Checker, Identity};
 use crate::check::report::{Outcome, QuotaChange};
+use crate::kube::live_view::State;
 
 pub fn assumed_namespace(outcomes: &[Outcome], checker: &Checker) -> Option<String> {
     let subjects = outcomes.iter().map(|outcome| &outcome.subject);
@@ -25,20 +26,36 @@ pub fn assumed_namespace(outcomes: &[Outcome], checker: &Checker) -> Option<Stri
     ))
 }
 
-pub fn unknown_namespaces(outcomes: &[Outcome], view: &View) -> Vec<Fault> {
-    let Some(usage) = view.usage() else { return Vec::new() };
+/// One warning for each namespace whose labels would matter, and are not known.
+pub fn unknown_namespaces(outcomes: &[Outcome], checker: &Checker) -> Vec<Fault> {
+    let State { engine, view } = &*checker.live.read();
     let mut seen = BTreeSet::new();
-    let mut warnings = Vec::new();
+    let mut warnings = BTreeMap::new();
     for Outcome { subject, .. } in outcomes {
-        let namespace = &subject.identity.key.namespace;
-        if seen.insert(namespace) && usage.may_escape_a_selector(namespace, view.store()) {
-            let cause = format!(
-                "the namespace {namespace} has GPUs, but its labels are unknown, and so are its quotas; add its Namespace, or pass --cluster"
-            );
-            warnings.push(subject.fault("metadata.namespace", cause));
+        let Identity { group, plural, key, .. } = &subject.identity;
+        let namespace = &key.namespace;
+        if namespace.is_empty() || !seen.insert((namespace, group, plural)) {
+            continue;
         }
+        let is_known = || matches!(Reader::as_is(view.store()).get::<Namespace>("", namespace), Ok(Some(_)));
+        let is_selected_by_labels =
+            || engine.depends_on_namespace(group, plural) || checker.policies.select_namespaces(group, plural);
+        let cause = if view
+            .usage()
+            .is_some_and(|usage| usage.may_escape_a_selector(namespace, view.store()))
+        {
+            "has GPUs, but its labels are unknown, and so are its quotas"
+        } else if !is_known() && is_selected_by_labels() {
+            "was taken to have no labels, and rules, modes or policies go by them"
+        } else {
+            continue;
+        };
+        let cause = format!("the namespace {namespace} {cause}; add its Namespace, or use the cluster");
+        warnings
+            .entry(namespace)
+            .or_insert_with(|| subject.fault("metadata.namespace", cause));
     }
-    warnings
+    warnings.into_values().collect()
 }
 
 /// The GPUs that each quota uses, and its limit.

@@ -1,0 +1,110 @@
+//! What admission adds to one create.
+
+use std::time::Instant;
+
+use admitd_testkit::measure::{heading, median, percentile};
+use admitd_testkit::objects::*;
+use admitd_testkit::{Admitd, ControlPlane, wait_until};
+use serde_json::{Value, json};
+
+use crate::{launch, new_namespace};
+
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+
+/// Prints a row for each cluster, and compares them with the first. Each has 2,000 creates, one after the other.
+fn compare(title: &str, clusters: &[(&str, &ControlPlane)], object: fn(&str, &str) -> Value) {
+    const WARM_UP: usize = 300;
+    const TURN: usize = 50;
+    let mut millis = vec![Vec::new(); clusters.len()];
+    let teams: Vec<String> = clusters.iter().map(|(_, plane)| new_namespace(plane)).collect();
+    // They take turns, since the speed of a shared machine drifts.
+    for first in (0..WARM_UP + 2000).step_by(TURN) {
+        for (((_, plane), team), millis) in clusters.iter().zip(&teams).zip(&mut millis) {
+            for index in first..first + TURN {
+                let object = object(team, &format!("s{index}"));
+                let started = Instant::now();
+                plane.create(&object).ok();
+                millis.push(started.elapsed().as_secs_f64() * 1e3);
+            }
+        }
+    }
+    heading(title, "admission | p50 ms | added ms | ÷ none | p99 ms");
+    let bare = median(&millis[0][WARM_UP..]);
+    for ((title, _), millis) in clusters.iter().zip(&millis) {
+        let p50 = median(&millis[WARM_UP..]);
+        let p99 = percentile(&millis[WARM_UP..], 0.99);
+        println!(
+            "| {title} | {p50:.2} | {:.2} | {:.2} | {p99:.2} |",
+            p50 - bare,
+            p50 / bare
+        );
+    }
+}
+
+fn creates_of_services() -> Value {
+    json!({"apiGroups": ["serving.kserve.io"], "apiVersions": ["*"], "resources": ["inferenceservices"], "operations": ["CREATE"]})
+}
+
+fn impose_admission_policy(plane: &ControlPlane) {
+    let expression = "size(object.metadata.name) <= 53 && object.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')";
+    let policy = named(ADMISSION, "ValidatingAdmissionPolicy", "", "name").with_spec(
+        json!({"matchConstraints": {"resourceRules": [creates_of_services()]}, "validations": [{"expression": expression}]}),
+    );
+    let binding = named(ADMISSION, "ValidatingAdmissionPolicyBinding", "", "name")
+        .with_spec(json!({"policyName": "name", "validationActions": ["Deny"]}));
+    plane.create_all([&policy, &binding]);
+    wait_until("the policy to apply", || {
+        let reply = plane.dry_run(&isvc("team", "7b"));
+        reply.message().contains("ValidatingAdmissionPolicy")
+    });
+}
+
+/// The least that any webhook costs: one entry without conditions, to a path of `admitd` that runs no policy.
+fn impose_idle_webhook(plane: &ControlPlane, admitd: &Admitd, registered: &Value) {
+    let path = "/mutate-serving-kserve-io-v1alpha1-inferencegraph";
+    let entry = registered["webhooks"][0].with(json!({
+        "clientConfig": {"url": format!("https://127.0.0.1:{}{path}", admitd.port)},
+        "rules": [creates_of_services()],
+        "matchConditions": null,
+    }));
+    let configuration = named(ADMISSION, "ValidatingWebhookConfiguration", "", "idle");
+    plane.create(&configuration.with(json!({"webhooks": [entry]}))).ok();
+    let calls = || admitd.metric("admitd_admission_requests_total", &[]);
+    let before = calls();
+    wait_until("a call", || {
+        plane.dry_run(&isvc("team", "a")).is_ok() && calls() > before
+    });
+}
+
+pub fn of_a_service() {
+    let [bare, built_in, idle, ours] = [(); 4].map(|()| ControlPlane::start());
+    impose_admission_policy(&built_in);
+    let admitd = launch().start_behind(&ours);
+    ours.until_denied(&isvc("team", "7b"), "[isvc-name]");
+    let registered = ours.get(&named(ADMISSION, "ValidatingWebhookConfiguration", "", "admitd"));
+    impose_idle_webhook(&idle, &admitd, &registered.unwrap());
+    let clusters = [
+        ("none", &bare),
+        ("ValidatingAdmissionPolicy", &built_in),
+        ("a webhook that does nothing", &idle),
+        ("admitd, all policies on", &ours),
+    ];
+    compare("A create of a service, with a rule on its name", &clusters, isvc);
+
+    let calls = || admitd.metric("admitd_admission_requests_total", &[]);
+    let before = calls();
+    ours.create(&isvc("team", "counted")).ok();
+    println!("\nCalls to admitd for one create: {}", calls() - before);
+}
+
+pub fn of_a_pod_without_gpus() {
+    let [bare, usual, counting] = [(); 3].map(|()| ControlPlane::start());
+    let _usual = launch().start_behind(&usual);
+    let _counting = launch().config(counting_everything()).start_behind(&counting);
+    let clusters = [
+        ("none", &bare),
+        ("admitd", &usual),
+        ("admitd, counting every kind", &counting),
+    ];
+    compare("A create of a Pod without GPUs", &clusters, pod);
+}

@@ -1,0 +1,43 @@
+//! End to end through a real API server, beside what Kubernetes has built in.
+
+mod burst;
+mod latency;
+mod size;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use admitd_testkit::objects::namespace;
+use admitd_testkit::{ControlPlane, Launch};
+
+fn launch() -> Launch {
+    Launch::new(env!("CARGO_BIN_EXE_admitd"))
+}
+
+fn new_namespace(plane: &ControlPlane) -> String {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let name = format!("bench-{}", COUNT.fetch_add(1, Ordering::Relaxed));
+    plane.create(&namespace(&name)).ok();
+    name
+}
+
+fn main() {
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
+    let parts: [(&str, fn()); 8] = [
+        ("latency", latency::of_a_service),
+        ("pod-latency", latency::of_a_pod_without_gpus),
+        ("burst", burst::services),
+        ("pod-burst", burst::pods),
+        ("publish", size::writes_after_a_change),
+        ("watch", size::memory_by_watch),
+        ("pod-watch", size::memory_with_pods),
+        ("largest", size::largest),
+    ];
+    for (name, run) in parts {
+        if wanted.is_empty() || wanted.iter().any(|part| part == name) {
+            run();
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Whether the quotas above a ClusterGPUQuota can keep what it and its descendants are guaranteed.
+
+use super::{Candidate, MAX_DEPTH};
+use crate::admission::violation::Violation;
+use crate::policy::Report;
+use crate::quota::amount::{Amount, ByMeasure, Measure, in_gib};
+use crate::quota::cluster_quota::ClusterQuotaSpec;
+use crate::quota::sums::Sum;
+use crate::quota::usage::Usage;
+use crate::view::Undecided;
+
+impl Candidate<'_> {
+    pub(super) fn faults_of_guarantees(&self) -> Result<Vec<Violation>, Undecided> {
+        let limits = self.terms.written_limits();
+        let below = self.guarantees_under(self.name, "", MAX_DEPTH)?;
+        let mut faults = Vec::new();
+        for (measure, guaranteed, limit) in excesses(&self.terms.guaranteed, limits) {
+            let message =
+                format!("{guaranteed} is guaranteed, but limits.{measure} is {limit}; lower it or raise the limit");
+            faults.push(Violation::new(
+                "guarantee",
+                format!("spec.guaranteed.{measure}"),
+                message,
+            ));
+        }
+        for (measure, guaranteed, limit) in excesses(&below, limits) {
+            let message =
+                format!("{limit} is less than the {guaranteed} that its children are guaranteed; lower theirs first");
+            faults.push(Violation::new("guarantee", format!("spec.limits.{measure}"), message));
+        }
+        faults.extend(self.faults_in_ancestors(&below)?);
+        Ok(faults)
+    }
+
+    /// Only the nearest ancestor that would be overbooked is named. `below` is guaranteed to its descendants.
+    fn faults_in_ancestors(&self, below: &Amount) -> Result<Vec<Violation>, Undecided> {
+        let old: Option<ClusterQuotaSpec> = self.cx.old_spec();
+        let in_same_place = old.filter(|old| old.parent() == self.spec.parent());
+        // What the branch that leads here holds of each ancestor in turn, without this write and with it.
+        let mut before = in_same_place
+            .map(|old| old.guaranteed.amount().at_least(below))
+            .unwrap_or_default();
+        let mut after = self.terms.guaranteed.at_least(below);
+        let mut branch = self.name;
+        let mut next = self.spec.parent();
+        let mut faults = Vec::new();
+        for _ in 0..MAX_DEPTH {
+            let Some(name) = next.filter(|_| faults.is_empty() && after.exceeds(&before)) else {
+                break;
+            };
+            let Some(ancestor) = self.stored(name)? else { break };
+            let others = self.guarantees_under(name, branch, MAX_DEPTH)?;
+            before += &others;
+            after += &others;
+            for (measure, guaranteed, limit) in excesses(&after, &ancestor.spec.limits.by_measure()) {
+                if after.get(measure) > before.get(measure) {
+                    let message = format!(
+                        "with this, {guaranteed} is guaranteed to the children of {name}, whose limits.{measure} is {limit}; \
+                         lower it or raise that limit"
+                    );
+                    faults.push(Violation::new(
+                        "guarantee",
+                        format!("spec.guaranteed.{measure}"),
+                        message,
+                    ));
+                }
+            }
+            let own = ancestor.spec.guaranteed.amount();
+            before = before.at_least(&own);
+            after = after.at_least(&own);
+            branch = name;
+            next = ancestor.spec.parent();
+        }
+        Ok(faults)
+    }
+
+    /// What `parent` holds for its idle descendants, those of the child `except` aside. Stored ones may form a cycle.
+    fn guarantees_under(&self, parent: &str, except: &str, levels: usize) -> Result<Amount, Undecided> {
+        let mut total = Amount::default();
+        for (key, child) in self.children_of(parent)? {
+            if levels > 0 && key.name != except {
+                let below = self.guarantees_under(&key.name, "", levels - 1)?;
+                total += child.spec.guaranteed.amount().at_least(below);
+            }
+        }
+        Ok(total)
+    }
+
+    pub(super) fn warn_of_weak_guarantees(&self, usage: &Usage, report: &mut Report) {
+        let own = &self.terms.guaranteed;
+        let tree = usage.tree();
+        let Some(parent) = self
+            .terms
+            .parent
+            .as_ref()
+            .and_then(|key| tree.node(key))
+            .filter(|_| !own.is_zero())
+        else {
+            return;
+        };
+        let used = usage.would_use(&self.terms, self.cx.view.store()).unwrap_or_default();
+        let stored = tree.node(&self.terms.key).map(|node| node.terms.guaranteed.clone());
+        let mut added = own.beyond(used.at_least(stored.unwrap_or_default()));
+        for ancestor in tree.chain(parent) {
+            let held = &ancestor.held[Sum::Used];
+            for (measure, limit) in ancestor.terms.limits(usage.now()) {
+                let name = &ancestor.terms.key;
+                let is_of_every_gpu = !matches!(measure, Measure::Model(_));
+                if own.get(measure) == 0 && is_of_every_gpu {
+                    let message = format!(
+                        "others can fill limits.{measure} of {name}, and so take this room; guarantee {measure} too"
+                    );
+                    report.warn("spec.guaranteed", message);
+                } else if added.get(measure) > 0 && held.get(measure).saturating_add(added.get(measure)) > limit {
+                    let message = format!("{name} has no room for it now, and will pass its limit if this is used");
+                    report.warn(format!("spec.guaranteed.{measure}"), message);
+                }
+            }
+            added = added.beyond(ancestor.terms.guaranteed.beyond(held));
+        }
+    }
+}
+
+/// Each measure by which `amount` is over `limits`, with both numbers as people write them.
+fn excesses<'a>(amount: &Amount, limits: &'a ByMeasure) -> Vec<(&'a Measure, String, String)> {
+    let mut found = Vec::new();
+    for (measure, &limit) in limits.iter().filter(|(measure, limit)| amount.get(measure) > **limit) {
+        let show = |number: u64| match measure {
+            Measure::Memory => format!("{} GiB", in_gib(number)),
+            _ => number.to_string(),
+        };
+        found.push((measure, show(amount.get(measure)), show(limit)));
+    }
+    found
+}
