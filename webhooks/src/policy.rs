@@ -124,10 +124,26 @@ pub trait Policy: Any + Send + Sync {
         Ok(None)
     }
 
+    /// What the engine calls. A policy that changes only `spec` can say so here, and `metadata`, which is
+    /// most of many objects, is then never made a tree.
+    #[doc(hidden)]
+    fn revise(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
+        Ok(self.mutate(cx, report)?.map(Revision::Object))
+    }
+
     /// Reports what is wrong with the object.
     fn validate(&self, _cx: &Context, _report: &mut Report) -> Result<(), Undecided> {
         Ok(())
     }
+}
+
+/// An object, or its `spec`, as a policy wants it.
+#[doc(hidden)]
+#[non_exhaustive]
+pub enum Revision {
+    Object(Value),
+    /// Only for an object that has one.
+    Spec(Value),
 }
 
 /// What one policy says, before its mode is applied.

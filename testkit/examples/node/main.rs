@@ -16,6 +16,8 @@ use admitd_testkit::program;
 
 use self::cluster::Cluster;
 
+type Scenario = fn(&Cluster);
+
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     if wanted == ["--install"] {
@@ -24,7 +26,7 @@ fn main() {
         }
         return;
     }
-    let scenarios: [(&str, fn(&Cluster)); 7] = [
+    let scenarios: [(&str, Scenario); 7] = [
         ("upgrade", lifecycle::upgrade_and_roll_back),
         ("install", lifecycle::install_reconfigure_and_evict),
         ("broken-config", lifecycle::refuse_a_broken_config),

@@ -91,9 +91,14 @@ fn a_mistake_in_a_file_is_an_error_and_never_a_pass() {
 #[test]
 fn cases_and_configs_may_be_saved_as_windows_saves_them() {
     let with_mark = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let in_utf16 = |text: &str| with_mark(text).encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let ways: [&dyn Fn(&str) -> Vec<u8>; 2] = [&|text| with_mark(text).into(), &in_utf16];
-    for saved in ways {
+    for is_utf16 in [false, true] {
+        let saved = |text: &str| -> Vec<u8> {
+            if is_utf16 {
+                with_mark(text).encode_utf16().flat_map(u16::to_le_bytes).collect()
+            } else {
+                with_mark(text).into()
+            }
+        };
         let (folder, path) = folder_with(saved(CASES));
         write(&folder, "off.yaml", saved("# none\ndefaultMode: off\n"));
         assert_eq!(admitd(&["test", &path], "").ok(), "2 passed, 0 failed\n");

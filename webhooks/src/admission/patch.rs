@@ -9,8 +9,13 @@ use serde_json::{Map, Value};
 /// Unlike `json_patch::diff`, an item put at the front of a list is one operation, not a rewrite
 /// of every item behind it.
 pub fn between(from: &Value, to: &Value) -> Patch {
+    between_fields(&PointerBuf::new(), from, to)
+}
+
+/// The same for two versions of the field `at`.
+pub(crate) fn between_fields(at: &PointerBuf, from: &Value, to: &Value) -> Patch {
     let mut operations = Vec::new();
-    compare(&PointerBuf::new(), Some(from), Some(to), &mut operations);
+    compare(at, Some(from), Some(to), &mut operations);
     Patch(operations)
 }
 

@@ -3,77 +3,69 @@
 use std::sync::Arc;
 
 use json_patch::Patch;
-use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use json_patch::jsonptr::PointerBuf;
+use serde_json::value::RawValue;
 
 use super::verdict::Mutation;
 use crate::admission::patch;
 use crate::k8s::decode::check_weight;
 use crate::k8s::object::{DecodeError, Object, ROOT};
+use crate::policy::Revision;
 
-/// An object that at least one policy has changed. To save a copy, it does not keep the original.
+/// It keeps text and no tree, which would take many times the memory.
+#[derive(Default)]
 pub(super) struct Draft {
-    tree: Value,
-    /// `tree` as text, for the next policy to read.
-    text: Box<RawValue>,
+    /// The latest change: the object after it, and the patch from the object before it.
+    latest: Option<(Box<RawValue>, Patch)>,
     policies: Vec<Arc<str>>,
-    /// From the original to `tree`. Once a second policy has changed it, the original must be read again.
-    patch: Option<Patch>,
+}
+
+/// What `revision` makes of `object`, and how. `None` if it changes nothing.
+pub(super) fn change(object: &Object, revision: Revision) -> Result<Option<(Box<RawValue>, Patch)>, DecodeError> {
+    let (text, patch) = match revision {
+        Revision::Object(tree) => (Some(tree.to_string()), patch::between(&object.to_value()?, &tree)),
+        Revision::Spec(spec) => {
+            let at = PointerBuf::from_tokens(["spec"]);
+            let patch = patch::between_fields(&at, &object.spec()?, &spec);
+            (object.text_with_spec(&spec.to_string()), patch)
+        }
+    };
+    if patch.is_empty() {
+        return Ok(None);
+    }
+    let text = text.ok_or_else(|| DecodeError::at("spec", "it is missing"))?;
+    // The next policy has to be able to read it.
+    check_weight(ROOT, &text)?;
+    let text = RawValue::from_string(text).map_err(|error| DecodeError::at(ROOT, error.to_string()))?;
+    Ok(Some((text, patch)))
 }
 
 impl Draft {
-    /// The draft in which `policy` has made `object` into `tree`, unless they are the same.
-    pub fn start(object: &Object, tree: Value, policy: &Arc<str>) -> Result<Option<Self>, DecodeError> {
-        let text = text_of(&tree)?;
-        let patch = patch::between(&object.to_value()?, &tree);
-        if patch.is_empty() {
-            return Ok(None);
-        }
-        Ok(Some(Self {
-            tree,
-            text,
-            policies: vec![policy.clone()],
-            patch: Some(patch),
-        }))
+    pub fn take_up(&mut self, change: (Box<RawValue>, Patch), policy: &Arc<str>) {
+        self.latest = Some(change);
+        self.policies.push(policy.clone());
     }
 
-    /// Takes up that `policy` has made it into `tree`.
-    pub fn revise(&mut self, tree: Value, policy: &Arc<str>) -> Result<(), DecodeError> {
-        if self.tree != tree {
-            self.text = text_of(&tree)?;
-            self.tree = tree;
-            self.patch = None;
-            self.policies.push(policy.clone());
-        }
-        Ok(())
-    }
-
-    /// The object as it is now.
+    /// The object as it is now, if it has changed.
     pub fn object(&self) -> Option<Object<'_>> {
-        Object::parse(self.text.get()).ok()
+        let (text, _) = self.latest.as_ref()?;
+        Object::parse(text.get()).ok()
     }
 
     /// All changes together, unless they cancel out.
     pub fn finish(self, original: &Object) -> Option<Mutation> {
-        let patch = match self.patch {
-            Some(patch) => patch,
-            // `start` has read the same text.
-            None => patch::between(&original.to_value().ok()?, &self.tree),
-        };
+        let (object, mut patch) = self.latest?;
+        if self.policies.len() > 1 {
+            let last = serde_json::from_str(object.get()).ok()?;
+            patch = patch::between(&original.to_value().ok()?, &last);
+        }
         if patch.is_empty() {
             return None;
         }
         Some(Mutation {
             policies: self.policies,
             patch,
-            object: self.text,
+            object,
         })
     }
-}
-
-/// Fails if a policy has made the object too heavy for the next one to read.
-fn text_of(tree: &Value) -> Result<Box<RawValue>, DecodeError> {
-    let text = to_raw_value(tree).map_err(|error| DecodeError::at(ROOT, error.to_string()))?;
-    check_weight(ROOT, text.get())?;
-    Ok(text)
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::active::ActivePolicy;
-use super::draft::Draft;
+use super::draft::{self, Draft};
 use super::routes::Route;
 use super::verdict::{Advice, Verdict};
 use crate::admission::hook::Phase;
@@ -16,7 +16,7 @@ use crate::config::Exception;
 use crate::k8s::json;
 use crate::k8s::object::{DecodeError, Object, ROOT};
 use crate::k8s::text::clipped;
-use crate::policy::{Context, Mode, Report, builtin};
+use crate::policy::{Context, Mode, Report, Revision, builtin};
 use crate::view::{Answers, Need, Reader, Undecided, View};
 
 /// How many violations, and how many remarks, are kept of one policy. An answer shows a hundred lines.
@@ -84,30 +84,30 @@ impl<'a> Evaluation<'a> {
             return Ok(verdict);
         }
 
-        let mut draft: Option<Draft> = None;
+        let mut draft = Draft::default();
         for policy in policies {
-            let patched = draft.as_ref().and_then(Draft::object);
+            let patched = draft.object();
             let object = patched.as_ref().unwrap_or(cx.object);
-            let Some(tree) = self.run(policy, &Context { object, ..cx }, &mut verdict)? else {
+            let Some(revision) = self.run(policy, &Context { object, ..cx }, &mut verdict)? else {
                 continue;
             };
-            let revised = match &mut draft {
-                Some(draft) => draft.revise(tree, &policy.id),
-                None => Draft::start(cx.object, tree, &policy.id).map(|started| draft = started),
-            };
-            if let Err(error) = revised {
-                let exception = self.exception(policy, &cx, false)?;
-                let excepted = exception.map(|exception| exception.reason.as_str());
-                verdict
-                    .findings
-                    .push(policy.finding(Mode::Enforce, error.into(), excepted));
+            match draft::change(object, revision) {
+                Ok(Some(change)) => draft.take_up(change, &policy.id),
+                Ok(None) => {}
+                Err(error) => {
+                    let exception = self.exception(policy, &cx, false)?;
+                    let excepted = exception.map(|exception| exception.reason.as_str());
+                    verdict
+                        .findings
+                        .push(policy.finding(Mode::Enforce, error.into(), excepted));
+                }
             }
         }
         if verdict.claim.is_some() || follows_claim {
             self.add_denials_of_other_entries(&cx, &mut verdict)?;
         }
         if verdict.allowed() {
-            verdict.mutation = draft.and_then(|draft| draft.finish(cx.object));
+            verdict.mutation = draft.finish(cx.object);
         } else {
             verdict.claim = None;
         }
@@ -150,15 +150,15 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Adds one policy's report to `verdict`, and returns the object as the policy may change it.
-    fn run(&self, policy: &ActivePolicy, cx: &Context, verdict: &mut Verdict) -> Result<Option<Value>, Need> {
+    fn run(&self, policy: &ActivePolicy, cx: &Context, verdict: &mut Verdict) -> Result<Option<Revision>, Need> {
         let phase = self.route.phase;
         let mode = policy.mode_for(cx)?;
         if mode == Mode::Off {
             return Ok(None);
         }
         let mut report = Report::default();
-        let tree = match call_guarded(policy, phase, cx, &mut report) {
-            Ok(tree) => tree,
+        let revision = match call_guarded(policy, phase, cx, &mut report) {
+            Ok(revision) => revision,
             Err(Undecided::Needs(need)) => return Err(need),
             Err(Undecided::Failed(violation)) => {
                 report.violations.push(violation);
@@ -202,7 +202,7 @@ impl<'a> Evaluation<'a> {
         if excepted.is_none() && report.claim.is_some() {
             verdict.claim = report.claim;
         }
-        Ok(tree)
+        Ok(revision)
     }
 
     /// The first exception to `policy` that covers the request, among those in force or those that have expired.
@@ -224,19 +224,19 @@ fn call_guarded(
     phase: Phase,
     cx: &Context,
     report: &mut Report,
-) -> Result<Option<Value>, Undecided> {
+) -> Result<Option<Revision>, Undecided> {
     match catch_unwind(AssertUnwindSafe(|| call(policy, phase, cx, report))) {
         Ok(outcome) => outcome,
         Err(_) => Err(Undecided::because("the policy panicked; report this")),
     }
 }
 
-fn call(active: &ActivePolicy, phase: Phase, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
+fn call(active: &ActivePolicy, phase: Phase, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
     if !active.selects(phase, cx)? {
         return Ok(None);
     }
     match phase {
-        Phase::Mutate => active.policy.mutate(cx, report),
+        Phase::Mutate => active.policy.revise(cx, report),
         Phase::Validate => {
             active.policy.validate(cx, report)?;
             Ok(None)

@@ -81,6 +81,15 @@ impl<'a> Object<'a> {
         self.spec.map_or("", RawValue::get)
     }
 
+    /// The whole object as JSON text, with `spec` in the place of its own. `None` if it has none.
+    pub(crate) fn text_with_spec(&self, spec: &str) -> Option<String> {
+        let whole = self.text();
+        let own = self.spec?.get();
+        // Both are slices of the text that the object was read from.
+        let start = own.as_ptr().addr().checked_sub(whole.as_ptr().addr())?;
+        Some([whole.get(..start)?, spec, whole.get(start + own.len()..)?].concat())
+    }
+
     /// Decodes `spec`. An absent one is the default.
     pub fn spec<T: DeserializeOwned + Default>(&self) -> Result<T, DecodeError> {
         decode_field("spec", self.spec)

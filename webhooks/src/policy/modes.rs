@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::settings::{ConfigError, check_namespaces, check_selector};
-use super::{Context, Declaration, Mode, Policy, Report};
+use super::{Context, Declaration, Mode, Policy, Report, Revision};
 use crate::admission::hook::Hook;
 use crate::k8s::names::{Pattern, any_matches};
 use crate::k8s::selector::Selector;
@@ -121,6 +121,10 @@ impl Policy for WithModes {
 
     fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
         self.policy.mutate(cx, report)
+    }
+
+    fn revise(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
+        self.policy.revise(cx, report)
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {

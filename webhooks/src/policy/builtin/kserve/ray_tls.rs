@@ -20,7 +20,7 @@ use crate::k8s::object::{DecodeError, Labels, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::selector::{Requirement, Selector};
 use crate::policy::builtin::listing::Builtin;
-use crate::policy::{Context, Declaration, Policy, Report};
+use crate::policy::{Context, Declaration, Policy, Report, Revision};
 use crate::view::{Projection, Undecided};
 
 /// The Secret in which the `ray-tls` reconciler puts the CA and each Pod's certificate.
@@ -163,6 +163,26 @@ impl RayTls {
         }
         Ok(None)
     }
+
+    fn spec_with_tls(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
+        let spec: PodSpec = cx.object.spec()?;
+        if !spec.wants_tls() || spec.has_init_container() {
+            return Ok(None);
+        }
+        let Some(image) = self.image(cx)? else {
+            let message =
+                "Ray's TLS needs an init container, and no image is set; ask an admin to set policies.ray-tls.image";
+            report.deny("no-image", "spec.initContainers", message);
+            return Ok(None);
+        };
+        let mut tree = cx.object.spec()?;
+        add_files_volume(&mut tree, &spec, report);
+        add_secret_volume(&mut tree, &spec, report);
+        mount_files(&mut tree, &spec);
+        let init_container = init_container::build(cx.object, image)?;
+        push(&mut tree, &["initContainers"], init_container);
+        Ok(Some(tree))
+    }
 }
 
 impl Policy for RayTls {
@@ -176,29 +196,22 @@ impl Policy for RayTls {
     }
 
     fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        let spec: PodSpec = cx.object.spec()?;
-        if !spec.wants_tls() || spec.has_init_container() {
-            return Ok(None);
-        }
-        let Some(image) = self.image(cx)? else {
-            let message =
-                "Ray's TLS needs an init container, and no image is set; ask an admin to set policies.ray-tls.image";
-            report.deny("no-image", "spec.initContainers", message);
+        let Some(spec) = self.spec_with_tls(cx, report)? else {
             return Ok(None);
         };
         let mut pod = cx.object.to_value()?;
-        add_files_volume(&mut pod, &spec, report);
-        add_secret_volume(&mut pod, &spec, report);
-        mount_files(&mut pod, &spec);
-        let init_container = init_container::build(cx.object, image)?;
-        push(&mut pod, &["spec", "initContainers"], init_container);
+        pod["spec"] = spec;
         Ok(Some(pod))
+    }
+
+    fn revise(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
+        Ok(self.spec_with_tls(cx, report)?.map(Revision::Spec))
     }
 }
 
-fn add_files_volume(pod: &mut Value, spec: &PodSpec, report: &mut Report) {
+fn add_files_volume(tree: &mut Value, spec: &PodSpec, report: &mut Report) {
     let Some(index) = spec.volume_index(FILES_VOLUME) else {
-        push(pod, &["spec", "volumes"], json!({"name": FILES_VOLUME, "emptyDir": {}}));
+        push(tree, &["volumes"], json!({"name": FILES_VOLUME, "emptyDir": {}}));
         return;
     };
     if spec.volumes[index].empty_dir.is_none() {
@@ -207,10 +220,10 @@ fn add_files_volume(pod: &mut Value, spec: &PodSpec, report: &mut Report) {
     }
 }
 
-fn add_secret_volume(pod: &mut Value, spec: &PodSpec, report: &mut Report) {
+fn add_secret_volume(tree: &mut Value, spec: &PodSpec, report: &mut Report) {
     let Some(index) = spec.volume_index(SECRET_VOLUME) else {
         let volume = json!({"name": SECRET_VOLUME, "secret": {"secretName": SECRET}});
-        push(pod, &["spec", "volumes"], volume);
+        push(tree, &["volumes"], volume);
         return;
     };
     if spec.volumes[index].secret.secret_name != SECRET {
@@ -220,14 +233,14 @@ fn add_secret_volume(pod: &mut Value, spec: &PodSpec, report: &mut Report) {
 }
 
 /// Mounts the certificate's files in each Ray container that has nothing at their path.
-fn mount_files(pod: &mut Value, spec: &PodSpec) {
+fn mount_files(tree: &mut Value, spec: &PodSpec) {
     for (index, container) in spec.containers.iter().enumerate() {
         if !container.runs_ray() || container.mounts_files() {
             continue;
         }
-        if let Some(tree) = pod.pointer_mut(&format!("/spec/containers/{index}")) {
+        if let Some(own) = tree["containers"].get_mut(index) {
             let mount = json!({"name": FILES_VOLUME, "mountPath": FILES_PATH});
-            push(tree, &["volumeMounts"], mount);
+            push(own, &["volumeMounts"], mount);
         }
     }
 }
