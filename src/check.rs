@@ -9,6 +9,7 @@ mod defaults;
 pub mod dry_run;
 pub mod endpoints;
 pub mod gpu_hours;
+mod identity;
 pub mod input;
 mod kubectl;
 pub mod manifest;

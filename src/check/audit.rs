@@ -12,8 +12,9 @@ use anyhow::{Result, ensure};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use super::identity::Identity;
 use super::manifest::{Fault, Kinds, Place};
-use super::offline::{Checker, Identity, Manifests, Options, Subject};
+use super::offline::{Checker, Manifests, Options, Subject};
 use super::report::{Outcome, Report};
 use crate::kube::{ApiResult, Cluster, Collection, found};
 

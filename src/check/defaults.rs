@@ -8,8 +8,8 @@ use admitd_webhooks::policy::builtin::crd_defaults;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::identity::Identity;
 use super::manifest::Kinds;
-use super::offline::Identity;
 
 /// `None` if nothing is known of its kind.
 pub fn completed(identity: &Identity, json: &RawValue, kinds: &Kinds) -> Option<Box<RawValue>> {

@@ -14,9 +14,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::identity::{Identity, ObjectId};
 use super::input::Input;
 use super::manifest::Fault;
-use super::offline::{Checker, Identity, ObjectId, Options, Subject};
+use super::offline::{Checker, Options, Subject};
 use super::recorded::CONFIG_KIND;
 use super::report::{Outcome, Report};
 use super::{kubectl, remarks};

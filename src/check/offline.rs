@@ -22,8 +22,9 @@ use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-pub use subject::{Identity, ObjectId, Subject};
+pub use subject::Subject;
 
+use super::identity::Identity;
 use super::manifest::{self, Fault, Found, Kinds, Place};
 use crate::kube::live_view::{LiveView, as_patched};
 use crate::kube::{Cluster, snapshot};

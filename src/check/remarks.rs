@@ -7,8 +7,9 @@ use admitd_webhooks::k8s::text::counted;
 use admitd_webhooks::quota::amount::Measure;
 use admitd_webhooks::view::{Namespace, Reader, View};
 
+use crate::check::identity::Identity;
 use crate::check::manifest::Fault;
-use crate::check::offline::{Checker, Identity};
+use crate::check::offline::Checker;
 use crate::check::report::{Outcome, QuotaChange};
 use crate::kube::live_view::State;
 

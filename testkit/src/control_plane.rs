@@ -12,7 +12,7 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::audit::{self, AuditEvent};
 use crate::etcd::{Etcd, KeyValue};
 use crate::measure::is_benchmark;
-use crate::{Api, Output, Process, crds, free_port, node, objects, program, run, wait_until};
+use crate::{Api, Output, Process, crds, free_port, objects, program, run, wait_until};
 
 /// Each user's token is their name. admitd is an admin too, under a name that the audit log shows.
 const USERS: [(&str, &str); 5] = [
@@ -22,6 +22,10 @@ const USERS: [(&str, &str); 5] = [
     ("alice", "tenants"),
     ("bob", "tenants"),
 ];
+
+/// With a node, in a network namespace.
+pub(crate) const API_ADDRESS: &str = "10.90.0.1";
+const SERVICE_RANGE: &str = "10.90.0.0/24";
 
 /// The API server makes these if they are missing.
 pub(crate) const CERTIFICATE: &str = "certs/apiserver.crt";
@@ -164,8 +168,8 @@ impl ControlPlane {
             format!("--secure-port={}", self.port),
         ]);
         if self.has_node {
-            command.arg(format!("--advertise-address={}", node::API_ADDRESS));
-            command.arg(format!("--service-cluster-ip-range={}", node::SERVICE_RANGE));
+            command.arg(format!("--advertise-address={}", API_ADDRESS));
+            command.arg(format!("--service-cluster-ip-range={}", SERVICE_RANGE));
             command.args([
                 "--enable-aggregator-routing",
                 "--kubelet-preferred-address-types=InternalIP",
@@ -234,7 +238,7 @@ impl ControlPlane {
     }
 
     fn url(&self, port: u16) -> String {
-        let address = if self.has_node { node::API_ADDRESS } else { "127.0.0.1" };
+        let address = if self.has_node { API_ADDRESS } else { "127.0.0.1" };
         format!("https://{address}:{port}")
     }
 

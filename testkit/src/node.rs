@@ -7,12 +7,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::control_plane::CERTIFICATE;
+use crate::control_plane::{API_ADDRESS, CERTIFICATE};
 use crate::controllers::start_component;
 use crate::{ControlPlane, Process, program, run};
-
-pub(crate) const API_ADDRESS: &str = "10.90.0.1";
-pub(crate) const SERVICE_RANGE: &str = "10.90.0.0/24";
 
 /// All of it stops when this is dropped.
 pub struct NodeCluster {

@@ -13,9 +13,11 @@
 pub(crate) mod affected;
 #[doc(hidden)]
 pub mod amount;
+mod ancestry;
 #[doc(hidden)]
 pub mod applied;
 pub(crate) mod assessment;
+mod bound_pod;
 pub(crate) mod budget;
 #[doc(hidden)]
 pub mod calendar;

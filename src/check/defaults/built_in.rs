@@ -8,7 +8,7 @@ use admitd_webhooks::policy::rules::pod_templates;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value, json};
 
-use crate::check::offline::Identity;
+use crate::check::identity::Identity;
 
 /// Each as: what it is for, a path with `*` for each item, and the fields that the map there gets if it lacks them.
 /// What it is for is a kind, or one of the parts that many kinds have.

@@ -99,8 +99,8 @@ fn parse(text: &str, first_line: u32, each: &mut dyn FnMut(Parsed)) {
     }
     // The parser notices what was never closed only after the last line.
     error.line = error.line.min(first_line + text.lines().count() as u32 - 1);
-    if has_template_action_at(&text, error.line - first_line) {
-        error.cause = TEMPLATE.into();
+    if let Some(cause) = likely_cause(&text, error.line - first_line) {
+        error.cause = cause.into();
     }
     each(Parsed::Error(error));
 }
@@ -128,9 +128,21 @@ fn tidied(text: &str) -> Cow<'_, str> {
 }
 
 /// The parser may notice a line late, so this also looks at the one before `line_index`.
-fn has_template_action_at(text: &str, line_index: u32) -> bool {
-    let mut lines = text.lines().skip(line_index.saturating_sub(1) as usize).take(2);
-    lines.any(|line| line.contains("{{") && !is_comment(line))
+fn likely_cause(text: &str, line_index: u32) -> Option<&'static str> {
+    let lines = text.lines().skip(line_index.saturating_sub(1) as usize).take(2);
+    lines.filter(|line| !is_comment(line)).find_map(|line| {
+        if line.contains("{{") {
+            Some(TEMPLATE)
+        } else if line.trim_start_matches(' ').starts_with('\t') {
+            Some("broken YAML: indent with spaces, not tabs")
+        } else if line.contains('\u{a0}') {
+            Some("broken YAML: there is a no-break space here or in the line before; type a plain one")
+        } else if line.starts_with("```") {
+            Some("broken YAML: remove the Markdown fence")
+        } else {
+            None
+        }
+    })
 }
 
 /// The objects of `text`, if it is several JSON objects in a row, as from `jq`.

@@ -198,3 +198,20 @@ fn nothing_checked_is_an_error() {
         assert_has(&output.stderr, &[cause]);
     }
 }
+
+#[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (text, cause) in [
+        (
+            CLEAN.replace("  name: chat", "\tname: chat"),
+            "stdin:9: broken YAML: indent with spaces",
+        ),
+        (CLEAN.replace("name: chat", "name:\u{a0}chat"), "no-break space"),
+        (
+            format!("```yaml\n{CLEAN}```\n"),
+            "stdin:1: broken YAML: remove the Markdown fence",
+        ),
+    ] {
+        assert_has(&admitd(&["check", "-"], text).stderr, &[cause]);
+    }
+}

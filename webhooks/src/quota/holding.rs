@@ -3,11 +3,12 @@
 use jiff::Timestamp;
 
 use super::amount::Amount;
+use super::ancestry::Owners;
 use super::claim::{CLAIM_KIND, ClaimTemplate, DeviceClaim};
 use super::kind::Assessor;
 use super::live_pod::{LivePod, POD_KIND};
 use super::model::Eligible;
-use super::owner::{ObjectId, Owners};
+use super::owner::ObjectId;
 use crate::view::Undecided;
 
 /// One object's part of the running sum.

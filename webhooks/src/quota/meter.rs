@@ -11,7 +11,6 @@
 //! the next meter goes on from it without counting anything twice.
 
 mod account;
-mod bound_pod;
 mod budgets;
 mod pods;
 mod record;
@@ -25,10 +24,10 @@ use serde_json::Value;
 
 use self::account::Account;
 pub use self::account::Pending;
-pub use self::bound_pod::MeterSources;
 pub use self::budgets::{Spending, SpentUpdate};
 use self::pods::Pods;
 pub use self::record::{GPU_USAGES, Gap, Group, MONTH_LABEL, Record, Tags, WorkloadUsage};
+pub use super::bound_pod::MeterSources;
 use super::calendar::Month;
 use super::spend::Prices;
 use super::usage::Usage;

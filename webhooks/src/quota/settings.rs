@@ -1,9 +1,9 @@
 //! What a view charges for, and how.
 
+use super::bound_pod::MeterSources;
 use super::cluster_quota::ClusterQuota;
 use super::gpu_quota::Quota;
 use super::kind::{Role, WorkloadKind};
-use super::meter::MeterSources;
 use super::owner::{Owner, OwnerKind};
 use super::rates::Rates;
 use crate::k8s::object::{DecodeError, Object};

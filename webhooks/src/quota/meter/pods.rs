@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::bound_pod::{BoundPod, NodeModels};
 use crate::k8s::object::Labels;
+use crate::quota::bound_pod::{BoundPod, NodeModels};
 use crate::quota::calendar::Second;
 use crate::quota::holding::Holders;
 use crate::quota::live_pod::POD_KIND;

@@ -3,11 +3,12 @@
 use super::Usage;
 use crate::k8s::resource::Key;
 use crate::quota::amount::Amount;
+use crate::quota::ancestry::Owners;
 use crate::quota::charge::Charge;
 use crate::quota::holding::{Holders, Holding};
 use crate::quota::kind::WorkloadKind;
 use crate::quota::live_pod::POD_KIND;
-use crate::quota::owner::{ObjectId, Owners};
+use crate::quota::owner::ObjectId;
 use crate::quota::running::{Running, Ties};
 use crate::quota::sums::Sum;
 use crate::view::{Reader, Store};

@@ -29,7 +29,7 @@ pub struct MeterSources {
 
 impl MeterSources {
     /// What it makes is never freed.
-    pub(in crate::quota) fn new(rates: &Rates, owner_kinds: &[OwnerKind]) -> Self {
+    pub(super) fn new(rates: &Rates, owner_kinds: &[OwnerKind]) -> Self {
         let pods = PodProjector {
             rates: rates.clone(),
             owner_kinds: owner_kinds.to_vec(),
