@@ -7,6 +7,7 @@ use admitd_testkit::objects::*;
 use admitd_testkit::{ControlPlane, Pair, in_parallel};
 use serde_json::{Value, json};
 
+use crate::idle::IdleWebhook;
 use crate::{launch, new_namespace};
 
 /// The milliseconds of 200 admitted creates from 32 clients.
@@ -94,13 +95,15 @@ pub fn services() {
 }
 
 pub fn pods() {
-    let [plain, with_one, with_two] = [(); 3].map(|()| ControlPlane::start());
+    let [plain, idle, with_one, with_two] = [(); 4].map(|()| ControlPlane::start());
+    let _idle = IdleWebhook::start(&idle, &pod("team", "probe"));
     let launch = launch().config(counting_everything());
     let _one = launch.start_behind(&with_one);
     let _two = Pair::start(&with_two, launch);
     let contenders = [
         Contender::new("ResourceQuota", &plain, impose_resource_quota),
         Contender::new("none", &plain, impose_nothing),
+        Contender::new("a webhook that does nothing", &idle, impose_nothing),
         Contender::new("admitd, one replica", &with_one, impose_gpu_quota),
         Contender::new("admitd, two replicas", &with_two, impose_gpu_quota),
     ];

@@ -4,12 +4,11 @@ use std::time::Instant;
 
 use admitd_testkit::measure::{heading, median, percentile};
 use admitd_testkit::objects::*;
-use admitd_testkit::{Admitd, ControlPlane, wait_until};
+use admitd_testkit::{ControlPlane, wait_until};
 use serde_json::{Value, json};
 
-use crate::{launch, new_namespace};
-
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+use crate::idle::IdleWebhook;
+use crate::{ADMISSION, launch, new_namespace};
 
 /// Prints a row for each cluster, and compares them with the first. Each has 2,000 creates, one after the other.
 fn compare(title: &str, clusters: &[(&str, &ControlPlane)], object: fn(&str, &str) -> Value) {
@@ -59,30 +58,12 @@ fn impose_admission_policy(plane: &ControlPlane) {
     });
 }
 
-/// The least that any webhook costs: one entry without conditions, to a path of `admitd` that runs no policy.
-fn impose_idle_webhook(plane: &ControlPlane, admitd: &Admitd, registered: &Value) {
-    let path = "/mutate-serving-kserve-io-v1alpha1-inferencegraph";
-    let entry = registered["webhooks"][0].with(json!({
-        "clientConfig": {"url": format!("https://127.0.0.1:{}{path}", admitd.port)},
-        "rules": [creates_of_services()],
-        "matchConditions": null,
-    }));
-    let configuration = named(ADMISSION, "ValidatingWebhookConfiguration", "", "idle");
-    plane.create(&configuration.with(json!({"webhooks": [entry]}))).ok();
-    let calls = || admitd.metric("admitd_admission_requests_total", &[]);
-    let before = calls();
-    wait_until("a call", || {
-        plane.dry_run(&isvc("team", "a")).is_ok() && calls() > before
-    });
-}
-
 pub fn of_a_service() {
     let [bare, built_in, idle, ours] = [(); 4].map(|()| ControlPlane::start());
     impose_admission_policy(&built_in);
     let admitd = launch().start_behind(&ours);
     ours.until_denied(&isvc("team", "7b"), "[isvc-name]");
-    let registered = ours.get(&named(ADMISSION, "ValidatingWebhookConfiguration", "", "admitd"));
-    impose_idle_webhook(&idle, &admitd, &registered.unwrap());
+    let _idle = IdleWebhook::start(&idle, &isvc("team", "probe"));
     let clusters = [
         ("none", &bare),
         ("ValidatingAdmissionPolicy", &built_in),
@@ -98,13 +79,18 @@ pub fn of_a_service() {
 }
 
 pub fn of_a_pod_without_gpus() {
-    let [bare, usual, counting] = [(); 3].map(|()| ControlPlane::start());
+    let [bare, usual, counting, only_counting] = [(); 4].map(|()| ControlPlane::start());
     let _usual = launch().start_behind(&usual);
     let _counting = launch().config(counting_everything()).start_behind(&counting);
+    let without = json!({"policies": {"port-discovery": {"mode": "off"}}});
+    let _only_counting = launch()
+        .config(counting_everything().with(without))
+        .start_behind(&only_counting);
     let clusters = [
         ("none", &bare),
         ("admitd", &usual),
         ("admitd, counting every kind", &counting),
+        ("the same, without port-discovery", &only_counting),
     ];
     compare("A create of a Pod without GPUs", &clusters, pod);
 }

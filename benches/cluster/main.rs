@@ -1,6 +1,7 @@
 //! End to end through a real API server, beside what Kubernetes has built in.
 
 mod burst;
+mod idle;
 mod latency;
 mod size;
 
@@ -8,6 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use admitd_testkit::objects::namespace;
 use admitd_testkit::{ControlPlane, Launch};
+
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 fn launch() -> Launch {
     Launch::new(env!("CARGO_BIN_EXE_admitd"))

@@ -4,6 +4,7 @@
 //! the line of each field, and a limit on aliases.
 
 use std::collections::{HashMap, HashSet};
+use std::io::BufReader;
 
 use admitd_webhooks::admission::review::MAX_DEPTH;
 use admitd_webhooks::k8s::text::Quoted;
@@ -30,7 +31,8 @@ pub struct Built {
 
 pub fn build(text: &str, first_line: u32) -> Result<Built, Error> {
     let mut parser = Parser::new();
-    parser.set_input(text.as_bytes());
+    // It keeps four bytes for each character of what it is given at a time.
+    parser.set_input(BufReader::new(text.as_bytes()));
     let mut builder = Builder {
         parser,
         first_line,
@@ -51,7 +53,7 @@ pub fn build(text: &str, first_line: u32) -> Result<Built, Error> {
 }
 
 struct Builder<'a> {
-    parser: Parser<&'a [u8]>,
+    parser: Parser<BufReader<&'a [u8]>>,
     first_line: u32,
     anchors: HashMap<String, Node>,
     allowance: usize,

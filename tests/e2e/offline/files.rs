@@ -215,3 +215,11 @@ fn what_pasting_leaves_behind_is_named() {
         assert_has(&admitd(&["check", "-"], text).stderr, &[cause]);
     }
 }
+
+#[test]
+fn a_long_text_keeps_its_characters_wherever_the_readers_buffer_ends() {
+    let text = "é☃😀x".repeat(9000);
+    let manifest = config_map("team", "a", json!({"text": text})).to_string();
+    let printed = admitd(&["check", "-o", "yaml", "-"], format!("# no JSON\n{manifest}")).ok();
+    assert_eq!(yaml_documents(&printed)[0]["data"]["text"], text);
+}

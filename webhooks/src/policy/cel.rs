@@ -3,6 +3,7 @@
 //! The `cel` crate parses and evaluates. `library` adds Kubernetes' functions, `rewrite` its macros and a bound
 //! on loops, and `scope` gives an expression its inputs.
 
+mod budget;
 mod library;
 mod reads;
 mod rewrite;

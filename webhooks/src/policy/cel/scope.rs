@@ -1,24 +1,22 @@
 //! Running expressions over one set of inputs, within a budget.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use cel::common::ast::Expr;
+use cel::common::ast::operators::CONDITIONAL;
 use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString};
 use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
-use cel::{Context, ExecutionError};
+use cel::{Context, ExecutionError, IdedExpr};
 use serde_json::Value;
 
+use super::budget::{Budget, MAX_TIME, MAX_TURNS};
 use super::library::ENV;
 use super::rewrite::TURN;
 use super::{AUTHORIZER, Program, Variables};
 
-/// How many turns all loops of one expression may take together, and for how long. The API server's limit
-/// on an expression's cost comes to about as many simple turns.
-const MAX_TURNS: u32 = 100_000;
-const MAX_TIME: Duration = Duration::from_secs(1);
 /// In bytes, as in the API server.
 const MAX_MESSAGE: usize = 5 << 10;
 
@@ -92,7 +90,13 @@ impl Failure {
 pub(in crate::policy) struct Scope<'a> {
     inputs: Vec<(&'a str, &'a Input)>,
     variables: &'a Variables,
-    values: Vec<OnceLock<Result<Box<dyn Val>, Failure>>>,
+    values: Vec<OnceLock<Result<Held<'a>, Failure>>>,
+}
+
+/// The value of a variable.
+enum Held<'a> {
+    PartOfInput(&'a (dyn Val + 'static)),
+    Own(Box<dyn Val>),
 }
 
 impl<'a> Scope<'a> {
@@ -105,19 +109,21 @@ impl<'a> Scope<'a> {
     }
 
     pub fn value(&self, program: &Program) -> Result<cel::Value, Failure> {
+        self.evaluate(&program.tree, &program.source)
+    }
+
+    fn evaluate(&self, tree: &IdedExpr, source: &str) -> Result<cel::Value, Failure> {
         let run = Run {
             scope: self,
-            turns: AtomicU32::new(0),
-            started: OnceLock::new(),
-            has_run_out: AtomicBool::new(false),
+            budget: Mutex::default(),
             asks_authorizer: AtomicBool::new(false),
             failed_variable: OnceLock::new(),
         };
         let mut context = Context::with_env(ENV.clone());
         context.set_variable_resolver(&run);
-        let result = context.resolve(&program.tree);
+        let result = context.resolve(tree);
         // Loops that ran out have stopped early, so whatever came of them means nothing.
-        if run.has_run_out.load(Ordering::Relaxed) {
+        if run.budget().has_run_out() {
             return Err(Failure::new(format!(
                 "its loops took over {MAX_TURNS} turns or {MAX_TIME:?}"
             )));
@@ -128,7 +134,7 @@ impl<'a> Scope<'a> {
                 ..Failure::new("it asks the authorizer, which only the API server can")
             },
             (ExecutionError::UndeclaredReference(_), Some(failure)) => failure.clone(),
-            _ => Failure::of(&error, &program.source),
+            _ => Failure::of(&error, source),
         })
     }
 
@@ -148,44 +154,69 @@ impl<'a> Scope<'a> {
         (!text.is_empty() && text.len() <= MAX_MESSAGE && !text.contains('\n')).then(|| text.into())
     }
 
-    fn variable(&self, index: usize) -> &Result<Box<dyn Val>, Failure> {
+    fn variable(&self, index: usize) -> &Result<Held<'a>, Failure> {
         self.values[index].get_or_init(|| {
             let program = &self.variables.programs[index];
+            if let Some(part) = self.part_of_input(&program.tree) {
+                return Ok(Held::PartOfInput(part));
+            }
             let value = self.value(program)?.try_into();
-            value.map_err(|error| Failure::of(&error, &program.source))
+            value
+                .map(Held::Own)
+                .map_err(|error| Failure::of(&error, &program.source))
         })
+    }
+
+    /// Most variables only pick a part of the object, and copying that would be most of a policy's cost.
+    fn part_of_input(&self, tree: &IdedExpr) -> Option<&'a (dyn Val + 'static)> {
+        match &tree.expr {
+            Expr::Ident(name) => self.input(name),
+            Expr::Select(select) if !select.test => {
+                let fields: &CelMap = self.part_of_input(&select.operand)?.downcast_ref()?;
+                let field = fields.inner().get(&CelMapKey::String(select.field.clone().into()))?;
+                Some(&**field)
+            }
+            Expr::Call(call) if call.func_name == CONDITIONAL => {
+                match (self.evaluate(&call.args[0], ""), &call.args[1..]) {
+                    (Ok(cel::Value::Bool(true)), [chosen, _]) | (Ok(cel::Value::Bool(false)), [_, chosen]) => {
+                        self.part_of_input(chosen)
+                    }
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+
+    fn input(&self, name: &str) -> Option<&'a (dyn Val + 'static)> {
+        let (_, Input(value)) = self.inputs.iter().find(|(own, _)| *own == name)?;
+        Some(&**value)
     }
 }
 
 /// One evaluation of one expression.
-struct Run<'a> {
-    scope: &'a Scope<'a>,
-    turns: AtomicU32,
-    /// When its first loop did.
-    started: OnceLock<Instant>,
-    has_run_out: AtomicBool,
+struct Run<'r, 'a> {
+    scope: &'r Scope<'a>,
+    /// The library wants a resolver that threads could share.
+    budget: Mutex<Budget>,
     asks_authorizer: AtomicBool,
     /// A resolver can only say that there is no value, so the cause is kept here.
     failed_variable: OnceLock<Failure>,
 }
 
-impl Run<'_> {
-    fn take_turn(&self) -> bool {
-        let taken = self.turns.fetch_add(1, Ordering::Relaxed);
-        if taken > MAX_TURNS || self.started.get_or_init(Instant::now).elapsed() > MAX_TIME {
-            self.has_run_out.store(true, Ordering::Relaxed);
-        }
-        !self.has_run_out.load(Ordering::Relaxed)
+impl Run<'_, '_> {
+    fn budget(&self) -> MutexGuard<'_, Budget> {
+        self.budget.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl VariableResolver for Run<'_> {
+impl VariableResolver for Run<'_, '_> {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
-        if let Some((_, Input(value))) = self.scope.inputs.iter().find(|(own, _)| *own == name) {
-            return Some(CowVal::Borrowed(&**value));
+        if let Some(value) = self.scope.input(name) {
+            return Some(CowVal::Borrowed(value));
         }
         if name == TURN {
-            return Some(CowVal::Borrowed(if self.take_turn() {
+            return Some(CowVal::Borrowed(if self.budget().take_turn() {
                 &CelBool::TRUE
             } else {
                 &CelBool::FALSE
@@ -195,7 +226,8 @@ impl VariableResolver for Run<'_> {
             self.asks_authorizer.store(true, Ordering::Relaxed);
         }
         match self.scope.variable(self.scope.variables.position(name)?) {
-            Ok(value) => Some(CowVal::Borrowed(&**value)),
+            Ok(Held::PartOfInput(value)) => Some(CowVal::Borrowed(*value)),
+            Ok(Held::Own(value)) => Some(CowVal::Borrowed(&**value)),
             Err(failure) => {
                 self.asks_authorizer
                     .fetch_or(failure.needs_authorizer, Ordering::Relaxed);

@@ -79,6 +79,22 @@ fn variables_are_lazy_and_the_authorizer_matters_only_if_it_decides() {
 }
 
 #[test]
+fn a_variable_that_picks_a_part_has_its_value_or_its_failure() {
+    let picking = |condition: &str| format!("{condition} ? object.data : object.metadata.none");
+    let reads = "variables.part.memory == '2Gi'";
+    assert_eq!(evaluate(reads, &[("part", &picking("1 < 2"))]), Ok(true));
+    assert_eq!(
+        evaluate(reads, &[("part", &picking("1 > 2"))]),
+        Err("no such key: none".into())
+    );
+    assert_eq!(
+        evaluate(reads, &[("part", &picking("object.other"))]),
+        Err("no such key: other".into())
+    );
+    assert_eq!(evaluate("variables.part", &[("part", "has(object.data)")]), Ok(true));
+}
+
+#[test]
 fn every_kind_of_loop_is_bounded() {
     for inner in [
         "all(b, true)",
