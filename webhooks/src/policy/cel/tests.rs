@@ -60,7 +60,7 @@ fn mistakes_show_before_anything_runs() {
 fn deep_nesting_is_evaluated_or_refused() {
     let nested = |depth: usize| format!("{}true{}", "(".repeat(depth), ")".repeat(depth));
     assert_eq!(evaluate(&nested(90), &[]), Ok(true));
-    assert!(evaluate(&nested(5000), &[]).unwrap_err().contains("recursion"));
+    assert!(evaluate(&nested(5000), &[]).unwrap_err().contains("Recursion limit"));
 }
 
 #[test]
