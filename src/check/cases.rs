@@ -121,7 +121,8 @@ impl Runner {
     /// A namespace that is used but not listed is added, without labels.
     fn view(&self, engine: &Engine, state: Vec<Value>, request: &Value) -> View {
         let named = state.iter().map(|object| &object["metadata"]).chain([request]);
-        let namespaces: BTreeSet<&str> = named.filter_map(|own| own["namespace"].as_str()).collect();
+        let mut namespaces: BTreeSet<&str> = named.filter_map(|own| own["namespace"].as_str()).collect();
+        namespaces.insert(&self.server_namespace);
         let bare = |name: &&str| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         let namespaces: Vec<Value> = namespaces.iter().filter(|name| !name.is_empty()).map(bare).collect();
         let mut view = View::for_files(engine.view_spec());

@@ -10,10 +10,11 @@ pub(super) fn advise(terms: &Terms, cx: &Context, report: &mut Report) {
         return;
     };
     let store = cx.view.store();
-    // Files that hold no Namespace say nothing of which there are.
-    let knows_namespaces = store
-        .table(&Source::of::<Namespace>())
-        .is_some_and(|table| table.count() > 0);
+    // Files that hold no Namespace, or only admitd's, say nothing of which there are.
+    let knows_namespaces = store.table(&Source::of::<Namespace>()).is_some_and(|table| {
+        let has_own = table.row("", cx.own_namespace).is_some();
+        table.count() > usize::from(has_own)
+    });
     let Some(used) = usage.would_use(terms, store) else {
         if knows_namespaces && terms.scope != Default::default() {
             report.warn("spec", "it covers no namespace, and so limits nothing yet");
