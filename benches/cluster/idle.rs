@@ -4,7 +4,7 @@ use admitd_testkit::objects::{With, named};
 use admitd_testkit::{Admitd, ControlPlane, crds, wait_until};
 use serde_json::{Value, json};
 
-use crate::{ADMISSION, launch};
+use crate::{ADMISSION, start_with_few_policies};
 
 pub struct IdleWebhook {
     _server: Admitd,
@@ -15,7 +15,7 @@ impl IdleWebhook {
     pub fn start(plane: &ControlPlane, sample: &Value) -> Self {
         let rule = json!({"id": "r", "match": {"resources": ["limitranges"]}, "cel": "true"});
         let config = json!({"defaultMode": "off", "rules": [rule.with(json!({"mode": "enforce"}))]});
-        let server = launch().config(config).start_behind(plane);
+        let server = start_with_few_policies(plane, config);
         let resource = crds::plural(sample["kind"].as_str().unwrap());
         let path = "/mutate-serving-kserve-io-v1alpha1-inferencegraph";
         // The entry of that rule has the server's CA.

@@ -8,7 +8,7 @@ use admitd_testkit::{ControlPlane, wait_until};
 use serde_json::{Value, json};
 
 use crate::idle::IdleWebhook;
-use crate::{ADMISSION, launch, new_namespace};
+use crate::{ADMISSION, launch, new_namespace, start_with_few_policies};
 
 /// Prints a row for each cluster, and compares them with the first. Each has 2,000 creates, one after the other.
 fn compare(title: &str, clusters: &[(&str, &ControlPlane)], object: fn(&str, &str) -> Value) {
@@ -83,9 +83,11 @@ pub fn of_a_pod_without_gpus() {
     let _usual = launch().start_behind(&usual);
     let _counting = launch().config(counting_everything()).start_behind(&counting);
     let without = json!({"policies": {"port-discovery": {"mode": "off"}}});
-    let _only_counting = launch()
-        .config(counting_everything().with(without))
-        .start_behind(&only_counting);
+    let admitd = start_with_few_policies(&only_counting, counting_everything().with(without));
+    wait_until("a call", || {
+        only_counting.dry_run(&gpu_pod("team", "probe", 1)).ok();
+        admitd.metric("admitd_admission_requests_total", &[]) > 0.0
+    });
     let clusters = [
         ("none", &bare),
         ("admitd", &usual),

@@ -8,12 +8,19 @@ mod size;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use admitd_testkit::objects::namespace;
-use admitd_testkit::{ControlPlane, Launch};
+use admitd_testkit::{Admitd, ControlPlane, Launch};
+use serde_json::Value;
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 fn launch() -> Launch {
     Launch::new(env!("CARGO_BIN_EXE_admitd"))
+}
+
+/// Starts admitd as the webhook of `plane`, without the policy by which `start_behind` tells that it is called.
+fn start_with_few_policies(plane: &ControlPlane, config: Value) -> Admitd {
+    let launch = launch().config(config).kubeconfig(&plane.kubeconfig("admitd"));
+    launch.registering().start()
 }
 
 fn new_namespace(plane: &ControlPlane) -> String {

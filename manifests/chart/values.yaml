@@ -52,9 +52,10 @@ service:
 # The Pods' HTTPS port.
 webhookPort: 8443
 priorityClassName: system-cluster-critical
+# Enough for the largest cluster that Kubernetes supports. See docs/performance.md.
 resources:
-  requests: {cpu: 100m, memory: 64Mi}
-  limits: {memory: 256Mi}
+  requests: {cpu: 100m, memory: 192Mi}
+  limits: {memory: 384Mi}
 nodeSelector: {}
 tolerations: []
 affinity: {}

@@ -214,10 +214,10 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 256Mi
+              memory: 384Mi
             requests:
               cpu: 100m
-              memory: 64Mi
+              memory: 192Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -45,7 +45,13 @@ pub(crate) struct Standing<'a> {
     /// By namespace.
     reserved: Vec<(&'a str, Cow<'a, Coverage>, Amount)>,
     /// Only if a quota has children.
-    forecast: Option<Forecast<'a>>,
+    forecasts: Option<Forecasts<'a>>,
+}
+
+struct Forecasts<'a> {
+    without_step: Forecast<'a>,
+    /// Kept, because every quota from the leaf to the root asks for it.
+    after_step: Forecast<'a>,
 }
 
 /// A measure by which a change takes what a quota holds past its limit.
@@ -173,7 +179,7 @@ impl<'a> Standing<'a> {
             coverage: usage.coverage(namespace, store),
             own,
             reserved: Vec::new(),
-            forecast: None,
+            forecasts: None,
         }
     }
 
@@ -184,7 +190,12 @@ impl<'a> Standing<'a> {
             .iter()
             .any(|quota| self.usage.tree().children(quota).next().is_some())
         {
-            self.forecast = Some(self.forecast());
+            let without_step = self.forecast();
+            let after_step = self.adding(&self.step.after, without_step.clone());
+            self.forecasts = Some(Forecasts {
+                without_step,
+                after_step,
+            });
         }
         self
     }
@@ -213,15 +224,21 @@ impl<'a> Standing<'a> {
     }
 
     fn forecast(&self) -> Forecast<'a> {
-        let nothing = Amount::default();
         let mut forecast = Forecast::new(self.usage.tree(), self.sum);
         for leaf in &self.coverage.leaves {
-            forecast.replace(leaf, &self.own, &nothing);
+            forecast.replace(leaf, &self.own, Amount::NONE);
         }
         for (_, coverage, amount) in &self.reserved {
             for leaf in &coverage.leaves {
-                forecast.replace(leaf, &nothing, amount);
+                forecast.replace(leaf, Amount::NONE, amount);
             }
+        }
+        forecast
+    }
+
+    fn adding<'f>(&self, amount: &Amount, mut forecast: Forecast<'f>) -> Forecast<'f> {
+        for leaf in &self.coverage.leaves {
+            forecast.replace(leaf, Amount::NONE, amount);
         }
         forecast
     }
@@ -258,13 +275,13 @@ impl<'a> Standing<'a> {
 
     /// What `quota` would hold, guarantees included, if the change's own part were `amount`.
     pub fn held_with(&self, quota: &Node, amount: &Amount) -> Amount {
-        let Some(forecast) = self.forecast.as_ref().filter(|_| !quota.terms.is_default) else {
+        let Some(forecasts) = self.forecasts.as_ref().filter(|_| !quota.terms.is_default) else {
             return self.others(quota) + amount;
         };
-        let mut forecast = forecast.further();
-        for leaf in &self.coverage.leaves {
-            forecast.replace(leaf, &Amount::default(), amount);
+        if *amount == self.step.after {
+            return forecasts.after_step.held(&quota.terms.key);
         }
+        let forecast = self.adding(amount, forecasts.without_step.further());
         forecast.held(&quota.terms.key)
     }
 }

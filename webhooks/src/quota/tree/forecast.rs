@@ -8,6 +8,7 @@ use crate::k8s::resource::Key;
 use crate::quota::amount::Amount;
 use crate::quota::sums::Sum;
 
+#[derive(Clone)]
 pub(in crate::quota) struct Forecast<'a> {
     tree: &'a Tree,
     sum: Sum,
