@@ -53,13 +53,14 @@ fn act_as_kubelet(api: &Api, event: &Value) {
     if event["type"] == "DELETED" || pod["spec"]["nodeName"].is_null() {
         return;
     }
-    // The uid keeps a late event from touching a new Pod of the same name.
-    let uid = &pod["metadata"]["uid"];
     if pod["metadata"]["deletionTimestamp"].is_string() {
-        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": uid}});
+        // The uid keeps a late event from deleting a new Pod of the same name.
+        let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}});
         api.call("DELETE", &crate::path_of(pod), "application/json", &options);
     } else if pod["status"]["phase"] == "Pending" {
         let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-        api.patch_at(pod, "status", json!({"metadata": {"uid": uid}, "status": status}));
+        // The version keeps a late event from reviving a Pod that a test has ended. A conflict means another event.
+        let metadata = json!({"resourceVersion": pod["metadata"]["resourceVersion"]});
+        api.patch_at(pod, "status", json!({"metadata": metadata, "status": status}));
     }
 }

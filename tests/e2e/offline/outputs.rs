@@ -9,19 +9,18 @@ use super::stream;
 use crate::{BINARY, admitd, assert_has, json, write, yaml_documents};
 
 #[test]
-fn the_readme_shows_what_check_prints() {
-    let output = admitd(&["check", "--config", "testdata/config.yaml", "testdata/examples"], "");
+fn the_readme_shows_what_admitd_prints() {
     let readme = std::fs::read_to_string("README.md").unwrap();
-    assert_eq!(output.code, Some(1));
-    let shown = readme
-        .split("$ cargo run -- check --config testdata/config.yaml testdata/examples\n")
-        .nth(1)
-        .and_then(|rest| rest.split("```").next())
-        .unwrap();
-    assert_has(
-        &output.stdout,
-        &shown.lines().filter(|line| line.trim() != "...").collect::<Vec<_>>(),
-    );
+    let between = |start: &str, end: &str| readme.split(start).nth(1).unwrap().split(end).next().unwrap();
+
+    let check: Vec<&str> = between("cargo run -- ", "\n").split(' ').collect();
+    let checked = admitd(&check, "");
+    assert_eq!(checked.code, Some(1));
+    assert_has(&checked.stdout, &[between("Forbidden: ", "…")]);
+
+    let (command, table) = between("$ admitd ", "```").split_once('\n').unwrap();
+    let usage: Vec<&str> = command.split(' ').collect();
+    assert_has(&admitd(&usage, "").ok(), &[table]);
 }
 
 #[test]

@@ -46,10 +46,7 @@ fn the_guide_does_what_it_says() {
     ];
     assert_eq!(live, admitd(&[&["quota"], &state[..]].concat(), "").ok());
     let shown = |command: &str| guide.split(command).nth(1).unwrap().split("```").next().unwrap();
-    let excerpt: Vec<&str> = shown("$ admitd quota --config config.yaml\n")
-        .lines()
-        .filter(|line| *line != "…")
-        .collect();
+    let excerpt: Vec<&str> = shown("$ admitd quota\n").lines().filter(|line| *line != "…").collect();
     assert_has(&live, &excerpt);
     let of_tenant = admitd(&[&["quota", "-n", "vision"], &state[..]].concat(), "").ok();
     assert_eq!(of_tenant, shown("$ admitd quota -n vision\n"));
