@@ -62,7 +62,7 @@ impl Authority {
         let mut params = subject.params(&[], now, Timestamp::MAX)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        let key = rcgen::KeyPair::generate()?;
+        let key = new_key()?;
         Ok(KeyPair {
             certificate: params.self_signed(&key)?.pem(),
             key: key.serialize_pem(),
@@ -95,12 +95,17 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
         params.use_authority_key_identifier_extension = true;
-        let key = rcgen::KeyPair::generate()?;
+        let key = new_key()?;
         Ok(KeyPair {
             certificate: params.signed_by(&key, &self.issuer)?.pem(),
             key: key.serialize_pem(),
         })
     }
+}
+
+/// rcgen's default is P-384, which takes the API server several times as long to verify on each new connection.
+fn new_key() -> Result<rcgen::KeyPair, rcgen::Error> {
+    rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 /// Reads PKCS#8, or an RSA key in PKCS#1 under either label: Open Data Hub writes the wrong one.
@@ -134,4 +139,44 @@ fn der_element(tag: u8, content: &[u8]) -> Option<Vec<u8>> {
     element.extend(length.to_be_bytes());
     element.extend(content);
     Some(element)
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P384_SHA384};
+
+    use super::*;
+
+    const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+    const SUBJECT: Subject = Subject {
+        common_name: "test",
+        organization: "test",
+        lifetime: SignedDuration::from_hours(1),
+    };
+
+    fn is_p256(pair: &KeyPair) -> bool {
+        signing_key(&pair.key).unwrap().is_compatible(&PKCS_ECDSA_P256_SHA256)
+    }
+
+    #[test]
+    fn new_keys_are_p256() {
+        let ca = Authority::generate(SUBJECT, NOW).unwrap();
+        let leaf = Authority::open(&ca).unwrap().issue(SUBJECT, &[], NOW).unwrap();
+        assert!(is_p256(&ca) && is_p256(&leaf));
+    }
+
+    #[test]
+    fn a_stored_p384_ca_still_issues() {
+        let mut params = SUBJECT.params(&[], NOW, Timestamp::MAX).unwrap();
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        let key = rcgen::KeyPair::generate_for(&PKCS_ECDSA_P384_SHA384).unwrap();
+        let ca = KeyPair {
+            certificate: params.self_signed(&key).unwrap().pem(),
+            key: key.serialize_pem(),
+        };
+        let authority = Authority::open(&ca).unwrap();
+        let leaf = authority.issue(SUBJECT, &[], NOW).unwrap();
+        let certificate = Certificate::first_in(&leaf.certificate).unwrap();
+        assert!(certificate.is_signed_by(authority.certificate()));
+    }
 }

@@ -139,7 +139,7 @@ impl ControlPlane {
     fn without_api_server() -> Self {
         let folder = tempfile::Builder::new().prefix("admitd-").tempdir().unwrap();
         let write = |name: &str, text: String| fs::write(folder.path().join(name), text).unwrap();
-        let key = rcgen::KeyPair::generate().unwrap();
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         write("sa.key", key.serialize_pem());
         write("sa.pub", key.public_key_pem());
         let tokens = USERS.map(|(user, group)| format!("{user},{user},{user},{group}\n"));
