@@ -37,7 +37,7 @@ pub fn upgrade_and_roll_back(cluster: &Cluster) {
         cluster.until_rolled_out();
     });
     assert_eq!((tls_secret(cluster), stored_quota()), (secret, uid));
-    uninstall(cluster);
+    uninstall_and_clean_up(cluster);
 }
 
 pub fn install_reconfigure_and_evict(cluster: &Cluster) {
@@ -92,6 +92,12 @@ pub fn refuse_a_broken_config(cluster: &Cluster) {
 }
 
 pub fn uninstall(cluster: &Cluster) {
+    cluster.deploy(CHART, &usual_values());
+    until_guarded(cluster);
+    uninstall_and_clean_up(cluster);
+}
+
+fn uninstall_and_clean_up(cluster: &Cluster) {
     cluster.helm("uninstall admitd", &Value::Null).ok();
     let removed = cluster.admitd("cleanup --namespace=admitd-system").ok();
     assert!(removed.contains("removed Secret admitd-system/admitd-tls"), "{removed}");

@@ -27,20 +27,20 @@ fn assert_no_restart(cluster: &Cluster) {
             "{container}"
         );
     }
+}
+
+/// Each replica's, as the kernel counts it.
+fn peak_mebibytes(cluster: &Cluster) -> Vec<u64> {
     let node = &cluster.replicas()[0]["spec"]["nodeName"];
     let path = format!("/api/v1/nodes/{}/proxy/metrics/cadvisor", node.as_str().unwrap());
     let metrics = cluster.kubectl(&format!("get --raw {path}"));
     let is_peak =
         |line: &&str| line.starts_with("container_memory_max_usage") && line.contains(r#"container="admitd""#);
     let mebibytes = |line: &str| Some(line.rsplit(' ').nth(1)?.parse::<f64>().ok()? as u64 >> 20);
-    let peaks: Vec<u64> = metrics.lines().filter(is_peak).filter_map(mebibytes).collect();
-    println!("  the replicas' peaks, in MiB: {peaks:?}");
+    metrics.lines().filter(is_peak).filter_map(mebibytes).collect()
 }
 
-pub fn stay_under_the_limit(cluster: &Cluster) {
-    cluster.deploy(CHART, &usual_values());
-    cluster.prepare(&namespace("large"));
-
+fn patch_heavy_pods(cluster: &Cluster) {
     let mut pod = ray_pod("large", "heavy");
     let env = pod["spec"]["containers"][0]["env"].as_array_mut().unwrap();
     env.extend(vec![json!({"name": "A"}); 60_000]);
@@ -48,8 +48,10 @@ pub fn stay_under_the_limit(cluster: &Cluster) {
     until_answered("a patch", || {
         cluster.dry_run(&pod).body["spec"]["initContainers"].is_array()
     });
+}
 
-    // Straight to one replica, since the API server takes no object of this size.
+/// Straight to one replica, since the API server takes no object of this size.
+fn send_large_reviews(cluster: &Cluster) {
     let replica = &cluster.replicas()[0]["metadata"]["name"];
     let path = format!(
         "/api/v1/namespaces/admitd-system/pods/https:{}:10250/proxy/validate?timeout=30s",
@@ -61,14 +63,26 @@ pub fn stay_under_the_limit(cluster: &Cluster) {
         in_parallel(clients, clients, |_| send().code);
         until_answered("a large review", || send().body["response"]["allowed"].is_boolean());
     }
+}
 
+fn store_large_services(cluster: &Cluster) {
     in_parallel(160, 2, |index| {
         let large = large_service(&format!("s{index}"), 1_000_000);
         until_answered("a large service", || matches!(cluster.create(&large).code, 201 | 409));
     });
+}
+
+pub fn stay_under_the_limit(cluster: &Cluster) {
+    cluster.deploy(CHART, &usual_values());
+    cluster.prepare(&namespace("large"));
+    patch_heavy_pods(cluster);
+    send_large_reviews(cluster);
+    store_large_services(cluster);
     cluster.until_rolled_out();
     assert_no_restart(cluster);
-    // New replicas have to list them all.
+    println!("  the replicas' peaks under load: {:?} MiB", peak_mebibytes(cluster));
+
+    // New replicas have to list all that is stored.
     cluster.kubectl("rollout restart -n admitd-system deployment/admitd");
     cluster.until_rolled_out();
     assert_no_restart(cluster);
