@@ -62,7 +62,7 @@ fn compare_bursts(title: &str, contenders: &[Contender], object: fn(&str, &str, 
     const WARM_UP: usize = 3;
     let mut millis = vec![Vec::new(); contenders.len()];
     // They take turns, since the speed of a shared machine drifts.
-    for _ in 0..WARM_UP + 15 {
+    for _ in 0..WARM_UP + 25 {
         for (contender, millis) in contenders.iter().zip(&mut millis) {
             millis.push(burst(contender, object));
         }

@@ -28,8 +28,8 @@ const IDLE_SWEEP: Duration = Duration::from_secs(5);
 const AFTER_ERROR: Duration = Duration::from_millis(50);
 /// How long after a lost swap another replica is taken to be writing too.
 const CONTENDED_FOR: Duration = Duration::from_secs(1);
-/// Meanwhile a round first gathers claims for this long, since fewer rounds collide less often.
-const GATHER_MILLIS: Range<u64> = 7..15;
+/// Meanwhile a round first gathers claims for this long, which leaves the other replica time for its own.
+const GATHER_MILLIS: Range<u64> = 15..25;
 const WHILE_ANOTHERS_TURN: Duration = Duration::from_millis(10);
 /// How often the claims of a namespace over its share are judged again, and for how long.
 const CROWDED_RETRY: Duration = Duration::from_millis(100);
@@ -93,16 +93,20 @@ impl LedgerWriter {
     }
 
     pub async fn run(mut self) {
+        let mut has_just_lost = false;
         loop {
             self.await_work().await;
-            if self.is_contended() {
+            // The loser of a swap tries again at once, while the winner gathers.
+            if self.is_contended() && !has_just_lost {
                 sleep(Duration::from_millis(fastrand::u64(GATHER_MILLIS))).await;
             }
             let timed_out = |_| ApiError {
                 code: 0,
                 message: "reading it and catching up with it timed out".into(),
             };
-            match timeout(ROUND_TIMEOUT, self.round()).await.map_err(timed_out).flatten() {
+            let round = timeout(ROUND_TIMEOUT, self.round()).await.map_err(timed_out).flatten();
+            has_just_lost = round.as_ref().is_err_and(ApiError::is_conflict);
+            match round {
                 Ok(outcomes) => self.deliver(outcomes),
                 Err(error) if error.is_conflict() => self.after_conflict(),
                 Err(error) => self.after_error(error).await,
