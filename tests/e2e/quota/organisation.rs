@@ -19,13 +19,11 @@ fn the_guide_does_what_it_says() {
     plane.kubectl_line(&format!("apply -f {GUIDE}/cluster"));
     server.until_metric("admitd_quota_ready", &[], |ready| ready == 17.0);
     plane.kubectl_line(&format!("apply -f {GUIDE}/workloads.yaml"));
+    // The status may be written between two of the workloads, and the last one is another unit's.
+    let available = json!({"h100": 6, "l4": 16, "a100-slice": 47});
     let research = plane.until(&cluster_quota("research", json!({})), |quota| {
-        quota["status"]["used"]["models"]["h100"] == 10
+        quota["status"]["used"]["models"]["h100"] == 10 && quota["status"]["available"]["models"] == available
     });
-    assert_eq!(
-        research["status"]["available"]["models"],
-        json!({"h100": 6, "l4": 16, "a100-slice": 47})
-    );
 
     let refused = plane.kubectl(&["apply", "-f", &format!("{GUIDE}/denied.yaml")], "");
     let (_, denial) = refused.stderr.split_once("denied the request: ").unwrap();

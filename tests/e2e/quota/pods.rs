@@ -124,9 +124,8 @@ fn with_every_replica_down_only_gpu_pods_are_held_up() {
 
 /// A Pod without GPUs that is as costly for the filter as one of its size can be.
 fn crowded_pod(containers: usize, variables: usize) -> Value {
-    let env: Vec<Value> = (0..variables)
-        .map(|index| json!({"name": format!("V{index}")}))
-        .collect();
+    // One name for all: the API server tracks each distinct one in managedFields, and can time out on so many.
+    let env = vec![json!({"name": "V"}); variables];
     let limits: Value = (0..16).map(|index| (format!("example.com/r{index}"), "1")).collect();
     let container = |name: String| json!({"name": name, "image": "x", "env": env, "resources": {"limits": limits}});
     let list = |prefix: &str| -> Value {
