@@ -91,6 +91,7 @@ pub(in crate::policy) struct Scope<'a> {
     inputs: Vec<(&'a str, &'a Input)>,
     variables: &'a Variables,
     values: Vec<OnceLock<Result<Held<'a>, Failure>>>,
+    may_sleep: bool,
 }
 
 /// The value of a variable.
@@ -105,7 +106,14 @@ impl<'a> Scope<'a> {
             inputs,
             variables,
             values: variables.programs.iter().map(|_| OnceLock::new()).collect(),
+            may_sleep: false,
         }
+    }
+
+    /// Lets slow expressions sleep between slices. The caller must hold no lock, and be on no I/O thread.
+    pub fn allow_sleep(mut self) -> Self {
+        self.may_sleep = true;
+        self
     }
 
     pub fn value(&self, program: &Program) -> Result<cel::Value, Failure> {
@@ -115,7 +123,7 @@ impl<'a> Scope<'a> {
     fn evaluate(&self, tree: &IdedExpr, source: &str) -> Result<cel::Value, Failure> {
         let run = Run {
             scope: self,
-            budget: Mutex::default(),
+            budget: Mutex::new(Budget::new(self.may_sleep)),
             asks_authorizer: AtomicBool::new(false),
             failed_variable: OnceLock::new(),
         };

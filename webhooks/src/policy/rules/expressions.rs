@@ -173,7 +173,7 @@ impl Expressions {
             values.push(Input::from(input(name, cx, piece)?));
         }
         let inputs = expression.inputs.iter().copied().zip(&values);
-        Ok(run(Scope::new(inputs.collect(), &self.variables)))
+        Ok(run(Scope::new(inputs.collect(), &self.variables).allow_sleep()))
     }
 }
 
