@@ -81,7 +81,9 @@ impl Runtime<'_> {
 
 impl Catalogue {
     pub fn load() -> Result<Self> {
-        serde_saphyr::from_str(CATALOGUE).context("cannot read the catalogue of runtimes")
+        // Reading Kubernetes' types straight from YAML would add a quarter to the code of this crate.
+        let document = serde_saphyr::from_str(CATALOGUE).context("the catalogue of runtimes is not YAML")?;
+        serde_json::from_value(document).context("cannot read the catalogue of runtimes")
     }
 
     pub fn set_image(&mut self, name: &str, image: &str) -> Result<()> {
