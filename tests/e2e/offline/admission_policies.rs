@@ -26,10 +26,10 @@ fn policy_and_binding(name: &str, policy: &Value, binding: &Value) -> [Value; 2]
     ]
 }
 
-/// The messages of the only result's findings of one effect.
-fn messages(report: &Value, effect: &str) -> Vec<String> {
-    let findings = report["results"][0]["findings"].as_array();
-    let findings = findings.unwrap_or_else(|| panic!("{report}")).iter();
+/// The messages of a result's findings of one effect.
+fn messages(result: &Value, effect: &str) -> Vec<String> {
+    let findings = result["findings"].as_array();
+    let findings = findings.unwrap_or_else(|| panic!("{result}")).iter();
     findings
         .filter(|finding| finding["effect"] == effect)
         .map(|finding| finding["message"].as_str().unwrap().into())
@@ -105,8 +105,13 @@ fn each_case_has_one_verdict_in_the_api_server_against_it_and_from_files() {
     until_in_force(&plane);
 
     let folder = tempfile::tempdir().unwrap();
-    for case in &cases {
-        let object = case.config_map("probe", &case.object);
+    let objects: Vec<Value> = cases
+        .iter()
+        .map(|case| case.config_map("probe", &case.object))
+        .collect();
+    let manifests = write(&folder, "probes.yaml", stream(&objects));
+    let live = json(&admitd_on(&plane, &["check", "-o", "json", "--cluster", &manifests]).stdout);
+    for (index, (case, object)) in cases.iter().zip(objects).enumerate() {
         // It watches a kind of params only from its first use.
         wait_until(&case.name, || {
             let reply = match case.old {
@@ -127,11 +132,11 @@ fn each_case_has_one_verdict_in_the_api_server_against_it_and_from_files() {
 
         let manifest = write(&folder, "probe.json", object.to_string());
         let state = write(&folder, "state.yaml", stream(&case.state()));
-        let live = admitd_on(&plane, &["check", "-o", "json", "--cluster", &manifest]);
-        for report in [json(&live.stdout), check(&["--state", &state, &manifest], "").1] {
-            let denials = messages(&report, "denied");
-            let is_expected = case.is_expected(denials.first().map(String::as_str), &messages(&report, "warned"));
-            assert!(is_expected, "{}: {report}", case.name);
+        let (_, offline) = check(&["--state", &state, &manifest], "");
+        for result in [&live["results"][index], &offline["results"][0]] {
+            let denials = messages(result, "denied");
+            let is_expected = case.is_expected(denials.first().map(String::as_str), &messages(result, "warned"));
+            assert!(is_expected, "{}: {result}", case.name);
         }
     }
 }
@@ -162,7 +167,7 @@ fn warnings_of_both(objects_and_expressions: &[(Value, Vec<String>)]) -> Vec<[Ve
             &["--state", &write(&folder, "state.yaml", state), "-"],
             object.to_string(),
         );
-        outcomes.push([reply.warnings, messages(&report, "warned")]);
+        outcomes.push([reply.warnings, messages(&report["results"][0], "warned")]);
     }
     outcomes
 }

@@ -1,6 +1,8 @@
 //! Changes under steady load, through which not one call may fail.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread::sleep;
+use std::time::Duration;
 
 use admitd_certs::{Material, Rotation, certificates};
 use admitd_testkit::objects::*;
@@ -12,6 +14,10 @@ use serde_json::json;
 use crate::{decoded, launch, validating_configuration, write};
 
 const HOST: &str = "admitd.admitd-system.svc";
+
+/// The load has a rate, so that it leaves CPU for the tests beside it.
+const BETWEEN_WRITES: Duration = Duration::from_millis(20);
+const BETWEEN_BURSTS: Duration = Duration::from_millis(500);
 
 fn published(plane: &ControlPlane) -> String {
     decoded(&plane.get(&validating_configuration()).unwrap()["webhooks"][0]["clientConfig"]["caBundle"])
@@ -38,6 +44,7 @@ fn under_load(plane: &ControlPlane, changes: impl FnOnce(&dyn Fn())) {
             if !reply.is_ok() {
                 failures.push(reply);
             }
+            sleep(BETWEEN_WRITES);
         }
         failures
     };
@@ -48,6 +55,7 @@ fn under_load(plane: &ControlPlane, changes: impl FnOnce(&dyn Fn())) {
         while !stop.load(SeqCst) {
             let replies = in_parallel(40, 40, |_| write());
             failures.extend(replies.into_iter().filter(|reply| !reply.is_ok()));
+            sleep(BETWEEN_BURSTS);
         }
         failures
     };

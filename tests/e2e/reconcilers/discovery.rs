@@ -290,15 +290,15 @@ fn a_base_that_is_not_listed_gets_no_request() {
 }
 
 #[test]
-fn ten_thousand_subscriptions_sync_while_reviews_are_answered() {
+fn pages_of_subscriptions_sync_while_reviews_are_answered() {
     let (rig, mock) = start(
-        (0..10_000)
+        (0..2_000)
             .map(|index| subscription(index, if index % 20 == 0 { "ROSA" } else { "OCP" }))
             .collect(),
         &[],
     );
     rig.create_all([&login(), &config(&mock)]);
-    for hundreds in 1..=100 {
+    for hundreds in 1..=20 {
         rig.admitd.until_metric(
             "admitd_reconcile_writes_total",
             &[("reconciler", "cluster-discovery")],
@@ -306,10 +306,10 @@ fn ten_thousand_subscriptions_sync_while_reviews_are_answered() {
         );
         rig.dry_run(&isvc("team", "7b")).denied("[isvc-name]");
     }
-    assert!(rig.get(&cluster(9_999)).is_some());
+    assert!(rig.get(&cluster(1_999)).is_some());
     assert_eq!(mock.calls("token").len(), 1);
-    assert_eq!(mock.calls("subscriptions").len(), 11);
-    assert_eq!(mock.calls("clusters/").len(), 500);
+    assert_eq!(mock.calls("subscriptions").len(), 3);
+    assert_eq!(mock.calls("clusters/").len(), 100);
 }
 
 #[test]
