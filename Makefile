@@ -1,6 +1,7 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-# Tests often wait on a Lease or a timer, so more threads than cores are quicker. Each needs about 700 MiB.
-RUST_TEST_THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n < 8 ? n + 4 : 12)))
+# Tests often wait on a Lease or a timer, so a few more threads than cores are quicker.
+# With many more, bursts starve each other past the webhooks' timeouts. Each needs about 700 MiB.
+RUST_TEST_THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n < 10 ? n + 2 : 12)))
 
 IMAGE ?= localhost/admitd:test
 

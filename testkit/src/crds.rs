@@ -2,6 +2,18 @@
 
 use serde_json::{Value, json};
 
+use crate::{Api, objects, wait_until};
+
+/// The CRDs that a control plane starts with.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Crds {
+    None,
+    /// Those that admitd ships.
+    Ours,
+    /// Also the operators'.
+    All,
+}
+
 /// Each as `apiVersion kind`, and `cluster` if it lives outside namespaces.
 const ALL: &str = "
     serving.kserve.io/v1beta1 InferenceService
@@ -93,4 +105,41 @@ pub fn all() -> Vec<Value> {
 /// The stand-in of this name.
 pub fn named(name: &str) -> Value {
     all().into_iter().find(|crd| crd["metadata"]["name"] == name).unwrap()
+}
+
+pub(crate) fn group(crd: &Value) -> &str {
+    crd["spec"]["group"].as_str().unwrap()
+}
+
+/// The URL path of all its objects.
+pub(crate) fn collection(crd: &Value) -> String {
+    let spec = &crd["spec"];
+    let versions = spec["versions"].as_array().unwrap();
+    let stored = versions.iter().find(|version| version["storage"] == true).unwrap();
+    let version = stored["name"].as_str().unwrap();
+    let plural = spec["names"]["plural"].as_str().unwrap();
+    format!("/apis/{}/{version}/{plural}", group(crd))
+}
+
+pub(crate) fn await_served(api: &Api, crd: &Value) {
+    let path = collection(crd);
+    wait_until(&path, || api.read(&path).is_ok());
+}
+
+pub(crate) fn stored(api: &Api) -> Vec<Value> {
+    api.list(&objects::named(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "",
+        "",
+    ))
+}
+
+/// Waits until each CRD that is stored is served, and returns them.
+pub(crate) fn await_stored(api: &Api) -> Vec<Value> {
+    let all = stored(api);
+    for crd in &all {
+        await_served(api, crd);
+    }
+    all
 }

@@ -1,25 +1,37 @@
-//! An etcd of one member, and copying its keys to another.
+//! An etcd of one member, and saving and restoring its keys.
 
-use std::io::BufReader;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::Agent;
 
 use crate::measure::is_benchmark;
 use crate::{Process, agent, free_port, program};
 
-/// A key and its value, both in base64.
-pub(crate) struct KeyValue {
-    key: Value,
-    value: Value,
+/// Values by their keys, both in base64.
+pub(crate) type Dump = BTreeMap<String, String>;
+
+#[derive(Deserialize)]
+struct Range {
+    #[serde(default)]
+    kvs: Vec<KeyValue>,
+}
+
+#[derive(Deserialize)]
+struct KeyValue {
+    key: String,
+    #[serde(default)]
+    value: String,
 }
 
 pub(crate) struct Etcd {
     pub url: String,
     agent: Agent,
-    process: Process,
+    pub process: Process,
 }
 
 impl Etcd {
@@ -47,42 +59,58 @@ impl Etcd {
         }
     }
 
-    /// All keys but those that expire.
-    pub fn dump(&self) -> Vec<KeyValue> {
-        // A range from the zero byte to the zero byte means every key.
-        let everything = json!({"key": "AA==", "range_end": "AA=="});
-        let range = self.call("range", &everything).expect("etcd did not list its keys");
-        let mut dump = Vec::new();
-        for stored in range["kvs"].as_array().unwrap() {
-            if stored["lease"].is_null() {
-                dump.push(KeyValue {
-                    key: stored["key"].clone(),
-                    value: stored["value"].clone(),
-                });
-            }
-        }
-        dump
-    }
-
-    /// One put for each key, so that each object has a resource version of its own.
-    pub fn restore(&mut self, dump: &[KeyValue]) {
+    pub fn await_health(&mut self) {
         let health = format!("{}/health", self.url);
         self.process.wait_until("etcd", || {
             let reply = self.agent.get(&health).call();
             reply.is_ok_and(|reply| reply.status() == 200)
         });
-        for KeyValue { key, value } in dump {
-            let put = json!({"key": key, "value": value});
-            self.call("put", &put).expect("etcd did not store a key");
-        }
     }
 
-    fn call(&self, method: &str, request: &Value) -> Option<Value> {
-        let url = format!("{}/v3/kv/{method}", self.url);
-        let mut reply = self.agent.post(url).send(request.to_string()).ok()?;
-        if reply.status() != 200 {
-            return None;
+    /// Every object.
+    pub fn dump(&self) -> Dump {
+        let pairs = self.range(false).into_iter();
+        pairs.map(|pair| (pair.key, pair.value)).collect()
+    }
+
+    /// The key of every object, as text.
+    pub fn keys(&self) -> Vec<String> {
+        let decode = |pair: KeyValue| String::from_utf8(BASE64_STANDARD.decode(pair.key).unwrap()).unwrap();
+        self.range(true).into_iter().map(decode).collect()
+    }
+
+    /// Makes it hold `dump` and no other object. Returns how many keys that changed.
+    /// Each gets a call of its own, and so a resource version of its own.
+    pub fn restore(&self, dump: &Dump) -> usize {
+        let mut changed = 0;
+        for KeyValue { key, .. } in self.range(true) {
+            if !dump.contains_key(&key) {
+                self.call("deleterange", &json!({"key": key}));
+                changed += 1;
+            }
         }
-        serde_json::from_reader(BufReader::new(reply.body_mut().as_reader())).ok()
+        // Only now are the values sure to fit into one answer.
+        let stored = self.dump();
+        for (key, value) in dump {
+            if stored.get(key) != Some(value) {
+                self.call("put", &json!({"key": key, "value": value}));
+                changed += 1;
+            }
+        }
+        changed
+    }
+
+    fn range(&self, keys_only: bool) -> Vec<KeyValue> {
+        // `0` is the byte after `/`.
+        let request = json!({"key": BASE64_STANDARD.encode("/registry/"), "range_end": BASE64_STANDARD.encode("/registry0"), "keys_only": keys_only});
+        let range: Range = serde_json::from_slice(&self.call("range", &request)).unwrap();
+        range.kvs
+    }
+
+    fn call(&self, method: &str, request: &Value) -> Vec<u8> {
+        let url = format!("{}/v3/kv/{method}", self.url);
+        let mut reply = self.agent.post(url).send(request.to_string()).unwrap();
+        assert_eq!(reply.status(), 200, "etcd refused a {method}");
+        reply.body_mut().with_config().read_to_vec().unwrap()
     }
 }

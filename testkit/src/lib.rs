@@ -15,11 +15,14 @@ pub mod objects;
 mod pair;
 mod parallel;
 mod pod_watch;
+mod pool;
 mod process;
 mod programs;
 mod prometheus;
 mod proxy;
 mod server;
+mod servers;
+mod snapshot;
 pub mod tls;
 mod wait;
 

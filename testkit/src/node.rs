@@ -7,8 +7,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::control_plane::{API_ADDRESS, CERTIFICATE};
 use crate::controllers::start_component;
+use crate::servers::API_ADDRESS;
 use crate::{ControlPlane, Process, program, run};
 
 /// All of it stops when this is dropped.
@@ -23,7 +23,7 @@ impl NodeCluster {
     pub fn start(guest: &Path, images: &[PathBuf]) -> Self {
         set_up_network();
         let plane = ControlPlane::for_node();
-        let root_ca = format!("--root-ca-file={}", plane.path(CERTIFICATE).display());
+        let root_ca = format!("--root-ca-file={}", plane.certificate().display());
         // Under emulation, a busy kubelet is not a dead one.
         let manager = [&root_ca, "--node-monitor-grace-period=20m"];
         Self {
@@ -58,7 +58,7 @@ fn make_disk(plane: &ControlPlane, guest: &Path, images: &[PathBuf]) -> PathBuf 
     fs::create_dir_all(root.join("images")).unwrap();
     run(copy.arg("--archive").args([&guest.join("root/."), &ours, &root]), "").ok();
     fs::copy(program("kubelet"), root.join("usr/bin/kubelet")).unwrap();
-    fs::copy(plane.path(CERTIFICATE), root.join("etc/kubernetes/ca.crt")).unwrap();
+    fs::copy(plane.certificate(), root.join("etc/kubernetes/ca.crt")).unwrap();
     for (index, image) in images.iter().enumerate() {
         fs::copy(image, root.join(format!("images/{index}.tar"))).unwrap();
     }

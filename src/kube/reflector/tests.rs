@@ -94,15 +94,20 @@ async fn it_lists_again_when_its_version_is_too_old() {
 
 #[tokio::test]
 async fn it_lists_again_when_the_cluster_is_behind_it() {
-    let plane = ControlPlane::start();
+    let mut planes = [ControlPlane::bare(), ControlPlane::bare()];
+    planes.sort_by_cached_key(|plane| {
+        let marker = plane.create(&namespace("marker")).ok();
+        let version = marker["metadata"]["resourceVersion"].as_str().unwrap();
+        version.parse::<u64>().unwrap()
+    });
+    let [restored, plane] = &planes;
     for index in 0..100 {
         plane.create(&namespace(&format!("team-{index}"))).ok();
     }
-    let mut rig = Rig::start(&plane, Source::of::<Namespace>()).await;
+    let mut rig = Rig::start(plane, Source::of::<Namespace>()).await;
     assert_eq!(rig.next().await, "list");
 
     // Another cluster at the same address is what a restored backup looks like.
-    let restored = ControlPlane::start();
     rig.link.set_backends(&[restored.port]);
     rig.link.cut();
     assert_eq!(rig.next().await, "list");
