@@ -1,5 +1,6 @@
 //! The API server's audit log.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 /// One request that admitd, or a ServiceAccount, made.
@@ -12,9 +13,13 @@ pub struct AuditEvent {
 }
 
 impl AuditEvent {
-    /// Gives nothing for a line that is still being written.
-    pub(crate) fn parse(line: &str) -> Option<Self> {
+    /// Gives nothing for a line that is still being written, or for a request that began before `since`.
+    pub(crate) fn parse(line: &str, since: Timestamp) -> Option<Self> {
         let event: Value = serde_json::from_str(line).ok()?;
+        let received: Timestamp = event["requestReceivedTimestamp"].as_str()?.parse().ok()?;
+        if received < since {
+            return None;
+        }
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         Some(Self {
             verb: text(&event["verb"]),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -16,7 +17,7 @@ use crate::servers::{AUDIT_LOG, CERTIFICATE, Network, Servers};
 use crate::snapshot::Snapshot;
 use crate::{Api, Output, objects, pool, program, run};
 
-/// The others build on this one, so that all control planes have the same certificate.
+/// The others build on this one, so that all pooled control planes have the same certificate.
 static WITHOUT_CRDS: LazyLock<Snapshot> = LazyLock::new(|| ControlPlane::started(Crds::None).snapshot(Crds::None));
 static WITH_OUR_CRDS: LazyLock<Snapshot> =
     LazyLock::new(|| ControlPlane::bare().adding(Crds::Ours).snapshot(Crds::Ours));
@@ -30,8 +31,8 @@ pub struct ControlPlane {
     servers: Option<Servers>,
     /// The CRDs that it began with, if its servers are to go to the pool.
     pooled_as: Option<Crds>,
-    /// The bytes of the audit log that are from earlier tests.
-    audited_before: usize,
+    /// A watch of an earlier test may end, and so be logged, after this.
+    began_at: Timestamp,
     folder: TempDir,
 }
 
@@ -95,10 +96,10 @@ impl ControlPlane {
     }
 
     fn on(servers: Servers) -> Self {
-        let audit_log = fs::metadata(servers.path(AUDIT_LOG));
+        fs::write(servers.path(AUDIT_LOG), "").unwrap();
         Self {
             port: servers.port,
-            audited_before: audit_log.map_or(0, |log| log.len() as usize),
+            began_at: Timestamp::now(),
             servers: Some(servers),
             pooled_as: None,
             folder: tempfile::Builder::new().prefix("admitd-").tempdir().unwrap(),
@@ -134,6 +135,7 @@ impl ControlPlane {
         self.kubectl(&["create", "--validate=false", "-f", &path], "").ok();
     }
 
+    /// Its servers then go to the pool.
     fn snapshot(mut self, crds: Crds) -> Snapshot {
         self.pooled_as = Some(crds);
         Snapshot::of(self.servers())
@@ -143,7 +145,7 @@ impl ControlPlane {
         self.servers.as_ref().unwrap()
     }
 
-    /// Kills the API server and starts another, with `flags` beside the usual ones.
+    /// Kills the API server and starts another, with `flags` beside the usual ones. Flags keep it out of the pool.
     pub fn start_api_server(&mut self, flags: &[&str]) {
         if !flags.is_empty() {
             self.pooled_as = None;
@@ -224,9 +226,9 @@ impl ControlPlane {
 
     /// Every request by admitd or a ServiceAccount so far.
     pub fn audit_log(&self) -> Vec<AuditEvent> {
-        let log = fs::read(self.servers().path(AUDIT_LOG)).unwrap_or_default();
-        let log = String::from_utf8_lossy(&log[self.audited_before..]);
-        log.lines().filter_map(AuditEvent::parse).collect()
+        let log = fs::read_to_string(self.servers().path(AUDIT_LOG)).unwrap_or_default();
+        let parse = |line| AuditEvent::parse(line, self.began_at);
+        log.lines().filter_map(parse).collect()
     }
 
     /// Those of them that tried to write, the Lease and the start-up aside.

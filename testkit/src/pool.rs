@@ -48,7 +48,7 @@ struct Reaper(Child);
 impl Reaper {
     fn of(servers: &Servers) -> Self {
         let mut shell = Command::new("sh");
-        shell.args(["-c", r#"read -r _; kill -KILL "$@"; rm -rf "$0""#]);
+        shell.args(["-c", r#"trap '' INT TERM HUP; read -r _; kill -KILL "$@"; rm -rf "$0""#]);
         shell.arg(servers.folder.path());
         shell.args(servers.process_ids().iter().map(u32::to_string));
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());

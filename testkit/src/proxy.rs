@@ -9,6 +9,7 @@ use std::time::Duration;
 
 struct Connection {
     client: TcpStream,
+    server: TcpStream,
     silent: Arc<AtomicBool>,
 }
 
@@ -33,7 +34,10 @@ impl State {
             let silent = Arc::new(AtomicBool::new(false));
             spawn_pump(&client, &server, silent.clone(), self.delay.clone());
             spawn_pump(&server, &client, silent.clone(), self.delay.clone());
-            self.connections.lock().unwrap().push(Connection { client, silent });
+            self.connections
+                .lock()
+                .unwrap()
+                .push(Connection { client, server, silent });
         }
     }
 
@@ -87,6 +91,7 @@ impl Proxy {
     pub fn cut(&self) {
         for connection in self.state.connections.lock().unwrap().drain(..) {
             let _ = connection.client.shutdown(Shutdown::Both);
+            let _ = connection.server.shutdown(Shutdown::Both);
         }
     }
 }

@@ -113,7 +113,8 @@ impl Servers {
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         ]);
         if !is_benchmark() && self.network == Network::Loopback {
-            command.arg("--audit-policy-file=audit.json");
+            // In megabytes. A rotation would take events away from a test.
+            command.args(["--audit-policy-file=audit.json", "--audit-log-maxsize=100000"]);
             command.arg(format!("--audit-log-path={AUDIT_LOG}"));
             // Collecting seldom trades memory for time.
             command.env("GOGC", "off").env("GOMEMLIMIT", "700MiB");

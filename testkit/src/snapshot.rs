@@ -17,6 +17,7 @@ const LINGERING: [&str; 3] = [
     "/registry/validatingadmissionpolicies/",
 ];
 
+/// With more, a start is quicker than a restore.
 const MOST_KEYS: usize = 1500;
 
 pub(crate) struct Snapshot {

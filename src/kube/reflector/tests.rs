@@ -95,6 +95,7 @@ async fn it_lists_again_when_its_version_is_too_old() {
 #[tokio::test]
 async fn it_lists_again_when_the_cluster_is_behind_it() {
     let mut planes = [ControlPlane::bare(), ControlPlane::bare()];
+    // Servers that other tests have used begin at any version. The one that is behind plays the backup.
     planes.sort_by_cached_key(|plane| {
         let marker = plane.create(&namespace("marker")).ok();
         let version = marker["metadata"]["resourceVersion"].as_str().unwrap();
