@@ -5,16 +5,20 @@ RUST_TEST_THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n < 10 ? 
 
 IMAGE ?= localhost/admitd:test
 
-.PHONY: demo test test-node image lint bench generate
+.PHONY: demo test test-large test-node image lint bench generate
 
 ## Apply the examples to a real API server with admitd behind it. KEEP=1 leaves it running.
 demo:
 	cargo build --quiet --locked --workspace --bins --examples
 	@$(TARGET)/debug/examples/demo $(TARGET)/debug/admitd testdata/config.yaml testdata/examples $(if $(filter-out 0,$(KEEP)),--keep)
 
-## Run all tests, those against a real API server included.
+## Run the tests, those against a real API server included.
 test:
 	RUST_TEST_THREADS=$(RUST_TEST_THREADS) cargo test --locked --workspace
+
+## Run the tests that are too large for every change.
+test-large:
+	cargo test --locked --workspace --test e2e -- --ignored
 
 ## Run the chart in Pods, on a node under QEMU (as root), or on the kind cluster KIND. SCENARIOS picks some.
 test-node: image

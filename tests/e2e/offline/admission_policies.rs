@@ -134,6 +134,7 @@ fn each_case_has_one_verdict_in_the_api_server_against_it_and_from_files() {
         let state = write(&folder, "state.yaml", stream(&case.state()));
         let (_, offline) = check(&["--state", &state, &manifest], "");
         for result in [&live["results"][index], &offline["results"][0]] {
+            assert_eq!(result["namespace"], case.name);
             let denials = messages(result, "denied");
             let is_expected = case.is_expected(denials.first().map(String::as_str), &messages(result, "warned"));
             assert!(is_expected, "{}: {result}", case.name);

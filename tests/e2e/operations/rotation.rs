@@ -35,6 +35,7 @@ fn under_load(plane: &ControlPlane, changes: impl FnOnce(&dyn Fn())) {
 
     let stop = AtomicBool::new(false);
     let calls = AtomicUsize::new(0);
+    let finished_bursts = AtomicUsize::new(0);
     let write = || plane.dry_run(&isvc("team", "chat"));
     let steady = || {
         let mut failures = Vec::new();
@@ -55,6 +56,7 @@ fn under_load(plane: &ControlPlane, changes: impl FnOnce(&dyn Fn())) {
         while !stop.load(SeqCst) {
             let replies = in_parallel(40, 40, |_| write());
             failures.extend(replies.into_iter().filter(|reply| !reply.is_ok()));
+            finished_bursts.fetch_add(1, SeqCst);
             sleep(BETWEEN_BURSTS);
         }
         failures
@@ -65,6 +67,9 @@ fn under_load(plane: &ControlPlane, changes: impl FnOnce(&dyn Fn())) {
         let some_more = || {
             let enough = calls.load(SeqCst) + 20;
             wait_until("more writes", || calls.load(SeqCst) > enough);
+            // The first of these may be under way already.
+            let enough = finished_bursts.load(SeqCst) + 2;
+            wait_until("more handshakes", || finished_bursts.load(SeqCst) >= enough);
         };
         some_more();
         changes(&some_more);

@@ -291,25 +291,35 @@ fn a_base_that_is_not_listed_gets_no_request() {
 
 #[test]
 fn pages_of_subscriptions_sync_while_reviews_are_answered() {
+    sync_while_reviews_are_answered(2_000);
+}
+
+#[test]
+#[ignore = "make test-large runs it"]
+fn ten_thousand_subscriptions_sync_while_reviews_are_answered() {
+    sync_while_reviews_are_answered(10_000);
+}
+
+fn sync_while_reviews_are_answered(subscriptions: usize) {
     let (rig, mock) = start(
-        (0..2_000)
+        (0..subscriptions)
             .map(|index| subscription(index, if index % 20 == 0 { "ROSA" } else { "OCP" }))
             .collect(),
         &[],
     );
     rig.create_all([&login(), &config(&mock)]);
-    for hundreds in 1..=20 {
+    for written in (100..=subscriptions).step_by(100) {
         rig.admitd.until_metric(
             "admitd_reconcile_writes_total",
             &[("reconciler", "cluster-discovery")],
-            |writes| writes >= f64::from(hundreds) * 100.0,
+            |writes| writes >= written as f64,
         );
         rig.dry_run(&isvc("team", "7b")).denied("[isvc-name]");
     }
-    assert!(rig.get(&cluster(1_999)).is_some());
+    assert!(rig.get(&cluster(subscriptions - 1)).is_some());
     assert_eq!(mock.calls("token").len(), 1);
-    assert_eq!(mock.calls("subscriptions").len(), 3);
-    assert_eq!(mock.calls("clusters/").len(), 100);
+    assert_eq!(mock.calls("subscriptions").len(), subscriptions / 1000 + 1);
+    assert_eq!(mock.calls("clusters/").len(), subscriptions / 20);
 }
 
 #[test]
