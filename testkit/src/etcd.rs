@@ -12,6 +12,9 @@ use ureq::Agent;
 use crate::measure::is_benchmark;
 use crate::{Process, agent, free_port, program};
 
+/// An answer holds at most 4 MiB, and an operator's CRD can be a tenth of that.
+const VALUES_IN_A_PAGE: usize = 20;
+
 /// Values by their keys, both in base64.
 pub(crate) type Dump = BTreeMap<String, String>;
 
@@ -19,6 +22,8 @@ pub(crate) type Dump = BTreeMap<String, String>;
 struct Range {
     #[serde(default)]
     kvs: Vec<KeyValue>,
+    #[serde(default)]
+    more: bool,
 }
 
 #[derive(Deserialize)]
@@ -89,7 +94,6 @@ impl Etcd {
                 changed += 1;
             }
         }
-        // Only now are the values sure to fit into one answer.
         let stored = self.dump();
         for (key, value) in dump {
             if stored.get(key) != Some(value) {
@@ -102,9 +106,22 @@ impl Etcd {
 
     fn range(&self, keys_only: bool) -> Vec<KeyValue> {
         // `0` is the byte after `/`.
-        let request = json!({"key": BASE64_STANDARD.encode("/registry/"), "range_end": BASE64_STANDARD.encode("/registry0"), "keys_only": keys_only});
-        let range: Range = serde_json::from_slice(&self.call("range", &request)).unwrap();
-        range.kvs
+        let mut from = b"/registry/".to_vec();
+        let end = BASE64_STANDARD.encode("/registry0");
+        let limit = (!keys_only).then_some(VALUES_IN_A_PAGE);
+        let mut pairs = Vec::new();
+        loop {
+            let key = BASE64_STANDARD.encode(&from);
+            let request = json!({"key": key, "range_end": end, "keys_only": keys_only, "limit": limit});
+            let page: Range = serde_json::from_slice(&self.call("range", &request)).unwrap();
+            pairs.extend(page.kvs);
+            if !page.more {
+                return pairs;
+            }
+            // The least key after the last one.
+            from = BASE64_STANDARD.decode(&pairs.last().unwrap().key).unwrap();
+            from.push(0);
+        }
     }
 
     fn call(&self, method: &str, request: &Value) -> Vec<u8> {
