@@ -27,6 +27,7 @@ static WITH_ALL_CRDS: LazyLock<Snapshot> = LazyLock::new(|| ControlPlane::bare()
 /// so whatever talks to it must be dropped first.
 pub struct ControlPlane {
     pub port: u16,
+    pub etcd_url: String,
     /// Only `drop` takes them away.
     servers: Option<Servers>,
     /// The CRDs that it began with, if its servers are to go to the pool.
@@ -58,17 +59,17 @@ impl ControlPlane {
     /// With all CRDs, and the namespace `team`. The CRDs are our stand-ins, or the JSON or YAML
     /// files in the folder `ADMITD_TEST_CRDS`, to try the operators' own.
     pub fn start() -> Self {
-        Self::pooled(Crds::All, &WITH_ALL_CRDS)
+        Self::pooled(Crds::All)
     }
 
     /// With the namespace `team`, and only the CRDs that admitd ships.
     pub fn without_operators() -> Self {
-        Self::pooled(Crds::Ours, &WITH_OUR_CRDS)
+        Self::pooled(Crds::Ours)
     }
 
     /// With the namespace `team`, and no CRDs.
     pub fn bare() -> Self {
-        Self::pooled(Crds::None, &WITHOUT_CRDS)
+        Self::pooled(Crds::None)
     }
 
     /// The same as `start` gives, on servers of its own. It is quicker for a program that needs only one.
@@ -80,10 +81,15 @@ impl ControlPlane {
         Self::on(Servers::start(Network::Node))
     }
 
-    fn pooled(crds: Crds, snapshot: &LazyLock<Snapshot>) -> Self {
+    fn pooled(crds: Crds) -> Self {
         if is_benchmark() {
             return Self::started(crds);
         }
+        let snapshot = match crds {
+            Crds::None => &WITHOUT_CRDS,
+            Crds::Ours => &WITH_OUR_CRDS,
+            Crds::All => &WITH_ALL_CRDS,
+        };
         let mut plane = Self::on(pool::take(crds, snapshot));
         plane.pooled_as = Some(crds);
         plane
@@ -99,6 +105,7 @@ impl ControlPlane {
         fs::write(servers.path(AUDIT_LOG), "").unwrap();
         Self {
             port: servers.port,
+            etcd_url: servers.etcd.url.clone(),
             began_at: Timestamp::now(),
             servers: Some(servers),
             pooled_as: None,

@@ -94,6 +94,7 @@ impl Etcd {
                 changed += 1;
             }
         }
+        // Values are read only now, since a page of a test's own objects may be too large for an answer.
         let stored = self.dump();
         for (key, value) in dump {
             if stored.get(key) != Some(value) {

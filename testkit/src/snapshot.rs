@@ -30,10 +30,9 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     pub fn of(servers: &Servers) -> Self {
         let admin = &servers.admin;
-        crds::await_stored(admin);
+        let stored = crds::stored(admin);
         wait_until("discovery", || {
             let groups = api_groups(admin);
-            let stored = crds::stored(admin);
             stored.iter().all(|crd| groups.contains(crds::group(crd)))
         });
         Self {
