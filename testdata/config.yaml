@@ -1,7 +1,6 @@
-# The config of the demo and the examples: quotas count Pods and every kind of workload.
+# The config of the demo and the examples.
 policies:
   gpu-quota:
-    workloads: ["*"]
     models:
       h100:
         nodeLabels: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}

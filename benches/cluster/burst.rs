@@ -97,7 +97,7 @@ pub fn services() {
 pub fn pods() {
     let [plain, idle, with_one, with_two] = [(); 4].map(|()| ControlPlane::start());
     let _idle = IdleWebhook::start(&idle, &pod("team", "probe"));
-    let launch = launch().config(counting_everything());
+    let launch = launch();
     let _one = launch.start_behind(&with_one);
     let _two = Pair::start(&with_two, launch);
     let contenders = [

@@ -81,9 +81,9 @@ pub fn of_a_service() {
 pub fn of_a_pod_without_gpus() {
     let [bare, usual, counting, only_counting] = [(); 4].map(|()| ControlPlane::start());
     let _usual = launch().start_behind(&usual);
-    let _counting = launch().config(counting_everything()).start_behind(&counting);
+    let _counting = launch().start_behind(&counting);
     let without = json!({"policies": {"port-discovery": {"mode": "off"}}});
-    let admitd = start_with_few_policies(&only_counting, counting_everything().with(without));
+    let admitd = start_with_few_policies(&only_counting, without);
     wait_until("a call", || {
         only_counting.dry_run(&gpu_pod("team", "probe", 1)).ok();
         admitd.metric("admitd_admission_requests_total", &[]) > 0.0

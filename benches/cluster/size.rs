@@ -44,9 +44,7 @@ pub fn writes_after_a_change() {
 pub fn memory_with_pods() {
     let plane = ControlPlane::start();
     plane.create(&namespace("admitd-system")).ok();
-    let launch = launch()
-        .config(counting_everything())
-        .kubeconfig(&plane.kubeconfig("admitd"));
+    let launch = launch().kubeconfig(&plane.kubeconfig("admitd"));
     heading(
         "Counting every kind, by watch",
         "Pods without GPUs | start-up s | MiB | peak MiB",

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use admitd_testkit::measure::{fleet, heading, median, organisation, quota_tree, running_pods};
-use admitd_testkit::objects::{counting_everything, gpu_pod, owned_by, quota, service, with_two_models};
+use admitd_testkit::objects::{gpu_pod, owned_by, quota, service, with_two_models};
 use admitd_testkit::{Admitd, Launch, run as execute};
 use serde_json::Value;
 
@@ -104,7 +104,7 @@ pub fn pods() {
     let servers = [100, 50_000].map(|count| {
         let mut state = running_pods(count);
         state.push(quota("team", count as u32 + 1));
-        Server::launch(count, &Launch::new(BINARY).config(counting_everything()).state(&state))
+        Server::launch(count, &Launch::new(BINARY).state(&state))
     });
     let replica_set = running_pods(10).pop().unwrap();
     let bodies = [1, 2].map(|gpus| realistic(&owned_by(&gpu_pod("team", "next", gpus), &replica_set)));

@@ -1,7 +1,6 @@
 # The config of the guide to quotas for an organisation.
 policies:
   gpu-quota:
-    workloads: ["*"]
     models:
       h100:
         nodeLabels: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}

@@ -94,11 +94,6 @@ pub fn owned_by(object: &Value, owner: &Value) -> Value {
     object.with(json!({"metadata": {"ownerReferences": [reference]}}))
 }
 
-/// A config under which every kind counts.
-pub fn counting_everything() -> Value {
-    json!({"policies": {"gpu-quota": {"workloads": ["*"]}}})
-}
-
 pub fn ray_pod(namespace: &str, name: &str) -> Value {
     let container =
         json!({"name": "kserve-container", "image": "vllm", "env": [{"name": "RAY_USE_TLS", "value": "1"}]});
@@ -152,7 +147,7 @@ pub fn applied_quota(namespace: &str, name: &str) -> Value {
 pub fn with_two_models() -> Value {
     let model = |name: &str, memory: &str| json!({"nodeLabels": {"product": name}, "memory": memory});
     let models = json!({"h100": model("h100", "80Gi"), "l4": model("l4", "24Gi")});
-    counting_everything().with(json!({"policies": {"gpu-quota": {"models": models}}}))
+    json!({"policies": {"gpu-quota": {"models": models}}})
 }
 
 /// A DiscoveredCluster that is flagged for import.

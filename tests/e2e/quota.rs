@@ -11,7 +11,7 @@ mod races;
 mod status;
 mod tenants;
 
-use admitd_testkit::objects::{config_map, counting_everything, service};
+use admitd_testkit::objects::{config_map, service};
 use admitd_testkit::{ControlPlane, Pair, Reply, in_parallel, wait_until};
 use serde_json::{Value, json};
 
@@ -55,7 +55,7 @@ fn impose(plane: &ControlPlane, pair: &Pair, quota: &Value) {
 /// Two replicas that count every kind, on a cluster that has none of the operators.
 fn counting_pods() -> (ControlPlane, Pair) {
     let plane = ControlPlane::without_operators();
-    let pair = Pair::start(&plane, crate::launch().config(counting_everything()));
+    let pair = Pair::start(&plane, crate::launch());
     (plane, pair)
 }
 

@@ -13,7 +13,7 @@ mod routes;
 #[doc(hidden)]
 pub mod verdict;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use entries::{Entry, EntryRule};
@@ -44,7 +44,6 @@ pub struct Engine {
     rules_view: View,
     contents: Contents,
     entries: Vec<Entry>,
-    courtesies: BTreeSet<String>,
     routes: Routes,
     /// Each resource that has a hook, with its name as text.
     guarded: BTreeMap<ResourceName, Arc<str>>,
@@ -99,7 +98,6 @@ impl Engine {
             config,
             own_namespace: own_namespace.into(),
             entries: entries::build(&groups),
-            courtesies: entries::courtesies(&groups),
             routes: Routes::new(&active, &groups),
             guarded: guarded_resources(&active),
             has_rules: active.iter().any(ActivePolicy::is_rule),
@@ -160,12 +158,6 @@ impl Engine {
     /// The entries of the two webhook configurations.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
-    }
-
-    /// How long the API server should wait for `entry`.
-    #[doc(hidden)]
-    pub fn timeout_seconds(&self, entry: &Entry) -> i32 {
-        if self.courtesies.contains(&entry.name) { 3 } else { 10 }
     }
 
     /// Every hook of every policy that is on, with the policy's id.

@@ -18,8 +18,7 @@ A test holds the result against what that command prints for the same config.
 {{- $config := include "admitd.config" . | fromYaml }}
 {{- $all := .Files.Get "files/rbac.yaml" | fromYaml }}
 {{- $settings := $config.policies | default dict }}
-{{- $services := list "inferenceservices.inference.llmkube.dev" "inferenceservices.serving.kserve.io" "llminferenceservices.serving.kserve.io" }}
-{{- $workloads := dig "workloads" $services (get $settings "gpu-quota" | default dict) }}
+{{- $workloads := dig "workloads" (list "*") (get $settings "gpu-quota" | default dict) }}
 {{- $countsPods := or (has "pods" $workloads) (has "*" $workloads) }}
 {{- $on := list "always" }}
 {{- if not (include "admitd.tlsSecret" .) }}{{ $on = append $on "managed-tls" }}{{ end }}

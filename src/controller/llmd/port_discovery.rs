@@ -1,6 +1,6 @@
 //! The `port-discovery` reconciler.
 
-use admitd_webhooks::apis::llmd::{CONFIG_LABEL, Declared, PORT_ANNOTATIONS, PREFIX};
+use admitd_webhooks::apis::llmd::{CONFIG_LABEL, Declared, LAUNCHER_LABEL, PORT_ANNOTATIONS, PREFIX};
 use admitd_webhooks::k8s::core::PODS;
 use admitd_webhooks::k8s::names::{is_label_value, port};
 use admitd_webhooks::k8s::object::{DecodeError, Labels, Meta, Object};
@@ -178,7 +178,7 @@ impl Marks {
 impl Reconciler for PortDiscovery {
     fn declare(&self) -> Declaration {
         Declaration::default()
-            .reads(Input::each::<Launcher>().labelled(format!("{PREFIX}launcher-config-name")))
+            .reads(Input::each::<Launcher>().labelled(LAUNCHER_LABEL))
             .reads(Input::of::<Crd<0>>().named(CONFIG_CRDS[0]))
             .reads(Input::of::<Crd<1>>().named(CONFIG_CRDS[1]))
             .needs(Permission::new(&PODS, &["patch"]))

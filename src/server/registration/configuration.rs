@@ -63,13 +63,7 @@ impl Target {
             ..Default::default()
         };
         let entries = engine.entries().iter().filter(|entry| entry.phase == phase);
-        let webhooks = entries.map(|entry| {
-            webhook(
-                entry,
-                self.client_config(entry, ca_bundle),
-                engine.timeout_seconds(entry),
-            )
-        });
+        let webhooks = entries.map(|entry| webhook(entry, self.client_config(entry, ca_bundle)));
         match phase {
             Phase::Mutate => json!(MutatingWebhookConfiguration {
                 metadata,
@@ -106,7 +100,7 @@ impl Target {
     }
 }
 
-fn webhook(entry: &Entry, client_config: WebhookClientConfig, timeout_seconds: i32) -> ValidatingWebhook {
+fn webhook(entry: &Entry, client_config: WebhookClientConfig) -> ValidatingWebhook {
     let failure_policy = if entry.fail_open { "Ignore" } else { "Fail" };
     let side_effects = if entry.reserves { "NoneOnDryRun" } else { "None" };
     ValidatingWebhook {
@@ -119,7 +113,7 @@ fn webhook(entry: &Entry, client_config: WebhookClientConfig, timeout_seconds: i
         match_policy: Some("Equivalent".into()),
         failure_policy: Some(failure_policy.into()),
         side_effects: side_effects.into(),
-        timeout_seconds: Some(timeout_seconds),
+        timeout_seconds: Some(entry.timeout_seconds),
         admission_review_versions: vec!["v1".into(), "v1beta1".into()],
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use admitd_testkit::objects::{With, counting_everything, named, namespace, pod};
+use admitd_testkit::objects::{With, named, namespace, pod};
 use admitd_testkit::{Api, NodeCluster, Output, crds, program, run, wait_within};
 use serde_json::{Value, json};
 
@@ -57,7 +57,7 @@ pub fn values(tag: &str) -> Value {
 
 /// Those of the install that most scenarios work with.
 pub fn usual_values() -> Value {
-    let config = counting_everything().with(json!({"reconcilers": {"gpu-usage": {"flushSeconds": 5}}}));
+    let config = json!({"reconcilers": {"gpu-usage": {"flushSeconds": 5}}});
     values("test").with(json!({"config": config, "webhookPort": 10250}))
 }
 

@@ -20,7 +20,7 @@ fn messages(result: &Value, effect: &str) -> Vec<String> {
 
 #[test]
 fn every_example_gets_the_verdict_and_the_patch_of_a_real_cluster() {
-    let (plane, _admitd) = guarded(counting_everything());
+    let (plane, _admitd) = guarded(json!({}));
     let (code, report) = check(&["--config", "testdata/config.yaml", "testdata/examples"], "");
     let results = report["results"].as_array().unwrap();
     assert_eq!(code, 1);

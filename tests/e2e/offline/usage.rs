@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use admitd_testkit::Output;
-use admitd_testkit::objects::{With, counting_everything, past_usage};
+use admitd_testkit::objects::{With, past_usage};
 use serde_json::{Value, json};
 
 use crate::{admitd, assert_has, json};
@@ -154,23 +154,11 @@ fn a_mistake_gets_a_message_that_names_it() {
     }
     for (config, settings, message) in [
         (json!({}), json!({"enabled": true}), "Pods, which are not counted"),
+        (json!({}), json!({"currency": "€"}), "currency: expected three capitals"),
+        (json!({}), json!({"retentionMonths": 0}), "retentionMonths: expected 2"),
+        (json!({}), json!({"flushSeconds": 0}), "flushSeconds: expected 1"),
         (
-            counting_everything(),
-            json!({"currency": "€"}),
-            "currency: expected three capitals",
-        ),
-        (
-            counting_everything(),
-            json!({"retentionMonths": 0}),
-            "retentionMonths: expected 2",
-        ),
-        (
-            counting_everything(),
-            json!({"flushSeconds": 0}),
-            "flushSeconds: expected 1",
-        ),
-        (
-            counting_everything(),
+            json!({}),
             json!({"labels": ["cost center"]}),
             "labels[0]: expected the key",
         ),

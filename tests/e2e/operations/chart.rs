@@ -78,7 +78,6 @@ fn everything() -> Value {
     let reconcilers = ids.map(|id| (id.clone(), json!({"enabled": true}))).collect::<Value>();
     let monitoring = json!({"monitoring": {"monitoringNamespace": "team", "serviceAccount": {"name": "puller"}}});
     let config = json!({"reconcilers": reconcilers.with(monitoring), "servingApi": {"enabled": true}});
-    let config = config.with(counting_everything());
     json!({"multitenancy": {"enabled": true}, "config": config})
 }
 

@@ -15,7 +15,7 @@ fn metrics_in(query: &str) -> impl Iterator<Item = &str> {
 
 #[test]
 fn every_query_parses_and_names_metrics_that_exist() {
-    let (plane, admitd) = guarded(counting_everything().with(json!({"policies": {"isvc-name": {"mode": "warn"}}})));
+    let (plane, admitd) = guarded(json!({"policies": {"isvc-name": {"mode": "warn"}}}));
     let unit = cluster_quota(
         "unit",
         json!({"namespaces": ["team"], "guaranteed": {"gpus": 1}, "budget": {"gpuHours": 9}}),

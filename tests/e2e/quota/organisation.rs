@@ -103,7 +103,7 @@ fn teams_that_race_fill_their_pool_exactly_and_leave_a_guarantee_whole() {
 #[test]
 fn a_raise_ends_by_itself_in_the_verdicts_the_status_and_the_metrics() {
     let plane = ControlPlane::without_operators();
-    let server = launch().config(counting_everything()).start_behind(&plane);
+    let server = launch().start_behind(&plane);
     let raised_until = |until: Timestamp| {
         let raise = json!({"gpus": 8, "until": until, "reason": "launch"});
         cluster_quota(

@@ -95,7 +95,7 @@ fn the_namespace_that_changed_is_written_before_the_others() {
         plane.create(&namespace(&format!("n{index:03}"))).ok()
     });
     plane.create(&cluster_quota("all", json!({"namespaces": ["n*"]}))).ok();
-    let _server = launch().config(counting_everything()).start_behind(&plane);
+    let _server = launch().start_behind(&plane);
     let last = format!("n{:03}", NAMESPACES - 1);
     plane.until_there(&applied_quota("n000", "all"));
     plane.create(&deployment(&last, "web", 2)).ok();

@@ -20,7 +20,7 @@ fn recorded(folder: &Path) -> String {
 fn a_recording_keeps_no_secret_and_shows_only_what_a_new_config_would_change() {
     const PASSWORD: &str = "correct-horse";
     let short = json!({"id": "short", "match": {"resources": ["secrets"]}, "cel": "size(object.data.key) < 100"});
-    let config = counting_everything().with(json!({"rules": [short], "policies": {"ray-tls": {"image": "sh"}}}));
+    let config = json!({"rules": [short], "policies": {"ray-tls": {"image": "sh"}}});
     let plane = ControlPlane::start();
     let folder = tempfile::tempdir().unwrap();
     let recording = folder.path().join("recording");

@@ -61,6 +61,8 @@ pub struct Hook {
     pub fail_open: bool,
     /// Whether admitting can write to the ledger.
     pub reserves: bool,
+    /// Whether it only tells early what the hook on Pods enforces later, and so must hold up no write for long.
+    pub is_early_check: bool,
 }
 
 impl Hook {
@@ -79,6 +81,7 @@ impl Hook {
             scope: Scope::default(),
             fail_open: false,
             reserves: false,
+            is_early_check: false,
         }
     }
 
@@ -128,6 +131,12 @@ impl Hook {
         self
     }
 
+    /// Makes it an [early check](Self::is_early_check), which fails open.
+    pub fn early_check(mut self) -> Self {
+        self.is_early_check = true;
+        self.fail_open()
+    }
+
     /// Declares that admitting can write to the ledger.
     pub fn reserving(mut self) -> Self {
         self.reserves = true;
@@ -136,12 +145,7 @@ impl Hook {
 
     /// Whether it is a built-in policy's, on a custom resource that admitd guards in place of its operator.
     pub(crate) fn is_on_known_custom_resource(&self) -> bool {
-        self.known.is_some_and(|resource| resource.custom) && !self.is_courtesy()
-    }
-
-    /// Whether it only tells early what a later hook enforces, and so must hold up no write for long.
-    pub(crate) fn is_courtesy(&self) -> bool {
-        self.fail_open && self.reserves
+        self.known.is_some_and(|resource| resource.custom) && !self.is_early_check
     }
 
     /// Whether `request` is for this resource, subresource and operation.

@@ -35,6 +35,8 @@ pub const PORT_ANNOTATIONS: [&str; 2] = [
 pub const CONFIG_LABEL: &str = "inference-server-config";
 /// The prefix of FMA's own labels and annotations.
 pub const PREFIX: &str = "dual-pods.llm-d.ai/";
+/// The label that every launcher Pod has.
+pub const LAUNCHER_LABEL: &str = "dual-pods.llm-d.ai/launcher-config-name";
 
 /// The ports in an annotation; else its items that are no ports.
 pub fn port_list(text: &str) -> Result<BTreeSet<u16>, Vec<&str>> {

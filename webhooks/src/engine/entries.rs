@@ -19,6 +19,9 @@ use crate::k8s::resource::ResourceName;
 use crate::k8s::selector::{Requirement, Selector};
 use crate::policy::Mode;
 
+const TIMEOUT_SECONDS: i32 = 10;
+const EARLY_CHECK_TIMEOUT_SECONDS: i32 = 3;
+
 /// One entry of a webhook configuration.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -38,6 +41,8 @@ pub struct Entry {
     pub fail_open: bool,
     /// Whether it can write to the ledger.
     pub reserves: bool,
+    /// How long the API server waits for it.
+    pub timeout_seconds: i32,
 }
 
 /// A resource or subresource in an [`Entry`].
@@ -124,15 +129,6 @@ fn entry_key(policy: &str, hook: &Hook, custom_resources: &BTreeSet<&ResourceNam
     }
 }
 
-/// The names of the entries whose hooks are all a courtesy.
-pub(super) fn courtesies(groups: &Groups) -> BTreeSet<String> {
-    let is_courtesy = |members: &[Member]| members.iter().all(|member| member.hook.is_courtesy());
-    let courteous = groups
-        .iter()
-        .filter(|(_, members)| !members.is_empty() && is_courtesy(members));
-    courteous.map(|(key, _)| key.name.clone()).collect()
-}
-
 /// An entry for each group that has hooks.
 pub(super) fn build(groups: &Groups) -> Vec<Entry> {
     let mut entries = Vec::new();
@@ -162,6 +158,11 @@ fn entry(key: &EntryKey, members: &[Member]) -> Entry {
         conditions: conditions::for_any_of(&hooks),
         fail_open: enforced.iter().all(|hook| hook.fail_open),
         reserves: enforced.iter().any(|hook| hook.reserves),
+        timeout_seconds: if hooks.iter().all(|hook| hook.is_early_check) {
+            EARLY_CHECK_TIMEOUT_SECONDS
+        } else {
+            TIMEOUT_SECONDS
+        },
     }
 }
 

@@ -194,7 +194,7 @@ impl DeclaredKind {
         let mut kind = WorkloadKind::new::<Declared>(source, Priority::label_path());
         kind.role = self.layout.map_or(Role::Link, Role::Declared);
         kind.has_scale = self.has_scale;
-        if rates.counts_pods && self.layout.is_some() {
+        if self.layout.is_some() {
             kind.references = vec![ClaimTemplate::reference()];
         }
         kind

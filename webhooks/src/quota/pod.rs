@@ -58,10 +58,8 @@ impl Resources {
     /// The charge for each resource name that is a GPU.
     pub fn charges<'a>(&'a self, placed: Placed) -> Charges<'a> {
         let mut charges = charges_of(self.effective(), placed);
-        if placed.rates.counts_pods {
-            let amount = |name: &str| self.effective().find(|(own, _)| own == name).map(|(_, amount)| *amount);
-            charges.extend(share::of_container(amount, placed));
-        }
+        let amount = |name: &str| self.effective().find(|(own, _)| own == name).map(|(_, amount)| *amount);
+        charges.extend(share::of_container(amount, placed));
         charges
     }
 

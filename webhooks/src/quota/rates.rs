@@ -13,7 +13,7 @@ pub(crate) struct Rates {
     pub(crate) kserve_namespace: Option<String>,
     pub(crate) knative_by_default: bool,
     pub(crate) kserve_preset_prefix: String,
-    /// Shares and claims count only where Pods do.
+    /// Whether Pods, and with them ResourceClaims, are among the counted kinds.
     pub(crate) counts_pods: bool,
     pub(crate) gpu_device_classes: Vec<Pattern>,
     pub(crate) models: Vec<GpuModel>,
@@ -27,7 +27,7 @@ pub(crate) const DEFAULT_PRESET_PREFIX: &str = "kserve-";
 
 impl Rates {
     pub(crate) fn is_gpu(&self, resource_name: &str) -> bool {
-        if self.counts_pods && share::is_size(resource_name) {
+        if share::is_size(resource_name) {
             return false;
         }
         let device_class = resource_name.strip_prefix(DEVICE_CLASS_PREFIX);
@@ -35,7 +35,7 @@ impl Rates {
     }
 
     pub(crate) fn is_gpu_class(&self, device_class: &str) -> bool {
-        self.counts_pods && any_matches(&self.gpu_device_classes, device_class)
+        any_matches(&self.gpu_device_classes, device_class)
     }
 }
 

@@ -70,16 +70,13 @@ impl<'a> Proposal<'a> {
     /// A root is charged the larger of what it declares and what its Pods hold.
     pub fn step_of(&self, root: &AffectedWorkload) -> Step {
         let start = root.start.clone().unwrap_or_default();
-        let mut held = Amount::default();
-        if self.usage.settings().rates.counts_pods {
-            let namespace = self.namespace();
-            let id = self.change.object_id();
-            let stored = self.usage.held_by(namespace, root.kind, &root.name);
-            let in_flight = self
-                .reservations
-                .started_for(namespace, root.kind, &root.name, self.usage, &id);
-            held = stored.beyond(start.replaced) + in_flight;
-        }
+        let namespace = self.namespace();
+        let id = self.change.object_id();
+        let stored = self.usage.held_by(namespace, root.kind, &root.name);
+        let in_flight = self
+            .reservations
+            .started_for(namespace, root.kind, &root.name, self.usage, &id);
+        let held = stored.beyond(start.replaced) + in_flight;
         Step {
             before: root.old.demand.charge.at_least(&held),
             after: root.new.demand.charge.at_least(held + start.added),

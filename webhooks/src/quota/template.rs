@@ -53,24 +53,19 @@ impl PodDemand {
             node_selector: spec.node_selector,
             affinity: spec.affinity,
         };
-        let mut demand = Self {
+        let eligible = pod.eligible(rates);
+        let entries = || spec.resource_claims.iter();
+        Self {
             requests: pod.charge(rates),
-            shares: Amount::default(),
-            eligible: pod.eligible(rates),
-            templates: Box::default(),
-            claims: Box::default(),
-        };
-        if rates.counts_pods {
-            let entries = || spec.resource_claims.iter();
-            demand.shares = share::of_annotations(meta, rates.on(demand.eligible));
-            demand.templates = entries()
+            shares: share::of_annotations(meta, rates.on(eligible)),
+            eligible,
+            templates: entries()
                 .filter_map(|entry| entry.resource_claim_template_name.clone())
-                .collect();
-            demand.claims = entries()
+                .collect(),
+            claims: entries()
                 .filter_map(|entry| entry.resource_claim_name.clone())
-                .collect();
+                .collect(),
         }
-        demand
     }
 
     pub fn may_have_gpus(&self) -> bool {

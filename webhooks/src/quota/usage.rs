@@ -203,11 +203,7 @@ impl Usage {
     }
 
     fn refresh(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
-        if self.settings.rates.counts_pods {
-            self.refresh_with_holdings(store, kind, key);
-        } else {
-            self.recharge(store, kind, key);
-        }
+        self.refresh_with_holdings(store, kind, key);
         self.forget_if_gone(store, &key.namespace);
     }
 

@@ -14,7 +14,7 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
     let own_kind = |fields: Value| {
         let mut kind = json!({"resource": "trainers.acme.io", "version": "v1", "kind": "Trainer", "pods": []});
         json_patch::merge(&mut kind, &fields);
-        quota(json!({"workloads": ["*"], "kinds": [kind]}))
+        quota(json!({"kinds": [kind]}))
     };
     for (config, expected) in [
         (
@@ -26,7 +26,7 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
             "workloads[0]: claims count only where Pods do",
         ),
         (
-            quota(json!({"kinds": own_kind(json!({}))["policies"]["gpu-quota"]["kinds"]})),
+            quota(json!({"workloads": ["pods"], "kinds": own_kind(json!({}))["policies"]["gpu-quota"]["kinds"]})),
             "kinds[0].resource: it would not count",
         ),
         (

@@ -139,7 +139,6 @@ fn only_the_hooks_that_nothing_backs_up_fail_closed() {
             .iter()
             .filter(|entry| entry.name.starts_with("gpu-quota.") && entry.reserves)
         {
-            assert_eq!(engine.timeout_seconds(entry), if entry.fail_open { 3 } else { 10 });
             assert!(
                 !entry.namespace_selector.is_empty(),
                 "{} guards kube-system",
@@ -152,17 +151,24 @@ fn only_the_hooks_that_nothing_backs_up_fail_closed() {
         closed
     };
     assert_eq!(
-        closed(json!({"workloads": ["*"]})),
+        closed(json!({})),
         [
             "gpu-quota.pods",
             "gpu-quota.resourceclaims.resource.k8s.io",
             "gpu-quota.resourceclaimtemplates.resource.k8s.io"
         ]
     );
-    assert_eq!(
-        closed(json!({"workloads": ["*"], "podFailurePolicy": "Ignore"})),
-        [""; 0]
-    );
+    assert_eq!(closed(json!({"podFailurePolicy": "Ignore"})), [""; 0]);
+}
+
+#[test]
+fn only_early_checks_have_a_short_timeout_whatever_the_pod_failure_policy() {
+    for policy in ["Fail", "Ignore"] {
+        let engine = engine(json!({"policies": {"gpu-quota": {"podFailurePolicy": policy}}}));
+        let timeout = |name| entry(&engine, name).unwrap().timeout_seconds;
+        assert_eq!(timeout("gpu-quota.pods"), 10, "{policy}");
+        assert_eq!(timeout("gpu-quota.deployments.apps"), 3, "{policy}");
+    }
 }
 
 #[test]
@@ -184,7 +190,7 @@ fn with_pods_a_kind_brings_in_what_it_owns() {
 
 #[test]
 fn a_replica_that_does_not_count_pods_yet_answers_for_them() {
-    let engine = engine(json!({}));
+    let engine = engine(json!({"policies": {"gpu-quota": {"workloads": ["deployments.apps"]}}}));
     assert_eq!(entry(&engine, "gpu-quota.pods"), None);
     assert_eq!(
         deniers(&engine, "/validate/gpu-quota.pods", json!({"is": "pod"})).unwrap(),
@@ -195,7 +201,7 @@ fn a_replica_that_does_not_count_pods_yet_answers_for_them() {
 #[test]
 fn nothing_is_reserved_for_a_pod_that_another_entry_denies() {
     let rule = json!({"id": "named", "match": {"resources": ["pods"]}, "cel": "object.metadata.name == 'good'"});
-    let engine = engine(json!({"policies": {"gpu-quota": {"workloads": ["*"]}}, "rules": [rule]}));
+    let engine = engine(json!({"rules": [rule]}));
     let view = view(
         &engine,
         &[thing(
@@ -225,7 +231,7 @@ fn nothing_is_reserved_for_a_pod_that_another_entry_denies() {
 
 #[test]
 fn a_kind_that_cannot_be_listed_stops_growth_but_no_replacement_pod() {
-    let engine = engine(json!({"policies": {"gpu-quota": {"workloads": ["*"]}}}));
+    let engine = engine(json!({}));
     let spec = json!({"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]});
     let state = [
         json!({"is": "quota", "spec": {"namespaceRef": "team", "gpuCount": 9}}),

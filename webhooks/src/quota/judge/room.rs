@@ -111,9 +111,6 @@ impl QuotaCheck<'_> {
     fn consumers(&self) -> String {
         let usage = self.judge.proposal.usage;
         let namespace = &self.judge.proposal.change.key.namespace;
-        if !usage.settings().rates.counts_pods {
-            return String::new();
-        }
         let mut largest = Vec::new();
         for (id, gpus) in usage
             .running_in(namespace)

@@ -52,6 +52,10 @@ protected-namespaces:
     our own: {new: {is: llm admitd-system/x}, denied: [admitd-system]}
     an update passes: {old: {}, new: {labels: {a: b}}}
     a list replaces the defaults: {config: {policies: {protected-namespaces: {namespaces: [prod-*]}}}}
+    but never our own:
+      config: {policies: {protected-namespaces: {namespaces: [platform]}}}
+      new: {is: isvc admitd-system/x}
+      denied: [admitd-system]
     a prefix: {config: {policies: {protected-namespaces: {namespaces: [kube-*]}}}, denied: [kube-public]}
     the applications namespace, whatever the list:
       config: {policies: {protected-namespaces: {namespaces: []}}}

@@ -2,7 +2,6 @@ which models a request may be:
   config: &fleet
     policies:
       gpu-quota:
-        workloads: ["*"]
         vramPerDeviceGiB: 16
         models:
           h100: {nodeLabels: &h100 {product: h100, generation: "9"}, memory: 80Gi}
@@ -73,7 +72,7 @@ limits by model:
       new: {is: service, spec: {replicas: 21, resources: {gpu: 1, gpuSharing: {mode: partitioned, profile: 1g.10gb}}}}
       denied: ["x needs 21 GPUs that may be slice … (1 GPU × replicas 21; replicas 20 would fit)"]
     a model that the config has lost limits nothing:
-      config: {policies: {gpu-quota: {workloads: ["*"]}}}
+      config: {}
       new: {spec: *two}
 
 what would fit:
@@ -230,7 +229,7 @@ a ClusterGPUQuota's spec:
       warned: ["it covers the namespace gpu-operator, whose Pods it may deny"]
 
 a monthly budget:
-  config: &priced {policies: {gpu-quota: {workloads: ["*"], models: {h100: {nodeLabels: *h100, hourlyCost: 3}}}}}
+  config: &priced {policies: {gpu-quota: {models: {h100: {nodeLabels: *h100, hourlyCost: 3}}}}}
   state:
     - &web {is: deployment web, uid: true, spec: {replicas: 2, template: &webPod {spec: *two}}}
     - {is: replica-set web-1, uid: true, owner: deployment web, spec: {replicas: 2, template: *webPod}}
@@ -269,4 +268,4 @@ a budget as it is written:
     in both: {new: {spec: *budget}}
     negative: {new: {spec: {budget: {cost: -1}}}, denied: ["spec.budget.cost: -1 is negative"]}
     in money with no price: {config: *fleet, new: {spec: *budget}, warned: ["spec.budget: it never runs out: no model has a price"]}
-    with no meter: {config: {}, new: {spec: *budget}, warned: ["it never runs out: Pods are not counted", "so they can pass this quota"]}
+    with no meter: {config: {policies: {gpu-quota: {workloads: [jobs.batch]}}}, new: {spec: *budget}, warned: ["it never runs out: Pods are not counted", "so they can pass this quota"]}

@@ -7,10 +7,10 @@ gpuCount:
     - {is: service outside/busy, spec: {replicas: 9, resources: {gpu: 1}}}
   base: {is: service, spec: {modelRef: m, resources: {gpu: 1}}}
   cases:
-    up to the limit: {new: {spec: {replicas: 3}}}
+    up to the limit: {new: {spec: {replicas: 3}}, warned: [leaves 0 of the 8 GPUs]}
     past it:
       new: {spec: {replicas: 4}}
-      denied: ["[gpu-quota] spec: x needs 4 GPUs, 5 are used, gpuCount of GPUQuota ops/ml is 8; lower replicas or raise the quota"]
+      denied: ["[gpu-quota] spec: x needs 4 GPUs, 5 are used, gpuCount of GPUQuota ops/ml is 8; other namespaces use 5 GPUs; lower replicas or raise the quota"]
     every covering quota, in order:
       state: [{is: quota a/own, spec: {namespaceRef: team, gpuCount: 2}}]
       new: {spec: {replicas: 4}}
@@ -19,6 +19,7 @@ gpuCount:
       state: [{is: service, spec: {replicas: 2, resources: {gpu: 1}}}]
       old: {spec: {replicas: 2}}
       new: {spec: {replicas: 3}}
+      warned: [leaves 0 of the 8 GPUs]
     shrinking while over: {old: {spec: {replicas: 9}}, new: {spec: {replicas: 8}}}
     numbers do not wrap: {new: {spec: {replicas: 4294967296, resources: {gpu: 4294967296}}}, denied: ["9223372036854775807 GPUs"]}
     a malformed selector covers nothing:

@@ -1,5 +1,5 @@
 what a Pod has:
-  config: {policies: {gpu-quota: {workloads: ["*"], vramPerDeviceGiB: 80}}}
+  config: {policies: {gpu-quota: {vramPerDeviceGiB: 80}}}
   base: {is: pod}
   cases:
     whole devices: {new: {spec: &two {containers: [{resources: {limits: {nvidia.com/gpu: 2}}}]}}, charge: [2, 160]}
@@ -29,13 +29,15 @@ what a Pod has:
     finished: {new: {spec: *two, status: {phase: Failed}}, charge: [0, 0]}
     in its grace period: {new: {spec: *two, metadata: {deletionTimestamp: "2099-01-01T00:00:00Z"}}, charge: [2, 160]}
     past it: {new: {spec: *two, metadata: {deletionTimestamp: "2001-01-01T00:00:00Z"}}, charge: [0, 0]}
-    a service's shares count where Pods do:
+    a service's shares count:
       new: {is: llm, spec: {template: &share {containers: [{resources: {limits: {nvidia.com/gpumem: 1024}}}]}}}
       charge: [1, 1]
-    and not otherwise: {config: {}, new: {is: llm, spec: {template: *share}}, charge: [0, 0]}
+    also where Pods do not:
+      config: {policies: {gpu-quota: {workloads: [llminferenceservices.serving.kserve.io]}}}
+      new: {is: llm, spec: {template: *share}}
+      charge: [1, 1]
 
 what a kind declares:
-  config: {policies: {gpu-quota: {workloads: ["*"]}}}
   base: {is: deployment}
   cases:
     one replica by default: {new: {spec: {template: &t2 {spec: *two}}}, charge: [2, 0]}
@@ -97,7 +99,6 @@ own kinds:
       new: {is: pod, owner: pod driver, spec: *two}
 
 roots and links:
-  config: {policies: {gpu-quota: {workloads: ["*"]}}}
   state:
     - *eight
     - {is: deployment web, uid: true, spec: {replicas: 3, template: *t2}}
@@ -183,7 +184,7 @@ roots and links:
       new: {owner: job empty}
       denied: ["Job empty needs 2 GPUs of unknown size"]
     Kueue answers for the Pods of its roots:
-      config: {policies: {gpu-quota: {workloads: ["*"], deferToKueue: true}}}
+      config: {policies: {gpu-quota: {deferToKueue: true}}}
       state: [*other, {is: job queued, uid: true, labels: {kueue.x-k8s.io/queue-name: q}, spec: {template: *t2}}]
       new: {owner: job queued}
     a share cannot change:
@@ -196,7 +197,6 @@ roots and links:
       new: {is: notebook kube-system/x, owner: null, spec: {template: *t2}}
 
 scale:
-  config: {policies: {gpu-quota: {workloads: ["*"]}}}
   state: [{is: quota, spec: {namespaceRef: team, gpuCount: 9}}, {is: deployment, spec: {replicas: 1, template: *t2}}]
   base: {is: deployment}
   cases:
@@ -225,21 +225,20 @@ scale:
       new: *nine
       patched: *one
     and all of it under an exception:
-      config: {policies: {gpu-quota: {workloads: ["*"]}}, exceptions: [{policy: gpu-quota, namespaces: [team], reason: launch}]}
+      config: {exceptions: [{policy: gpu-quota, namespaces: [team], reason: launch}]}
       request: *hpa
       old: *one
       new: *nine
       warned: ["needs 18 GPUs … (excepted: launch)"]
 
 warnings about room:
-  config: {policies: {gpu-quota: {workloads: ["*"]}}}
   state: [{is: quota, spec: {namespaceRef: team, gpuCount: 20}}]
   base: {is: deployment, spec: {replicas: 3, template: *t2}}
   cases:
     a tenth is left: {new: {spec: {replicas: 9}}}
     less: {new: {spec: {replicas: 10}}, warned: ["spec: this leaves 0 of the 20 GPUs of GPUQuota team/x free"]}
     a dry run: {request: {dryRun: true}, warned: ["this leaves 14 of the 20 GPUs"]}
-    not by default: {config: {}, request: {dryRun: true}, new: {is: llm, spec: {template: *two}}}
+    for a model service too: {request: {dryRun: true}, new: {is: llm, spec: {template: *two}}, warned: [leaves 14 of the 20]}
     a rollout without room:
       state: &six [{is: job other, spec: {parallelism: 7, template: *t2}}]
       old: {}
@@ -271,7 +270,6 @@ warnings about room:
       new: {is: llm, spec: {template: *two, model: {uri: b}, rolloutStrategy: {maxUnavailable: 100%}}}
 
 claims:
-  config: {policies: {gpu-quota: {workloads: ["*"]}}}
   state:
     - {is: quota, spec: {namespaceRef: team, gpuCount: 7}}
     - {is: claim-template quad, spec: {spec: &four {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, count: 4}}]}}}}
@@ -327,7 +325,6 @@ claims:
     one that is stored is counted once: {new: {is: claim-template quad, spec: {spec: *four}}}
 
 the back door:
-  config: {policies: {gpu-quota: {workloads: ["*"]}}}
   state: [{is: quota, spec: {namespaceRef: team, gpuCount: 99}}]
   base: {is: pod, spec: {containers: [{env: [{name: A}, &visible {name: NVIDIA_VISIBLE_DEVICES, value: all}]}]}}
   cases:
@@ -349,4 +346,37 @@ the back door:
     beside a claim for something else: {new: {spec: {<<: *fromQuad, containers: [*claiming]}}, denied: ["would give this container GPUs"]}
     set by KAI: {new: {annotations: {gpu-fraction: "0.5"}}}
     where no quota covers: {new: {is: pod elsewhere/x}}
-    turned off: {config: {policies: {gpu-quota: {workloads: ["*"], denyVisibleDevices: false}}}}
+    turned off: {config: {policies: {gpu-quota: {denyVisibleDevices: false}}}}
+    in a launcher of llm-d, with the exception to paste:
+      new: &launcher {labels: {dual-pods.llm-d.ai/launcher-config-name: small}}
+      request: &controller {userInfo: {username: "system:serviceaccount:team:a-fma-controllers"}}
+      denied:
+        - >-
+          {policy: gpu-quota, namespaces: ["team"], users: ["system:serviceaccount:team:a-fma-controllers"],
+          objectSelector: {matchExpressions: [{key: dual-pods.llm-d.ai/launcher-config-name, operator: Exists}]}, reason: llm-d launchers}
+    in a launcher, once that is pasted:
+      config: &pasted
+        exceptions:
+          - {policy: gpu-quota, namespaces: ["team"], users: ["system:serviceaccount:team:a-fma-controllers"],
+             objectSelector: {matchExpressions: [{key: dual-pods.llm-d.ai/launcher-config-name, operator: Exists}]}, reason: llm-d launchers}
+      new: *launcher
+      request: *controller
+      warned: ["excepted: llm-d launchers"]
+    in a tenant's Pod with the launchers' label: {config: *pasted, new: *launcher, denied: ["would give this container GPUs"]}
+
+with no setting:
+  state: [{is: quota, spec: {namespaceRef: team, gpuCount: 2}}]
+  base: {is: pod}
+  cases:
+    a Pod: {new: {spec: &eight {containers: [{resources: {limits: {nvidia.com/gpu: 8}}}]}}, denied: ["needs 8 GPUs … gpuCount"]}
+    a Deployment: {new: {is: deployment, spec: {template: {spec: *eight}}}, denied: ["needs 8 GPUs … gpuCount"]}
+    a Job: {new: {is: job, spec: {template: {spec: *eight}}}, denied: ["needs 8 GPUs … gpuCount"]}
+
+a shorter list of kinds charges each of them alike:
+  config: {policies: {gpu-quota: {workloads: [deployments.apps]}}}
+  state: [{is: quota, spec: {namespaceRef: team, gpuCount: 2}}, {is: claim-template quad, spec: {spec: *four}}]
+  base: {is: deployment, spec: {replicas: 3}}
+  cases:
+    partitions: {new: {spec: {template: {spec: {containers: [{resources: {limits: {amd.com/cpx_nps4: 1}}}]}}}}, denied: [needs 3 GPUs]}
+    shares: {new: {spec: {template: {metadata: {annotations: {gpu-fraction: "0.5"}}, spec: {}}}}, denied: [needs 3 GPUs]}
+    claim templates: {new: {spec: {template: {spec: *fromQuad}}}, denied: [needs 12 GPUs]}

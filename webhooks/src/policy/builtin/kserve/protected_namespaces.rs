@@ -17,8 +17,8 @@ use crate::view::Undecided;
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProtectedNamespaces {
-    /// The protected namespaces; a final `*` makes a prefix. Default: kube-system, kube-public,
-    /// kube-node-lease and admitd's own. The applications namespace is always protected.
+    /// The protected namespaces; a final `*` makes a prefix. Default: kube-system, kube-public and
+    /// kube-node-lease. The applications namespace and admitd's own are always protected.
     namespaces: Option<Vec<Pattern>>,
 }
 
@@ -35,9 +35,12 @@ impl Policy for ProtectedNamespaces {
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
         let listed = match &self.namespaces {
             Some(patterns) => any_matches(patterns, cx.namespace),
-            None => ["kube-system", "kube-public", "kube-node-lease", cx.own_namespace].contains(&cx.namespace),
+            None => ["kube-system", "kube-public", "kube-node-lease"].contains(&cx.namespace),
         };
-        if listed || Platform::namespaces(cx.read)?.any(|namespace| namespace == cx.namespace) {
+        if listed
+            || cx.namespace == cx.own_namespace
+            || Platform::namespaces(cx.read)?.any(|namespace| namespace == cx.namespace)
+        {
             let message = format!(
                 "namespace {} is protected; serve models from a namespace of your own",
                 Quoted(cx.namespace)

@@ -22,7 +22,6 @@ use self::verdicts::Verdicts;
 pub use self::workloads::{EVERY_KIND, kind_names};
 use crate::admission::hook::Hook;
 use crate::k8s::names::{Pattern, any_matches};
-use crate::policy::builtin::kinds::service_kinds;
 use crate::policy::builtin::kserve::charge::common::{DEPLOYMENT_MODES, is_knative};
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::settings::ConfigError;
@@ -35,7 +34,7 @@ use crate::quota::spend::Prices;
 use crate::view::Undecided;
 use crate::view::contents::Tariff;
 
-const GPU_RESOURCES: [&str; 8] = [
+const GPU_RESOURCES: [&str; 16] = [
     "nvidia.com/gpu",
     "nvidia.com/gpu.shared",
     "nvidia.com/mig-*",
@@ -44,9 +43,6 @@ const GPU_RESOURCES: [&str; 8] = [
     "gpu.intel.com/i915",
     "gpu.intel.com/xe",
     "habana.ai/gaudi",
-];
-/// These count only where Pods do, so that a config from before they were known denies nothing new.
-const LATER_GPU_RESOURCES: [&str; 8] = [
     "amd.com/spx_*",
     "amd.com/dpx_*",
     "amd.com/tpx_*",
@@ -72,8 +68,7 @@ const AUTOSCALERS: [&str; 2] = [
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct GpuQuota {
-    /// The kinds that are checked and counted, as plural.group; "*" is Pods and every kind. Default: the
-    /// three kinds of model service.
+    /// The kinds that are checked and counted, as plural.group; "*" is Pods and every kind. Default: ["*"].
     #[schemars(extend("items" = {"type": "string", "examples": kind_names()}))]
     workloads: Vec<String>,
     /// Your own kinds of workload.
@@ -85,11 +80,10 @@ pub struct GpuQuota {
     vram_per_device_gib: u32,
     /// The container resources that are GPUs; a final `*` makes a prefix. Default: those of NVIDIA
     /// (with MIG and time slices), AMD, Intel and Gaudi.
-    #[schemars(with = "Vec<Pattern>")]
-    gpu_resource_names: Option<Vec<Pattern>>,
-    /// The DRA device classes that are GPUs, where Pods count. Default: those of NVIDIA, AMD and Intel.
+    gpu_resource_names: Vec<Pattern>,
+    /// The DRA device classes that are GPUs. Default: those of NVIDIA, AMD and Intel.
     gpu_device_classes: Vec<Pattern>,
-    /// Whether to deny NVIDIA_VISIBLE_DEVICES in a container without a GPU, where Pods count. Default: true.
+    /// Whether to deny NVIDIA_VISIBLE_DEVICES in a container without a GPU. Default: true.
     deny_visible_devices: bool,
     /// The users whose scale-up is cut to what fits, and not denied. Default: Kubernetes' own autoscaler.
     autoscalers: Vec<String>,
@@ -116,11 +110,11 @@ enum FailurePolicy {
 impl Default for GpuQuota {
     fn default() -> Self {
         Self {
-            workloads: service_kinds().iter().map(|kind| kind.name.into()).collect(),
+            workloads: vec![EVERY_KIND.into()],
             kinds: Vec::new(),
             models: Models::new(),
             vram_per_device_gib: 0,
-            gpu_resource_names: None,
+            gpu_resource_names: GPU_RESOURCES.map(Pattern::trusted).into(),
             gpu_device_classes: GPU_DEVICE_CLASSES.map(Pattern::trusted).into(),
             deny_visible_devices: true,
             autoscalers: AUTOSCALERS.map(String::from).into(),
@@ -171,21 +165,16 @@ impl GpuQuota {
     }
 
     fn rates(&self) -> Rates {
-        let counts_pods = workloads::counts_pods(&self.workloads);
-        let usual_names = || {
-            let later = LATER_GPU_RESOURCES.into_iter().filter(|_| counts_pods);
-            GPU_RESOURCES.into_iter().chain(later).map(Pattern::trusted).collect()
-        };
         let models = models::build(&self.models);
         let resources = models.iter().filter_map(|model| model.resource.as_deref());
         let classes = models.iter().filter_map(|model| model.device_class.as_deref());
         Rates {
             vram_per_device_gib: self.vram_per_device_gib.into(),
-            gpu_resource_names: including(self.gpu_resource_names.clone().unwrap_or_else(usual_names), resources),
+            gpu_resource_names: including(self.gpu_resource_names.clone(), resources),
             kserve_namespace: Some(self.kserve_namespace.clone()).filter(|name| !name.is_empty()),
             knative_by_default: is_knative(&self.kserve_deployment_mode) == Some(true),
             kserve_preset_prefix: self.kserve_preset_prefix.clone(),
-            counts_pods,
+            counts_pods: workloads::counts_pods(&self.workloads),
             gpu_device_classes: including(self.gpu_device_classes.clone(), classes),
             models,
         }
@@ -205,11 +194,10 @@ fn including<'a>(mut patterns: Vec<Pattern>, names: impl Iterator<Item = &'a str
 impl Policy for GpuQuota {
     fn declare(&self) -> Declaration {
         let settings = self.charge_settings();
-        let mut declaration = Declaration::new(self.hooks(&settings)).reading::<Budget>();
+        let mut declaration = Declaration::new(self.hooks(&settings))
+            .reading::<Budget>()
+            .reading::<OtherWebhooks>();
         declaration.tariff = Some(Tariff::from(&settings));
-        if settings.rates.counts_pods {
-            declaration = declaration.reading::<OtherWebhooks>();
-        }
         declaration
     }
 
@@ -218,7 +206,7 @@ impl Policy for GpuQuota {
     }
 
     fn dormant_hooks(&self) -> Vec<Hook> {
-        let everything = Self::default().counting_everything();
+        let everything = Self::default();
         let mut hooks = everything.hooks(&everything.charge_settings());
         hooks.retain(|hook| !hook.is_on_known_custom_resource());
         hooks

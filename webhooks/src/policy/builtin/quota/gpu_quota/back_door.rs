@@ -2,10 +2,13 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::json;
 
 use crate::admission::violation::Violation;
+use crate::apis::llmd::LAUNCHER_LABEL;
 use crate::k8s::json::join_path;
 use crate::k8s::object::{Meta, Object, ROOT, decode_tree};
+use crate::policy::Context;
 use crate::quota::claim::{CLAIM_KIND, ClaimTemplate, DeviceClaim};
 use crate::quota::kind::{Assessor, Role, WorkloadKind};
 use crate::quota::model::{Eligible, Placed};
@@ -60,6 +63,20 @@ impl Variable {
     fn shows_devices(&self) -> bool {
         self.name == VARIABLE && (self.value_from.is_some() || !HARMLESS_VALUES.contains(&self.value.as_str()))
     }
+}
+
+/// The exception that lets in llm-d's launcher Pods, which use the GPUs of another Pod through the variable.
+///
+/// It names the user who creates them, because any tenant can give a Pod the launchers' label.
+pub(super) fn advice_for_launcher(cx: &Context) -> Option<String> {
+    cx.object.meta.label(LAUNCHER_LABEL)?;
+    let namespace = json!(cx.namespace);
+    let user = json!(cx.request.user_info.username);
+    Some(format!(
+        "; if llm-d's controller made this launcher, an admin can add to the config's exceptions: \
+         {{policy: gpu-quota, namespaces: [{namespace}], users: [{user}], \
+         objectSelector: {{matchExpressions: [{{key: {LAUNCHER_LABEL}, operator: Exists}}]}}, reason: llm-d launchers}}"
+    ))
 }
 
 /// The containers of an object that set the variable.

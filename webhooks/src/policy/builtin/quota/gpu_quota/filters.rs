@@ -101,7 +101,8 @@ impl Filters<'_> {
         let containers = field(pod, "spec.containers", "[]");
         let init_containers = field(pod, "spec.initContainers", "[]");
         let in_container = self.container_asks();
-        let mut tests = vec![
+        let annotations = field(pod, "metadata.annotations", "{}");
+        let tests = [
             format!(
                 "[{containers}, {init_containers}].exists(l, size(l) > {MAX_CONTAINERS} || l.exists(c, {in_container}))"
             ),
@@ -110,12 +111,9 @@ impl Filters<'_> {
                 field(pod, "spec.overhead", "{}"),
                 self.has_gpu_resource()
             ),
+            format!("size({}) > 0", field(pod, "spec.resourceClaims", "[]")),
+            format!("{}.exists(k, k in {annotations})", json!(share::ANNOTATIONS)),
         ];
-        if self.settings.rates.counts_pods {
-            let annotations = field(pod, "metadata.annotations", "{}");
-            tests.push(format!("size({}) > 0", field(pod, "spec.resourceClaims", "[]")));
-            tests.push(format!("{}.exists(k, k in {annotations})", json!(share::ANNOTATIONS)));
-        }
         format!("({})", tests.join(" || "))
     }
 
@@ -137,11 +135,9 @@ impl Filters<'_> {
     fn has_gpu_resource(&self) -> String {
         let rates = &self.settings.rates;
         let mut names = rates.gpu_resource_names.clone();
-        if rates.counts_pods {
-            names.extend(share::sizes().map(Pattern::trusted));
-            let as_resource = |class| Pattern::trusted(&format!("{DEVICE_CLASS_PREFIX}{class}"));
-            names.extend(rates.gpu_device_classes.iter().map(as_resource));
-        }
+        names.extend(share::sizes().map(Pattern::trusted));
+        let as_resource = |class| Pattern::trusted(&format!("{DEVICE_CLASS_PREFIX}{class}"));
+        names.extend(rates.gpu_device_classes.iter().map(as_resource));
         let is_gpu = matches_any("n", &names);
         format!("size(r) > {MAX_RESOURCES} || r.exists(n, n.contains('/') && ({is_gpu}) && string(r[n]) != '0')")
     }

@@ -13,14 +13,14 @@ impl GpuQuota {
     pub(super) fn hooks(&self, settings: &ChargeSettings) -> Vec<Hook> {
         let filters = Filters {
             settings,
-            with_back_door: self.deny_visible_devices && settings.rates.counts_pods,
+            with_back_door: self.deny_visible_devices,
         };
         let mut hooks = Vec::new();
         for kind in &settings.kinds {
             let hook = Hook::validate(*kind.source.resource).reserving();
             match kind.role {
                 Role::Service => hooks.extend(for_service(kind, hook)),
-                Role::Declared(layout) => hooks.extend(self.courtesies(kind, hook, layout, &filters)),
+                Role::Declared(layout) => hooks.extend(self.early_checks(kind, hook, layout, &filters)),
                 Role::Link => {}
                 Role::Pod => hooks.push(self.backstop(hook).when(filters.pod())),
                 Role::Claim => {
@@ -41,9 +41,9 @@ impl GpuQuota {
         hook
     }
 
-    /// These say no at `kubectl apply`. The hook on Pods backs them up, so they fail open.
-    fn courtesies(&self, kind: &WorkloadKind, hook: Hook, layout: &dyn Layout, filters: &Filters) -> Vec<Hook> {
-        let hook = hook.fail_open();
+    /// The hooks that say no at `kubectl apply`. The hook on Pods stands behind them.
+    fn early_checks(&self, kind: &WorkloadKind, hook: Hook, layout: &dyn Layout, filters: &Filters) -> Vec<Hook> {
+        let hook = hook.early_check();
         let mut writes = hook.clone().when(filters::may_change_charge()).when(filters.root());
         if let Some(paths) = layout.paths() {
             writes = writes.when(filters.templates(paths));

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::GpuQuota;
 use super::advice;
-use super::back_door::{Search, VARIABLE};
+use super::back_door::{self, Search, VARIABLE};
 use super::holder_updates;
 use super::rollout::Update;
 use crate::admission::review::Operation;
@@ -115,13 +115,13 @@ impl<'a> Verdicts<'a> {
         if quotas.as_ref().is_ok_and(Vec::is_empty) {
             return Ok(());
         }
-        let written_kind = self
-            .kind()
-            .filter(|_| self.counts_pods() && self.cx.request.sub_resource.is_empty());
-        if let Some(kind) = written_kind
-            && let Ok(quotas) = &quotas
-        {
-            self.check_pod_specs(kind, quotas, report)?;
+        if let Some(kind) = self.kind().filter(|_| self.cx.request.sub_resource.is_empty()) {
+            match &quotas {
+                Ok(quotas) => self.check_pod_specs(kind, quotas, report)?,
+                // What would be denied under a quota must not pass because no quota can be read.
+                Err(undecided) if self.has_faulty_pod_specs(kind)? => return Err(undecided.clone()),
+                Err(_) => {}
+            }
         }
         let Some(change) = self.change()? else {
             return Ok(());
@@ -141,9 +141,7 @@ impl<'a> Verdicts<'a> {
         if grows && findings.violations.is_empty() {
             change.reach_base(self.cx.read)?;
             let dry_run = self.cx.request.dry_run;
-            if self.counts_pods() {
-                advice::room_left(&judge, dry_run, report);
-            }
+            advice::room_left(&judge, dry_run, report);
             report.claim = Some(Claim {
                 change: Arc::new(change),
                 dry_run,
@@ -177,6 +175,12 @@ impl<'a> Verdicts<'a> {
             Err(Undecided::Failed(_)) => Ok(()),
             outcome => outcome,
         }
+    }
+
+    fn has_faulty_pod_specs(&self, kind: &'static WorkloadKind) -> Result<bool, Undecided> {
+        let mut report = Report::default();
+        self.check_pod_specs(kind, &Quotas::new(), &mut report)?;
+        Ok(!report.violations.is_empty())
     }
 
     /// A Pod within its root's charge needs only the running sum, so a kind that cannot be listed stops no replacement.
@@ -222,7 +226,12 @@ impl<'a> Verdicts<'a> {
                 format!("{VARIABLE} may show this container more GPUs than it is charged for; remove it"),
             );
         }
-        report.deny_new(found.without_gpus, Some(old.without_gpus));
+        for mut violation in found.without_gpus {
+            if !old.without_gpus.contains(&violation) {
+                violation.message += &back_door::advice_for_launcher(self.cx).unwrap_or_default();
+                report.violations.push(violation);
+            }
+        }
         Ok(())
     }
 
@@ -243,10 +252,6 @@ impl<'a> Verdicts<'a> {
             record(deletion::findings(&change, &users, &quotas), report);
         }
         Ok(())
-    }
-
-    fn counts_pods(&self) -> bool {
-        self.usage.settings().rates.counts_pods
     }
 
     fn kind(&self) -> Option<&'static WorkloadKind> {
