@@ -81,10 +81,10 @@ impl Settings {
         let Some(document) = documents.pop() else {
             return Ok(Self::parse(Value::Null)?);
         };
-        let parsed = if values::is_values_file(&document.value) {
-            Self::parse(values::config_of(&document.value)).map_err(|error| error.below("config"))
-        } else {
-            Self::parse(document.value.clone())
+        let parsed = match values::key_of_values(&document.value) {
+            Some(key) => values::check(&document.value, key)
+                .and_then(|()| Self::parse(values::config_of(&document.value)).map_err(|error| error.below("config"))),
+            None => Self::parse(document.value.clone()),
         };
         Ok(parsed.map_err(|error| document.fault(&error.path, error.to_string()))?)
     }

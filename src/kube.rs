@@ -1,5 +1,6 @@
 //! The Kubernetes API: calls, watches, the Lease, and the view that the watches keep.
 
+pub mod access;
 mod client;
 mod collection;
 mod connection;
@@ -16,6 +17,7 @@ mod reflector;
 mod snapshot;
 #[cfg(test)]
 mod testing;
+mod throttle;
 mod watch;
 
 pub use client::{Change, Cluster, MANAGER};

@@ -19,10 +19,10 @@ use serde_json::{Value, json};
 use crate::config::Settings;
 use crate::controller;
 use crate::kube::permission::{Permission, rules};
-use crate::kube::{LEASE_NAME, LEASES};
+use crate::kube::{LEASE_NAME, LEASES, access};
 use crate::quota::status::{self, QuotaStatus};
 use crate::quota::{ledger, meter};
-use crate::server::{events, registration, serving_api, tls};
+use crate::server::{events, registration, serving_api, tls, tokens};
 
 fn always() -> Vec<Permission> {
     let mut permissions = Vec::new();
@@ -31,6 +31,8 @@ fn always() -> Vec<Permission> {
         permissions.push(configurations.named(registration::NAME));
     }
     permissions.push(registration::endpoints::permission());
+    permissions.extend(tokens::permissions());
+    permissions.extend(access::permissions());
     permissions.push(Permission::new(&tls::API_SERVERS, &["get"]).named("cluster"));
     // Any rule may come to need them, with no more than a reload.
     permissions.extend(Permission::to_read(&Source::of::<Namespace>()));

@@ -1,4 +1,4 @@
-//! The listeners: HTTPS for reviews, plain HTTP for probes and metrics, and HTTPS for the serving API.
+//! The listeners: HTTPS for reviews, HTTP and HTTPS for probes and metrics, and HTTPS for the serving API.
 //! Each is an axum router behind the accept loop in `listener`.
 
 pub mod address;
@@ -12,13 +12,16 @@ pub mod file_watch;
 pub mod health;
 mod heavy;
 mod listener;
+mod peers;
 pub mod registration;
 mod rejection;
 mod review_log;
+mod scrapers;
 pub mod serving_api;
 mod shared;
 mod shares;
 pub mod tls;
+pub mod tokens;
 
 pub use connection::Shutdown;
 pub use shared::Shared;

@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
+use data_encoding::HEXLOWER;
 use jiff::Timestamp;
+use ring::digest::{SHA256, digest};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
@@ -19,6 +21,8 @@ pub struct Certificate {
     pub not_after: Timestamp,
     /// Its DNS names and IP addresses.
     pub names: Vec<String>,
+    /// The organizations in its subject.
+    pub organizations: Vec<String>,
     /// Whether it may sign others.
     pub is_ca: bool,
 }
@@ -48,7 +52,9 @@ impl Certificate {
         if let Some(extension) = parsed.subject_alternative_name().ok()? {
             names.extend(extension.value.general_names.iter().filter_map(name_as_text));
         }
+        let organizations = parsed.subject().iter_organization();
         Some(Self {
+            organizations: organizations.flat_map(|name| name.as_str()).map(String::from).collect(),
             not_before: timestamp(parsed.validity().not_before),
             not_after: timestamp(parsed.validity().not_after),
             names,
@@ -61,6 +67,11 @@ impl Certificate {
     pub fn pem(&self) -> String {
         let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
         pem::encode_config(&pem::Pem::new("CERTIFICATE", self.der.to_vec()), config)
+    }
+
+    /// Its SHA-256 fingerprint, in hex.
+    pub fn fingerprint(&self) -> String {
+        HEXLOWER.encode(digest(&SHA256, &self.der).as_ref())
     }
 
     /// Whether the key of `ca` signed it.

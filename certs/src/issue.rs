@@ -22,6 +22,13 @@ pub struct KeyPair {
     pub key: String,
 }
 
+impl Certificate {
+    /// Whether `pem` has its private key.
+    pub fn has_key_in(&self, pem: &str) -> bool {
+        signing_key(pem).is_ok_and(|key| self.has_public_key(key.public_key_raw()))
+    }
+}
+
 /// Whom a certificate is for, and for how long.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]

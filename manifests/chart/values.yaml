@@ -16,12 +16,12 @@ config:
 rollOutConfig: true
 
 multitenancy:
-  # GPU quotas. While this is false, the policies gpu-quota, gpu-quota-spec and gpu-sharing and
+  # GPU quotas and GPU-hours. While this is false, the policies gpu-quota, gpu-quota-spec and gpu-sharing and
   # the reconcilers gpu-quota-status and gpu-usage are off, whatever `config` says.
   enabled: false
   # The ClusterRoles llmkube-tenant and llmkube-tenant-admin. Set it to false if LLMKube makes them.
   createRoles: true
-  # Where gpu-quota counts Pods: Ignore lets GPU Pods pass unchecked while admitd is down. The default is Fail.
+  # Ignore lets GPU Pods pass unchecked while admitd is down. The default is Fail.
   podFailurePolicy: ""
 
 # KServe runtimes from admitd's catalogue.

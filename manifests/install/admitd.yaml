@@ -74,29 +74,31 @@ rules:
   - {"apiGroups":[""],"resources":["namespaces"],"verbs":["get","list","watch"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["admitd"],"resources":["mutatingwebhookconfigurations"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["admissionregistration.k8s.io"],"resourceNames":["admitd"],"resources":["validatingwebhookconfigurations"],"verbs":["get","list","patch","watch"]}
+  - {"apiGroups":["authentication.k8s.io"],"resources":["tokenreviews"],"verbs":["create"]}
+  - {"apiGroups":["authorization.k8s.io"],"resources":["subjectaccessreviews"],"verbs":["create"]}
   - {"apiGroups":["config.openshift.io"],"resourceNames":["cluster"],"resources":["apiservers"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["events"],"verbs":["create"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["discoveredclusters.discovery.open-cluster-management.io","managedclusters.cluster.open-cluster-management.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":["cluster.open-cluster-management.io"],"resources":["managedclusters"],"verbs":["get","list","watch"]}
   - {"apiGroups":["discovery.open-cluster-management.io"],"resources":["discoveredclusters"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["secrets"],"verbs":["get"]}
-  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["hardwareprofiles.infrastructure.opendatahub.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["dscinitializations.dscinitialization.opendatahub.io","hardwareprofiles.infrastructure.opendatahub.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
+  - {"apiGroups":["dscinitialization.opendatahub.io"],"resources":["dscinitializations"],"verbs":["get","list","watch"]}
   - {"apiGroups":["infrastructure.opendatahub.io"],"resources":["hardwareprofiles"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["inferencepools.inference.networking.k8s.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":["inference.networking.k8s.io"],"resources":["inferencepools"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["accounts.nim.opendatahub.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":["nim.opendatahub.io"],"resources":["accounts"],"verbs":["get","list","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["dscinitializations.dscinitialization.opendatahub.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["dscinitialization.opendatahub.io"],"resources":["dscinitializations"],"verbs":["get","list","watch"]}
   - {"apiGroups":["networking.k8s.io"],"resources":["ingressclasses"],"verbs":["get"]}
   - {"apiGroups":[""],"resources":["serviceaccounts"],"verbs":["create","delete","get","list","patch","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["inferenceservices.serving.kserve.io","llminferenceservices.serving.kserve.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":["serving.kserve.io"],"resources":["inferenceservices","llminferenceservices"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["inferenceserverconfigs.fma.llm-d.ai","inferenceserverconfigs.inferenceextension.alibabacloud.com"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
-  - {"apiGroups":[""],"resources":["secrets"],"verbs":["create","delete","get","list","patch","watch"]}
-  - {"apiGroups":[""],"resourceNames":["ray-ca-tls"],"resources":["secrets"],"verbs":["get","list","watch"]}
-  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["servingruntimes.serving.kserve.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["namespaces","secrets"],"verbs":["get"]}
+  - {"apiGroups":[""],"resourceNames":["ray-tls"],"resources":["secrets"],"verbs":["create","delete","get","list","patch","watch"]}
+  - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["dscinitializations.dscinitialization.opendatahub.io","servingruntimes.serving.kserve.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":["serving.kserve.io"],"resources":["servingruntimes"],"verbs":["get","list","watch"]}
 ---
 # Source: admitd/templates/rbac.yaml
@@ -119,10 +121,11 @@ metadata:
   labels:
     app.kubernetes.io/name: admitd
 rules:
+  - {"apiGroups":[""],"resources":["secrets"],"verbs":["create"]}
+  - {"apiGroups":[""],"resourceNames":["admitd-webhook-key"],"resources":["secrets"],"verbs":["get","list","update","watch"]}
   - {"apiGroups":["coordination.k8s.io"],"resources":["leases"],"verbs":["create"]}
   - {"apiGroups":["coordination.k8s.io"],"resourceNames":["admitd"],"resources":["leases"],"verbs":["get","update"]}
   - {"apiGroups":["discovery.k8s.io"],"resources":["endpointslices"],"verbs":["list"]}
-  - {"apiGroups":[""],"resources":["secrets"],"verbs":["create"]}
   - {"apiGroups":[""],"resourceNames":["admitd-tls"],"resources":["secrets"],"verbs":["list","update","watch"]}
 ---
 # Source: admitd/templates/rbac.yaml
@@ -193,7 +196,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: admitd
-          image: "admitd:0.1.0"
+          image: "admitd:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -246,3 +249,43 @@ metadata:
     app.kubernetes.io/name: admitd
   # Else AKS rewrites every namespaceSelector.
   annotations: {admissions.enforcer/disabled: "true"}
+
+---
+# Source: admitd/templates/secret-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: admitd-secrets
+  labels:
+    app.kubernetes.io/name: admitd
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: by-admitd
+      expression: request.userInfo.username == 'system:serviceaccount:admitd-system:admitd'
+    - name: outside-its-namespace
+      expression: request.namespace != 'admitd-system'
+    # The type of a stored Secret cannot change, but the account of a token can.
+    - name: new-or-token
+      expression: request.operation == 'CREATE' || object.type == 'kubernetes.io/service-account-token'
+  variables:
+    - name: account
+      expression: object.metadata.?annotations[?'kubernetes.io/service-account.name'].orValue('')
+  validations:
+    - expression: "object.type == 'Opaque'"
+      message: outside its own namespace, admitd may not write a Secret of this type
+      reason: Forbidden
+---
+# Source: admitd/templates/secret-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: admitd-secrets
+  labels:
+    app.kubernetes.io/name: admitd
+spec:
+  policyName: admitd-secrets
+  validationActions: [Deny]

@@ -15,6 +15,7 @@ use admitd_webhooks::engine::verdict::{Finding, Verdict};
 use admitd_webhooks::k8s::object::Object;
 use admitd_webhooks::k8s::well_known;
 use admitd_webhooks::policy::admission_policies::{AdmissionPolicies, Setting};
+use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
 use admitd_webhooks::quota::view::ViewSpec;
 use admitd_webhooks::view::{Namespace, Reader, Source, View};
 use anyhow::{Context, Result};
@@ -188,13 +189,21 @@ impl Checker {
     /// Both phases of admission, as the API server runs them.
     pub async fn admit(&self, request: &Request<'_>) -> Verdict {
         let mutated = self.run(Phase::Mutate, request).await;
-        if !mutated.allowed() {
-            return mutated;
-        }
         let patched = as_patched(request, &mutated);
-        let mut validated = self.run(Phase::Validate, &patched).await;
-        validated.findings.extend(self.objections(&patched));
-        mutated.followed_by(validated)
+        let mut secrets = SecretValues::in_request(request);
+        secrets.extend(SecretValues::in_request(&patched));
+        let mut validated = Verdict::default();
+        if mutated.allowed() {
+            validated = self.run(Phase::Validate, &patched).await;
+            for mut objection in self.objections(&patched) {
+                secrets.conceal(&mut objection.violation.message);
+                validated.findings.push(objection);
+            }
+        }
+        Verdict {
+            secrets,
+            ..mutated.followed_by(validated)
+        }
     }
 
     async fn run(&self, phase: Phase, request: &Request<'_>) -> Verdict {

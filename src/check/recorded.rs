@@ -4,7 +4,9 @@
 
 use std::collections::BTreeSet;
 
+use admitd_webhooks::admission::review::Review;
 use admitd_webhooks::engine::verdict::Verdict;
+use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -55,6 +57,7 @@ pub fn config_document(config: &Value) -> Value {
 /// `None` if it should not be kept at all.
 pub fn review_document(body: &[u8], gist: &Gist) -> Option<Value> {
     let mut review: Value = serde_json::from_slice(body).ok()?;
+    let secrets = SecretValues::in_request(&Review::parse(body).ok()?.request);
     let request = review.get_mut("request")?.as_object_mut()?;
     // These kinds carry tokens.
     if request
@@ -70,6 +73,7 @@ pub fn review_document(body: &[u8], gist: &Gist) -> Option<Value> {
     }
     for field in ["object", "oldObject"] {
         let Some(object) = request.get_mut(field) else { continue };
+        secrets.conceal_json(object);
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.remove("managedFields");
         }

@@ -11,10 +11,11 @@ use serde_json::Value;
 
 use super::flags::Cleanup;
 use crate::controller;
-use crate::controller::runtime::{Declaration, cleanup};
+use crate::controller::runtime::Declaration;
+use crate::controller::runtime::cleanup::{self, SetBy};
 use crate::kube::{Cluster, Collection, LEASE_NAME, LEASES, Lease};
 use crate::quota::ledger;
-use crate::server::{registration, tls};
+use crate::server::{registration, tls, tokens};
 
 const MOST_SECONDS_TO_STOP: u32 = 60;
 
@@ -39,7 +40,7 @@ async fn after_cutover(cluster: &Cluster, flags: &Cleanup) -> Result<()> {
             continue;
         }
         let declaration = listing.build(Value::Null, &config)?.declare();
-        removed += remove_finalizers(cluster, &declaration, flags).await?;
+        removed += remove_finalizers(cluster, &declaration, SetBy::Anyone, flags).await?;
     }
     if removed == 0 {
         writeln!(std::io::stdout(), "found none of odh-model-controller's finalizers")?;
@@ -57,7 +58,7 @@ async fn after_uninstall(cluster: &Cluster, flags: &Cleanup) -> Result<()> {
     let mut left = Vec::new();
     for listing in controller::ALL {
         let declaration = listing.build(Value::Null, &config)?.declare();
-        remove_finalizers(cluster, &declaration, flags).await?;
+        remove_finalizers(cluster, &declaration, SetBy::Admitd, flags).await?;
         for output in &declaration.outputs {
             let resource = output.resource();
             for meta in cleanup::made_by(cluster, resource, listing.id).await? {
@@ -97,6 +98,7 @@ async fn remove_own_objects(cluster: &Cluster, namespace: &str, flags: &Cleanup)
         (LEASES, LEASE_NAME),
         (CONFIG_MAPS, ledger::NAME),
         (SECRETS, tls::SECRET_NAME),
+        (SECRETS, tokens::SECRET_NAME),
     ];
     let mut out = std::io::stdout();
     let mut was_installed = false;
@@ -122,11 +124,11 @@ async fn remove_own_objects(cluster: &Cluster, namespace: &str, flags: &Cleanup)
 }
 
 /// Takes one reconciler's finalizers off all objects. Returns how many there were.
-async fn remove_finalizers(cluster: &Cluster, declaration: &Declaration, flags: &Cleanup) -> Result<usize> {
+async fn remove_finalizers(cluster: &Cluster, declaration: &Declaration, by: SetBy, flags: &Cleanup) -> Result<usize> {
     let mut out = std::io::stdout();
     let mut removed = 0;
     for (resource, finalizer) in &declaration.finalizers {
-        for meta in cleanup::with_finalizer(cluster, resource, finalizer).await? {
+        for meta in cleanup::with_finalizer(cluster, resource, finalizer, by).await? {
             let object = format!("{} {}", resource.kind, meta.key());
             if !flags.dry_run {
                 let result = cleanup::remove_finalizer(cluster, resource, meta, finalizer).await;

@@ -43,7 +43,7 @@ pub enum Command {
     /// Print what is derived from the policies and the config, or serving runtimes
     #[command(subcommand)]
     Print(Print),
-    /// After an uninstall, remove admitd's finalizers, Lease, ledger and TLS Secret
+    /// After an uninstall, remove admitd's finalizers, Lease, ledger and Secrets
     Cleanup(Cleanup),
 }
 
@@ -133,6 +133,9 @@ pub struct Serve {
     pub state: State,
     #[command(flatten)]
     pub address: Address,
+    /// Trust whoever can reach the HTTPS port, for webhook configurations that admitd does not keep
+    #[arg(long, env = "ADMITD_ALLOW_UNAUTHENTICATED")]
+    pub allow_unauthenticated: bool,
     /// How long to go on serving after SIGTERM, until the API server has stopped calling [default: 5; with --state, 0]
     #[arg(long, env = "ADMITD_DRAIN_SECONDS", value_name = "N")]
     pub drain_seconds: Option<u16>,
@@ -231,7 +234,7 @@ pub enum Print {
     Policies(ConfigFile),
     /// The JSON Schema of the config file
     Schema,
-    /// The two webhook configurations, without their caBundle
+    /// The two webhook configurations, without their caBundle and their tokens
     Webhooks {
         #[command(flatten)]
         config: ConfigFile,
@@ -325,7 +328,7 @@ pub struct ImageOverride {
 
 #[derive(Args)]
 pub struct Cleanup {
-    /// Only take off the finalizers that odh-model-controller also sets; admitd may be running
+    /// Only take off the finalizers of odh-model-controller, whoever set them; admitd may be running
     #[arg(long, env = "ADMITD_FINALIZERS")]
     pub finalizers: bool,
     /// Only say what would be done

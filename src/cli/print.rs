@@ -70,7 +70,7 @@ fn webhooks(settings: &Settings, namespace: &str, address: &Address, out: &mut d
     let engine = settings.engine(namespace);
     let target = address.target(namespace).unwrap_or_else(|| Target::usual(namespace));
     for phase in [Phase::Mutate, Phase::Validate] {
-        write_yaml(&target.configuration(&engine, phase, ""), out)?;
+        write_yaml(&target.configuration(&engine, phase, "", None), out)?;
     }
     Ok(())
 }

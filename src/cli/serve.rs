@@ -48,11 +48,11 @@ pub async fn run(options: Serve) -> Result<()> {
     let listeners = Listeners::bind(&replica).await?;
 
     let mut tasks = Tasks::default();
-    tasks.spawn("health", health::serve(listeners.health, replica.shared.clone()));
     tasks.spawn("watch", until_a_watch_dies(replica.shared.live.clone()));
     tasks.spawn("clock", replica.shared.live.clone().keep_time());
-    let leader = LeaderTasks::new(&replica).await;
     let profile = tls_profile(&replica).await;
+    start_health(&replica, listeners.health, &profile, &mut tasks)?;
+    let leader = LeaderTasks::new(&replica).await;
     start_certificate(&replica, &mut tasks)?;
     let admission = start_admission(&replica, listeners.admission, &profile, &mut tasks)?;
     start_serving_api(&replica, &profile, &mut tasks)?;
@@ -125,6 +125,13 @@ async fn tls_profile(replica: &Replica) -> Profile {
     }
 }
 
+fn start_health(replica: &Replica, listener: TcpListener, profile: &Profile, tasks: &mut Tasks) -> Result<()> {
+    let shared = replica.shared.clone();
+    let tls = tls::acceptor(shared.certificate.clone(), profile, None, tls::HTTP1)?;
+    tasks.spawn("health", health::serve(listener, tls, shared, replica.cluster.clone()));
+    Ok(())
+}
+
 /// The admission listener, while it runs.
 struct AdmissionServer {
     shutdown: Shutdown,
@@ -138,7 +145,7 @@ fn start_admission(
     tasks: &mut Tasks,
 ) -> Result<AdmissionServer> {
     let client_ca = replica.options.tls.client_ca.as_deref();
-    let tls = tls::acceptor(replica.shared.certificate.clone(), profile, client_ca)?;
+    let tls = tls::acceptor(replica.shared.certificate.clone(), profile, client_ca, tls::HTTP1_AND_2)?;
     let ledger = start_ledger(replica, tasks);
     let options = &replica.options;
     let record = |folder| recording::start(folder, options.record_mib, replica.config.document.clone());
@@ -148,7 +155,12 @@ fn start_admission(
         recorder: options.record.as_deref().map(record).transpose()?,
         tracer: start_tracer(replica)?,
     };
-    let admission = Admission::new(replica.shared.clone(), ledger, observers)?;
+    // With a client CA, the handshake has authenticated the caller. With `--state`, there is no cluster to protect.
+    let needs_tokens = !options.allow_unauthenticated && client_ca.is_none() && replica.cluster.is_some();
+    if needs_tokens && replica.target.is_none() {
+        warn!("no call can be authenticated; give --service, --register-url, --client-ca or --allow-unauthenticated");
+    }
+    let admission = Admission::new(replica.shared.clone(), ledger, observers, needs_tokens)?;
     let shutdown = Shutdown::default();
     let task = tokio::spawn(admission.serve(listener, tls, shutdown.clone()));
     Ok(AdmissionServer { shutdown, task })
@@ -181,7 +193,7 @@ fn start_serving_api(replica: &Replica, profile: &Profile, tasks: &mut Tasks) ->
         return Ok(());
     };
     // Its callers show tokens, not certificates.
-    let tls = tls::acceptor(replica.shared.certificate.clone(), profile, None)?;
+    let tls = tls::acceptor(replica.shared.certificate.clone(), profile, None, tls::HTTP1_AND_2)?;
     let settings = replica.config.serving_api.clone();
     tasks.spawn("serving API", serving_api::run(settings, cluster, tls));
     Ok(())

@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use super::collection::Collection;
 use super::connection::Connection;
 use super::error::{ApiError, ApiResult, decode, found, within};
-use super::pool::{Call, Pool};
+use super::pool::{Call, Pool, WhenThrottled};
 
 /// The field manager of our writes, unless one has its own.
 pub const MANAGER: &str = "admitd";
@@ -54,8 +54,19 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// A client for a command. When the API server answers with `Retry-After`, it waits and tries again.
     pub async fn connect(connection: &Connection) -> anyhow::Result<Self> {
-        let pool = Pool::new(connection.client_config().await?)?;
+        Self::new(connection, WhenThrottled::Wait).await
+    }
+
+    /// A client for the server, whose callers have deadlines and retry in their own ways. While a `Retry-After`
+    /// lasts, their calls fail without being sent.
+    pub async fn connect_without_retries(connection: &Connection) -> anyhow::Result<Self> {
+        Self::new(connection, WhenThrottled::Fail).await
+    }
+
+    async fn new(connection: &Connection, when_throttled: WhenThrottled) -> anyhow::Result<Self> {
+        let pool = Pool::new(connection.client_config().await?, when_throttled)?;
         Ok(Self { pool: Arc::new(pool) })
     }
 
@@ -65,8 +76,8 @@ impl Cluster {
 
     /// An answer that turns out to be large is read on only with a permit from `large_answers`.
     async fn call_limited(&self, call: Call, large_answers: Option<&Semaphore>) -> ApiResult<String> {
+        let mut body = self.pool.send(call, CALL_TIMEOUT).await?;
         let answer = async {
-            let mut body = self.pool.send(call).await?;
             let mut bytes = Vec::new();
             let read = (&mut body)
                 .take(LARGE_ANSWER)

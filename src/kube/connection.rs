@@ -21,7 +21,7 @@ pub struct Connection {
 impl Connection {
     pub(super) async fn client_config(&self) -> Result<kube::Config> {
         let mut config = self.load().await?;
-        // Callers have deadlines, and retry in their own ways.
+        // `Pool` and its callers decide on retries.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         Ok(config)

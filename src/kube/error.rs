@@ -19,6 +19,18 @@ impl ApiError {
         }
     }
 
+    /// An answer with an error's status. A proxy, and the API server when it is overloaded, send plain text.
+    pub(super) fn answered(status: http::StatusCode, body: &[u8]) -> Self {
+        let message = match serde_json::from_slice::<kube::core::Status>(body) {
+            Ok(answer) => answer.message,
+            Err(_) => String::from_utf8_lossy(body).trim().into(),
+        };
+        Self {
+            code: status.as_u16(),
+            message,
+        }
+    }
+
     /// A call that could not even be put together.
     pub(super) fn malformed(cause: impl std::fmt::Display) -> Self {
         Self {
@@ -43,6 +55,11 @@ impl ApiError {
     /// The version that a watch was to start from is too old.
     pub(super) fn is_expired(&self) -> bool {
         self.code == 410
+    }
+
+    /// The API server did not take the call, and may have said how long to wait.
+    pub(super) fn is_throttling(&self) -> bool {
+        matches!(self.code, 429 | 503)
     }
 
     /// Whether the same call may well work in a moment.

@@ -69,7 +69,7 @@ impl Cluster {
         } else {
             of.request().list(&params)
         };
-        let body = within(STALL, self.pool.send(call)).await??;
+        let body = self.pool.send(call, STALL).await?;
         read_page(body, each).await
     }
 }

@@ -5,10 +5,11 @@ mod judging;
 use std::sync::Arc;
 use std::time::Duration;
 
+use admitd_webhooks::admission::review::UserInfo;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::quota::view::ViewSpec;
-use admitd_webhooks::view::{Feed, Health, Need, Row, Source, Table, View};
+use admitd_webhooks::view::{Answer, Feed, Health, Need, Row, Source, Table, View};
 use futures::future::OptionFuture;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -131,7 +132,8 @@ impl LiveView {
         }
     }
 
-    async fn meet(&self, need: &Need) -> Result<Option<Row>, String> {
+    /// Gets what a request of `user` needs.
+    async fn meet(&self, need: &Need, user: &UserInfo<'_>) -> Result<Answer, String> {
         let reach = async |source, version| match self.reach(source, version).await {
             true => Ok(()),
             false => Err(format!("{need} failed: there is no version {version}")),
@@ -139,7 +141,14 @@ impl LiveView {
         match need {
             Need::Version(source, version) => {
                 reach(source, *version).await?;
-                Ok(None)
+                Ok(Answer::Reached)
+            }
+            Need::Permission(source, key) => {
+                let lookups = self.lookups.as_ref().ok_or_else(|| format!("{need} takes a cluster"))?;
+                let is_allowed = lookups.may_get(user, source.resource, key).await;
+                is_allowed
+                    .map(Answer::Permission)
+                    .map_err(|error| format!("{need} failed: {error}"))
             }
             Need::Object(source, key) => {
                 let row = self
@@ -149,7 +158,7 @@ impl LiveView {
                 if let Some(row) = &row {
                     reach(source, row.version).await?;
                 }
-                Ok(row)
+                Ok(Answer::Object(row))
             }
         }
     }

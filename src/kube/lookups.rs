@@ -4,13 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use admitd_webhooks::admission::review;
+use admitd_webhooks::k8s::resource::{Key, Resource};
+use k8s_openapi::api::authentication::v1::UserInfo;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
+use super::access::Action;
 use super::client::Cluster;
 use super::collection::Collection;
-use super::error::ApiResult;
+use super::error::{ApiResult, decode};
 
 const CONCURRENT: usize = 32;
 /// One object's JSON can take 9 MB.
@@ -58,6 +62,24 @@ impl Lookups {
         let answer = text.map(|text| text.map(Arc::from));
         *latest = Some((started, answer.clone()));
         answer
+    }
+
+    /// Whether `user` may `get` an object.
+    pub async fn may_get(&self, user: &review::UserInfo<'_>, resource: &Resource, key: &Key) -> ApiResult<bool> {
+        let user = UserInfo {
+            username: Some(user.username.to_string()),
+            uid: Some(user.uid.to_string()),
+            groups: Some(user.groups.clone()),
+            extra: user.extra.map(|extra| decode(extra.get())).transpose()?,
+        };
+        let get = Action::OnResource {
+            verb: "get",
+            resource,
+            namespace: &key.namespace,
+            name: Some(&key.name),
+        };
+        let _permit = self.permits.acquire().await;
+        self.cluster.allows(user, get).await
     }
 }
 

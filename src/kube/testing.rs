@@ -13,7 +13,7 @@ pub async fn connect(kubeconfig: PathBuf) -> Cluster {
         kubeconfig: Some(kubeconfig),
         context: None,
     };
-    Cluster::connect(&connection).await.unwrap()
+    Cluster::connect_without_retries(&connection).await.unwrap()
 }
 
 /// Fails the test if `condition` never comes about.

@@ -64,7 +64,7 @@ impl Cluster {
             object: &'a RawValue,
         }
 
-        let mut lines = within(CALL_TIMEOUT, self.pool.send(call)).await??.lines();
+        let mut lines = self.pool.send(call, CALL_TIMEOUT).await?.lines();
         while let Some(line) = lines.next().await {
             let line = line.map_err(ApiError::unanswered)?;
             let event: Event = decode(&line)?;

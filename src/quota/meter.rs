@@ -252,9 +252,12 @@ impl Metering {
     }
 
     async fn drop_expired(&mut self) {
+        let Some(months) = self.settings.retention_months else {
+            return self.expired.clear();
+        };
         if Instant::now() >= self.next_retention {
             self.next_retention = Instant::now() + RETENTION_PERIOD;
-            let oldest = Month::at(Timestamp::now()).plus(1 - self.settings.retention_months);
+            let oldest = Month::at(Timestamp::now()).plus(1 - months);
             let listed = records::before(&self.cluster, oldest).await;
             self.expired = self.note("list", "", listed).unwrap_or_default();
         }

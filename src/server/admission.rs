@@ -1,6 +1,9 @@
 //! The admission listener: one review, from its request to its answer.
 
-use std::collections::BTreeSet;
+mod call;
+mod observers;
+mod room;
+
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,37 +11,35 @@ use std::task::Poll;
 use std::time::Duration;
 
 use admitd_webhooks::admission::review::{Request, Review};
+use admitd_webhooks::engine::Caller;
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::k8s::weight;
 use admitd_webhooks::policy::builtin::Builtin;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
 use admitd_webhooks::quota::Claim;
-use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{FromRequest, State};
+use axum::extract::State;
 use axum::response::Response;
-use http::{HeaderValue, Method, Uri, header};
+use axum::{Extension, Router};
+use http::{HeaderValue, header};
 use serde_json::Value;
 use tokio::net::TcpListener;
-use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
-use super::body::{Budget, BufferedBody};
-use super::connection::{Limits, Shutdown};
-use super::deadline::time_to_answer;
-use super::events::DenialEvents;
+use self::call::Call;
+pub use self::observers::{Observers, Recorder};
+use self::room::{LEAST_WEIGHT_FOR_RULES, Room};
+use super::body::{BufferedBody, Incoming};
+use super::connection::{Client, Limits, Shutdown};
+use super::deadline::TIMEOUT_MARGIN;
 use super::heavy::{HeavyThread, is_heavy};
 use super::listener::Server;
 use super::rejection::Rejection;
-use super::review_log::log_verdict;
 use super::shared::Shared;
 use super::shares::Shares;
 use crate::kube::live_view::RulesPass;
 use crate::quota::ledger::LedgerClient;
-use crate::quota::status::Denials;
-use crate::telemetry::metrics::RequestLabels;
 use crate::telemetry::summary::Summary;
-use crate::telemetry::traces::Tracer;
 
 const LIMITS: Limits = Limits {
     connections: 1000,
@@ -49,66 +50,23 @@ const LIMITS: Limits = Limits {
     http1_buffer: 64 << 10,
     http2_streams: 200,
 };
-/// The bytes of bodies that reviews may hold while they wait for a lookup: of one namespace, and of all.
-const LOOKUP_SHARE: usize = 4 << 20;
-const LOOKUP_TOTAL: usize = 64 << 20;
 /// The bytes that reviews may hold while they wait for the ledger: of one namespace, and of all.
 const WAITING_SHARE: usize = 4 << 20;
 const WAITING_TOTAL: usize = 16 << 20;
 /// About what a waiting review holds in its claim, its summary and its task.
 const WAITING_REVIEW: usize = 16 << 10;
 
-/// The weight of the reviews that users' rules may be judging, each on a thread: of one namespace, and of all.
-const RULES_SHARE: usize = 12 << 20;
-const RULES_TOTAL: usize = 36 << 20;
-/// What a lighter one counts as, which bounds those threads.
-const RULES_REVIEW: usize = 256 << 10;
-
-/// It gets each review that is judged, with its verdict.
-pub type Recorder = Box<dyn Fn(&[u8], &Verdict) + Send + Sync>;
-
-/// Who hears of verdicts, beside the log and the metrics.
-pub struct Observers {
-    pub denials: Arc<Denials>,
-    pub events: Option<DenialEvents>,
-    pub recorder: Option<Recorder>,
-    pub tracer: Option<Tracer>,
-}
-
 pub struct Admission {
     shared: Arc<Shared>,
-    budget: Budget,
+    /// Whether a call without a current token counts as not authenticated.
+    needs_tokens: bool,
+    authenticated: Room,
+    unauthenticated: Room,
     heavy: HeavyThread,
     /// Without a cluster there is no ledger.
     ledger: Option<LedgerClient>,
-    waiting_for_lookups: Shares,
     waiting_for_ledger: Shares,
-    running_rules: Shares,
     observers: Observers,
-}
-
-/// What is known of a review before its body is read.
-struct Call {
-    uri: Uri,
-    traceparent: Option<HeaderValue>,
-    webhook: Arc<str>,
-    started: Instant,
-    deadline: Instant,
-}
-
-/// Extracts a request to a webhook, within the limits on its body's size, room and time.
-struct Received {
-    call: Call,
-    body: BufferedBody,
-}
-
-impl FromRequest<Arc<Admission>> for Received {
-    type Rejection = Response;
-
-    async fn from_request(request: axum::extract::Request, admission: &Arc<Admission>) -> Result<Self, Response> {
-        let received = admission.receive(request).await;
-        received.map_err(|rejection| rejection.respond(&admission.shared.metrics))
-    }
 }
 
 /// A review that the policies have judged. It no longer holds its body.
@@ -126,28 +84,51 @@ enum Progress {
     Claims(Box<Judged>, Claim),
 }
 
-async fn handle(State(admission): State<Arc<Admission>>, received: Received) -> Response {
-    match admission.answer(received).await {
+async fn handle(
+    State(admission): State<Arc<Admission>>,
+    Extension(client): Extension<Client>,
+    request: axum::extract::Request,
+) -> Response {
+    let Shared { metrics, tokens, .. } = &*admission.shared;
+    let (head, body) = request.into_parts();
+    let call = match Call::new(head, &admission.shared, admission.needs_tokens) {
+        Ok(call) => call,
+        Err(rejection) => return rejection.respond(metrics),
+    };
+    client.peer.set_authenticated(call.caller == Caller::Authenticated);
+    let _late = call.change_tokens_if_late(tokens);
+    let mut body = Incoming::new(body);
+    match admission.answer(call.clone(), &mut body).await {
         Ok(answer) => {
             let json = HeaderValue::from_static("application/json");
             let mut response = Response::new(answer.into());
             response.headers_mut().insert(header::CONTENT_TYPE, json);
             response
         }
-        Err(rejection) => rejection.respond(&admission.shared.metrics),
+        Err(rejection) if rejection.is_for_lack_of_room() && call.failure_shows_token => {
+            // Closing the connection on a body that is still being sent would break the call off.
+            let start = body.discard(call.deadline + TIMEOUT_MARGIN / 2).await;
+            rejection.respond_with_denial(&start, metrics)
+        }
+        Err(rejection) => rejection.respond(metrics),
     }
 }
 
 impl Admission {
-    pub fn new(shared: Arc<Shared>, ledger: Option<LedgerClient>, observers: Observers) -> io::Result<Self> {
+    pub fn new(
+        shared: Arc<Shared>,
+        ledger: Option<LedgerClient>,
+        observers: Observers,
+        needs_tokens: bool,
+    ) -> io::Result<Self> {
         Ok(Self {
             shared,
-            budget: Budget::new(),
+            needs_tokens,
+            authenticated: Room::for_authenticated(),
+            unauthenticated: Room::for_unauthenticated(),
             heavy: HeavyThread::start()?,
             ledger,
-            waiting_for_lookups: Shares::new(LOOKUP_SHARE, LOOKUP_TOTAL),
             waiting_for_ledger: Shares::new(WAITING_SHARE, WAITING_TOTAL),
-            running_rules: Shares::new(RULES_SHARE, RULES_TOTAL),
             observers,
         })
     }
@@ -160,40 +141,28 @@ impl Admission {
         let server = Server {
             router,
             limits: LIMITS,
-            tls: Some(tls),
+            tls,
+            takes_plain_http: false,
             metrics: Some(metrics),
             shutdown,
         };
         server.run(listener).await;
     }
 
-    async fn receive(&self, request: axum::extract::Request) -> Result<Received, Rejection> {
-        let started = Instant::now();
-        let (mut head, body) = request.into_parts();
-        let webhook = self.webhook_at(head.uri.path()).ok_or(Rejection::Path)?;
-        if head.method != Method::POST {
-            return Err(Rejection::Method);
+    fn room(&self, call: &Call) -> &Room {
+        match call.caller {
+            Caller::Authenticated => &self.authenticated,
+            Caller::Unauthenticated => &self.unauthenticated,
         }
-        let call = Call {
-            deadline: started + time_to_answer(head.uri.query()),
-            traceparent: head.headers.remove("traceparent"),
-            uri: head.uri,
-            webhook,
-            started,
-        };
-        let body = self.budget.read(body, call.deadline).await?;
-        Ok(Received { call, body })
     }
 
-    fn webhook_at(&self, path: &str) -> Option<Arc<str>> {
-        let state = self.shared.live.read();
-        state.engine.route(path).map(|route| route.name.clone())
-    }
-
-    async fn answer(self: &Arc<Self>, received: Received) -> Result<Bytes, Rejection> {
-        let Received { call, body } = received;
+    async fn answer(self: &Arc<Self>, call: Call, body: &mut Incoming) -> Result<Bytes, Rejection> {
+        let body = self.room(&call).bodies.read(body, call.deadline).await?;
         // What few reviews need is boxed, so that the others have a smaller future.
         let progress = if is_heavy(body.as_ref()) {
+            if call.caller == Caller::Unauthenticated {
+                return Err(Rejection::TooHeavyForStranger);
+            }
             let admission = self.clone();
             let deadline = call.deadline;
             let judge = move |body| async move { admission.judge(call, body).await };
@@ -211,22 +180,32 @@ impl Admission {
     async fn judge(&self, call: Call, body: BufferedBody) -> Result<Progress, Rejection> {
         let review = Review::parse(body.as_ref())?;
         let summary = Summary::of(&review)?;
-        let path = call.uri.path();
+        let room = self.room(&call);
         let live = &self.shared.live;
         let verdict = {
             let run_rules = |pass: RulesPass| {
-                let weight = weight::weigh(std::str::from_utf8(body.as_ref()).unwrap_or_default(), RULES_SHARE);
-                let _place = self.running_rules.enter(&summary.namespace, weight.max(RULES_REVIEW))?;
+                let weight = weight::weigh(
+                    std::str::from_utf8(body.as_ref()).unwrap_or_default(),
+                    room.running_rules.per_namespace(),
+                );
+                let _place = room
+                    .running_rules
+                    .enter(&summary.namespace, weight.max(LEAST_WEIGHT_FOR_RULES))?;
                 // Another thread takes over this one's connections.
                 Ok::<_, Rejection>(tokio::task::block_in_place(pass))
             };
-            let mut judging =
-                pin!(live.judge_with(|engine| engine.route(path), &review.request, call.deadline, run_rules));
+            let mut judging = pin!(live.judge_with(
+                |engine| engine.route(&call.path),
+                &review.request,
+                call.caller,
+                call.deadline,
+                run_rules
+            ));
             match futures::poll!(&mut judging) {
                 Poll::Ready(verdict) => verdict,
                 Poll::Pending => {
                     // The policies run again after a lookup, so the body has to stay.
-                    let _place = self
+                    let _place = room
                         .waiting_for_lookups
                         .enter(&summary.namespace, body.as_ref().len())?;
                     judging.await
@@ -235,7 +214,9 @@ impl Admission {
         };
         // A reload may have removed the path since the headers came.
         let verdict = verdict?.ok_or(Rejection::Path)?;
-        if let Some(record) = &self.observers.recorder {
+        if let Some(record) = &self.observers.recorder
+            && call.caller == Caller::Authenticated
+        {
             record(body.as_ref(), &verdict);
         }
         let events = self.observers.events.as_ref();
@@ -247,7 +228,9 @@ impl Admission {
             call,
         };
         match judged.verdict.claim.take() {
-            Some(claim) if self.ledger.is_some() => Ok(Progress::Claims(Box::new(judged), claim)),
+            Some(claim) if self.ledger.is_some() && judged.call.caller == Caller::Authenticated => {
+                Ok(Progress::Claims(Box::new(judged), claim))
+            }
             _ => Ok(Progress::Answered(self.conclude(&judged)?)),
         }
     }
@@ -265,42 +248,9 @@ impl Admission {
     fn conclude(&self, judged: &Judged) -> Result<Bytes, Rejection> {
         let summary = &judged.summary;
         let answer = judged.verdict.answer(summary.api_version, &summary.uid)?;
-        let answer = self.budget.hold(answer)?;
-        self.record(judged);
+        let answer = self.room(&judged.call).bodies.hold(answer)?;
+        self.observers.tell(judged, &self.shared);
         Ok(answer)
-    }
-
-    /// Counts, logs and traces a verdict.
-    fn record(&self, judged: &Judged) {
-        let Judged {
-            call,
-            summary,
-            resource,
-            verdict,
-            involved,
-        } = judged;
-        let metrics = &self.shared.metrics;
-        let labels = RequestLabels {
-            webhook: call.webhook.clone(),
-            resource: resource.clone(),
-            operation: summary.operation.as_str(),
-            result: result_label(verdict),
-        };
-        metrics.requests.get_or_create(&labels).inc();
-        metrics.count_verdict(verdict);
-        log_verdict(summary, &labels, verdict);
-        if !summary.dry_run {
-            self.count_quota_denials(verdict);
-        }
-        if let Some((events, involved)) = self.observers.events.as_ref().zip(involved.as_ref()) {
-            events.note(involved, summary, verdict);
-        }
-
-        let took = call.started.elapsed();
-        metrics.duration.observe(took.as_secs_f64());
-        if let Some(tracer) = &self.observers.tracer {
-            tracer.record(call.traceparent.as_ref(), &labels, summary, took);
-        }
     }
 
     /// Only a guarded resource is named, so that a client cannot add series.
@@ -313,27 +263,6 @@ impl Admission {
             Some(name) => name.clone(),
             None => "other".into(),
         }
-    }
-
-    fn count_quota_denials(&self, verdict: &Verdict) {
-        let quotas: BTreeSet<_> = verdict
-            .denials()
-            .filter_map(|denial| denial.violation.quota.as_ref())
-            .collect();
-        for quota in quotas {
-            self.shared.metrics.count_quota_denial(quota);
-            self.observers.denials.add(quota, &self.shared.live);
-        }
-    }
-}
-
-fn result_label(verdict: &Verdict) -> &'static str {
-    if verdict.mutation.is_some() {
-        "patched"
-    } else if verdict.allowed() {
-        "allowed"
-    } else {
-        "denied"
     }
 }
 

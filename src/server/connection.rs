@@ -18,6 +18,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+use super::peers::Peer;
+
 /// For the first request's headers, from their first byte.
 const FIRST_HEADERS_TIMEOUT: Duration = Duration::from_secs(5);
 /// A request that began before the end may take this long to finish.
@@ -57,8 +59,16 @@ pub trait Stream: AsyncBufRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<S: AsyncBufRead + AsyncWrite + Send + Unpin + 'static> Stream for S {}
 
+/// Who has sent a request, and how. Each request has it as an extension.
+#[derive(Clone)]
+pub struct Client {
+    pub peer: Arc<Peer>,
+    pub is_encrypted: bool,
+}
+
 pub struct Connection {
     router: Router,
+    client: Client,
     limits: Limits,
     draining: CancellationToken,
     /// Closes this connection alone.
@@ -68,9 +78,10 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(router: Router, limits: Limits, shutdown: &Shutdown) -> Arc<Self> {
+    pub fn new(router: Router, limits: Limits, client: Client, shutdown: &Shutdown) -> Arc<Self> {
         Arc::new(Self {
             router,
+            client,
             limits,
             draining: shutdown.draining.clone(),
             closing: shutdown.closing.child_token(),
@@ -126,8 +137,9 @@ impl Connection {
         }
     }
 
-    async fn respond(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+    async fn respond(self: Arc<Self>, mut request: Request<Incoming>) -> Result<Response, Infallible> {
         let version = request.version();
+        request.extensions_mut().insert(self.client.clone());
         self.note_activity();
         let mut response = self.router.clone().oneshot(request).await?;
         self.note_activity();
@@ -193,7 +205,11 @@ mod tests {
     /// The client's end of a new connection.
     fn connect(protocol: Protocol, shutdown: &Shutdown) -> TokioIo<DuplexStream> {
         let (client, server) = tokio::io::duplex(4096);
-        let connection = Connection::new(Router::new(), LIMITS, shutdown);
+        let loopback = Client {
+            peer: Peer::new([127, 0, 0, 1].into()),
+            is_encrypted: true,
+        };
+        let connection = Connection::new(Router::new(), LIMITS, loopback, shutdown);
         tokio::spawn(connection.serve(BufReader::new(server), protocol));
         TokioIo::new(client)
     }

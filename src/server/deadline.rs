@@ -8,7 +8,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MIN_TIMEOUT: Duration = Duration::from_millis(100);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server's `?timeout=` is the time that it has left, rounded up to a second.
-const TIMEOUT_MARGIN: Duration = Duration::from_millis(1200);
+pub const TIMEOUT_MARGIN: Duration = Duration::from_millis(1200);
 
 pub fn time_to_answer(query: Option<&str>) -> Duration {
     let timeout = query.and_then(timeout_parameter).unwrap_or(DEFAULT_TIMEOUT);

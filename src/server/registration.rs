@@ -25,6 +25,7 @@ pub use configuration::{NAME, Target, resource};
 
 use self::repairs::Repairs;
 use super::tls::CaBundle;
+use super::tokens::{self, Signer, Tokens};
 use crate::kube::{ApiError, Change, Cluster, Collection, decode};
 use crate::telemetry::metrics::Metrics;
 
@@ -50,13 +51,41 @@ impl Stored {
         configuration["webhooks"].as_array() == Some(&self.webhooks)
     }
 
+    /// That of its first entry. All have the same CAs, and tokens of the same generation.
+    fn client_config(&self) -> Option<WebhookClientConfig> {
+        let first = self.webhooks.first()?;
+        Some(WebhookClientConfig::deserialize(&first["clientConfig"]).unwrap_or_default())
+    }
+
     /// `None` if it has no entries.
     fn ca_bundle(&self) -> Option<String> {
-        let first = self.webhooks.first()?;
-        let client_config = WebhookClientConfig::deserialize(&first["clientConfig"]).unwrap_or_default();
-        let pem = client_config.ca_bundle.unwrap_or_default();
+        let pem = self.client_config()?.ca_bundle.unwrap_or_default();
         Some(String::from_utf8_lossy(&pem.0).into())
     }
+
+    /// `None` if it has no entries, or they have no tokens.
+    fn token_generation(&self) -> Option<u64> {
+        let WebhookClientConfig { url, service, .. } = self.client_config()?;
+        tokens::generation_in(&url.or(service.and_then(|service| service.path))?)
+    }
+}
+
+/// What a configuration should be made from.
+struct Inputs {
+    engine: Arc<Engine>,
+    ca_bundle: String,
+    signer: Signer,
+    leading: Option<bool>,
+}
+
+/// How far a registrar has come.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Progress {
+    Starting,
+    /// It has read the configuration, so this replica knows which tokens are current.
+    Read,
+    /// This replica has nothing left to write.
+    Settled,
 }
 
 /// When the next pass is due, unless an input changes first.
@@ -75,8 +104,8 @@ pub struct Registrar {
     pub leading: watch::Receiver<Option<bool>>,
     pub ca_bundle: Arc<CaBundle>,
     pub metrics: Arc<Metrics>,
-    /// Set once this replica has nothing left to write.
-    pub settled: watch::Sender<bool>,
+    pub tokens: Arc<Tokens>,
+    pub progress: watch::Sender<Progress>,
 }
 
 impl Registrar {
@@ -84,18 +113,25 @@ impl Registrar {
         let mut engines = self.engine.clone();
         let mut leadership = self.leading.clone();
         let mut bundles = self.ca_bundle.subscribe();
+        let mut signers = self.tokens.subscribe();
         let mut last_error = None;
         let mut repairs = Repairs::default();
         loop {
-            let engine = engines.borrow_and_update().clone();
-            let bundle = bundles.borrow_and_update().clone();
-            let leading = *leadership.borrow_and_update();
-            let wanted = self.target.configuration(&engine, self.phase, &bundle);
-            let next = match self.pass(&wanted, leading, &mut repairs).await {
+            let Some(signer) = signers.borrow_and_update().clone() else {
+                let _ = signers.changed().await;
+                continue;
+            };
+            let inputs = Inputs {
+                engine: engines.borrow_and_update().clone(),
+                ca_bundle: bundles.borrow_and_update().clone(),
+                signer,
+                leading: *leadership.borrow_and_update(),
+            };
+            let next = match self.pass(&inputs, &mut repairs).await {
                 Ok(next) => next,
                 Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => NextPass::Now,
                 Err(error) => {
-                    let error = Some(error.to_string());
+                    let error = Some(tokens::without_signatures(&error.to_string()));
                     if error != last_error {
                         warn!(configuration = self.phase.as_str(), error, "cannot register");
                         last_error = error;
@@ -111,6 +147,7 @@ impl Registrar {
                 Ok(()) = engines.changed() => {}
                 Ok(()) = leadership.changed() => {}
                 Ok(()) = bundles.changed() => {}
+                Ok(()) = signers.changed() => {}
             }
         }
     }
@@ -127,45 +164,64 @@ impl Registrar {
         }
     }
 
-    async fn pass(&self, wanted: &Value, leading: Option<bool>, repairs: &mut Repairs) -> Result<NextPass> {
+    fn configuration(&self, inputs: &Inputs, generation: u64) -> Value {
+        let signer = inputs.signer.at(generation);
+        self.target
+            .configuration(&inputs.engine, self.phase, &inputs.ca_bundle, Some(&signer))
+    }
+
+    async fn pass(&self, inputs: &Inputs, repairs: &mut Repairs) -> Result<NextPass> {
         let (text, version) = self.cluster.observe(&self.collection(), NAME).await?;
         let stored: Option<Stored> = text.as_deref().map(decode).transpose()?;
         let stored = stored.as_ref();
-        let paused = stored.is_some_and(Stored::is_paused);
-        let mut in_sync = stored.is_some_and(|stored| stored.has_entries_of(wanted));
+        let generation = stored.and_then(Stored::token_generation);
+        self.tokens.note_registered(self.phase, generation, &inputs.signer);
         self.ca_bundle
             .note_published(self.phase, stored.and_then(Stored::ca_bundle));
+        self.reach(Progress::Read);
 
+        // A change of the tokens is routine, and so neither a lapse nor a repair for the metrics.
+        let generation = generation.unwrap_or(inputs.signer.generation);
+        let mut in_sync = stored.is_some_and(|stored| stored.has_entries_of(&self.configuration(inputs, generation)));
+        let has_old_tokens = generation != inputs.signer.generation;
+        let paused = stored.is_some_and(Stored::is_paused);
         let metrics = &self.metrics;
         let label = [("configuration", self.phase.as_str())];
         metrics.registration_paused.get_or_create(&label).set(paused.into());
         metrics.registration_in_sync.get_or_create(&label).set(in_sync.into());
 
-        if leading == Some(true) && !paused && !in_sync {
-            if let Some(due) = repairs.not_before(wanted) {
+        if inputs.leading == Some(true) && !paused && (!in_sync || has_old_tokens) {
+            let wanted = self.configuration(inputs, inputs.signer.generation);
+            if let Some(due) = repairs.not_before(&wanted) {
                 return Ok(NextPass::At(due));
             }
-            if let Target::Service { namespace, name, .. } = &self.target
-                && stored.is_some_and(|stored| stored.webhooks.is_empty())
-                && !endpoints::can_be_reached(&self.cluster, namespace, name).await
+            if stored.is_some_and(|stored| stored.webhooks.is_empty())
+                && !self.target.can_be_reached(&self.cluster).await
             {
-                bail!("the Service {name} has no ready endpoint yet");
+                bail!("the Service has no ready endpoint yet");
             }
-            let changed = self.write(stored, wanted).await?;
-            if changed {
-                repairs.note_write(wanted);
-                info!(configuration = self.phase.as_str(), "registered");
-                metrics.registration_writes.get_or_create(&label).inc();
+            if self.write(stored, &wanted).await? {
+                repairs.note_write(&wanted);
+                if !in_sync {
+                    info!(configuration = self.phase.as_str(), "registered");
+                    metrics.registration_writes.get_or_create(&label).inc();
+                }
                 return Ok(NextPass::Now);
             }
             // A write that changes nothing means that this API server has defaults that we do not know.
             in_sync = true;
             metrics.registration_in_sync.get_or_create(&label).set(1);
         }
-        if in_sync || paused || leading == Some(false) {
-            self.settled.send_replace(true);
+        if in_sync || paused || inputs.leading == Some(false) {
+            self.reach(Progress::Settled);
         }
         Ok(NextPass::OnChange { since_version: version })
+    }
+
+    fn reach(&self, progress: Progress) {
+        if *self.progress.borrow() < progress {
+            self.progress.send_replace(progress);
+        }
     }
 
     /// Returns whether the write changed anything.

@@ -1,8 +1,10 @@
 //! The HTTP errors of the admission listener.
 
 use admitd_webhooks::admission::review::BadReview;
+use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
+use serde_json::json;
 
 use crate::telemetry::metrics::Metrics;
 
@@ -17,6 +19,8 @@ pub enum Rejection {
     TooLarge { mib: usize },
     #[error("the body has too many values to read in {mib} MiB")]
     TooHeavy { mib: usize },
+    #[error("the body has too many values for a call that is not authenticated")]
+    TooHeavyForStranger,
     #[error("too many reviews of this size are in flight; try again")]
     Busy,
     #[error("too many of this namespace's reviews are waiting; try again")]
@@ -46,11 +50,44 @@ impl Rejection {
         (status, text).into_response()
     }
 
+    /// Whether the same review may find room in a moment.
+    pub fn is_for_lack_of_room(&self) -> bool {
+        matches!(self, Self::Busy | Self::Crowded)
+    }
+
+    /// Counts it, and returns a denial that has the user's client try again, where [`Self::respond`] would have the
+    /// API server do so. The API server's retries can run into its timeout, and its error then shows the user our
+    /// URL with the token. A tenant could bring that about by keeping their own namespace's share full.
+    ///
+    /// `start` is the start of the review. The rest may not have been kept.
+    pub fn respond_with_denial(&self, start: &[u8], metrics: &Metrics) -> Response {
+        let (status, label) = self.status_and_label();
+        metrics.count_rejection(label);
+        let start = String::from_utf8_lossy(start);
+        let uid = start
+            .split_once(r#""request":{"uid":""#)
+            .and_then(|(_, rest)| rest.split_once('"'));
+        let Some((uid, _)) = uid else {
+            return (status, format!("{self}\n")).into_response();
+        };
+        let status = json!({
+            "code": status.as_u16(),
+            "reason": "TooManyRequests",
+            "message": self.to_string(),
+            "details": {"retryAfterSeconds": 1},
+        });
+        let response = json!({"uid": uid, "allowed": false, "status": status});
+        Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+            .into_response()
+    }
+
     fn status_and_label(&self) -> (StatusCode, &'static str) {
         match self {
             Self::Path => (StatusCode::NOT_FOUND, "path"),
             Self::Method => (StatusCode::METHOD_NOT_ALLOWED, "method"),
-            Self::TooLarge { .. } | Self::TooHeavy { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
+            Self::TooLarge { .. } | Self::TooHeavy { .. } | Self::TooHeavyForStranger => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "too-large")
+            }
             Self::Busy | Self::Crowded => (StatusCode::TOO_MANY_REQUESTS, "busy"),
             Self::Slow => (StatusCode::REQUEST_TIMEOUT, "slow"),
             Self::Broken | Self::Review(_) => (StatusCode::BAD_REQUEST, "malformed"),

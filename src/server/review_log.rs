@@ -2,7 +2,7 @@
 
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::k8s::text::{clipped, listed};
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::telemetry::metrics::RequestLabels;
 use crate::telemetry::summary::Summary;
@@ -42,5 +42,12 @@ pub fn log_verdict(request: &Summary, labels: &RequestLabels, verdict: &Verdict)
             paths = listed(changes.map(|change| clipped(change.path().as_str(), MAX_PATH_BYTES))),
             "patched"
         );
+    }
+}
+
+/// A line for the first such call, the second, the fourth and so on, so that a stranger cannot fill the log.
+pub fn log_unauthenticated(labels: &RequestLabels, calls_so_far: u64) {
+    if calls_so_far.is_power_of_two() {
+        warn!(webhook = &*labels.webhook, calls_so_far, "a call is not authenticated");
     }
 }

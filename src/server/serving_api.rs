@@ -90,7 +90,8 @@ async fn serve(api: Option<&ServingApi>, cluster: &Cluster, tls: &TlsAcceptor) {
     let server = Server {
         router: router(cluster.clone(), api.gateway_label_selector.clone()),
         limits: LIMITS,
-        tls: Some(tls.clone()),
+        tls: tls.clone(),
+        takes_plain_http: false,
         metrics: None,
         shutdown: Shutdown::default(),
     };

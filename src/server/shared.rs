@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use admitd_certs::Resolver;
 
+use super::tokens::Tokens;
 use crate::kube::live_view::LiveView;
 use crate::telemetry::metrics::Metrics;
 
@@ -12,6 +13,7 @@ pub struct Shared {
     pub live: Arc<LiveView>,
     pub metrics: Arc<Metrics>,
     pub certificate: Arc<Resolver>,
+    pub tokens: Arc<Tokens>,
     pub ready: AtomicBool,
 }
 
@@ -21,6 +23,7 @@ impl Shared {
             live: Arc::new(live),
             metrics: Arc::new(Metrics::new()),
             certificate: Arc::default(),
+            tokens: Arc::default(),
             ready: AtomicBool::new(false),
         }
     }

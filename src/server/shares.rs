@@ -36,6 +36,10 @@ impl Shares {
         }
     }
 
+    pub fn per_namespace(&self) -> usize {
+        self.per_namespace
+    }
+
     /// Never waits. A review that is larger than a share takes the whole share.
     pub fn enter(&self, namespace: &str, bytes: usize) -> Result<Place, Rejection> {
         let bytes = bytes.min(self.per_namespace) as u32;

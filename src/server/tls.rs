@@ -22,8 +22,16 @@ pub use managed::{ManagedCertificate, SECRET_NAME};
 pub use profile::{API_SERVERS, Profile};
 pub use supplied::SuppliedCertificate;
 
+pub const HTTP1: &[&str] = &["http/1.1"];
+pub const HTTP1_AND_2: &[&str] = &["h2", "http/1.1"];
+
 /// With `client_ca`, only clients that have a certificate from it are accepted.
-pub fn acceptor(resolver: Arc<Resolver>, profile: &Profile, client_ca: Option<&Path>) -> Result<TlsAcceptor> {
+pub fn acceptor(
+    resolver: Arc<Resolver>,
+    profile: &Profile,
+    client_ca: Option<&Path>,
+    protocols: &[&str],
+) -> Result<TlsAcceptor> {
     let verifier = match client_ca {
         Some(path) => client_verifier(path).with_context(|| format!("--client-ca {}", path.display()))?,
         None => WebPkiClientVerifier::no_client_auth(),
@@ -32,7 +40,7 @@ pub fn acceptor(resolver: Arc<Resolver>, profile: &Profile, client_ca: Option<&P
         .builder()?
         .with_client_cert_verifier(verifier)
         .with_cert_resolver(resolver);
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
     Ok(TlsAcceptor::from(Arc::new(config)))
 }
 

@@ -17,6 +17,7 @@ use admitd_webhooks::view::{Feed, Source, View};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -52,12 +53,23 @@ struct ViolationLabels {
     mode: &'static str,
 }
 
+/// Which series a scrape gets.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Series {
+    All,
+    /// Only those that name no quota, and so tell nothing about any team.
+    WithoutQuotas,
+}
+
 pub struct Metrics {
     /// Locked for a whole scrape, which refills the gauges that mirror the view.
     registry: Mutex<Registry>,
+    /// The series that name a quota.
+    quota_registry: Registry,
     pub requests: Family<RequestLabels, Counter>,
     pub duration: Histogram,
     pub rejected: Counters<1>,
+    pub unauthenticated: Counter,
     denials: Family<DenialLabels, Counter>,
     violations: Family<ViolationLabels, Counter>,
     patches: Counters<1, Arc<str>>,
@@ -105,8 +117,10 @@ impl Metrics {
             "discovery_config_total",
             "DiscoveryConfigs, as the leader sees them",
         );
-        let llmkube = LlmKubeMetrics::new(registry.sub_registry_with_prefix("llmkube_gpuquota"));
-        let quotas = QuotaMetrics::new(registry.sub_registry_with_prefix("admitd_quota"));
+        let mut quota_registry = Registry::default();
+        let gpu_seconds = GpuSeconds::new(quota_registry.sub_registry_with_prefix("admitd"));
+        let llmkube = LlmKubeMetrics::new(quota_registry.sub_registry_with_prefix("llmkube_gpuquota"));
+        let quotas = QuotaMetrics::new(quota_registry.sub_registry_with_prefix("admitd_quota"));
 
         let r = registry.sub_registry_with_prefix("admitd");
         let duration = Histogram::new(LATENCIES);
@@ -125,6 +139,11 @@ impl Metrics {
             ),
             duration,
             rejected: add(r, "rejected_requests", "Requests answered with an HTTP error"),
+            unauthenticated: add(
+                r,
+                "unauthenticated_requests",
+                "Reviews whose caller was not authenticated",
+            ),
             denials: add(r, "denials", "Requests denied, once for each policy and reason"),
             violations: add(
                 r,
@@ -195,11 +214,12 @@ impl Metrics {
                 "1 if all watches of a running reconciler can be relied on",
             ),
             spans_dropped: add(r, "spans_dropped", "Spans that did not reach the collector"),
-            gpu_seconds: GpuSeconds::new(r),
+            gpu_seconds,
             discovery_configs,
             quotas,
             llmkube,
             registry: Mutex::new(registry),
+            quota_registry,
         }
     }
 
@@ -248,12 +268,15 @@ impl Metrics {
     }
 
     /// The answer to a scrape. `mirror` first refills the gauges that copy other state.
-    pub fn render(&self, mirror: impl FnOnce(&Self)) -> String {
+    pub fn render(&self, series: Series, mirror: impl FnOnce(&Self)) -> String {
         let registry = self.registry.lock();
         mirror(self);
         let mut text = String::new();
         // Writing to a String cannot fail.
-        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+        if series == Series::All {
+            let _ = encode_registry(&mut text, &self.quota_registry);
+        }
+        let _ = encode(&mut text, &registry);
         text
     }
 
@@ -282,10 +305,13 @@ impl Metrics {
         }
     }
 
-    pub fn mirror_view(&self, view: &View) {
+    pub fn mirror_quotas(&self, view: &View) {
         self.quotas.mirror(view);
         self.llmkube.mirror(view);
         self.gpu_seconds.mirror(view);
+    }
+
+    pub fn mirror_view(&self, view: &View) {
         self.view_synced.clear();
         self.view_objects.clear();
         for table in view.store().tables() {

@@ -10,6 +10,7 @@ pub struct AuditEvent {
     pub resource: String,
     pub uri: String,
     pub code: u64,
+    pub received: Timestamp,
 }
 
 impl AuditEvent {
@@ -26,6 +27,7 @@ impl AuditEvent {
             resource: text(&event["objectRef"]["resource"]),
             uri: text(&event["requestURI"]),
             code: event["responseStatus"]["code"].as_u64().unwrap_or(0),
+            received,
         })
     }
 
@@ -35,7 +37,9 @@ impl AuditEvent {
 
     /// Whether it is about the Lease, or about what every start sets up.
     pub(crate) fn is_upkeep(&self) -> bool {
-        matches!(self.resource.as_str(), "leases" | "namespaces") || self.resource.ends_with("webhookconfigurations")
+        matches!(self.resource.as_str(), "leases" | "namespaces")
+            || self.resource.ends_with("webhookconfigurations")
+            || self.uri.contains("/secrets/admitd-webhook-key")
     }
 }
 

@@ -70,6 +70,11 @@ impl Launch {
         }
     }
 
+    /// Takes the reviews that a test posts straight to it for the API server's.
+    pub fn trusting_all_callers(self) -> Self {
+        self.args(["--allow-unauthenticated"])
+    }
+
     /// With a limit on its heap and stacks, at which an allocation aborts it.
     pub fn memory_cap(self, mib: u32) -> Self {
         Self {

@@ -1,6 +1,6 @@
 //! Raw TLS connections, for tests that an HTTP client is too polite for.
 
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 
 use admitd_certs::{KeyPair, Rotation};
@@ -11,6 +11,7 @@ use rustls::{
     ClientConfig, ClientConnection, DigitallySignedStruct, Error, ServerConfig, SignatureScheme, StreamOwned,
     SupportedProtocolVersion,
 };
+use socket2::{Domain, Socket, Type};
 
 /// A new CA's certificate, and a leaf from it for `name`.
 pub fn identity(name: &str) -> (String, KeyPair) {
@@ -26,9 +27,29 @@ fn resolver(pair: &KeyPair) -> Arc<SingleCertAndKey> {
     Arc::new(pair.certified().unwrap().into())
 }
 
+/// A connection to a loopback port from 127.0.0.2, which the server cannot tell from another Pod's.
+pub fn dial_as_stranger(port: u16) -> TcpStream {
+    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    socket.bind(&SocketAddr::from(([127, 0, 0, 2], 0)).into()).unwrap();
+    socket
+        .connect(&SocketAddr::from(([127, 0, 0, 1], port)).into())
+        .unwrap();
+    socket.set_read_timeout(Some(crate::PATIENCE)).unwrap();
+    socket.into()
+}
+
 /// A connection to a loopback port that trusts any server. The handshake happens on first use.
 pub fn connect(
     port: u16,
+    client: Option<&KeyPair>,
+    only: Option<&'static SupportedProtocolVersion>,
+) -> StreamOwned<ClientConnection, TcpStream> {
+    over(TcpStream::connect(("127.0.0.1", port)).unwrap(), client, only)
+}
+
+/// The same, over `socket`.
+pub fn over(
+    socket: TcpStream,
     client: Option<&KeyPair>,
     only: Option<&'static SupportedProtocolVersion>,
 ) -> StreamOwned<ClientConnection, TcpStream> {
@@ -44,7 +65,6 @@ pub fn connect(
         Some(pair) => builder.with_client_cert_resolver(resolver(pair)),
         None => builder.with_no_client_auth(),
     };
-    let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
     socket.set_read_timeout(Some(crate::PATIENCE)).unwrap();
     socket.set_nodelay(true).unwrap();
     let connection = ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();

@@ -1,6 +1,7 @@
 //! The `admitd` binary as users run it, most of the time behind a real API server.
 //! One test program, so that it links once.
 
+mod callers;
 mod generated;
 mod headline;
 mod memory;
@@ -13,6 +14,7 @@ mod reconcilers;
 mod rules;
 mod runtimes;
 mod serving_api;
+mod throttling;
 mod traces;
 mod view;
 
@@ -22,6 +24,7 @@ use std::process::Command;
 use admitd_testkit::objects::named;
 use admitd_testkit::{Admitd, ControlPlane, Launch, Output, run};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use regex::Regex;
 use serde_json::Value;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_admitd");
@@ -61,6 +64,12 @@ fn validating_configuration() -> Value {
         "",
         "admitd",
     )
+}
+
+/// The entries of the validating configuration, without the tokens, which keep changing.
+fn entries_without_tokens(plane: &ControlPlane) -> Value {
+    let entries = plane.get(&validating_configuration()).unwrap()["webhooks"].to_string();
+    json(&Regex::new(r"/\d+-[0-9a-f]{64}").unwrap().replace_all(&entries, ""))
 }
 
 fn json(text: &str) -> Value {

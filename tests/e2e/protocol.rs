@@ -26,7 +26,7 @@ fn exchange(server: &Admitd, text: &str) -> String {
 }
 
 /// Fails if the server keeps the connection open.
-fn read_until_closed(mut stream: impl Read) -> String {
+pub fn read_until_closed(mut stream: impl Read) -> String {
     let mut answer = Vec::new();
     if let Err(error) = stream.read_to_end(&mut answer) {
         let timed_out = matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut);
@@ -106,6 +106,14 @@ fn a_bad_config_stops_the_start_and_names_the_file_the_key_and_the_nearest_one()
         (
             "rules:\n- id: a\n  match: {resources: [pods]}\n  cel: 1 +\n",
             r#"config.yaml:4: rules[0].cel: rule "a": line 1, column"#,
+        ),
+        (
+            "policies:\n  ray-tls:\nimage: busybox\n",
+            r#"config.yaml:3: image: this key is of the chart's values, and "policies" is of a config"#,
+        ),
+        (
+            "config: {}\nmultitenancy: {enable: true}\n",
+            r#"config.yaml:2: multitenancy.enable: unknown key "enable"; did you mean "enabled"?"#,
         ),
         (
             "policies: {}\npolicies: {}\n",

@@ -4,7 +4,7 @@ mod house;
 mod replay;
 
 use admitd_testkit::objects::*;
-use admitd_testkit::wait_until;
+use admitd_testkit::{ControlPlane, wait_until};
 use serde_json::{Value, json};
 
 use crate::{assert_has, guarded, launch};
@@ -20,7 +20,8 @@ fn team_label() -> Value {
 
 #[test]
 fn modes_and_exceptions_work_alike_for_a_policy_and_a_rule() {
-    let (plane, admitd) = guarded(json!({}));
+    let plane = ControlPlane::start();
+    let admitd = launch().trusting_all_callers().start_behind(&plane);
     for (id, object) in [
         ("isvc-name", isvc("team", "7b")),
         ("team-label", config_map("team", "7b", json!({}))),

@@ -28,11 +28,14 @@ fn short_names() -> Vec<String> {
         .collect()
 }
 
+/// Without the annotations that keep them at an uninstall.
 fn rendered_by_chart(runtimes: Value) -> Vec<Value> {
     let mut objects = yaml_documents(&helm_offline(&json!({"runtimes": runtimes})).ok());
     objects.retain(|object| KINDS.iter().any(|kind| object["kind"] == *kind));
     objects.sort_by_key(|object| object["metadata"]["name"].to_string());
-    objects
+    let kept = json!({"helm.sh/resource-policy": null, "argocd.argoproj.io/sync-options": null});
+    let as_printed = |object: &Value| object.with(json!({"metadata": {"annotations": kept}}));
+    objects.iter().map(as_printed).collect()
 }
 
 #[test]

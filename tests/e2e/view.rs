@@ -76,7 +76,7 @@ fn one_unreadable_object_does_not_stop_its_watch() {
 fn a_namespace_counts_from_the_moment_that_it_exists() {
     let plane = ControlPlane::start();
     plane.create(&namespace("seen").labelled("org", "ml")).ok();
-    let admitd = launch().start_behind(&plane);
+    let admitd = launch().trusting_all_callers().start_behind(&plane);
     let selecting =
         quota("admitd-system", 0).with_spec(json!({"namespaceRef": null, "selector": {"matchLabels": {"org": "ml"}}}));
     plane.create(&selecting).ok();

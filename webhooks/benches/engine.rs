@@ -6,7 +6,7 @@ use std::time::Duration;
 use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::admission::review::Review;
 use admitd_webhooks::config::Config;
-use admitd_webhooks::engine::{Engine, Surroundings};
+use admitd_webhooks::engine::{Caller, Engine, Surroundings};
 use admitd_webhooks::view::{Answers, View};
 use criterion::Criterion;
 use serde_json::{Value, json};
@@ -64,6 +64,7 @@ fn main() {
             view: &view,
             answers: &answers,
             now: jiff::Timestamp::now(),
+            caller: Caller::Authenticated,
         };
         let decide = || engine.evaluate(route, &review.request, around).unwrap();
         assert!(decide().claim.is_some());

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use entries::{Entry, EntryRule};
-pub use evaluate::Surroundings;
+pub use evaluate::{Caller, Surroundings};
 pub use routes::Route;
 
 use self::active::ActivePolicy;
@@ -42,6 +42,8 @@ pub struct Engine {
     has_rules: bool,
     /// It has a table for all that rules read, and nothing in them.
     rules_view: View,
+    /// The view of a caller that is not authenticated.
+    empty_view: View,
     contents: Contents,
     entries: Vec<Entry>,
     routes: Routes,
@@ -102,6 +104,7 @@ impl Engine {
             guarded: guarded_resources(&active),
             has_rules: active.iter().any(ActivePolicy::is_rule),
             rules_view,
+            empty_view: View::for_files(&view_spec),
             active,
             contents: Contents::from(&view_spec),
             view_spec,
@@ -131,6 +134,7 @@ impl Engine {
             active: &self.active,
             exceptions: &self.config.exceptions,
             own_namespace: &self.own_namespace,
+            empty_view: &self.empty_view,
             route,
             part,
             request,
@@ -158,6 +162,12 @@ impl Engine {
     /// The entries of the two webhook configurations.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// Whether `route` is an entry whose writes fail when admitd does not answer.
+    pub fn fails_closed(&self, route: &Route) -> bool {
+        let mut entries = self.entries.iter();
+        entries.any(|entry| !entry.fail_open && entry.path()[1..] == *route.name)
     }
 
     /// Every hook of every policy that is on, with the policy's id.

@@ -154,6 +154,8 @@ pub struct Report {
     pub(crate) claim: Option<Claim>,
     /// Whether its patch stands in for a denial, and so is not made where an exception applies.
     pub(crate) patch_restricts: bool,
+    /// The violation of an object that lacks the policy's own patch.
+    pub(crate) missing_patch: Option<Violation>,
 }
 
 /// A warning about the field at `path`.
@@ -178,6 +180,12 @@ impl Report {
     pub fn deny_new(&mut self, violations: Vec<Violation>, old: Option<Vec<Violation>>) {
         let old = old.unwrap_or_default();
         self.deny_all(violations.into_iter().filter(|violation| !old.contains(violation)));
+    }
+
+    /// Objects that the policy's own patch is missing. That counts only where the policy patches: in `enforce`
+    /// mode, and without an exception.
+    pub fn require_patch(&mut self, path: impl Into<String>, message: impl Into<String>) {
+        self.missing_patch = Some(Violation::new("unpatched", path, message));
     }
 
     /// Remarks on the field at `path` without objecting.

@@ -22,7 +22,7 @@ use jiff::Timestamp;
 
 pub use contents::Contents;
 pub use namespace::Namespace;
-pub use need::{Answers, Need, Undecided};
+pub use need::{Answer, Answers, Need, Undecided};
 pub use reader::Reader;
 pub(crate) use source::{Data, Projector};
 pub use source::{Projection, Row, Source};

@@ -19,6 +19,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Something keeps wiping the {{ $labels.configuration }} configuration."
+      - alert: AdmitdUnauthenticatedCalls
+        expr: sum(rate(admitd_unauthenticated_requests_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Reviews keep coming without a current token, from a stranger or through a registration that is not admitd's.
       - alert: AdmitdPaused
         expr: max by (configuration) (admitd_registration_paused) == 1
         for: 1h

@@ -33,6 +33,18 @@ always:
     - patch
     - watch
   - apiGroups:
+    - authentication.k8s.io
+    resources:
+    - tokenreviews
+    verbs:
+    - create
+  - apiGroups:
+    - authorization.k8s.io
+    resources:
+    - subjectaccessreviews
+    verbs:
+    - create
+  - apiGroups:
     - config.openshift.io
     resourceNames:
     - cluster
@@ -41,6 +53,23 @@ always:
     verbs:
     - get
   namespace:
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resourceNames:
+    - admitd-webhook-key
+    resources:
+    - secrets
+    verbs:
+    - get
+    - list
+    - update
+    - watch
   - apiGroups:
     - coordination.k8s.io
     resources:
@@ -152,6 +181,14 @@ policy/gpu-quota:
     - list
     - watch
   - apiGroups:
+    - admissionregistration.k8s.io
+    resources:
+    - validatingwebhookconfigurations
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
     - admitd.dev
     resources:
     - clustergpuquotas
@@ -251,9 +288,18 @@ policy/hardware-profile:
   - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
+    - dscinitializations.dscinitialization.opendatahub.io
     - hardwareprofiles.infrastructure.opendatahub.io
     resources:
     - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - dscinitialization.opendatahub.io
+    resources:
+    - dscinitializations
     verbs:
     - get
     - list
@@ -926,7 +972,6 @@ reconciler/keda-auth:
   - apiGroups:
     - ""
     resources:
-    - secrets
     - serviceaccounts
     verbs:
     - create
@@ -941,6 +986,19 @@ reconciler/keda-auth:
     - pods
     verbs:
     - get
+  - apiGroups:
+    - ""
+    resourceNames:
+    - inference-prometheus-auth
+    resources:
+    - secrets
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+    - watch
   - apiGroups:
     - apiextensions.k8s.io
     resourceNames:
@@ -1313,14 +1371,10 @@ reconciler/ray-tls:
   - apiGroups:
     - ""
     resources:
+    - namespaces
     - secrets
     verbs:
-    - create
-    - delete
     - get
-    - list
-    - patch
-    - watch
   - apiGroups:
     - ""
     resources:
@@ -1333,19 +1387,31 @@ reconciler/ray-tls:
   - apiGroups:
     - ""
     resourceNames:
-    - ray-ca-tls
+    - ray-tls
     resources:
     - secrets
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
+    - watch
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - dscinitializations.dscinitialization.opendatahub.io
+    - servingruntimes.serving.kserve.io
+    resources:
+    - customresourcedefinitions
     verbs:
     - get
     - list
     - watch
   - apiGroups:
-    - apiextensions.k8s.io
-    resourceNames:
-    - servingruntimes.serving.kserve.io
+    - dscinitialization.opendatahub.io
     resources:
-    - customresourcedefinitions
+    - dscinitializations
     verbs:
     - get
     - list
@@ -1361,7 +1427,13 @@ reconciler/ray-tls:
   follows: ray-tls
   inModes:
   - enforce
-  namespace: []
+  namespace:
+  - apiGroups:
+    - ""
+    resources:
+    - secrets
+    verbs:
+    - create
 reconciler/routes:
   cluster:
   - apiGroups:
@@ -1428,11 +1500,8 @@ reconciler/storage-config:
     resources:
     - secrets
     verbs:
-    - create
-    - delete
     - get
     - list
-    - patch
     - watch
   - apiGroups:
     - ""
@@ -1443,6 +1512,19 @@ reconciler/storage-config:
     verbs:
     - get
     - list
+    - watch
+  - apiGroups:
+    - ""
+    resourceNames:
+    - storage-config
+    resources:
+    - secrets
+    verbs:
+    - create
+    - delete
+    - get
+    - list
+    - patch
     - watch
   namespace: []
 reconciler/wandb-ingress:
@@ -1603,18 +1685,6 @@ scaled/statefulsets.apps:
   namespace: []
 serving-api:
   cluster:
-  - apiGroups:
-    - authentication.k8s.io
-    resources:
-    - tokenreviews
-    verbs:
-    - create
-  - apiGroups:
-    - authorization.k8s.io
-    resources:
-    - subjectaccessreviews
-    verbs:
-    - create
   - apiGroups:
     - gateway.networking.k8s.io
     resources:
@@ -2164,6 +2234,14 @@ workload/deployments.apps:
     - get
     - list
     - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 workload/inferenceservices.inference.llmkube.dev:
   cluster:
@@ -2242,6 +2320,14 @@ workload/jobs.batch:
     - get
     - list
     - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 workload/jobs.batch.volcano.sh:
   cluster:
@@ -2259,6 +2345,14 @@ workload/jobs.batch.volcano.sh:
     - batch.volcano.sh
     resources:
     - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
     verbs:
     - get
     - list
@@ -2284,6 +2378,14 @@ workload/jobsets.jobset.x-k8s.io:
     - get
     - list
     - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 workload/leaderworkersets.leaderworkerset.x-k8s.io:
   cluster:
@@ -2301,6 +2403,14 @@ workload/leaderworkersets.leaderworkerset.x-k8s.io:
     - leaderworkerset.x-k8s.io
     resources:
     - leaderworkersets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
     verbs:
     - get
     - list
@@ -2358,6 +2468,14 @@ workload/notebooks.kubeflow.org:
     - get
     - list
     - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 workload/pods:
   cluster:
@@ -2365,14 +2483,6 @@ workload/pods:
     - ""
     resources:
     - pods
-    verbs:
-    - get
-    - list
-    - watch
-  - apiGroups:
-    - admissionregistration.k8s.io
-    resources:
-    - validatingwebhookconfigurations
     verbs:
     - get
     - list
@@ -2407,6 +2517,14 @@ workload/pytorchjobs.kubeflow.org:
     - get
     - list
     - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 workload/rayclusters.ray.io:
   cluster:
@@ -2424,6 +2542,14 @@ workload/rayclusters.ray.io:
     - ray.io
     resources:
     - rayclusters
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
     verbs:
     - get
     - list
@@ -2449,6 +2575,14 @@ workload/rayjobs.ray.io:
     - get
     - list
     - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 workload/rayservices.ray.io:
   cluster:
@@ -2470,6 +2604,14 @@ workload/rayservices.ray.io:
     - get
     - list
     - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 workload/replicasets.apps:
   cluster:
@@ -2481,6 +2623,14 @@ workload/replicasets.apps:
     - get
     - list
     - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 workload/replicationcontrollers:
   cluster:
@@ -2488,6 +2638,14 @@ workload/replicationcontrollers:
     - ""
     resources:
     - replicationcontrollers
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
     verbs:
     - get
     - list
@@ -2544,6 +2702,14 @@ workload/statefulsets.apps:
     - apps
     resources:
     - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
     verbs:
     - get
     - list

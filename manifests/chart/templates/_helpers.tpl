@@ -11,6 +11,12 @@ labels:
   {{- end }}
 {{- end }}
 
+{{/* The annotations of an object that neither Helm nor Argo CD may delete. */}}
+{{- define "admitd.kept" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+
 {{/* The config file: `config`, with the quota feature off unless multitenancy is on. */}}
 {{- define "admitd.config" -}}
 {{- $config := deepCopy .Values.config }}

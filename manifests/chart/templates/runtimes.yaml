@@ -27,6 +27,8 @@
 {{- if ne $kind "ClusterServingRuntime" }}
 {{- $_ := set $object.metadata "namespace" $namespace }}
 {{- end }}
+{{- /* Services go on naming a runtime after the chart has gone. */}}
+{{- $_ := set $object.metadata "annotations" (merge (include "admitd.kept" $ | fromYaml) ($object.metadata.annotations | default dict)) }}
 ---
 {{ toYaml $object }}
 {{- end }}

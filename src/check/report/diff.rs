@@ -2,6 +2,7 @@
 
 use admitd_webhooks::k8s::json::child_path;
 use admitd_webhooks::k8s::text::{listed, one_line};
+use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
 use json_patch::{Patch, PatchOperation};
 use serde_json::Value;
 
@@ -12,9 +13,8 @@ pub enum Line {
     Removed(String),
 }
 
-/// The lines of `patch` on `original`.
-pub fn lines(original: &str, patch: &Patch) -> Vec<Line> {
-    let mut object: Value = serde_json::from_str(original).unwrap_or_default();
+/// The lines of `patch` on `object`.
+pub fn lines(mut object: Value, patch: &Patch) -> Vec<Line> {
     let mut lines = Vec::new();
     for operation in patch.iter() {
         let (path, before) = target(&object, operation);
@@ -106,7 +106,7 @@ fn inline(value: &Value) -> String {
         }
         Value::Array(items) => format!("[{}]", listed(items.iter().map(inline))),
         Value::String(text) if text.lines().count() > 3 => format!("<{} lines>", text.lines().count()),
-        Value::String(text) if is_plain(text) => text.clone(),
+        Value::String(text) if is_plain(text) || SecretValues::is_placeholder(text) => text.clone(),
         other => one_line(&other.to_string()).into(),
     }
 }

@@ -30,7 +30,7 @@ struct ObjectResult<'a> {
     allowed: bool,
     findings: Vec<Finding<'a>>,
     patched_by: Vec<&'a str>,
-    patch: Option<&'a Patch>,
+    patch: Option<Patch>,
 }
 
 #[derive(Serialize)]
@@ -85,7 +85,7 @@ fn object_result(outcome: &Outcome) -> ObjectResult<'_> {
         allowed: outcome.verdict.allowed(),
         findings,
         patched_by,
-        patch: outcome.verdict.patch(),
+        patch: outcome.shown_patch(),
     }
 }
 

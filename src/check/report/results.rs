@@ -5,6 +5,7 @@ use std::fmt;
 use admitd_webhooks::admission::review::Operation;
 use admitd_webhooks::engine::verdict::{Effect, Verdict};
 use admitd_webhooks::k8s::text::counted;
+use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -54,6 +55,26 @@ impl Outcome {
             Some(object)
         });
         written.or_else(|| serde_json::from_str(complete.get()).ok())
+    }
+
+    /// The patch, without the values that came from a Secret.
+    pub(super) fn shown_patch(&self) -> Option<Patch> {
+        let mut patch = self.verdict.patch()?.clone();
+        for operation in &mut patch.0 {
+            if let PatchOperation::Add(AddOperation { value, .. })
+            | PatchOperation::Replace(ReplaceOperation { value, .. }) = operation
+            {
+                self.verdict.secrets.conceal_json(value);
+            }
+        }
+        Some(patch)
+    }
+
+    /// The object before the patch, without the values that came from a Secret.
+    pub(super) fn shown_original(&self) -> Value {
+        let mut object = serde_json::from_str(self.subject.json.get()).unwrap_or_default();
+        self.verdict.secrets.conceal_json(&mut object);
+        object
     }
 
     pub(super) fn notes(&self) -> Vec<Note<'_>> {

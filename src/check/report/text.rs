@@ -63,7 +63,7 @@ fn details(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     if let Some(mutation) = &outcome.verdict.mutation {
         let place = prefix(outcome.subject.place(""));
         writeln!(out, "  {place}[{}]", listed(&mutation.policies))?;
-        for line in diff::lines(outcome.subject.json.get(), &mutation.patch) {
+        for line in diff::lines(outcome.shown_original(), &outcome.shown_patch().unwrap_or_default()) {
             match line {
                 Line::Added(text) => writeln!(out, "  {GREEN}+ {text}{GREEN:#}")?,
                 Line::Removed(text) => writeln!(out, "  {RED}- {text}{RED:#}")?,

@@ -17,7 +17,8 @@ use super::reconcilers::{self, Handover};
 use super::replica::Replica;
 use super::tasks::Tasks;
 use crate::kube::{Cluster, Collection, Lease};
-use crate::server::registration::{Registrar, Target};
+use crate::server::registration::{Progress, Registrar, Target};
+use crate::server::tokens::{self, KeySecret};
 
 /// How long a last call may delay the exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -61,19 +62,28 @@ impl LeaderTasks {
         let Some(target) = &self.replica.target else {
             return Ok(());
         };
-        let mut mutating = self.start_registrar(Phase::Mutate, target, tasks);
-        let mut validating = self.start_registrar(Phase::Validate, target, tasks);
-        // Behind a Service, being ready must not wait on anything that a broken install could withhold.
-        if matches!(target, Target::Url(_)) {
-            mutating.wait_for(|settled| *settled).await?;
-            validating.wait_for(|settled| *settled).await?;
+        let key = KeySecret::new(self.cluster.clone(), &self.replica.namespace);
+        tasks.spawn("token key", key.clone().keep(self.replica.shared.tokens.clone()));
+        // Behind a Service, the first registration waits for a replica to be ready.
+        let ready_at = match target {
+            Target::Url(_) => Progress::Settled,
+            Target::Service { .. } => Progress::Read,
+        };
+        let registrars = [Phase::Mutate, Phase::Validate].map(|phase| self.start_registrar(phase, target, tasks));
+        for mut progress in registrars {
+            progress.wait_for(|progress| *progress >= ready_at).await?;
         }
+        tasks.spawn("token rotation", self.clone().rotate_tokens(key, target.clone()));
         Ok(())
     }
 
-    /// The receiver tells when the registrar has nothing left to write.
-    fn start_registrar(&self, phase: Phase, target: &Target, tasks: &mut Tasks) -> watch::Receiver<bool> {
-        let (settled, receiver) = watch::channel(false);
+    async fn rotate_tokens(self, key: KeySecret, target: Target) {
+        let can_be_reached = || target.can_be_reached(&self.cluster);
+        tokens::rotate(key, &self.replica.shared.tokens, self.lease.leading(), can_be_reached).await;
+    }
+
+    fn start_registrar(&self, phase: Phase, target: &Target, tasks: &mut Tasks) -> watch::Receiver<Progress> {
+        let (progress, receiver) = watch::channel(Progress::Starting);
         let registrar = Registrar {
             phase,
             cluster: self.cluster.clone(),
@@ -82,7 +92,8 @@ impl LeaderTasks {
             leading: self.lease.leading(),
             ca_bundle: self.replica.ca_bundle.clone(),
             metrics: self.replica.shared.metrics.clone(),
-            settled,
+            tokens: self.replica.shared.tokens.clone(),
+            progress,
         };
         tasks.spawn("registration", registrar.run());
         receiver

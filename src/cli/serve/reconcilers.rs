@@ -48,7 +48,7 @@ pub async fn run(replica: Arc<Replica>, lease: Arc<Lease>, handover: Handover) -
 
 async fn run_while_leading(replica: &Replica, lease: &Lease, handover: &Handover) -> Result<()> {
     let environment = Environment {
-        cluster: Cluster::connect(&replica.options.connection).await?,
+        cluster: Cluster::connect_without_retries(&replica.options.connection).await?,
         namespace: replica.namespace.clone(),
         metrics: replica.shared.metrics.clone(),
         outside: replica.outside.clone(),

@@ -49,7 +49,7 @@ impl Replica {
         let outside = HttpClient::default().trusting(outside_ca).context("--outside-ca")?;
         let (reloader, settings) = Reloader::new(&options, &namespace)?;
         let cluster = if state.is_empty() {
-            Some(Cluster::connect(&options.connection).await?)
+            Some(Cluster::connect_without_retries(&options.connection).await?)
         } else {
             None
         };

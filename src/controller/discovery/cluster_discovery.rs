@@ -30,6 +30,9 @@ use crate::kube::permission::{Permission, READ};
 
 const API_URL: &str = "ocmBaseURL";
 const AUTH_URL: &str = "authBaseURL";
+const FORBIDDEN: &str = "the credential may not list the subscriptions";
+/// After so many polls in a row that were forbidden, that counts as the service's answer.
+const FORBIDDEN_POLLS: u32 = 3;
 
 /// Keeps a DiscoveredCluster for each cluster that the OpenShift Cluster Manager lists for a DiscoveryConfig.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -101,8 +104,7 @@ impl Reconciler for ClusterDiscovery {
         let secret = match cx.watched_secret(&unit.namespace, &config.credential, plan)? {
             Ok(Some(secret)) => secret,
             Ok(None) => {
-                remove_clusters(config, "the Secret does not exist", plan);
-                return Ok(());
+                return remove_clusters(config, "the Secret does not exist", cx, plan);
             }
             Err(error) => {
                 // This counts as a failed poll, and so backs off like one.
@@ -118,8 +120,7 @@ impl Reconciler for ClusterDiscovery {
         let credential = match Credential::read(secret) {
             Ok(credential) => credential,
             Err(fault) => {
-                remove_clusters(config, &format!("the Secret {fault}"), plan);
-                return Ok(());
+                return remove_clusters(config, &format!("the Secret {fault}"), cx, plan);
             }
         };
 
@@ -130,7 +131,10 @@ impl Reconciler for ClusterDiscovery {
         })?;
         match &listed.result {
             Ok(Some(clusters)) => self.plan_clusters(config, &secret.meta, clusters, cx, plan)?,
-            Ok(None) => remove_clusters(config, "the credential is refused", plan),
+            Ok(None) => remove_clusters(config, "the credential is refused", cx, plan)?,
+            Err(cause) if cause == FORBIDDEN && listed.same_failures >= FORBIDDEN_POLLS => {
+                remove_clusters(config, FORBIDDEN, cx, plan)?;
+            }
             Err(cause) => keep_clusters(config, &format!("{cause}; nothing is changed"), plan),
         }
         Ok(())
@@ -142,6 +146,7 @@ async fn list_clusters(ocm: Ocm, filters: Filters, now: Timestamp) -> anyhow::Re
     match ocm.clusters(&filters, now).await {
         Ok(clusters) => Ok(Some(clusters)),
         Err(Failure::Refused) => Ok(None),
+        Err(Failure::Forbidden) => Err(anyhow!(FORBIDDEN)),
         Err(Failure::Unavailable(cause)) => Err(anyhow!(cause)),
     }
 }
@@ -151,10 +156,19 @@ fn keep_clusters(config: &Item<Spec>, message: &str, plan: &mut Plan) {
     plan.keep_the_rest();
 }
 
-/// The clusters are pruned, since the plan wants none.
-fn remove_clusters(config: &Item<Spec>, cause: &str, plan: &mut Plan) {
-    let message = format!("{cause}, so the discovered clusters are removed");
+/// Has the clusters pruned, but for those with users' settings, which no later poll could bring back.
+fn remove_clusters(config: &Item<Spec>, cause: &str, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
+    let namespace = &config.meta.namespace;
+    let discovered = cx.partition::<Discovered>(Some(namespace))?;
+    for cluster in discovered.readable.iter().filter(|cluster| cluster.has_user_settings) {
+        plan.keep(DISCOVERED, namespace, &cluster.meta.name);
+    }
+    for cluster in &discovered.unreadable {
+        plan.keep(DISCOVERED, namespace, &cluster.key.name);
+    }
+    let message = format!("{cause}, so the discovered clusters are removed, but for those that someone has changed");
     plan.warn(config.reference(), "CredentialUnusable", message);
+    Ok(())
 }
 
 impl ClusterDiscovery {
@@ -190,7 +204,12 @@ impl ClusterDiscovery {
             "name": secret.name,
             "uid": secret.uid,
         });
-        for Cluster { id, spec } in clusters {
+        for Cluster {
+            id,
+            spec,
+            lookup_failed,
+        } in clusters
+        {
             // Its flag is unknown, so an apply might rename an imported cluster, or detach it.
             if let Some(unreadable) = discovered.unreadable.iter().find(|cluster| cluster.key.name == *id) {
                 plan.warn_unreadable(unreadable.clone(), "it is not updated");
@@ -210,6 +229,9 @@ impl ClusterDiscovery {
                 && stored.spec.import_as_managed_cluster
             {
                 spec["displayName"] = stored.spec.display_name.as_str().into();
+            }
+            if let Some(stored) = stored.filter(|stored| *lookup_failed && !stored.api_url.is_empty()) {
+                spec["apiUrl"] = stored.api_url.as_str().into();
             }
             let mut cluster = Derived::new(DISCOVERED, namespace, id, json!({"spec": spec}));
             if is_managed {

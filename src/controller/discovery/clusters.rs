@@ -23,6 +23,10 @@ pub struct Discovered {
     pub spec: Spec,
     pub is_managed_cluster: bool,
     pub rhocm_cluster_id: String,
+    pub api_url: String,
+    /// Whether someone has flagged it for import, or given it a label or an annotation.
+    #[serde(skip)]
+    pub has_user_settings: bool,
 }
 
 impl Watched for Discovered {
@@ -31,9 +35,16 @@ impl Watched for Discovered {
     const ANNOTATIONS: &[&str] = &[DETACHED, IMPORTED_AS];
 
     fn read(object: &Object) -> Result<Self, DecodeError> {
-        let spec = object.spec()?;
+        let spec: Spec = object.spec()?;
+        let meta = &object.meta;
+        let has_labels = meta.labels.keys().any(|key| key != IS_MANAGED);
+        let has_user_settings = spec.import_as_managed_cluster || has_labels || !meta.annotations.is_empty();
         let rest: Self = object.spec()?;
-        Ok(Self { spec, ..rest })
+        Ok(Self {
+            spec,
+            has_user_settings,
+            ..rest
+        })
     }
 }
 

@@ -95,6 +95,9 @@ impl Reconciler for ConnectionAccounts {
             let content = json!({"secrets": [{"name": unit.name}]});
             let account = Derived::new(SERVICE_ACCOUNTS, &unit.namespace, &account_name(&unit.name), content);
             plan.want(account.unless_present());
+        } else {
+            // The Secret may be away only for a moment, and the service still runs as the account.
+            plan.keep_the_rest();
         }
         plan.requeue_after(RECHECK);
         Ok(())

@@ -139,7 +139,7 @@ impl Reconciler for KedaAuth {
     fn declare(&self) -> Declaration {
         let declaration = Declaration::default()
             .makes(Output::per_namespace(&SERVICE_ACCOUNTS))
-            .makes(Output::per_namespace(&SECRETS))
+            .makes(Output::per_namespace(&SECRETS).named(NAME))
             .makes(Output::per_namespace(&ROLES))
             .makes(Output::per_namespace(&ROLE_BINDINGS))
             .makes(Output::per_namespace(&TRIGGER_AUTHENTICATIONS))

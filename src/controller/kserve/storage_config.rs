@@ -14,6 +14,8 @@ use crate::controller::runtime::{
     Builtin, Content, Context, Declaration, Derived, Input, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 
+const NAME: &str = "storage-config";
+
 /// Collects a namespace's data connections into the Secret that KServe's storage initializer reads.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,7 +49,7 @@ impl Reconciler for StorageConfig {
                     .labelled("opendatahub.io/managed=true,opendatahub.io/dashboard=true"),
             )
             .reads(Input::of::<Bundle>().named(ca_bundle::BUNDLE))
-            .makes(Output::per_namespace(&SECRETS))
+            .makes(Output::per_namespace(&SECRETS).named(NAME))
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {
@@ -62,7 +64,7 @@ impl Reconciler for StorageConfig {
             }
         }
         if !entries.is_empty() {
-            let secret = Derived::new(SECRETS, namespace, "storage-config", json!({"type": "Opaque"}));
+            let secret = Derived::new(SECRETS, namespace, NAME, json!({"type": "Opaque"}));
             plan.want(secret.labels([MANAGED]).data(entries));
         }
         Ok(())

@@ -24,6 +24,8 @@ pub struct Polled<T> {
     pub result: Result<T, String>,
     /// In whole seconds, as a status stores it.
     pub at: Timestamp,
+    /// How many polls in a row have failed with this same cause; 0 if this one has not failed.
+    pub same_failures: u32,
 }
 
 pub struct Entry {
@@ -36,8 +38,31 @@ struct Poll {
     inputs_hash: u64,
     expires_at: Instant,
     is_expired: bool,
-    /// How many polls in a row have failed.
-    failures: u32,
+    failures: Failures,
+}
+
+/// The polls that have failed in a row.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Failures {
+    count: u32,
+    last_cause_hash: u64,
+    with_last_cause: u32,
+}
+
+impl Failures {
+    fn followed_by(self, cause: &str) -> Self {
+        let last_cause_hash = hash(cause);
+        let earlier = if last_cause_hash == self.last_cause_hash {
+            self.with_last_cause
+        } else {
+            0
+        };
+        Self {
+            count: self.count + 1,
+            last_cause_hash,
+            with_last_cause: earlier + 1,
+        }
+    }
 }
 
 /// A call whose result goes into the cache.
@@ -56,18 +81,22 @@ impl Entry {
         call: impl Future<Output = Result<T>>,
         inputs_hash: u64,
         period: Duration,
-        earlier_failures: u32,
+        earlier: Failures,
     ) -> Result<Self> {
         let result = call.await.map_err(|error| format!("{error:#}"));
-        let mut failures = 0;
+        let mut failures = Failures::default();
         let mut lifetime = period;
-        if result.is_err() {
-            failures = earlier_failures + 1;
-            lifetime = backoff(FIRST_RETRY, earlier_failures, period);
+        if let Err(cause) = &result {
+            lifetime = backoff(FIRST_RETRY, earlier.count, period);
+            failures = earlier.followed_by(cause);
         }
         let at = Timestamp::from_second(Timestamp::now().as_second())?;
         Ok(Self {
-            value: Box::new(Polled { result, at }),
+            value: Box::new(Polled {
+                result,
+                at,
+                same_failures: failures.with_last_cause,
+            }),
             poll: Some(Poll {
                 inputs_hash,
                 expires_at: Instant::now() + lifetime,
@@ -111,9 +140,11 @@ impl FetchCache {
         self.get(name)
     }
 
-    /// How many polls with these inputs have failed in a row.
-    pub fn failures(&self, name: &str, inputs_hash: u64) -> u32 {
-        self.last_poll(name, inputs_hash).map_or(0, |poll| poll.failures)
+    /// The polls with these inputs that have failed in a row.
+    pub fn failures(&self, name: &str, inputs_hash: u64) -> Failures {
+        self.last_poll(name, inputs_hash)
+            .map(|poll| poll.failures)
+            .unwrap_or_default()
     }
 
     fn last_poll(&self, name: &str, inputs_hash: u64) -> Option<&Poll> {

@@ -1,25 +1,54 @@
 //! Finding what a reconciler leaves behind, and taking off its finalizers.
 
+use admitd_webhooks::k8s::json;
 use admitd_webhooks::k8s::object::{Meta, Object};
 use admitd_webhooks::k8s::resource::Resource;
 use anyhow::{Context, Result, bail};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::derived::LABEL;
-use crate::kube::{Change, Cluster, Collection, found};
+use crate::kube::{Change, Cluster, Collection, MANAGER, found};
 
 /// How often to patch an object that others keep changing.
 const MAX_ATTEMPTS: usize = 10;
 
-/// The objects of `resource` that carry the label of `reconciler`.
-pub async fn made_by(cluster: &Cluster, resource: &Resource, reconciler: &str) -> Result<Vec<Meta>> {
-    list(cluster, resource, &format!("{LABEL}={reconciler}")).await
+/// Whose finalizers to find.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SetBy {
+    Admitd,
+    Anyone,
 }
 
-pub async fn with_finalizer(cluster: &Cluster, resource: &Resource, finalizer: &str) -> Result<Vec<Meta>> {
-    let mut objects = list(cluster, resource, "").await?;
-    objects.retain(|meta| meta.has_finalizer(finalizer));
-    Ok(objects)
+/// The objects of `resource` that carry the label of `reconciler`.
+pub async fn made_by(cluster: &Cluster, resource: &Resource, reconciler: &str) -> Result<Vec<Meta>> {
+    list(cluster, resource, &format!("{LABEL}={reconciler}"), |_| true).await
+}
+
+pub async fn with_finalizer(cluster: &Cluster, resource: &Resource, finalizer: &str, by: SetBy) -> Result<Vec<Meta>> {
+    let has_it = |object: &Object| {
+        object.meta.has_finalizer(finalizer) && (by == SetBy::Anyone || is_set_by_admitd(object, finalizer))
+    };
+    list(cluster, resource, "", has_it).await
+}
+
+/// odh-model-controller uses the same names, so only `managedFields` tell.
+fn is_set_by_admitd(object: &Object, finalizer: &str) -> bool {
+    #[derive(Default, Deserialize)]
+    struct Stored {
+        metadata: ObjectMeta,
+    }
+
+    let stored: Stored = object.decode().unwrap_or_default();
+    let path = ["f:metadata", "f:finalizers", &format!("v:{}", json!(finalizer))];
+    let mut managers = stored.metadata.managed_fields.into_iter().flatten();
+    managers.any(|entry| {
+        let has_it = entry
+            .fields_v1
+            .is_some_and(|fields| json::get(&fields.0, &path).is_some());
+        has_it && entry.manager.as_deref() == Some(MANAGER)
+    })
 }
 
 pub async fn remove_finalizer(cluster: &Cluster, resource: &Resource, mut meta: Meta, finalizer: &str) -> Result<()> {
@@ -42,10 +71,17 @@ pub async fn remove_finalizer(cluster: &Cluster, resource: &Resource, mut meta: 
 }
 
 /// Empty if the cluster has no such resource.
-async fn list(cluster: &Cluster, resource: &Resource, selector: &str) -> Result<Vec<Meta>> {
+async fn list(
+    cluster: &Cluster,
+    resource: &Resource,
+    selector: &str,
+    keeps: impl Fn(&Object) -> bool,
+) -> Result<Vec<Meta>> {
     let mut objects = Vec::new();
     let read = |json: &str| {
-        if let Ok(object) = Object::parse(json) {
+        if let Ok(object) = Object::parse(json)
+            && keeps(&object)
+        {
             objects.push(object.meta);
         }
     };

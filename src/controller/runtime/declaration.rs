@@ -24,7 +24,6 @@ pub struct Input {
     pub(super) source: Source,
     labels: Option<String>,
     name: Option<&'static str>,
-    in_own_namespace: bool,
     pub(super) units: UnitsOf,
     pub(super) gauge: Option<fn(&Metrics) -> &Gauge>,
 }
@@ -47,7 +46,6 @@ impl Input {
             source: Source::of::<Item<T>>(),
             labels: None,
             name: None,
-            in_own_namespace: false,
             units,
             gauge: None,
         }
@@ -85,17 +83,9 @@ impl Input {
         }
     }
 
-    pub fn in_own_namespace(self) -> Self {
-        Self {
-            in_own_namespace: true,
-            ..self
-        }
-    }
-
-    pub(super) fn collection(&self, own_namespace: &str) -> Collection {
-        let namespace = if self.in_own_namespace { own_namespace } else { "" };
+    pub(super) fn collection(&self) -> Collection {
         let selector = self.labels.as_deref().unwrap_or_default();
-        let collection = Collection::feeding(&self.source).within(namespace).labelled(selector);
+        let collection = Collection::feeding(&self.source).labelled(selector);
         match self.name {
             Some(name) => collection.only(name),
             None => collection,
@@ -147,6 +137,15 @@ impl Output {
         }
     }
 
+    /// For objects that all have one name, so that RBAC can allow only that. It works for creating too, since
+    /// an apply names its object in the URL.
+    pub fn named(self, name: &'static str) -> Self {
+        Self {
+            watch: self.watch.named(name),
+            ..self
+        }
+    }
+
     pub fn applied_as(self, manager: &'static str) -> Self {
         Self { manager, ..self }
     }
@@ -172,7 +171,7 @@ impl Output {
     }
 
     pub(super) fn collection(&self, reconciler: &str) -> Collection {
-        let all = self.watch.collection("");
+        let all = self.watch.collection();
         if self.is_marked {
             all.labelled(&format!("{LABEL}={reconciler}"))
         } else {
@@ -225,7 +224,11 @@ impl Declaration {
             } else {
                 &["create", "patch"]
             };
-            permissions.push(Permission::new(output.resource(), verbs));
+            let permission = Permission::new(output.resource(), verbs);
+            permissions.push(match output.watch.name {
+                Some(name) => permission.named(name),
+                None => permission,
+            });
         }
         permissions.extend(self.further.iter().cloned());
         permissions.push(Permission::new(&EVENTS, &["create"]));

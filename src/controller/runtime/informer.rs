@@ -31,7 +31,7 @@ impl Informer {
             reflectors: Vec::new(),
         };
         for input in &declaration.inputs {
-            informer.watch(input.clone(), input.collection(&environment.namespace), environment);
+            informer.watch(input.clone(), input.collection(), environment);
         }
         for output in &declaration.outputs {
             informer.watch(output.watch.clone(), output.collection(reconciler), environment);

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::admission::review::Request;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::engine::{Engine, Route, Surroundings};
+use admitd_webhooks::engine::{Caller, Engine, Route, Surroundings};
 use admitd_webhooks::k8s::object::Object;
 use admitd_webhooks::view::{Answers, Need};
 use jiff::Timestamp;
@@ -29,15 +29,18 @@ impl LiveView {
         deadline: Instant,
     ) -> Option<Verdict> {
         let in_place = |pass: RulesPass| Ok::<_, Infallible>(pass());
-        let Ok(verdict) = self.judge_with(route, request, deadline, in_place).await;
+        let Ok(verdict) = self
+            .judge_with(route, request, Caller::Authenticated, deadline, in_place)
+            .await;
         verdict
     }
 
-    /// The same, but `run_rules` says where users' rules run, or refuses to run them.
+    /// The same for any `caller`. `run_rules` says where users' rules run, or refuses to run them.
     pub async fn judge_with<E>(
         &self,
         route: impl Fn(&Engine) -> Option<&Route>,
         request: &Request<'_>,
+        caller: Caller,
         deadline: Instant,
         run_rules: impl Fn(RulesPass) -> Result<Result<Verdict, Need>, E>,
     ) -> Result<Option<Verdict>, E> {
@@ -47,7 +50,7 @@ impl LiveView {
             has_rules.then(|| (engine.clone(), engine.answers_for_rules(view, request)))
         };
         let Some((engine, mut answers)) = for_rules else {
-            return Ok(self.judge_built_in(&route, request, deadline).await);
+            return Ok(self.judge_built_in(&route, request, caller, deadline).await);
         };
         let Some(own_route) = route(&engine) else {
             return Ok(None);
@@ -56,21 +59,23 @@ impl LiveView {
         let is_mutating = own_route.phase == Phase::Mutate;
         let mut verdict = Some(Verdict::default());
         if !is_mutating {
-            verdict = self.judge_built_in(&route, request, deadline).await;
+            verdict = self.judge_built_in(&route, request, caller, deadline).await;
         }
         let Some(verdict) = verdict else { return Ok(None) };
         let after_claim = verdict.claim.is_some();
         let of_rules = loop {
-            match run_rules(&|| engine.evaluate_rules(own_route, request, &answers, after_claim, Timestamp::now()))? {
+            match run_rules(&|| {
+                engine.evaluate_rules(own_route, request, &answers, after_claim, Timestamp::now(), caller)
+            })? {
                 Ok(of_rules) => break of_rules,
-                Err(need) => self.answer(need, &mut answers, deadline).await,
+                Err(need) => self.answer(need, request, &mut answers, deadline).await,
             }
         };
         if !is_mutating {
             return Ok(Some(verdict.followed_by(of_rules)));
         }
         let later = self
-            .judge_built_in(&route, &as_patched(request, &of_rules), deadline)
+            .judge_built_in(&route, &as_patched(request, &of_rules), caller, deadline)
             .await;
         Ok(later.map(|later| of_rules.followed_by(later)))
     }
@@ -79,6 +84,7 @@ impl LiveView {
         &self,
         route: impl Fn(&Engine) -> Option<&Route>,
         request: &Request<'_>,
+        caller: Caller,
         deadline: Instant,
     ) -> Option<Verdict> {
         let mut answers = Answers::default();
@@ -90,6 +96,7 @@ impl LiveView {
                     view,
                     answers: &answers,
                     now: Timestamp::now(),
+                    caller,
                 };
                 engine.evaluate_built_in(route(engine)?, request, surroundings)
             };
@@ -99,14 +106,14 @@ impl LiveView {
                 Err(need) if needs > MAX_NEEDS => {
                     answers.record(need, Err(format!("the object refers to over {MAX_NEEDS} others")));
                 }
-                Err(need) => self.answer(need, &mut answers, deadline).await,
+                Err(need) => self.answer(need, request, &mut answers, deadline).await,
             }
         }
     }
 
-    async fn answer(&self, need: Need, answers: &mut Answers, deadline: Instant) {
+    async fn answer(&self, need: Need, request: &Request<'_>, answers: &mut Answers, deadline: Instant) {
         // Boxed, because few requests get here and all would carry its size.
-        let met = timeout_at(deadline, Box::pin(self.meet(&need))).await;
+        let met = timeout_at(deadline, Box::pin(self.meet(&need, &request.user_info))).await;
         let answer = met.unwrap_or_else(|_| Err(format!("{need} timed out")));
         answers.record(need, answer);
     }

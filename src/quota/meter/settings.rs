@@ -22,8 +22,8 @@ pub struct GpuUsage {
     currency: String,
     /// The namespace labels whose values are recorded, such as cost-center.
     labels: Vec<String>,
-    /// How many months are kept, the current one included. Default: 25.
-    pub(super) retention_months: i16,
+    /// How many months are kept, the current one included. Default: all.
+    pub(super) retention_months: Option<i16>,
     #[serde(skip)]
     prices: Prices,
 }
@@ -34,7 +34,7 @@ impl Default for GpuUsage {
             flush_seconds: 60,
             currency: "USD".into(),
             labels: Vec::new(),
-            retention_months: 25,
+            retention_months: None,
             prices: Prices::new(),
         }
     }
@@ -49,7 +49,10 @@ impl GpuUsage {
             ("flushSeconds".into(), "expected 1 to 3600".into())
         } else if !is_code {
             ("currency".into(), "expected three capitals, such as USD or EUR".into())
-        } else if !(2..=1200).contains(&self.retention_months) {
+        } else if self
+            .retention_months
+            .is_some_and(|months| !(2..=1200).contains(&months))
+        {
             ("retentionMonths".into(), "expected 2 to 1200".into())
         } else if self.labels.len() > MAX_LABELS {
             ("labels".into(), format!("there may be {MAX_LABELS} at most"))

@@ -14,6 +14,8 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement, ObjectMeta};
 use serde_json::{Value, json};
 
+use crate::server::tokens::Signer;
+
 pub const NAME: &str = "admitd";
 
 pub const fn resource(phase: Phase) -> Resource {
@@ -54,8 +56,8 @@ impl Target {
         }
     }
 
-    /// A whole configuration. An empty `ca_bundle` is left out.
-    pub fn configuration(&self, engine: &Engine, phase: Phase, ca_bundle: &str) -> Value {
+    /// A whole configuration. An empty `ca_bundle` is left out, and without a `signer` so are the tokens.
+    pub fn configuration(&self, engine: &Engine, phase: Phase, ca_bundle: &str, signer: Option<&Signer>) -> Value {
         let metadata = ObjectMeta {
             name: Some(NAME.into()),
             // Else AKS rewrites every namespaceSelector.
@@ -63,7 +65,7 @@ impl Target {
             ..Default::default()
         };
         let entries = engine.entries().iter().filter(|entry| entry.phase == phase);
-        let webhooks = entries.map(|entry| webhook(entry, self.client_config(entry, ca_bundle)));
+        let webhooks = entries.map(|entry| webhook(entry, self.client_config(entry, ca_bundle, signer)));
         match phase {
             Phase::Mutate => json!(MutatingWebhookConfiguration {
                 metadata,
@@ -76,8 +78,11 @@ impl Target {
         }
     }
 
-    fn client_config(&self, entry: &Entry, ca_bundle: &str) -> WebhookClientConfig {
-        let path = format!("/{}/{}", entry.phase.as_str(), entry.name);
+    fn client_config(&self, entry: &Entry, ca_bundle: &str, signer: Option<&Signer>) -> WebhookClientConfig {
+        let mut path = entry.path();
+        if let Some(signer) = signer {
+            path = format!("{path}/{}", signer.token(&path));
+        }
         let mut config = WebhookClientConfig::default();
         match self {
             Self::Service { namespace, name, port } => {

@@ -6,6 +6,7 @@ use admitd_webhooks::k8s::resource::Resource;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use tokio::time::sleep;
 
+use super::Target;
 use crate::kube::permission::Permission;
 use crate::kube::{Cluster, Collection, decode};
 
@@ -17,8 +18,17 @@ pub fn permission() -> Permission {
     Permission::new(&ENDPOINT_SLICES, &["list"]).in_own_namespace()
 }
 
-/// True also if that cannot be told, since a cluster without its policies is the greater harm.
-pub(super) async fn can_be_reached(cluster: &Cluster, namespace: &str, service: &str) -> bool {
+impl Target {
+    /// True also if that cannot be told, since a cluster without its policies is the greater harm.
+    pub async fn can_be_reached(&self, cluster: &Cluster) -> bool {
+        match self {
+            Self::Service { namespace, name, .. } => has_ready_endpoint(cluster, namespace, name).await,
+            Self::Url(_) => true,
+        }
+    }
+}
+
+async fn has_ready_endpoint(cluster: &Cluster, namespace: &str, service: &str) -> bool {
     let of_service = format!("kubernetes.io/service-name={service}");
     let collection = Collection::of(&ENDPOINT_SLICES).within(namespace).labelled(&of_service);
     let mut slices: Vec<EndpointSlice> = Vec::new();

@@ -16,6 +16,7 @@ use crate::controller::kserve::serving_api::error::HttpError;
 use crate::controller::kserve::serving_api::gateways::{self, GatewayListener};
 use crate::controller::kserve::serving_api::samples;
 use crate::kube::Cluster;
+use crate::server::scrapers::bearer_token;
 
 struct GatewaySource {
     cluster: Cluster,
@@ -86,9 +87,4 @@ async fn sample(Query(query): Query<Parameters>) -> Result<impl IntoResponse, Ht
 /// Empty if it is missing.
 fn parameter<'a>(query: &'a Parameters, name: &str) -> &'a str {
     query.get(name).map_or("", String::as_str)
-}
-
-fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let authorization = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
-    authorization.strip_prefix("Bearer ")
 }

@@ -153,7 +153,11 @@ fn a_mistake_gets_a_message_that_names_it() {
         assert_has(&of(&[record], "").stderr, &["stdin:1", message]);
     }
     for (config, settings, message) in [
-        (json!({}), json!({"enabled": true}), "Pods, which are not counted"),
+        (
+            json!({"policies": {"gpu-quota": {"workloads": ["deployments.apps"]}}}),
+            json!({"enabled": true}),
+            "Pods, which are not counted",
+        ),
         (json!({}), json!({"currency": "€"}), "currency: expected three capitals"),
         (json!({}), json!({"retentionMonths": 0}), "retentionMonths: expected 2"),
         (json!({}), json!({"flushSeconds": 0}), "flushSeconds: expected 1"),

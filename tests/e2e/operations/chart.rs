@@ -1,8 +1,8 @@
 //! The Helm chart and the plain install. With no kubelet, the test starts what the Deployment describes.
 
 mod features;
+mod rights;
 
-use std::collections::BTreeSet;
 use std::process::Command;
 
 use admitd_testkit::objects::*;
@@ -10,7 +10,7 @@ use admitd_testkit::{Admitd, ControlPlane, Output, crds, free_port, program, run
 use serde_json::{Value, json};
 
 use self::features::{Surroundings, try_the_defaults, try_the_derived_resources};
-use crate::{admitd, assert_has, launch, validating_configuration, write, yaml_documents};
+use crate::{admitd, assert_has, entries_without_tokens, launch, validating_configuration, yaml_documents};
 
 const CHART: &str = "manifests/chart";
 
@@ -102,7 +102,7 @@ fn install_upgrade_roll_back_and_uninstall_with_no_rbac_denial() {
 
     let mut admitd = run_pod(&plane);
     try_the_defaults(&plane, "1");
-    let entries = || plane.get(&validating_configuration()).unwrap()["webhooks"].clone();
+    let entries = || entries_without_tokens(&plane);
     let tenant_role = named("rbac.authorization.k8s.io/v1", "ClusterRole", "", "llmkube-tenant");
     assert!(!entries().to_string().contains("llmkube"));
     assert!(plane.get(&tenant_role).is_none());
@@ -240,122 +240,6 @@ fn it_installs_beside_llmkubes_crd_and_roles_with_every_option() {
     );
 }
 
-/// Each permission on its own, as text.
-fn permissions(objects: &[Value]) -> BTreeSet<String> {
-    let mut all = BTreeSet::new();
-    for role in objects.iter().filter(|object| object["metadata"]["name"] == "admitd") {
-        for rule in role["rules"].as_array().into_iter().flatten() {
-            let each = |key: &str| rule[key].as_array().cloned().unwrap_or(vec![Value::Null]);
-            for resource in each("resources") {
-                for verb in each("verbs") {
-                    for name in each("resourceNames") {
-                        all.insert(format!(
-                            "{} {} {resource} {name} {verb}",
-                            role["kind"], rule["apiGroups"]
-                        ));
-                    }
-                }
-            }
-        }
-    }
-    all
-}
-
-#[test]
-fn the_charts_rbac_is_what_print_rbac_derives() {
-    let only_isvcs = json!({"gpu-quota": {"mode": "warn", "workloads": ["inferenceservices.serving.kserve.io"]}, "ray-tls": {"image": ""}});
-    let counting = |quota: Value| json!({"multitenancy": {"enabled": true, "podFailurePolicy": "Ignore"}, "config": {"policies": {"gpu-quota": quota}}});
-    let trainer = json!({"resource": "trainers.acme.io", "version": "v1", "kind": "Trainer", "pods": []});
-    for values in [
-        json!({}),
-        everything(),
-        counting(json!({"workloads": ["*"], "kinds": [trainer]})),
-        counting(json!({"workloads": ["pods", "inferenceservices.serving.kserve.io", "rayjobs.ray.io"]})),
-        counting(json!({"workloads": ["deployments.apps"]})),
-        json!({"config": {"defaultMode": false, "policies": {"connections": {"mode": "warn"}, "gpu-quota": {"mode": "enforce"}}}}),
-        json!({"multitenancy": {"enabled": true}, "config": {"policies": only_isvcs}, "tls": {"secretName": "mine"}}),
-        json!({"multitenancy": {"enabled": true}, "config": {"defaultMode": "off", "reconcilers": {"gpu-quota-status": {"enabled": true}}}}),
-    ] {
-        let text = helm_offline(&values).ok();
-        assert_eq!(text, helm_offline(&values).ok());
-        let rendered = yaml_documents(&text);
-        let folder = tempfile::tempdir().unwrap();
-        let config = write(
-            &folder,
-            "config.yaml",
-            rendered
-                .iter()
-                .find_map(|object| object["data"]["config.yaml"].as_str())
-                .unwrap(),
-        );
-        let mut arguments = vec!["print", "rbac", "--config", &config];
-        if values["tls"].is_object() {
-            arguments.push("--supplied-tls");
-        }
-        let printed = yaml_documents(&admitd(&arguments, "").ok());
-        let chart = permissions(&rendered);
-        let derived = permissions(&printed);
-        assert!(
-            !chart.is_empty() && chart == derived,
-            "{values}: {:#?}",
-            chart.symmetric_difference(&derived)
-        );
-    }
-}
-
-#[test]
-fn a_reload_beyond_rbac_fails_only_the_decisions_that_need_it() {
-    let plane = ControlPlane::start();
-    helm(
-        &plane,
-        &["install", "admitd", CHART, "--create-namespace", "--values=-"],
-        &json!({"service": {"port": free_port()}}),
-    )
-    .ok();
-    let admitd = run_pod(&plane);
-    plane.create(&service("team", "chat", 2)).ok();
-    admitd.reconfigure(json!({}));
-    plane.until_denied(
-        &service("team", "more", 1),
-        "[gpu-quota] (object): cannot decide: models.inference.llmkube.dev cannot be listed",
-    );
-    assert_eq!(
-        admitd.metric("admitd_view_synced", &[("resource", "gpuquotas.inference.llmkube.dev")]),
-        0.0
-    );
-    plane
-        .patch_at(&service("team", "chat", 2), "scale", json!({"spec": {"replicas": 1}}))
-        .ok();
-    plane
-        .create(&isvc("team", "no-gpus").with_spec(json!({"predictor": {"model": null}})))
-        .ok();
-
-    helm(
-        &plane,
-        &[
-            "upgrade",
-            "admitd",
-            CHART,
-            "--reuse-values",
-            "--take-ownership",
-            "--force-conflicts",
-            "--set=multitenancy.enabled=true",
-        ],
-        &json!({}),
-    )
-    .ok();
-    wait_until("the watches to recover", || {
-        plane.create(&service("team", "more", 1)).is_ok()
-    });
-
-    // A rollback takes the permissions away again, while this replica still answers.
-    let models = [("resource", "models.inference.llmkube.dev")];
-    let errors = admitd.metric("admitd_watch_errors_total", &models);
-    helm(&plane, &["rollback", "admitd", "1"], &json!({})).ok();
-    admitd.until_metric("admitd_watch_errors_total", &models, |now| now > errors + 1.0);
-    plane.create(&service("team", "last", 1)).ok();
-}
-
 #[test]
 fn a_typo_in_the_config_fails_and_any_change_of_it_is_rolled_out() {
     for (config, typo) in [
@@ -383,9 +267,10 @@ fn a_typo_in_the_config_fails_and_any_change_of_it_is_rolled_out() {
 }
 
 #[test]
-fn the_crds_come_with_the_quotas_and_stay_through_upgrades_and_rollbacks() {
+fn the_crds_and_the_runtimes_stay_through_upgrades_rollbacks_and_an_uninstall() {
     let plane = ControlPlane::bare();
-    let on = json!({"multitenancy": {"enabled": true}});
+    plane.install_crd(&crds::named("clusterservingruntimes.serving.kserve.io"));
+    let on = json!({"multitenancy": {"enabled": true}, "runtimes": {"install": ["ovms"]}});
     helm(
         &plane,
         &["install", "admitd", CHART, "--create-namespace", "--values=-"],
@@ -409,6 +294,25 @@ fn the_crds_come_with_the_quotas_and_stay_through_upgrades_and_rollbacks() {
         json!(["system-cluster-critical"])
     );
     helm(&plane, &["uninstall", "admitd"], &json!({})).ok();
+    let runtimes = plane.list(&named("serving.kserve.io/v1alpha1", "ClusterServingRuntime", "", ""));
+    assert_eq!(runtimes.len(), 1);
     helm(&plane, &["install", "admitd", CHART, "--values=-"], &on).ok();
     assert!(quotas.iter().all(|quota| plane.get(quota).is_some()));
+}
+
+/// Argo CD renders the chart with the kinds that the cluster has.
+#[test]
+fn the_rendered_chart_does_not_change_once_its_crds_exist() {
+    let render = |kinds: &[&str]| {
+        let mut command = Command::new(program("helm"));
+        command.args(["template", "admitd", CHART, "--set=multitenancy.enabled=true"]);
+        command.args(kinds.iter().map(|kind| format!("--api-versions={LLMKUBE}/{kind}")));
+        run(command.arg("--kube-version=1.34.0"), "").ok()
+    };
+    let crd = "name: gpuquotas.inference.llmkube.dev";
+    let first = render(&[]);
+    assert_has(&first, &[crd]);
+    assert_eq!(render(&["GPUQuota"]), first);
+    // Beside LLMKube, the CRD is LLMKube's.
+    assert!(!render(&["GPUQuota", "Model"]).contains(crd));
 }

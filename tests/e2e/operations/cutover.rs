@@ -65,10 +65,14 @@ fn only_the_three_finalizers_come_off_and_a_running_reconciler_puts_its_own_back
 }
 
 #[test]
-fn with_no_server_the_finalizers_stay_off() {
+fn only_the_flag_takes_off_finalizers_that_another_controller_has_set() {
     let plane = ControlPlane::start();
     let service = with_finalizers(&isvc("team", "chat"), &[MONITORING, KSERVE, REGISTRY]);
     plane.create(&service).ok();
+
+    // admitd has not set them, so they may be those of an odh-model-controller that is running.
+    admitd_on(&plane, &["cleanup"]).ok();
+    assert_eq!(finalizers(&plane, &service), json!([MONITORING, KSERVE, REGISTRY]));
 
     admitd_on(&plane, &["cleanup", "--finalizers"]).ok();
     assert_eq!(finalizers(&plane, &service), json!([KSERVE]));

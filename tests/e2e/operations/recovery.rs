@@ -2,10 +2,10 @@
 
 use admitd_testkit::objects::*;
 use admitd_testkit::tls::connect;
-use admitd_testkit::{Admitd, ControlPlane, Proxy, crds};
+use admitd_testkit::{Admitd, ControlPlane, Proxy, crds, wait_until};
 use serde_json::{Value, json};
 
-use crate::{assert_has, guarded, launch, validating_configuration};
+use crate::{assert_has, entries_without_tokens, guarded, launch, validating_configuration};
 
 /// A new quota takes effect, so the watches work.
 fn assert_follows(plane: &ControlPlane, team: &str) {
@@ -48,7 +48,7 @@ fn wiped_entries_a_deleted_secret_and_breaking_the_glass() {
     let (plane, admitd) = guarded(json!({}));
     let configuration = validating_configuration();
     let label = [("configuration", "validate")];
-    let registered = plane.get(&configuration).unwrap()["webhooks"].clone();
+    let registered = entries_without_tokens(&plane);
     let without_bundles: Value = registered
         .as_array()
         .unwrap()
@@ -57,7 +57,7 @@ fn wiped_entries_a_deleted_secret_and_breaking_the_glass() {
         .collect();
     for damaged in [without_bundles, Value::Null] {
         plane.patch(&configuration, json!({"webhooks": damaged})).ok();
-        plane.until(&configuration, |stored| stored["webhooks"] == registered);
+        wait_until("the repair", || entries_without_tokens(&plane) == registered);
     }
     admitd.until_metric("admitd_registration_writes_total", &label, |writes| writes == 3.0);
 

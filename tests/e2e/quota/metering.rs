@@ -106,7 +106,8 @@ fn records_outlive_their_namespace_and_admitd_and_a_backup_restores_them() {
         &past_usage(&ago(0).strftime("%Y-%m").to_string(), "newer", 1, 60).with_spec(json!({"format": 2})),
     ]);
     plane.create_all([&namespace("gone").labelled("cost-center", "cc-7"), &namespace("newer")]);
-    let mut server = launch().config(config(3600)).start_behind(&plane);
+    let retention = json!({"reconcilers": {"gpu-usage": {"retentionMonths": 25}}});
+    let mut server = launch().config(config(3600).with(retention)).start_behind(&plane);
     plane.until_gone(&expired);
     run_pod(&plane, gpu_pod("newer", "job", 1), ago(2), None);
     server.until_logged("it has format 2");
@@ -219,4 +220,15 @@ fn a_spent_budget_stops_growth_but_neither_a_replacement_nor_a_rollout() {
     assert!(pair.metric("admitd_gpu_seconds_total", &labels) >= 36_000.0);
     plane.patch(&quota, json!({"spec": {"budget": {"cost": 60}}})).ok();
     plane.until_admitted(&gpu_pod("team", "more", 1));
+}
+
+#[test]
+fn by_default_pods_are_metered_and_no_record_is_too_old_to_keep() {
+    let plane = cluster_with_a_node();
+    let old = plane.create(&past_usage("2001-01", "old", 1, 60)).ok();
+    let mut server = launch().start_behind(&plane);
+    run_pod(&plane, gpu_pod("team", "job", 1), ago(2), None);
+    wait_until("the first write", || seconds_of(&plane, "job") > 0);
+    server.stop();
+    assert_eq!(plane.get(&old), Some(old));
 }

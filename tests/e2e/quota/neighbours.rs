@@ -16,7 +16,7 @@ const SERVICES: &str = "inferenceservices.inference.llmkube.dev";
 fn replica_behind_link(plane: &ControlPlane) -> (Admitd, Proxy) {
     let link = Proxy::start(([127, 0, 0, 1], 0).into(), &[plane.port]);
     let kubeconfig = plane.kubeconfig_via("admitd", link.address.port());
-    (launch().kubeconfig(&kubeconfig).start(), link)
+    (launch().kubeconfig(&kubeconfig).trusting_all_callers().start(), link)
 }
 
 /// The denial of a create of one GPU that is sent straight to `replica`, if there is one.
@@ -58,7 +58,10 @@ fn an_overdue_entry_whose_get_fails_counts_against_its_own_quota_only() {
     let role = named("rbac.authorization.k8s.io/v1", "ClusterRole", "", "bob").with(json!({"rules": rules}));
     plane.create_all([&role, &quota("team", 1), &quota("default", 1)]);
     plane.kubectl_line("create clusterrolebinding bob --clusterrole=bob --user=bob");
-    let admitd = launch().kubeconfig(&plane.kubeconfig("bob")).start();
+    let admitd = launch()
+        .kubeconfig(&plane.kubeconfig("bob"))
+        .trusting_all_callers()
+        .start();
 
     admitd.until_logged("cannot look up an overdue write");
     assert_eq!(ask(&admitd, "default", "chat"), None);

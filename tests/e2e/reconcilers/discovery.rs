@@ -210,7 +210,7 @@ fn from_a_config_to_an_import_and_its_end() {
 }
 
 #[test]
-fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
+fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_what_no_user_has_written() {
     // A full first page, of which only three are kept.
     let items = (0..1001).map(|index| {
         subscription(index, "ROSA").with(json!({"status": if index % 500 == 0 { "Active" } else { "Reserved" }}))
@@ -224,7 +224,9 @@ fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
     let before = rig.list(&cluster(0));
     let oversized = r#"{"items": []}"#.to_owned() + &" ".repeat(32 << 20);
     for fault in [
+        fault("subscriptions2", 403, "{}"),
         fault("subscriptions2", 429, "{}"),
+        fault("clusters/ocm-0", 503, "{}"),
         fault("subscriptions2", 503, "{}"),
         fault("subscriptions2", 200, r#"{"items": [{"sta"#),
         fault("subscriptions2", 200, r#"{"items": 7}"#),
@@ -259,7 +261,7 @@ fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
         rig.create(&secret("team", "login", account)).ok();
         wait_until("a refill", || count() == 4);
         cause();
-        wait_until("a wipe", || count() == 1);
+        wait_until("a wipe", || count() == 2);
     };
     let change_login = |data: Value| {
         rig.patch(&login(), json!({"stringData": data})).ok();
@@ -271,9 +273,12 @@ fn an_outage_changes_nothing_and_a_bad_credential_wipes_only_ours() {
     assert_wipes(&|| change_login(json!({"client_secret": "revoked"})));
     assert_wipes(&|| {
         mock.with(|state| state.fault = Some(fault("subscriptions2", 403, "{}")));
+        // It tries again by itself, until the refusal is no passing fault.
         poll(&rig, &mock);
     });
-    assert_eq!(rig.list(&cluster(0))[0]["metadata"]["name"], "theirs");
+    let left = rig.list(&cluster(0));
+    assert_eq!(left[0]["spec"]["importAsManagedCluster"], true);
+    assert_eq!(left[1]["metadata"]["name"], "theirs");
     assert_no_token_shows(&rig);
 }
 

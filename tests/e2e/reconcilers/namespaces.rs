@@ -107,6 +107,13 @@ fn an_s3_connection_has_its_account_while_a_service_names_it() {
         plane.delete(&a).ok();
     });
     assert_eq!(rig.list(&account).len(), 1);
+
+    // The running service needs its account, also while its Secret is being replaced.
+    rig.restart(|plane| {
+        plane.delete(&typed("bucket", "s3")).ok();
+    });
+    assert_eq!(rig.list(&account).len(), 1);
+    rig.create(&typed("bucket", "s3")).ok();
     rig.delete(&b).ok();
     rig.until_gone(&account);
     rig.until_admitted(&a);

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use admitd_certs::{Authority, Certificate, Subject};
+use admitd_certs::{Authority, Certificate, KeyPair, Subject};
 use admitd_testkit::objects::*;
 use admitd_testkit::{Output, Process, free_port, in_parallel, program, run};
 use jiff::{SignedDuration, Timestamp};
@@ -16,8 +16,10 @@ fn tls_secret() -> Value {
     named("v1", "Secret", "team", "ray-tls")
 }
 
-fn ca_secret() -> Value {
-    named("v1", "Secret", "admitd-system", "ray-ca-tls")
+fn ca_secret(rig: &Rig, name: &str) -> Value {
+    let uid = rig.get(&namespace(name)).unwrap()["metadata"]["uid"].take();
+    let name = format!("ray-ca.{name}.{}", uid.as_str().unwrap());
+    rig.until_there(&named("v1", "Secret", "admitd-system", &name))
 }
 
 fn run_with_ip(rig: &Rig, pod: &Value, ip: &str) -> Value {
@@ -58,11 +60,11 @@ fn pods_are_patched_get_certificates_and_shake_hands() {
         runtime("team", "multi").with_spec(json!({"workerSpec": {"containers": [{"name": "worker-container"}]}}));
     rig.create(&multi_node).ok();
     let first = rig.until_there(&tls_secret());
-    let ca = rig.until_there(&ca_secret());
+    let ca = ca_secret(&rig, "team");
     assert_eq!(keys(&first), ["ca.crt"]);
     assert_eq!(secret_value(&first, "ca.crt"), secret_value(&ca, "tls.crt"));
     assert_eq!(ca["type"], "kubernetes.io/tls");
-    assert_eq!(ca["metadata"]["labels"]["app.kubernetes.io/name"], "self-signed-cert");
+    assert_eq!(ca["metadata"]["ownerReferences"][0]["kind"], "Namespace");
 
     let off = json!({"containers": [{"name": "kserve-container", "image": "vllm", "env": [{"name": "RAY_USE_TLS", "value": "0"}]}]});
     run_with_ip(&rig, &ray_pod("team", "off").with_spec(off), "10.0.9.9");
@@ -124,75 +126,96 @@ fn pods_are_patched_get_certificates_and_shake_hands() {
     rig.until(&tls_secret(), |secret| keys(secret) == ["ca.crt"]);
     rig.delete(&multi_node).ok();
     rig.until_gone(&tls_secret());
-    assert_eq!(rig.get(&ca_secret()), Some(ca));
+    assert_eq!(ca_secret(&rig, "team"), ca);
 }
 
 #[test]
-fn an_adopted_ca_is_kept_while_it_lasts_and_a_foreign_one_for_good() {
+fn one_namespace_does_not_trust_the_certificates_of_another() {
     let mut rig = Rig::start("ray-tls", json!({}));
-    let labels = json!({
-        "opendatahub.io/managed": "true", "app.kubernetes.io/managed-by": "odh-model-controller", "app.kubernetes.io/name": "self-signed-cert",
-        "app.kubernetes.io/component": "odh-model-serving", "app.kubernetes.io/part-of": "kserve",
+    let [own, other] = ["team", "default"].map(|namespace| {
+        run_with_ip(&rig, &ray_pod(namespace, "p"), "10.0.0.1");
+        rig.until(&named("v1", "Secret", namespace, "ray-tls"), |secret| {
+            keys(secret).len() == 2
+        })
     });
-    let holding = |certificate: &str, key: &str| {
-        ca_secret().with(json!({"type": "kubernetes.io/tls", "stringData": {"tls.crt": certificate, "tls.key": key}}))
-    };
-    // Open Data Hub's key is PKCS#1 under the label of PKCS#8.
+    assert_verifies(&own, "10.0.0.1", "10.0.0.1");
     let folder = tempfile::tempdir().unwrap();
-    let rsa = openssl(
+    crate::write(&folder, "ca.crt", secret_value(&own, "ca.crt"));
+    let refused = openssl(
         folder.path(),
-        "req -x509 -newkey rsa:2048 -nodes -keyout key -days 1460 -subj /CN=old -addext keyUsage=keyCertSign",
-        "",
-    )
-    .ok();
-    let mislabelled = openssl(folder.path(), "rsa -in key -traditional", "")
+        "verify -CAfile ca.crt",
+        &secret_value(&other, "10.0.0.1"),
+    );
+    crate::assert_has(&refused.stderr, &["verification failed"]);
+    rig.assert_common_rules(&tls_secret());
+}
+
+#[test]
+fn a_namespace_leaves_open_data_hubs_ca_as_its_pods_turn_over() {
+    let mut rig = Rig::start("ray-tls", json!({}));
+    let folder = tempfile::tempdir().unwrap();
+    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key -days 1460 -subj /CN=old -addext keyUsage=keyCertSign";
+    let certificate = openssl(folder.path(), request, "").ok();
+    // Open Data Hub's key is PKCS#1 under the label of PKCS#8.
+    let key = openssl(folder.path(), "rsa -in key -traditional", "")
         .ok()
         .replace("RSA ", "");
-    rig.create(&holding(&rsa, &mislabelled).with(json!({"metadata": {"labels": labels}})))
-        .ok();
-    run_with_ip(&rig, &ray_pod("team", "p"), "10.0.0.1");
-    let first = rig.until(&tls_secret(), |secret| keys(secret).len() == 2);
-    assert_verifies(&first, "10.0.0.1", "10.0.0.1");
-    let adopted = rig.until(&ca_secret(), |ca| {
-        ca["metadata"]["labels"]["admitd.dev/reconciler"] == "ray-tls"
-    });
-    assert_eq!(secret_value(&first, "ca.crt"), rsa);
-    assert_eq!(secret_value(&adopted, "tls.crt"), rsa);
-    assert_eq!(secret_value(&adopted, "tls.key"), mislabelled);
-
-    let aging = Authority::generate(
-        Subject {
-            common_name: "aging",
-            organization: "o",
-            lifetime: SignedDuration::from_hours(365 * 24),
-        },
-        Timestamp::now(),
-    )
-    .unwrap();
-    let swap_for = |ca: Value| {
-        move |plane: &admitd_testkit::ControlPlane| {
-            plane.delete(&ca).ok();
-            plane.create(&ca).ok();
-        }
+    let data = json!({"tls.crt": certificate, "tls.key": key});
+    let subject = Subject {
+        common_name: "10.0.0.1",
+        organization: "odh",
+        lifetime: SignedDuration::from_hours(365 * 24),
     };
-    rig.restart(swap_for(
-        holding(&aging.certificate, &aging.key).with(json!({"metadata": {"labels": labels}})),
-    ));
-    let renewed = rig.until(&ca_secret(), |ca| secret_value(ca, "tls.crt") != aging.certificate);
-    let new_ca = secret_value(&renewed, "tls.crt");
-    let reissued = rig.until(&tls_secret(), |secret| secret_value(secret, "ca.crt") == new_ca);
-    assert_verifies(&reissued, "10.0.0.1", "10.0.0.1");
-    assert!(rig.until_event("team", "CertificateReplaced", "p").contains("restart"));
-
-    rig.restart(swap_for(holding(&aging.certificate, &aging.key)));
-    rig.until(&tls_secret(), |secret| {
-        secret_value(secret, "ca.crt") == aging.certificate
+    let shared_ca = Authority::open(&KeyPair { certificate, key }).unwrap();
+    let leaf = shared_ca
+        .issue(subject, &["10.0.0.1".into()], Timestamp::now())
+        .unwrap();
+    let first_entry = leaf.certificate + &leaf.key;
+    let labels = json!({
+        "opendatahub.io/managed": "true", "app.kubernetes.io/managed-by": "odh-model-controller",
+        "app.kubernetes.io/name": "self-signed-ray-cert", "app.kubernetes.io/component": "odh-model-serving",
+        "app.kubernetes.io/part-of": "kserve",
     });
-    rig.assert_common_rules(&tls_secret());
-    assert_eq!(
-        secret_value(&rig.get(&ca_secret()).unwrap(), "tls.crt"),
-        aging.certificate
+    let theirs = secret(
+        "team",
+        "ray-tls",
+        json!({"ca.crt": data["tls.crt"], "10.0.0.1": first_entry}),
     );
+    let first = ray_pod("team", "first");
+    rig.restart(|plane| {
+        let theirs = theirs.with(json!({"metadata": {"labels": labels}}));
+        plane.create_all([
+            &namespace("opendatahub"),
+            &secret("opendatahub", "ray-ca-tls", data.clone()),
+            &theirs,
+            &first,
+        ]);
+        plane
+            .patch_at(&first, "status", json!({"status": {"podIP": "10.0.0.1"}}))
+            .ok();
+    });
+    let own_ca = secret_value(&ca_secret(&rig, "team"), "tls.crt");
+    let start = |name: &str, ip: &str| {
+        run_with_ip(&rig, &ray_pod("team", name), ip);
+        rig.until(&tls_secret(), |secret| secret["data"][ip].is_string())
+    };
+
+    // The first Pod trusts only the shared CA.
+    let both = start("second", "10.0.0.2");
+    assert_eq!(secret_value(&both, "10.0.0.1"), first_entry);
+    assert_eq!(
+        secret_value(&both, "ca.crt"),
+        own_ca.clone() + &shared_ca.certificate().pem()
+    );
+    let issued = Certificate::first_in(&secret_value(&both, "10.0.0.2")).unwrap();
+    assert!(issued.is_signed_by(shared_ca.certificate()));
+    rig.until_event("team", "EarlierCertificateAuthority", "first");
+
+    rig.delete(&first).ok();
+    start("third", "10.0.0.3");
+    rig.delete(&ray_pod("team", "second")).ok();
+    let moved = rig.until(&tls_secret(), |secret| secret_value(secret, "ca.crt") == own_ca);
+    assert_verifies(&moved, "10.0.0.3", "10.0.0.3");
 }
 
 #[test]

@@ -78,3 +78,41 @@ fn a_recording_stays_within_its_size_and_keeps_the_newest() {
     }
     assert!(!recorded(folder.path()).contains("service-0."));
 }
+
+#[test]
+fn a_uri_from_a_secret_is_in_no_recording_and_no_report() {
+    let plane = ControlPlane::start();
+    let folder = tempfile::tempdir().unwrap();
+    let recording = folder.path().join("recording");
+    let flags = ["--record", recording.to_str().unwrap()];
+    let _admitd = launch().args(flags).start_behind(&plane);
+    let connection = secret(
+        "team",
+        "store",
+        json!({"URI": "https://example.com/m?a=b&token=hunter2"}),
+    );
+    let service = isvc("team", "chat").annotated("opendatahub.io/connections", "store");
+    plane
+        .create(&connection.annotated("opendatahub.io/connection-type-protocol", "uri"))
+        .ok();
+
+    let manifest = write(&folder, "chat.json", service.to_string());
+    let report = |format| admitd_on(&plane, &["check", "--cluster", "-o", format, &manifest]).ok();
+    for format in ["text", "json"] {
+        assert_has(&report(format), &["<from Secret store>"]);
+    }
+    for format in ["text", "json", "sarif", "junit", "github"] {
+        assert!(!report(format).contains("hunter2"), "{format}");
+    }
+    // This one is meant to be applied.
+    assert_has(&report("yaml"), &["token=hunter2"]);
+
+    // Applying what is stored also puts the URI into kubectl's annotation.
+    let stored = plane.create(&service).ok().labelled("last", "review");
+    plane.kubectl(&["apply", "-f", "-"], stored.to_string()).ok();
+    plane.create(&isvc("team", "7b")).denied("[isvc-name]");
+    wait_until("the last review", || recorded(&recording).contains(r#""7b""#));
+    let text = recorded(&recording);
+    assert_has(&text, &["<from Secret store>"]);
+    assert!(!text.contains("hunter2"));
+}

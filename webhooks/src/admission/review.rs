@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use crate::k8s::json;
 use crate::k8s::object::{DecodeError, Object, Outline};
+use crate::k8s::resource::Resource;
 use crate::k8s::text::{Quoted, one_line};
 
 /// How deep a review may nest.
@@ -109,6 +110,13 @@ pub struct Request<'a, O = Sent<'a>> {
     pub old_object: Option<O>,
     #[serde(default)]
     pub dry_run: bool,
+}
+
+impl Request<'_> {
+    /// Whether it writes `resource`.
+    pub fn is_for(&self, resource: Resource) -> bool {
+        self.resource.resource == resource.plural && self.resource.group == resource.group
+    }
 }
 
 /// Why a body is no AdmissionReview.

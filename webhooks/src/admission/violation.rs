@@ -9,6 +9,9 @@ pub(crate) const MAX_PATH: usize = 1024;
 /// In bytes.
 pub(crate) const MAX_MESSAGE: usize = 4096;
 
+/// The reason of [`Violation::unauthenticated`].
+pub(crate) const UNAUTHENTICATED: &str = "unauthenticated";
+
 /// One thing that is wrong with an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
@@ -36,6 +39,14 @@ impl Violation {
     /// The violation that stands for a policy that could not decide.
     pub fn undecided(cause: &str) -> Self {
         Self::new("undecided", ROOT, format!("cannot decide: {cause}"))
+    }
+
+    /// The violation of a policy that needs stored objects, when the caller may not learn of them.
+    pub(crate) fn unauthenticated() -> Self {
+        let message = "cannot decide: the call to admitd is not authenticated; try again, since that passes during an \
+                       upgrade. If it lasts, an admin must let admitd register its webhooks, or set --client-ca \
+                       or --allow-unauthenticated";
+        Self::new(UNAUTHENTICATED, ROOT, message)
     }
 }
 

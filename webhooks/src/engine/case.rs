@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::verdict::Verdict;
-use super::{Engine, Surroundings};
+use super::{Caller, Engine, Surroundings};
 use crate::admission::hook::Phase;
 use crate::admission::review::Review;
 use crate::view::{Answers, View};
@@ -33,7 +33,12 @@ impl Engine {
             let verdict = self.evaluate(
                 self.everything(phase),
                 &review.request,
-                Surroundings { view, answers, now },
+                Surroundings {
+                    view,
+                    answers,
+                    now,
+                    caller: Caller::Authenticated,
+                },
             );
             verdict.map_err(|need| format!("it would take {need}"))
         };

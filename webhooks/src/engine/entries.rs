@@ -2,7 +2,8 @@
 //!
 //! The user sees one entry's denial only, and a GPU reservation must come after every other
 //! check. So all hooks on a guarded custom resource share an entry, named after the resource.
-//! Only a hook that fails open stands apart, as an entry has one failure policy.
+//! An entry has one failure policy, so a validating hook that fails open stands apart, and rules stand apart from
+//! built-in mutating hooks that fail open.
 //! Elsewhere a wide entry would put ordinary objects at risk, so there each built-in policy has its
 //! own, and rules share one only if they select the same objects. The quota has one for each such
 //! resource and its `/scale`, as their filters differ.
@@ -15,7 +16,6 @@ use super::conditions;
 use crate::admission::hook::{Hook, Phase, Scope};
 use crate::admission::review::Operation;
 use crate::k8s::core::NAME_LABEL;
-use crate::k8s::resource::ResourceName;
 use crate::k8s::selector::{Requirement, Selector};
 use crate::policy::Mode;
 
@@ -25,7 +25,7 @@ const EARLY_CHECK_TIMEOUT_SECONDS: i32 = 3;
 /// One entry of a webhook configuration.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// Its path is `/<phase>/<name>`.
+    /// Its name, which is also the last part of its [path](Self::path).
     pub name: String,
     /// Which configuration it is in.
     pub phase: Phase,
@@ -43,6 +43,13 @@ pub struct Entry {
     pub reserves: bool,
     /// How long the API server waits for it.
     pub timeout_seconds: i32,
+}
+
+impl Entry {
+    /// Its URL path, without a token.
+    pub fn path(&self) -> String {
+        format!("/{}/{}", self.phase.as_str(), self.name)
+    }
 }
 
 /// A resource or subresource in an [`Entry`].
@@ -82,19 +89,13 @@ pub(super) struct Member<'a> {
 pub(super) type Groups<'a> = BTreeMap<EntryKey, Vec<Member<'a>>>;
 
 pub(super) fn group<'a>(active: &'a [ActivePolicy], builtin_hooks: &[BuiltinHook]) -> Groups<'a> {
-    let mut custom_resources = BTreeSet::new();
-    for builtin in builtin_hooks {
-        if builtin.hook.is_on_known_custom_resource() {
-            custom_resources.insert(&builtin.hook.resource);
-        }
-    }
     let mut groups = Groups::new();
     for builtin in builtin_hooks {
-        groups.insert(entry_key(&builtin.policy, &builtin.hook, &custom_resources), Vec::new());
+        groups.insert(entry_key(&builtin.policy, &builtin.hook, builtin_hooks), Vec::new());
     }
     for (index, policy) in active.iter().enumerate() {
         for hook in &policy.hooks {
-            let key = entry_key(&policy.id, hook, &custom_resources);
+            let key = entry_key(&policy.id, hook, builtin_hooks);
             let member = Member {
                 policy: index,
                 mode: policy.mode,
@@ -106,17 +107,23 @@ pub(super) fn group<'a>(active: &'a [ActivePolicy], builtin_hooks: &[BuiltinHook
     groups
 }
 
-/// The entry that a hook of `policy` goes into. `custom_resources` are those that built-in policies guard.
-fn entry_key(policy: &str, hook: &Hook, custom_resources: &BTreeSet<&ResourceName>) -> EntryKey {
+/// The entry that a hook of `policy` goes into.
+fn entry_key(policy: &str, hook: &Hook, builtin_hooks: &[BuiltinHook]) -> EntryKey {
     let resource = &hook.resource;
+    let guards = || {
+        let hooks = builtin_hooks.iter().map(|builtin| &builtin.hook);
+        hooks.filter(|own| own.is_on_known_custom_resource() && own.resource == *resource)
+    };
+    let is_open_mutator = |hook: &Hook| hook.phase == Phase::Mutate && hook.fail_open;
+    let would_close_mutators = hook.known.is_none() && hook.phase == Phase::Mutate && guards().any(is_open_mutator);
     let name = if hook.reserves && !hook.is_on_known_custom_resource() {
         match hook.subresource {
             "" => format!("{policy}.{resource}"),
             subresource => format!("{policy}.{subresource}.{resource}"),
         }
-    } else if hook.is_on_known_custom_resource() && hook.fail_open {
+    } else if hook.is_on_known_custom_resource() && hook.fail_open && hook.phase == Phase::Validate {
         format!("{policy}.{resource}")
-    } else if custom_resources.contains(resource) {
+    } else if guards().next().is_some() && !would_close_mutators {
         resource.to_string()
     } else if hook.known.is_some() {
         policy.to_owned()
@@ -129,15 +136,13 @@ fn entry_key(policy: &str, hook: &Hook, custom_resources: &BTreeSet<&ResourceNam
     }
 }
 
-/// An entry for each group that has hooks.
+/// An entry for each group that has hooks. The API server calls mutating entries in their order, and those of
+/// rules come first, as rules do within one call.
 pub(super) fn build(groups: &Groups) -> Vec<Entry> {
-    let mut entries = Vec::new();
-    for (key, members) in groups {
-        if !members.is_empty() {
-            entries.push(entry(key, members));
-        }
-    }
-    entries
+    let mut groups: Vec<_> = groups.iter().filter(|(_, members)| !members.is_empty()).collect();
+    let has_builtin = |members: &[Member]| members.iter().any(|member| member.hook.known.is_some());
+    groups.sort_by_key(|(key, members)| key.phase == Phase::Validate || has_builtin(members));
+    groups.into_iter().map(|(key, members)| entry(key, members)).collect()
 }
 
 fn entry(key: &EntryKey, members: &[Member]) -> Entry {

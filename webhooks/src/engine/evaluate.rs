@@ -16,6 +16,7 @@ use crate::config::Exception;
 use crate::k8s::json;
 use crate::k8s::object::{DecodeError, Object, ROOT};
 use crate::k8s::text::clipped;
+use crate::policy::builtin::kserve::connections::SecretValues;
 use crate::policy::{Context, Mode, Report, Revision, builtin};
 use crate::view::{Answers, Need, Reader, Undecided, View};
 
@@ -31,6 +32,17 @@ pub struct Surroundings<'a> {
     pub answers: &'a Answers,
     /// The time, for exceptions that expire.
     pub now: Timestamp,
+    /// Who is asking.
+    pub caller: Caller,
+}
+
+/// Who has sent a review.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    /// The API server, or someone who could read the view anyway.
+    Authenticated,
+    /// Anyone who can reach the port. Policies see an empty view, look nothing up and reserve nothing.
+    Unauthenticated,
 }
 
 /// Which policies of a route run.
@@ -55,6 +67,8 @@ pub(super) struct Evaluation<'a> {
     pub active: &'a [ActivePolicy],
     pub exceptions: &'a [Exception],
     pub own_namespace: &'a str,
+    /// The view of a caller that is not authenticated.
+    pub empty_view: &'a View,
     pub route: &'a Route,
     pub part: Part,
     pub request: &'a Request<'a>,
@@ -138,14 +152,24 @@ impl<'a> Evaluation<'a> {
         } else {
             &request.namespace
         };
+        let Surroundings {
+            view, answers, caller, ..
+        } = self.around;
+        let (view, read) = match caller {
+            Caller::Authenticated => (view, Reader::new(view.store(), answers)),
+            Caller::Unauthenticated => {
+                let empty = self.empty_view;
+                (empty, Reader::unauthenticated(view.store(), empty.store(), answers))
+            }
+        };
         Ok(Context {
             request,
             object,
             old: replaced_object(request),
             namespace,
             own_namespace: self.own_namespace,
-            read: Reader::new(self.around.view.store(), self.around.answers),
-            view: self.around.view,
+            read,
+            view,
         })
     }
 
@@ -171,6 +195,16 @@ impl<'a> Evaluation<'a> {
             .map(|exception| exception.reason.as_str());
         if report.patch_restricts && excepted.is_some() {
             return Ok(None);
+        }
+        if mode == Mode::Enforce && excepted.is_none() {
+            report.violations.extend(report.missing_patch.take());
+        }
+        // A rule's message may quote the object.
+        if !report.violations.is_empty() {
+            let secrets = SecretValues::in_request(self.request);
+            for violation in &mut report.violations {
+                secrets.conceal(&mut violation.message);
+            }
         }
         let is_denied = mode == Mode::Enforce && excepted.is_none() && !report.violations.is_empty();
         let expired = if is_denied {

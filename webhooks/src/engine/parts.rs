@@ -4,14 +4,14 @@
 
 use jiff::Timestamp;
 
-use super::evaluate::{Part, Surroundings};
+use super::evaluate::{Caller, Part, Surroundings};
 use super::verdict::Verdict;
 use super::{Engine, Route};
 use crate::admission::hook::Hook;
 use crate::admission::review::Request;
 use crate::k8s::resource::Key;
 use crate::policy::rules::Stored;
-use crate::view::{Answers, Namespace, Need, Projection, Source, View};
+use crate::view::{Answer, Answers, Namespace, Need, Projection, Source, View};
 
 #[doc(hidden)]
 impl Engine {
@@ -58,9 +58,15 @@ impl Engine {
         answers: &Answers,
         after_claim: bool,
         now: Timestamp,
+        caller: Caller,
     ) -> Result<Verdict, Need> {
         let view = &self.rules_view;
-        let around = Surroundings { view, answers, now };
+        let around = Surroundings {
+            view,
+            answers,
+            now,
+            caller,
+        };
         self.evaluate_part(route, Part::Rules { after_claim }, request, around)
     }
 }
@@ -68,6 +74,6 @@ impl Engine {
 fn copy<T: Projection + Clone>(view: &View, source: Source, key: Key, answers: &mut Answers) {
     let table = view.store().table(&source).filter(|table| table.health().is_reliable());
     if let Some(row) = table.and_then(|table| table.row(&key.namespace, &key.name)?.copied::<T>()) {
-        answers.record(Need::Object(source, key), Ok(Some(row)));
+        answers.record(Need::Object(source, key), Ok(Answer::Object(Some(row))));
     }
 }

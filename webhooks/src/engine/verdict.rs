@@ -11,6 +11,7 @@ use crate::admission::violation::Violation;
 use crate::k8s::text::one_line;
 use crate::policy::Mode;
 use crate::policy::admission_policies::Objection;
+use crate::policy::builtin::kserve::connections::SecretValues;
 use crate::quota::Claim;
 
 /// The API server and kubectl handle long answers badly, and nobody reads this far.
@@ -121,6 +122,8 @@ pub struct Verdict {
     pub mutation: Option<Mutation>,
     /// GPU growth that fits the view. In a cluster it stands only once the ledger grants it.
     pub claim: Option<Claim>,
+    /// What a report must not show of the object and its patch. Only `check` and `audit` fill it in.
+    pub secrets: SecretValues,
 }
 
 impl Verdict {

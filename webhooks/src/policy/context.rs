@@ -37,7 +37,7 @@ impl Context<'_> {
 
     /// Whether the request writes `resource`.
     pub fn is(&self, resource: Resource) -> bool {
-        self.request.resource.resource == resource.plural && self.request.resource.group == resource.group
+        self.request.is_for(resource)
     }
 
     /// Whether its namespace has these labels. A Namespace goes by its own, and other cluster objects pass.

@@ -14,6 +14,8 @@ pub enum Need {
     Object(Source, Key),
     /// Let the store reach this version of the source. Version 0 is its first list.
     Version(Source, u64),
+    /// Ask the API server whether the user who sent the request may `get` this object.
+    Permission(Source, Key),
 }
 
 impl fmt::Display for Need {
@@ -21,25 +23,44 @@ impl fmt::Display for Need {
         match self {
             Self::Object(source, key) => write!(f, "looking up {} {key}", source.resource.kind),
             Self::Version(source, _) => write!(f, "catching up with {}", source.resource),
+            Self::Permission(source, key) => write!(f, "asking for the right to get {} {key}", source.resource.kind),
         }
     }
 }
 
+/// What meets a [`Need`].
+#[derive(Debug)]
+pub enum Answer {
+    /// The object, if there is one.
+    Object(Option<Row>),
+    /// The store has reached the version.
+    Reached,
+    /// Whether the user has the permission.
+    Permission(bool),
+}
+
 /// The needs of one request that have been met, or have failed.
 #[derive(Debug, Default)]
-pub struct Answers(Vec<(Need, Result<Option<Row>, String>)>);
+pub struct Answers(Vec<(Need, Result<Answer, String>)>);
 
 impl Answers {
-    /// Notes what came of `need`: the object if one was found, or the cause of failure.
-    pub fn record(&mut self, need: Need, answer: Result<Option<Row>, String>) {
+    /// Notes what came of `need`: its answer, or the cause of failure.
+    pub fn record(&mut self, need: Need, answer: Result<Answer, String>) {
         self.0.push((need, answer));
     }
 
-    pub(super) fn to(&self, need: Need) -> Result<Option<&Row>, Undecided> {
+    pub(super) fn to(&self, need: Need) -> Result<&Answer, Undecided> {
         match self.0.iter().find(|(asked, _)| *asked == need) {
-            Some((_, Ok(row))) => Ok(row.as_ref()),
+            Some((_, Ok(answer))) => Ok(answer),
             Some((_, Err(cause))) => Err(Undecided::because(cause)),
             None => Err(Undecided::Needs(need)),
+        }
+    }
+
+    pub(super) fn object(&self, source: Source, key: Key) -> Result<Option<&Row>, Undecided> {
+        match self.to(Need::Object(source, key))? {
+            Answer::Object(row) => Ok(row.as_ref()),
+            Answer::Reached | Answer::Permission(_) => Ok(None),
         }
     }
 }

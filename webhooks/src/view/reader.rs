@@ -5,7 +5,8 @@
 
 use std::any::Any;
 
-use super::{Answers, Feed, Health, Need, Projection, Row, Source, Store, Table, Undecided};
+use super::{Answer, Answers, Feed, Health, Need, Projection, Row, Source, Store, Table, Undecided};
+use crate::admission::violation::Violation;
 use crate::k8s::resource::Key;
 
 /// An object that a reader shows instead of the stored one.
@@ -22,6 +23,8 @@ pub struct Reader<'a> {
     store: &'a Store,
     answers: Option<&'a Answers>,
     substitute: Option<Substitute<'a>>,
+    /// For a caller that is not authenticated: the store whose [public](Projection::PUBLIC) tables it may read.
+    public_store: Option<&'a Store>,
 }
 
 impl<'a> Reader<'a> {
@@ -32,6 +35,16 @@ impl<'a> Reader<'a> {
             store,
             answers: Some(answers),
             substitute: None,
+            public_store: None,
+        }
+    }
+
+    /// A reader for a caller that is not authenticated. It reads the [public](Projection::PUBLIC) tables of `store`,
+    /// and fails on all others. Code that goes around [`Self::table`] finds only `empty`.
+    pub(crate) fn unauthenticated(store: &'a Store, empty: &'a Store, answers: &'a Answers) -> Self {
+        Self {
+            public_store: Some(store),
+            ..Self::new(empty, answers)
         }
     }
 
@@ -41,6 +54,7 @@ impl<'a> Reader<'a> {
             store,
             answers: None,
             substitute: None,
+            public_store: None,
         }
     }
 
@@ -60,7 +74,11 @@ impl<'a> Reader<'a> {
 
     /// The table of `source`, once it can be relied on.
     pub fn table(&self, source: Source) -> Result<Option<&'a Table>, Undecided> {
-        let table = self.store.table(&source);
+        let table = match self.public_store {
+            None => self.store.table(&source),
+            Some(store) if source.is_public => store.table(&source),
+            Some(_) => return Err(Undecided::Failed(Violation::unauthenticated())),
+        };
         let Some(answers) = self.answers else { return Ok(table) };
         let resource = source.resource;
         match table.map(Table::health) {
@@ -135,7 +153,7 @@ impl<'a> Reader<'a> {
                 && source.resource.could_hold(namespace, name)
         };
         let row = match stored {
-            None if worth_asking() => answers.to(Need::Object(source, Key::new(namespace, name)))?,
+            None if worth_asking() => answers.object(source, Key::new(namespace, name))?,
             stored => stored,
         };
         match row.and_then(Row::fault) {
@@ -156,9 +174,21 @@ impl<'a> Reader<'a> {
             return Ok(None);
         };
         match self.answers {
-            Some(answers) if table.feed() == Feed::Watch => answers.to(Need::Object(source, key.clone())),
+            Some(answers) if table.feed() == Feed::Watch => answers.object(source, key.clone()),
             _ => Ok(table.row(&key.namespace, &key.name)),
         }
+    }
+
+    /// Whether the user who sent the request may `get` an object. Only a server in a cluster asks: whoever runs
+    /// `check` on files or on a snapshot has read the object already.
+    pub fn user_may_get<T: Projection>(&self, key: &Key) -> Result<bool, Undecided> {
+        let source = Source::of::<T>();
+        let is_watched = self.table(source)?.is_some_and(|table| table.feed() == Feed::Watch);
+        let Some(answers) = self.answers.filter(|_| is_watched) else {
+            return Ok(true);
+        };
+        let answer = answers.to(Need::Permission(source, key.clone()))?;
+        Ok(matches!(answer, Answer::Permission(true)))
     }
 
     /// Whether an object is known not to exist. For warnings: a failed lookup gives none.

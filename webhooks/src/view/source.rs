@@ -20,6 +20,8 @@ pub trait Projection: Sized + Send + Sync + 'static {
     const METADATA_ONLY: bool = false;
     /// The one name that is ever asked for, if there is one, so that RBAC and a watch can be that narrow.
     const ONLY_NAMED: Option<&'static str> = None;
+    /// Whether it tells nothing about any tenant, so that policies may read it for a caller that is not authenticated.
+    const PUBLIC: bool = false;
 
     /// Reads the fields.
     fn project(object: &Object) -> Result<Self, DecodeError>;
@@ -85,6 +87,8 @@ pub struct Source {
     pub metadata_only: bool,
     /// See [`Projection::ONLY_NAMED`].
     pub only_named: Option<&'static str>,
+    /// See [`Projection::PUBLIC`].
+    pub(super) is_public: bool,
     decoder: Decoder,
 }
 
@@ -100,6 +104,7 @@ impl Source {
             watched: T::WATCHED,
             metadata_only: T::METADATA_ONLY,
             only_named: T::ONLY_NAMED,
+            is_public: T::PUBLIC,
             decoder: Decoder::Typed(
                 const {
                     &Typed {
@@ -120,6 +125,7 @@ impl Source {
             watched: true,
             metadata_only: false,
             only_named: None,
+            is_public: false,
             decoder: Decoder::Sparse(projector),
         }
     }

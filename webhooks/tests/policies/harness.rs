@@ -4,7 +4,7 @@ use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::admission::review::Review;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::engine::{Engine, Surroundings};
+use admitd_webhooks::engine::{Caller, Engine, Surroundings};
 use admitd_webhooks::view::{Answers, Need, View};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -167,6 +167,7 @@ pub fn evaluate(
         view,
         answers,
         now: NOW,
+        caller: Caller::Authenticated,
     };
     engine.evaluate(engine.everything(phase), &review.request, around)
 }

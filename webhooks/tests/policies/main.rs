@@ -1,7 +1,9 @@
 //! Tests of the policies through the engine, with no cluster.
 
+mod callers;
 mod config;
 mod harness;
+mod injection;
 mod ledger;
 mod meter;
 mod panics;

@@ -2,7 +2,7 @@
 
 use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::admission::review::Review;
-use admitd_webhooks::engine::{Engine, Entry, Surroundings};
+use admitd_webhooks::engine::{Caller, Engine, Entry, Surroundings};
 use admitd_webhooks::view::{Answers, Feed, Namespace, Need, Source, Update, View};
 use serde_json::{Value, json};
 
@@ -23,6 +23,7 @@ fn deniers(engine: &Engine, path: &str, object: Value) -> Option<Vec<String>> {
         view: &view(engine, &[]),
         answers: &Answers::default(),
         now: NOW,
+        caller: Caller::Authenticated,
     };
     let verdict = engine.evaluate(route, &review.request, around).unwrap();
     Some(verdict.denials().map(|denial| denial.policy.to_string()).collect())
@@ -217,6 +218,7 @@ fn nothing_is_reserved_for_a_pod_that_another_entry_denies() {
             view: &view,
             answers: &Answers::default(),
             now: NOW,
+            caller: Caller::Authenticated,
         };
         let route = engine.route("/validate/gpu-quota.pods").unwrap();
         let verdict = engine

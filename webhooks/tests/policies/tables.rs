@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::harness::{NOW, Thing, engine, thing, view};
+use crate::injection::{CONNECTION_NOTE, PROFILE_NOTE};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,7 +38,7 @@ struct Row {
     warned: Vec<String>,
     /// Values in the request that no denial or warning may repeat.
     unsaid: Vec<String>,
-    /// A merge patch from the object to what is stored.
+    /// A merge patch from the object to what is stored, but for the notes, which `injection.rs` tests.
     patched: Option<Value>,
     /// Its GPUs and GiB once it is stored.
     charge: Option<ExpectedCharge>,
@@ -119,7 +120,6 @@ impl Row {
         expect.denial_lines = Some(self.denied.clone());
         expect.warning_lines = Some(self.warned.clone());
         expect.unsaid = self.unsaid.clone();
-        expect.unchanged = self.patched.is_none().then_some(true);
         expect
     }
 }
@@ -133,6 +133,12 @@ fn abbreviate_init_container(pod: &mut Value) {
         if container["name"] == "ray-tls-generator" {
             *container = container["image"].clone();
         }
+    }
+}
+
+fn remove_notes(service: &mut Value) {
+    if let Some(Value::Object(annotations)) = service.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, _| ![CONNECTION_NOTE, PROFILE_NOTE].contains(&key.as_str()));
     }
 }
 
@@ -157,12 +163,13 @@ fn faults(case: &Case) -> Vec<String> {
 
     let mut stored = admitted.object;
     abbreviate_init_container(&mut stored);
+    remove_notes(&mut stored);
+    let mut expected = review["request"]["object"].clone();
     if let Some(patch) = &case.row.patched {
-        let mut expected = case.new.json.clone();
         json_patch::merge(&mut expected, patch);
-        if stored != expected {
-            faults.push(format!("it is stored as {stored}"));
-        }
+    }
+    if stored != expected {
+        faults.push(format!("it is stored as {stored}"));
     }
 
     if let Some(expected) = &case.row.charge {

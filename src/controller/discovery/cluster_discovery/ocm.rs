@@ -19,8 +19,10 @@ const MAX_PAGES: usize = 200;
 const CONCURRENT_LOOKUPS: usize = 8;
 
 pub enum Failure {
-    /// The credential is no good.
+    /// The login says that the credential is no good.
     Refused,
+    /// The login worked, but its token may not list the subscriptions. That can be a passing fault.
+    Forbidden,
     /// Anything else, which says nothing about the clusters.
     Unavailable(String),
 }
@@ -63,7 +65,7 @@ impl Ocm {
         for number in 1..=MAX_PAGES {
             let page = match self.page(number, cutoff, &token).await {
                 // The token may just have run out.
-                Err(Failure::Refused) => {
+                Err(Failure::Forbidden) => {
                     token = self.token().await?;
                     self.page(number, cutoff, &token).await?
                 }
@@ -126,7 +128,7 @@ impl Ocm {
         let answer = self.get(&path, token).await;
         let Answer { status, json } = answer.map_err(|error| unavailable(&what, error))?;
         if matches!(status, 401 | 403) {
-            return Err(Failure::Refused);
+            return Err(Failure::Forbidden);
         }
         // An error under a good status must not pass for an empty list.
         if status != 200 || !json.is_object() || json["kind"] == "Error" {

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 pub struct Cluster {
     pub id: String,
     pub spec: Value,
+    /// Whether its `apiUrl` is only a guess, because the lookup has failed.
+    pub lookup_failed: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -143,7 +145,11 @@ impl Subscription {
                 spec[key] = value.into();
             }
         }
-        Cluster { id: id.into(), spec }
+        Cluster {
+            id: id.into(),
+            spec,
+            lookup_failed: self.rosa_id().is_some() && api_url.is_none(),
+        }
     }
 }
 

@@ -4,30 +4,19 @@ use admitd_webhooks::apis::kserve::LLMS;
 use admitd_webhooks::k8s::core::Condition;
 use admitd_webhooks::k8s::names::is_dns_label;
 use admitd_webhooks::k8s::object::{DecodeError, Labels, Object};
-use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::view::{Namespace, Projection};
 use http::StatusCode;
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use serde::{Deserialize, Serialize};
 
 use super::error::HttpError;
 use crate::controller::kserve::gateways::Gateway;
 use crate::controller::runtime::Watched;
+use crate::kube::access::Action;
 use crate::kube::permission::Permission;
-use crate::kube::{ApiResult, Cluster, Collection, decode, found};
-
-const TOKEN_REVIEWS: Resource =
-    Resource::built_in("authentication.k8s.io", "tokenreviews", "TokenReview").cluster_scoped();
-const ACCESS_REVIEWS: Resource =
-    Resource::built_in("authorization.k8s.io", "subjectaccessreviews", "SubjectAccessReview").cluster_scoped();
+use crate::kube::{ApiResult, Cluster, Collection, found};
 
 pub fn permissions() -> Vec<Permission> {
-    vec![
-        Permission::new(&TOKEN_REVIEWS, &["create"]),
-        Permission::new(&ACCESS_REVIEWS, &["create"]),
-        Permission::new(&Gateway::RESOURCE, &["list"]),
-    ]
+    vec![Permission::new(&Gateway::RESOURCE, &["list"])]
 }
 
 /// One listener of a Gateway, as the console shows it.
@@ -71,7 +60,7 @@ pub async fn usable(
     namespace: &str,
     selector: &str,
 ) -> Result<Vec<GatewayListener>, HttpError> {
-    let Some(user) = authenticate(cluster, token).await? else {
+    let Some(user) = cluster.authenticate(token).await? else {
         return Err(HttpError::new(
             StatusCode::UNAUTHORIZED,
             "a valid bearer token is needed",
@@ -83,7 +72,13 @@ pub async fn usable(
             "the parameter namespace must name a namespace",
         ));
     }
-    if !may_serve_models(cluster, user, namespace).await? {
+    let serve_models = Action::OnResource {
+        verb: "create",
+        resource: &LLMS,
+        namespace,
+        name: None,
+    };
+    if !cluster.allows(user, serve_models).await? {
         return Ok(Vec::new());
     }
 
@@ -94,48 +89,6 @@ pub async fn usable(
     let gateways = Collection::of(&Gateway::RESOURCE).labelled(selector);
     found(cluster.list(&gateways, read).await)?;
     Ok(listeners)
-}
-
-async fn authenticate(cluster: &Cluster, token: &str) -> ApiResult<Option<UserInfo>> {
-    if token.is_empty() {
-        return Ok(None);
-    }
-    let review = TokenReview {
-        spec: TokenReviewSpec {
-            token: Some(token.into()),
-            audiences: None,
-        },
-        ..Default::default()
-    };
-    let answer = cluster.swap(&Collection::of(&TOKEN_REVIEWS), &review).await?;
-    let status = decode::<TokenReview>(&answer)?.status.unwrap_or_default();
-    if status.authenticated != Some(true) {
-        return Ok(None);
-    }
-    Ok(status.user)
-}
-
-async fn may_serve_models(cluster: &Cluster, user: UserInfo, namespace: &str) -> ApiResult<bool> {
-    let review = SubjectAccessReview {
-        spec: SubjectAccessReviewSpec {
-            user: user.username,
-            uid: user.uid,
-            groups: user.groups,
-            extra: user.extra,
-            resource_attributes: Some(ResourceAttributes {
-                verb: Some("create".into()),
-                group: Some(LLMS.group.into()),
-                resource: Some(LLMS.plural.into()),
-                namespace: Some(namespace.into()),
-                ..Default::default()
-            }),
-            non_resource_attributes: None,
-        },
-        ..Default::default()
-    };
-    let answer = cluster.swap(&Collection::of(&ACCESS_REVIEWS), &review).await?;
-    let status = decode::<SubjectAccessReview>(&answer)?.status;
-    Ok(status.is_some_and(|status| status.allowed))
 }
 
 async fn namespace_labels(cluster: &Cluster, name: &str) -> ApiResult<Labels> {

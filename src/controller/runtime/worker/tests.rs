@@ -18,16 +18,14 @@ impl Watched for ConfigMap {
     const METADATA_ONLY: bool = true;
 }
 
-/// Makes a Secret for each ConfigMap in its own namespace, and panics on one that says so.
+/// Makes a Secret for each ConfigMap, and panics on one that says so.
 #[derive(Debug)]
 struct Fragile;
 
 impl Reconciler for Fragile {
     fn declare(&self) -> Declaration {
         let secrets = Output::new(&SECRETS, |meta| Some(Unit::object(&meta.namespace, &meta.name)));
-        Declaration::default()
-            .reads(Input::each::<ConfigMap>().in_own_namespace())
-            .makes(secrets)
+        Declaration::default().reads(Input::each::<ConfigMap>()).makes(secrets)
     }
 
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop> {

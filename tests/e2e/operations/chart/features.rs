@@ -146,7 +146,9 @@ impl Surroundings {
             "",
             "hosted",
         ));
-        plane.delete(&discovery::login()).ok();
+        self.ocm.with(|state| state.items.clear());
+        let poke = json!({}).annotated("poke", "1");
+        plane.patch(&discovery::config(&self.ocm), poke).ok();
         plane.until_gone(&found);
     }
 

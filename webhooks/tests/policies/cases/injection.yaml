@@ -13,6 +13,7 @@ connections on an InferenceService:
       patched: {spec: {predictor: {serviceAccountName: s3-sa, model: {storage: {key: s3, path: p}}}}}
     uri, under the key that KServe will use:
       new: {annotations: {opendatahub.io/connections: uri}, spec: {predictor: {onnx: {storageUri: old}}}}
+      warned: ["onnx.storageUri … overwrites it"]
       patched: {spec: {predictor: {onnx: {storageUri: "hf://m"}}}}
     oci:
       new: {annotations: {opendatahub.io/connections: oci}, spec: {predictor: {imagePullSecrets: [{name: a}]}}}
@@ -43,6 +44,7 @@ connections on an InferenceService:
     from s3 to uri:
       old: {annotations: {opendatahub.io/connections: s3}, spec: *stored}
       new: {annotations: {opendatahub.io/connections: uri}, spec: *stored}
+      warned: ["model.storage … it also had … parameters"]
       patched: {spec: {predictor: {serviceAccountName: null, model: {storage: null, storageUri: "hf://m"}}}}
     a Secret that is gone is known by its traces:
       old: {annotations: {opendatahub.io/connections: gone}, spec: {predictor: {imagePullSecrets: [{name: gone}]}}}
@@ -51,6 +53,13 @@ connections on an InferenceService:
     undo spares what this request sets:
       old: {annotations: {opendatahub.io/connections: uri}, spec: {predictor: {model: {storageUri: "hf://m"}}}}
       new: {spec: {predictor: {model: {storageUri: mine}}}}
+    undo spares a URI that is not the Secret's:
+      old: {annotations: {opendatahub.io/connections: uri}, spec: &own-uri {predictor: {model: {storageUri: mine}}}}
+      new: {spec: *own-uri}
+    without the Secret a URI stays, with a warning:
+      old: {annotations: {opendatahub.io/connections: gone}, spec: *own-uri}
+      new: {spec: *own-uri}
+      warned: ["storageUri … stays … gone"]
     being deleted: {old: {}, new: {annotations: {opendatahub.io/connections: gone}, metadata: {deletionTimestamp: now}}}
 
 connections on an LLMInferenceService:
@@ -59,10 +68,15 @@ connections on an LLMInferenceService:
   cases:
     s3:
       new: {annotations: {opendatahub.io/connections: s3, opendatahub.io/connection-path: p}}
+      warned: ["spec.model.uri … overwrites it"]
       patched: {spec: {model: {uri: "s3://b/p"}, template: {serviceAccountName: s3-sa}}}
     no path: {new: {annotations: {opendatahub.io/connections: s3}}, denied: [connection-path]}
     no bucket: {new: {annotations: {opendatahub.io/connections: bare, opendatahub.io/connection-path: p}}, denied: [AWS_S3_BUCKET]}
-    undo keeps the key: {old: {annotations: {opendatahub.io/connections: uri}}, patched: {spec: {model: {uri: ""}}}}
+    undo keeps the key:
+      old: {annotations: {opendatahub.io/connections: uri}, spec: {model: {uri: "hf://m"}}}
+      new: {spec: {model: {uri: "hf://m"}}}
+      patched: {spec: {model: {uri: ""}}}
+    undoing uri keeps the user's URI: {old: {annotations: {opendatahub.io/connections: uri}}}
     undoing oci keeps the user's URI: {old: {annotations: {opendatahub.io/connections: oci}}}
 
 hardware-profile:
@@ -164,12 +178,11 @@ a switch of scheduling:
       old: {annotations: {opendatahub.io/hardware-profile-name: queued}, labels: {kueue.x-k8s.io/queue-name: q}}
       new: {annotations: *plain, labels: {kueue.x-k8s.io/queue-name: q}}
       patched: {metadata: {labels: {kueue.x-k8s.io/queue-name: null}}}
-    without the old profile, all that was stored goes:
+    without the old profile and a note, all that was stored stays:
       old: {annotations: {opendatahub.io/hardware-profile-name: gone}, labels: *own-queue, spec: {predictor: *on-small}}
       new: {annotations: *large, labels: *own-queue, spec: {predictor: *on-small}}
-      patched:
-        metadata: {labels: {kueue.x-k8s.io/queue-name: null}}
-        spec: {predictor: {nodeSelector: {pool: large, zone: null}, tolerations: [{key: large}]}}
+      warned: ["gone … stays", "nodeSelector.pool … overwrites it"]
+      patched: {spec: {predictor: {nodeSelector: {pool: large}, tolerations: [{key: large}, {key: small}, {key: spot}]}}}
 
 a switch of accelerator:
   state:
@@ -203,10 +216,15 @@ a switch of accelerator:
       new: {annotations: *red, spec: *two-gpus}
       warned: ["spec.predictor.model.resources: … nvidia.com/gpu"]
       patched: &added {spec: {predictor: {model: {resources: {requests: {amd.com/gpu: "1"}, limits: {amd.com/gpu: "1"}}}}}}
-    what this request sets stays: {old: {annotations: *green, spec: *two-gpus}, new: *to-red, patched: *added}
+    what this request sets stays:
+      old: {annotations: *green, spec: *two-gpus}
+      new: *to-red
+      warned: ["nvidia.com/gpu … stays"]
+      patched: *added
     nothing tells what a deleted profile gave:
       old: {annotations: {opendatahub.io/hardware-profile-name: gone}, spec: *one-gpu}
       new: *to-red
+      warned: ["gone … stays"]
       patched: *added
     one that both name stays: {old: *on-green, new: {annotations: {opendatahub.io/hardware-profile-name: greener}, spec: *one-gpu}}
     a profile without identifiers takes none: {old: *on-green, new: {annotations: {opendatahub.io/hardware-profile-name: plain}, spec: *one-gpu}}

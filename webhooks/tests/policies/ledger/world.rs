@@ -3,7 +3,7 @@
 use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::view::{Answers, Need};
+use admitd_webhooks::view::{Answer, Answers, Need};
 use jiff::{SignedDuration, Timestamp};
 use proptest::sample::Index;
 use serde_json::{Value, json};
@@ -229,9 +229,10 @@ impl World {
                 Need::Version(source, _) if skips_waits => (source, 0),
                 Need::Version(source, version) => (source, *version),
                 Need::Object(source, key) => (source, self.api.version_of(source, key).unwrap_or(0)),
+                Need::Permission(..) => panic!("the quota is {need}"),
             };
             replica.reach(&self.api, self.api.index_of(source), version, self.now);
-            answers.record(need, Ok(None));
+            answers.record(need, Ok(Answer::Object(None)));
         }
     }
 

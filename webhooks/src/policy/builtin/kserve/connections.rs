@@ -2,13 +2,17 @@
 
 mod fields;
 mod secret;
+mod secret_values;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::fields::Written;
 pub use self::secret::{ANNOTATION, Protocol, account_name};
 use self::secret::{Connection, Reference, Secret};
+pub use self::secret_values::SecretValues;
+use super::injection::note::{self, Note};
 use super::injection::{self, Problem, Service};
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
@@ -35,50 +39,95 @@ impl Policy for Connections {
             return Ok(None);
         }
         let mut service = Service::written(cx)?;
-        let stored = Service::stored(cx);
-        let Some(new) = new else {
-            undo_old(cx, &mut service, stored.as_ref(), false)?;
-            return Ok(Some(service.finish(report)));
-        };
-
-        let old_with_same_secret = old.filter(|old| old.secret == new.secret);
-        let connection = match new.resolve(cx, service.is_llm)? {
-            Ok(connection) => connection,
-            Err(problem) => {
-                let old_problem = problem_of(old_with_same_secret, cx, service.is_llm)?;
-                let as_before = old_problem.as_ref() == Some(&problem);
-                problem.report(ANNOTATION, as_before, report);
-                return Ok(None);
+        match new {
+            Some(new) => connect(cx, &mut service, new, old, report)?,
+            None => {
+                disconnect(cx, &mut service, false, report)?;
+                Written::remove_from(&mut service);
             }
-        };
-        // Only S3 has a path.
-        let is_s3 = matches!(connection, Connection::S3 { .. });
-        let changes = old_with_same_secret.is_none_or(|old| is_s3 && old.path != new.path);
-        if changes {
-            undo_old(cx, &mut service, stored.as_ref(), is_s3)?;
         }
-        fields::inject(&mut service, stored.as_ref(), new, connection, changes)?;
         Ok(Some(service.finish(report)))
+    }
+
+    fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+        Ok(note::require_patch::<Written>(cx, report)?)
     }
 }
 
-fn problem_of(reference: Option<Reference>, cx: &Context, is_llm: bool) -> Result<Option<Problem>, Undecided> {
+/// Writes the connection `new` into `service`, in the place of `old`.
+fn connect(
+    cx: &Context,
+    service: &mut Service,
+    new: Reference,
+    old: Option<Reference>,
+    report: &mut Report,
+) -> Result<(), Undecided> {
+    let old = old.filter(|old| old.secret == new.secret);
+    let connection = match new.resolve(cx, service.is_llm)? {
+        Ok(connection) => connection,
+        Err(problem) => {
+            let as_before = problem_of(old.as_ref(), cx, service.is_llm)?.as_ref() == Some(&problem);
+            problem.report(ANNOTATION, as_before, report);
+            return keep_note(cx, service, new, old);
+        }
+    };
+    // Only S3 has a path.
+    let is_s3 = matches!(connection, Connection::S3 { .. });
+    let stays = old.as_ref().is_some_and(|old| !is_s3 || old.path == new.path);
+    let earlier = if stays {
+        written_before(cx)?
+    } else {
+        disconnect(cx, service, is_s3, report)?;
+        None
+    };
+    let carried = Written::carried_over(cx, &new);
+    let needs_note = carried.is_some() || old.as_ref() != Some(&new);
+    let mut written = carried.or(earlier).unwrap_or_else(|| Written::new(new.clone()));
+    written.reference = new;
+    let has_written = written.inject(service, Service::stored(cx).as_ref(), connection, !stays, report)?;
+    // A note alone would make KServe restart the Pods of a service that has not changed.
+    if needs_note || has_written {
+        written.write_to(service)?;
+    }
+    Ok(())
+}
+
+fn problem_of(reference: Option<&Reference>, cx: &Context, is_llm: bool) -> Result<Option<Problem>, Undecided> {
     let Some(reference) = reference else { return Ok(None) };
     Ok(reference.resolve(cx, is_llm)?.err())
 }
 
-/// Takes out what the connection of the stored service put in, if it has one.
-fn undo_old(cx: &Context, service: &mut Service, stored: Option<&Service>, to_s3: bool) -> Result<(), Undecided> {
-    let Some(stored) = stored else { return Ok(()) };
-    let Some(old) = cx.old.and_then(Reference::of) else {
-        return Ok(());
+/// Carries the note forward while the Secret cannot be used, so that the service can still be changed.
+fn keep_note(cx: &Context, service: &mut Service, new: Reference, old: Option<Reference>) -> Result<(), Undecided> {
+    let Some(old) = old else { return Ok(()) };
+    let stored = Written::carried_over(cx, &old);
+    if stored.is_some() || old != new {
+        let mut written = stored.unwrap_or_else(|| Written::new(old));
+        written.reference = new;
+        written.write_to(service)?;
+    }
+    Ok(())
+}
+
+/// What the connection of the stored service put in: by its note, or else by what equals the Secret's.
+fn written_before(cx: &Context) -> Result<Option<Written>, Undecided> {
+    let (Some(old), Some(stored)) = (cx.old, Service::stored(cx)) else {
+        return Ok(None);
     };
-    let protocol = match cx.read.get::<Secret>(cx.namespace, old.secret)? {
-        Some(secret) => secret.protocol.clone().ok(),
-        None => Some(fields::protocol_by_its_traces(stored, old.secret)),
+    let Some(reference) = Reference::of(old) else {
+        return Ok(None);
     };
-    if let Some(protocol) = protocol {
-        fields::undo(service, stored, old.secret, protocol, to_s3)?;
+    if let Some(note) = Written::of(old).filter(|note| note.reference == reference) {
+        return Ok(Some(note));
+    }
+    let secret = cx.read.get::<Secret>(cx.namespace, &reference.secret)?;
+    Ok(Some(Written::inferred(&stored, reference, secret)))
+}
+
+/// Takes out what the connection of the stored service put in. `to_s3` says that an S3 connection takes its place.
+fn disconnect(cx: &Context, service: &mut Service, to_s3: bool, report: &mut Report) -> Result<(), Undecided> {
+    if let Some(written) = written_before(cx)? {
+        written.undo(service, to_s3, report)?;
     }
     Ok(())
 }

@@ -3,17 +3,18 @@
 mod profile;
 mod resources;
 mod scheduling;
-mod switch;
+mod written;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::profile::Profile;
-use self::switch::Switch;
+use self::written::Written;
+use super::injection::note::{self, Note};
 use super::injection::{self, Part, Problem, Service};
+use super::platform::Platform;
 use crate::k8s::json::child_path;
-use crate::k8s::object::Object;
 use crate::k8s::resource::Key;
 use crate::k8s::text::Quoted;
 use crate::policy::builtin::listing::Builtin;
@@ -34,10 +35,21 @@ impl Builtin for HardwareProfile {
     const ID: &str = "hardware-profile";
 }
 
-fn reference(object: &Object, namespace: &str) -> Option<Key> {
-    let name = object.meta.annotation(NAME)?;
-    let namespace = object.meta.annotation(NAMESPACE).unwrap_or(namespace);
-    Some(Key::new(namespace, name))
+/// The profile `key`, unless there is a problem. The outer error is a lookup that is still to be made.
+fn look_up<'a>(cx: &Context<'a>, key: &Key) -> Result<Result<&'a Profile, Problem>, Undecided> {
+    // A dry run would show the profile's scheduling to someone who may not read it.
+    let is_open_to_all =
+        key.namespace == cx.namespace || Platform::namespaces(cx.read)?.any(|own| own == key.namespace);
+    if !is_open_to_all && !cx.read.user_may_get::<Profile>(key)? {
+        let message = format!(
+            "you may not get HardwareProfile {} in namespace {}; ask for that right, or name another profile",
+            Quoted(&key.name),
+            Quoted(&key.namespace)
+        );
+        let reason = "forbidden";
+        return Ok(Err(Problem { reason, message }));
+    }
+    Ok(usable(cx.read.get(&key.namespace, &key.name)?, key))
 }
 
 fn usable<'a>(profile: Option<&'a Profile>, key: &Key) -> Result<&'a Profile, Problem> {
@@ -64,61 +76,103 @@ fn usable<'a>(profile: Option<&'a Profile>, key: &Key) -> Result<&'a Profile, Pr
 
 impl Policy for HardwareProfile {
     fn declare(&self) -> Declaration {
-        Declaration::new(injection::hooks(NAME)).reading::<Profile>()
+        Declaration::new(injection::hooks(NAME))
+            .reading::<Profile>()
+            .reading::<Platform>()
     }
 
     fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        if cx.object.meta.terminating() {
+        let new = Written::reference_in(cx.object, cx.namespace);
+        let old = cx.old.and_then(|old| Written::reference_in(old, cx.namespace));
+        if cx.object.meta.terminating() || (new.is_none() && old.is_none()) {
             return Ok(None);
         }
-        let old = cx.old.and_then(|old| reference(old, cx.namespace));
-        if let Some(new) = reference(cx.object, cx.namespace) {
-            return apply(cx, &new, old.as_ref(), report);
+        let mut service = Service::written(cx)?;
+        match new {
+            Some(new) => apply(cx, &mut service, new, old, report)?,
+            None => withdraw(cx, &mut service, report)?,
         }
-        match old {
-            Some(old) => withdraw(cx, &old, report).map(Some),
-            None => Ok(None),
-        }
+        Ok(Some(service.finish(report)))
+    }
+
+    fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
+        Ok(note::require_patch::<Written>(cx, report)?)
     }
 }
 
-/// The service with the profile `key`. `old_key` is the one that it named before.
-fn apply(cx: &Context, key: &Key, old_key: Option<&Key>, report: &mut Report) -> Result<Option<Value>, Undecided> {
-    let mut service = Service::written(cx)?;
-    let found = cx.read.get::<Profile>(&key.namespace, &key.name)?;
-    let profile = match usable(found, key) {
+/// Gives `service` the profile `key`. `old_key` is the one that it named before.
+fn apply(
+    cx: &Context,
+    service: &mut Service,
+    key: Key,
+    old_key: Option<Key>,
+    report: &mut Report,
+) -> Result<(), Undecided> {
+    let stays = old_key.as_ref() == Some(&key);
+    let carried = Written::carried_over(cx, &key);
+    let profile = match look_up(cx, &key)? {
         Ok(profile) => profile,
         Err(problem) => {
-            problem.report(NAME, old_key == Some(key), report);
-            return Ok(None);
+            problem.report(NAME, stays, report);
+            return Ok(carried.map_or(Ok(()), |note| note.write_to(service))?);
         }
     };
     service.set(Part::Root, NAMESPACE_ANNOTATION, key.namespace.as_str())?;
-    if resources::lacks_main(&service)? {
+    let needs_note = carried.is_some() || !stays;
+    let earlier = match carried {
+        Some(carried) => Some(carried),
+        None => written_before(cx, report)?,
+    };
+    let mut written = earlier.unwrap_or_else(|| Written::new(key.clone())).still_in(service);
+    written.profile = key;
+    let before = written.clone();
+
+    if resources::lacks_main(service)? {
         let message = "none is named \"main\", so the profile is not applied";
         report.warn("spec.template.containers", message);
-        return Ok(Some(service.finish(report)));
+    } else {
+        let old_key = old_key.filter(|_| !stays);
+        let old_profile = old_key.map(|old| cx.read.get(&old.namespace, &old.name)).transpose()?;
+        scheduling::take_out(service, &mut written, Some(profile));
+        resources::apply(service, profile, old_profile.flatten(), &mut written, report)?;
+        scheduling::apply(service, profile, &mut written, report)?;
     }
-    let switch = Switch::between(cx, old_key, key)?;
-    if let Some(switch) = &switch {
-        scheduling::drop_old(&mut service, switch, profile)?;
+    // A note alone would make KServe restart the Pods of a service that has not changed.
+    if needs_note || written != before {
+        written.write_to(service)?;
     }
-    resources::apply(&mut service, profile, switch.as_ref(), report)?;
-    scheduling::apply(&mut service, profile, report)?;
-    Ok(Some(service.finish(report)))
+    Ok(())
 }
 
-/// The service without the scheduling of the profile `key`, which it no longer names.
-fn withdraw(cx: &Context, key: &Key, report: &mut Report) -> Result<Value, Undecided> {
-    let mut service = Service::written(cx)?;
-    service.remove(Part::Root, NAMESPACE_ANNOTATION);
-    if let Some(profile) = cx.read.get::<Profile>(&key.namespace, &key.name)?
-        && let Some(stored) = Service::stored(cx)
-    {
-        scheduling::withdraw(&mut service, &stored, profile);
-    } else {
-        let message = format!("HardwareProfile {} is gone, so its scheduling stays", Quoted(&key.name));
-        report.warn(child_path("metadata.annotations", NAME), message);
+/// Takes out the scheduling of the profile that `service` no longer names. Its resources stay.
+fn withdraw(cx: &Context, service: &mut Service, report: &mut Report) -> Result<(), Undecided> {
+    if let Some(written) = written_before(cx, report)? {
+        let mut written = written.still_in(service);
+        scheduling::take_out(service, &mut written, None);
     }
-    Ok(service.finish(report))
+    service.remove(Part::Root, NAMESPACE_ANNOTATION);
+    Written::remove_from(service);
+    Ok(())
+}
+
+/// What the profile of the stored service put in: by its note, or else by what equals the profile's.
+fn written_before(cx: &Context, report: &mut Report) -> Result<Option<Written>, Undecided> {
+    let (Some(old), Some(stored)) = (cx.old, Service::stored(cx)) else {
+        return Ok(None);
+    };
+    let Some(key) = Written::reference_in(old, cx.namespace) else {
+        return Ok(None);
+    };
+    if let Some(note) = Written::of(old).filter(|note| note.profile == key) {
+        return Ok(Some(note));
+    }
+    if let Some(profile) = cx.read.get::<Profile>(&key.namespace, &key.name)? {
+        return Ok(Some(Written::inferred(&stored, key, profile)));
+    }
+    let message = format!(
+        "HardwareProfile {} is gone, so its scheduling cannot be told from yours, and stays",
+        Quoted(&key.name)
+    );
+    report.warn(child_path("metadata.annotations", NAME), message);
+    Ok(None)
 }

@@ -1,6 +1,8 @@
 //! What `connections` and `hardware-profile` share: both edit the Pod part of a KServe service
 //! when an annotation asks for it.
 
+pub(super) mod note;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -10,11 +12,17 @@ use crate::k8s::json::{self, child_path};
 use crate::k8s::object::{DecodeError, Object, decode_tree};
 use crate::policy::{Context, Report};
 
-/// Both kinds of service, when they have or had `annotation`.
-pub fn hooks(annotation: &str) -> [Hook; 2] {
+/// The hooks on both kinds of service, when they have or had `annotation`.
+///
+/// The mutating hooks fail open, although the patch is required. When a call to a hook that fails closed breaks
+/// off, the API server shows its URL to the user, and with that URL's token anyone could read what these policies
+/// read. So it is the validating hooks that fail closed. They look nothing up, and go by the policy's [`note`].
+pub fn hooks(annotation: &str) -> Vec<Hook> {
     let annotated =
         format!("[object, oldObject].exists(o, o != null && '{annotation}' in o.metadata.?annotations.orValue({{}}))");
-    [ISVCS, LLMS].map(|resource| Hook::mutate(resource).when(&annotated))
+    let both_phases = |resource| [Hook::mutate(resource).fail_open(), Hook::validate(resource)];
+    let hooks = [ISVCS, LLMS].into_iter().flat_map(both_phases);
+    hooks.map(|hook| hook.when(&annotated)).collect()
 }
 
 /// Why an annotation cannot be followed.
@@ -67,7 +75,7 @@ impl Service {
         Self::read(cx.old?, cx.is(LLMS)).ok()
     }
 
-    fn read(object: &Object, is_llm: bool) -> Result<Self, DecodeError> {
+    pub fn read(object: &Object, is_llm: bool) -> Result<Self, DecodeError> {
         let tree = object.to_value()?;
         let is_given = |key: &&str| json::get(&tree, &["spec", "predictor", key]).is_some();
         let model_key = if is_llm {
@@ -117,11 +125,6 @@ impl Service {
             Some(value) => decode_tree(&self.field(part, below), value.clone()),
             None => Ok(T::default()),
         }
-    }
-
-    /// Whether `old` has the same value there.
-    pub fn is_untouched(&self, old: &Self, part: Part, below: &[&str]) -> bool {
-        self.get(part, below) == old.get(part, below)
     }
 
     /// Writes a field and makes its parents, which must be maps if they exist.

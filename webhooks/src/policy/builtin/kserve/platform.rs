@@ -46,6 +46,7 @@ impl Projection for Platform {
         &["v2", "v1"],
     )
     .cluster_scoped();
+    const PUBLIC: bool = true;
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
         object.spec()

@@ -1,6 +1,7 @@
 key=$(printf %s "$POD_IP" | tr : -)
 left=500
-for pair in ca.crt:ca.crt "$key:tls.pem"; do
+# The CAs come last, so that they are no older than the certificate.
+for pair in "$key:tls.pem" ca.crt:ca.crt; do
   from="/etc/ray-secret/${pair%:*}"
   to="/etc/ray/tls/${pair#*:}"
   until [ -f "$from" ] && [ -s "$from" ]; do

@@ -97,6 +97,10 @@ impl Policy for PortDiscovery {
                 report.deny("port-list", child_path("metadata.annotations", key), message);
             }
         }
-        check_target_ports(cx, report)
+        match check_target_ports(cx, report) {
+            // The pools only give warnings, so a Pod does not fail with them.
+            Err(Undecided::Failed(_)) => Ok(()),
+            outcome => outcome,
+        }
     }
 }

@@ -1,132 +1,264 @@
 //! The fields that a connection puts into a service, and taking them out again.
 
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use ring::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::secret::{Connection, Protocol, Reference, account_name};
-use crate::k8s::object::DecodeError;
+use super::secret::{ANNOTATION, Connection, Protocol, Reference, Secret, account_name};
+use crate::k8s::object::{DecodeError, Object};
+use crate::k8s::text::Quoted;
+use crate::policy::Report;
+use crate::policy::builtin::kserve::injection::note::Note;
 use crate::policy::builtin::kserve::injection::{Part, Service};
 
 const PULL_SECRETS: &str = "imagePullSecrets";
-const ACCOUNT: &[&str] = &["serviceAccountName"];
-const LLM_URI: &[&str] = &["spec", "model", "uri"];
-const STORAGE_URI: &[&str] = &["storageUri"];
-const STORAGE_KEY: &[&str] = &["storage", "key"];
-const STORAGE_PATH: &[&str] = &["storage", "path"];
+const STORAGE: &[&str] = &["storage"];
 
-/// Writes `connection` into `service`. Without `overwrite`, a field that is set stays.
-pub(super) fn inject(
-    service: &mut Service,
-    stored: Option<&Service>,
-    reference: Reference,
-    connection: Connection,
-    overwrite: bool,
-) -> Result<(), DecodeError> {
-    let write = if overwrite { set } else { set_if_absent };
-    let secret = reference.secret;
-    match connection {
-        Connection::Oci => add_pull_secret(service, secret),
-        Connection::Uri(uri) => {
-            if service.is_llm {
-                write(service, Part::Root, LLM_URI, &uri)
+/// A text field that a connection can write.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Field {
+    ServiceAccountName,
+    StorageKey,
+    StoragePath,
+    Uri,
+}
+
+impl Field {
+    fn place(self, service: &Service) -> (Part, &'static [&'static str]) {
+        match self {
+            Self::ServiceAccountName => (Part::Pod, &["serviceAccountName"]),
+            Self::StorageKey => (Part::Model, &["storage", "key"]),
+            Self::StoragePath => (Part::Model, &["storage", "path"]),
+            Self::Uri if service.is_llm => (Part::Root, &["spec", "model", "uri"]),
+            Self::Uri => (Part::Model, &["storageUri"]),
+        }
+    }
+
+    pub fn of(self, service: &Service) -> Option<&str> {
+        let (part, path) = self.place(service);
+        service.text(part, path)
+    }
+
+    fn warn(self, service: &Service, message: String, report: &mut Report) {
+        let (part, path) = self.place(service);
+        report.warn(service.field(part, path), message);
+    }
+
+    /// `value` as a note has it. A URI may hold a token, and KServe copies annotations to Pods, so it is hashed.
+    fn noted(self, value: &str) -> String {
+        match self {
+            Self::Uri => format!("sha256:{}", BASE64_STANDARD.encode(digest(&SHA256, value.as_bytes()))),
+            _ => value.into(),
+        }
+    }
+}
+
+/// The note of `connections`, as in
+/// `{"secret":"bucket","protocol":"s3","wrote":{"serviceAccountName":"bucket-sa","storageKey":"bucket"}}`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Written {
+    #[serde(flatten)]
+    pub reference: Reference,
+    /// `None` if the Secret could not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<Protocol>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    wrote: BTreeMap<Field, String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    wrote_pull_secret: bool,
+    /// Whether the stored service has no note, so that this one is [inferred](Self::inferred).
+    #[serde(skip)]
+    is_inferred: bool,
+}
+
+impl Note for Written {
+    type Reference = Reference;
+
+    const ANNOTATION: &str = "admitd.dev/connection";
+    const REFERENCE_ANNOTATION: &str = ANNOTATION;
+
+    fn reference_in(service: &Object, _namespace: &str) -> Option<Reference> {
+        Reference::of(service)
+    }
+
+    fn new(reference: Reference) -> Self {
+        Self {
+            reference,
+            protocol: None,
+            wrote: BTreeMap::new(),
+            wrote_pull_secret: false,
+            is_inferred: false,
+        }
+    }
+
+    fn reference(&self) -> &Reference {
+        &self.reference
+    }
+
+    fn still_in(mut self, service: &Service) -> Self {
+        self.wrote
+            .retain(|field, noted| field.of(service).is_some_and(|value| field.noted(value) == *noted));
+        self.wrote_pull_secret &= has_pull_secret(service, &self.reference.secret);
+        self
+    }
+}
+
+impl Written {
+    /// For a service that was stored without a note: those of its values that equal what the connection gives.
+    ///
+    /// All but the URI follow from the annotations, and so can be told even after the Secret has gone.
+    pub fn inferred(stored: &Service, reference: Reference, secret: Option<&Secret>) -> Self {
+        let name = reference.secret.as_str();
+        let mut s3 = BTreeMap::from([
+            (Field::ServiceAccountName, account_name(name)),
+            (Field::StorageKey, name.into()),
+        ]);
+        let protocol = match secret {
+            Some(secret) => secret.protocol.clone().ok(),
+            None if has_pull_secret(stored, name) => Some(Protocol::Oci),
+            None if s3.iter().any(|(field, value)| field.of(stored) == Some(value)) => Some(Protocol::S3),
+            None => None,
+        };
+        s3.extend(reference.path.clone().map(|path| (Field::StoragePath, path)));
+        let mut wrote = if protocol == Some(Protocol::S3) {
+            s3
+        } else {
+            BTreeMap::new()
+        };
+        let connection = secret.and_then(|secret| reference.connection(secret, stored.is_llm).ok());
+        if let Some(Connection::Uri(uri) | Connection::S3 { uri: Some(uri) }) = connection {
+            wrote.insert(Field::Uri, Field::Uri.noted(&uri));
+        }
+        let inferred = Self {
+            reference,
+            protocol,
+            wrote,
+            wrote_pull_secret: protocol == Some(Protocol::Oci),
+            is_inferred: true,
+        };
+        inferred.still_in(stored)
+    }
+
+    /// Whether the URI of `service` may have come from the Secret.
+    pub fn may_give_uri(&self, service: &Service) -> bool {
+        match self.protocol {
+            Some(Protocol::Oci) => false,
+            Some(Protocol::S3) => service.is_llm,
+            Some(Protocol::Uri) | None => true,
+        }
+    }
+
+    /// Writes `connection` into `service`, and returns whether that changed anything. A URI or a storage key that
+    /// is set already stays, unless the connection `is_new` to the service.
+    pub fn inject(
+        &mut self,
+        service: &mut Service,
+        stored: Option<&Service>,
+        connection: Connection,
+        is_new: bool,
+        report: &mut Report,
+    ) -> Result<bool, DecodeError> {
+        self.protocol = Some(connection.protocol());
+        let secret = self.reference.secret.clone();
+        let mut values = Vec::new();
+        match connection {
+            Connection::Oci => return self.add_pull_secret(service),
+            Connection::Uri(uri) => values.push((Field::Uri, uri)),
+            Connection::S3 { uri } => {
+                values.push((Field::ServiceAccountName, account_name(&secret)));
+                if let Some(uri) = uri {
+                    values.push((Field::Uri, uri));
+                } else {
+                    let stored_path = stored.and_then(|stored| Field::StoragePath.of(stored));
+                    let path = self.reference.path.as_deref().or(stored_path);
+                    values.push((Field::StorageKey, secret.clone()));
+                    values.extend(path.map(|path| (Field::StoragePath, path.into())));
+                }
+            }
+        }
+        let mut has_written = false;
+        for (field, value) in values {
+            if let Some(given) = field.of(service) {
+                if given == value || !is_new || !matches!(field, Field::Uri | Field::StorageKey) {
+                    continue;
+                }
+                let message = format!("the connection {} overwrites it", Quoted(&secret));
+                field.warn(service, message, report);
+            }
+            let (part, path) = field.place(service);
+            service.set(part, path, value.as_str())?;
+            self.wrote.insert(field, field.noted(&value));
+            has_written |= field.of(service).is_some();
+        }
+        Ok(has_written)
+    }
+
+    fn add_pull_secret(&mut self, service: &mut Service) -> Result<bool, DecodeError> {
+        let secret = &self.reference.secret;
+        if has_pull_secret(service, secret) {
+            return Ok(false);
+        }
+        let mut listed: Vec<Value> = service.typed(Part::Pod, &[PULL_SECRETS])?;
+        listed.push(json!({"name": secret}));
+        service.set(Part::Pod, &[PULL_SECRETS], listed)?;
+        self.wrote_pull_secret = true;
+        Ok(true)
+    }
+
+    /// Takes out the values that it lists, where `service` still has them.
+    /// `to_s3` says that an S3 connection takes the place of this one.
+    pub fn undo(self, service: &mut Service, to_s3: bool, report: &mut Report) -> Result<(), DecodeError> {
+        let own = self.still_in(service);
+        let secret = own.reference.secret.as_str();
+        if own.wrote_pull_secret {
+            service.prune(PULL_SECRETS, |_, item| item["name"] == secret);
+        }
+        for field in own.wrote.keys() {
+            let (part, path) = field.place(service);
+            if *field == Field::Uri && service.is_llm {
+                // The CRD requires the key.
+                service.set(part, path, "")?;
             } else {
-                write(service, Part::Model, STORAGE_URI, &uri)
+                service.remove(part, path);
             }
         }
-        Connection::S3 { uri } => {
-            set_if_absent(service, Part::Pod, ACCOUNT, &account_name(secret))?;
-            if let Some(uri) = uri {
-                return write(service, Part::Root, LLM_URI, &uri);
-            }
-            write(service, Part::Model, STORAGE_KEY, secret)?;
-            let stored_path = stored.and_then(|stored| stored.text(Part::Model, STORAGE_PATH));
-            if let Some(path) = reference.path.or(stored_path) {
-                set_if_absent(service, Part::Model, STORAGE_PATH, path)?;
-            }
-            Ok(())
+        if own.wrote.contains_key(&Field::StorageKey) && !to_s3 {
+            own.undo_storage(service, report);
+        }
+        if own.is_inferred && own.protocol.is_none() && Field::Uri.of(service).is_some() {
+            let message = format!(
+                "it stays, as nothing tells whether it came from Secret {}; remove it if it did",
+                Quoted(secret)
+            );
+            Field::Uri.warn(service, message, report);
+        }
+        Ok(())
+    }
+
+    /// Deals with what is left of `storage` without its key. KServe would look for that in its default storage.
+    fn undo_storage(&self, service: &mut Service, report: &mut Report) {
+        let Some(Value::Object(left)) = service.get(Part::Model, STORAGE) else {
+            return;
+        };
+        let path = service.field(Part::Model, STORAGE);
+        if left.is_empty() {
+            service.remove(Part::Model, STORAGE);
+        } else if self.is_inferred {
+            // Without a note, the map counts as the connection's as a whole.
+            report.warn(path, format!("it goes with its key; it also had {}", json!(left)));
+            service.remove(Part::Model, STORAGE);
+        } else {
+            report.warn(path, "what you set here stays without a key; remove it, or set a key");
         }
     }
-}
-
-fn set(service: &mut Service, part: Part, field: &[&str], value: &str) -> Result<(), DecodeError> {
-    service.set(part, field, value)
-}
-
-fn set_if_absent(service: &mut Service, part: Part, field: &[&str], value: &str) -> Result<(), DecodeError> {
-    if service.text(part, field).is_some() {
-        return Ok(());
-    }
-    service.set(part, field, value)
-}
-
-fn add_pull_secret(service: &mut Service, secret: &str) -> Result<(), DecodeError> {
-    if has_pull_secret(service, secret) {
-        return Ok(());
-    }
-    let mut listed: Vec<Value> = service.typed(Part::Pod, &[PULL_SECRETS])?;
-    listed.push(json!({"name": secret}));
-    service.set(Part::Pod, &[PULL_SECRETS], listed)
 }
 
 fn has_pull_secret(service: &Service, secret: &str) -> bool {
     let listed = service.get(Part::Pod, &[PULL_SECRETS]).and_then(Value::as_array);
     listed.is_some_and(|items| items.iter().any(|item| item["name"] == secret))
-}
-
-fn has_account(service: &Service, secret: &str) -> bool {
-    service.text(Part::Pod, ACCOUNT) == Some(&account_name(secret))
-}
-
-fn has_storage_key(service: &Service, secret: &str) -> bool {
-    service.text(Part::Model, STORAGE_KEY) == Some(secret)
-}
-
-/// What a Secret that is gone must have been, going by what it left in the stored service.
-pub(super) fn protocol_by_its_traces(stored: &Service, secret: &str) -> Protocol {
-    if has_pull_secret(stored, secret) {
-        Protocol::Oci
-    } else if has_storage_key(stored, secret) || has_account(stored, secret) {
-        Protocol::S3
-    } else {
-        Protocol::Uri
-    }
-}
-
-/// Takes out what `secret` put in, but nothing that this request sets itself.
-/// `to_s3` says that an S3 connection takes its place.
-pub(super) fn undo(
-    service: &mut Service,
-    stored: &Service,
-    secret: &str,
-    protocol: Protocol,
-    to_s3: bool,
-) -> Result<(), DecodeError> {
-    if protocol == Protocol::Oci {
-        service.prune(PULL_SECRETS, |_, item| item["name"] == secret);
-        return Ok(());
-    }
-    if protocol == Protocol::S3 && has_account(service, secret) {
-        service.remove(Part::Pod, ACCOUNT);
-    }
-    if service.is_llm {
-        if is_left_over(service, stored, Part::Root, LLM_URI) {
-            // The CRD requires the key.
-            service.set(Part::Root, LLM_URI, "")?;
-        }
-    } else if protocol == Protocol::Uri {
-        if is_left_over(service, stored, Part::Model, STORAGE_URI) {
-            service.remove(Part::Model, STORAGE_URI);
-        }
-    } else if to_s3 {
-        if is_left_over(service, stored, Part::Model, STORAGE_PATH) {
-            service.remove(Part::Model, STORAGE_PATH);
-        }
-    } else if has_storage_key(service, secret) {
-        service.remove(Part::Model, &["storage"]);
-    }
-    Ok(())
-}
-
-/// Whether a field is set, and as it was stored.
-fn is_left_over(service: &Service, stored: &Service, part: Part, field: &[&str]) -> bool {
-    service.get(part, field).is_some() && service.is_untouched(stored, part, field)
 }

@@ -1,8 +1,9 @@
 //! A connection Secret, and what a service that names it is to get.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use crate::admission::violation::UNAUTHENTICATED;
 use crate::k8s::core::SECRETS;
 use crate::k8s::object::{DecodeError, Labels, Meta, Object};
 use crate::k8s::resource::Resource;
@@ -18,7 +19,8 @@ const PROTOCOL: &str = "opendatahub.io/connection-type-protocol";
 const TYPE_REF: &str = "opendatahub.io/connection-type-ref";
 
 /// What a connection leads to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
 pub enum Protocol {
     S3,
@@ -104,29 +106,44 @@ pub(super) enum Connection {
     },
 }
 
-/// What an object's annotations ask for.
-#[derive(Clone, Copy)]
-pub(super) struct Reference<'a> {
-    pub secret: &'a str,
-    pub path: Option<&'a str>,
+impl Connection {
+    pub fn protocol(&self) -> Protocol {
+        match self {
+            Self::Oci => Protocol::Oci,
+            Self::Uri(_) => Protocol::Uri,
+            Self::S3 { .. } => Protocol::S3,
+        }
+    }
 }
 
-impl<'a> Reference<'a> {
-    pub fn of(object: &'a Object) -> Option<Self> {
+/// What an object's annotations ask for.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Reference {
+    pub secret: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+impl Reference {
+    pub fn of(object: &Object) -> Option<Self> {
         Some(Self {
-            secret: object.meta.annotation(ANNOTATION)?,
-            path: object.meta.annotation(PATH),
+            secret: object.meta.annotation(ANNOTATION)?.into(),
+            path: object.meta.annotation(PATH).map(String::from),
         })
     }
 
     /// Looks its Secret up. The outer error is a lookup that is still to be made.
-    pub fn resolve(self, cx: &Context, is_llm: bool) -> Result<Result<Connection, Problem>, Undecided> {
+    pub fn resolve(&self, cx: &Context, is_llm: bool) -> Result<Result<Connection, Problem>, Undecided> {
         let namespace = cx.namespace;
-        let problem = match cx.read.get::<Secret>(namespace, self.secret) {
+        let problem = match cx.read.get::<Secret>(namespace, &self.secret) {
             Ok(Some(secret)) => return Ok(self.connection(secret, is_llm)),
             Ok(None) => self.problem("missing", &format!("is not in namespace {namespace}; create it")),
             Err(Undecided::Failed(violation)) => self.problem(
-                "unreadable",
+                if violation.reason == UNAUTHENTICATED {
+                    UNAUTHENTICATED
+                } else {
+                    "unreadable"
+                },
                 &format!("in namespace {namespace}: {}", violation.message),
             ),
             Err(need) => return Err(need),
@@ -134,7 +151,7 @@ impl<'a> Reference<'a> {
         Ok(Err(problem))
     }
 
-    fn connection(self, secret: &Secret, is_llm: bool) -> Result<Connection, Problem> {
+    pub fn connection(&self, secret: &Secret, is_llm: bool) -> Result<Connection, Problem> {
         match &secret.protocol {
             Ok(Protocol::Oci) => Ok(Connection::Oci),
             Ok(Protocol::Uri) => match &secret.uri {
@@ -156,8 +173,8 @@ impl<'a> Reference<'a> {
         }
     }
 
-    fn s3_uri(self, secret: &Secret) -> Result<String, Problem> {
-        match (&secret.bucket, self.path) {
+    fn s3_uri(&self, secret: &Secret) -> Result<String, Problem> {
+        match (&secret.bucket, &self.path) {
             (Some(bucket), Some(path)) => Ok(format!("s3://{bucket}/{path}")),
             (Some(_), None) => {
                 let fault = format!("is for S3, which needs a path; add the annotation {PATH}");
@@ -171,10 +188,10 @@ impl<'a> Reference<'a> {
         }
     }
 
-    fn problem(self, reason: &'static str, fault: &str) -> Problem {
+    fn problem(&self, reason: &'static str, fault: &str) -> Problem {
         Problem {
             reason,
-            message: format!("Secret {} {fault}", Quoted(self.secret)),
+            message: format!("Secret {} {fault}", Quoted(&self.secret)),
         }
     }
 }

@@ -96,16 +96,6 @@ impl Profile {
     }
 }
 
-impl Node {
-    pub fn selects(&self, key: &str, value: &Value) -> bool {
-        self.node_selector.get(key).is_some_and(|own| value == own)
-    }
-
-    pub fn tolerates(&self, toleration: &Value) -> bool {
-        has_toleration(&self.tolerations, toleration)
-    }
-}
-
 /// What tells tolerations apart, with the API server's defaults filled in.
 #[derive(PartialEq)]
 struct Toleration<'a> {

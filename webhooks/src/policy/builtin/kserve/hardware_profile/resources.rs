@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::profile::Profile;
-use super::switch::Switch;
+use super::written::Written;
 use crate::k8s::json;
 use crate::k8s::object::{DecodeError, decode_tree};
 use crate::k8s::quantity::Quantity;
@@ -21,7 +21,7 @@ const OVERCOMMITTABLE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Requirements {
+pub(super) struct Requirements {
     requests: BTreeMap<String, Quantity>,
     limits: BTreeMap<String, Quantity>,
 }
@@ -32,8 +32,8 @@ impl Requirements {
         Ok(decoded.unwrap_or_default())
     }
 
-    /// Those of a stored service. Unreadable ones count as none, so that they can be repaired.
-    fn stored(service: &Service) -> Self {
+    /// Those of the container that runs the model. Unreadable ones count as none, so that they can be repaired.
+    pub fn of(service: &Service) -> Self {
         let resources = if service.is_llm {
             main_resources(service)
         } else {
@@ -42,6 +42,19 @@ impl Requirements {
         resources
             .and_then(|resources| Self::decode("", resources).ok())
             .unwrap_or_default()
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.requests.contains_key(name) || self.limits.contains_key(name)
+    }
+
+    /// Whether `name` is asked for, and its request and its limit are `count` where they are given.
+    pub fn has_exactly(&self, name: &str, count: &str) -> bool {
+        let count = Quantity(count.into()).nanos();
+        let mut given = [&self.requests, &self.limits]
+            .into_iter()
+            .filter_map(|own| own.get(name));
+        self.has(name) && given.all(|given| given.nanos() == count)
     }
 }
 
@@ -61,19 +74,38 @@ pub(super) fn lacks_main(service: &Service) -> Result<bool, DecodeError> {
     Ok(service.is_llm && !containers.is_empty() && !containers.iter().any(is_main))
 }
 
-/// Gives the model, or the container `main`, the profile's resources.
+/// Gives the model, or the container `main`, the resources of `profile`, and lists in `written` the accelerators
+/// that were not there. `old_profile` is the one that it takes the place of.
 pub(super) fn apply(
     service: &mut Service,
     profile: &Profile,
-    switch: Option<&Switch>,
+    old_profile: Option<&Profile>,
+    written: &mut Written,
     report: &mut Report,
 ) -> Result<(), DecodeError> {
     if profile.identifiers.is_empty() {
         return Ok(());
     }
     edit(service, |resources, path| {
-        if let Some(switch) = switch {
-            drop_old_accelerators(resources, path, switch, profile, report)?;
+        // No node may have the accelerators of both profiles, so the old ones go.
+        for (name, _) in written.accelerators.extract_if(.., |name, _| !profile.names(name)) {
+            json::remove(resources, &["requests", &name]);
+            json::remove(resources, &["limits", &name]);
+        }
+        let given = Requirements::decode(path, resources)?;
+        for old in old_profile.iter().flat_map(|old| &old.identifiers) {
+            if old.is_accelerator() && !profile.names(&old.name) && given.has(&old.name) {
+                let name = Quoted(&old.name);
+                report.warn(
+                    path,
+                    format!("{name} stays, as you set it; remove it if it is not needed"),
+                );
+            }
+        }
+        for identifier in profile.identifiers.iter().filter(|own| own.is_accelerator()) {
+            if let Some(count) = identifier.count().filter(|_| !given.has(&identifier.name)) {
+                written.accelerators.insert(identifier.name.clone(), count.0.clone());
+            }
         }
         complete(resources, path, profile)
     })
@@ -102,55 +134,6 @@ fn edit(
     let mut resources = service.get(Part::Model, RESOURCES).cloned().unwrap_or_default();
     change(&mut resources, &service.field(Part::Model, RESOURCES))?;
     service.set(Part::Model, RESOURCES, resources)
-}
-
-/// No node may have the accelerators of both profiles, so the old ones go. A count other than the
-/// old default is the user's, and only draws a warning.
-fn drop_old_accelerators(
-    resources: &mut Value,
-    path: &str,
-    switch: &Switch,
-    profile: &Profile,
-    report: &mut Report,
-) -> Result<(), DecodeError> {
-    let Some(old_profile) = switch.old_profile else {
-        return Ok(());
-    };
-    let given = Requirements::decode(path, resources)?;
-    let stored = Requirements::stored(&switch.stored);
-    for identifier in &old_profile.identifiers {
-        let name = identifier.name.as_str();
-        if !identifier.is_accelerator() || profile.names(name) {
-            continue;
-        }
-        let request = given.requests.get(name);
-        let limit = given.limits.get(name);
-        if request.is_none() && limit.is_none() {
-            continue;
-        }
-        let untouched =
-            is_absent_or(request, stored.requests.get(name)) && is_absent_or(limit, stored.limits.get(name));
-        if !untouched {
-            continue;
-        }
-        if is_absent_or(request, identifier.count()) && is_absent_or(limit, identifier.count()) {
-            json::remove(resources, &["requests", name]);
-            json::remove(resources, &["limits", name]);
-        } else {
-            let message = format!(
-                "{} stays, as its count is not the old profile's; remove it if it is not needed",
-                Quoted(name)
-            );
-            report.warn(path, message);
-        }
-    }
-    Ok(())
-}
-
-/// Whether `given` is absent or the same amount as `expected`, however each is written.
-fn is_absent_or(given: Option<&Quantity>, expected: Option<&Quantity>) -> bool {
-    let Some(given) = given else { return true };
-    expected.is_some_and(|expected| expected.nanos() == given.nanos())
 }
 
 /// Fills in the requests and limits that are missing, and never changes one that is there.

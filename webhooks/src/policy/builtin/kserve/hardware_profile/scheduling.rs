@@ -3,25 +3,35 @@
 use serde_json::Value;
 
 use super::profile::{Profile, has_toleration};
-use super::switch::Switch;
+use super::written::Written;
 use crate::apis::kserve::QUEUE_LABEL;
-use crate::k8s::object::DecodeError;
+use crate::k8s::object::{DecodeError, Labels};
 use crate::k8s::text::Quoted;
 use crate::policy::Report;
 use crate::policy::builtin::kserve::injection::{Part, Service};
 
-const QUEUE: &[&str] = &["metadata", "labels", QUEUE_LABEL];
-const NODE_SELECTOR: &str = "nodeSelector";
-const TOLERATIONS: &str = "tolerations";
+pub(super) const QUEUE: &[&str] = &["metadata", "labels", QUEUE_LABEL];
+pub(super) const NODE_SELECTOR: &str = "nodeSelector";
+pub(super) const TOLERATIONS: &str = "tolerations";
 
-/// Sets the profile's queue, or else its node selector and tolerations.
-pub(super) fn apply(service: &mut Service, profile: &Profile, report: &mut Report) -> Result<(), DecodeError> {
+/// Sets the profile's queue, or else its node selector and tolerations, and lists in `written` what was not there.
+pub(super) fn apply(
+    service: &mut Service,
+    profile: &Profile,
+    written: &mut Written,
+    report: &mut Report,
+) -> Result<(), DecodeError> {
     if let Some(queue) = profile.queue() {
-        return overwrite(service, Part::Root, QUEUE, queue, report);
+        if overwrite(service, Part::Root, QUEUE, queue, report)? {
+            written.queue = Some(queue.into());
+        }
+        return Ok(());
     }
     let node = &profile.scheduling.node;
     for (key, value) in &node.node_selector {
-        overwrite(service, Part::Pod, &[NODE_SELECTOR, key], value, report)?;
+        if overwrite(service, Part::Pod, &[NODE_SELECTOR, key], value, report)? {
+            written.node_selector.insert(key.clone(), value.clone());
+        }
     }
     let given: Vec<Value> = service.typed(Part::Pod, &[TOLERATIONS])?;
     let mut missing = Vec::new();
@@ -33,62 +43,47 @@ pub(super) fn apply(service: &mut Service, profile: &Profile, report: &mut Repor
     if missing.is_empty() {
         return Ok(());
     }
+    written.tolerations.extend(missing.iter().cloned());
     service.set(Part::Pod, &[TOLERATIONS], [missing, given].concat())
 }
 
+/// Returns whether the field had to be written.
 fn overwrite(
     service: &mut Service,
     part: Part,
     field: &[&str],
     value: &str,
     report: &mut Report,
-) -> Result<(), DecodeError> {
-    if service.get(part, field).is_some_and(|given| given != value) {
-        report.warn(
+) -> Result<bool, DecodeError> {
+    match service.get(part, field) {
+        Some(given) if given == value => return Ok(false),
+        Some(_) => report.warn(
             service.field(part, field),
             format!("the profile overwrites it with {}", Quoted(value)),
-        );
+        ),
+        None => {}
     }
-    service.set(part, field, value)
+    service.set(part, field, value)?;
+    Ok(true)
 }
 
-/// Takes out the scheduling of a profile that is no longer named.
-pub(super) fn withdraw(service: &mut Service, stored: &Service, profile: &Profile) {
-    let node = &profile.scheduling.node;
-    service.prune(NODE_SELECTOR, |key, value| node.selects(key, value));
-    service.prune(TOLERATIONS, |_, toleration| node.tolerates(toleration));
-    if profile.queue().is_some() && service.is_untouched(stored, Part::Root, QUEUE) {
+/// Takes the scheduling that `written` lists out of it and out of `service`, but for what `profile` has too.
+pub(super) fn take_out(service: &mut Service, written: &mut Written, profile: Option<&Profile>) {
+    let node = profile.and_then(Profile::node);
+
+    let is_wanted = |key: &String, value: &String| node.is_some_and(|node| node.node_selector.get(key) == Some(value));
+    let unwanted = written
+        .node_selector
+        .extract_if(.., |key, value| !is_wanted(key, value));
+    let unwanted: Labels = unwanted.collect();
+    service.prune(NODE_SELECTOR, |key, _| unwanted.contains_key(key));
+
+    let is_wanted = |toleration: &Value| node.is_some_and(|node| has_toleration(&node.tolerations, toleration));
+    let unwanted: Vec<Value> = written.tolerations.extract_if(.., |own| !is_wanted(own)).collect();
+    service.prune(TOLERATIONS, |_, toleration| has_toleration(&unwanted, toleration));
+
+    let wanted = profile.and_then(Profile::queue);
+    if written.queue.take_if(|queue| wanted != Some(queue)).is_some() {
         service.remove(Part::Root, QUEUE);
     }
-}
-
-/// Drops the old profile's scheduling, unless the new one has it too. If the old profile is gone,
-/// nothing tells its entries from the user's, so all that were stored count as its own.
-pub(super) fn drop_old(service: &mut Service, switch: &Switch, profile: &Profile) -> Result<(), DecodeError> {
-    let stored = &switch.stored;
-    let old_node = switch.old_profile.map(|old| &old.scheduling.node);
-    let new_node = profile.node();
-
-    service.prune(NODE_SELECTOR, |key, value| {
-        let untouched = stored.get(Part::Pod, &[NODE_SELECTOR, key]) == Some(value);
-        let from_old = old_node.is_none_or(|node| node.selects(key, value));
-        let in_new = new_node.is_some_and(|node| node.selects(key, value));
-        untouched && from_old && !in_new
-    });
-
-    let stored_tolerations: Vec<Value> = stored.typed(Part::Pod, &[TOLERATIONS])?;
-    service.prune(TOLERATIONS, |_, toleration| {
-        let untouched = has_toleration(&stored_tolerations, toleration);
-        let from_old = old_node.is_none_or(|node| node.tolerates(toleration));
-        let in_new = new_node.is_some_and(|node| node.tolerates(toleration));
-        untouched && from_old && !in_new
-    });
-
-    let queue = service.text(Part::Root, QUEUE);
-    let untouched = service.is_untouched(stored, Part::Root, QUEUE);
-    let from_old = switch.old_profile.is_none_or(|old| old.queue() == queue);
-    if untouched && from_old && profile.queue() != queue {
-        service.remove(Part::Root, QUEUE);
-    }
-    Ok(())
 }

@@ -11,7 +11,7 @@ use crate::quota::amount::{GIB, Measure};
 use crate::quota::cluster_quota::{ClusterQuota, ClusterQuotaSpec};
 use crate::quota::terms::Terms;
 use crate::quota::usage::Usage;
-use crate::view::{Namespace, Reader, Undecided};
+use crate::view::{Namespace, Reader, Source, Undecided};
 
 /// The most quotas from a root down to a leaf.
 const MAX_DEPTH: usize = 8;
@@ -31,6 +31,8 @@ pub(super) fn validate(cx: &Context, report: &mut Report) -> Result<(), Undecide
     if old.as_ref() == Some(&spec) {
         return Ok(());
     }
+    // The checks go by the tree, which is right only if the quotas can be read.
+    cx.read.table(Source::of::<ClusterQuota>())?;
     let new = Candidate::new(cx, &spec);
     let old_faults = old.map(|old| Candidate::new(cx, &old).faults()).transpose()?;
     report.deny_new(new.faults()?, old_faults);

@@ -1,0 +1,99 @@
+//! Keeping a URI that came from a Secret, and may hold a token, out of messages, reports and recordings.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::fields::{Field, Written};
+use super::secret::Reference;
+use crate::admission::review::Request;
+use crate::apis::kserve::{ISVCS, LLMS};
+use crate::k8s::names::is_dns_subdomain;
+use crate::k8s::object::Object;
+use crate::policy::builtin::kserve::injection::Service;
+use crate::policy::builtin::kserve::injection::note::Note;
+
+/// As in `s3://b`. A shorter text is no URI, and replacing it wherever it occurs would garble and swell the output.
+const SHORTEST_URI: usize = 6;
+const PLACEHOLDER_START: &str = "<from Secret ";
+
+/// The values in a request that may have been copied from a Secret.
+#[derive(Clone, Default)]
+pub struct SecretValues(Vec<SecretValue>);
+
+#[derive(Clone)]
+struct SecretValue {
+    value: String,
+    secret: String,
+}
+
+impl SecretValues {
+    /// Those in the new and the old object of `request`.
+    pub fn in_request(request: &Request) -> Self {
+        let is_llm = request.is_for(LLMS);
+        if !is_llm && !request.is_for(ISVCS) {
+            return Self::default();
+        }
+        let objects = [&request.object, &request.old_object].into_iter().flatten().flatten();
+        Self(objects.filter_map(|object| uri_of(object, is_llm)).collect())
+    }
+
+    /// Adds those of `other`.
+    pub fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    /// Puts `<from Secret NAME>` in the place of each value in `text`.
+    pub fn conceal(&self, text: &mut String) {
+        // The longest first, since a URI may be another with a token added.
+        let mut values: Vec<_> = self.0.iter().collect();
+        values.sort_by_key(|own| std::cmp::Reverse(own.value.len()));
+        values.dedup_by_key(|own| &own.value);
+        for SecretValue { value, secret } in values {
+            let placeholder = format!("{PLACEHOLDER_START}{secret}>");
+            *text = text.replace(value, &placeholder);
+            // kubectl keeps a copy of the manifest in an annotation, with Go's escapes.
+            if value.contains('&') {
+                *text = text.replace(&value.replace('&', r"\u0026"), &placeholder);
+            }
+        }
+    }
+
+    /// Whether `text` is what stands for a value.
+    pub fn is_placeholder(text: &str) -> bool {
+        let secret = text
+            .strip_prefix(PLACEHOLDER_START)
+            .and_then(|rest| rest.strip_suffix('>'));
+        secret.is_some_and(is_dns_subdomain)
+    }
+
+    /// [`Self::conceal`] for each string in `json`.
+    pub fn conceal_json(&self, json: &mut Value) {
+        match json {
+            _ if self.0.is_empty() => {}
+            Value::String(text) => self.conceal(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.conceal_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.conceal_json(field)),
+            _ => {}
+        }
+    }
+}
+
+/// The URI of a service that has a connection, unless its note shows that this connection gives none.
+fn uri_of(object: &Object, is_llm: bool) -> Option<SecretValue> {
+    let note = Written::of(object).or_else(|| Reference::of(object).map(Written::new))?;
+    let service = Service::read(object, is_llm).ok()?;
+    let uri = Field::Uri.of(&service)?;
+    let is_secret =
+        note.may_give_uri(&service) && uri.len() >= SHORTEST_URI && is_dns_subdomain(&note.reference.secret);
+    is_secret.then(|| SecretValue {
+        value: uri.into(),
+        secret: note.reference.secret,
+    })
+}
+
+impl fmt::Debug for SecretValues {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|own| &own.secret)).finish()
+    }
+}
