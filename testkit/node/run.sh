@@ -9,7 +9,7 @@ image=$3
 shift 3
 
 # What an upgrade is tried from.
-released=89d20ef9d3189b96a91aa6354e9eac20b4d9785e
+released=83c4ed0925b798a27bb0998e3d05baa0a8c93a8a
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/admitd"
 release="$cache/release-$released"
 guest="$cache/guest"

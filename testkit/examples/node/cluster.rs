@@ -147,6 +147,17 @@ impl Cluster {
         });
     }
 
+    pub fn secret_value(&self, namespace: &str, name: &str, key: &str) -> String {
+        let template = format!(r#"--output=go-template={{{{index .data "{key}" | base64decode}}}}"#);
+        let mut kubectl = self.command(&program("kubectl"));
+        run(kubectl.args(["get", "secret", "-n", namespace, name, &template]), "").ok()
+    }
+
+    /// Whether this host has a route to the Pods. It has none into a kind cluster.
+    pub fn can_dial_pods(&self) -> bool {
+        self.own.is_some()
+    }
+
     /// Creates a namespace, and waits until Pods can be made in it.
     pub fn prepare(&self, namespace: &Value) {
         self.create(namespace);

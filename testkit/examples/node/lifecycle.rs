@@ -5,7 +5,8 @@ use admitd_testkit::path_of;
 use serde_json::{Value, json};
 
 use crate::cluster::{CHART, Cluster, eventually, from_environment, usual_values, values};
-use crate::writes::{during, misnamed, until_guarded};
+use crate::ray;
+use crate::writes::{Promise, during, misnamed, until_guarded};
 
 fn tls_secret(cluster: &Cluster) -> Value {
     let secret = cluster.get(&named("v1", "Secret", "admitd-system", "admitd-tls"));
@@ -19,36 +20,40 @@ pub fn upgrade_and_roll_back(cluster: &Cluster) {
     let secret = tls_secret(cluster);
     let stored_quota = || cluster.get(&quota("writes", 0)).unwrap()["metadata"]["uid"].clone();
     let uid = stored_quota();
-    during(cluster, "upgrade", true, || {
+    let head = ray::start_before_upgrade(cluster);
+    during(cluster, "upgrade", Promise::NoWrongAdmission, || {
         let line = format!("upgrade admitd {CHART} --reuse-values --set=image.tag=test --wait --timeout=10m");
         cluster.helm(&line, &Value::Null).ok();
         cluster.until_rolled_out();
+        until_guarded(cluster);
     });
+    ray::check_after_upgrade(cluster, &head);
     cluster.until_there(&named(
         "admitd.dev/v1alpha1",
         "AppliedGPUQuota",
         "writes",
         "writes.quota",
     ));
-    during(cluster, "rollback", true, || {
+    during(cluster, "rollback", Promise::NoWrongAdmission, || {
         cluster
             .helm("rollback admitd 1 --wait --timeout=10m", &Value::Null)
             .ok();
         cluster.until_rolled_out();
+        until_guarded(cluster);
     });
     assert_eq!((tls_secret(cluster), stored_quota()), (secret, uid));
     uninstall_and_clean_up(cluster);
 }
 
 pub fn install_reconfigure_and_evict(cluster: &Cluster) {
-    during(cluster, "install", false, || {
+    during(cluster, "install", Promise::NoFailure, || {
         cluster.deploy(CHART, &values("test"));
         until_guarded(cluster);
     });
-    during(cluster, "config change", true, || {
+    during(cluster, "config change", Promise::RightVerdicts, || {
         cluster.deploy(CHART, &usual_values())
     });
-    during(cluster, "eviction", true, || {
+    during(cluster, "eviction", Promise::RightVerdicts, || {
         let lease = cluster.get(&named("coordination.k8s.io/v1", "Lease", "admitd-system", "admitd"));
         let holder = lease.unwrap()["spec"]["holderIdentity"].to_string();
         let mut names: Vec<Value> = cluster
@@ -75,7 +80,7 @@ pub fn refuse_a_broken_config(cluster: &Cluster) {
     until_guarded(cluster);
     let rule = json!({"id": "broken", "match": {"resources": ["configmaps"]}, "cel": "object.data ==", "message": "m"});
     let broken = usual_values().with(json!({"config": {"rules": [rule]}}));
-    during(cluster, "broken config", true, || {
+    during(cluster, "broken config", Promise::RightVerdicts, || {
         let failed = cluster.helm(
             &format!("upgrade admitd {CHART} --values=- --wait --timeout=20s"),
             &broken,

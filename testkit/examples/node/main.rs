@@ -3,6 +3,7 @@
 //! The scenarios share one cluster, and each leaves it without admitd or with the current one. This is an
 //! example, not a test, so that `cargo test` needs neither root nor QEMU.
 
+mod callers;
 mod cluster;
 mod lifecycle;
 mod memory;
@@ -21,15 +22,16 @@ type Scenario = fn(&Cluster);
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     if wanted == ["--install"] {
-        for name in ["kube-apiserver", "kubelet", "helm"] {
+        for name in ["kube-apiserver", "kubelet", "helm", "prometheus"] {
             program(name);
         }
         return;
     }
-    let scenarios: [(&str, Scenario); 7] = [
+    let scenarios: [(&str, Scenario); 8] = [
         ("upgrade", lifecycle::upgrade_and_roll_back),
         ("install", lifecycle::install_reconfigure_and_evict),
         ("broken-config", lifecycle::refuse_a_broken_config),
+        ("callers", callers::tell_prometheus_from_a_tenant),
         ("ray", ray::get_certificates),
         ("quota", quota::hold_the_cap_and_meter_it),
         ("memory", memory::stay_under_the_limit),
