@@ -94,7 +94,7 @@ fn reviews_that_wait_for_the_ledger_hold_no_room() {
     plane.create_all([&namespace("admitd-system"), &quota("team", 8), &its_model]);
     let link = Proxy::start(([127, 0, 0, 1], 0).into(), &[plane.port]);
     let kubeconfig = plane.kubeconfig_via("admitd", link.address.port());
-    let server = launch().kubeconfig(&kubeconfig).start();
+    let server = launch().trusting_all_callers().kubeconfig(&kubeconfig).start();
     link.set_backends(&[]);
     link.silence();
 

@@ -149,7 +149,10 @@ fn users_text_stays_on_its_log_line_and_a_secrets_content_stays_out() {
     assert_eq!(denied["name"], "a\n{\"forged\":1}");
     assert_eq!(denied["policy"], "isvc-name");
     assert_eq!(denied["reason"], "format");
-    assert_eq!(line_with("patched")["paths"], "/spec/predictor/model/storageUri");
+    assert_eq!(
+        line_with("patched")["paths"],
+        "/metadata/annotations/admitd.dev~1connection, /spec/predictor/model/storageUri"
+    );
     assert!(!log.contains("hunter2"));
 
     let metrics = server.metrics();

@@ -1,19 +1,21 @@
 //! An API server that answers 429, with `Retry-After`.
 
+use std::io::Write;
 use std::path::Path;
 
 use admitd_testkit::objects::*;
+use admitd_testkit::tls::connect;
 use admitd_testkit::{AuditEvent, ControlPlane, run, wait_until};
 use jiff::SignedDuration;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{BINARY, assert_has, launch};
 
 const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io/v1";
 
 /// Has the API server refuse the lists of `resource` by an account that may do anything.
-/// Returns the account's token, and the FlowSchema to delete.
-fn throttle(plane: &ControlPlane, resource: &str) -> (String, Value) {
+/// Returns the account's token, and a function that ends the throttling.
+fn throttle<'a>(plane: &'a ControlPlane, resource: &str) -> (String, impl FnOnce() + 'a) {
     plane.kubectl_line("create serviceaccount -n team throttled");
     plane.kubectl_line(
         "create clusterrolebinding throttled --clusterrole=cluster-admin --serviceaccount=team:throttled",
@@ -24,7 +26,7 @@ fn throttle(plane: &ControlPlane, resource: &str) -> (String, Value) {
     let level = named(FLOW_CONTROL, "PriorityLevelConfiguration", "", "none");
     let rule = json!({
         "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": "team", "name": "throttled"}}],
-        "resourceRules": [{"apiGroups": ["*"], "resources": [resource], "verbs": ["list"], "clusterScope": true}],
+        "resourceRules": [{"apiGroups": ["*"], "resources": [resource], "verbs": ["list", "create"], "clusterScope": true}],
     });
     let schema = named(FLOW_CONTROL, "FlowSchema", "", "throttled")
         .with_spec(json!({"matchingPrecedence": 2, "priorityLevelConfiguration": {"name": "none"}, "rules": [rule]}));
@@ -33,8 +35,19 @@ fn throttle(plane: &ControlPlane, resource: &str) -> (String, Value) {
         &schema,
     ]);
     let path = format!("/apis/admitd.dev/v1alpha1/{resource}");
-    wait_until("the throttling", || plane.client(&token).read(&path).code == 429);
-    (token, schema)
+    // Even a level without seats runs one request at a time. A create whose body never comes is that one.
+    let mut unfinished = Vec::new();
+    wait_until("the throttling", || {
+        let mut stream = connect(plane.port, None, None);
+        let headers = format!("host: a\r\nauthorization: Bearer {token}\r\ncontent-length: 9");
+        write!(stream, "POST {path} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+        unfinished.push(stream);
+        (0..3).all(|_| plane.client(&token).read(&path).code == 429)
+    });
+    (token, move || {
+        drop(unfinished);
+        plane.delete(&schema).ok();
+    })
 }
 
 /// The refused requests of admitd, which unlike the test's own have a query.
@@ -57,13 +70,13 @@ fn assert_waited_after_each(refusals: &[AuditEvent]) {
 fn a_command_waits_and_goes_on() {
     let plane = ControlPlane::without_operators();
     plane.create(&past_usage("2026-11", "team", 1, 60)).ok();
-    let (token, schema) = throttle(&plane, "gpuusages");
+    let (token, end_throttling) = throttle(&plane, "gpuusages");
     let mut command = plane.command(Path::new(BINARY));
     command.env("KUBECONFIG", plane.kubeconfig(&token));
     let report = std::thread::scope(|scope| {
         let usage = scope.spawn(|| run(command.args(["usage", "--month=2026-11"]), ""));
         wait_until("a second try", || refusals(&plane).len() >= 2 || usage.is_finished());
-        plane.delete(&schema).ok();
+        end_throttling();
         usage.join().unwrap()
     });
     assert_has(&report.ok(), &["team"]);
@@ -73,11 +86,11 @@ fn a_command_waits_and_goes_on() {
 #[test]
 fn the_server_waits_and_goes_on() {
     let plane = ControlPlane::without_operators();
-    let (token, schema) = throttle(&plane, "clustergpuquotas");
+    let (token, end_throttling) = throttle(&plane, "clustergpuquotas");
     plane.create(&namespace("admitd-system")).ok();
     let mut admitd = launch().kubeconfig(&plane.kubeconfig(&token)).spawn();
     wait_until("a third try", || refusals(&plane).len() >= 3);
-    plane.delete(&schema).ok();
+    end_throttling();
     admitd.await_ready();
     assert_waited_after_each(&refusals(&plane));
 }

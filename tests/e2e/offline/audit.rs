@@ -54,6 +54,7 @@ fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
         "plain: named",
         "quota: gpu-quota-spec",
         "over: gpu-quota",
+        "fills-it: gpu-quota",
         "7b: isvc-name protected-namespaces",
         "z.last: isvc-name",
     ];
@@ -63,6 +64,10 @@ fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
         "warning: rule named: the cluster has no resource widgets.example.com\n"
     );
     assert_eq!(findings(&report), expected);
+    assert_has(
+        &output.stdout,
+        &["this leaves 0 of the 8 GPUs of GPUQuota team/quota free"],
+    );
     assert_eq!(report["summary"]["checked"], 608);
     assert_eq!(report["summary"]["patched"], 1);
     assert_only_read(&plane);

@@ -139,7 +139,8 @@ fn crowded_pod(containers: usize, variables: usize) -> Value {
 #[test]
 fn each_kind_is_refused_at_apply_once_the_config_counts_it() {
     let plane = ControlPlane::without_operators();
-    let admitd = launch().start_behind(&plane);
+    let only_jobs = json!({"policies": {"gpu-quota": {"workloads": ["jobs.batch"]}}});
+    let admitd = launch().config(only_jobs).start_behind(&plane);
     plane.create(&quota("team", 5)).ok();
     let workloads = yaml_documents(include_str!("workloads.yaml"));
     plane.dry_run(&workloads[0]).ok();
@@ -225,7 +226,9 @@ fn the_commands_follow_the_config(plane: &ControlPlane, config: &Value) {
 
     let usage = admitd_on(plane, &["quota", "--config", &config]).ok();
     assert_has(&usage, &["5/5", "team/six (3), team/bare (2)"]);
-    let uncounted = admitd_on(plane, &["quota", "--uncounted"]).ok();
+    let only_jobs = json!({"policies": {"gpu-quota": {"workloads": ["jobs.batch"]}}});
+    let only_jobs = write(&folder, "jobs.json", only_jobs.to_string());
+    let uncounted = admitd_on(plane, &["quota", "--uncounted", "--config", &only_jobs]).ok();
     assert_eq!(
         uncounted,
         "NAMESPACE  NAME        GPUS  ROOT        WHY\n\

@@ -117,7 +117,11 @@ fn the_namespace_that_changed_is_written_before_the_others() {
 #[test]
 fn a_reader_needs_no_right_to_a_kind_that_is_not_installed() {
     let plane = ControlPlane::bare();
-    plane.kubectl_line("create clusterrole reader --verb=get,list --resource=namespaces,configmaps");
+    let built_in = "namespaces,configmaps,pods,replicationcontrollers,deployments,replicasets,statefulsets,jobs,\
+                    resourceclaims,resourceclaimtemplates";
+    plane.kubectl_line(&format!(
+        "create clusterrole reader --verb=get,list --resource={built_in}"
+    ));
     plane.kubectl_line("create clusterrolebinding reader --clusterrole=reader --user=alice");
     let as_alice = format!("--kubeconfig={}", plane.kubeconfig("alice").display());
     wait_until("the role", || plane.client("alice").read("/api/v1/namespaces").is_ok());

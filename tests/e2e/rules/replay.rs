@@ -101,7 +101,7 @@ fn a_uri_from_a_secret_is_in_no_recording_and_no_report() {
     for format in ["text", "json"] {
         assert_has(&report(format), &["<from Secret store>"]);
     }
-    for format in ["text", "json", "sarif", "junit", "github"] {
+    for format in ["text", "json", "sarif", "junit", "policyreport"] {
         assert!(!report(format).contains("hunter2"), "{format}");
     }
     // This one is meant to be applied.
