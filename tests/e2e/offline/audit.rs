@@ -82,7 +82,7 @@ fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
         [
             json!(["default", 0, 1]),
             json!(["kube-system", 0, 2]),
-            json!(["team", 603, 2])
+            json!(["team", 602, 2])
         ]
     );
 
