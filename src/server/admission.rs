@@ -105,10 +105,12 @@ async fn handle(
             response.headers_mut().insert(header::CONTENT_TYPE, json);
             response
         }
-        Err(rejection) if rejection.is_for_lack_of_room() && call.failure_shows_token => {
+        Err(rejection) if call.failure_shows_token => {
             // Closing the connection on a body that is still being sent would break the call off.
-            let start = body.discard(call.deadline + TIMEOUT_MARGIN / 2).await;
-            rejection.respond_with_denial(&start, metrics)
+            if !body.discard(call.deadline + TIMEOUT_MARGIN / 2).await {
+                tokens.request_change();
+            }
+            rejection.respond_with_denial(body.start(), metrics)
         }
         Err(rejection) => rejection.respond(metrics),
     }

@@ -47,10 +47,21 @@ impl Incoming {
         }
     }
 
-    /// Reads the rest without keeping it, and returns the first bytes of the whole.
-    pub async fn discard(mut self, deadline: Instant) -> Vec<u8> {
-        while !self.body.is_end_stream() && matches!(self.next_chunk(deadline).await, Ok(Some(_))) {}
-        self.start
+    /// Reads the rest without keeping it, and returns whether its end came.
+    pub async fn discard(&mut self, deadline: Instant) -> bool {
+        while !self.body.is_end_stream() {
+            match self.next_chunk(deadline).await {
+                Ok(Some(_)) => {}
+                Ok(None) => break,
+                Err(_) => return false,
+            }
+        }
+        true
+    }
+
+    /// The first bytes that were read.
+    pub fn start(&self) -> &[u8] {
+        &self.start
     }
 
     /// Trailers count as an empty chunk.

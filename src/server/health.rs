@@ -83,6 +83,10 @@ impl Health {
             }
             Ok(Decision::InvalidToken) => Err((StatusCode::UNAUTHORIZED, "the token is not valid\n")),
             Ok(Decision::Forbidden) => Err((StatusCode::FORBIDDEN, "the token's user may not get /metrics\n")),
+            Err(error) if error.is_forbidden() => Err((
+                StatusCode::SERVICE_UNAVAILABLE,
+                "admitd may not create TokenReviews and SubjectAccessReviews; renew its RBAC\n",
+            )),
             // While the API server cannot be asked, the health series are needed most.
             Err(_) => Ok(Series::WithoutQuotas),
         }

@@ -50,14 +50,10 @@ impl Rejection {
         (status, text).into_response()
     }
 
-    /// Whether the same review may find room in a moment.
-    pub fn is_for_lack_of_room(&self) -> bool {
-        matches!(self, Self::Busy | Self::Crowded)
-    }
-
-    /// Counts it, and returns a denial that has the user's client try again, where [`Self::respond`] would have the
-    /// API server do so. The API server's retries can run into its timeout, and its error then shows the user our
-    /// URL with the token. A tenant could bring that about by keeping their own namespace's share full.
+    /// Counts it, and returns a denial in place of an HTTP error. For lack of room, that has the user's client try
+    /// again, where [`Self::respond`] would have the API server do so. The API server's retries can run into its
+    /// timeout, and its error then shows the user our URL with the token. A tenant could bring that about by keeping
+    /// their own namespace's share full.
     ///
     /// `start` is the start of the review. The rest may not have been kept.
     pub fn respond_with_denial(&self, start: &[u8], metrics: &Metrics) -> Response {
@@ -70,13 +66,12 @@ impl Rejection {
         let Some((uid, _)) = uid else {
             return (status, format!("{self}\n")).into_response();
         };
-        let status = json!({
-            "code": status.as_u16(),
-            "reason": "TooManyRequests",
-            "message": self.to_string(),
-            "details": {"retryAfterSeconds": 1},
-        });
-        let response = json!({"uid": uid, "allowed": false, "status": status});
+        let mut denial = json!({"code": status.as_u16(), "message": self.to_string()});
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            denial["reason"] = "TooManyRequests".into();
+            denial["details"] = json!({"retryAfterSeconds": 1});
+        }
+        let response = json!({"uid": uid, "allowed": false, "status": denial});
         Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
             .into_response()
     }

@@ -144,6 +144,26 @@ fn a_review_that_finds_no_room_is_denied_without_showing_the_token() {
 }
 
 #[test]
+fn a_review_that_is_too_large_is_denied_without_showing_the_token() {
+    let plane = ControlPlane::without_operators();
+    let admitd = launch().start_behind(&plane);
+    let body = r#"{"request":{"uid":"7"}}"#.to_owned() + &" ".repeat(33 << 20);
+    let mut stream = admitd_testkit::tls::connect(admitd.port, None, None);
+    let headers = format!("connection: close\r\ncontent-length: {}", body.len());
+    // The API server would quote the URL if this write failed.
+    write!(
+        stream,
+        "POST {} HTTP/1.1\r\n{headers}\r\n\r\n{body}",
+        path_for_pods(&plane)
+    )
+    .unwrap();
+    assert_has(
+        &read_until_closed(stream),
+        &["200 OK", r#""allowed":false"#, "the limit is 32 MiB"],
+    );
+}
+
+#[test]
 fn a_tenant_gets_another_teams_hardware_profile_only_with_the_right_to_get_it() {
     let (plane, _admitd) = guarded(json!({}));
     let profile = named(
@@ -161,6 +181,14 @@ fn a_tenant_gets_another_teams_hardware_profile_only_with_the_right_to_get_it() 
         .annotated("opendatahub.io/hardware-profile-namespace", "default");
     let alice = plane.client("alice");
     alice.until_denied(&service, "you may not get HardwareProfile");
+    // The mutating call fails on this status, which is dropped before the validating one.
+    let note = r#"{"profile":{"namespace":"default","name":"theirs"}}"#;
+    let heavy = json!({"status": {"padding": vec![json!({}); 140_000]}});
+    let forged = service
+        .clone()
+        .annotated("admitd.dev/hardware-profile", note)
+        .with(heavy);
+    alice.dry_run(&forged).denied("you may not get HardwareProfile");
 
     plane.kubectl_line("create role -n default reader --verb=get --resource=hardwareprofiles --resource-name=theirs");
     plane.kubectl_line("create rolebinding -n default tenants --role=reader --group=tenants");

@@ -158,8 +158,8 @@ fn warn_of(problem: Problem, pod: &Item<Pod>, plan: &mut Plan) {
         ),
         Problem::EarlierCa => (
             "EarlierCertificateAuthority",
-            "its Ray certificate is from a CA that other namespaces may share; \
-             to leave that CA, stop all Ray Pods of this namespace and start them again",
+            "it trusts a Ray CA that other namespaces may share; \
+             stop all Ray Pods of this namespace, and start them again once all have gone",
         ),
     };
     plan.warn(pod.reference(), reason, message);

@@ -1,8 +1,10 @@
 //! `connections` and `hardware-profile` over the life of a service, which takes more than one request.
 
 use admitd_webhooks::admission::hook::Phase;
+use admitd_webhooks::admission::review::Review;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::engine::verdict::Verdict;
+use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
 use admitd_webhooks::view::{Answer, Answers, Feed, Need, Update, View};
 use serde_json::{Value, json};
 
@@ -115,6 +117,29 @@ fn the_users_storage_parameters_outlast_an_s3_connection() {
     let warnings = stored.remove_annotation(CONNECTION, &[secret("s3")]);
     assert_eq!(stored.predictor(), &own);
     assert!(warnings[0].contains("stays without a key"), "{warnings:?}");
+}
+
+#[test]
+fn injected_values_stay_once_the_applied_manifest_states_them() {
+    let stated = json!({"model": {"storageUri": URI}, "nodeSelector": {"pool": "a100"}});
+    let manifest = json!({"spec": {"predictor": stated}}).to_string();
+    let owned = json!({"f:model": {"f:storageUri": {}}, "f:nodeSelector": {"f:pool": {}}});
+    for applied in [
+        json!({"annotations": {"kubectl.kubernetes.io/last-applied-configuration": manifest}}),
+        json!({"managedFields": [{"operation": "Apply", "fieldsV1": {"f:spec": {"f:predictor": owned}}}]}),
+    ] {
+        let state = [secret("uri"), profile("p")];
+        let mut stored = Stored::create(
+            isvc(json!({CONNECTION: "c", PROFILE: "p"}), json!({"model": {}})),
+            &state,
+        );
+        stored.patch(json!({"metadata": applied}), &state);
+        stored.patch(
+            json!({"metadata": {"annotations": {CONNECTION: null, PROFILE: null}}}),
+            &state,
+        );
+        assert_eq!(stored.predictor(), &stated);
+    }
 }
 
 #[test]
@@ -237,4 +262,21 @@ fn a_rule_that_quotes_the_uri_shows_the_secrets_name_instead() {
     let (verdict, _) = admit(&engine, review, &view(&engine, &[secret("uri")]));
     let denial = verdict.denial().unwrap();
     assert!(denial.ends_with(": <from Secret c> is not allowed"), "{denial}");
+}
+
+#[test]
+fn a_uri_that_kserve_has_copied_into_a_pod_or_its_template_is_concealed() {
+    let annotations = json!({CONNECTION: "c", "internal.serving.kserve.io/storage-initializer-sourceuri": URI});
+    let initializer = json!({"initContainers": [{"name": "storage-initializer", "args": [URI, "/mnt/models"]}]});
+    for (object, placeholder) in [
+        (json!({"is": "pod", "annotations": annotations}), "<from Secret c>"),
+        (
+            json!({"is": "deployment", "spec": {"template": {"spec": initializer}}}),
+            "<from Secret unknown>",
+        ),
+    ] {
+        let mut text = thing(object).review(None, &Value::Null).to_string();
+        SecretValues::in_request(&Review::parse(text.as_bytes()).unwrap().request).conceal(&mut text);
+        assert!(text.contains(placeholder) && !text.contains("hunter2"), "{text}");
+    }
 }

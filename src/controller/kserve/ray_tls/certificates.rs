@@ -33,7 +33,7 @@ pub(super) enum Problem {
     Replaced,
     /// Its new certificate is from a CA that older Pods do not trust.
     NotTrusted,
-    /// Its certificate is from an earlier CA, which the namespace therefore still trusts.
+    /// It has copied an earlier CA, and so accepts whoever has a certificate from that.
     EarlierCa,
 }
 
@@ -48,7 +48,10 @@ struct Pod<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Issuer {
-    Own,
+    Own {
+        /// Whether the Pod has copied an earlier CA too.
+        trusts_earlier_ca: bool,
+    },
     Earlier {
         /// Among [`Certificates::earlier_cas`].
         index: usize,
@@ -99,7 +102,8 @@ impl<'a> Certificates<'a> {
         let lasts = leaf.not_after.duration_since(self.now) > REPLACE_LEAF_WITHIN;
         let is_good_under = |ca: &Certificate| leaf.is_signed_by(ca) && (lasts || leaf.not_after >= ca.not_after);
         if is_good_under(self.own_ca.certificate()) {
-            return Some(Issuer::Own);
+            let trusts_earlier_ca = leaf.organizations.contains(&self.mark());
+            return Some(Issuer::Own { trusts_earlier_ca });
         }
         let index = self.earlier_cas.iter().position(is_good_under)?;
         // Without this, a tenant could paste in another team's certificate, and get one of their own from its CA.
@@ -109,7 +113,8 @@ impl<'a> Certificates<'a> {
         })
     }
 
-    /// The organization of each new certificate. It shows later that its Pod has copied the namespace's CA.
+    /// The organization of a certificate that is issued while `ca.crt` has both the namespace's CA and an earlier one.
+    /// It shows later that its Pod has copied both.
     fn mark(&self) -> String {
         self.own_ca.certificate().fingerprint()
     }
@@ -121,7 +126,7 @@ impl<'a> Certificates<'a> {
                 index,
                 trusts_own_ca: false,
             } => self.earlier_cas.get(index),
-            Issuer::Earlier { .. } | Issuer::Own => None,
+            Issuer::Earlier { .. } | Issuer::Own { .. } => None,
         })
     }
 
@@ -137,8 +142,10 @@ impl<'a> Certificates<'a> {
             };
             data.insert(key_of(pod.ip), entry);
             problems.push(match pod.issuer {
-                Some(Issuer::Own) => None,
-                Some(Issuer::Earlier { .. }) => Some(Problem::EarlierCa),
+                Some(Issuer::Own {
+                    trusts_earlier_ca: false,
+                }) => None,
+                Some(_) => Some(Problem::EarlierCa),
                 None if !pod.entry.is_empty() => Some(Problem::Replaced),
                 None if earlier_ca.is_none() && self.required_signer().is_some() => Some(Problem::NotTrusted),
                 None => None,
@@ -160,9 +167,17 @@ impl<'a> Certificates<'a> {
     }
 
     fn issue(&self, ip: &str, signer: &Authority) -> Result<String, Error> {
+        let trusts_earlier_ca = self
+            .pods
+            .iter()
+            .any(|pod| matches!(pod.issuer, Some(Issuer::Earlier { .. })));
         let subject = Subject {
             common_name: ip,
-            organization: &self.mark(),
+            organization: &if trusts_earlier_ca {
+                self.mark()
+            } else {
+                "admitd".into()
+            },
             lifetime: LEAF_LIFETIME,
         };
         let services = format!("*.{}.svc.cluster.local", self.namespace);

@@ -93,6 +93,14 @@ fn a_namespace_moves_to_its_own_ca_as_its_pods_turn_over_and_none_is_ever_shut_o
         assert_eq!(team.replace(&window[..1], window[2]), None);
         assert!(team.all_trust_each_other(), "{window:?}");
         assert_eq!(team.data[window[1]], kept);
+        let ips = team.running.keys().copied();
+        let (_, problems) = Certificates::read("team", &team.own, Some(&team.data), ips, NOW)
+            .complete(None)
+            .unwrap();
+        for (files, problem) in team.running.values().zip(problems) {
+            let trusts_shared_ca = files.cas.iter().any(|ca| ca.pem() == team.shared.certificate().pem());
+            assert_eq!(problem, trusts_shared_ca.then_some(Problem::EarlierCa), "{window:?}");
+        }
         let is_from_own_ca = team.running[window[2]].leaf.is_signed_by(team.own.certificate());
         steps.push((is_from_own_ca, team.trusts_shared_ca()));
     }

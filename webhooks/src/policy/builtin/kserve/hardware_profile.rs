@@ -37,19 +37,26 @@ impl Builtin for HardwareProfile {
 
 /// The profile `key`, unless there is a problem. The outer error is a lookup that is still to be made.
 fn look_up<'a>(cx: &Context<'a>, key: &Key) -> Result<Result<&'a Profile, Problem>, Undecided> {
-    // A dry run would show the profile's scheduling to someone who may not read it.
+    match lack_of_right(cx, key)? {
+        Some(problem) => Ok(Err(problem)),
+        None => Ok(usable(cx.read.get(&key.namespace, &key.name)?, key)),
+    }
+}
+
+/// A dry run would show the profile's scheduling to someone who may not read it.
+fn lack_of_right(cx: &Context, key: &Key) -> Result<Option<Problem>, Undecided> {
     let is_open_to_all =
         key.namespace == cx.namespace || Platform::namespaces(cx.read)?.any(|own| own == key.namespace);
-    if !is_open_to_all && !cx.read.user_may_get::<Profile>(key)? {
-        let message = format!(
-            "you may not get HardwareProfile {} in namespace {}; ask for that right, or name another profile",
-            Quoted(&key.name),
-            Quoted(&key.namespace)
-        );
-        let reason = "forbidden";
-        return Ok(Err(Problem { reason, message }));
+    if is_open_to_all || cx.read.user_may_get::<Profile>(key)? {
+        return Ok(None);
     }
-    Ok(usable(cx.read.get(&key.namespace, &key.name)?, key))
+    let message = format!(
+        "you may not get HardwareProfile {} in namespace {}; ask for that right, or name another profile",
+        Quoted(&key.name),
+        Quoted(&key.namespace)
+    );
+    let reason = "forbidden";
+    Ok(Some(Problem { reason, message }))
 }
 
 fn usable<'a>(profile: Option<&'a Profile>, key: &Key) -> Result<&'a Profile, Problem> {
@@ -96,7 +103,16 @@ impl Policy for HardwareProfile {
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        Ok(note::require_patch::<Written>(cx, report)?)
+        note::require_patch::<Written>(cx, report)?;
+        // A tenant can make the mutating call fail, and forge its note. The next write by an admin would then copy
+        // the profile in.
+        let old = cx.old.and_then(|old| Written::reference_in(old, cx.namespace));
+        if let Some(new) = Written::reference_in(cx.object, cx.namespace).filter(|new| Some(new) != old.as_ref())
+            && let Some(problem) = lack_of_right(cx, &new)?
+        {
+            report.require_patch(child_path("metadata.annotations", NAME), problem.message);
+        }
+        Ok(())
     }
 }
 

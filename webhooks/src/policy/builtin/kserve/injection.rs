@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::admission::hook::Hook;
 use crate::apis::kserve::{ISVCS, LLMS, MODEL_KEYS};
+use crate::k8s::core::LAST_APPLIED;
 use crate::k8s::json::{self, child_path};
 use crate::k8s::object::{DecodeError, Object, decode_tree};
 use crate::policy::{Context, Report};
@@ -16,7 +17,7 @@ use crate::policy::{Context, Report};
 ///
 /// The mutating hooks fail open, although the patch is required. When a call to a hook that fails closed breaks
 /// off, the API server shows its URL to the user, and with that URL's token anyone could read what these policies
-/// read. So it is the validating hooks that fail closed. They look nothing up, and go by the policy's [`note`].
+/// read. So it is the validating hooks that fail closed. They read no Secret and no profile, and go by the policy's [`note`].
 pub fn hooks(annotation: &str) -> Vec<Hook> {
     let annotated =
         format!("[object, oldObject].exists(o, o != null && '{annotation}' in o.metadata.?annotations.orValue({{}}))");
@@ -117,6 +118,25 @@ impl Service {
     /// A string, unless it is empty.
     pub fn text(&self, part: Part, below: &[&str]) -> Option<&str> {
         json::get_str(&self.tree, &self.path(part, below)?)
+    }
+
+    /// Whether the manifest that the user has applied states this field, which is then theirs whoever wrote it first.
+    pub fn is_in_applied_manifest(&self, part: Part, below: &[&str]) -> bool {
+        let Some(path) = self.path(part, below) else {
+            return false;
+        };
+        let last_applied = json::get_str(&self.tree, &["metadata", "annotations", LAST_APPLIED]);
+        let manifest: Value = last_applied
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default();
+        let by_client = json::get(&manifest, &path).is_some_and(|value| json::get(&self.tree, &path) == Some(value));
+
+        let mut managers = self.tree["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let owns_it = |manager: &Value| {
+            let mut keys = path.iter().map(|key| format!("f:{key}"));
+            manager["operation"] == "Apply" && keys.try_fold(&manager["fieldsV1"], Value::get).is_some()
+        };
+        by_client || managers.any(owns_it)
     }
 
     /// A field as a `T`; the default if it is absent.

@@ -220,6 +220,9 @@ impl Written {
         }
         for field in own.wrote.keys() {
             let (part, path) = field.place(service);
+            if service.is_in_applied_manifest(part, path) {
+                continue;
+            }
             if *field == Field::Uri && service.is_llm {
                 // The CRD requires the key.
                 service.set(part, path, "")?;
@@ -227,7 +230,7 @@ impl Written {
                 service.remove(part, path);
             }
         }
-        if own.wrote.contains_key(&Field::StorageKey) && !to_s3 {
+        if own.wrote.contains_key(&Field::StorageKey) && Field::StorageKey.of(service).is_none() && !to_s3 {
             own.undo_storage(service, report);
         }
         if own.is_inferred && own.protocol.is_none() && Field::Uri.of(service).is_some() {
@@ -248,8 +251,8 @@ impl Written {
         let path = service.field(Part::Model, STORAGE);
         if left.is_empty() {
             service.remove(Part::Model, STORAGE);
-        } else if self.is_inferred {
-            // Without a note, the map counts as the connection's as a whole.
+        } else if self.is_inferred && left.keys().eq(["parameters"]) {
+            // These only override entries of the Secret, and without a note nothing shows that they were there first.
             report.warn(path, format!("it goes with its key; it also had {}", json!(left)));
             service.remove(Part::Model, STORAGE);
         } else {

@@ -2,19 +2,22 @@
 
 use std::fmt;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::fields::{Field, Written};
-use super::secret::Reference;
+use super::secret::{ANNOTATION, Reference};
 use crate::admission::review::Request;
 use crate::apis::kserve::{ISVCS, LLMS};
 use crate::k8s::names::is_dns_subdomain;
-use crate::k8s::object::Object;
+use crate::k8s::object::{Meta, Object};
 use crate::policy::builtin::kserve::injection::Service;
 use crate::policy::builtin::kserve::injection::note::Note;
 
 /// As in `s3://b`. A shorter text is no URI, and replacing it wherever it occurs would garble and swell the output.
 const SHORTEST_URI: usize = 6;
+const INITIALIZER: &str = "storage-initializer";
+const SOURCE_URI: &str = "internal.serving.kserve.io/storage-initializer-sourceuri";
 const PLACEHOLDER_START: &str = "<from Secret ";
 
 /// The values in a request that may have been copied from a Secret.
@@ -31,11 +34,12 @@ impl SecretValues {
     /// Those in the new and the old object of `request`.
     pub fn in_request(request: &Request) -> Self {
         let is_llm = request.is_for(LLMS);
-        if !is_llm && !request.is_for(ISVCS) {
-            return Self::default();
-        }
         let objects = [&request.object, &request.old_object].into_iter().flatten().flatten();
-        Self(objects.filter_map(|object| uri_of(object, is_llm)).collect())
+        if is_llm || request.is_for(ISVCS) {
+            Self(objects.filter_map(|object| uri_of(object, is_llm)).collect())
+        } else {
+            Self(objects.flat_map(uris_in_pods).collect())
+        }
     }
 
     /// Adds those of `other`.
@@ -90,6 +94,61 @@ fn uri_of(object: &Object, is_llm: bool) -> Option<SecretValue> {
         value: uri.into(),
         secret: note.reference.secret,
     })
+}
+
+/// A Pod, or an object that has a Pod template.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pod {
+    metadata: Meta,
+    spec: PodSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodSpec {
+    init_containers: Vec<Container>,
+    template: Option<Box<Pod>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Container {
+    name: String,
+    args: Vec<String>,
+}
+
+/// KServe copies a service's URI into its Pods and their templates: into an annotation, and into the first argument
+/// of the init container that fetches the model.
+fn uris_in_pods(object: &Object) -> Vec<SecretValue> {
+    let outer = object.text().contains(INITIALIZER).then(|| object.pick::<Pod>().ok());
+    let outer = outer.flatten();
+    let mut values = Vec::new();
+    for pod in std::iter::successors(outer.as_ref(), |pod| pod.spec.template.as_deref()).take(2) {
+        let secret = pod
+            .metadata
+            .annotation(ANNOTATION)
+            .filter(|name| is_dns_subdomain(name));
+        let initializer = pod
+            .spec
+            .init_containers
+            .iter()
+            .find(|container| container.name == INITIALIZER);
+        let argument = initializer.and_then(|container| container.args.first());
+        for uri in pod
+            .metadata
+            .annotation(SOURCE_URI)
+            .into_iter()
+            .chain(argument.map(String::as_str))
+        {
+            // Not every Pod names its connection, but a query or a user may be a credential in any case.
+            if uri.len() >= SHORTEST_URI && (secret.is_some() || uri.contains(['?', '@'])) {
+                let (value, secret) = (uri.into(), secret.unwrap_or("unknown").into());
+                values.push(SecretValue { value, secret });
+            }
+        }
+    }
+    values
 }
 
 impl fmt::Debug for SecretValues {

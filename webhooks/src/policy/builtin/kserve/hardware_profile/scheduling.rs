@@ -75,7 +75,8 @@ pub(super) fn take_out(service: &mut Service, written: &mut Written, profile: Op
     let unwanted = written
         .node_selector
         .extract_if(.., |key, value| !is_wanted(key, value));
-    let unwanted: Labels = unwanted.collect();
+    let is_the_users = |key: &str| service.is_in_applied_manifest(Part::Pod, &[NODE_SELECTOR, key]);
+    let unwanted: Labels = unwanted.filter(|(key, _)| !is_the_users(key)).collect();
     service.prune(NODE_SELECTOR, |key, _| unwanted.contains_key(key));
 
     let is_wanted = |toleration: &Value| node.is_some_and(|node| has_toleration(&node.tolerations, toleration));
@@ -83,7 +84,9 @@ pub(super) fn take_out(service: &mut Service, written: &mut Written, profile: Op
     service.prune(TOLERATIONS, |_, toleration| has_toleration(&unwanted, toleration));
 
     let wanted = profile.and_then(Profile::queue);
-    if written.queue.take_if(|queue| wanted != Some(queue)).is_some() {
+    if written.queue.take_if(|queue| wanted != Some(queue)).is_some()
+        && !service.is_in_applied_manifest(Part::Root, QUEUE)
+    {
         service.remove(Part::Root, QUEUE);
     }
 }

@@ -1,7 +1,7 @@
 //! The annotation in which a policy lists what it has written into a service.
 //!
 //! The note lets the policy take out its own values later, and none of the user's. It also shows the validating
-//! hook that the mutating one has run. A tenant who edits it only changes what is taken out of their own service.
+//! hook that the mutating one has run. A tenant who forges it only changes what their own service gets or loses.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
