@@ -41,8 +41,13 @@ connections on an InferenceService:
         spec: &stored {predictor: {serviceAccountName: s3-sa, model: {storage: {key: s3, path: p, parameters: {a: b}}}}}
       new: {annotations: {opendatahub.io/connections: s3, opendatahub.io/connection-path: q}, spec: *stored}
       patched: {spec: {predictor: {model: {storage: {path: q}}}}}
-    from s3 to uri:
+    from s3 to uri, a path of the user's stays:
       old: {annotations: {opendatahub.io/connections: s3}, spec: *stored}
+      new: {annotations: {opendatahub.io/connections: uri}, spec: *stored}
+      warned: ["model.storage … stays without a key"]
+      patched: {spec: {predictor: {serviceAccountName: null, model: {storage: {key: null}, storageUri: "hf://m"}}}}
+    from s3 to uri:
+      old: {annotations: {opendatahub.io/connections: s3, opendatahub.io/connection-path: p}, spec: *stored}
       new: {annotations: {opendatahub.io/connections: uri}, spec: *stored}
       warned: ["model.storage … it also had … parameters"]
       patched: {spec: {predictor: {serviceAccountName: null, model: {storage: null, storageUri: "hf://m"}}}}
