@@ -9,7 +9,7 @@ use std::sync::Arc;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::k8s::core::CONFIG_MAPS;
-use admitd_webhooks::policy::settings::{ConfigError, take};
+use admitd_webhooks::policy::settings::ConfigError;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
@@ -31,8 +31,7 @@ pub struct Settings {
     pub reconcilers: Enabled,
     /// If it is on.
     pub serving_api: Option<ServingApi>,
-    /// Whether denials leave Events.
-    pub events: bool,
+
     /// What all this was made from.
     pub document: Arc<Value>,
 }
@@ -90,14 +89,11 @@ impl Settings {
     }
 
     pub fn parse(document: Value) -> Result<Self, ConfigError> {
-        let mut rest = document.clone();
-        let events = take(&mut rest, "events")?.unwrap_or(true);
-        let config = Config::parse(rest)?;
+        let config = Config::parse(document.clone())?;
         Ok(Self {
             reconcilers: controller::enabled(&config)?,
             serving_api: ServingApi::parse(config.serving_api.clone())?,
             config,
-            events,
             document: Arc::new(document),
         })
     }

@@ -9,7 +9,7 @@ use admitd_webhooks::policy::builtin::kserve::ray_tls::RayTls;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::{GpuQuota, kind_names};
 use admitd_webhooks::policy::builtin::{self, Builtin};
 use admitd_webhooks::policy::rules::scalable_resources;
-use admitd_webhooks::policy::{Mode, Policy};
+use admitd_webhooks::policy::{Declaration, Mode, Policy};
 use admitd_webhooks::view::{Namespace, Source};
 use anyhow::Result;
 use k8s_openapi::api::rbac::v1::PolicyRule;
@@ -44,9 +44,9 @@ fn managed_tls() -> Vec<Permission> {
     Permission::to_keep(&SECRETS, tls::SECRET_NAME, &["list", "watch", "update"])
 }
 
-fn of_policy(policy: &dyn Policy) -> Vec<Permission> {
-    let mut permissions: Vec<Permission> = policy.declare().sources.iter().flat_map(Permission::to_read).collect();
-    if let Some(charges) = policy.charges() {
+fn of_policy(declaration: Declaration) -> Vec<Permission> {
+    let mut permissions: Vec<Permission> = declaration.sources.iter().flat_map(Permission::to_read).collect();
+    if let Some(charges) = declaration.charges {
         permissions.extend(charges.sources().iter().flat_map(Permission::to_read));
         permissions.extend(Permission::to_keep(
             &CONFIG_MAPS,
@@ -65,7 +65,7 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
     }
     for configured in &settings.config.policies {
         if configured.mode != Mode::Off {
-            permissions.extend(of_policy(&*configured.policy));
+            permissions.extend(of_policy(configured.declare()));
         }
     }
     if settings.reconcilers.need_usage() {
@@ -82,7 +82,7 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
     for running in &settings.reconcilers.running {
         permissions.extend(running.reconciler.declare().permissions());
     }
-    if settings.events {
+    if settings.config.events {
         permissions.extend(events::permissions());
     }
     if settings.serving_api.is_some() {
@@ -185,9 +185,12 @@ pub fn by_feature() -> Result<Value> {
             _ => Value::Null,
         };
         let policy = listing.build(least)?;
-        features.insert(format!("policy/{}", listing.id), Feature::new(&of_policy(&*policy)));
+        features.insert(
+            format!("policy/{}", listing.id),
+            Feature::new(&of_policy(policy.declare())),
+        );
     }
-    let image_lookup = Feature::new(&of_policy(&RayTls::default()));
+    let image_lookup = Feature::new(&of_policy(RayTls::default().declare()));
     features.insert("ray-tls-image-lookup".into(), image_lookup);
     features.extend(of_workloads()?);
 

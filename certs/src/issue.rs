@@ -16,7 +16,6 @@ pub(crate) const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
 
 /// A certificate and its private key, as PEM. It has no `Debug`, so it cannot end up in a log.
 #[derive(Clone, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct KeyPair {
     pub certificate: String,
     pub key: String,
@@ -31,7 +30,6 @@ impl Certificate {
 
 /// Whom a certificate is for, and for how long.
 #[derive(Clone, Copy)]
-#[allow(missing_docs)]
 pub struct Subject<'a> {
     pub common_name: &'a str,
     pub organization: &'a str,

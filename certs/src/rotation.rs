@@ -36,7 +36,6 @@ impl Material {
 
 /// What a rotation did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Step {
     AddedCa,
     RenewedLeaf,

@@ -87,8 +87,8 @@ impl QuotaReport {
     fn new(view: &View, mut ledger: Ledger) -> Self {
         let mut report = Self::default();
         let Some(usage) = view.usage() else { return report };
-        // Only to drop the entries that are resolved.
-        ledger.step(view, &[], Timestamp::now());
+        // A view that is listed is never behind.
+        let _ = ledger.catch_up(view, Timestamp::now());
         let mut reserved = usage.reserved_by_quota(&ledger.reservations(), view.store());
         for (key, _, quota, used) in view.quotas() {
             report.quotas.push(QuotaUsage {
@@ -166,7 +166,6 @@ fn charge_of(numbers: &ByMeasure) -> Charge {
     Charge {
         gpus: number(Measure::Gpus),
         vram_bytes: number(Measure::Memory),
-        unsized_gpus: 0,
     }
 }
 

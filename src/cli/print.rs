@@ -61,8 +61,6 @@ fn load(file: &ConfigFile) -> Result<Settings> {
 fn schema() -> Value {
     let mut schema = Config::schema(controller::schemas);
     schema["properties"]["servingApi"] = ServingApi::json_schema(&mut Default::default()).into();
-    let events = "Whether a denial leaves an Event in its namespace. Default: true.";
-    schema["properties"]["events"] = serde_json::json!({"type": "boolean", "description": events});
     schema
 }
 

@@ -27,7 +27,7 @@ static WITH_ALL_CRDS: LazyLock<Snapshot> = LazyLock::new(|| ControlPlane::bare()
 /// so whatever talks to it must be dropped first.
 pub struct ControlPlane {
     pub port: u16,
-    pub etcd_url: String,
+
     /// Only `drop` takes them away.
     servers: Option<Servers>,
     /// The CRDs that it began with, if its servers are to go to the pool.
@@ -105,7 +105,7 @@ impl ControlPlane {
         fs::write(servers.path(AUDIT_LOG), "").unwrap();
         Self {
             port: servers.port,
-            etcd_url: servers.etcd.url.clone(),
+
             began_at: Timestamp::now(),
             servers: Some(servers),
             pooled_as: None,

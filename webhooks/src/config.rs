@@ -15,10 +15,11 @@ pub use exception::Exception;
 use crate::k8s::json::child_path;
 use crate::k8s::resource::ResourceName;
 use crate::policy::builtin::{self, Builtin, Listing};
-use crate::policy::modes::{ModeRule, Modes, WithModes};
+use crate::policy::modes::{ModeRule, Modes};
 use crate::policy::rules::{Rule, RuleSpec};
 use crate::policy::settings::{ConfigError, decode, take};
-use crate::policy::{Mode, Policy};
+use crate::policy::{Declaration, Mode, Policy};
+use crate::view::Namespace;
 
 /// The configuration of admitd.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -39,6 +40,9 @@ struct File {
     /// The reconcilers, by id.
     reconcilers: BTreeMap<String, Value>,
     serving_api: Value,
+    /// Whether a denial leaves an Event in its namespace. Default: true.
+    #[schemars(with = "bool")]
+    events: Option<bool>,
 }
 
 /// A built-in policy or a user's rule, with its settings.
@@ -50,6 +54,8 @@ pub struct Configured {
     pub mode: Mode,
     /// The policy.
     pub policy: Arc<dyn Policy>,
+    /// Its mode in each namespace.
+    pub(crate) modes: Modes,
 }
 
 impl Configured {
@@ -57,22 +63,27 @@ impl Configured {
         Self {
             id: id.into(),
             mode: modes.strictest(),
-            policy: if modes.rules.is_empty() {
-                policy
-            } else {
-                Arc::new(WithModes { policy, modes })
-            },
+            policy,
+            modes,
         }
     }
 
-    fn without_modes(&self) -> &Arc<dyn Policy> {
-        WithModes::of(&*self.policy).map_or(&self.policy, |with_modes| &with_modes.policy)
+    /// What the policy declares, and Namespaces if its modes go by their labels.
+    pub fn declare(&self) -> Declaration {
+        let declaration = self.policy.declare();
+        if self.modes.read_labels() {
+            declaration.reading::<Namespace>()
+        } else {
+            declaration
+        }
     }
 
-    /// Gives it one mode in every namespace.
-    #[doc(hidden)]
+    /// Gives the policy one mode in every namespace.
     pub fn set_mode(&mut self, mode: Mode) {
-        self.policy = self.without_modes().clone();
+        self.modes = Modes {
+            rules: Vec::new(),
+            otherwise: mode,
+        };
         self.mode = mode;
     }
 }
@@ -88,6 +99,8 @@ pub struct Config {
     pub reconcilers: BTreeMap<String, Value>,
     /// The settings of the serving API, which are its own to check.
     pub serving_api: Value,
+    /// Whether denials leave Events.
+    pub events: bool,
 }
 
 impl Config {
@@ -120,13 +133,14 @@ impl Config {
             exceptions: file.exceptions,
             reconcilers: file.reconcilers,
             serving_api: file.serving_api,
+            events: file.events.unwrap_or(true),
         })
     }
 
     /// The mode and the settings of a built-in policy.
     pub fn builtin<P: Builtin>(&self) -> (Mode, P) {
         for configured in &self.policies {
-            let policy: &dyn Any = &**configured.without_modes();
+            let policy: &dyn Any = &*configured.policy;
             if let Some(settings) = policy.downcast_ref::<P>() {
                 return (configured.mode, settings.clone());
             }
@@ -135,11 +149,10 @@ impl Config {
     }
 
     /// Each resource that a rule which is on names, with the rule's id.
-    #[doc(hidden)]
     pub fn resources_of_rules(&self) -> Vec<(Arc<str>, ResourceName)> {
         let mut named = Vec::new();
         for configured in self.policies.iter().filter(|configured| configured.mode != Mode::Off) {
-            let policy: &dyn Any = &**configured.without_modes();
+            let policy: &dyn Any = &*configured.policy;
             let resources = policy.downcast_ref().into_iter().flat_map(Rule::resources);
             named.extend(resources.map(|resource| (configured.id.clone(), resource)));
         }

@@ -2,7 +2,6 @@
 
 mod active;
 mod answer;
-#[doc(hidden)]
 pub mod case;
 mod conditions;
 mod draft;
@@ -10,7 +9,6 @@ mod entries;
 mod evaluate;
 mod parts;
 mod routes;
-#[doc(hidden)]
 pub mod verdict;
 
 use std::collections::BTreeMap;
@@ -31,7 +29,7 @@ use crate::config::{Config, Exception};
 use crate::k8s::resource::{Resource, ResourceName};
 use crate::policy::Mode;
 use crate::quota::view::ViewSpec;
-use crate::view::{Contents, Feed, Namespace, Need, Source, View};
+use crate::view::{Feed, Namespace, Need, Source, View};
 
 /// The policies that are on, and all that is derived from their declarations.
 pub struct Engine {
@@ -44,7 +42,7 @@ pub struct Engine {
     rules_view: View,
     /// The view of a caller that is not authenticated.
     empty_view: View,
-    contents: Contents,
+
     entries: Vec<Entry>,
     routes: Routes,
     /// Each resource that has a hook, with its name as text.
@@ -63,7 +61,7 @@ impl Engine {
         }
         let mut builtin_hooks = Vec::new();
         for configured in &config.policies {
-            let mut declaration = configured.policy.declare();
+            let mut declaration = configured.declare();
             for hook in configured.policy.dormant_hooks() {
                 let policy = configured.id.clone();
                 builtin_hooks.push(BuiltinHook { policy, hook });
@@ -80,17 +78,18 @@ impl Engine {
             if configured.mode == Mode::Off {
                 continue;
             }
-            let declared_charges = declaration.tariff.as_ref().map(Into::into);
+
             let policy = ActivePolicy {
                 id: configured.id.clone(),
                 mode: configured.mode,
+                modes: configured.modes.clone(),
                 policy: configured.policy.clone(),
                 hooks: declaration.hooks,
             };
             if policy.is_rule() {
                 rules_spec.extend(declaration.sources.clone(), None);
             }
-            view_spec.extend(declaration.sources, configured.policy.charges().or(declared_charges));
+            view_spec.extend(declaration.sources, declaration.charges);
             active.push(policy);
         }
         let mut rules_view = View::default();
@@ -106,7 +105,7 @@ impl Engine {
             rules_view,
             empty_view: View::for_files(&view_spec),
             active,
-            contents: Contents::from(&view_spec),
+
             view_spec,
         }
     }
@@ -149,14 +148,8 @@ impl Engine {
     }
 
     /// What the view must hold.
-    #[doc(hidden)]
     pub fn view_spec(&self) -> &ViewSpec {
         &self.view_spec
-    }
-
-    /// What the view must hold, as far as release 0.1 describes it.
-    pub fn contents(&self) -> &Contents {
-        &self.contents
     }
 
     /// The entries of the two webhook configurations.

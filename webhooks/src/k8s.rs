@@ -10,7 +10,5 @@ pub mod quantity;
 pub mod resource;
 pub mod selector;
 pub mod text;
-#[doc(hidden)]
 pub mod weight;
-#[doc(hidden)]
 pub mod well_known;

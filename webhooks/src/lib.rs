@@ -11,23 +11,13 @@
 //! | `admission` | Reviews, hooks, violations and patches |
 //! | `apis` | The operators' names |
 //! | `k8s` | Objects, selectors and quantities |
-//!
-//! The other modules are the supported paths into these layers. What is hidden from this
-//! documentation is public only for the `admitd` program, and may change.
 
-#![warn(missing_docs)]
-
-#[doc(hidden)]
 pub mod admission;
-#[doc(hidden)]
 pub mod apis;
 pub mod config;
 pub mod engine;
-#[doc(hidden)]
 pub mod k8s;
 pub mod policy;
 pub mod quota;
-mod released;
-pub mod view;
 
-pub use released::paths::*;
+pub mod view;

@@ -1,16 +1,12 @@
 //! The interface between the engine and a policy.
 
-#[doc(hidden)]
 pub mod admission_policies;
-#[doc(hidden)]
 pub mod builtin;
 mod cel;
 mod context;
 mod inputs;
 pub(crate) mod modes;
-#[doc(hidden)]
 pub mod rules;
-#[doc(hidden)]
 pub mod settings;
 
 use std::any::Any;
@@ -24,7 +20,6 @@ use crate::admission::hook::Hook;
 use crate::admission::violation::Violation;
 use crate::quota::Claim;
 use crate::quota::settings::ChargeSettings;
-use crate::view::contents::Tariff;
 use crate::view::{Projection, Source, Undecided};
 pub use context::Context;
 
@@ -81,7 +76,7 @@ pub struct Declaration {
     /// What it reads from the view.
     pub sources: Vec<Source>,
     /// How the view should charge workloads, if it reads GPU usage.
-    pub tariff: Option<Tariff>,
+    pub charges: Option<ChargeSettings>,
 }
 
 impl Declaration {
@@ -105,30 +100,16 @@ pub trait Policy: Any + Send + Sync {
     /// What it guards and reads.
     fn declare(&self) -> Declaration;
 
-    /// [`Declaration::tariff`], with the settings that it has no fields for.
-    #[doc(hidden)]
-    fn charges(&self) -> Option<ChargeSettings> {
-        None
-    }
-
     /// The hooks that other settings would give it. Their paths are served all the same, since
     /// another replica may take up those settings a moment earlier.
-    #[doc(hidden)]
     fn dormant_hooks(&self) -> Vec<Hook> {
         Vec::new()
     }
 
     /// Returns the object as it should be, or `None` to leave it. Applying this to its own result
     /// must change nothing.
-    fn mutate(&self, _cx: &Context, _report: &mut Report) -> Result<Option<Value>, Undecided> {
+    fn mutate(&self, _cx: &Context, _report: &mut Report) -> Result<Option<Revision>, Undecided> {
         Ok(None)
-    }
-
-    /// What the engine calls. A policy that changes only `spec` can say so here, and `metadata`, which is
-    /// most of many objects, is then never made a tree.
-    #[doc(hidden)]
-    fn revise(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
-        Ok(self.mutate(cx, report)?.map(Revision::Object))
     }
 
     /// Reports what is wrong with the object.
@@ -138,11 +119,9 @@ pub trait Policy: Any + Send + Sync {
 }
 
 /// An object, or its `spec`, as a policy wants it.
-#[doc(hidden)]
-#[non_exhaustive]
 pub enum Revision {
     Object(Value),
-    /// Only for an object that has one.
+    /// A new `spec` for an object that has one. Its `metadata`, which is most of many objects, is then never parsed.
     Spec(Value),
 }
 

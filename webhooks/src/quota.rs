@@ -11,38 +11,29 @@
 //! other writes in flight. The `meter` counts for how long Pods held their GPUs.
 
 pub(crate) mod affected;
-#[doc(hidden)]
 pub mod amount;
 mod ancestry;
-#[doc(hidden)]
 pub mod applied;
 pub(crate) mod assessment;
 mod bound_pod;
 pub(crate) mod budget;
-#[doc(hidden)]
 pub mod calendar;
 pub(crate) mod catalogue;
 pub(crate) mod change;
-#[doc(hidden)]
 pub mod charge;
 pub(crate) mod claim;
-#[doc(hidden)]
 pub mod cluster_quota;
 pub(crate) mod declared;
 pub(crate) mod deletion;
-pub(crate) mod first_release;
-#[doc(hidden)]
+
 pub mod gpu_quota;
 mod holding;
 pub(crate) mod judge;
-#[doc(hidden)]
 pub mod kind;
 pub(crate) mod layout;
 pub mod ledger;
 pub(crate) mod live_pod;
-#[doc(hidden)]
 pub mod meter;
-#[doc(hidden)]
 pub mod model;
 pub(crate) mod owner;
 pub(crate) mod placement;
@@ -51,24 +42,19 @@ pub(crate) mod rates;
 mod reservations;
 mod running;
 mod scopes;
-#[doc(hidden)]
 pub mod settings;
 pub(crate) mod share;
-#[doc(hidden)]
 pub mod spend;
 pub(crate) mod standing;
 pub(crate) mod sums;
 pub(crate) mod template;
-#[doc(hidden)]
 pub mod terms;
 pub(crate) mod tree;
-#[doc(hidden)]
 pub mod usage;
-#[doc(hidden)]
 pub mod view;
 
 pub use change::{Change, Stamp, Write};
-pub use first_release::{Affected, judge};
+
 pub use reservations::Reservations;
 
 use std::sync::Arc;

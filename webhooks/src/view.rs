@@ -3,13 +3,10 @@
 //! Watches and files fill a view through the same [`Update`]s. Policies read it through a
 //! [`Reader`], which knows when a missing row proves nothing.
 
-#[doc(hidden)]
-pub mod contents;
 mod departures;
 mod namespace;
 mod need;
 mod reader;
-#[doc(hidden)]
 pub mod size;
 mod source;
 mod store;
@@ -20,7 +17,6 @@ use std::fmt::Debug;
 
 use jiff::Timestamp;
 
-pub use contents::Contents;
 pub use namespace::Namespace;
 pub use need::{Answer, Answers, Need, Undecided};
 pub use reader::Reader;
@@ -67,7 +63,6 @@ impl View {
     }
 
     /// Tells the time, by which a Pod's grace period or a quota's raise ends.
-    #[doc(hidden)]
     pub fn pass_time(&mut self, now: Timestamp) {
         self.now = self.now.max(now);
         if let Some(aggregate) = &mut self.aggregate {

@@ -86,7 +86,7 @@ impl Reloader {
         self.engine.send_replace(engine);
         self.reconcilers.send_replace(settings.reconcilers);
         self.serving_api.send_replace(settings.serving_api);
-        self.events.send_replace(settings.events);
+        self.events.send_replace(settings.config.events);
         self.document.send_replace(settings.document);
         shared.metrics.config_valid.set(1);
         Ok(())

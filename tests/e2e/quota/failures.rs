@@ -80,7 +80,10 @@ fn without_a_usable_ledger_only_growth_is_denied() {
     };
     for (text, cause) in [
         ("{not json", "it is corrupt"),
-        (r#"{"format":2}"#, "it has format 2, and this admitd reads format 1"),
+        (
+            r#"{"format":3}"#,
+            "it has format 3, and this admitd reads up to format 2",
+        ),
     ] {
         let stored = store(text);
         only_growth_is_denied(cause);

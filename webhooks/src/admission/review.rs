@@ -20,7 +20,6 @@ pub(crate) const KIND: &str = "AdmissionReview";
 /// What the API server is asked to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
-#[allow(missing_docs)]
 pub enum Operation {
     #[default]
     Create,
@@ -44,7 +43,6 @@ impl Operation {
 /// The kind of the object in a request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[allow(missing_docs)]
 pub struct GroupVersionKind<'a> {
     #[serde(borrow)]
     pub group: Cow<'a, str>,
@@ -56,7 +54,6 @@ pub struct GroupVersionKind<'a> {
 
 /// The resource that a request writes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct GroupVersionResource<'a> {
     #[serde(borrow, default)]
     pub group: Cow<'a, str>,
@@ -69,7 +66,6 @@ pub struct GroupVersionResource<'a> {
 /// Who sent a request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[allow(missing_docs)]
 pub struct UserInfo<'a> {
     #[serde(borrow)]
     pub username: Cow<'a, str>,
@@ -86,7 +82,6 @@ pub type Sent<'a> = Result<Object<'a>, DecodeError>;
 /// The question in a review. It borrows from the body, and serializes without its objects.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct Request<'a, O = Sent<'a>> {
     /// New with every call, also for the same write: never a key for state.
     #[serde(borrow)]
@@ -121,7 +116,6 @@ impl Request<'_> {
 
 /// Why a body is no AdmissionReview.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum BadReview {
     #[error("the body is empty")]
     Empty,
@@ -152,7 +146,6 @@ pub struct Review<'a, O = Sent<'a>> {
 
 impl<'a, O> Review<'a, O> {
     /// The version that the answer must have.
-    #[doc(hidden)]
     pub fn api_version(&self) -> &'static str {
         let [v1, v1beta1] = VERSIONS;
         if self.api_version == v1beta1 { v1beta1 } else { v1 }

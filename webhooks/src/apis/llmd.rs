@@ -92,7 +92,6 @@ pub fn effective_ports(annotations: &Labels) -> Option<(&'static str, &str)> {
 /// The labels and annotations that FMA writes to a Pod itself. It may delete the Pod if we do.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-#[allow(missing_docs)]
 pub struct Declared {
     pub labels: Option<Labels>,
     pub annotations: Option<Labels>,

@@ -61,7 +61,6 @@ fn day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Date>, D::Er
 
 impl Exception {
     /// The policies that it is for, as they are written.
-    #[doc(hidden)]
     pub fn policy_ids(&self) -> impl Iterator<Item = &str> {
         let all = [&self.policy].into_iter().chain(&self.policies);
         all.map(String::as_str).filter(|id| !id.is_empty())
@@ -119,11 +118,6 @@ impl Exception {
         self.namespace_selector.is_some()
     }
 
-    /// Whether it is in force at `now` for this request to `policy`.
-    pub fn applies(&self, policy: &str, cx: &Context, now: Timestamp) -> bool {
-        !self.has_expired(now) && self.covers(policy, cx) == Ok(true)
-    }
-
     /// Whether it is about this request to `policy`, expired or not.
     pub(crate) fn covers(&self, policy: &str, cx: &Context) -> Result<bool, Undecided> {
         let user = &cx.request.user_info;
@@ -149,7 +143,6 @@ impl Exception {
     }
 
     /// When its last day is over.
-    #[doc(hidden)]
     pub fn end(&self) -> Option<Timestamp> {
         Offset::UTC.to_timestamp(self.expires?.tomorrow().ok()?.into()).ok()
     }

@@ -7,7 +7,7 @@ use crate::admission::hook::{Hook, Phase};
 use crate::admission::review::Request;
 use crate::admission::violation::Violation;
 use crate::k8s::names::any_matches;
-use crate::policy::modes::WithModes;
+use crate::policy::modes::Modes;
 use crate::policy::{Context, Mode, Policy};
 use crate::view::{Namespace, Need, Source, Undecided};
 
@@ -15,6 +15,7 @@ use crate::view::{Namespace, Need, Source, Undecided};
 pub(super) struct ActivePolicy {
     pub id: Arc<str>,
     pub mode: Mode,
+    pub modes: Modes,
     pub policy: Arc<dyn Policy>,
     pub hooks: Vec<Hook>,
 }
@@ -47,16 +48,13 @@ impl ActivePolicy {
 
     /// Whether a namespace's labels have a say in its mode, or in what a rule makes of a request.
     pub fn depends_on_namespace(&self) -> bool {
-        let by_mode = WithModes::of(&*self.policy).is_some_and(|own| own.modes.read_labels());
-        by_mode || (self.is_rule() && self.policy.declare().sources.contains(&Source::of::<Namespace>()))
+        self.modes.read_labels()
+            || (self.is_rule() && self.policy.declare().sources.contains(&Source::of::<Namespace>()))
     }
 
     /// Its mode in the namespace of the request.
     pub fn mode_for(&self, cx: &Context) -> Result<Mode, Need> {
-        let Some(WithModes { modes, .. }) = WithModes::of(&*self.policy) else {
-            return Ok(self.mode);
-        };
-        match modes.for_request(cx) {
+        match self.modes.for_request(cx) {
             Ok(mode) => Ok(mode),
             Err(Undecided::Needs(need)) => Err(need),
             Err(Undecided::Failed(_)) => Ok(self.mode),

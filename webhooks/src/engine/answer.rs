@@ -6,18 +6,10 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Serialize;
 
 use super::verdict::Verdict;
-use crate::admission::review::{KIND, Review};
-
-impl Review<'_> {
-    /// The response body that gives `verdict`.
-    pub fn answer(&self, verdict: &Verdict) -> serde_json::Result<Vec<u8>> {
-        verdict.answer(self.api_version(), &self.request.uid)
-    }
-}
+use crate::admission::review::KIND;
 
 impl Verdict {
     /// The response body for the review that had this version and uid.
-    #[doc(hidden)]
     pub fn answer(&self, api_version: &str, uid: &str) -> serde_json::Result<Vec<u8>> {
         let mut response = Response {
             uid,

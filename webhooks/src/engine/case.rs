@@ -13,7 +13,6 @@ use crate::admission::review::Review;
 use crate::view::{Answers, View};
 
 /// What has come of a review.
-#[non_exhaustive]
 pub struct Admitted {
     /// Of both phases.
     pub verdict: Verdict,
@@ -24,7 +23,6 @@ pub struct Admitted {
 impl Engine {
     /// Both phases, as the API server runs them, over a view that is complete.
     /// It is an error if a second pass would patch the object again.
-    #[doc(hidden)]
     pub fn admit(&self, mut review: Value, view: &View, now: Timestamp) -> Result<Admitted, String> {
         let run = |phase, review: &Value| {
             let body = review.to_string();
@@ -66,7 +64,6 @@ impl Engine {
 /// What a case expects. Whatever is not given may be anything, but for `allowed`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Expect {
     /// True, unless another key speaks of a denial.
     allowed: Option<bool>,

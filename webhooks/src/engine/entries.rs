@@ -54,7 +54,6 @@ impl Entry {
 
 /// A resource or subresource in an [`Entry`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct EntryRule {
     pub group: String,
     pub versions: &'static [&'static str],

@@ -270,7 +270,7 @@ fn call(active: &ActivePolicy, phase: Phase, cx: &Context, report: &mut Report) 
         return Ok(None);
     }
     match phase {
-        Phase::Mutate => active.policy.revise(cx, report),
+        Phase::Mutate => active.policy.mutate(cx, report),
         Phase::Validate => {
             active.policy.validate(cx, report)?;
             Ok(None)

@@ -13,7 +13,6 @@ use crate::k8s::resource::Key;
 use crate::policy::rules::Stored;
 use crate::view::{Answer, Answers, Namespace, Need, Projection, Source, View};
 
-#[doc(hidden)]
 impl Engine {
     /// Whether a rule may have a say in `request` on `route`.
     pub fn runs_rules(&self, route: &Route, request: &Request) -> bool {

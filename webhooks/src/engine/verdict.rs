@@ -144,7 +144,6 @@ impl Verdict {
     }
 
     /// Joins the verdict of the policies that ran after these, on the object as these have patched it.
-    #[doc(hidden)]
     pub fn followed_by(mut self, later: Self) -> Self {
         self.findings.extend(later.findings);
         self.advice.extend(later.advice);

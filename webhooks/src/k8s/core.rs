@@ -7,7 +7,6 @@ use super::resource::Resource;
 /// Pods.
 pub const PODS: Resource = Resource::built_in("", "pods", "Pod");
 /// Nodes.
-#[doc(hidden)]
 pub const NODES: Resource = Resource::built_in("", "nodes", "Node").cluster_scoped();
 /// Services.
 pub const SERVICES: Resource = Resource::built_in("", "services", "Service");

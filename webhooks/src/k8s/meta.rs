@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::resource::Key;
+use super::resource::{Key, Resource};
 
 /// Labels, annotations, or any other map of strings.
 pub type Labels = BTreeMap<String, String>;
@@ -12,7 +12,6 @@ pub type Labels = BTreeMap<String, String>;
 /// The parts of `metadata` that policies and reconcilers read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct Meta {
     pub name: String,
     pub generate_name: String,
@@ -30,16 +29,29 @@ pub struct Meta {
 
 /// An entry of `metadata.ownerReferences`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(default)]
-#[allow(missing_docs)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Owner {
+    pub api_version: String,
     pub kind: String,
     pub name: String,
     pub uid: String,
     pub controller: bool,
 }
 
+impl Owner {
+    /// Whether the owner is an object of `resource`. Kinds of different groups can have one name, such as `Job`.
+    pub fn is_a(&self, resource: &Resource) -> bool {
+        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
+        self.kind == resource.kind && group == resource.group
+    }
+}
+
 impl Meta {
+    /// The owner that controls the object.
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+
     /// The name; before the API server has generated one, its prefix.
     pub fn name_or_prefix(&self) -> &str {
         if self.name.is_empty() {

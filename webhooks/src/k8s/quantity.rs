@@ -15,7 +15,6 @@ pub(crate) const NANOS: i128 = 1_000_000_000;
 
 impl Quantity {
     /// In the largest binary unit that leaves a whole number, up to Gi, in which people size GPUs.
-    #[doc(hidden)]
     pub fn of_bytes(bytes: u64) -> Self {
         let mut units = [("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10)].into_iter();
         let unit = units.find(|(_, size)| bytes > 0 && bytes.is_multiple_of(*size));
@@ -61,7 +60,6 @@ impl Quantity {
     }
 
     /// As the API server stores it: `500m` for `0.5`, and `1536Mi` for `1.5Gi`. `None` if it is no quantity.
-    #[doc(hidden)]
     pub fn canonical(&self) -> Option<Self> {
         let (_, _, suffix) = self.parts()?;
         let nanos = self.nanos()?;

@@ -35,7 +35,6 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
 }
 
 /// `text`, with `...` in place of what follows its first `limit` bytes.
-#[doc(hidden)]
 pub fn clipped(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.into();

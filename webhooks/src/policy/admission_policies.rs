@@ -66,7 +66,6 @@ impl Binding {
 
 /// What one policy has against a request.
 #[derive(PartialEq)]
-#[non_exhaustive]
 pub struct Objection {
     /// As `vap/<name>`.
     pub policy: Arc<str>,
@@ -77,7 +76,6 @@ pub struct Objection {
 }
 
 /// What a request is judged with, beside itself.
-#[non_exhaustive]
 #[derive(Default)]
 pub struct Setting<'a> {
     /// Its namespace, if that is known.

@@ -1,18 +1,13 @@
 //! Modes that differ from one namespace to another.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::settings::{ConfigError, check_namespaces, check_selector};
-use super::{Context, Declaration, Mode, Policy, Report, Revision};
-use crate::admission::hook::Hook;
+use super::{Context, Mode};
 use crate::k8s::names::{Pattern, any_matches};
 use crate::k8s::selector::Selector;
-use crate::quota::settings::ChargeSettings;
-use crate::view::{Namespace, Undecided};
+use crate::view::Undecided;
 
 /// The mode in some namespaces. If both are given, both must match.
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -85,49 +80,5 @@ impl Modes {
             }
         }
         Ok(self.otherwise)
-    }
-}
-
-/// A policy together with its modes, for which the released `Configured` has no field.
-pub(crate) struct WithModes {
-    pub policy: Arc<dyn Policy>,
-    pub modes: Modes,
-}
-
-impl WithModes {
-    pub fn of(policy: &dyn Policy) -> Option<&Self> {
-        let policy: &dyn std::any::Any = policy;
-        policy.downcast_ref()
-    }
-}
-
-impl Policy for WithModes {
-    fn declare(&self) -> Declaration {
-        let declaration = self.policy.declare();
-        if self.modes.read_labels() {
-            declaration.reading::<Namespace>()
-        } else {
-            declaration
-        }
-    }
-
-    fn charges(&self) -> Option<ChargeSettings> {
-        self.policy.charges()
-    }
-
-    fn dormant_hooks(&self) -> Vec<Hook> {
-        self.policy.dormant_hooks()
-    }
-
-    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        self.policy.mutate(cx, report)
-    }
-
-    fn revise(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
-        self.policy.revise(cx, report)
-    }
-
-    fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        self.policy.validate(cx, report)
     }
 }

@@ -29,6 +29,7 @@ use crate::admission::review::Operation;
 use crate::k8s::names::is_dns_label;
 use crate::k8s::object::Object;
 use crate::k8s::resource::ResourceName;
+use crate::policy::Revision;
 use crate::view::{Namespace, Undecided};
 
 /// A policy of your own.
@@ -218,7 +219,7 @@ impl Policy for Rule {
         declaration
     }
 
-    fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Value>, Undecided> {
+    fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Revision>, Undecided> {
         let Some(patch) = &self.patch else {
             return Ok(None);
         };
@@ -245,7 +246,7 @@ impl Policy for Rule {
                 patch.apply(target, stored);
             }
         }
-        Ok(Some(object))
+        Ok(Some(Revision::Object(object)))
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {

@@ -13,8 +13,6 @@ pub(crate) const GIB: u64 = 1 << 30;
 
 /// Something that a quota can limit. It displays as its field in an amount.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Measure {
     Gpus,
     /// In bytes.
@@ -212,23 +210,11 @@ impl<T: Borrow<Amount>> Sum<T> for Amount {
     }
 }
 
-impl From<Charge> for Amount {
-    fn from(charge: Charge) -> Self {
-        Self {
-            gpus: charge.gpus.into(),
-            bytes: charge.vram_bytes.into(),
-            unsized_gpus: charge.unsized_gpus.into(),
-            models: Vec::new(),
-        }
-    }
-}
-
 impl From<&Amount> for Charge {
     fn from(amount: &Amount) -> Self {
         Self {
             gpus: amount.gpus(),
             vram_bytes: amount.bytes(),
-            unsized_gpus: amount.unsized_gpus(),
         }
     }
 }

@@ -13,7 +13,6 @@ pub const APPLIED_QUOTAS: Resource = Resource::custom(GROUP, "appliedgpuquotas",
 /// One quota, as seen from this namespace. admitd writes it, and no decision reads it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct AppliedStatus {
     /// The quota that it shows.
     pub quota: QuotaReference,
@@ -26,7 +25,6 @@ pub struct AppliedStatus {
     /// What this quota and its ancestors would let this namespace add now.
     pub available: Amounts,
     #[serde(skip_serializing_if = "MonthlyBudget::is_empty")]
-    #[allow(missing_docs)]
     pub budget: MonthlyBudget,
     /// What has gone of the budget this month. A default quota's is for each namespace, so see spentHere.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,8 +47,6 @@ pub struct AppliedStatus {
 /// A GPUQuota or a ClusterGPUQuota.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct QuotaReference {
     pub kind: String,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -61,8 +57,6 @@ pub struct QuotaReference {
 /// A root, and its charge.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct AppliedWorkload {
     /// As plural.group.
     pub resource: String,

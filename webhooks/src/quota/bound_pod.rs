@@ -20,8 +20,6 @@ const UNKNOWN_MODEL: &str = "unknown";
 
 /// What the meter watches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct MeterSources {
     pub pods: Source,
     pub nodes: Source,

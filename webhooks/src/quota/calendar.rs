@@ -44,7 +44,6 @@ impl Month {
         Self::of(self.first_day.saturating_add(months.months()))
     }
 
-    #[allow(missing_docs)]
     pub fn first_day(self) -> Date {
         self.first_day
     }

@@ -191,7 +191,7 @@ impl Projector for ClaimProjector {
         if spec.charge(self.rates.on(Eligible::ALL)).gpus() == 0 {
             return Ok(None);
         }
-        let owner = Owner::of(object, &self.owner_kinds)?;
+        let owner = Owner::of(&object.meta, &self.owner_kinds);
         Ok(Some(Box::new(DeviceClaim {
             spec,
             backs_requests: owner.is_some() && object.meta.annotations.contains_key(BACKS_REQUESTS),

@@ -26,7 +26,6 @@ pub const GROUP: &str = "admitd.dev";
 /// GPUs, their memory, and how many of each model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Amounts {
     /// Whole devices, slices and shares alike.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -134,8 +133,6 @@ pub struct ClusterQuotaSpec {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub enum QuotaMode {
     #[default]
     Enforce,
@@ -249,7 +246,6 @@ pub(super) fn pattern(text: &str) -> Option<Pattern> {
 /// What the quota's namespaces use, and what is left.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct ClusterQuotaStatus {
     /// The limits, with the raises that have not ended.
     pub limits: Amounts,
@@ -273,8 +269,6 @@ pub struct BudgetStatus {
 /// Whether a quota works as it is written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct Condition {
     pub r#type: String,
     pub status: String,

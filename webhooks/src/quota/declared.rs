@@ -159,7 +159,7 @@ impl Projector for DeclaredProjector {
         if !has_gpus && self.kind.kept == Kept::WithGpus {
             return Ok(None);
         }
-        declared.owner = Owner::of(object, &self.owner_kinds)?;
+        declared.owner = Owner::of(&object.meta, &self.owner_kinds);
         if !has_gpus && self.kind.kept == Kept::AsLink && declared.owner.is_none() {
             return Ok(None);
         }

@@ -6,9 +6,9 @@ use serde::Deserialize;
 use super::charge::Priority;
 use super::charge::count;
 use crate::k8s::object::{DecodeError, Object};
-use crate::k8s::resource::{Key, Resource};
+use crate::k8s::resource::Resource;
 use crate::k8s::selector::Selector;
-use crate::view::{Namespace, Projection, Reader, Source, Undecided, size};
+use crate::view::{Projection, size};
 
 /// A cap on the GPUs of one namespace, or of several together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -88,53 +88,11 @@ pub struct Quota {
     pub status: QuotaStatus,
 }
 
-/// The index term of quotas that have a selector. No namespace has this name.
-const SELECTING: &str = "";
-
 impl Quota {
-    /// The quotas that cover `namespace`, by their own namespace and name.
-    /// One that cannot be read is among them if its scope can, and then has room for nothing.
-    pub fn covering<'a>(namespace: &str, read: Reader<'a>) -> Result<Vec<(Key, &'a Self)>, Undecided> {
-        let Some(table) = read.table(Source::of::<Self>())? else {
-            return Ok(Vec::new());
-        };
-        let mut keys = table.indexed(namespace, None);
-        keys.extend(table.indexed(SELECTING, None));
-        keys.sort();
-        keys.dedup();
-        let mut found = Vec::new();
-        for key in keys {
-            if let Some(quota) = Self::stored(&key, read)
-                && quota.covers(namespace, read)?
-            {
-                found.push((key, quota));
-            }
-        }
-        Ok(found)
-    }
-
-    /// As much of the stored quota as could be read.
-    fn stored<'a>(key: &Key, read: Reader<'a>) -> Option<&'a Self> {
-        let table = read.store().table(&Source::of::<Self>())?;
-        table.row(&key.namespace, &key.name)?.salvaged()
-    }
-
     fn new(mut spec: QuotaSpec, status: QuotaStatus) -> Self {
         // A malformed selector covers nothing.
         spec.selector.take_if(|selector| !selector.faults().is_empty());
         Self { spec, status }
-    }
-
-    /// Whether it covers `namespace`.
-    pub fn covers(&self, namespace: &str, read: Reader) -> Result<bool, Undecided> {
-        if self.spec.namespace() == Some(namespace) {
-            return Ok(true);
-        }
-        match &self.spec.selector {
-            None => Ok(false),
-            Some(selector) if selector.is_empty() => Ok(true),
-            Some(selector) => Namespace::selected(namespace, selector, read),
-        }
     }
 }
 
@@ -181,13 +139,5 @@ impl Projection for Quota {
             ..QuotaSpec::default()
         };
         Some(Self::new(scope, QuotaStatus::default()))
-    }
-
-    fn index_terms(&self) -> Vec<&str> {
-        self.spec
-            .namespace()
-            .into_iter()
-            .chain(self.spec.selector.as_ref().map(|_| SELECTING))
-            .collect()
     }
 }

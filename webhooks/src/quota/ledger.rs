@@ -20,20 +20,16 @@ use jiff::Timestamp;
 
 pub use batch::Outcome;
 pub use format::{Entry, FORMAT, Ledger, Reserved, Unreadable};
-#[doc(hidden)]
 pub use shares::CAPACITY;
 pub use shares::NAMESPACE_ENTRIES;
-#[doc(hidden)]
 pub use turn::Turns;
 
-use super::Claim;
 use super::change::{Stamp, Write};
 use super::usage::Usage;
 use crate::view::{Source, Table, View};
 
 /// The view must reach this version before it may judge. If the cluster has no such version, the
 /// watermark is from before a restore: [`Ledger::reset`] it.
-#[doc(hidden)]
 #[derive(Debug)]
 pub struct Behind {
     pub source: Source,
@@ -41,7 +37,6 @@ pub struct Behind {
 }
 
 /// What a live GET found of an object.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Probe {
     /// When the GET began. It tells nothing about writes whose deadline is later.
@@ -50,21 +45,8 @@ pub struct Probe {
     pub version: Option<u64>,
 }
 
-/// What must happen next.
-#[derive(Debug)]
-pub enum Step {
-    /// Let the view reach this version, then step again. If even a fresh list does not, the
-    /// watermark is from before a restore: [`Ledger::reset`] it.
-    Reach(Source, u64),
-    /// GET the objects of these overdue writes, [`Ledger::expire`] each, then step again.
-    Probe(Vec<(Source, Write)>),
-    /// The outcome of each claim. If the ledger's entries changed, they hold only once it is stored.
-    Decided(Vec<Outcome>),
-}
-
 impl Ledger {
     /// Drops the entries that `view` has resolved, and raises the watermark to it.
-    #[doc(hidden)]
     pub fn catch_up(&mut self, view: &View, now: Timestamp) -> Result<(), Behind> {
         if view.usage().is_none() {
             return Ok(());
@@ -91,7 +73,6 @@ impl Ledger {
     }
 
     /// The writes that are past their deadline. Each goes on counting until a [`Probe`] settles it.
-    #[doc(hidden)]
     pub fn overdue(&self, view: &View, now: Timestamp) -> Vec<(Source, Write)> {
         let tables = tables(view);
         let overdue = self.entries.iter().filter(|entry| entry.deadline <= now);
@@ -100,7 +81,6 @@ impl Ledger {
     }
 
     /// Drops the entries whose objects were probed after their deadline.
-    #[doc(hidden)]
     pub fn expire_probed(&mut self, probe_of: impl Fn(&Write) -> Option<Probe>) {
         for entry in std::mem::take(&mut self.entries) {
             match probe_of(&entry.write) {
@@ -110,25 +90,6 @@ impl Ledger {
                 _ => self.entries.push(entry),
             }
         }
-    }
-
-    /// Drops the entries that `view` has resolved and judges `claims` in order, or says what must
-    /// happen first. Unlike the server, this puts the GETs of overdue writes before the claims.
-    pub fn step(&mut self, view: &View, claims: &[Claim], now: Timestamp) -> Step {
-        if let Err(Behind { source, version }) = self.catch_up(view, now) {
-            return Step::Reach(source, version);
-        }
-        let overdue = self.overdue(view, now);
-        if !overdue.is_empty() {
-            return Step::Probe(overdue);
-        }
-        Step::Decided(self.judge(view, claims, now, CAPACITY))
-    }
-
-    /// Drops an overdue write, whose object a live GET found at `version` or not at all.
-    pub fn expire(&mut self, write: &Write, version: Option<u64>) {
-        self.entries.retain(|entry| entry.write != *write);
-        self.raise(&write.resource, version.unwrap_or(0));
     }
 
     /// Forgets the watermark of `source`.

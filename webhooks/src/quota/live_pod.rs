@@ -54,7 +54,7 @@ impl LivePod {
             return Ok(None);
         }
         size::check_kept(demand.size())?;
-        let owner = Owner::of(object, owner_kinds)?;
+        let owner = Owner::of(&object.meta, owner_kinds);
         Ok(Some(Self::new(&object.meta, demand, status, owner)))
     }
 
@@ -136,7 +136,7 @@ impl Projector for PodProjector {
         } else {
             &self.leader_kinds
         };
-        let owner = Owner::of(object, owner_kinds)?;
+        let owner = Owner::of(&object.meta, owner_kinds);
         if !demand.may_have_gpus() && owner.is_none() {
             return Ok(None);
         }

@@ -39,8 +39,6 @@ const MAX_QUOTAS: usize = 32;
 
 /// What use is booked at.
 #[derive(Clone, Debug, Default)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct Billing {
     pub prices: Prices,
     pub currency: String,

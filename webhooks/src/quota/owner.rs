@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-
-use crate::k8s::object::{DecodeError, Object};
+use crate::k8s::object::Meta;
 use crate::k8s::resource::Resource;
 use crate::k8s::text::clipped;
 
@@ -52,23 +50,13 @@ impl OwnerKind {
 }
 
 impl Owner {
-    /// The controller of `object`, if it is of one of `kinds`.
-    pub fn of(object: &Object, kinds: &[OwnerKind]) -> Result<Option<Arc<Self>>, DecodeError> {
-        let references = &object.meta.owner_references;
-        let Some(position) = references.iter().position(|reference| reference.controller) else {
-            return Ok(None);
-        };
-        let reference = &references[position];
-        if kinds.iter().all(|kind| kind.resource.kind != reference.kind) {
-            return Ok(None);
-        }
-        let group = group_of_owner(object, position)?;
-        let is_its_kind = |kind: &&OwnerKind| kind.resource.kind == reference.kind && kind.resource.group == group;
-        Ok(kinds.iter().find(is_its_kind).map(|kind| {
-            Arc::new(Self {
-                id: ObjectId::new(kind.name, &clipped(&reference.name, MAX_TEXT)),
-                uid: clipped(&reference.uid, MAX_TEXT).into(),
-            })
+    /// The controller of an object, if it is of one of `kinds`.
+    pub fn of(meta: &Meta, kinds: &[OwnerKind]) -> Option<Arc<Self>> {
+        let reference = meta.controller()?;
+        let kind = kinds.iter().find(|kind| reference.is_a(kind.resource))?;
+        Some(Arc::new(Self {
+            id: ObjectId::new(kind.name, &clipped(&reference.name, MAX_TEXT)),
+            uid: clipped(&reference.uid, MAX_TEXT).into(),
         }))
     }
 
@@ -76,27 +64,4 @@ impl Owner {
     pub fn has_uid(&self, uid: &str) -> bool {
         !uid.is_empty() && *self.uid == *uid
     }
-}
-
-/// `Meta` leaves it out, as few readers need it.
-fn group_of_owner(object: &Object, position: usize) -> Result<String, DecodeError> {
-    #[derive(Deserialize)]
-    struct Owned {
-        metadata: Metadata,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Metadata {
-        owner_references: Vec<Reference>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Reference {
-        api_version: String,
-    }
-
-    let references = object.pick::<Owned>()?.metadata.owner_references;
-    let api_version = references.get(position).map(|reference| &reference.api_version);
-    let group_and_version = api_version.and_then(|api_version| api_version.split_once('/'));
-    Ok(group_and_version.map_or("", |(group, _)| group).into())
 }

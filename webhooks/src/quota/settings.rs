@@ -4,9 +4,8 @@ use super::bound_pod::MeterSources;
 use super::cluster_quota::ClusterQuota;
 use super::gpu_quota::Quota;
 use super::kind::{Role, WorkloadKind};
-use super::owner::{Owner, OwnerKind};
 use super::rates::Rates;
-use crate::k8s::object::{DecodeError, Object};
+use crate::k8s::object::Meta;
 use crate::view::{Namespace, Source};
 
 /// How workloads are charged.
@@ -33,15 +32,11 @@ impl ChargeSettings {
         self.kinds.iter().copied().find(|kind| kind.name == name)
     }
 
-    /// Whether the controller of `object` is of a counted kind.
-    pub(crate) fn has_counted_owner(&self, object: &Object) -> Result<bool, DecodeError> {
-        let owning = self.kinds.iter().filter(|kind| !matches!(kind.role, Role::Claim));
-        let as_owner = |kind: &&WorkloadKind| OwnerKind {
-            name: kind.name,
-            resource: kind.source.resource,
-        };
-        let kinds: Vec<OwnerKind> = owning.map(as_owner).collect();
-        Ok(Owner::of(object, &kinds)?.is_some())
+    /// Whether the controller of an object is of a counted kind.
+    pub(crate) fn has_counted_owner(&self, meta: &Meta) -> bool {
+        let mut owning = self.kinds.iter().filter(|kind| !matches!(kind.role, Role::Claim));
+        meta.controller()
+            .is_some_and(|owner| owning.any(|kind| owner.is_a(kind.source.resource)))
     }
 
     /// Everything that usage depends on.

@@ -72,8 +72,6 @@ impl JsonSchema for Decimal {
 
 /// Metered time, and what it cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct Metered {
     pub gpu_seconds: u64,
     pub cost: Decimal,
@@ -107,8 +105,6 @@ impl AddAssign for Metered {
 /// GPU-hours, and their cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct Spend {
     pub gpu_hours: Decimal,
     pub cost: Decimal,
@@ -117,7 +113,6 @@ pub struct Spend {
 /// What may be used in a calendar month (UTC). Once either is reached, nothing may grow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct MonthlyBudget {
     /// GPUs times the hours for which Pods hold them.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -137,8 +132,6 @@ pub(crate) enum Level {
 
 /// One number of a budget, and what has been used of it.
 #[derive(Clone, Copy)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct BudgetLine {
     /// Its field in the budget.
     pub field: &'static str,
@@ -182,7 +175,6 @@ impl MonthlyBudget {
 /// What has been metered against the budget. The leader writes it, and every replica judges by it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Spent {
     /// The month that it is about.
     pub month: Month,
@@ -197,8 +189,6 @@ pub struct Spent {
 
 /// One namespace's part of a month.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct NamespaceSpend {
     pub namespace: String,
     #[serde(flatten)]

@@ -5,13 +5,10 @@ mod holdings;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
-#[doc(hidden)]
 pub use self::holdings::Holder;
-#[doc(hidden)]
 pub use self::summary::Summary;
 use super::amount::Amount;
 use super::charge::Charge;
@@ -25,7 +22,6 @@ use super::settings::ChargeSettings;
 use super::sums::{Sum, Sums};
 use super::tree::{Coverage, Node, Tree};
 use crate::k8s::resource::Key;
-use crate::view::contents::Tariff;
 use crate::view::{Namespace, Reader, Source, Store, Table};
 
 /// GPU usage by workload, by namespace and by quota.
@@ -33,8 +29,7 @@ use crate::view::{Namespace, Reader, Source, Store, Table};
 pub struct Usage {
     settings: ChargeSettings,
     sources: Vec<Source>,
-    /// The settings as release 0.1 describes them, once someone asks.
-    pub(crate) tariff: OnceLock<Tariff>,
+
     tree: Tree,
     /// Every namespace that is in the view or uses something.
     namespaces: HashMap<Box<str>, NamespaceUsage>,
@@ -67,7 +62,7 @@ impl Usage {
         let mut usage = Self {
             sources: settings.sources(),
             settings,
-            tariff: OnceLock::new(),
+
             tree: Tree::default(),
             namespaces: HashMap::new(),
             revision: 0,
@@ -91,7 +86,6 @@ impl Usage {
     }
 
     /// How it charges.
-    #[doc(hidden)]
     pub fn settings(&self) -> &ChargeSettings {
         &self.settings
     }
@@ -144,7 +138,6 @@ impl Usage {
     }
 
     /// Every workload that uses some of a quota, with the name of its kind. This scans, so it is for reports.
-    #[doc(hidden)]
     pub fn workloads_under(&self, quota: &Key) -> Vec<(&'static str, Key, Charge)> {
         let mut found = Vec::new();
         for namespace in self.namespaces_under(quota) {

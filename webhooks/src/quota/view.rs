@@ -16,7 +16,6 @@ use crate::view::{Aggregate, Feed, Namespace, Reader, Source, Store, Update, Vie
 
 /// What a view must hold.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ViewSpec {
     /// Its tables.
     pub sources: Vec<Source>,
@@ -51,7 +50,6 @@ impl Aggregate for Usage {
 
 impl View {
     /// An empty view, to be filled from files.
-    #[doc(hidden)]
     pub fn for_files(spec: &ViewSpec) -> Self {
         let mut view = Self::default();
         view.declare(spec, |_| Feed::Complete);
@@ -59,7 +57,6 @@ impl View {
     }
 
     /// Changes what the view holds. Tables that stay keep their rows.
-    #[doc(hidden)]
     pub fn declare(&mut self, spec: &ViewSpec, feed: impl Fn(&Source) -> Feed) {
         self.store.declare(&spec.sources, feed);
         if self.usage().map(Usage::settings) != spec.charges.as_ref() {
@@ -73,7 +70,6 @@ impl View {
     }
 
     /// Takes an object out, and what the garbage collector would delete after it.
-    #[doc(hidden)]
     pub fn remove(&mut self, group: &str, kind: &str, key: &Key) {
         let mut gone: Vec<(Source, Key)> = self
             .sources_of(group, kind)
@@ -106,7 +102,6 @@ impl View {
     }
 
     /// GPU usage, unless a table that it depends on cannot be relied on.
-    #[doc(hidden)]
     pub fn reliable_usage(&self) -> Option<&Usage> {
         let is_reliable = |source| {
             self.store
@@ -117,7 +112,6 @@ impl View {
     }
 
     /// What the AppliedGPUQuotas of a namespace should show. `None` if nothing can be written there.
-    #[doc(hidden)]
     pub fn applied_quotas(&self, namespace: &str) -> Option<Vec<AppliedStatus>> {
         let row = self.store.table(&Source::of::<Namespace>())?.row("", namespace)?;
         (!row.terminating).then_some(self.usage()?.applied_in(namespace, &self.store))

@@ -59,10 +59,6 @@ impl<'a> Reader<'a> {
     }
 
     /// This reader, as if the object at `key` were `data`.
-    pub fn substituting<T: Projection>(self, key: &'a Key, data: Option<&'a T>) -> Self {
-        self.substituting_in(Source::of::<T>(), key, data.map(|data| data as &dyn Any))
-    }
-
     pub(crate) fn substituting_in(mut self, source: Source, key: &'a Key, data: Option<&'a dyn Any>) -> Self {
         self.substitute = Some(Substitute { source, key, data });
         self

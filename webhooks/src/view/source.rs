@@ -27,13 +27,11 @@ pub trait Projection: Sized + Send + Sync + 'static {
     fn project(object: &Object) -> Result<Self, DecodeError>;
 
     /// What it keeps, by [`size::size_of`], if that depends on the object. Too much makes the object unreadable.
-    #[doc(hidden)]
     fn size(&self) -> usize {
         0
     }
 
     /// The part of an unreadable object that still counts, such as the scope of a quota.
-    #[doc(hidden)]
     fn salvage(_object: &Object) -> Option<Self> {
         None
     }
@@ -320,7 +318,6 @@ impl Row {
     }
 
     /// Whether its source has passed over it, so that no table keeps it.
-    #[doc(hidden)]
     pub fn is_ignored(&self) -> bool {
         self.untyped().is_some_and(<dyn Any>::is::<Ignored>)
     }

@@ -9,7 +9,7 @@ mod meter;
 mod panics;
 mod properties;
 mod registration;
-mod released;
+
 mod size;
 mod tables;
 mod tree;

@@ -12,6 +12,7 @@ use admitd_webhooks::view::{Answers, Undecided};
 use serde_json::{Value, json};
 
 use crate::harness::{evaluate, thing, view};
+use admitd_webhooks::policy::Revision;
 
 const UNDECIDED: &str = "[faulty] (object): cannot decide: the policy panicked; report this";
 
@@ -22,7 +23,7 @@ impl Policy for Faulty {
         Declaration::new([Hook::mutate(ISVCS), Hook::validate(ISVCS)])
     }
 
-    fn mutate(&self, _: &Context, _: &mut Report) -> Result<Option<Value>, Undecided> {
+    fn mutate(&self, _: &Context, _: &mut Report) -> Result<Option<Revision>, Undecided> {
         panic!("a bug in a mutating policy")
     }
 
@@ -34,11 +35,10 @@ impl Policy for Faulty {
 /// The verdict on the InferenceService `name`, with [`Faulty`] ahead of the built-in policies.
 fn judge(mode: Mode, phase: Phase, name: &str) -> Verdict {
     let mut config = Config::parse(Value::Null).unwrap();
-    let faulty = Configured {
-        id: "faulty".into(),
-        mode,
-        policy: Arc::new(Faulty),
-    };
+    let mut faulty = config.policies[0].clone();
+    faulty.id = "faulty".into();
+    faulty.policy = Arc::new(Faulty);
+    faulty.set_mode(mode);
     config.policies.insert(0, faulty);
     let engine = Engine::new(config, "admitd-system");
     let review = thing(json!({"is": format!("isvc {name}")})).review(None, &Value::Null);

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{NOW, Thing, admit, engine, thing, view};
 use crate::tables::{Case, cases};
+use admitd_webhooks::view::Namespace;
 
 /// Runs `test` on `count` inputs that depend only on `seed`, and panics with the smallest that fails.
 fn check<S: Strategy>(name: &str, seed: u64, count: u32, inputs: S, test: impl Fn(S::Value) -> TestCaseResult) {
@@ -226,7 +227,12 @@ fn usage_that_follows_events_equals_usage_added_up_afresh() {
             let afresh = recounting.usage().unwrap();
             let followed = following.usage().unwrap();
             for (quota, _) in following.store().table(&Source::of::<Quota>()).unwrap().rows() {
-                prop_assert_eq!(followed.of_quota(&quota), afresh.of_quota(&quota), "{}", quota);
+                prop_assert_eq!(
+                    followed.summary(&quota).map(|own| own.used),
+                    afresh.summary(&quota).map(|own| own.used),
+                    "{}",
+                    quota
+                );
                 let workloads = followed.workloads_under(&quota).len();
                 most_workloads.set(most_workloads.get().max(workloads));
             }
@@ -278,7 +284,14 @@ fn a_quota_counts_the_namespaces_that_it_selects_as_labels_and_selectors_change(
             let read = Reader::as_is(view.store());
             for (key, row) in view.store().table(&Source::of::<Quota>()).unwrap().rows() {
                 let quota: &Quota = row.data().unwrap();
-                let is_covered = |name: &&str| quota.covers(name, read).unwrap();
+                let selects = |name: &str| {
+                    quota
+                        .spec
+                        .selector
+                        .iter()
+                        .any(|selector| Namespace::selected(name, selector, read).unwrap())
+                };
+                let is_covered = |name: &&str| quota.spec.namespace() == Some(name) || selects(name);
                 let covered = NAMESPACES.into_iter().filter(is_covered).count();
                 prop_assert_eq!(view.usage().unwrap().workloads_under(&key).len(), covered);
             }

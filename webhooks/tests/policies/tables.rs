@@ -147,8 +147,12 @@ fn charge(view: &mut View) -> Charge {
     let quota = thing(json!({"is": "quota meter/all", "spec": {"namespaceRef": "team"}}));
     view.insert(quota.group, quota.kind, &quota.json.to_string()).unwrap();
     let workloads = view.usage().unwrap().workloads_under(&Key::new("meter", "all"));
-    let named_x = workloads.into_iter().filter(|(_, key, _)| key.name == "x");
-    named_x.map(|(_, _, charge)| charge).sum()
+    let mut sum = Charge::default();
+    for (_, _, charge) in workloads.into_iter().filter(|(_, key, _)| key.name == "x") {
+        sum.gpus += charge.gpus;
+        sum.vram_bytes += charge.vram_bytes;
+    }
+    sum
 }
 
 fn faults(case: &Case) -> Vec<String> {

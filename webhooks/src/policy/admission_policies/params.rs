@@ -11,8 +11,6 @@ use crate::policy::cel::Input;
 /// The kind of a policy's params.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct ParamKind {
     pub api_version: String,
     pub kind: String,

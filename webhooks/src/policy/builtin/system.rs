@@ -14,8 +14,6 @@ pub(crate) struct System {
 }
 
 /// A field that the API server fills in, where its parent exists.
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct CrdDefault {
     pub group: &'static str,
     pub kind: &'static str,

@@ -39,8 +39,8 @@ pub(super) fn is_pod(request: &Request) -> bool {
 
 /// Whether the object is made from another's template, and is no Pod.
 pub(super) fn is_link(cx: &Context) -> bool {
-    let mut owners = cx.object.meta.owner_references.iter();
-    !is_pod(cx.request) && owners.any(|owner| owner.controller && resources().any(|own| own.kind == owner.kind))
+    let controller = cx.object.meta.controller();
+    !is_pod(cx.request) && controller.is_some_and(|owner| resources().any(|own| owner.is_a(&own)))
 }
 
 /// A field, with its path and its JSON pointer.

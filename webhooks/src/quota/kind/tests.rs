@@ -14,7 +14,7 @@ use crate::quota::Claim;
 use crate::quota::amount::Amount;
 use crate::quota::assessment::Demand;
 use crate::quota::change::{Change, Written};
-use crate::quota::ledger::{Ledger, Outcome, Step};
+use crate::quota::ledger::{CAPACITY, Ledger, Outcome};
 use crate::quota::settings::ChargeSettings;
 use crate::quota::view::ViewSpec;
 use crate::view::View;
@@ -98,11 +98,9 @@ fn it_is_charged_scaled_and_reserved_like_any_other() {
     }
 
     let mut ledger = Ledger::default();
-    ledger.step(&view, &[scale_up(kind, "a", 4)], Timestamp::UNIX_EPOCH);
+    ledger.judge(&view, &[scale_up(kind, "a", 4)], Timestamp::UNIX_EPOCH, CAPACITY);
     let mut reopened = Ledger::parse(&ledger.to_json().unwrap()).unwrap();
-    let Step::Decided(outcomes) = reopened.step(&view, &[scale_up(kind, "b", 2)], Timestamp::UNIX_EPOCH) else {
-        panic!("the view is complete");
-    };
+    let outcomes = reopened.judge(&view, &[scale_up(kind, "b", 2)], Timestamp::UNIX_EPOCH, CAPACITY);
     let [Outcome::Denied(violations)] = &outcomes[..] else {
         panic!("{outcomes:?}")
     };

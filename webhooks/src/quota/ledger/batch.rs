@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use super::format::{Entry, Ledger, Reserved};
 use super::shares::Shares;
 use crate::admission::violation::Violation;
+use crate::k8s::names::is_dns_subdomain;
 use crate::quota::Claim;
 use crate::quota::affected::AffectedWorkload;
 use crate::quota::amount::Amount;
 use crate::quota::change::Change;
 use crate::quota::claim::ClaimTemplate;
 use crate::quota::judge::Judge;
-use crate::quota::owner::ObjectId;
 use crate::quota::reservations::Reservations;
 use crate::quota::standing::Proposal;
 use crate::quota::usage::Usage;
@@ -49,7 +49,6 @@ struct Batch<'a> {
 impl Ledger {
     /// Judges `claims` in order, once [`Self::catch_up`] has passed. If the entries change, the
     /// outcomes hold only once the ledger is stored. `capacity` is the store's, in bytes.
-    #[doc(hidden)]
     pub fn judge(&mut self, view: &View, claims: &[Claim], now: Timestamp, capacity: usize) -> Vec<Outcome> {
         let Some(usage) = view.usage() else {
             return vec![Outcome::Granted; claims.len()];
@@ -103,14 +102,16 @@ impl<'a> Batch<'a> {
         if !violations.is_empty() {
             return Ok(Outcome::Denied(violations));
         }
-        let mut entry = Entry {
+        // The tenant writes the owner's name, which may be one that no Pod can have.
+        let owner_pod = change.owning_pod().filter(|pod| is_dns_subdomain(&pod.name));
+        let entry = Entry {
             write: change.write(),
             charges: self.charges(change, &affected),
+            owner_pod: owner_pod.map(|pod| pod.name.to_string()),
             deadline: self.now.saturating_add(change.lifetime(self.read)).unwrap_or(self.now),
         };
-        let marker = |pod: &ObjectId| Reserved::new(pod.kind, &pod.name, Amount::NONE);
-        entry.charges.extend(change.owning_pod().map(marker));
-        if claim.dry_run || entry.charges.is_empty() || !entry.write.could_be_stored() {
+        let holds_nothing = entry.charges.is_empty() && entry.owner_pod.is_none();
+        if claim.dry_run || holds_nothing || !entry.write.could_be_stored() {
             return Ok(Outcome::Granted);
         }
         Ok(self.add(entry))
@@ -132,7 +133,7 @@ impl<'a> Batch<'a> {
                     .at_least(declared.beyond(&workload.counted));
             }
             if !beyond.is_zero() {
-                named.push(Reserved::with_models(
+                named.push(Reserved::new(
                     workload.kind,
                     &workload.name,
                     started.unwrap_or(declared),
@@ -143,9 +144,13 @@ impl<'a> Batch<'a> {
         // A template raises both what roots declare and what their Pods hold, and one number must do for both.
         let is_template = change.source == Source::of::<ClaimTemplate>();
         if named.is_empty() || (named.len() <= NAMED_WORKLOADS && !is_template) {
-            return named.concat();
+            return named;
         }
-        Reserved::with_models(&change.source.resource.to_string(), &change.key.name, &uncounted)
+        vec![Reserved::new(
+            &change.source.resource.to_string(),
+            &change.key.name,
+            &uncounted,
+        )]
     }
 
     fn add(&mut self, entry: Entry) -> Outcome {

@@ -1,21 +1,30 @@
-//! The ledger as it is stored.
+//! The ledger as it is stored. While a Job's Pod is being created, it reads:
+//!
+//! ```json
+//! {"format": 2, "watermark": {"pods": 811}, "entries": [{
+//!     "write": {"resource": "pods", "object": {"namespace": "team", "name": "sweep-x7k2p"}, "stamp": {"uid": "4f1c…"}},
+//!     "charges": [{"kind": "jobs.batch", "name": "sweep", "gpus": 2, "vramBytes": 0, "models": {"h100": 2}}],
+//!     "deadline": "2027-01-15T08:01:00Z"
+//! }]}
+//! ```
+
+mod version_1;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::quota::amount::{Amount, Measure};
 use crate::quota::change::Write;
-use crate::quota::charge::Charge;
 use crate::quota::claim::{CLAIM_KIND, TEMPLATE_KIND};
 use crate::quota::live_pod::POD_KIND;
 use crate::quota::owner::ObjectId;
 use crate::quota::reservations::Reservations;
-use crate::view::contents::Kind;
 
-/// The version of the stored format that this release reads and writes.
-pub const FORMAT: u64 = 1;
+/// The version of the stored format that this release writes. It reads all earlier ones too.
+pub const FORMAT: u64 = 2;
 
 /// The writes in flight, and how far a view must be to know of all others.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,32 +37,40 @@ pub struct Ledger {
 
 /// One admitted write that no replica has yet seen stored or fail.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Entry {
     /// The write.
     pub write: Write,
     /// What each workload that grows will cost in all, if the write succeeds. For a Pod, a claim or a
     /// claim template, it is what the write adds to the workload's Pods.
     pub charges: Vec<Reserved>,
+    /// For a ResourceClaim, the name of the Pod that owns it. A Pod's claims are admitted one at a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner_pod: Option<String>,
     /// When the write is sure to be over.
     pub deadline: Timestamp,
 }
 
 /// The new charge of a workload in the written object's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
+#[serde(rename_all = "camelCase")]
 pub struct Reserved {
-    pub kind: Kind,
+    /// The workload's resource, as `plural.group`.
+    pub kind: String,
     pub name: String,
-    pub charge: Charge,
+    pub gpus: u64,
+    pub vram_bytes: u64,
+    /// How many of the GPUs may be of each model.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub models: BTreeMap<Arc<str>, u64>,
 }
 
 /// Why stored text is no ledger that we may use or replace.
 #[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
 pub enum Unreadable {
     #[error("it is corrupt ({0})")]
     Corrupt(#[from] serde_json::Error),
-    #[error("it has format {0}, and this admitd reads format {FORMAT}")]
+    #[error("it has format {0}, and this admitd reads up to format {FORMAT}")]
     Format(u64),
 }
 
@@ -73,6 +90,7 @@ impl Ledger {
         }
 
         match serde_json::from_str::<Header>(text)?.format {
+            1 => Ok(version_1::migrate(text)?),
             FORMAT => Ok(serde_json::from_str(text)?),
             other => Err(Unreadable::Format(other)),
         }
@@ -103,74 +121,51 @@ impl Entry {
             .into_iter()
             .find(|kind| kind == resource);
         for reserved in &self.charges {
-            let (kind, name, amount) = reserved.read();
+            let (kind, name, amount) = (&reserved.kind, &reserved.name, reserved.amount());
             match starting_kind.map(|starting| ObjectId::new(starting, &object.name)) {
                 Some(id) => reservations.start(&object.namespace, kind, name, id, amount),
                 None => reservations.declare(&object.namespace, kind, name, amount),
             }
         }
+        if let Some(pod) = &self.owner_pod {
+            let claim = ObjectId::new(CLAIM_KIND, &object.name);
+            reservations.start(&object.namespace, POD_KIND, pod, claim, Amount::default());
+        }
     }
 
     /// About how many bytes it takes in the stored form, and never fewer.
     pub(super) fn size(&self) -> usize {
-        // The keys, the punctuation and the longest stamp, deadline, kind and numbers.
+        // The keys, the punctuation and the longest stamp, deadline and numbers.
         const OF_ENTRY: usize = 180;
-        const OF_CHARGE: usize = 140;
+        const OF_OWNER: usize = 15;
+        const OF_CHARGE: usize = 100;
+        const OF_MODEL: usize = 24;
+
         let Write { resource, object, .. } = &self.write;
-        let charges: usize = self
-            .charges
-            .iter()
-            .map(|reserved| OF_CHARGE + reserved.name.len())
-            .sum();
-        OF_ENTRY + resource.len() + object.namespace.len() + object.name.len() + charges
+        let mut size = OF_ENTRY + resource.len() + object.namespace.len() + object.name.len();
+        size += self.owner_pod.as_ref().map_or(0, |pod| OF_OWNER + pod.len());
+        for Reserved { kind, name, models, .. } in &self.charges {
+            size += OF_CHARGE + kind.len() + name.len();
+            size += models.keys().map(|model| OF_MODEL + model.len()).sum::<usize>();
+        }
+        size
     }
 }
 
 impl Reserved {
-    /// Format 1 has names for three resources. An object of another is named `<resource>/<name>`, which
-    /// no workload can be, so that a replica that does not know this form counts its charge in full.
-    pub(super) fn new(resource: &str, name: &str, amount: &Amount) -> Self {
-        let charge = Charge {
-            unsized_gpus: 0,
-            ..amount.into()
-        };
-        match Kind::named(resource) {
-            Some(kind) => Self {
-                kind,
-                name: name.into(),
-                charge,
-            },
-            None => Self {
-                kind: Kind::LlmKube,
-                name: format!("{resource}/{name}"),
-                charge,
-            },
+    pub(super) fn new(kind: &str, name: &str, amount: &Amount) -> Self {
+        Self {
+            kind: kind.into(),
+            name: name.into(),
+            gpus: amount.gpus(),
+            vram_bytes: amount.bytes(),
+            models: amount.models().map(|(model, gpus)| (model.clone(), gpus)).collect(),
         }
     }
 
-    /// Format 1 has no field for models, and a replica drops the fields that it does not know. So they go into the
-    /// name of a second one that has no charge: `<resource>/<name>/h100=4,l4=4`.
-    pub(super) fn with_models(resource: &str, name: &str, amount: &Amount) -> Vec<Self> {
-        let mut all = vec![Self::new(resource, name, amount)];
-        let models: Vec<String> = amount.models().map(|(model, gpus)| format!("{model}={gpus}")).collect();
-        if !models.is_empty() {
-            all.push(Self {
-                kind: Kind::LlmKube,
-                name: format!("{resource}/{name}/{}", models.join(",")),
-                charge: Charge::default(),
-            });
-        }
-        all
-    }
-
-    /// The resource, the name and the amount that it was made with.
-    fn read(&self) -> (&str, &str, Amount) {
-        let (resource, rest) = self.name.split_once('/').unwrap_or((self.kind.name(), &self.name));
-        let (name, models) = rest.split_once('/').unwrap_or((rest, ""));
-        let mut amount = Amount::from(self.charge);
-        for (model, gpus) in models.split(',').filter_map(|pair| pair.split_once('=')) {
-            amount += Amount::of(&Measure::Model(model.into()), gpus.parse().unwrap_or(0));
-        }
-        (resource, name, amount)
+    fn amount(&self) -> Amount {
+        let of_model = |(model, gpus): (&Arc<str>, &u64)| Amount::of(&Measure::Model(model.clone()), *gpus);
+        let models: Amount = self.models.iter().map(of_model).sum();
+        models + Amount::of(&Measure::Gpus, self.gpus) + Amount::of(&Measure::Memory, self.vram_bytes)
     }
 }

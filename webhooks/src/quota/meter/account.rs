@@ -19,7 +19,6 @@ const MAX_GAPS: usize = 32;
 
 /// Why a record should be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Pending {
     /// Its Pods have run on. A crash would lose nothing.
     Time,

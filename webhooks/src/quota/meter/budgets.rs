@@ -17,8 +17,6 @@ pub struct Spending {
 }
 
 /// What the status of a ClusterGPUQuota should say, and does not.
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct SpentUpdate {
     pub quota: String,
     /// `None` if it no longer has a budget.

@@ -25,7 +25,6 @@ pub(super) const FORMAT: i64 = 1;
 /// What the Pods of one namespace used in one month.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-map-type" = "atomic", "x-kubernetes-preserve-unknown-fields" = true))]
-#[non_exhaustive]
 pub struct Record {
     /// The version of this layout.
     pub(super) format: i64,
@@ -54,7 +53,6 @@ pub struct Record {
 /// What was true of a namespace while its GPUs were held.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Tags {
     /// The quotas that covered it. A GPUQuota is namespace/name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -66,8 +64,6 @@ pub struct Tags {
 
 /// The use under one set of quotas and labels.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct Group {
     #[serde(flatten)]
     pub tags: Tags,
@@ -77,7 +73,6 @@ pub struct Group {
 /// What one root used of one model, at one price.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct WorkloadUsage {
     /// As plural.group/name, or other for the small ones that were folded together.
     pub workload: Arc<str>,
@@ -93,8 +88,6 @@ pub struct WorkloadUsage {
 
 /// Pods that ran at `from` were gone at `to`. They are counted up to `from`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[allow(missing_docs)]
-#[non_exhaustive]
 pub struct Gap {
     #[schemars(with = "String")]
     pub from: Timestamp,

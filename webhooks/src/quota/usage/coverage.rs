@@ -28,7 +28,6 @@ impl Usage {
     }
 
     /// Whether any quota covers `namespace`.
-    #[doc(hidden)]
     pub fn is_covered(&self, namespace: &str) -> bool {
         let usage = self.namespaces.get(namespace);
         usage.is_some_and(|usage| !usage.coverage.quotas.is_empty())
@@ -52,7 +51,6 @@ impl Usage {
     }
 
     /// Whether `namespace` uses GPUs, and its quotas cannot be told because its labels are not known.
-    #[doc(hidden)]
     pub fn may_escape_a_selector(&self, namespace: &str, store: &Store) -> bool {
         let uses_gpus = self.of_namespace(namespace, Sum::Used).gpus() > 0;
         uses_gpus && self.tree.scopes.read_labels() && stored_namespace(namespace, store).is_none()

@@ -14,8 +14,6 @@ use crate::quota::sums::Sum;
 use crate::view::{Reader, Store};
 
 /// A live Pod or a claim that holds GPUs.
-#[doc(hidden)]
-#[non_exhaustive]
 pub struct Holder {
     /// The name of its kind.
     pub kind: &'static str,
@@ -60,7 +58,6 @@ impl Usage {
     }
 
     /// Every holder. This scans, so it is for reports.
-    #[doc(hidden)]
     pub fn all_holders(&self) -> Vec<Holder> {
         let mut holders = Vec::new();
         for (namespace, usage) in &self.namespaces {

@@ -21,8 +21,6 @@ const WORKLOADS_SHOWN: usize = 500;
 const QUOTAS_SHOWN: usize = 32;
 
 /// Where one quota stands.
-#[non_exhaustive]
-#[allow(missing_docs)]
 pub struct Summary {
     pub key: Key,
     /// Unless it is missing, or makes a cycle.
@@ -67,7 +65,6 @@ impl Summary {
 
 impl Usage {
     /// A number that rises whenever a summary may have changed.
-    #[doc(hidden)]
     pub fn revision(&self) -> u64 {
         self.revision
     }
@@ -82,7 +79,6 @@ impl Usage {
     }
 
     /// The namespaces whose own workloads have changed after `revision`.
-    #[doc(hidden)]
     pub fn namespaces_changed_since(&self, revision: u64) -> impl Iterator<Item = &str> {
         let changed = self
             .namespaces
@@ -92,7 +88,6 @@ impl Usage {
     }
 
     /// Every quota of either kind, in order.
-    #[doc(hidden)]
     pub fn quota_keys(&self) -> Vec<Key> {
         let mut keys: Vec<Key> = self.tree.nodes().map(|node| node.terms.key.clone()).collect();
         keys.sort();
@@ -100,7 +95,6 @@ impl Usage {
     }
 
     /// What the writes in flight add to each quota that has some.
-    #[doc(hidden)]
     pub fn reserved_by_quota(&self, reservations: &Reservations, store: &Store) -> BTreeMap<Key, ByMeasure> {
         let mut sums: BTreeMap<Key, Amount> = BTreeMap::new();
         for (namespace, amount) in reservations.used(self, |_, _, _| false) {
@@ -112,7 +106,6 @@ impl Usage {
     }
 
     /// Where a quota stands.
-    #[doc(hidden)]
     pub fn summary(&self, quota: &Key) -> Option<Summary> {
         let node = self.tree.node(quota)?;
         let total = |sum| {
@@ -142,7 +135,6 @@ impl Usage {
     }
 
     /// What the tenants of a namespace may know of each quota that covers it.
-    #[doc(hidden)]
     pub fn applied_in(&self, namespace: &str, store: &Store) -> Vec<AppliedStatus> {
         let coverage = self.coverage(namespace, store);
         if coverage.quotas.is_empty() {

@@ -2,7 +2,7 @@
 
 use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::quota::Claim;
-use admitd_webhooks::quota::ledger::{CAPACITY, Ledger, Outcome, Probe, Unreadable};
+use admitd_webhooks::quota::ledger::{CAPACITY, Entry, Ledger, Outcome, Probe, Unreadable};
 use admitd_webhooks::view::{Answers, View};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -133,33 +133,68 @@ fn a_generated_name_stays_reserved_only_while_another_webhook_may_hold_it_up() {
     assert_eq!(seconds("web-", json!([on("a", "pods", 5), on("b", "*/*", 25)])), 41);
 }
 
-/// Release 0.1 reads only three names for kinds, and drops fields that it does not know when it writes the ledger back.
 #[test]
-fn a_pods_entry_is_in_format_1() {
-    let root = json!({"is": "job sweep", "uid": true, "spec": {"template": {"spec": one_gpu()}}});
+fn a_pods_entry_names_its_workload_by_kind() {
+    let job = json!({"is": "job sweep", "uid": true, "spec": {"template": {"spec": one_gpu()}}});
     let pod = json!({"is": "pod", "metadata": {"uid": "1"}, "owner": "job sweep", "spec": one_gpu()});
     let stored = concat!(
-        r#"{"format":1,"watermark":{},"entries":[{"write":{"resource":"pods","#,
-        r#""object":{"namespace":"team","name":"x"},"stamp":{"uid":"1"}},"charges":[{"kind":"#,
-        r#""inferenceservices.inference.llmkube.dev","name":"jobs.batch/sweep","charge":{"gpus":1,"vramBytes":0}}],"#,
+        r#"{"format":2,"watermark":{},"entries":[{"write":{"resource":"pods","#,
+        r#""object":{"namespace":"team","name":"x"},"stamp":{"uid":"1"}},"#,
+        r#""charges":[{"kind":"jobs.batch","name":"sweep","gpus":1,"vramBytes":0}],"#,
         r#""deadline":"2027-01-15T08:01:00Z"}]}"#
     );
-    assert_eq!(ledger_after(&[root], pod).to_json().unwrap(), stored);
+    assert_eq!(ledger_after(&[job], pod).to_json().unwrap(), stored);
+    assert_eq!(Ledger::parse(stored).unwrap().to_json().unwrap(), stored);
 }
 
-/// What release 0.1 stores must open in every later one.
 #[test]
-fn format_1_opens_whole() {
-    let stored = concat!(
-        r#"{"format":1,"watermark":{"namespaces":7},"entries":[{"write":{"resource":"models.inference.llmkube.dev","#,
-        r#""object":{"namespace":"team","name":"m"},"stamp":{"base":9}},"charges":[{"kind":"#,
-        r#""inferenceservices.inference.llmkube.dev","name":"a","charge":{"gpus":2,"vramBytes":3}}],"#,
-        r#""deadline":"2027-01-15T08:01:00Z"}]}"#
-    );
-    assert_eq!(Ledger::parse(stored).unwrap().to_json().unwrap(), stored);
+fn the_name_of_a_claims_owner_reserves_nothing() {
+    let request = json!({"exactly": {"deviceClassName": "gpu.nvidia.com"}});
+    let claim = json!({"is": "claim", "metadata": {"uid": "1"}, "owner": "pod x/h100=1000", "spec": {"devices": {"requests": [request]}}});
+    let stored = ledger_after(&[], claim).to_json().unwrap();
+    assert!(stored.contains(r#""gpus":1,"#) && !stored.contains("h100"), "{stored}");
+}
+
+#[test]
+fn a_later_format_and_a_corrupt_ledger_are_refused() {
     assert!(matches!(
-        Ledger::parse(r#"{"format":2,"entries":7}"#),
-        Err(Unreadable::Format(2))
+        Ledger::parse(r#"{"format":3,"entries":7}"#),
+        Err(Unreadable::Format(3))
     ));
-    assert!(matches!(Ledger::parse(r#"{"format":1}"#), Err(Unreadable::Corrupt(_))));
+    for corrupt in [r#"{"format":1}"#, r#"{"format":2}"#] {
+        assert!(matches!(Ledger::parse(corrupt), Err(Unreadable::Corrupt(_))));
+    }
+}
+
+/// admitd 0.1.0 wrote this file, with two Pods, a Deployment, a service and two ResourceClaims in flight.
+#[test]
+fn a_ledger_of_format_1_opens_with_every_reservation() {
+    let stored = include_str!("../../../../testdata/ledger/format-1.json");
+    let ledger = Ledger::parse(stored).unwrap();
+    let described = |entry: &Entry| {
+        let [charge] = &entry.charges[..] else {
+            panic!("{entry:?}")
+        };
+        let (workload, gib) = (format!("{}/{}", charge.kind, charge.name), charge.vram_bytes >> 30);
+        json!([workload, charge.gpus, gib, charge.models, entry.owner_pod])
+    };
+    let both = |gpus| json!({"h100": gpus, "l4": gpus});
+    let expected = [
+        json!(["jobs.batch/sweep", 2, 160, both(2), null]),
+        json!(["pods/bare", 1, 24, {"l4": 1}, null]),
+        json!(["deployments.apps/web", 3, 240, both(3), null]),
+        json!(["inferenceservices.inference.llmkube.dev/chat", 4, 320, both(4), null]),
+        json!(["resourceclaims.resource.k8s.io/train-0-gpu", 1, 80, both(1), "train-0"]),
+        // Its owner is named `x/h100=1000`.
+        json!(["resourceclaims.resource.k8s.io/forged", 1, 80, both(1), null]),
+    ];
+    assert_eq!(ledger.entries.iter().map(described).collect::<Vec<_>>(), expected);
+
+    let [old, new] = [stored, &ledger.to_json().unwrap()].map(|text| serde_json::from_str::<Value>(text).unwrap());
+    assert_eq!((&new["format"], &new["watermark"]), (&json!(2), &old["watermark"]));
+    for index in 0..expected.len() {
+        for field in ["write", "deadline"] {
+            assert_eq!(new["entries"][index][field], old["entries"][index][field]);
+        }
+    }
 }

@@ -157,7 +157,7 @@ impl Replica {
         }
         if self.without == Without::ModelsInEntries {
             for entry in &mut ledger.entries {
-                entry.charges.retain(|reserved| !reserved.name.contains('='));
+                entry.charges.iter_mut().for_each(|reserved| reserved.models.clear());
             }
         }
         self.probe(api, &mut ledger, now);

@@ -38,7 +38,6 @@ pub fn is_detached(meta: &Meta) -> bool {
 /// The part of a DiscoveredCluster's `spec` that decides on its import.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct Spec {
     /// The cluster's ID.
     pub name: String,
@@ -51,7 +50,6 @@ pub struct Spec {
 /// The Secret by which a cluster was discovered.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-#[allow(missing_docs)]
 pub struct Credential {
     pub name: String,
     pub namespace: String,

@@ -82,7 +82,6 @@ pub struct Spec {
 /// Each filter that is not empty must pass.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct Filters {
     /// In days.
     pub last_active: i64,

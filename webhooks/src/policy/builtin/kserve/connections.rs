@@ -6,7 +6,6 @@ mod secret_values;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use self::fields::Written;
 pub use self::secret::{ANNOTATION, Protocol, account_name};
@@ -14,6 +13,7 @@ use self::secret::{Connection, Reference, Secret};
 pub use self::secret_values::SecretValues;
 use super::injection::note::{self, Note};
 use super::injection::{self, Problem, Service};
+use crate::policy::Revision;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
@@ -32,7 +32,7 @@ impl Policy for Connections {
         Declaration::new(injection::hooks(ANNOTATION)).reading::<Secret>()
     }
 
-    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
+    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
         let new = Reference::of(cx.object);
         let old = cx.old.and_then(Reference::of);
         if cx.object.meta.terminating() || (new.is_none() && old.is_none()) {
@@ -46,7 +46,7 @@ impl Policy for Connections {
                 Written::remove_from(&mut service);
             }
         }
-        Ok(Some(service.finish(report)))
+        Ok(Some(Revision::Object(service.finish(report))))
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {

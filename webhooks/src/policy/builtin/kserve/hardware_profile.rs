@@ -7,7 +7,6 @@ mod written;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use self::profile::Profile;
 use self::written::Written;
@@ -17,6 +16,7 @@ use super::platform::Platform;
 use crate::k8s::json::child_path;
 use crate::k8s::resource::Key;
 use crate::k8s::text::Quoted;
+use crate::policy::Revision;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
@@ -88,7 +88,7 @@ impl Policy for HardwareProfile {
             .reading::<Platform>()
     }
 
-    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
+    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
         let new = Written::reference_in(cx.object, cx.namespace);
         let old = cx.old.and_then(|old| Written::reference_in(old, cx.namespace));
         if cx.object.meta.terminating() || (new.is_none() && old.is_none()) {
@@ -99,7 +99,7 @@ impl Policy for HardwareProfile {
             Some(new) => apply(cx, &mut service, new, old, report)?,
             None => withdraw(cx, &mut service, report)?,
         }
-        Ok(Some(service.finish(report)))
+        Ok(Some(Revision::Object(service.finish(report))))
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-#[doc(hidden)]
 pub use self::init_container::INIT_CONTAINER;
 use self::init_container::{FILES_PATH, FILES_VOLUME, RAY_CONTAINERS, SECRET_VOLUME};
 use super::platform::Platform;
@@ -195,16 +194,7 @@ impl Policy for RayTls {
         }
     }
 
-    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        let Some(spec) = self.spec_with_tls(cx, report)? else {
-            return Ok(None);
-        };
-        let mut pod = cx.object.to_value()?;
-        pod["spec"] = spec;
-        Ok(Some(pod))
-    }
-
-    fn revise(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
+    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
         Ok(self.spec_with_tls(cx, report)?.map(Revision::Spec))
     }
 }

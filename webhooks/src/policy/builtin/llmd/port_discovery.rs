@@ -2,7 +2,6 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::pool::Pool;
 use crate::admission::hook::Hook;
@@ -10,6 +9,7 @@ use crate::apis::llmd::{Declared, PORT_ANNOTATIONS, effective_ports, port_annota
 use crate::k8s::core::PODS;
 use crate::k8s::json::{child_path, slot};
 use crate::k8s::text::listed;
+use crate::policy::Revision;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::Undecided;
@@ -74,7 +74,7 @@ impl Policy for PortDiscovery {
         Declaration::new(hooks).reading::<Pool>()
     }
 
-    fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Value>, Undecided> {
+    fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Revision>, Undecided> {
         let mut changes = Vec::new();
         for key in PORT_ANNOTATIONS {
             if let Some(tidy) = tidied(cx, key) {
@@ -88,7 +88,7 @@ impl Policy for PortDiscovery {
         for (key, tidy) in changes {
             *slot(&mut pod, &["metadata", "annotations", key]) = tidy.into();
         }
-        Ok(Some(pod))
+        Ok(Some(Revision::Object(pod)))
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {

@@ -13,15 +13,14 @@ mod workloads;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use self::models::Models;
 use self::own_kind::OwnKind;
 use self::verdicts::Verdicts;
-#[doc(hidden)]
 pub use self::workloads::{EVERY_KIND, kind_names};
 use crate::admission::hook::Hook;
 use crate::k8s::names::{Pattern, any_matches};
+use crate::policy::Revision;
 use crate::policy::builtin::kserve::charge::common::{DEPLOYMENT_MODES, is_knative};
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::settings::ConfigError;
@@ -32,7 +31,6 @@ use crate::quota::rates::{DEFAULT_PRESET_PREFIX, Rates};
 use crate::quota::settings::ChargeSettings;
 use crate::quota::spend::Prices;
 use crate::view::Undecided;
-use crate::view::contents::Tariff;
 
 const GPU_RESOURCES: [&str; 16] = [
     "nvidia.com/gpu",
@@ -144,19 +142,16 @@ impl Builtin for GpuQuota {
 
 impl GpuQuota {
     /// How these settings charge workloads.
-    #[doc(hidden)]
     pub fn charge_settings(&self) -> ChargeSettings {
         workloads::charge_settings(&self.workloads, &self.kinds, self.rates())
     }
 
     /// The price of each model that has one.
-    #[doc(hidden)]
     pub fn prices(&self) -> Prices {
         models::prices(&self.models)
     }
 
     /// The same settings, but counting every kind.
-    #[doc(hidden)]
     pub fn counting_everything(&self) -> Self {
         Self {
             workloads: vec![EVERY_KIND.into()],
@@ -197,12 +192,8 @@ impl Policy for GpuQuota {
         let mut declaration = Declaration::new(self.hooks(&settings))
             .reading::<Budget>()
             .reading::<OtherWebhooks>();
-        declaration.tariff = Some(Tariff::from(&settings));
+        declaration.charges = Some(settings);
         declaration
-    }
-
-    fn charges(&self) -> Option<ChargeSettings> {
-        Some(self.charge_settings())
     }
 
     fn dormant_hooks(&self) -> Vec<Hook> {
@@ -212,8 +203,8 @@ impl Policy for GpuQuota {
         hooks
     }
 
-    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        Verdicts::new(self, cx)?.cut_scale(report)
+    fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
+        Ok(Verdicts::new(self, cx)?.cut_scale(report)?.map(Revision::Object))
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {

@@ -2,7 +2,6 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::admission::hook::Hook;
 use crate::admission::violation::Violation;
@@ -10,6 +9,7 @@ use crate::k8s::json::slot;
 use crate::k8s::object::{DecodeError, Labels, Meta, Object};
 use crate::k8s::resource::Resource;
 use crate::k8s::text::Quoted;
+use crate::policy::Revision;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::view::{Projection, Undecided};
@@ -21,7 +21,6 @@ pub const INSTALLS: Resource = Resource::custom("apps.wandb.com", "weightsandbia
 const V1_VALUES: &str = "legacy.operator.wandb.com/v1-values";
 const CLASS_NAME: &str = "spec.networking.ingress.ingressClassName";
 /// The annotation that [`Ingress::is_external`] reads.
-#[doc(hidden)]
 pub const INGRESS_MANAGED: &str = "admitd.dev/ingress-managed";
 
 /// Denies a Weights & Biases installation whose networking settings contradict their mode.
@@ -42,7 +41,6 @@ struct Spec {
 /// An installation's `spec.networking`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-#[allow(missing_docs)]
 pub struct Networking {
     mode: String,
     ingress: Option<Ingress>,
@@ -55,7 +53,6 @@ pub struct Networking {
 /// `spec.networking.ingress`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct Ingress {
     pub name: String,
     pub ingress_class_name: String,
@@ -65,7 +62,6 @@ pub struct Ingress {
 /// `spec.networking.tls`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct Tls {
     pub secret_name: String,
     pub cert_manager: Option<CertManager>,
@@ -74,7 +70,6 @@ pub struct Tls {
 /// `spec.networking.tls.certManager`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-#[allow(missing_docs)]
 pub struct CertManager {
     pub cluster_issuer: String,
     pub issuer: String,
@@ -230,13 +225,13 @@ impl Policy for WandbNetworking {
         Declaration::new([Hook::mutate(INSTALLS), Hook::validate(INSTALLS)]).reading::<IngressClass>()
     }
 
-    fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Value>, Undecided> {
+    fn mutate(&self, cx: &Context, _: &mut Report) -> Result<Option<Revision>, Undecided> {
         if !networking(cx)?.lacks_managed(&cx.object.meta) {
             return Ok(None);
         }
         let mut object = cx.object.to_value()?;
         *slot(&mut object, &["spec", "networking", "ingress", "managed"]) = true.into();
-        Ok(Some(object))
+        Ok(Some(Revision::Object(object)))
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {

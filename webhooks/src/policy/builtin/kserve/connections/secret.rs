@@ -21,7 +21,6 @@ const TYPE_REF: &str = "opendatahub.io/connection-type-ref";
 /// What a connection leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
 pub enum Protocol {
     S3,
     Uri,

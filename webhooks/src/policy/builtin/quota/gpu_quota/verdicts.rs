@@ -208,7 +208,7 @@ impl<'a> Verdicts<'a> {
             assessor: self.assessor(),
         };
         let found = search.run(self.cx.object, kind)?;
-        if found.without_gpus.is_empty() && found.beside_gpus.is_empty() || self.is_link(kind)? {
+        if found.without_gpus.is_empty() && found.beside_gpus.is_empty() || self.is_link(kind) {
             return Ok(());
         }
         let old = self
@@ -235,8 +235,8 @@ impl<'a> Verdicts<'a> {
         Ok(())
     }
 
-    fn is_link(&self, kind: &WorkloadKind) -> Result<bool, Undecided> {
-        Ok(!kind.holds_gpus() && self.usage.settings().has_counted_owner(self.cx.object)?)
+    fn is_link(&self, kind: &WorkloadKind) -> bool {
+        !kind.holds_gpus() && self.usage.settings().has_counted_owner(&self.cx.object.meta)
     }
 
     fn validate_deletion(&self, report: &mut Report) -> Result<(), Undecided> {
