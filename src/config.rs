@@ -15,8 +15,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
 
 use crate::check::manifest::{self, Document};
-use crate::controller::{self, Enabled};
 use crate::kube::{Cluster, Collection};
+use crate::leader::{self, Enabled};
 use crate::server::registration::NAME;
 use crate::server::serving_api::ServingApi;
 
@@ -91,7 +91,7 @@ impl Settings {
     pub fn parse(document: Value) -> Result<Self, ConfigError> {
         let config = Config::parse(document.clone())?;
         Ok(Self {
-            reconcilers: controller::enabled(&config)?,
+            reconcilers: leader::enabled(&config)?,
             serving_api: ServingApi::parse(config.serving_api.clone())?,
             config,
             document: Arc::new(document),

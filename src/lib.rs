@@ -9,6 +9,7 @@ mod cli;
 mod config;
 mod controller;
 mod kube;
+mod leader;
 mod outside;
 mod quota;
 mod rbac;

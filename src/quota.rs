@@ -3,4 +3,5 @@
 pub mod crd;
 pub mod ledger;
 pub mod meter;
+mod queue;
 pub mod status;

@@ -17,11 +17,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::config::Settings;
-use crate::controller;
 use crate::kube::permission::{Permission, rules};
 use crate::kube::{LEASE_NAME, LEASES, access};
-use crate::quota::status::{self, QuotaStatus};
-use crate::quota::{ledger, meter};
+use crate::leader::{self, OnByDefault};
+use crate::quota::ledger;
 use crate::server::{events, registration, serving_api, tls, tokens};
 
 fn always() -> Vec<Permission> {
@@ -73,14 +72,8 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
         let charged = policy.charge_settings().sources();
         permissions.extend(charged.iter().flat_map(Permission::to_read));
     }
-    if settings.reconcilers.quota_status.is_some() {
-        permissions.extend(QuotaStatus::permissions());
-    }
-    if settings.reconcilers.gpu_usage.is_some() {
-        permissions.extend(meter::permissions());
-    }
-    for running in &settings.reconcilers.running {
-        permissions.extend(running.reconciler.declare().permissions());
+    for task in &settings.reconcilers.tasks {
+        permissions.extend(task.permissions());
     }
     if settings.config.events {
         permissions.extend(events::permissions());
@@ -135,9 +128,17 @@ impl Feature {
         }
     }
 
-    fn following(mut self, policy: &'static str, modes: &'static [&'static str]) -> Self {
+    fn on_by_default(mut self, when: OnByDefault) -> Self {
+        let (policy, modes): (_, &[_]) = match when {
+            OnByDefault::Never => return self,
+            OnByDefault::WhenEnforced(policy) => (policy, &["enforce"]),
+            OnByDefault::WhenQuotasAreOn | OnByDefault::WhenPodsAreCounted => {
+                (GpuQuota::ID, &["enforce", "warn", "audit"])
+            }
+        };
         self.follows = Some(policy);
         self.in_modes = Some(modes);
+        self.with_pods = matches!(when, OnByDefault::WhenPodsAreCounted);
         self
     }
 }
@@ -194,19 +195,10 @@ pub fn by_feature() -> Result<Value> {
     features.insert("ray-tls-image-lookup".into(), image_lookup);
     features.extend(of_workloads()?);
 
-    let unless_off = &["enforce", "warn", "audit"];
-    let quota_status = Feature::new(&QuotaStatus::permissions()).following(GpuQuota::ID, unless_off);
-    let mut gpu_usage = Feature::new(&meter::permissions()).following(GpuQuota::ID, unless_off);
-    gpu_usage.with_pods = true;
-    features.insert(format!("reconciler/{}", meter::ID), gpu_usage);
-    features.insert(format!("reconciler/{}", status::ID), quota_status);
     let config = Config::parse(Value::Null)?;
-    for listing in controller::ALL {
-        let reconciler = listing.build(Value::Null, &config)?;
-        let mut feature = Feature::new(&reconciler.declare().permissions());
-        if let Some(policy) = listing.follows {
-            feature = feature.following(policy, &["enforce"]);
-        }
+    for listing in leader::ALL {
+        let permissions = listing.build(Value::Null, &config)?.permissions();
+        let feature = Feature::new(&permissions).on_by_default(listing.on_by_default);
         features.insert(format!("reconciler/{}", listing.id), feature);
     }
     Ok(serde_json::to_value(features)?)

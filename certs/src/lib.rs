@@ -1,7 +1,5 @@
 //! Issuing, rotating and serving certificates. No I/O: callers bring the PEM text and the time.
 
-#![warn(missing_docs)]
-
 mod inspect;
 mod issue;
 mod resolver;

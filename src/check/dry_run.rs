@@ -22,6 +22,7 @@ use super::recorded::CONFIG_KIND;
 use super::report::{Outcome, Report};
 use super::{kubectl, remarks};
 use crate::kube::Collection;
+use admitd_webhooks::apis::quota::QuotaId;
 
 /// Judges the manifests of `input`. The report has them in the order in which they were read.
 pub async fn run(options: Options, input: &Input) -> Result<Report> {
@@ -165,7 +166,7 @@ impl DryRun {
             let (outcome, old) = self.apply(subject).await?;
             report.input.faults.extend(self.store(&outcome).err());
             let identity = &outcome.subject.identity;
-            if identity.is(source_of(&identity.key).resource) && outcome.verdict.allowed() {
+            if identity.is(source_of(&QuotaId::of(&identity.key)).resource) && outcome.verdict.allowed() {
                 quotas.push((outcomes.len(), old));
             }
             outcomes.push((position, outcome));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::policy::builtin::llmd::pool::{Member, Pool};
-use admitd_webhooks::quota::view::ViewSpec;
+use admitd_webhooks::view::ViewSpec;
 use admitd_webhooks::view::{Answers, Reader, Source, Undecided, Update, View};
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;

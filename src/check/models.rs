@@ -8,7 +8,7 @@ use admitd_webhooks::k8s::quantity::Quantity;
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::k8s::text::listed;
 use admitd_webhooks::quota::model::{MIG_PREFIX, USUAL_RESOURCE};
-use admitd_webhooks::quota::view::ViewSpec;
+use admitd_webhooks::view::ViewSpec;
 use admitd_webhooks::view::{Projection, Reader, Source, View};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

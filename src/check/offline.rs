@@ -16,7 +16,7 @@ use admitd_webhooks::k8s::object::Object;
 use admitd_webhooks::k8s::well_known;
 use admitd_webhooks::policy::admission_policies::{AdmissionPolicies, Setting};
 use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
-use admitd_webhooks::quota::view::ViewSpec;
+use admitd_webhooks::view::ViewSpec;
 use admitd_webhooks::view::{Namespace, Reader, Source, View};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -27,8 +27,9 @@ pub use subject::Subject;
 
 use super::identity::Identity;
 use super::manifest::{self, Fault, Found, Kinds, Place};
-use crate::kube::live_view::{LiveView, as_patched};
+use crate::kube::live_view::LiveView;
 use crate::kube::{Cluster, snapshot};
+use admitd_webhooks::engine::as_patched;
 
 const LOOKUP_TIME: Duration = Duration::from_secs(30);
 
@@ -67,6 +68,15 @@ pub fn load_state(
         return Err(fault.into());
     }
     Ok((view, unreadable_objects))
+}
+
+/// A view of files, in which an object that cannot be read is an error, as sums would be wrong without it.
+pub fn view_of_files(paths: &[PathBuf], spec: &ViewSpec) -> Result<View> {
+    let (view, unreadable) = load_state(paths, spec, &mut Kinds::default(), drop)?;
+    match unreadable.into_iter().next() {
+        Some(fault) => Err(fault.into()),
+        None => Ok(view),
+    }
 }
 
 /// What objects are judged by, against and as.
@@ -223,16 +233,15 @@ impl Checker {
         let kind = &request.kind;
         // Of Kubernetes' well-known groups, only `autoscaling` still serves a second version.
         let has_one_version = well_known::is_known_group(&kind.group) && kind.group != "autoscaling";
-        let mut setting = Setting::default();
-        setting.namespace = Reader::as_is(state.view.store())
+        let namespace = Reader::as_is(state.view.store())
             .get("", &request.namespace)
             .unwrap_or_default();
-        setting.versions = self
+        let versions = self
             .kinds
             .versions(&kind.group, &kind.kind)
             .or(has_one_version.then_some(&[]));
         self.policies
-            .objections(request, &setting)
+            .objections(request, &Setting { namespace, versions })
             .into_iter()
             .map(Finding::from)
             .collect()

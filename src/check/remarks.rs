@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::k8s::text::counted;
 use admitd_webhooks::quota::amount::Measure;
 use admitd_webhooks::view::{Namespace, Reader, View};
@@ -12,6 +11,7 @@ use crate::check::manifest::Fault;
 use crate::check::offline::Checker;
 use crate::check::report::{Outcome, QuotaChange};
 use crate::kube::live_view::State;
+use admitd_webhooks::apis::quota::QuotaId;
 
 pub fn assumed_namespace(outcomes: &[Outcome], checker: &Checker) -> Option<String> {
     let subjects = outcomes.iter().map(|outcome| &outcome.subject);
@@ -60,22 +60,19 @@ pub fn unknown_namespaces(outcomes: &[Outcome], checker: &Checker) -> Vec<Fault>
 }
 
 /// The GPUs that each quota uses, and its limit.
-pub type QuotaUse = BTreeMap<Key, (u64, Option<u64>)>;
+pub type QuotaUse = BTreeMap<QuotaId, (u64, Option<u64>)>;
 
 pub fn quota_use(view: &View) -> QuotaUse {
-    let Some(usage) = view.usage() else {
-        return QuotaUse::new();
-    };
-    let summaries = usage.quota_keys().into_iter().filter_map(|key| usage.summary(&key));
+    let summaries = view.usage_view().into_iter().flat_map(|view| view.summaries());
     let gpus = |numbers: &BTreeMap<Measure, u64>| numbers.get(&Measure::Gpus).copied();
     summaries
-        .map(|own| (own.key, (gpus(&own.used).unwrap_or(0), gpus(&own.limits))))
+        .map(|own| (own.id, (gpus(&own.used).unwrap_or(0), gpus(&own.limits))))
         .collect()
 }
 
 pub fn quota_changes(before: &QuotaUse, after: &QuotaUse) -> Vec<QuotaChange> {
-    let quotas: BTreeSet<&Key> = before.keys().chain(after.keys()).collect();
-    let change = |quota: &Key| QuotaChange {
+    let quotas: BTreeSet<&QuotaId> = before.keys().chain(after.keys()).collect();
+    let change = |quota: &QuotaId| QuotaChange {
         quota: quota.to_string(),
         gpus_before: before.get(quota).map(|(used, _)| *used),
         gpus_after: after.get(quota).map(|(used, _)| *used),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use admitd_webhooks::quota::charge::Charge;
+use admitd_webhooks::quota::report::workloads::{Consumer, WorkloadName};
 use admitd_webhooks::quota::settings::ChargeSettings;
 use admitd_webhooks::view::View;
 use serde::Serialize;
@@ -11,19 +11,11 @@ use super::table::write_table;
 
 #[derive(Serialize)]
 pub struct Uncounted {
-    resource: &'static str,
-    namespace: String,
-    name: String,
     #[serde(flatten)]
-    charge: Charge,
-    root: Root,
+    pod_or_claim: Consumer,
+    #[serde(rename = "root")]
+    workload: WorkloadName,
     reason: Reason,
-}
-
-#[derive(Serialize)]
-struct Root {
-    resource: &'static str,
-    name: String,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -35,29 +27,27 @@ enum Reason {
 
 /// `view` counts every kind, and `counted` are the settings in force.
 pub fn find(view: &View, counted: &ChargeSettings) -> Vec<Uncounted> {
-    let Some(usage) = view.usage() else { return Vec::new() };
+    let Some(view) = view.usage_view() else {
+        return Vec::new();
+    };
     let mut found = Vec::new();
-    for holder in usage.all_holders() {
-        let reason = if !usage.is_covered(&holder.key.namespace) {
+    for (pod_or_claim, workload) in view.pods_and_claims() {
+        let reason = if !view.usage.is_covered(&pod_or_claim.namespace) {
             Reason::NoQuota
-        } else if counted.kind(holder.kind).is_none() && counted.kind(holder.root_kind).is_none() {
+        } else if counted.kind(pod_or_claim.resource).is_none() && counted.kind(workload.resource).is_none() {
             Reason::KindNotCounted
         } else {
             continue;
         };
         found.push(Uncounted {
-            resource: holder.kind,
-            namespace: holder.key.namespace,
-            name: holder.key.name,
-            charge: holder.charge,
-            root: Root {
-                resource: holder.root_kind,
-                name: holder.root_name,
-            },
+            pod_or_claim,
+            workload,
             reason,
         });
     }
-    found.sort_by(|one, other| (&one.namespace, &one.name).cmp(&(&other.namespace, &other.name)));
+    found.sort_by_cached_key(|Uncounted { pod_or_claim, .. }| {
+        (pod_or_claim.namespace.clone(), pod_or_claim.name.clone())
+    });
     found
 }
 
@@ -75,11 +65,17 @@ impl Uncounted {
             Reason::NoQuota => "no quota covers the namespace",
             Reason::KindNotCounted => "its root's kind is not in gpu-quota.workloads",
         };
+        let Consumer {
+            resource,
+            namespace,
+            name,
+            charge,
+        } = &self.pod_or_claim;
         [
-            self.namespace.clone(),
-            format!("{}/{}", self.resource, self.name),
-            self.charge.gpus.to_string(),
-            format!("{}/{}", self.root.resource, self.root.name),
+            namespace.clone(),
+            format!("{resource}/{name}"),
+            charge.gpus.to_string(),
+            format!("{}/{}", self.workload.resource, self.workload.name),
             why.into(),
         ]
     }

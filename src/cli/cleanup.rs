@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::flags::Cleanup;
-use crate::controller;
 use crate::controller::runtime::Declaration;
 use crate::controller::runtime::cleanup::{self, SetBy};
 use crate::kube::{Cluster, Collection, LEASE_NAME, LEASES, Lease};
+use crate::leader;
 use crate::quota::ledger;
 use crate::server::{registration, tls, tokens};
 
@@ -35,11 +35,13 @@ pub async fn run(flags: &Cleanup) -> Result<()> {
 async fn after_cutover(cluster: &Cluster, flags: &Cleanup) -> Result<()> {
     let config = Config::parse(Value::Null)?;
     let mut removed = 0;
-    for listing in controller::ALL {
+    for listing in leader::ALL {
         if !SHARED_WITH_ODH.contains(&listing.id) {
             continue;
         }
-        let declaration = listing.build(Value::Null, &config)?.declare();
+        let Some(declaration) = listing.build(Value::Null, &config)?.declaration() else {
+            continue;
+        };
         removed += remove_finalizers(cluster, &declaration, SetBy::Anyone, flags).await?;
     }
     if removed == 0 {
@@ -56,8 +58,10 @@ async fn after_uninstall(cluster: &Cluster, flags: &Cleanup) -> Result<()> {
 
     let config = Config::parse(Value::Null)?;
     let mut left = Vec::new();
-    for listing in controller::ALL {
-        let declaration = listing.build(Value::Null, &config)?.declare();
+    for listing in leader::ALL {
+        let Some(declaration) = listing.build(Value::Null, &config)?.declaration() else {
+            continue;
+        };
         remove_finalizers(cluster, &declaration, SetBy::Admitd, flags).await?;
         for output in &declaration.outputs {
             let resource = output.resource();

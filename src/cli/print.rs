@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::flags::{Address, Cli, ConfigFile, Models, Print, RuntimeKind, Runtimes};
 use crate::check::models::Fleet;
-use crate::check::quota_usage::view_of_files;
+use crate::check::offline::view_of_files;
 use crate::check::report::{write_json, write_yaml};
 use crate::config::Settings;
 use crate::controller::kserve::runtimes::{Catalogue, ServingRuntime, Template};
@@ -21,7 +21,7 @@ use crate::kube::{Cluster, snapshot};
 use crate::quota::crd;
 use crate::server::registration::Target;
 use crate::server::serving_api::ServingApi;
-use crate::{controller, rbac};
+use crate::{leader, rbac};
 
 pub async fn run(what: Print) -> Result<()> {
     let mut out = Vec::new();
@@ -59,7 +59,7 @@ fn load(file: &ConfigFile) -> Result<Settings> {
 }
 
 fn schema() -> Value {
-    let mut schema = Config::schema(controller::schemas);
+    let mut schema = Config::schema(leader::schemas);
     schema["properties"]["servingApi"] = ServingApi::json_schema(&mut Default::default()).into();
     schema
 }

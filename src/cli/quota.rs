@@ -4,17 +4,20 @@ use std::io::Write;
 
 use admitd_webhooks::k8s::text::one_line;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
-use admitd_webhooks::quota::view::ViewSpec;
+use admitd_webhooks::view::ViewSpec;
 use anyhow::Result;
 use serde_json::json;
 
 use super::flags::{Quota, Style};
+use crate::check::offline::view_of_files;
+use crate::check::quota_usage;
 use crate::check::quota_usage::tenant::TenantReport;
-use crate::check::quota_usage::{QuotaReport, view_of_files};
 use crate::check::report::write_json;
 use crate::check::uncounted;
 use crate::config::Settings;
 use crate::kube::{Cluster, snapshot};
+use admitd_webhooks::quota::budget::Budget;
+use admitd_webhooks::view::Source;
 
 pub async fn run(flags: &Quota) -> Result<()> {
     let cluster = match flags.state.state.is_empty() {
@@ -34,9 +37,9 @@ pub async fn run(flags: &Quota) -> Result<()> {
         return show_namespace(flags, cluster, namespace, &spec).await;
     }
     let report = if let Some(cluster) = cluster {
-        QuotaReport::of_cluster(cluster, &flags.namespace.resolve(), &spec).await?
+        quota_usage::of_cluster(cluster, &flags.namespace.resolve(), &spec).await?
     } else {
-        QuotaReport::of_files(&flags.state.state, &spec)?
+        quota_usage::of_files(&flags.state.state, &spec)?
     };
 
     for warning in &report.warnings {
@@ -45,7 +48,7 @@ pub async fn run(flags: &Quota) -> Result<()> {
     let mut out = std::io::stdout().lock();
     match flags.output {
         Style::Json => write_json(&json!(report), &mut out)?,
-        Style::Text => report.write_text(&mut out)?,
+        Style::Text => quota_usage::write_text(&report, &mut out)?,
     }
     Ok(())
 }
@@ -54,7 +57,9 @@ async fn show_namespace(flags: &Quota, cluster: Option<&Cluster>, namespace: &st
     let report = if let Some(cluster) = cluster {
         TenantReport::of_cluster(cluster, namespace).await?
     } else {
-        TenantReport::of_view(&view_of_files(&flags.state.state, spec)?, namespace)
+        let mut spec = spec.clone();
+        spec.extend([Source::of::<Budget>()], None);
+        TenantReport::of_view(&view_of_files(&flags.state.state, &spec)?, namespace)
     };
     let mut out = std::io::stdout().lock();
     match flags.output {

@@ -8,15 +8,15 @@ use std::time::Duration;
 use admitd_webhooks::admission::review::UserInfo;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::view::ViewSpec;
-use admitd_webhooks::view::{Answer, Feed, Health, Need, Row, Source, Table, View};
+use admitd_webhooks::view::ViewSpec;
+use admitd_webhooks::view::{Answer, Feed, Health, Need, Row, Source, Table, Update, View};
 use futures::future::OptionFuture;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
 
-pub use self::judging::{RulesPass, as_patched};
+pub use self::judging::RulesPass;
 use super::client::Cluster;
 use super::collection::Collection;
 use super::error::ApiResult;
@@ -41,7 +41,15 @@ pub struct LiveView {
     cluster: Option<Cluster>,
     lookups: Option<Lookups>,
     reflectors: Mutex<Vec<(Source, Reflector)>>,
+    listeners: Mutex<Vec<Listener>>,
     view_changed: Notify,
+}
+
+/// A second reader of one watch. It has a queue of its own, so that it can never hold the watch up.
+struct Listener {
+    source: Source,
+    copy: fn(&Row) -> Option<Row>,
+    updates: mpsc::UnboundedSender<(Update, Timestamp)>,
 }
 
 impl LiveView {
@@ -52,6 +60,7 @@ impl LiveView {
             lookups: cluster.clone().map(Lookups::new),
             cluster,
             reflectors: Mutex::default(),
+            listeners: Mutex::default(),
             view_changed: Notify::new(),
         }
     }
@@ -82,10 +91,7 @@ impl LiveView {
                 continue;
             }
             let live = self.clone();
-            let sink = move |update| {
-                live.write().view.apply(&source, update, Timestamp::now());
-                live.view_changed.notify_waiters();
-            };
+            let sink = move |update| live.apply(&source, update);
             let reflector = Reflector::start(
                 cluster.clone(),
                 source,
@@ -96,6 +102,45 @@ impl LiveView {
             reflectors.push((source, reflector));
         }
         self.view_changed.notify_waiters();
+    }
+
+    fn apply(&self, source: &Source, update: Update) {
+        {
+            let mut state = self.write();
+            let now = Timestamp::now();
+            self.listeners.lock().retain(|listener| {
+                listener.source != *source || listener.updates.send((update.copied(listener.copy), now)).is_ok()
+            });
+            state.view.apply(source, update, now);
+        }
+        self.view_changed.notify_waiters();
+    }
+
+    /// The rows of `source` that `copy` picks: as a list, and then each update with the time at which it came.
+    pub fn listen(
+        &self,
+        source: Source,
+        copy: fn(&Row) -> Option<Row>,
+    ) -> mpsc::UnboundedReceiver<(Update, Timestamp)> {
+        let (updates, receiver) = mpsc::unbounded_channel();
+        // While this is held, no update can come between the list and the listener.
+        let state = self.read();
+        if let Some(table) = state
+            .view
+            .store()
+            .table(&source)
+            .filter(|table| *table.health() == Health::Synced)
+        {
+            let rows = table.rows().filter_map(|(key, row)| Some((key, copy(row)?)));
+            let _ = updates.send((Update::List(rows.collect(), table.reached()), Timestamp::now()));
+        }
+        self.listeners.lock().push(Listener { source, copy, updates });
+        receiver
+    }
+
+    /// How long ago the API server last showed that the table of `source` is current, if that is watched.
+    pub fn staleness(&self, source: &Source) -> Option<Duration> {
+        self.with_reflector(source, Reflector::staleness)
     }
 
     /// Runs for ever. No event tells that a Pod's grace period is over.

@@ -1,7 +1,7 @@
 //! Reading all objects of a source at once.
 
 use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::view::ViewSpec;
+use admitd_webhooks::view::ViewSpec;
 use admitd_webhooks::view::{Feed, Row, Source, Update, View};
 use anyhow::Context;
 use jiff::Timestamp;

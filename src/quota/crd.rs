@@ -11,7 +11,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
-use super::status::DenialFields;
+use admitd_webhooks::quota::cluster_quota::DenialFields;
 
 /// A structural schema, as CRDs need it.
 fn schema_of<T: JsonSchema>() -> Value {

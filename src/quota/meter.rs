@@ -4,7 +4,7 @@
 //! compare-and-swap, and the meter then goes on from what is stored.
 
 mod month_to_date;
-mod pacer;
+
 pub mod records;
 mod settings;
 mod watches;
@@ -17,7 +17,9 @@ use admitd_webhooks::k8s::core::NODES;
 use admitd_webhooks::quota::calendar::Month;
 use admitd_webhooks::quota::cluster_quota::ClusterQuota;
 use admitd_webhooks::quota::gpu_quota::Quota;
-use admitd_webhooks::quota::meter::{Billing, GPU_USAGES, Meter, Pending, Record, RecordKey, SpentUpdate};
+use admitd_webhooks::quota::meter::{
+    Billing, GPU_USAGES, Meter, MeterSources, Pending, Record, RecordKey, SpentUpdate,
+};
 use admitd_webhooks::view::{Projection, Source};
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -27,10 +29,10 @@ use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 pub use self::month_to_date::MonthToDate;
-use self::pacer::Pacer;
 use self::records::Outcome;
 pub use self::settings::GpuUsage;
 use self::watches::Watches;
+use super::queue::PacedQueue;
 use crate::kube::live_view::LiveView;
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Change, Cluster, Collection, found};
@@ -59,7 +61,14 @@ pub fn permissions() -> Vec<Permission> {
     permissions
 }
 
-/// It outlives a reload of the config, as it holds what is not written yet.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    /// A record with a Pod that has ended, or a budget that changes verdicts. Each waits in the other lane too.
+    Urgent,
+    All,
+}
+
+/// The running meter. It outlives a reload of the config, as it holds what is not written yet.
 pub struct Metering {
     cluster: Cluster,
     live: Arc<LiveView>,
@@ -72,8 +81,9 @@ pub struct Metering {
     watches: Option<Watches>,
     next_sweep: Instant,
     next_retention: Instant,
-    record_pacer: Pacer<RecordKey>,
-    budget_pacer: Pacer<String>,
+    records: PacedQueue<RecordKey, Lane>,
+    /// The names of the quotas whose `status.spent` is to be written.
+    budgets: PacedQueue<String, Lane>,
     /// By the name of the quota.
     spent_updates: BTreeMap<String, SpentUpdate>,
     /// The names of records that are to be dropped.
@@ -99,8 +109,8 @@ impl Metering {
             watches: None,
             next_sweep: Instant::now(),
             next_retention: Instant::now(),
-            record_pacer: Pacer::default(),
-            budget_pacer: Pacer::default(),
+            records: PacedQueue::default(),
+            budgets: PacedQueue::default(),
             spent_updates: BTreeMap::new(),
             expired: Vec::new(),
         }
@@ -157,20 +167,40 @@ impl Metering {
 
     /// A new config may read Pods in another way.
     fn follow_view(&mut self) {
-        let usage_sources = |live: &LiveView| live.read().view.usage()?.settings().meter_sources();
+        let usage_sources = |live: &LiveView| MeterSources::of(live.read().view.usage()?.settings());
         if let Some(sources) = usage_sources(&self.live)
             && self.watches.as_ref().is_none_or(|watches| watches.sources != sources)
         {
-            self.watches = Some(Watches::start(sources, &self.meter, &self.cluster, &self.metrics));
+            self.deliver_events();
+            self.watches = Some(Watches::start(
+                sources,
+                &self.meter,
+                &self.live,
+                &self.cluster,
+                &self.metrics,
+            ));
+        }
+    }
+
+    fn deliver_events(&mut self) {
+        if let Some(watches) = &mut self.watches {
+            watches.deliver(&mut self.meter.lock());
         }
     }
 
     /// Counts the namespaces that are due. Returns whether it could.
-    fn advance(&self) -> bool {
+    fn advance(&mut self) -> bool {
+        self.deliver_events();
         let mut meter = self.meter.lock();
-        let is_current = self.watches.as_ref().is_some_and(|watches| !watches.are_stale());
+        let is_current = self
+            .watches
+            .as_ref()
+            .is_some_and(|watches| !watches.are_stale(&self.live));
         // The view is locked for one namespace at a time, as reviews wait behind its writers.
-        while is_current && meter.advance_next(&self.live.read().view, &self.billing, Timestamp::now()) {}
+        while is_current
+            && let Some(view) = self.live.read().view.usage_view()
+            && meter.advance_next(view, &self.billing, Timestamp::now())
+        {}
         let is_synced = is_current && meter.is_up_to_date();
         self.metrics
             .reconcile_synced
@@ -198,16 +228,27 @@ impl Metering {
     }
 
     async fn write_records(&mut self, period: Duration, most: usize) {
-        let mut writes = Vec::new();
+        let mut writes = BTreeMap::new();
         {
             let meter = self.meter.lock();
-            let candidates = meter.pending().map(|(key, why)| (key, why == Pending::Ending));
-            for key in self.record_pacer.next(candidates, period, most) {
-                writes.extend(meter.manifest(&key, &self.billing).map(|manifest| (key, manifest)));
+            let pending: BTreeMap<RecordKey, Pending> = meter.pending().collect();
+            for (key, why) in &pending {
+                self.records.push(Lane::All, key.clone());
+                if *why == Pending::Ending {
+                    self.records.push(Lane::Urgent, key.clone());
+                }
+            }
+            for (lane, full) in [(Lane::Urgent, most.div_ceil(2)), (Lane::All, most)] {
+                while writes.len() < full
+                    && let Some(key) = self.records.pop_rested(lane, period)
+                {
+                    let manifest = pending.get(&key).and_then(|_| meter.manifest(&key, &self.billing));
+                    writes.extend(manifest.map(|manifest| (key, manifest)));
+                }
             }
         }
         let send = |(key, manifest)| records::write(&self.cluster, key, manifest);
-        let outcomes = join_all(writes.iter().map(|(key, manifest)| (key, manifest)).map(send)).await;
+        let outcomes = join_all(writes.iter().map(send)).await;
         for ((key, _), outcome) in writes.into_iter().zip(outcomes) {
             let (month, namespace) = &key;
             match self.note("apply", &Record::name_for(*month, namespace), outcome) {
@@ -218,9 +259,9 @@ impl Metering {
                         self.metrics.gpu_seconds.add(&tags.quotas, &model, seconds);
                     }
                     self.publish(*month, namespace);
-                    self.record_pacer.note_write(key);
+                    self.records.note_write(key);
                 }
-                None => self.record_pacer.note_write(key),
+                None => self.records.note_write(key),
             }
         }
     }
@@ -231,23 +272,29 @@ impl Metering {
     }
 
     async fn write_budgets(&mut self) {
-        let updates = || self.spent_updates.values();
-        let decisive = updates().filter(|update| update.changes_verdicts);
-        let decisive = decisive.map(|update| (update.quota.clone(), true));
-        let mut names = self.budget_pacer.next(decisive, Duration::ZERO, WRITES);
-        let others = updates().filter(|update| !update.changes_verdicts);
-        let others = others.map(|update| (update.quota.clone(), false));
-        let period = self.settings.flush_period();
-        names.extend(self.budget_pacer.next(others, period, WRITES - names.len()));
-        for name in names {
-            let Some(update) = self.spent_updates.remove(&name) else {
-                continue;
-            };
+        for (name, update) in &self.spent_updates {
+            self.budgets.push(Lane::All, name.clone());
+            if update.changes_verdicts {
+                self.budgets.push(Lane::Urgent, name.clone());
+            }
+        }
+        let mut due = Vec::new();
+        for (lane, rest) in [
+            (Lane::Urgent, Duration::ZERO),
+            (Lane::All, self.settings.flush_period()),
+        ] {
+            while due.len() < WRITES
+                && let Some(name) = self.budgets.pop_rested(lane, rest)
+            {
+                due.extend(self.spent_updates.remove_entry(&name));
+            }
+        }
+        for (name, update) in due {
             let quotas = Collection::of(&ClusterQuota::RESOURCE).metadata();
             let body = json!({"status": {"spent": update.spent}});
             let patched = self.cluster.patch(&quotas, &name, "status", Change::Merge, &body).await;
             self.note("patch", &name, found(patched));
-            self.budget_pacer.note_write(name);
+            self.budgets.note_write(name);
         }
     }
 

@@ -2,7 +2,7 @@
 //! numbers that decisions use, and so it does not run on the shared engine.
 
 mod applied;
-mod backlog;
+
 mod cluster_quotas;
 mod denials;
 mod gpu_quotas;
@@ -20,7 +20,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::warn;
 
-pub use self::denials::{DenialFields, Denials};
+pub use self::denials::Denials;
 use super::meter::MonthToDate;
 use crate::kube::live_view::LiveView;
 use crate::kube::permission::Permission;
@@ -36,6 +36,7 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// Writes each quota's usage and denials to its status, and keeps the AppliedGPUQuotas that tenants read.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct QuotaStatus {
     /// Whether to take the usage fields over from LLMKube's operator. Default: false.
     force: bool,
@@ -57,16 +58,16 @@ impl QuotaStatus {
             applied::keep(publisher, month_to_date),
         );
     }
+}
 
-    /// Beside those to read the workloads.
-    pub fn permissions() -> Vec<Permission> {
-        let mut permissions = applied::permissions();
-        for source in [Source::of::<Quota>(), Source::of::<ClusterQuota>()] {
-            permissions.extend(Permission::to_read(&source));
-            permissions.push(Permission::new(source.resource, &["patch"]).on_subresource("status"));
-        }
-        permissions
+/// The permissions that it needs beside those to read the workloads.
+pub fn permissions() -> Vec<Permission> {
+    let mut permissions = applied::permissions();
+    for source in [Source::of::<Quota>(), Source::of::<ClusterQuota>()] {
+        permissions.extend(Permission::to_read(&source));
+        permissions.push(Permission::new(source.resource, &["patch"]).on_subresource("status"));
     }
+    permissions
 }
 
 #[derive(Clone, Copy)]

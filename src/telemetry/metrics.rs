@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use admitd_webhooks::config::Exception;
 use admitd_webhooks::engine::verdict::{Effect, Finding, Verdict};
-use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::k8s::text::listed;
 use admitd_webhooks::view::{Feed, Source, View};
 use jiff::Timestamp;
@@ -28,6 +27,7 @@ use self::gpu_seconds::GpuSeconds;
 use self::llmkube::LlmKubeMetrics;
 use self::quota::QuotaMetrics;
 use self::register::{Counters, Gauges, add};
+use admitd_webhooks::apis::quota::QuotaId;
 
 const LATENCIES: [f64; 14] = [
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0,
@@ -250,7 +250,7 @@ impl Metrics {
         }
     }
 
-    pub fn count_quota_denial(&self, quota: &Key) {
+    pub fn count_quota_denial(&self, quota: &QuotaId) {
         self.quotas.count_denial(quota);
         self.llmkube.count_denial(quota);
     }
@@ -306,9 +306,13 @@ impl Metrics {
     }
 
     pub fn mirror_quotas(&self, view: &View) {
-        self.quotas.mirror(view);
-        self.llmkube.mirror(view);
-        self.gpu_seconds.mirror(view);
+        let summaries = view.usage_view().map(|view| view.summaries()).unwrap_or_default();
+        self.quotas.mirror(&summaries);
+        self.llmkube.mirror(&summaries);
+        if view.reliable_usage().is_some() {
+            self.gpu_seconds.forget_deleted_quotas(&summaries);
+        }
+        self.gpu_seconds.mirror();
     }
 
     pub fn mirror_view(&self, view: &View) {

@@ -2,3 +2,4 @@
 
 pub mod kserve;
 pub mod llmd;
+pub mod quota;

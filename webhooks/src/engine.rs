@@ -15,21 +15,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use entries::{Entry, EntryRule};
-pub use evaluate::{Caller, Surroundings};
+pub use evaluate::{Caller, Part, Surroundings};
+pub use parts::as_patched;
 pub use routes::Route;
 
 use self::active::ActivePolicy;
 use self::entries::BuiltinHook;
-use self::evaluate::{Evaluation, Part};
+
 use self::routes::Routes;
-use self::verdict::Verdict;
 use crate::admission::hook::{Hook, Phase};
-use crate::admission::review::Request;
 use crate::config::{Config, Exception};
 use crate::k8s::resource::{Resource, ResourceName};
 use crate::policy::Mode;
-use crate::quota::view::ViewSpec;
-use crate::view::{Feed, Namespace, Need, Source, View};
+use crate::view::ViewSpec;
+use crate::view::{Feed, Namespace, Source, View};
 
 /// The policies that are on, and all that is derived from their declarations.
 pub struct Engine {
@@ -115,31 +114,6 @@ impl Engine {
     pub fn succeeding(mut self, earlier: &Self) -> Self {
         self.routes.inherit(&earlier.routes, &self.active);
         self
-    }
-
-    /// Judges `request`. On a [`Need`], meet it, record the answer and call again.
-    pub fn evaluate(&self, route: &Route, request: &Request, around: Surroundings) -> Result<Verdict, Need> {
-        self.evaluate_part(route, Part::All, request, around)
-    }
-
-    fn evaluate_part(
-        &self,
-        route: &Route,
-        part: Part,
-        request: &Request,
-        around: Surroundings,
-    ) -> Result<Verdict, Need> {
-        let evaluation = Evaluation {
-            active: &self.active,
-            exceptions: &self.config.exceptions,
-            own_namespace: &self.own_namespace,
-            empty_view: &self.empty_view,
-            route,
-            part,
-            request,
-            around,
-        };
-        evaluation.verdict()
     }
 
     /// The config that it was made from.

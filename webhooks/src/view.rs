@@ -12,7 +12,6 @@ mod source;
 mod store;
 mod table;
 
-use std::any::Any;
 use std::fmt::Debug;
 
 use jiff::Timestamp;
@@ -27,25 +26,92 @@ pub use table::{Feed, Health, Table};
 
 use crate::k8s::object::DecodeError;
 use crate::k8s::resource::Key;
+use crate::quota::settings::ChargeSettings;
+use crate::quota::usage::{Usage, UsageView};
 
-/// Sums over the tables that are kept up to date as updates arrive, so that no decision scans.
-pub(crate) trait Aggregate: Any + Debug + Send + Sync {
-    /// Catches up with a change to the object `key` of `source`.
-    fn follow(&mut self, store: &Store, source: &Source, key: &Key);
-
-    /// Catches up with what ends by itself.
-    fn pass_time(&mut self, store: &Store, now: Timestamp);
+/// What a view must hold.
+#[derive(Clone, Debug, Default)]
+pub struct ViewSpec {
+    /// Its tables.
+    pub sources: Vec<Source>,
+    /// How to charge workloads, if GPU usage is wanted.
+    pub charges: Option<ChargeSettings>,
 }
 
-/// The in-memory view.
+impl ViewSpec {
+    /// Also holds `sources`, and charges by `charges` if they are given.
+    pub fn extend(&mut self, sources: impl IntoIterator<Item = Source>, charges: Option<ChargeSettings>) {
+        for source in sources
+            .into_iter()
+            .chain(charges.iter().flat_map(ChargeSettings::sources))
+        {
+            if !self.sources.contains(&source) {
+                self.sources.push(source);
+            }
+        }
+        self.charges = charges.or(self.charges.take());
+    }
+}
+
+/// The tables of stored objects, and the GPU usage that they add up to.
 #[derive(Debug, Default)]
 pub struct View {
-    pub(crate) store: Store,
-    pub(crate) aggregate: Option<Box<dyn Aggregate>>,
-    pub(crate) now: Timestamp,
+    store: Store,
+    /// The sums follow each update, so that no decision scans.
+    usage: Option<Usage>,
+    now: Timestamp,
 }
 
 impl View {
+    /// An empty view, to be filled from files.
+    pub fn for_files(spec: &ViewSpec) -> Self {
+        let mut view = Self::default();
+        view.declare(spec, |_| Feed::Complete);
+        view
+    }
+
+    /// Changes what the view holds. Tables that stay keep their rows.
+    pub fn declare(&mut self, spec: &ViewSpec, feed: impl Fn(&Source) -> Feed) {
+        self.store.declare(&spec.sources, feed);
+        if self.usage().map(Usage::settings) != spec.charges.as_ref() {
+            let revision = self.usage().map_or(0, Usage::revision);
+            let add_up = |settings| Usage::new(&self.store, settings, self.now).following(revision);
+            self.usage = spec.charges.clone().map(add_up);
+        }
+    }
+
+    /// GPU usage, if the view keeps it.
+    pub fn usage(&self) -> Option<&Usage> {
+        self.usage.as_ref()
+    }
+
+    /// GPU usage together with the tables, as the ledger, the meter and the reports read it.
+    pub fn usage_view(&self) -> Option<UsageView<'_>> {
+        let store = &self.store;
+        self.usage().map(|usage| UsageView { usage, store })
+    }
+
+    /// Like [`Self::usage_view`], unless a table that the usage depends on cannot be relied on.
+    pub fn reliable_usage(&self) -> Option<UsageView<'_>> {
+        self.usage_view().filter(UsageView::is_reliable)
+    }
+
+    /// Takes an object out, and what the garbage collector would delete after it.
+    pub fn remove(&mut self, group: &str, kind: &str, key: &Key) {
+        let mut gone = Vec::new();
+        for source in self.sources_of(group, kind) {
+            gone.push((source, key.clone()));
+            gone.extend(
+                self.usage_view()
+                    .into_iter()
+                    .flat_map(|view| view.descendants(&source, key)),
+            );
+        }
+        for (source, key) in gone {
+            self.apply(&source, Update::Delete(key, 0), self.now);
+        }
+    }
+
     /// The tables.
     pub fn store(&self) -> &Store {
         &self.store
@@ -55,9 +121,9 @@ impl View {
     pub fn apply(&mut self, source: &Source, update: Update, now: Timestamp) {
         let changed = self.store.apply(source, update, now);
         self.pass_time(now);
-        if let Some(aggregate) = &mut self.aggregate {
+        if let Some(usage) = &mut self.usage {
             for key in &changed {
-                aggregate.follow(&self.store, source, key);
+                usage.follow(&self.store, source, key);
             }
         }
     }
@@ -65,8 +131,8 @@ impl View {
     /// Tells the time, by which a Pod's grace period or a quota's raise ends.
     pub fn pass_time(&mut self, now: Timestamp) {
         self.now = self.now.max(now);
-        if let Some(aggregate) = &mut self.aggregate {
-            aggregate.pass_time(&self.store, now);
+        if let Some(usage) = &mut self.usage {
+            usage.pass_time(&self.store, now);
         }
     }
 

@@ -48,7 +48,7 @@ impl TenantReport {
     }
 
     pub fn of_view(view: &View, namespace: &str) -> Self {
-        let applied = view.usage().map(|usage| usage.applied_in(namespace, view.store()));
+        let applied = view.usage_view().map(|view| view.applied_in(namespace));
         Self {
             namespace: namespace.into(),
             applied_quotas: applied.unwrap_or_default(),

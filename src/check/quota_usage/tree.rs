@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use admitd_webhooks::quota::amount::{ByMeasure, Measure};
-use admitd_webhooks::quota::cluster_quota::{Amounts, ClusterQuotaStatus, QuotaMode};
-use admitd_webhooks::quota::spend::{BudgetLine, MonthlyBudget, Spend};
-use admitd_webhooks::quota::usage::Summary;
-use serde::Serialize;
+use admitd_webhooks::quota::amount::Measure;
+use admitd_webhooks::quota::cluster_quota::{Amounts, QuotaMode};
+use admitd_webhooks::quota::report::overview::ClusterQuotaUsage;
+use admitd_webhooks::quota::spend::BudgetLine;
 
 use super::figures::{budget_cells, figure, label};
-use super::{Consumer, list_of};
+use super::list_of;
 use crate::check::bar::bar;
 use crate::check::table::write_table;
 
@@ -29,22 +28,6 @@ const HEADER: [&str; 9] = [
 type Row = [String; HEADER.len()];
 type ByParent<'a> = BTreeMap<Option<&'a str>, Vec<&'a ClusterQuotaUsage>>;
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct ClusterQuotaUsage {
-    name: String,
-    parent: Option<String>,
-    default: bool,
-    mode: QuotaMode,
-    #[serde(flatten)]
-    status: ClusterQuotaStatus,
-    guaranteed: Amounts,
-    reserved: Amounts,
-    budget: MonthlyBudget,
-    spent: Spend,
-    largest_consumers: Vec<Consumer>,
-}
-
 pub(super) fn write(quotas: &[ClusterQuotaUsage], out: &mut dyn Write) -> io::Result<()> {
     let mut by_parent = ByParent::new();
     for quota in quotas {
@@ -52,7 +35,7 @@ pub(super) fn write(quotas: &[ClusterQuotaUsage], out: &mut dyn Write) -> io::Re
     }
     let mut rows = Vec::new();
     for root in by_parent.get(&None).into_iter().flatten() {
-        root.add_rows("", "", &by_parent, &mut rows);
+        add_rows(root, "", "", &by_parent, &mut rows);
     }
     write_table(HEADER, rows.into_iter(), out)
 }
@@ -73,85 +56,69 @@ fn budget_row(line: BudgetLine) -> Row {
     ]
 }
 
-impl ClusterQuotaUsage {
-    pub fn new(summary: &Summary, reserved: &ByMeasure, largest_consumers: Vec<Consumer>) -> Self {
-        Self {
-            name: summary.key.name.clone(),
-            parent: summary.parent.clone(),
-            default: summary.is_default,
-            mode: summary.mode,
-            status: summary.status(),
-            guaranteed: Amounts::from(&summary.guaranteed),
-            reserved: Amounts::from(reserved),
-            budget: summary.budget,
-            spent: summary.spent,
-            largest_consumers,
-        }
-    }
-
-    /// Its own rows and those of its descendants. `branch` comes before its name, and `indent` before all below that.
-    fn add_rows(&self, branch: &str, indent: &str, by_parent: &ByParent, rows: &mut Vec<Row>) {
-        let children = by_parent.get(&Some(self.name.as_str())).map_or(&[][..], Vec::as_slice);
-        let of_measures = self.measures().into_iter().map(|measure| self.row(&measure));
-        let of_budget = self.budget.lines(self.spent).map(budget_row);
-        for (index, mut row) in of_measures.chain(of_budget).enumerate() {
-            if index == 0 {
-                row[0] = format!("{branch}{}", self.title());
-                // A parent's largest are its children's.
-                if children.is_empty() {
-                    row[HEADER.len() - 1] = list_of(&self.largest_consumers);
-                }
-            } else {
-                row[0] = format!("{indent}{}", if children.is_empty() { "" } else { "│" });
+/// Its own rows and those of its descendants. `branch` comes before its name, and `indent` before all below that.
+fn add_rows(quota: &ClusterQuotaUsage, branch: &str, indent: &str, by_parent: &ByParent, rows: &mut Vec<Row>) {
+    let children = by_parent.get(&Some(quota.name.as_str())).map_or(&[][..], Vec::as_slice);
+    let of_measures = measures(quota).into_iter().map(|measure| row(quota, &measure));
+    let of_budget = quota.budget.lines(quota.spent).map(budget_row);
+    for (index, mut row) in of_measures.chain(of_budget).enumerate() {
+        if index == 0 {
+            row[0] = format!("{branch}{}", title(quota));
+            // A parent's largest are its children's.
+            if children.is_empty() {
+                row[HEADER.len() - 1] = list_of(&quota.largest_consumers);
             }
-            rows.push(row);
+        } else {
+            row[0] = format!("{indent}{}", if children.is_empty() { "" } else { "│" });
         }
-        for (index, child) in children.iter().enumerate() {
-            let (branch, line) = if index + 1 == children.len() {
-                ("└ ", "  ")
-            } else {
-                ("├ ", "│ ")
-            };
-            child.add_rows(
-                &format!("{indent}{branch}"),
-                &format!("{indent}{line}"),
-                by_parent,
-                rows,
-            );
-        }
+        rows.push(row);
     }
+    for (index, child) in children.iter().enumerate() {
+        let (branch, line) = if index + 1 == children.len() {
+            ("└ ", "  ")
+        } else {
+            ("├ ", "│ ")
+        };
+        add_rows(
+            child,
+            &format!("{indent}{branch}"),
+            &format!("{indent}{line}"),
+            by_parent,
+            rows,
+        );
+    }
+}
 
-    fn title(&self) -> String {
-        let default = if self.default { " (default)" } else { "" };
-        let mode = if self.mode == QuotaMode::Warn { " (warn)" } else { "" };
-        format!("{}{default}{mode}", self.name)
-    }
+fn title(quota: &ClusterQuotaUsage) -> String {
+    let default = if quota.default { " (default)" } else { "" };
+    let mode = if quota.mode == QuotaMode::Warn { " (warn)" } else { "" };
+    format!("{}{default}{mode}", quota.name)
+}
 
-    fn measures(&self) -> BTreeSet<Measure> {
-        let limited = self.status.limits.by_measure().into_keys();
-        limited
-            .chain(self.guaranteed.by_measure().into_keys())
-            .chain([Measure::Gpus])
-            .collect()
-    }
+fn measures(quota: &ClusterQuotaUsage) -> BTreeSet<Measure> {
+    let limited = quota.status.limits.by_measure().into_keys();
+    limited
+        .chain(quota.guaranteed.by_measure().into_keys())
+        .chain([Measure::Gpus])
+        .collect()
+}
 
-    fn row(&self, measure: &Measure) -> Row {
-        let number = |amounts: &Amounts| amounts.by_measure().remove(measure);
-        let shown = |amounts: &Amounts| figure(measure, number(amounts).as_ref());
-        let used = number(&self.status.used).unwrap_or(0);
-        let reserved = number(&self.reserved).unwrap_or(0);
-        [
-            String::new(),
-            label(measure),
-            figure(measure, Some(&used)),
-            shown(&self.status.limits),
-            number(&self.status.limits)
-                .map(|limit| bar(used, reserved, limit))
-                .unwrap_or_default(),
-            figure(measure, Some(&number(&self.status.running).unwrap_or(0))),
-            shown(&self.guaranteed),
-            shown(&self.status.available),
-            String::new(),
-        ]
-    }
+fn row(quota: &ClusterQuotaUsage, measure: &Measure) -> Row {
+    let number = |amounts: &Amounts| amounts.by_measure().remove(measure);
+    let shown = |amounts: &Amounts| figure(measure, number(amounts).as_ref());
+    let used = number(&quota.status.used).unwrap_or(0);
+    let reserved = number(&quota.reserved).unwrap_or(0);
+    [
+        String::new(),
+        label(measure),
+        figure(measure, Some(&used)),
+        shown(&quota.status.limits),
+        number(&quota.status.limits)
+            .map(|limit| bar(used, reserved, limit))
+            .unwrap_or_default(),
+        figure(measure, Some(&number(&quota.status.running).unwrap_or(0))),
+        shown(&quota.guaranteed),
+        shown(&quota.status.available),
+        String::new(),
+    ]
 }

@@ -17,6 +17,7 @@ use super::reconcilers::{self, Handover};
 use super::replica::Replica;
 use super::tasks::Tasks;
 use crate::kube::{Cluster, Collection, Lease};
+use crate::quota::status::QuotaStatus;
 use crate::server::registration::{Progress, Registrar, Target};
 use crate::server::tokens::{self, KeySecret};
 
@@ -133,7 +134,7 @@ impl LeaderTasks {
     /// Returns whether it worked.
     async fn flush_denials(&self) -> bool {
         let denials = &self.replica.denials;
-        if self.replica.config.reconcilers.borrow().quota_status.is_none() {
+        if self.replica.config.reconcilers.borrow().get::<QuotaStatus>().is_none() {
             denials.discard();
         }
         if let Err(error) = denials.flush(&self.cluster).await {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
-use admitd_webhooks::quota::view::ViewSpec;
+use admitd_webhooks::view::ViewSpec;
 use anyhow::Result;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -15,8 +15,8 @@ use crate::check::manifest::Kinds;
 use crate::check::offline::load_state;
 use crate::cli::flags::Serve;
 use crate::config::Settings;
-use crate::controller::Enabled;
 use crate::kube::live_view::State;
+use crate::leader::Enabled;
 use crate::server::Shared;
 use crate::server::file_watch::FileWatch;
 use crate::server::serving_api::ServingApi;

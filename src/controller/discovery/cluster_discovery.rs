@@ -35,7 +35,7 @@ const FORBIDDEN: &str = "the credential may not list the subscriptions";
 const FORBIDDEN_POLLS: u32 = 3;
 
 /// Keeps a DiscoveredCluster for each cluster that the OpenShift Cluster Manager lists for a DiscoveryConfig.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct ClusterDiscovery {
     /// The time between polls. Default: 1200.

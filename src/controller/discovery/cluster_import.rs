@@ -29,6 +29,7 @@ const RECHECK: Duration = Duration::from_secs(15);
 /// Imports flagged DiscoveredClusters into the hub, and notes when they are managed or detached.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct ClusterImport {
     /// Where the Placement for hosted control planes goes. Default: admitd's namespace.
     hub_namespace: String,

@@ -16,13 +16,14 @@ use crate::kube::permission::Permission;
 /// Keeps the conditions Available and Managed on each DiscoveredCluster.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct ClusterStatus {}
 
 impl Builtin for ClusterStatus {
     const ID: &str = "cluster-status";
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Cluster {
     status: String,

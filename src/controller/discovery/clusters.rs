@@ -16,7 +16,7 @@ pub const IS_MANAGED: &str = "isManagedCluster";
 /// if it never joined or we were down at the time.
 pub const IMPORTED_AS: &str = "admitd.dev/managed-cluster";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Discovered {
     #[serde(skip)]
@@ -49,7 +49,7 @@ impl Watched for Discovered {
 }
 
 /// A ManagedCluster, indexed by the ID that it gets once it has joined.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 pub struct ManagedCluster;
 
 impl Watched for ManagedCluster {

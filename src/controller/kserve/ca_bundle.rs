@@ -20,13 +20,14 @@ const SERVICE_CA: &str = "openshift-service-ca.crt";
 /// Joins a namespace's trusted CAs into the one ConfigMap that KServe mounts.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct CaBundle {}
 
 impl Builtin for CaBundle {
     const ID: &str = "ca-bundle";
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct Trusted;
 
 impl Watched for Trusted {
@@ -34,7 +35,7 @@ impl Watched for Trusted {
     const METADATA_ONLY: bool = true;
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct ServiceCa;
 
 impl Watched for ServiceCa {

@@ -25,6 +25,7 @@ const RECHECK: Duration = Duration::from_secs(60);
 /// Keeps the ServiceAccount that the `connections` policy gives to services with an S3 connection.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct ConnectionAccounts {}
 
 impl Builtin for ConnectionAccounts {
@@ -32,7 +33,7 @@ impl Builtin for ConnectionAccounts {
     const FOLLOWS: Option<&str> = Some("connections");
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct Isvc;
 
 impl Watched for Isvc {
@@ -41,7 +42,7 @@ impl Watched for Isvc {
     const ANNOTATIONS: &[&str] = &[ANNOTATION];
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct Llm;
 
 impl Watched for Llm {

@@ -26,6 +26,7 @@ const DEFAULT_ISSUER: &str = "https://kubernetes.default.svc";
 /// Has Kuadrant check each caller of a Gateway that serves LLMInferenceServices.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct GatewayAuth {
     /// Where to look first for Kuadrant. Default: kuadrant-system.
     kuadrant_namespace: String,
@@ -48,6 +49,7 @@ impl Builtin for GatewayAuth {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[derive(Hash)]
 struct Authentication {
     service_account_issuer: String,
 }

@@ -30,7 +30,7 @@ pub fn child(parent: &str, suffix: &str) -> String {
     format!("{head}{:x}{suffix}", md5::compute(parent))
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub struct Gateway {
     pub listeners: Vec<Listener>,
@@ -49,20 +49,20 @@ impl Watched for Gateway {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Listener {
     pub name: String,
     allowed_routes: AllowedRoutes,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct AllowedRoutes {
     namespaces: AllowedNamespaces,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 struct AllowedNamespaces {
     from: Option<String>,
     selector: Option<Selector>,
@@ -84,26 +84,26 @@ impl Listener {
 }
 
 /// An LLMInferenceService's `spec.router`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub struct Routing {
     router: Router,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct Router {
     gateway: References,
     route: Route,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct Route {
     http: References,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 struct References {
     refs: Option<Vec<Named>>,
 }
@@ -120,7 +120,7 @@ pub fn routes_of(service: &Item<Llm<Routing>>, cx: &Context) -> Result<Vec<Strin
     Ok(names)
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct KserveConfig;
 
 impl Watched for KserveConfig {

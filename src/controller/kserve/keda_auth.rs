@@ -29,25 +29,26 @@ const TRIGGER_AUTHENTICATIONS: Resource = Resource::custom(
 /// Gives KEDA an account with which to read Prometheus, in namespaces whose services scale by it.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct KedaAuth {}
 
 impl Builtin for KedaAuth {
     const ID: &str = "keda-auth";
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct Isvc {
     predictor: Predictor,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Predictor {
     auto_scaling: AutoScaling,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct AutoScaling {
     metrics: Vec<Value>,
@@ -68,25 +69,25 @@ impl Watched for Isvc {
 }
 
 /// An LLMInferenceService's `spec`, or its `prefill`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct Workload {
     scaling: Scaling,
     prefill: Option<Box<Workload>>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct Scaling {
     keda: Keda,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 struct Keda {
     triggers: Option<Vec<Trigger>>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct Trigger {
     r#type: String,

@@ -10,22 +10,23 @@ use serde::Deserialize;
 
 use super::odh::{ENABLE_AUTH, applications_namespace};
 use crate::controller::runtime::{Context, Declaration, Input, Item, Stop, Unit, Watched};
+use std::hash::Hash;
 
 pub const ROUTING_GROUP: &str = "serving.kserve.io/routing-group";
 
 /// An LLMInferenceService, with the fields `S` of its `spec`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 pub struct Llm<S> {
     base_refs: Vec<BaseRef>,
     own: S,
 }
 
 /// An LLMInferenceServiceConfig, with the fields `S` of its `spec`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 pub struct LlmConfig<S>(S);
 
 /// Fields of the `spec` that both kinds have.
-pub trait LlmFields: serde::de::DeserializeOwned + Debug + Default + Send + Sync + 'static {}
+pub trait LlmFields: Hash + serde::de::DeserializeOwned + Debug + Default + Send + Sync + 'static {}
 
 impl<S: LlmFields> Watched for LlmConfig<S> {
     const RESOURCE: Resource = LLM_CONFIGS;

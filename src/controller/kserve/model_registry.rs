@@ -34,6 +34,7 @@ const RESYNC: Duration = Duration::from_secs(600);
 /// Keeps a record in a Kubeflow model registry for each InferenceService of a registered model.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct ModelRegistry {
     /// Where the registries' Services are. Default: odh-model-registries.
     registries_namespace: String,
@@ -60,7 +61,7 @@ impl Builtin for ModelRegistry {
     const ID: &str = "model-registry";
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct Isvc {
     runtime: Option<String>,
     url: Option<String>,
@@ -84,6 +85,7 @@ impl Watched for Isvc {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
+#[derive(Hash)]
 struct RegistryService {
     ports: Vec<Value>,
 }

@@ -38,7 +38,7 @@ const PROMETHEUS: &str = "prometheus";
 
 /// Keeps each KServe InferenceService's metrics Service, ServiceMonitor and console dashboard, and
 /// the bindings that its auth proxy and Prometheus need.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Monitoring {
     /// Where Open Data Hub's Prometheus runs. If set, it gets its RoleBindings.

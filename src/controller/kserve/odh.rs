@@ -39,6 +39,7 @@ pub fn is_annotated(meta: &Meta, key: &str, value: &str) -> bool {
 /// A reference to an object, whose namespace may be left out.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
+#[derive(Hash)]
 pub struct Named {
     pub name: String,
     namespace: String,
@@ -60,7 +61,7 @@ impl Watched for Platform {
     const RESOURCE: Resource = <Self as Projection>::RESOURCE;
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 pub struct NamespaceMeta {
     /// All of them, since a Gateway may select by any.
     pub labels: Labels,

@@ -14,7 +14,6 @@ use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::kserve::ray_tls::{INIT_CONTAINER, PodSpec, SECRET};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 use self::certificates::{Certificates, Problem};
@@ -23,12 +22,14 @@ use crate::controller::runtime::{
     Builtin, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 use crate::kube::permission::Permission;
+use admitd_webhooks::k8s::object::Unread;
 
 const RECHECK: Duration = Duration::from_secs(3600);
 
 /// Keeps a CA for each namespace that has Ray clusters, and a certificate for each Ray Pod's IP address.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct RayTls {}
 
 impl Builtin for RayTls {
@@ -36,7 +37,7 @@ impl Builtin for RayTls {
     const FOLLOWS: Option<&str> = Some("ray-tls");
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct Pod {
     wants_tls: bool,
     /// Its address, while it runs Ray.
@@ -84,8 +85,9 @@ impl Watched for Pod {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[derive(Hash)]
 struct Runtime {
-    worker_spec: Option<IgnoredAny>,
+    worker_spec: Option<Unread>,
 }
 
 impl Watched for Runtime {

@@ -19,14 +19,14 @@ const COMPONENT_LABEL: &str = "component";
 const DEFAULT_TIMEOUT_SECONDS: i64 = 30;
 
 /// Gives each exposed KServe InferenceService an OpenShift Route.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Routes {
     /// The TLS termination of services with auth on. Default: reencrypt.
     auth_termination: Termination,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[schemars(inline)]
 enum Termination {
@@ -39,7 +39,7 @@ impl Builtin for Routes {
     const ID: &str = "routes";
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct Isvc {
     predictor: Component,
@@ -48,14 +48,14 @@ struct Isvc {
     canary: Vec<Canary>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct Component {
     name: String,
     timeout: Option<i64>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Canary {
     predictor: Component,
@@ -67,13 +67,13 @@ impl Watched for Isvc {
     const ANNOTATIONS: &[&str] = &[ENABLE_AUTH, TIMEOUT];
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct Service {
     ports: Vec<Port>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Port {
     name: String,

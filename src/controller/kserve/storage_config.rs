@@ -19,13 +19,14 @@ const NAME: &str = "storage-config";
 /// Collects a namespace's data connections into the Secret that KServe's storage initializer reads.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct StorageConfig {}
 
 impl Builtin for StorageConfig {
     const ID: &str = "storage-config";
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct Connection;
 
 impl Watched for Connection {
@@ -33,7 +34,7 @@ impl Watched for Connection {
     const METADATA_ONLY: bool = true;
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct Bundle;
 
 impl Watched for Bundle {

@@ -22,6 +22,7 @@ const CONFIG_CRDS: [&str; 2] = [
 /// Labels each serving llm-d launcher Pod with its config, and annotates it with its port.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct PortDiscovery {}
 
 impl Builtin for PortDiscovery {
@@ -30,7 +31,7 @@ impl Builtin for PortDiscovery {
 }
 
 /// The CRD of one of the two groups of configs.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct Crd<const GROUP: usize>;
 
 impl<const GROUP: usize> Watched for Crd<GROUP> {
@@ -39,14 +40,14 @@ impl<const GROUP: usize> Watched for Crd<GROUP> {
 }
 
 /// Some labels and annotations.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 struct Marks {
     labels: Labels,
     annotations: Labels,
 }
 
 /// What a launcher Pod needs. This is worked out at once, since FMA's annotations may be large.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 struct Launcher {
     /// The marks to apply, unless it has them.
     change: Option<Marks>,

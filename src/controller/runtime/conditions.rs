@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 const MAX_MESSAGE_CHARS: usize = 1000;
 
 /// A status, of which only the conditions are read. Those of other controllers stay as they are.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Conditions {
     conditions: Vec<Value>,

@@ -157,7 +157,7 @@ impl Derived {
     }
 
     /// Whether `reconciler` may write the existing object of this name.
-    pub fn claims(&self, existing: &Meta, reconciler: &str) -> bool {
+    pub fn may_write(&self, existing: &Meta, reconciler: &str) -> bool {
         if (self.is_released)(existing) {
             return false;
         }

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Debug;
+use std::hash::Hash;
 use std::ops::Deref;
 
 use admitd_webhooks::k8s::core::PODS;
@@ -25,7 +25,7 @@ const MAX_OWNER_SIZE: usize = 512;
 const MAX_PATH_CHARS: usize = 500;
 
 /// What a reconciler reads of an object. Nothing else is kept, and too much makes the object unreadable.
-pub trait Watched: DeserializeOwned + Debug + Default + Send + Sync + 'static {
+pub trait Watched: DeserializeOwned + Hash + Default + Send + Sync + 'static {
     const RESOURCE: Resource;
     /// Whether only metadata is watched. For Secrets it must be.
     const METADATA_ONLY: bool = false;
@@ -149,7 +149,7 @@ fn shortened(mut fault: DecodeError) -> DecodeError {
 }
 
 /// An object that we made. Its source is moved [`over`](admitd_webhooks::view::Source::over) each output's resource.
-#[derive(Debug, Default, serde::Deserialize)]
+#[derive(Debug, Default, serde::Deserialize, Hash)]
 pub(super) struct Made {}
 
 impl Watched for Made {

@@ -1,7 +1,5 @@
 //! What a reconciler implements.
 
-use std::fmt;
-
 use admitd_webhooks::config::Config;
 use admitd_webhooks::policy::settings::ConfigError;
 use schemars::JsonSchema;
@@ -12,8 +10,8 @@ use super::declaration::Declaration;
 use super::plan::Plan;
 use super::unit::Unit;
 
-/// Says what should exist. Its `Debug` form stands for its settings: when that changes, it restarts.
-pub trait Reconciler: fmt::Debug + Send + Sync + 'static {
+/// Says what should exist.
+pub trait Reconciler: Send + Sync + 'static {
     /// What it watches and writes. Its watches and its RBAC are derived from this.
     fn declare(&self) -> Declaration;
 
@@ -22,8 +20,9 @@ pub trait Reconciler: fmt::Debug + Send + Sync + 'static {
     fn plan(&self, unit: &Unit, cx: &Context, plan: &mut Plan) -> Result<(), Stop>;
 }
 
-/// A reconciler that ships with admitd. Its doc comments are what `admitd print schema` says.
-pub trait Builtin: Reconciler + DeserializeOwned + JsonSchema {
+/// A reconciler that ships with admitd. Its doc comments are what `admitd print schema` says. It restarts when its
+/// settings change.
+pub trait Builtin: Reconciler + DeserializeOwned + JsonSchema + PartialEq {
     const ID: &str;
     /// The policy that it follows: unless the config says otherwise, it runs when that is enforced.
     /// Without one it is off, since an installed operator may write the same objects.

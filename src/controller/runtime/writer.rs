@@ -118,7 +118,7 @@ impl<'a> Writer<'a> {
         let at = Collection::of(resource).within(&key.namespace);
         let mut stored: Value = self.cluster.get_as(&at, &key.name).await?.unwrap_or_default();
         let meta = meta_of(&stored);
-        if !stored.is_null() && !object.claims(&meta, self.reconciler) {
+        if !stored.is_null() && !object.may_write(&meta, self.reconciler) {
             return Ok(Outcome::Foreign(Box::new(meta)));
         }
         if !drift::is_applied(&object.body, &stored, desired.manager) {

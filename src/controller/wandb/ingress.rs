@@ -23,6 +23,7 @@ const INSTANCE: &str = "app.kubernetes.io/instance";
 /// Keeps the one Ingress of each Weights & Biases installation in mode ingress.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct WandbIngress {
     /// The path prefixes of each app that has no ingressTemplate. Default: those of api, frontend,
     /// weave and weave-trace.

@@ -10,14 +10,14 @@ use crate::controller::runtime::{Context, Item, Stop, Watched};
 
 const COMPONENT_LABEL: &str = "weightsandbiases.apps.wandb.com/component";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub struct Install {
     pub networking: Networking,
     pub wandb: Hosts,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Hosts {
     pub hostname: String,
@@ -50,7 +50,7 @@ impl Install {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct App {
     /// A Service's `spec`, which is passed on whole.
@@ -60,39 +60,39 @@ pub struct App {
     pub pod_template: PodTemplate,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub struct IngressTemplate {
     pub rules: Vec<Value>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub struct MetaTemplate {
     pub labels: Labels,
     pub annotations: Labels,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub struct PodTemplate {
     pub spec: PodSpec,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub struct PodSpec {
     pub containers: Vec<Container>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub ports: Vec<ContainerPort>,
     pub readiness_probe: Probe,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerPort {
     pub name: String,
@@ -100,7 +100,7 @@ pub struct ContainerPort {
 }
 
 /// A 0 counts as absent.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Probe {
     pub http_get: Option<HttpGet>,
@@ -110,7 +110,7 @@ pub struct Probe {
     pub failure_threshold: i64,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub struct HttpGet {
     pub scheme: String,

@@ -21,6 +21,7 @@ const INSTANCE: &str = "app.kubernetes.io/instance";
 /// Keeps a Service for each Weights & Biases app, with its readiness probe as an AWS ALB health check.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct WandbServices {}
 
 impl Builtin for WandbServices {
@@ -29,6 +30,7 @@ impl Builtin for WandbServices {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
+#[derive(Hash)]
 struct IngressClass {
     controller: String,
 }

@@ -2,11 +2,9 @@
 
 use std::convert::Infallible;
 
-use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::admission::review::Request;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::engine::{Caller, Engine, Route, Surroundings};
-use admitd_webhooks::k8s::object::Object;
+use admitd_webhooks::engine::{Caller, Engine, Part, Route, Surroundings};
 use admitd_webhooks::view::{Answers, Need};
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
@@ -44,46 +42,42 @@ impl LiveView {
         deadline: Instant,
         run_rules: impl Fn(RulesPass) -> Result<Result<Verdict, Need>, E>,
     ) -> Result<Option<Verdict>, E> {
-        let for_rules = {
-            let State { engine, view } = &*self.read();
-            let has_rules = route(engine).is_some_and(|route| engine.runs_rules(route, request));
-            has_rules.then(|| (engine.clone(), engine.answers_for_rules(view, request)))
-        };
-        let Some((engine, mut answers)) = for_rules else {
-            return Ok(self.judge_built_in(&route, request, caller, deadline).await);
-        };
+        let engine = self.read().engine.clone();
         let Some(own_route) = route(&engine) else {
             return Ok(None);
         };
-        // Rules patch first, and validate last.
-        let is_mutating = own_route.phase == Phase::Mutate;
-        let mut verdict = Some(Verdict::default());
-        if !is_mutating {
-            verdict = self.judge_built_in(&route, request, caller, deadline).await;
+        let mut verdict = Verdict::default();
+        for &part in engine.parts(own_route, request) {
+            let later = match part {
+                Part::BuiltIn => self.judge_built_in(&route, request, &verdict, caller, deadline).await,
+                Part::Rules => {
+                    let mut answers = engine.answers_for_rules(&self.read().view, request);
+                    loop {
+                        let around = Surroundings {
+                            view: engine.rules_view(),
+                            answers: &answers,
+                            now: Timestamp::now(),
+                            caller,
+                        };
+                        match run_rules(&|| engine.evaluate_part(part, own_route, request, &verdict, around))? {
+                            Ok(of_rules) => break Some(of_rules),
+                            Err(need) => self.answer(need, request, &mut answers, deadline).await,
+                        }
+                    }
+                }
+            };
+            let Some(later) = later else { return Ok(None) };
+            verdict = verdict.followed_by(later);
         }
-        let Some(verdict) = verdict else { return Ok(None) };
-        let after_claim = verdict.claim.is_some();
-        let of_rules = loop {
-            match run_rules(&|| {
-                engine.evaluate_rules(own_route, request, &answers, after_claim, Timestamp::now(), caller)
-            })? {
-                Ok(of_rules) => break of_rules,
-                Err(need) => self.answer(need, request, &mut answers, deadline).await,
-            }
-        };
-        if !is_mutating {
-            return Ok(Some(verdict.followed_by(of_rules)));
-        }
-        let later = self
-            .judge_built_in(&route, &as_patched(request, &of_rules), caller, deadline)
-            .await;
-        Ok(later.map(|later| of_rules.followed_by(later)))
+        Ok(Some(verdict))
     }
 
+    /// Each pass takes the engine that goes with the view, which a reload may have replaced.
     async fn judge_built_in(
         &self,
         route: impl Fn(&Engine) -> Option<&Route>,
         request: &Request<'_>,
+        earlier: &Verdict,
         caller: Caller,
         deadline: Instant,
     ) -> Option<Verdict> {
@@ -98,7 +92,7 @@ impl LiveView {
                     now: Timestamp::now(),
                     caller,
                 };
-                engine.evaluate_built_in(route(engine)?, request, surroundings)
+                engine.evaluate_part(Part::BuiltIn, route(engine)?, request, earlier, surroundings)
             };
             needs += 1;
             match outcome {
@@ -117,13 +111,4 @@ impl LiveView {
         let answer = met.unwrap_or_else(|_| Err(format!("{need} timed out")));
         answers.record(need, answer);
     }
-}
-
-/// `request`, with its object as `verdict` has patched it.
-pub fn as_patched<'a>(request: &Request<'a>, verdict: &'a Verdict) -> Request<'a> {
-    let mut patched = request.clone();
-    if let Some(mutation) = &verdict.mutation {
-        patched.object = Some(Object::parse(mutation.object.get()));
-    }
-    patched
 }

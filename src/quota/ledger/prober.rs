@@ -21,6 +21,7 @@ use tracing::warn;
 
 use crate::kube::live_view::LiveView;
 use crate::kube::{ApiResult, Cluster, Lookups, decode};
+use admitd_webhooks::quota::ledger::round::Probes;
 
 const CONCURRENT_PER_NAMESPACE: usize = 4;
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -57,9 +58,10 @@ impl Prober {
             tasks_by_namespace: HashMap::new(),
         }
     }
+}
 
-    /// Drops the entries that have been probed from a `ledger` that was just read.
-    pub fn expire(&self, ledger: &mut Ledger) {
+impl Probes for Prober {
+    fn expire(&mut self, ledger: &mut Ledger) {
         let mut probes = self.shared.probes.lock();
         if probes.is_empty() {
             return;
@@ -70,7 +72,7 @@ impl Prober {
     }
 
     /// Starts on the `overdue` writes of the namespaces that it is not busy with.
-    pub fn start(&mut self, overdue: Vec<(Source, Write)>) {
+    fn start(&mut self, overdue: Vec<(Source, Write)>) {
         self.tasks_by_namespace.retain(|_, task| !task.is_finished());
         let mut by_namespace: HashMap<String, HashMap<ObjectId, Source>> = HashMap::new();
         for (source, write) in overdue {

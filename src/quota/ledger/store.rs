@@ -1,7 +1,7 @@
 //! The ledger's ConfigMap.
 
 use admitd_webhooks::k8s::core::CONFIG_MAPS;
-use admitd_webhooks::quota::ledger::Ledger;
+use admitd_webhooks::quota::ledger::{Ledger, round};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use serde_json::json;
@@ -13,35 +13,23 @@ const LEDGER_KEY: &str = "ledger.json";
 /// Holds the note of a replica that asks for its turn.
 const TURN_KEY: &str = "turn";
 
-/// The ledger as it was read, with the ConfigMap to swap it in.
-#[derive(Default)]
-pub struct Stored {
-    pub ledger: Ledger,
-    config_map: ConfigMap,
-}
+/// The ledger, with the rest of its ConfigMap to swap it in.
+pub type Stored = round::Stored<ConfigMap>;
 
-impl Stored {
-    /// A missing ledger is empty. An unreadable one is an error, and so is never replaced.
-    fn parse(text: Option<String>) -> ApiResult<Self> {
-        let Some(text) = text else { return Ok(Self::default()) };
-        let mut config_map: ConfigMap = decode(&text)?;
-        let text = config_map
-            .data
-            .get_or_insert_default()
-            .remove(LEDGER_KEY)
-            .unwrap_or_default();
-        match Ledger::parse(&text) {
-            Ok(ledger) => Ok(Self { ledger, config_map }),
-            Err(cause) => Err(ApiError {
-                code: 422,
-                message: format!("{cause}; an admin must upgrade admitd or delete it"),
-            }),
-        }
-    }
-
-    pub(super) fn turn(&self) -> Option<&str> {
-        self.config_map.data.as_ref()?.get(TURN_KEY).map(String::as_str)
-    }
+/// A missing ledger is empty. An unreadable one is an error, and so is never replaced.
+fn parse(text: Option<String>) -> ApiResult<Stored> {
+    let Some(text) = text else { return Ok(Stored::default()) };
+    let mut config_map: ConfigMap = decode(&text)?;
+    let data = config_map.data.get_or_insert_default();
+    let ledger = Ledger::parse(&data.remove(LEDGER_KEY).unwrap_or_default()).map_err(|cause| ApiError {
+        code: 422,
+        message: format!("{cause}; an admin must upgrade admitd or delete it"),
+    })?;
+    Ok(Stored {
+        ledger,
+        turn: data.remove(TURN_KEY),
+        version: config_map,
+    })
 }
 
 fn config_maps(namespace: &str) -> Collection {
@@ -49,7 +37,7 @@ fn config_maps(namespace: &str) -> Collection {
 }
 
 pub async fn read(cluster: &Cluster, namespace: &str) -> ApiResult<Stored> {
-    Stored::parse(cluster.get(&config_maps(namespace), NAME).await?)
+    parse(cluster.get(&config_maps(namespace), NAME).await?)
 }
 
 /// Reads the ledger and, in the same call, asks the other replicas to let the next swap be ours.
@@ -60,31 +48,30 @@ pub(super) async fn ask_for_turn(cluster: &Cluster, namespace: &str, note: &str)
             .patch(&config_maps(namespace), NAME, "", Change::Merge, &patch)
             .await,
     ) {
-        // Turns are a courtesy. Without the right to patch, we go on racing.
+        // Turns only make it fair. Without the right to patch, we go on racing.
         Err(error) if !error.is_transient() => read(cluster, namespace).await,
-        patched => Stored::parse(patched?),
+        patched => parse(patched?),
     }
 }
 
-/// Replaces `before` with `ledger`, unless someone else has written since. This ends any turn.
-pub(super) async fn swap(cluster: &Cluster, namespace: &str, before: Stored, ledger: Ledger) -> ApiResult<Stored> {
-    let text = ledger.to_json().map_err(|error| ApiError {
+/// Stores a ledger, unless someone else has written since its ConfigMap was read. This ends any turn.
+pub(super) async fn swap(cluster: &Cluster, namespace: &str, mut stored: Stored) -> ApiResult<Stored> {
+    let text = stored.ledger.to_json().map_err(|error| ApiError {
         code: 422,
         message: error.to_string(),
     })?;
-    let mut config_map = before.config_map;
+    let config_map = &mut stored.version;
     config_map.metadata.name = Some(NAME.into());
     // One empty entry turns the tracking of field managers off, which spares the API server work.
     config_map.metadata.managed_fields = Some(vec![ManagedFieldsEntry::default()]);
     let data = config_map.data.get_or_insert_default();
-    data.remove(TURN_KEY);
     data.insert(LEDGER_KEY.into(), text);
 
     #[derive(serde::Deserialize)]
     struct Written {
         metadata: ObjectMeta,
     }
-    let written = cluster.swap(&config_maps(namespace).metadata(), &config_map).await?;
+    let written = cluster.swap(&config_maps(namespace).metadata(), config_map).await?;
     config_map.metadata = decode::<Written>(&written)?.metadata;
-    Ok(Stored { ledger, config_map })
+    Ok(stored)
 }

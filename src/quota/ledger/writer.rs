@@ -1,15 +1,17 @@
 //! The one task of a replica that reads and writes the ledger.
 //!
-//! It works in rounds: read, judge all claims that wait, swap. Claims that arrive meanwhile are
-//! judged together in the next round, and share one write.
+//! It does the I/O and the waiting for [`Rounds`]. Claims that arrive during a round are judged together in the next
+//! one, and share one write.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use admitd_webhooks::quota::Claim;
-use admitd_webhooks::quota::ledger::{Behind, CAPACITY, Ledger, Outcome, Turns};
+use admitd_webhooks::quota::ledger::round::{CLEAN_UP_PERIOD, How, Next, Rounds};
+use admitd_webhooks::quota::ledger::{Behind, CAPACITY, Outcome};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::warn;
@@ -21,14 +23,10 @@ use crate::kube::live_view::LiveView;
 use crate::kube::{ApiError, ApiResult, Cluster, within};
 use crate::telemetry::metrics::Metrics;
 
-/// How often entries are cleaned up when no claim causes a write.
-const SWEEP: Duration = Duration::from_secs(1);
 /// How often an empty ledger is checked for entries that a dead replica left.
 const IDLE_SWEEP: Duration = Duration::from_secs(5);
 const AFTER_ERROR: Duration = Duration::from_millis(50);
-/// How long after a lost swap another replica is taken to be writing too.
-const CONTENDED_FOR: Duration = Duration::from_secs(1);
-/// Meanwhile a round first gathers claims for this long, which leaves the other replica time for its own.
+/// While another replica is writing too, a round first gathers claims for this long, to leave it time.
 const GATHER_MILLIS: Range<u64> = 15..25;
 const WHILE_ANOTHERS_TURN: Duration = Duration::from_millis(10);
 /// How often the claims of a namespace over its share are judged again, and for how long.
@@ -52,14 +50,7 @@ pub struct LedgerWriter {
     /// Claims that sit rounds out until `retry_crowded_at`, so that other tenants do not wait for them.
     crowded: Vec<Waiter>,
     retry_crowded_at: Instant,
-    turns: Turns,
-    /// What we last asked for a turn with.
-    own_note: String,
-    /// What our last swap stored.
-    last_written: Option<Stored>,
-    written_at: Instant,
-    contended_until: Instant,
-    has_entries: bool,
+    rounds: Rounds<ConfigMap>,
 }
 
 impl LedgerWriter {
@@ -82,12 +73,7 @@ impl LedgerWriter {
             waiting: Vec::new(),
             crowded: Vec::new(),
             retry_crowded_at: now,
-            turns: Turns::default(),
-            own_note: String::new(),
-            last_written: None,
-            written_at: now,
-            contended_until: now,
-            has_entries: false,
+            rounds: Rounds::new(fastrand::u64(..), CAPACITY),
         };
         (writer, client)
     }
@@ -97,7 +83,7 @@ impl LedgerWriter {
         loop {
             self.await_work().await;
             // The loser of a swap tries again at once, while the winner gathers.
-            if self.is_contended() && !has_just_lost {
+            if self.rounds.is_contended(Timestamp::now()) && !has_just_lost {
                 sleep(Duration::from_millis(fastrand::u64(GATHER_MILLIS))).await;
             }
             let timed_out = |_| ApiError {
@@ -114,14 +100,15 @@ impl LedgerWriter {
         }
     }
 
-    fn is_contended(&self) -> bool {
-        Instant::now() < self.contended_until
-    }
-
     /// Returns when a claim waits, or a sweep is due.
     async fn await_work(&mut self) {
         while self.waiting.is_empty() {
-            let sweep_at = Instant::now() + if self.has_entries { SWEEP } else { IDLE_SWEEP };
+            let sweep_at = Instant::now()
+                + if self.rounds.entries() > 0 {
+                    CLEAN_UP_PERIOD.unsigned_abs()
+                } else {
+                    IDLE_SWEEP
+                };
             let wake_at = if self.crowded.is_empty() {
                 sweep_at
             } else {
@@ -139,73 +126,46 @@ impl LedgerWriter {
 
     /// Judges all that is waiting against the stored ledger, and stores the result.
     async fn round(&mut self) -> ApiResult<Vec<Outcome>> {
-        // A swap proves that the ledger was current, so a round that ends in one need not read it.
-        if let Some(assumed) = self.last_written.take()
-            && !self.is_contended()
-        {
-            let judged = self.judge(&assumed).await;
-            if judged.must_be_stored {
-                return self.store(assumed, judged).await;
-            }
-        }
-        let stored = self.read().await?;
-        let judged = self.judge(&stored).await;
-        if judged.must_be_stored || stored.turn() == Some(&self.own_note) {
-            return self.store(stored, judged).await;
-        }
-        self.has_entries = !stored.ledger.entries.is_empty();
-        Ok(judged.outcomes)
-    }
-
-    /// Reads the ledger once it is nobody else's turn.
-    async fn read(&mut self) -> ApiResult<Stored> {
-        // A sweep can be left to the replica that keeps winning.
-        if !self.waiting.is_empty() && self.turns.asks() {
-            self.own_note = format!("{:016x}", fastrand::u64(..));
-            return within(
-                WRITE_TIMEOUT,
-                store::ask_for_turn(&self.cluster, &self.namespace, &self.own_note),
-            )
-            .await?;
-        }
+        let mut next = self.rounds.begin(!self.waiting.is_empty(), Timestamp::now());
         loop {
-            let stored = store::read(&self.cluster, &self.namespace).await?;
-            let has_anothers_note = stored.turn().is_some_and(|note| note != self.own_note);
-            if !self.turns.must_wait(has_anothers_note, Timestamp::now()) {
-                return Ok(stored);
-            }
-            sleep(WHILE_ANOTHERS_TURN).await;
+            next = match next {
+                Next::Read(how) => {
+                    let stored = self.read(how).await?;
+                    self.rounds.was_read(stored, Timestamp::now())
+                }
+                Next::Judge(draft) => {
+                    let claims = self.gather_claims();
+                    let view = &self.live.read().view;
+                    self.rounds
+                        .judge(draft, view.usage_view(), &claims, &mut self.prober, Timestamp::now())
+                }
+                Next::Reach(Behind { source, version }, mut draft) => {
+                    if !self.live.reach(&source, version).await {
+                        warn!(resource = %source.resource, version, "the ledger is ahead of the cluster; resetting its watermark");
+                        draft.reset(&source);
+                    }
+                    Next::Judge(draft)
+                }
+                Next::Swap(stored, outcomes) => {
+                    let stored = within(WRITE_TIMEOUT, store::swap(&self.cluster, &self.namespace, stored)).await??;
+                    self.count_swap("written");
+                    self.rounds.was_swapped(stored, outcomes, Timestamp::now())
+                }
+                Next::Answer(outcomes) => return Ok(outcomes),
+            };
         }
     }
 
-    async fn judge(&mut self, stored: &Stored) -> Judged {
-        let mut ledger = stored.ledger.clone();
-        self.prober.expire(&mut ledger);
-        let mut was_reset = false;
-        let (claims, outcomes) = loop {
-            let claims = self.gather_claims();
-            let Behind { source, version } = match self.judge_in_view(&mut ledger, &claims) {
-                Ok(outcomes) => break (claims, outcomes),
-                Err(behind) => behind,
-            };
-            if !self.live.reach(&source, version).await {
-                warn!(resource = %source.resource, version, "the ledger is ahead of the cluster; resetting its watermark");
-                ledger.reset(&source);
-                was_reset = true;
+    async fn read(&self, how: How) -> ApiResult<Stored> {
+        let Self { cluster, namespace, .. } = self;
+        match how {
+            How::AskingForTurn(note) => {
+                return within(WRITE_TIMEOUT, store::ask_for_turn(cluster, namespace, &note)).await?;
             }
-        };
-        self.metrics.ledger_entries.set(ledger.entries.len() as i64);
-
-        let mut judged = claims.iter().zip(&outcomes);
-        let reserves = judged.any(|(claim, outcome)| !claim.dry_run && *outcome == Outcome::Granted);
-        // Cleaning up alone is worth one write a second.
-        let is_worth_a_write = reserves || self.written_at.elapsed() >= SWEEP;
-        let must_be_stored = was_reset || (is_worth_a_write && ledger.entries != stored.ledger.entries);
-        Judged {
-            ledger,
-            outcomes,
-            must_be_stored,
+            How::AfterPause => sleep(WHILE_ANOTHERS_TURN).await,
+            How::Now => {}
         }
+        store::read(cluster, namespace).await
     }
 
     /// The claims of `self.waiting`, after taking in those that have come or are due again.
@@ -218,27 +178,8 @@ impl LedgerWriter {
         self.waiting.iter().map(|waiter| waiter.claim.clone()).collect()
     }
 
-    /// All of this must see one state of the view.
-    fn judge_in_view(&mut self, ledger: &mut Ledger, claims: &[Claim]) -> Result<Vec<Outcome>, Behind> {
-        let view = &self.live.read().view;
-        let now = Timestamp::now();
-        ledger.catch_up(view, now)?;
-        self.prober.start(ledger.overdue(view, now));
-        Ok(ledger.judge(view, claims, now, CAPACITY))
-    }
-
-    async fn store(&mut self, before: Stored, judged: Judged) -> ApiResult<Vec<Outcome>> {
-        let swap = store::swap(&self.cluster, &self.namespace, before, judged.ledger);
-        let written = within(WRITE_TIMEOUT, swap).await??;
-        self.count_swap("written");
-        self.has_entries = !written.ledger.entries.is_empty();
-        self.written_at = Instant::now();
-        self.last_written = Some(written);
-        Ok(judged.outcomes)
-    }
-
     fn deliver(&mut self, outcomes: Vec<Outcome>) {
-        self.turns.finished();
+        self.metrics.ledger_entries.set(self.rounds.entries() as i64);
         *self.last_error.lock() = None;
         if self.crowded.is_empty() {
             self.retry_crowded_at = Instant::now() + CROWDED_RETRY;
@@ -259,8 +200,7 @@ impl LedgerWriter {
 
     fn after_conflict(&mut self) {
         self.count_swap("conflict");
-        self.turns.lost();
-        self.contended_until = Instant::now() + CONTENDED_FOR;
+        self.rounds.lost_swap(Timestamp::now());
     }
 
     async fn after_error(&mut self, error: ApiError) {
@@ -286,11 +226,4 @@ impl LedgerWriter {
     fn count_swap(&self, result: &'static str) {
         self.metrics.ledger_rounds.get_or_create(&[("result", result)]).inc();
     }
-}
-
-/// The ledger after a round, and the outcome of each waiting claim.
-struct Judged {
-    ledger: Ledger,
-    outcomes: Vec<Outcome>,
-    must_be_stored: bool,
 }

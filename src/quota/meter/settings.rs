@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use admitd_webhooks::k8s::names::is_label_key;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
 use admitd_webhooks::policy::settings::ConfigError;
 use admitd_webhooks::quota::meter::Billing;
 use admitd_webhooks::quota::spend::Prices;
@@ -15,6 +14,7 @@ const MAX_LABELS: usize = 16;
 /// Meters GPU-hours and their cost into GPUUsage records, and holds them against budgets.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct GpuUsage {
     /// The least time between two writes of a record. Default: 60.
     flush_seconds: u16,
@@ -24,8 +24,9 @@ pub struct GpuUsage {
     labels: Vec<String>,
     /// How many months are kept, the current one included. Default: all.
     pub(super) retention_months: Option<i16>,
+    // They come from the models of `gpu-quota`.
     #[serde(skip)]
-    prices: Prices,
+    pub prices: Prices,
 }
 
 impl Default for GpuUsage {
@@ -41,9 +42,7 @@ impl Default for GpuUsage {
 }
 
 impl GpuUsage {
-    /// Checks them, and takes the prices from `policy`.
-    pub fn prepared(mut self, policy: &GpuQuota) -> Result<Self, ConfigError> {
-        self.prices = policy.prices();
+    pub fn check(&self) -> Result<(), ConfigError> {
         let is_code = self.currency.len() == 3 && self.currency.bytes().all(|byte| byte.is_ascii_uppercase());
         let (field, cause) = if !(1..=3600).contains(&self.flush_seconds) {
             ("flushSeconds".into(), "expected 1 to 3600".into())
@@ -62,7 +61,7 @@ impl GpuUsage {
                 "expected the key of a label, such as cost-center".to_owned(),
             )
         } else {
-            return Ok(self);
+            return Ok(());
         };
         Err(ConfigError::new(field, cause))
     }
@@ -72,10 +71,10 @@ impl GpuUsage {
     }
 
     pub(super) fn billing(&self) -> Billing {
-        let mut billing = Billing::default();
-        billing.prices = self.prices.clone();
-        billing.currency = self.currency.clone();
-        billing.labels = self.labels.clone();
-        billing
+        Billing {
+            prices: self.prices.clone(),
+            currency: self.currency.clone(),
+            labels: self.labels.clone(),
+        }
     }
 }

@@ -1,13 +1,15 @@
-//! The meter's own watches. The admission view will not do: it forgets a Pod as soon as that finishes.
+//! Where the meter hears of Pods and Nodes. The Pods come from the watch that fills the view.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use admitd_webhooks::quota::meter::{Meter, MeterSources};
-use admitd_webhooks::view::Source;
+use admitd_webhooks::view::Update;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::mpsc;
 
+use crate::kube::live_view::LiveView;
 use crate::kube::{Cluster, Collection, Reflector};
 use crate::telemetry::metrics::Metrics;
 
@@ -16,28 +18,45 @@ const STALE: Duration = Duration::from_secs(150);
 
 pub(super) struct Watches {
     pub sources: MeterSources,
-    pods: Reflector,
+    pods: mpsc::UnboundedReceiver<(Update, Timestamp)>,
     _nodes: Reflector,
 }
 
 impl Watches {
-    pub fn start(sources: MeterSources, meter: &Arc<Mutex<Meter>>, cluster: &Cluster, metrics: &Arc<Metrics>) -> Self {
+    pub fn start(
+        sources: MeterSources,
+        meter: &Arc<Mutex<Meter>>,
+        live: &LiveView,
+        cluster: &Cluster,
+        metrics: &Arc<Metrics>,
+    ) -> Self {
         meter.lock().follow(sources);
-        let watch = |source: Source, collection: Collection| {
-            let meter = meter.clone();
-            let sink = move |update| meter.lock().observe(&source, update, Timestamp::now());
-            Reflector::start(cluster.clone(), source, collection, metrics.clone(), sink)
-        };
-        let bound_pods = Collection::feeding(&sources.pods).with_fields("spec.nodeName!=");
+        let MeterSources { pods, nodes } = sources;
+        let meter = meter.clone();
+        let sink = move |update| meter.lock().observe(&nodes, update, Timestamp::now());
         Self {
             sources,
-            pods: watch(sources.pods, bound_pods),
-            _nodes: watch(sources.nodes, Collection::feeding(&sources.nodes)),
+            pods: live.listen(pods, MeterSources::copy_of_pod),
+            _nodes: Reflector::start(
+                cluster.clone(),
+                nodes,
+                Collection::feeding(&nodes),
+                metrics.clone(),
+                sink,
+            ),
         }
     }
 
-    /// Then a Pod that seems to run may have ended long ago.
-    pub fn are_stale(&self) -> bool {
-        self.pods.staleness() > STALE
+    /// Hands `meter` the events of Pods that have come since the last call.
+    pub fn deliver(&mut self, meter: &mut Meter) {
+        while let Ok((update, time)) = self.pods.try_recv() {
+            meter.observe(&self.sources.pods, update, time);
+        }
+    }
+
+    /// Whether a Pod that seems to run may have ended long ago.
+    pub fn are_stale(&self, live: &LiveView) -> bool {
+        live.staleness(&self.sources.pods)
+            .is_none_or(|staleness| staleness > STALE)
     }
 }

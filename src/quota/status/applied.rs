@@ -1,6 +1,6 @@
 //! The AppliedGPUQuotas of each namespace.
 //!
-//! One workload changes the totals in every namespace under its quotas. So there are three queues, each with
+//! One workload changes the totals in every namespace under its quotas. So there are three lanes, each with
 //! a few writes in a period: namespaces whose workloads changed, those whose own limits did, and all others.
 
 mod stored;
@@ -16,13 +16,14 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use self::stored::Digests;
-use super::backlog::Backlog;
 use super::{Publisher, pause};
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Collection, Reflector, found};
 use crate::quota::meter::MonthToDate;
+use crate::quota::queue::PacedQueue;
+use admitd_webhooks::quota::usage::UsageView;
 
-/// For each queue, in each period.
+/// For each lane, in each period.
 const WRITES: usize = 5;
 /// How many namespaces are compared with the view in each period.
 const COMPARISONS: usize = 250;
@@ -56,10 +57,16 @@ struct Queues {
     revision: Option<u64>,
     /// The revisions of all that is known, when the last sweep began.
     swept_at: Option<[u64; 3]>,
-    to_compare: Backlog,
-    changed_workloads: Backlog,
-    changed_terms: Backlog,
-    changed_totals: Backlog,
+    namespaces: PacedQueue<String, Lane>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
+    /// The namespace is yet to be compared with the view, which puts it into another lane.
+    ToCompare,
+    ChangedWorkloads,
+    ChangedLimits,
+    ChangedTotals,
 }
 
 pub(super) async fn keep(publisher: Publisher<'_>, month_to_date: &Mutex<MonthToDate>) {
@@ -105,73 +112,79 @@ pub(super) async fn keep(publisher: Publisher<'_>, month_to_date: &Mutex<MonthTo
 
 impl Queues {
     fn next_writes(&mut self, known: Known) -> Vec<Write> {
-        let Some(usage) = known.view.reliable_usage() else {
+        let Some(UsageView { usage, .. }) = known.view.reliable_usage() else {
             return Vec::new();
         };
         // What changed before this replica led is left to the sweep.
         let earlier = self.revision.replace(usage.revision());
         if let Some(earlier) = earlier.filter(|earlier| *earlier != usage.revision()) {
             for namespace in usage.namespaces_changed_since(earlier) {
-                self.changed_workloads.push(namespace);
+                self.namespaces.push(Lane::ChangedWorkloads, namespace.into());
             }
         }
         let now = Some([usage.revision(), known.month_to_date.revision(), known.stored.newest()]);
-        if self.to_compare.is_empty() && std::mem::replace(&mut self.swept_at, now) != now {
+        if self.namespaces.is_empty(Lane::ToCompare) && std::mem::replace(&mut self.swept_at, now) != now {
             let namespaces = known.view.store().table(&Source::of::<Namespace>());
             for (name, _) in namespaces.into_iter().flat_map(|table| table.rows_in("")) {
-                self.to_compare.push(name);
+                self.namespaces.push(Lane::ToCompare, name.into());
             }
         }
         self.compare_some(known);
 
         let mut writes = BTreeMap::new();
-        for backlog in [
-            &mut self.changed_workloads,
-            &mut self.changed_terms,
-            &mut self.changed_totals,
-        ] {
-            take_batch(backlog, &mut writes, known);
+        for lane in [Lane::ChangedWorkloads, Lane::ChangedLimits, Lane::ChangedTotals] {
+            self.take_batch(lane, &mut writes, known);
         }
         writes.into_values().collect()
     }
 
     fn compare_some(&mut self, known: Known) {
-        for namespace in std::iter::from_fn(|| self.to_compare.pop()).take(COMPARISONS) {
+        for _ in 0..COMPARISONS {
+            let Some(namespace) = self.namespaces.pop(Lane::ToCompare) else {
+                return;
+            };
             let writes = needed_in(&namespace, known);
             if writes.iter().any(|write| !write.only_in_totals) {
-                self.changed_terms.push(&namespace);
+                self.namespaces.push(Lane::ChangedLimits, namespace);
             } else if !writes.is_empty() {
-                self.changed_totals.push(&namespace);
+                self.namespaces.push(Lane::ChangedTotals, namespace);
             }
         }
     }
-}
 
-/// Adds one queue's share to `batch`. A namespace that needs more goes to the end of the queue.
-fn take_batch(backlog: &mut Backlog, batch: &mut BTreeMap<Key, Write>, known: Known) {
-    let full = batch.len() + WRITES;
-    for _ in 0..COMPARISONS {
-        let Some(namespace) = backlog.pop() else { return };
-        for write in needed_in(&namespace, known) {
+    /// Adds one lane's writes to `batch`. A namespace that needs more goes to the end of the lane.
+    fn take_batch(&mut self, lane: Lane, batch: &mut BTreeMap<Key, Write>, known: Known) {
+        let full = batch.len() + WRITES;
+        for _ in 0..COMPARISONS {
+            let Some(namespace) = self.namespaces.pop(lane) else {
+                return;
+            };
+            for write in needed_in(&namespace, known) {
+                if batch.len() == full {
+                    return self.namespaces.push(lane, namespace);
+                }
+                batch.insert(write.key.clone(), write);
+            }
             if batch.len() == full {
-                return backlog.push(&namespace);
+                return;
             }
-            batch.insert(write.key.clone(), write);
-        }
-        if batch.len() == full {
-            return;
         }
     }
 }
 
-/// Those that are only about totals come last.
+/// The writes that `namespace` needs. Those that are only about totals come last.
 fn needed_in(namespace: &str, known: Known) -> Vec<Write> {
     let stored = known.stored;
-    let Some(applied) = known.view.applied_quotas(namespace) else {
+    // Nothing can be written into a namespace that is being deleted.
+    let namespaces = known.view.store().table(&Source::of::<Namespace>());
+    let is_open = namespaces
+        .and_then(|table| table.row("", namespace))
+        .is_some_and(|row| !row.terminating);
+    let Some(view) = known.view.usage_view().filter(|_| is_open) else {
         return Vec::new();
     };
     let mut wanted = BTreeMap::new();
-    for mut status in applied {
+    for mut status in view.applied_in(namespace) {
         status.spent_here = known.month_to_date.of(namespace);
         wanted.entry(stored::name_for(&status.quota)).or_insert(status);
     }

@@ -3,34 +3,23 @@
 use std::collections::HashMap;
 
 use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::terms::source_of;
+use admitd_webhooks::quota::terms::{row_of, source_of};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::kube::live_view::LiveView;
 use crate::kube::{ApiError, ApiResult, Change, Cluster, Collection, found};
+use admitd_webhooks::apis::quota::QuotaId;
+use admitd_webhooks::quota::cluster_quota::DenialFields;
 
 const RETRIES_ON_CONFLICT: usize = 5;
 
-/// The fields that both kinds of quota have for them.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct DenialFields {
-    /// How many requests the quota has denied.
-    admission_denials: Option<i64>,
-    /// When it last denied one.
-    #[schemars(extend("format" = "date-time"))]
-    last_denial: Option<String>,
-}
-
 /// With its uid, since a quota that is recreated starts again from 0.
 #[derive(PartialEq, Eq, Hash)]
-struct QuotaId {
-    key: Key,
+struct CountedQuota {
+    id: QuotaId,
     uid: String,
 }
 
@@ -42,15 +31,14 @@ struct Count {
 
 /// This replica's denials that are not in a status yet.
 #[derive(Default)]
-pub struct Denials(Mutex<HashMap<QuotaId, Count>>);
+pub struct Denials(Mutex<HashMap<CountedQuota, Count>>);
 
 impl Denials {
-    pub fn add(&self, quota: &Key, live: &LiveView) {
+    pub fn add(&self, quota: &QuotaId, live: &LiveView) {
         let state = live.read();
-        let table = state.view.store().table(&source_of(quota));
-        if let Some(row) = table.and_then(|table| table.row(&quota.namespace, &quota.name)) {
-            let id = QuotaId {
-                key: quota.clone(),
+        if let Some(row) = row_of(quota, state.view.store()) {
+            let id = CountedQuota {
+                id: quota.clone(),
                 uid: row.uid.to_string(),
             };
             self.merge(
@@ -63,7 +51,7 @@ impl Denials {
         }
     }
 
-    fn merge(&self, quota: QuotaId, more: Count) {
+    fn merge(&self, quota: CountedQuota, more: Count) {
         let mut pending = self.0.lock();
         let count = pending.entry(quota).or_insert(Count { denials: 0, ..more });
         count.denials += more.denials;
@@ -88,7 +76,7 @@ impl Denials {
     }
 }
 
-async fn add_with_retries(cluster: &Cluster, quota: &QuotaId, count: Count) -> ApiResult<()> {
+async fn add_with_retries(cluster: &Cluster, quota: &CountedQuota, count: Count) -> ApiResult<()> {
     for _ in 0..RETRIES_ON_CONFLICT {
         let outcome = add_to_status(cluster, quota, count).await;
         if !outcome.as_ref().is_err_and(ApiError::is_conflict) {
@@ -98,7 +86,7 @@ async fn add_with_retries(cluster: &Cluster, quota: &QuotaId, count: Count) -> A
     add_to_status(cluster, quota, count).await
 }
 
-async fn add_to_status(cluster: &Cluster, quota: &QuotaId, count: Count) -> ApiResult<()> {
+async fn add_to_status(cluster: &Cluster, quota: &CountedQuota, count: Count) -> ApiResult<()> {
     #[derive(Deserialize)]
     struct Stored {
         metadata: Meta,
@@ -106,8 +94,8 @@ async fn add_to_status(cluster: &Cluster, quota: &QuotaId, count: Count) -> ApiR
         status: DenialFields,
     }
 
-    let at = Collection::of(source_of(&quota.key).resource).within(&quota.key.namespace);
-    let stored = cluster.get_as::<Stored>(&at, &quota.key.name).await?;
+    let at = Collection::of(source_of(&quota.id).resource).within(quota.id.namespace());
+    let stored = cluster.get_as::<Stored>(&at, quota.id.name()).await?;
     let Some(Stored { metadata, status }) = stored.filter(|stored| stored.metadata.uid == quota.uid) else {
         return Ok(());
     };
@@ -120,7 +108,7 @@ async fn add_to_status(cluster: &Cluster, quota: &QuotaId, count: Count) -> ApiR
     });
     found(
         cluster
-            .patch(&at, &quota.key.name, "status", Change::Merge, &patch)
+            .patch(&at, quota.id.name(), "status", Change::Merge, &patch)
             .await,
     )?;
     Ok(())

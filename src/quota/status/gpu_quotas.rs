@@ -1,15 +1,21 @@
 //! The usage in each GPUQuota's status, which LLMKube's operator may write too.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::quota::gpu_quota::{Quota, QuotaStatus};
-use admitd_webhooks::view::{Projection, View};
+use admitd_webhooks::view::{Projection, Source, View};
 use serde::Serialize;
 use serde_json::json;
 use tracing::warn;
 
 use super::{Publisher, pause};
+use crate::quota::queue::PacedQueue;
+use admitd_webhooks::apis::quota::QuotaId;
+use admitd_webhooks::quota::report::workloads::Charge;
+
+/// For each period.
+const WRITES: usize = 50;
 
 #[derive(PartialEq, Serialize)]
 struct UsageFields {
@@ -29,29 +35,33 @@ struct Outdated {
 }
 
 pub(super) async fn keep(publisher: Publisher<'_>, force: bool) {
-    // By uid. A write that another manager won is not repeated until something changes.
-    let mut sent: HashMap<String, Outdated> = HashMap::new();
+    let mut queue = PacedQueue::default();
+    // A write that another manager won is not repeated until something changes.
+    let mut sent: HashMap<Key, Outdated> = HashMap::new();
     let mut contested_uids = HashSet::new();
     loop {
-        let outdated = outdated(&publisher.live.read().view);
-        let mut sent_before = std::mem::take(&mut sent);
+        let mut outdated = outdated(&publisher.live.read().view);
+        sent.retain(|key, quota| outdated.get(key) == Some(quota));
+        outdated.retain(|key, _| !sent.contains_key(key));
+        for key in outdated.keys() {
+            queue.push((), key.clone());
+        }
+        let due = std::iter::from_fn(|| queue.pop(())).filter_map(|key| outdated.remove(&key));
         let mut has_failed = false;
-        for quota in outdated {
-            if sent_before.remove(&quota.uid).as_ref() != Some(&quota) {
-                let status = json!(quota.wanted);
-                match publisher
-                    .apply_status(&Quota::RESOURCE, &quota.key, &quota.uid, status, force)
-                    .await
-                {
-                    Ok(()) => {}
-                    Err(error) if error.is_conflict() => warn_once(&quota, &mut contested_uids),
-                    Err(_) => {
-                        has_failed = true;
-                        continue;
-                    }
+        for quota in due.take(WRITES) {
+            let status = json!(quota.wanted);
+            match publisher
+                .apply_status(&Quota::RESOURCE, &quota.key, &quota.uid, status, force)
+                .await
+            {
+                Ok(()) => {}
+                Err(error) if error.is_conflict() => warn_once(&quota, &mut contested_uids),
+                Err(_) => {
+                    has_failed = true;
+                    continue;
                 }
             }
-            sent.insert(quota.uid.clone(), quota);
+            sent.insert(quota.key.clone(), quota);
         }
         pause(has_failed).await;
     }
@@ -66,23 +76,30 @@ fn warn_once(quota: &Outdated, contested_uids: &mut HashSet<String>) {
     }
 }
 
-fn outdated(view: &View) -> Vec<Outdated> {
-    if view.reliable_usage().is_none() {
-        return Vec::new();
-    }
-    let mut outdated = Vec::new();
-    for (key, uid, Quota { status, .. }, used) in view.quotas() {
+fn outdated(view: &View) -> BTreeMap<Key, Outdated> {
+    let mut outdated = BTreeMap::new();
+    let (Some(usage), Some(table)) = (view.reliable_usage(), view.store().table(&Source::of::<Quota>())) else {
+        return outdated;
+    };
+    for (key, row) in table.rows() {
+        let (Some(Quota { status, .. }), Some(summary)) = (row.data(), usage.summary(&QuotaId::of(&key))) else {
+            continue;
+        };
+        let used = Charge::from(&summary.used);
         let wanted = UsageFields {
             gpus: used.gpus.try_into().unwrap_or(i32::MAX),
             vram_bytes: used.vram_bytes.try_into().unwrap_or(i64::MAX),
         };
         if status.used_gpu_count != Some(wanted.gpus) || status.used_vram_bytes != Some(wanted.vram_bytes) {
-            outdated.push(Outdated {
-                key,
-                uid: uid.into(),
-                wanted,
-                stored: status.clone(),
-            });
+            outdated.insert(
+                key.clone(),
+                Outdated {
+                    key,
+                    uid: row.uid.to_string(),
+                    wanted,
+                    stored: status.clone(),
+                },
+            );
         }
     }
     outdated

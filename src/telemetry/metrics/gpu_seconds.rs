@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use admitd_webhooks::view::View;
+use admitd_webhooks::quota::report::summary::Summary;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
@@ -35,13 +35,16 @@ impl GpuSeconds {
         }
     }
 
-    pub(super) fn mirror(&self, view: &View) {
+    pub(super) fn forget_deleted_quotas(&self, summaries: &[Summary]) {
+        let quotas: BTreeSet<String> = summaries.iter().map(|summary| summary.id.to_string()).collect();
+        self.totals
+            .lock()
+            .retain(|(quota, _), _| quota == NO_QUOTA || quotas.contains(quota));
+    }
+
+    pub(super) fn mirror(&self) {
         self.counters.clear();
-        let mut totals = self.totals.lock();
-        if let Some(usage) = view.reliable_usage() {
-            let quotas: BTreeSet<String> = usage.quota_keys().iter().map(ToString::to_string).collect();
-            totals.retain(|(quota, _), _| quota == NO_QUOTA || quotas.contains(quota));
-        }
+        let totals = self.totals.lock();
         for ((quota, model), seconds) in totals.iter() {
             let labels = [("quota", quota.clone()), ("model", model.clone())];
             self.counters.get_or_create(&labels).inc_by(*seconds);

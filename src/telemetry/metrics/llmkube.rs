@@ -3,11 +3,13 @@
 use std::collections::HashSet;
 
 use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::view::View;
+use admitd_webhooks::quota::report::summary::Summary;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
 use super::register::{Counters, Gauges, add};
+use admitd_webhooks::apis::quota::QuotaId;
+use admitd_webhooks::quota::report::workloads::Charge;
 
 pub struct LlmKubeMetrics {
     used_gpus: Gauges<2, String>,
@@ -35,27 +37,29 @@ impl LlmKubeMetrics {
         }
     }
 
-    pub fn count_denial(&self, quota: &Key) {
-        if quota.namespace.is_empty() {
-            return;
-        }
+    pub fn count_denial(&self, quota: &QuotaId) {
+        let QuotaId::Namespaced(quota) = quota else { return };
         let mut counted = self.counted.lock();
         counted.insert(quota.clone());
         self.denials.get_or_create(&labels(quota)).inc();
     }
 
-    pub fn mirror(&self, view: &View) {
+    pub fn mirror(&self, summaries: &[Summary]) {
         self.used_gpus.clear();
         self.gpu_limit.clear();
         self.used_vram.clear();
         self.vram_limit.clear();
         let mut counted = self.counted.lock();
         let mut deleted = std::mem::take(&mut *counted);
-        for (key, _, quota, used) in view.quotas() {
+        for summary in summaries.iter().filter(|summary| summary.is_readable) {
+            let QuotaId::Namespaced(key) = summary.id.clone() else {
+                continue;
+            };
+            let [used, limits] = [&summary.used, &summary.limits].map(Charge::from);
             set(&self.used_gpus, &key, used.gpus);
-            set(&self.gpu_limit, &key, quota.spec.gpu_limit());
+            set(&self.gpu_limit, &key, limits.gpus);
             set(&self.used_vram, &key, used.vram_bytes);
-            set(&self.vram_limit, &key, quota.spec.vram_limit().unwrap_or(0));
+            set(&self.vram_limit, &key, limits.vram_bytes);
             // A counter that starts at 0 shows its first denial in a rate.
             self.denials.get_or_create(&labels(&key)).inc_by(0);
             deleted.remove(&key);

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 
-use admitd_webhooks::k8s::resource::Key;
+use admitd_webhooks::apis::quota::QuotaId;
 use admitd_webhooks::quota::amount::ByMeasure;
-use admitd_webhooks::view::View;
+use admitd_webhooks::quota::report::summary::Summary;
 use parking_lot::Mutex;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -25,7 +25,7 @@ pub struct QuotaMetrics {
     ready: Gauges<1, String>,
     denials: Counters<1, String>,
     /// Kept apart, so that the series of a deleted quota can go.
-    denials_by_quota: Mutex<HashMap<Key, u64>>,
+    denials_by_quota: Mutex<HashMap<QuotaId, u64>>,
 }
 
 impl QuotaMetrics {
@@ -55,11 +55,12 @@ impl QuotaMetrics {
         }
     }
 
-    pub fn count_denial(&self, quota: &Key) {
+    pub fn count_denial(&self, quota: &QuotaId) {
         *self.denials_by_quota.lock().entry(quota.clone()).or_default() += 1;
     }
 
-    pub fn mirror(&self, view: &View) {
+    /// `summaries` are in the order of their ids.
+    pub fn mirror(&self, summaries: &[Summary]) {
         for gauges in [&self.limit, &self.used, &self.running, &self.guaranteed] {
             gauges.clear();
         }
@@ -67,15 +68,14 @@ impl QuotaMetrics {
         self.spent.clear();
         self.ready.clear();
         self.denials.clear();
-        let Some(usage) = view.usage() else { return };
-        let quotas = usage.quota_keys();
+
         let denials = {
             let mut denials = self.denials_by_quota.lock();
-            denials.retain(|quota, _| quotas.binary_search(quota).is_ok());
+            denials.retain(|quota, _| summaries.binary_search_by_key(&quota, |summary| &summary.id).is_ok());
             denials.clone()
         };
-        for summary in quotas.iter().filter_map(|quota| usage.summary(quota)) {
-            let quota = &summary.key;
+        for summary in summaries {
+            let quota = &summary.id;
             set(&self.limit, quota, &summary.limits);
             set(&self.used, quota, &summary.used);
             set(&self.running, quota, &summary.running);
@@ -94,7 +94,7 @@ impl QuotaMetrics {
     }
 }
 
-fn set(gauges: &Gauges<2, String>, quota: &Key, numbers: &ByMeasure) {
+fn set(gauges: &Gauges<2, String>, quota: &QuotaId, numbers: &ByMeasure) {
     for (measure, &number) in numbers {
         let labels = [("quota", quota.to_string()), ("measure", measure.to_string())];
         gauges.get_or_create(&labels).set(number.try_into().unwrap_or(i64::MAX));

@@ -1,7 +1,7 @@
 //! What a policy can object to.
 
+use crate::apis::quota::QuotaId;
 use crate::k8s::object::{DecodeError, ROOT};
-use crate::k8s::resource::Key;
 use crate::k8s::text::clipped;
 
 /// In bytes. A path holds a tenant's keys, and one long key can be in the path of many violations.
@@ -21,8 +21,8 @@ pub struct Violation {
     pub path: String,
     /// What is wrong, with the numbers; then how to fix it.
     pub message: String,
-    /// The quota that was broken, whose status counts the denial. A ClusterGPUQuota has no namespace.
-    pub quota: Option<Key>,
+    /// The quota that was broken, whose status counts the denial.
+    pub quota: Option<QuotaId>,
 }
 
 impl Violation {

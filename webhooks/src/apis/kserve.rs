@@ -63,7 +63,7 @@ pub fn predictor_service(isvc: &str, predictor: &str) -> String {
 }
 
 /// An entry of an LLMInferenceService's `spec.baseRefs`.
-#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct BaseRef {
     /// The name of an LLMInferenceServiceConfig.

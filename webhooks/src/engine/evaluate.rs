@@ -47,19 +47,10 @@ pub enum Caller {
 
 /// Which policies of a route run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Part {
-    All,
+pub enum Part {
     BuiltIn,
-    /// `after_claim` tells that the built-in ones would reserve GPUs.
-    Rules {
-        after_claim: bool,
-    },
-}
-
-impl Part {
-    pub fn has(self, policy: &ActivePolicy) -> bool {
-        self == Self::All || (self == Self::BuiltIn) != policy.is_rule()
-    }
+    /// The user's rules.
+    Rules,
 }
 
 /// One pass of a request through the policies of a route.
@@ -71,6 +62,8 @@ pub(super) struct Evaluation<'a> {
     pub empty_view: &'a View,
     pub route: &'a Route,
     pub part: Part,
+    /// Whether the part before this one would reserve GPUs.
+    pub follows_claim: bool,
     pub request: &'a Request<'a>,
     pub around: Surroundings<'a>,
 }
@@ -79,7 +72,7 @@ impl<'a> Evaluation<'a> {
     pub fn verdict(&self) -> Result<Verdict, Need> {
         let mut verdict = Verdict::default();
         let mut policies = self.hooked(&self.route.policies).peekable();
-        let follows_claim = self.part == Part::Rules { after_claim: true };
+        let follows_claim = self.follows_claim;
         if policies.peek().is_none() && !follows_claim {
             return Ok(verdict);
         }
@@ -131,7 +124,9 @@ impl<'a> Evaluation<'a> {
     /// Those of the policies at `indexes` that have a hook for the request.
     fn hooked(&self, indexes: &[usize]) -> impl Iterator<Item = &ActivePolicy> {
         let policies = indexes.iter().map(|&index| &self.active[index]);
-        policies.filter(|policy| policy.hook(self.route.phase, self.request).is_some() && self.part.has(policy))
+        policies.filter(|policy| {
+            policy.hook(self.route.phase, self.request).is_some() && policy.is_rule() == (self.part == Part::Rules)
+        })
     }
 
     /// The API server calls entries side by side, and no GPU may be reserved for a write that one of them denies.

@@ -1,21 +1,82 @@
 //! Judging a request in two parts, so that users' rules, which may be slow, need not hold the view.
 //!
+//! The server, `check`, `audit` and `test` all run the [parts](Engine::parts) in order, and join their verdicts.
 //! Rules get a view of their own that is empty. The few objects that they read are copied into their answers.
 
-use jiff::Timestamp;
-
-use super::evaluate::{Caller, Part, Surroundings};
+use super::evaluate::{Evaluation, Part, Surroundings};
 use super::verdict::Verdict;
 use super::{Engine, Route};
-use crate::admission::hook::Hook;
+use crate::admission::hook::{Hook, Phase};
 use crate::admission::review::Request;
+use crate::k8s::object::Object;
 use crate::k8s::resource::Key;
 use crate::policy::rules::Stored;
-use crate::view::{Answer, Answers, Namespace, Need, Projection, Source, View};
+use crate::view::{Answer, Answers, Feed, Namespace, Need, Projection, Source, View};
 
 impl Engine {
-    /// Whether a rule may have a say in `request` on `route`.
-    pub fn runs_rules(&self, route: &Route, request: &Request) -> bool {
+    /// The parts that have a say in `request` on `route`, in the order in which they run.
+    ///
+    /// Rules patch first, as their defaults may be what a built-in policy acts on. Were they filled in afterwards, a second
+    /// pass would change the object again.
+    pub fn parts(&self, route: &Route, request: &Request) -> &'static [Part] {
+        match route.phase {
+            _ if !self.runs_rules(route, request) => &[Part::BuiltIn],
+            Phase::Mutate => &[Part::Rules, Part::BuiltIn],
+            Phase::Validate => &[Part::BuiltIn, Part::Rules],
+        }
+    }
+
+    /// Runs one part, after those whose verdict is `earlier`. On a [`Need`], meet it, record the answer and call again.
+    ///
+    /// For [`Part::Rules`], `around` has the [`Self::rules_view`] and the [`Self::answers_for_rules`].
+    pub fn evaluate_part(
+        &self,
+        part: Part,
+        route: &Route,
+        request: &Request,
+        earlier: &Verdict,
+        around: Surroundings,
+    ) -> Result<Verdict, Need> {
+        let patched = earlier.mutation.is_some().then(|| as_patched(request, earlier));
+        let evaluation = Evaluation {
+            active: &self.active,
+            exceptions: &self.config.exceptions,
+            own_namespace: &self.own_namespace,
+            empty_view: &self.empty_view,
+            route,
+            part,
+            follows_claim: earlier.claim.is_some(),
+            request: patched.as_ref().unwrap_or(request),
+            around,
+        };
+        evaluation.verdict()
+    }
+
+    /// Runs all parts, for a caller that has no lock to let go of between them.
+    pub fn evaluate(&self, route: &Route, request: &Request, around: Surroundings) -> Result<Verdict, Need> {
+        let mut verdict = Verdict::default();
+        for &part in self.parts(route, request) {
+            let answers = (part == Part::Rules).then(|| self.answers_for_rules(around.view, request));
+            let around = match &answers {
+                Some(answers) => Surroundings {
+                    view: &self.rules_view,
+                    answers,
+                    ..around
+                },
+                None => around,
+            };
+            let later = self.evaluate_part(part, route, request, &verdict, around)?;
+            verdict = verdict.followed_by(later);
+        }
+        Ok(verdict)
+    }
+
+    /// A view with a table for all that rules read, and nothing in them.
+    pub fn rules_view(&self) -> &View {
+        &self.rules_view
+    }
+
+    fn runs_rules(&self, route: &Route, request: &Request) -> bool {
         // Only a claim brings in the policies of other entries.
         let takes = |index: &usize| self.active[*index].hook(route.phase, request);
         let is_rule = |index: &usize| self.active[*index].is_rule() && takes(index).is_some();
@@ -28,11 +89,6 @@ impl Engine {
         let is_on_it = |hook: &Hook| hook.resource.group == group && hook.resource.plural == plural;
         let mut policies = self.active.iter();
         policies.any(|policy| policy.hooks.iter().any(is_on_it) && policy.depends_on_namespace())
-    }
-
-    /// Like [`Self::evaluate`], without the rules.
-    pub fn evaluate_built_in(&self, route: &Route, request: &Request, around: Surroundings) -> Result<Verdict, Need> {
-        self.evaluate_part(route, Part::BuiltIn, request, around)
     }
 
     /// What `view` has of the objects that rules may read for `request`.
@@ -48,31 +104,21 @@ impl Engine {
         }
         answers
     }
-
-    /// Like [`Self::evaluate`], with only the rules. `after_claim` tells that the others would reserve GPUs.
-    pub fn evaluate_rules(
-        &self,
-        route: &Route,
-        request: &Request,
-        answers: &Answers,
-        after_claim: bool,
-        now: Timestamp,
-        caller: Caller,
-    ) -> Result<Verdict, Need> {
-        let view = &self.rules_view;
-        let around = Surroundings {
-            view,
-            answers,
-            now,
-            caller,
-        };
-        self.evaluate_part(route, Part::Rules { after_claim }, request, around)
-    }
 }
 
 fn copy<T: Projection + Clone>(view: &View, source: Source, key: Key, answers: &mut Answers) {
     let table = view.store().table(&source).filter(|table| table.health().is_reliable());
-    if let Some(row) = table.and_then(|table| table.row(&key.namespace, &key.name)?.copied::<T>()) {
-        answers.record(Need::Object(source, key), Ok(Answer::Object(Some(row))));
+    let row = table.and_then(|table| table.row(&key.namespace, &key.name)?.copied::<T>());
+    if row.is_some() || table.is_some_and(|table| table.feed() == Feed::Complete) {
+        answers.record(Need::Object(source, key), Ok(Answer::Object(row)));
     }
+}
+
+/// `request`, with its object as `verdict` has patched it.
+pub fn as_patched<'a>(request: &Request<'a>, verdict: &'a Verdict) -> Request<'a> {
+    let mut patched = request.clone();
+    if let Some(mutation) = &verdict.mutation {
+        patched.object = Some(Object::parse(mutation.object.get()));
+    }
+    patched
 }

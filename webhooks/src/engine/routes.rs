@@ -15,7 +15,7 @@ pub struct Route {
     pub name: Arc<str>,
     /// Whether it patches or validates.
     pub phase: Phase,
-    /// Indexes of active policies, in the order in which they run.
+    /// Indexes of active policies, in order.
     pub(super) policies: Vec<usize>,
     /// For an entry: the indexes of the policies that other entries run.
     pub(super) elsewhere: Vec<usize>,
@@ -24,12 +24,7 @@ pub struct Route {
 impl Route {
     /// The route to those of `active` for whose index `runs` holds.
     fn new(name: &str, phase: Phase, active: &[ActivePolicy], runs: impl Fn(usize) -> bool) -> Self {
-        let mut policies: Vec<usize> = (0..active.len()).filter(|&index| runs(index)).collect();
-        if phase == Phase::Mutate {
-            // Rules go first, as their defaults may be what a built-in policy acts on. Were they
-            // filled in afterwards, a second pass would change the object again.
-            policies.sort_by_key(|&index| !active[index].is_rule());
-        }
+        let policies = (0..active.len()).filter(|&index| runs(index)).collect();
         Self {
             name: name.into(),
             phase,

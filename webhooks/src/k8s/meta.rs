@@ -10,7 +10,7 @@ use super::resource::{Key, Resource};
 pub type Labels = BTreeMap<String, String>;
 
 /// The parts of `metadata` that policies and reconcilers read.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
     pub name: String,
@@ -28,7 +28,7 @@ pub struct Meta {
 }
 
 /// An entry of `metadata.ownerReferences`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Owner {
     pub api_version: String,

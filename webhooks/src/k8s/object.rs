@@ -1,7 +1,7 @@
 //! An object's JSON text, from which each reader decodes only the fields that it needs.
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -20,6 +20,17 @@ pub struct Object<'a> {
     source: &'a str,
     /// Finds its own text in `source`.
     locate: fn(&str) -> &str,
+}
+
+/// A field of which only the presence matters.
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
+#[serde(from = "IgnoredAny")]
+pub struct Unread;
+
+impl From<IgnoredAny> for Unread {
+    fn from(_: IgnoredAny) -> Self {
+        Self
+    }
 }
 
 /// What one pass over an object's text picks out.

@@ -10,6 +10,7 @@ use super::text::Quoted;
 /// A label selector. All its parts must hold, so an empty one selects everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Hash)]
 pub struct Selector {
     /// Labels that must have these values.
     #[serde(skip_serializing_if = "Labels::is_empty")]
@@ -20,7 +21,7 @@ pub struct Selector {
 }
 
 /// One condition on a label.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Requirement {
     /// The label.

@@ -7,7 +7,7 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, SubAssign};
 use std::sync::Arc;
 
-use super::charge::{Charge, MAX, capped};
+use super::charge::{MAX, capped};
 
 pub(crate) const GIB: u64 = 1 << 30;
 
@@ -207,15 +207,6 @@ impl<T: Borrow<Amount>> SubAssign<T> for Amount {
 impl<T: Borrow<Amount>> Sum<T> for Amount {
     fn sum<I: Iterator<Item = T>>(amounts: I) -> Self {
         amounts.fold(Self::default(), Add::add)
-    }
-}
-
-impl From<&Amount> for Charge {
-    fn from(amount: &Amount) -> Self {
-        Self {
-            gpus: amount.gpus(),
-            vram_bytes: amount.bytes(),
-        }
     }
 }
 

@@ -3,11 +3,11 @@
 use super::declared::{DeclaredKind, Kept};
 use super::kind::WorkloadKind;
 use super::layout::{KindRow, Layout};
-use super::meter::MeterSources;
+
 use super::owner::OwnerKind;
 use super::rates::Rates;
 use super::settings::ChargeSettings;
-use super::{claim, live_pod};
+use super::{claim, live_pod, node};
 use crate::k8s::core::PODS;
 
 impl From<&'static KindRow> for DeclaredKind {
@@ -45,7 +45,7 @@ impl ChargeSettings {
         kinds.extend(made.leak().iter());
         Self {
             kinds,
-            meter_sources: rates.counts_pods.then(|| MeterSources::new(&rates, &owners)),
+            nodes: rates.counts_pods.then(|| node::source(&rates)),
             rates,
         }
     }

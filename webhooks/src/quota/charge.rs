@@ -1,7 +1,5 @@
 //! GPUs and their memory, as the ledger and the reports have them; and priorities.
 
-use serde::{Deserialize, Serialize};
-
 use crate::k8s::object::Meta;
 
 /// The label that gives a workload its priority, unless it has a field for that.
@@ -17,16 +15,6 @@ pub(super) fn capped(number: impl TryInto<u64>) -> u64 {
 /// A count from a manifest. A negative one is 0.
 pub(crate) fn count(number: i64) -> u64 {
     number.max(0).unsigned_abs()
-}
-
-/// What a workload costs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Charge {
-    /// Whole devices, slices and shared seats alike.
-    pub gpus: u64,
-    /// Their memory.
-    pub vram_bytes: u64,
 }
 
 /// How important a workload is, lowest first.

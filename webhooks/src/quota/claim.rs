@@ -26,26 +26,26 @@ pub(crate) const BACKS_REQUESTS: &str = "resource.kubernetes.io/extended-resourc
 /// The most devices that a claim can hold.
 pub(super) const MAX_DEVICES: u64 = 32;
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 struct Spec {
     devices: Devices,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 struct Devices {
     requests: Vec<Request>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Request {
     exactly: Option<Exactly>,
     first_available: Vec<Exactly>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Exactly {
     device_class_name: String,
@@ -96,7 +96,7 @@ impl Spec {
 }
 
 /// A ResourceClaimTemplate.
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 pub(crate) struct ClaimTemplate {
     spec: Spec,

@@ -266,6 +266,17 @@ pub struct BudgetStatus {
     spent: Option<Spent>,
 }
 
+/// The fields that both kinds of quota have for them.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DenialFields {
+    /// How many requests the quota has denied.
+    pub admission_denials: Option<i64>,
+    /// When it last denied one.
+    #[schemars(extend("format" = "date-time"))]
+    pub last_denial: Option<String>,
+}
+
 /// Whether a quota works as it is written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

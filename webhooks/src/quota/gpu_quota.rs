@@ -11,7 +11,7 @@ use crate::k8s::selector::Selector;
 use crate::view::{Projection, size};
 
 /// A cap on the GPUs of one namespace, or of several together.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("required" = ["gpuCount"], "x-kubernetes-validations" = [{
     "rule": "has(self.selector) != (has(self.namespaceRef) && self.namespaceRef != '')",
@@ -63,7 +63,7 @@ impl QuotaSpec {
 }
 
 /// What the quota's namespaces use, and how often it denied a request.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct QuotaStatus {
     /// The GPUs in use.
@@ -80,7 +80,7 @@ pub struct QuotaStatus {
 }
 
 /// A GPUQuota.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Quota {
     /// Its limits and scope.
     pub spec: QuotaSpec,

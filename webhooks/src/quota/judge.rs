@@ -1,6 +1,6 @@
 //! Holding the workloads that a change affects against each quota.
 
-pub(crate) mod alternatives;
+mod alternatives;
 mod budgets;
 mod room;
 
@@ -37,7 +37,7 @@ impl Findings {
             &mut self.warnings
         };
         list.push(Violation {
-            quota: Some(quota.terms.key.clone()),
+            quota: Some(quota.terms.id.clone()),
             ..Violation::new(reason, path, message)
         });
     }

@@ -11,6 +11,7 @@
 
 mod batch;
 mod format;
+pub mod round;
 mod shares;
 mod turn;
 
@@ -22,14 +23,13 @@ pub use batch::Outcome;
 pub use format::{Entry, FORMAT, Ledger, Reserved, Unreadable};
 pub use shares::CAPACITY;
 pub use shares::NAMESPACE_ENTRIES;
-pub use turn::Turns;
 
 use super::change::{Stamp, Write};
-use super::usage::Usage;
-use crate::view::{Source, Table, View};
+use super::usage::UsageView;
+use crate::view::{Source, Table};
 
 /// The view must reach this version before it may judge. If the cluster has no such version, the
-/// watermark is from before a restore: [`Ledger::reset`] it.
+/// watermark is from before a restore: [reset](round::Draft::reset) it.
 #[derive(Debug)]
 pub struct Behind {
     pub source: Source,
@@ -47,10 +47,7 @@ pub struct Probe {
 
 impl Ledger {
     /// Drops the entries that `view` has resolved, and raises the watermark to it.
-    pub fn catch_up(&mut self, view: &View, now: Timestamp) -> Result<(), Behind> {
-        if view.usage().is_none() {
-            return Ok(());
-        }
+    pub fn catch_up(&mut self, view: UsageView, now: Timestamp) -> Result<(), Behind> {
         let tables = tables(view);
         for (resource, table) in &tables {
             let version = self.watermark.get(resource).copied().unwrap_or(0);
@@ -73,7 +70,7 @@ impl Ledger {
     }
 
     /// The writes that are past their deadline. Each goes on counting until a [`Probe`] settles it.
-    pub fn overdue(&self, view: &View, now: Timestamp) -> Vec<(Source, Write)> {
+    pub fn overdue(&self, view: UsageView, now: Timestamp) -> Vec<(Source, Write)> {
         let tables = tables(view);
         let overdue = self.entries.iter().filter(|entry| entry.deadline <= now);
         let with_source = |entry: &Entry| Some((*tables.get(&entry.write.resource)?.source(), entry.write.clone()));
@@ -92,11 +89,6 @@ impl Ledger {
         }
     }
 
-    /// Forgets the watermark of `source`.
-    pub fn reset(&mut self, source: &Source) {
-        self.watermark.remove(&source.resource.to_string());
-    }
-
     fn raise(&mut self, resource: &str, version: u64) {
         if version > self.watermark.get(resource).copied().unwrap_or(0) {
             self.watermark.insert(resource.into(), version);
@@ -105,9 +97,9 @@ impl Ledger {
 }
 
 /// The tables that usage depends on, by resource.
-fn tables(view: &View) -> BTreeMap<String, &Table> {
-    let sources = view.usage().map(Usage::sources).unwrap_or_default();
-    let table = |source: &Source| Some((source.resource.to_string(), view.store().table(source)?));
+fn tables(view: UsageView<'_>) -> BTreeMap<String, &Table> {
+    let sources = view.usage.sources();
+    let table = |source: &Source| Some((source.resource.to_string(), view.store.table(source)?));
     sources.iter().filter_map(table).collect()
 }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::assessment::{Assessment, Demand};
+use super::bound_pod::Binding;
 use super::charge::Priority;
 use super::claim::ClaimTemplate;
 use super::kind::{Assessor, Role, Workload, WorkloadKind};
@@ -20,8 +21,8 @@ use crate::view::{Data, Projector, Source, Undecided, size};
 
 pub(crate) const POD_KIND: &str = "pods";
 
-/// A Pod that has not finished.
-#[derive(Debug, PartialEq)]
+/// A Pod that may have GPUs, or may own Pods that do. One that has finished holds nothing, and is kept for the meter.
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct LivePod {
     pub demand: PodDemand,
     /// The claims that its status gives for its templates.
@@ -29,14 +30,24 @@ pub(super) struct LivePod {
     pub owner: Option<Arc<Owner>>,
     /// When its grace period is over, if it is being deleted.
     pub ends_at: Option<Timestamp>,
+    has_finished: bool,
+    /// Only for a Pod that may have GPUs.
+    pub binding: Option<Binding>,
     priority: Priority,
     queued: bool,
 }
 
 impl LivePod {
-    fn new(meta: &Meta, demand: PodDemand, status: Status, owner: Option<Arc<Owner>>) -> Self {
+    fn new(object: &Object, demand: PodDemand, status: Status, owner: Option<Arc<Owner>>) -> Self {
+        let meta = &object.meta;
+        let has_finished = status.has_finished();
         let statuses = status.resource_claim_statuses.into_iter();
         Self {
+            has_finished,
+            binding: demand
+                .may_have_gpus()
+                .then(|| Binding::of(object, has_finished))
+                .flatten(),
             generated_claims: statuses.filter_map(|entry| entry.resource_claim_name).collect(),
             demand,
             owner,
@@ -46,20 +57,8 @@ impl LivePod {
         }
     }
 
-    /// A Pod that may have GPUs, as it is or as it was before it finished.
-    pub fn with_gpus(object: &Object, rates: &Rates, owner_kinds: &[OwnerKind]) -> Result<Option<Self>, DecodeError> {
-        let Fields { spec, status } = object.pick()?;
-        let demand = PodDemand::new(&object.meta, spec, rates);
-        if !demand.may_have_gpus() {
-            return Ok(None);
-        }
-        size::check_kept(demand.size())?;
-        let owner = Owner::of(&object.meta, owner_kinds);
-        Ok(Some(Self::new(&object.meta, demand, status, owner)))
-    }
-
     pub fn is_live(&self, now: Timestamp) -> bool {
-        self.ends_at.is_none_or(|ends_at| now < ends_at)
+        !self.has_finished && self.ends_at.is_none_or(|ends_at| now < ends_at)
     }
 
     /// The claims whose devices it gets.
@@ -101,8 +100,10 @@ struct Status {
     resource_claim_statuses: Vec<PodClaim>,
 }
 
-pub(super) fn is_finished(phase: &str) -> bool {
-    matches!(phase, "Succeeded" | "Failed")
+impl Status {
+    fn has_finished(&self) -> bool {
+        matches!(&*self.phase, "Succeeded" | "Failed")
+    }
 }
 
 /// Of the Pods that the StatefulSet controller makes, only those of a LeaderWorkerSet own others.
@@ -122,11 +123,13 @@ impl Projector for PodProjector {
     fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
         // Updates are not checked, so nothing that they can add may make a Pod unreadable, and thus free.
         let Fields { spec, status } = object.pick()?;
-        if is_finished(&status.phase) {
-            return Ok(None);
-        }
+
         let meta = &object.meta;
         let demand = PodDemand::new(meta, spec, &self.rates);
+        // A Pod that has finished holds nothing, and so is never unreadable.
+        if status.has_finished() && size::check_kept(demand.size()).is_err() {
+            return Ok(None);
+        }
         size::check_kept(demand.size())?;
         if !demand.may_have_gpus() && is_of_plain_stateful_set(meta) {
             return Ok(None);
@@ -140,11 +143,13 @@ impl Projector for PodProjector {
         if !demand.may_have_gpus() && owner.is_none() {
             return Ok(None);
         }
-        Ok(Some(Box::new(LivePod::new(meta, demand, status, owner))))
+        let pod = LivePod::new(object, demand, status, owner);
+        let matters = !pod.has_finished || pod.binding.is_some();
+        Ok(matters.then(|| Box::new(pod) as Data))
     }
 
     fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str> {
-        let Some(pod) = data.downcast_ref::<LivePod>() else {
+        let Some(pod) = data.downcast_ref::<LivePod>().filter(|pod| !pod.has_finished) else {
             return Vec::new();
         };
         let owner = pod.owner.iter().map(|owner| &*owner.id.name);

@@ -27,12 +27,13 @@ pub use self::account::Pending;
 pub use self::budgets::{Spending, SpentUpdate};
 use self::pods::Pods;
 pub use self::record::{GPU_USAGES, Gap, Group, MONTH_LABEL, Record, Tags, WorkloadUsage};
-pub use super::bound_pod::MeterSources;
 use super::calendar::Month;
+use super::live_pod::{LivePod, POD_KIND};
+use super::settings::ChargeSettings;
 use super::spend::Prices;
-use super::usage::Usage;
+use super::usage::{Usage, UsageView};
 use crate::k8s::resource::Key;
-use crate::view::{Feed, Namespace, Reader, Row, Source, Store, Update, View};
+use crate::view::{Feed, Namespace, Reader, Row, Source, Store, Update};
 
 /// Tenants may be able to create any number of GPUQuotas. ClusterGPUQuotas come first, and are all kept.
 const MAX_QUOTAS: usize = 32;
@@ -44,6 +45,30 @@ pub struct Billing {
     pub currency: String,
     /// The keys of the namespace labels that are recorded.
     pub labels: Vec<String>,
+}
+
+/// What the meter follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MeterSources {
+    /// The source of the view's own Pods.
+    pub pods: Source,
+    pub nodes: Source,
+}
+
+impl MeterSources {
+    /// `None` unless Pods count.
+    pub fn of(settings: &ChargeSettings) -> Option<Self> {
+        Some(Self {
+            pods: settings.kind(POD_KIND)?.source,
+            nodes: settings.nodes?,
+        })
+    }
+
+    /// The meter's copy of a Pod's row, which it needs after the view has dropped it. `None` unless the Pod is bound.
+    pub fn copy_of_pod(row: &Row) -> Option<Row> {
+        row.typed::<LivePod>()?.binding.as_ref()?;
+        row.copied::<LivePod>()
+    }
 }
 
 /// The month and the namespace of a record.
@@ -77,14 +102,13 @@ impl Meter {
         self.nodes.declare(&[sources.nodes], |_| Feed::Watch);
     }
 
-    /// Takes news about Pods or Nodes.
+    /// Takes an event of the Nodes, or a [copy](MeterSources::copy_of_pod) of one of the Pods.
     pub fn observe(&mut self, source: &Source, update: Update, now: Timestamp) {
         if self.sources.is_none_or(|sources| sources.pods != *source) {
             self.nodes.apply(source, update, now);
             return;
         }
         match update {
-            Update::Put(key, row) if row.is_ignored() => self.observe_deletion(key, now),
             Update::Put(Key { namespace, name }, row) => {
                 let own = self.namespaces.entry(namespace.clone()).or_default();
                 own.pods.put(name, row, now.as_second());
@@ -127,13 +151,14 @@ impl Meter {
 
     /// Counts the Pods of one namespace that is due, up to `now`.
     /// False if none is, or if not all is known that counting needs.
-    pub fn advance_next(&mut self, view: &View, billing: &Billing, now: Timestamp) -> bool {
-        let Some(usage) = view.reliable_usage() else {
+    pub fn advance_next(&mut self, view: UsageView, billing: &Billing, now: Timestamp) -> bool {
+        let UsageView { usage, store } = view;
+        if !view.is_reliable() {
             return false;
-        };
+        }
         let sources = self
             .sources
-            .filter(|own| usage.settings().meter_sources() == Some(*own));
+            .filter(|own| MeterSources::of(usage.settings()) == Some(*own));
         let nodes = sources.and_then(|sources| self.nodes.table(&sources.nodes));
         let Some(nodes) = nodes.filter(|nodes| self.has_all_pods && nodes.health().is_reliable()) else {
             return false;
@@ -144,10 +169,10 @@ impl Meter {
         let Some(own) = self.namespaces.get_mut(&namespace) else {
             return true;
         };
-        if let Some(tags) = tags_of(&namespace, usage, view.store(), billing) {
+        if let Some(tags) = tags_of(&namespace, usage, store, billing) {
             own.tags = tags;
         }
-        let holders = usage.holders(&namespace, Reader::as_is(view.store()));
+        let holders = usage.holders(&namespace, Reader::as_is(store));
         let lives = own.pods.lives(holders, nodes, now.as_second());
         let open_months = Self::open_months(now);
         // A Pod that vanished in one month may have run into the next.
@@ -239,7 +264,7 @@ fn tags_of(namespace: &str, usage: &Usage, store: &Store, billing: &Billing) -> 
     let Namespace { labels, .. } = Reader::as_is(store).get("", namespace).ok()??;
     let coverage = usage.coverage(namespace, store);
     let numbered = coverage.quotas.iter().enumerate();
-    let kept = numbered.filter(|(index, quota)| *index < MAX_QUOTAS || quota.namespace.is_empty());
+    let kept = numbered.filter(|(index, quota)| *index < MAX_QUOTAS || quota.is_cluster());
     let label = |key: &String| Some((key.clone(), labels.get(key)?.clone()));
     Some(Tags {
         quotas: kept.map(|(_, quota)| quota.to_string()).collect(),

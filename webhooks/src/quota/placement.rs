@@ -9,7 +9,7 @@ use crate::view::size::size_of;
 /// In bytes. A longer selector or affinity is not kept, and so rules nothing out.
 const MAX_SIZE: usize = 2 << 10;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Labels")]
 pub(crate) struct NodeSelector {
     labels: Labels,
@@ -40,11 +40,11 @@ impl NodeSelector {
 }
 
 /// The terms of a required node affinity, of which one must hold. `None` if none is given.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "AffinitySpec")]
 pub(crate) struct Affinity(Option<Vec<Term>>);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Term {
     match_expressions: Vec<Requirement>,

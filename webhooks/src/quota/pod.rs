@@ -12,7 +12,7 @@ use super::share;
 use crate::k8s::quantity::Quantity;
 
 /// Amounts of extended resources. Every GPU is one, and CPU and memory need not be kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "BTreeMap<String, Quantity>")]
 pub(crate) struct Amounts(Vec<(String, u64)>);
 
@@ -36,7 +36,7 @@ impl Amounts {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub(crate) struct Resources {
     limits: Amounts,
@@ -75,7 +75,7 @@ impl Resources {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Container {
     pub name: String,
@@ -109,7 +109,7 @@ pub(crate) fn overlay(containers: &mut Vec<Container>, later: &[Container]) {
     containers.splice(..0, added);
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Pod {
     pub containers: Vec<Container>,

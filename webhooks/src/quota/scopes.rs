@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
+use crate::apis::quota::QuotaId;
 use crate::k8s::object::Labels;
-use crate::k8s::resource::Key;
 use crate::k8s::selector::Selector;
 use crate::view::{Namespace, Source, Store};
 
@@ -67,12 +67,12 @@ impl LabelFilter {
 #[derive(Debug, Default)]
 pub(super) struct Scopes {
     /// The quotas with an explicit scope, by namespace.
-    explicit: HashMap<String, BTreeSet<Arc<Key>>>,
-    others: BTreeMap<Arc<Key>, Scope>,
+    explicit: HashMap<String, BTreeSet<Arc<QuotaId>>>,
+    others: BTreeMap<Arc<QuotaId>, Scope>,
 }
 
 impl Scopes {
-    pub fn add(&mut self, quota: &Arc<Key>, scope: &Scope) {
+    pub fn add(&mut self, quota: &Arc<QuotaId>, scope: &Scope) {
         if !scope.is_explicit() {
             self.others.insert(quota.clone(), scope.clone());
             return;
@@ -82,7 +82,7 @@ impl Scopes {
         }
     }
 
-    pub fn remove(&mut self, quota: &Key, scope: &Scope) {
+    pub fn remove(&mut self, quota: &QuotaId, scope: &Scope) {
         self.others.remove(quota);
         for name in &scope.names {
             if let Some(quotas) = self.explicit.get_mut(name) {
@@ -101,7 +101,7 @@ impl Scopes {
     }
 
     /// The quotas whose scopes have `namespace`. This tries every selector.
-    pub fn covering(&self, namespace: &str, store: &Store) -> Vec<Arc<Key>> {
+    pub fn covering(&self, namespace: &str, store: &Store) -> Vec<Arc<QuotaId>> {
         let mut quotas: Vec<_> = self.explicit.get(namespace).into_iter().flatten().cloned().collect();
         with_labels(namespace, store, |labels| {
             let covering = self.others.iter().filter(|(_, scope)| scope.covers(namespace, labels));

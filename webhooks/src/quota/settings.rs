@@ -1,6 +1,5 @@
 //! What a view charges for, and how.
 
-use super::bound_pod::MeterSources;
 use super::cluster_quota::ClusterQuota;
 use super::gpu_quota::Quota;
 use super::kind::{Role, WorkloadKind};
@@ -13,7 +12,8 @@ use crate::view::{Namespace, Source};
 pub struct ChargeSettings {
     pub(crate) kinds: Vec<&'static WorkloadKind>,
     pub(crate) rates: Rates,
-    pub(crate) meter_sources: Option<MeterSources>,
+    /// The Nodes, by their models. Only where Pods count.
+    pub(crate) nodes: Option<Source>,
 }
 
 impl ChargeSettings {
@@ -22,9 +22,9 @@ impl ChargeSettings {
         &self.kinds
     }
 
-    /// What the meter watches. `None` unless Pods count.
-    pub fn meter_sources(&self) -> Option<MeterSources> {
-        self.meter_sources
+    /// Whether Pods, and with them ResourceClaims, are among the counted kinds.
+    pub fn counts_pods(&self) -> bool {
+        self.rates.counts_pods
     }
 
     /// The counted kind of this name.

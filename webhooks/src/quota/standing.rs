@@ -7,10 +7,13 @@ use jiff::Timestamp;
 use super::affected::AffectedWorkload;
 use super::amount::{Amount, Measure};
 use super::sums::Sum;
+use super::tree::available::Headroom;
 use super::tree::{Coverage, Forecast, Node};
 use super::usage::Usage;
 use super::{Change, Reservations};
+use crate::apis::quota::QuotaId;
 use crate::view::{Reader, Store};
+use std::sync::Arc;
 
 /// A change, and what it is held against.
 #[derive(Clone, Copy)]
@@ -39,19 +42,12 @@ pub(crate) struct Standing<'a> {
     now: Timestamp,
     /// The new Pod, if it may use a quota's surge.
     surging: Option<Amount>,
-    coverage: Cow<'a, Coverage>,
-    /// What the view counts for all that `step` stands for.
+    /// What the view counts for the workloads that `step` stands for.
     own: Amount,
-    /// By namespace.
+    /// What the writes in flight add, by namespace.
     reserved: Vec<(&'a str, Cow<'a, Coverage>, Amount)>,
-    /// Only if a quota has children.
-    forecasts: Option<Forecasts<'a>>,
-}
-
-struct Forecasts<'a> {
-    without_step: Forecast<'a>,
-    /// Kept, because every quota from the leaf to the root asks for it.
-    after_step: Forecast<'a>,
+    /// Before the change.
+    headroom: Headroom<'a>,
 }
 
 /// A measure by which a change takes what a quota holds past its limit.
@@ -134,9 +130,9 @@ impl<'a> Proposal<'a> {
             step,
             surging: self.surging_pod(),
             reserved: reserved.into_iter().map(with_coverage).collect(),
-            ..Standing::apart_from(own, self.namespace(), self.usage, store, self.now)
+            ..Standing::apart_from(own, self.namespace(), self.usage, self.now)
         };
-        standing.with_forecast()
+        standing.with_headroom(store)
     }
 
     /// Only the Pods of a root that declares a charge may surge.
@@ -160,12 +156,12 @@ impl<'a> Standing<'a> {
     ) -> Self {
         let standing = Self {
             surging: Some(pod),
-            ..Self::apart_from(own, namespace, usage, store, now)
+            ..Self::apart_from(own, namespace, usage, now)
         };
-        standing.with_forecast()
+        standing.with_headroom(store)
     }
 
-    fn apart_from(own: Amount, namespace: &'a str, usage: &'a Usage, store: &Store, now: Timestamp) -> Self {
+    fn apart_from(own: Amount, namespace: &'a str, usage: &'a Usage, now: Timestamp) -> Self {
         Self {
             sum: Sum::Used,
             step: Step::default(),
@@ -173,57 +169,32 @@ impl<'a> Standing<'a> {
             namespace,
             now,
             surging: None,
-            coverage: usage.coverage(namespace, store),
             own,
             reserved: Vec::new(),
-            forecasts: None,
+            headroom: Headroom::default(),
         }
     }
 
-    fn with_forecast(mut self) -> Self {
-        if self
-            .coverage
-            .quotas
-            .iter()
-            .any(|quota| self.usage.tree().children(quota).next().is_some())
-        {
-            let without_step = self.forecast();
-            let after_step = self.adding(&self.step.after, without_step.clone());
-            self.forecasts = Some(Forecasts {
-                without_step,
-                after_step,
-            });
-        }
+    fn with_headroom(mut self, store: &Store) -> Self {
+        let tree = self.usage.tree();
+        let coverage = self.usage.coverage(self.namespace, store);
+        let is_parent = |quota: &Arc<QuotaId>| tree.children(quota).next().is_some();
+        // Without children there are no guarantees to keep, and a quota has committed just its total.
+        let forecast = coverage.quotas.iter().any(is_parent).then(|| self.forecast(&coverage));
+        let committed = |quota: &Node| match &forecast {
+            Some(forecast) if !quota.terms.is_default => forecast.held(&quota.terms.id),
+            _ => self.others(quota) + &self.step.before,
+        };
+        let headroom = Headroom::new(coverage.quotas.iter().filter_map(|quota| tree.node(quota)), committed);
+        self.headroom = headroom;
         self
     }
 
-    /// The limits of `quota` that the change would break, if its own part became `after`.
-    pub fn overruns<'q>(&self, quota: &'q Node, after: &Amount) -> Vec<Overrun<'q>> {
-        let held = self.held_with(quota, after);
-        let mut overruns = Vec::new();
-        for (measure, limit) in quota.terms.limits(self.now) {
-            let surge = self
-                .surging
-                .as_ref()
-                .map_or(0, |pod| quota.terms.surge_for(measure, pod));
-            let is_over = held.exactly(measure) > u128::from(limit) + u128::from(surge);
-            // Growth inside a guarantee raises nothing that the quotas above it hold.
-            if is_over && held.exactly(measure) > self.held_with(quota, &self.step.before).exactly(measure) {
-                overruns.push(Overrun {
-                    measure,
-                    limit,
-                    surge,
-                    held: held.get(measure),
-                });
-            }
-        }
-        overruns
-    }
-
-    fn forecast(&self) -> Forecast<'a> {
+    /// The tree before the change, with the writes in flight.
+    fn forecast(&self, coverage: &Coverage) -> Forecast<'a> {
         let mut forecast = Forecast::new(self.usage.tree(), self.sum);
-        for leaf in &self.coverage.leaves {
-            forecast.replace(leaf, &self.own, Amount::NONE);
+        for leaf in &coverage.leaves {
+            forecast.replace(leaf, &self.own, &self.step.before);
         }
         for (_, coverage, amount) in &self.reserved {
             for leaf in &coverage.leaves {
@@ -233,31 +204,47 @@ impl<'a> Standing<'a> {
         forecast
     }
 
-    fn adding<'f>(&self, amount: &Amount, mut forecast: Forecast<'f>) -> Forecast<'f> {
-        for leaf in &self.coverage.leaves {
-            forecast.replace(leaf, Amount::NONE, amount);
+    /// The limits of `quota` that the change would break, if its own part became `after`.
+    pub fn overruns<'q>(&self, quota: &'q Node, after: &Amount) -> Vec<Overrun<'q>> {
+        let mut overruns = Vec::new();
+        for (measure, limit) in quota.terms.limits(self.now) {
+            let surge = self
+                .surging
+                .as_ref()
+                .map_or(0, |pod| quota.terms.surge_for(measure, pod));
+            let added = self.added(measure, after);
+            if !self.headroom.fits(quota, measure, limit.saturating_add(surge), added) {
+                let held = self.headroom.committed_with(quota, measure, added);
+                overruns.push(Overrun {
+                    measure,
+                    limit,
+                    surge,
+                    held,
+                });
+            }
         }
-        forecast
+        overruns
     }
 
-    /// Whether several children of `quota` cover the namespace, so that it holds the change for each.
+    /// What `quota` has committed, guarantees included: before the change, and after it.
+    pub fn committed(&self, quota: &Node, measure: &Measure) -> [u64; 2] {
+        [0, self.added(measure, &self.step.after)].map(|added| self.headroom.committed_with(quota, measure, added))
+    }
+
+    fn added(&self, measure: &Measure, after: &Amount) -> u128 {
+        after.exactly(measure).saturating_sub(self.step.before.exactly(measure))
+    }
+
+    /// Whether several children of `quota` cover the namespace, so that it commits the change for each.
     pub fn is_held_twice(&self, quota: &Node) -> bool {
-        let covering = self
-            .coverage
-            .quotas
-            .iter()
-            .filter_map(|key| self.usage.tree().node(key));
-        covering
-            .filter(|own| own.terms.parent.as_ref() == Some(&quota.terms.key))
-            .count()
-            > 1
+        self.headroom.children_of(quota).count() > 1
     }
 
     /// What the writes in flight hold under `quota`.
     pub fn reserved(&self, quota: &Node) -> Amount {
         let mut reserved = Amount::default();
         for (namespace, coverage, amount) in &self.reserved {
-            if coverage.has(&quota.terms.key) && (!quota.terms.is_default || *namespace == self.namespace) {
+            if coverage.has(&quota.terms.id) && (!quota.terms.is_default || *namespace == self.namespace) {
                 reserved += amount;
             }
         }
@@ -268,17 +255,5 @@ impl<'a> Standing<'a> {
     pub fn others(&self, quota: &Node) -> Amount {
         let total = self.usage.total_for(quota, self.namespace, self.sum);
         total.beyond(&self.own) + self.reserved(quota)
-    }
-
-    /// What `quota` would hold, guarantees included, if the change's own part were `amount`.
-    pub fn held_with(&self, quota: &Node, amount: &Amount) -> Amount {
-        let Some(forecasts) = self.forecasts.as_ref().filter(|_| !quota.terms.is_default) else {
-            return self.others(quota) + amount;
-        };
-        if *amount == self.step.after {
-            return forecasts.after_step.held(&quota.terms.key);
-        }
-        let forecast = self.adding(amount, forecasts.without_step.further());
-        forecast.held(&quota.terms.key)
     }
 }

@@ -12,22 +12,22 @@ use super::gpu_quota::{Quota, QuotaSpec};
 use super::rates::Rates;
 use super::scopes::Scope;
 use super::spend::{Level, MonthlyBudget, Spend, Spent};
+use crate::apis::quota::QuotaId;
 use crate::k8s::object::DecodeError;
 use crate::k8s::resource::Key;
 use crate::k8s::selector::Selector;
 use crate::k8s::text::clipped;
-use crate::view::{Projection, Source, Store};
+use crate::view::{Row, Source, Store};
 
 /// In bytes.
 const MAX_CONTACT: usize = 256;
 
 /// It displays as its kind and its name.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Terms {
-    /// A ClusterGPUQuota has no namespace.
-    pub key: Key,
+    pub id: QuotaId,
     pub scope: Scope,
-    pub parent: Option<Key>,
+    pub parent: Option<QuotaId>,
     pub is_default: bool,
     pub guaranteed: Amount,
     limits: ByMeasure,
@@ -46,24 +46,31 @@ pub(crate) struct Terms {
     pub fault: Option<DecodeError>,
 }
 
-/// The table that holds the quota `key`.
-pub fn source_of(key: &Key) -> Source {
-    if key.namespace.is_empty() {
-        Source::of::<ClusterQuota>()
-    } else {
-        Source::of::<Quota>()
+/// The table that holds a quota.
+pub fn source_of(quota: &QuotaId) -> Source {
+    match quota {
+        QuotaId::Cluster(_) => Source::of::<ClusterQuota>(),
+        QuotaId::Namespaced(_) => Source::of::<Quota>(),
     }
 }
 
+/// The stored object of a quota, readable or not.
+pub fn row_of<'a>(quota: &QuotaId, store: &'a Store) -> Option<&'a Row> {
+    store.table(&source_of(quota))?.row(quota.namespace(), quota.name())
+}
+
 impl Terms {
-    pub fn stored(key: &Key, store: &Store) -> Option<Self> {
-        let row = store.table(&source_of(key))?.row(&key.namespace, &key.name)?;
-        let terms = match row.salvaged::<ClusterQuota>() {
-            Some(quota) => Self {
-                spent: quota.spent.clone(),
-                ..Self::of_cluster_quota(&key.name, &quota.spec)
-            },
-            None => Self::of_gpu_quota(key, &row.salvaged::<Quota>()?.spec),
+    pub fn stored(id: &QuotaId, store: &Store) -> Option<Self> {
+        let row = row_of(id, store)?;
+        let terms = match id {
+            QuotaId::Cluster(name) => {
+                let quota = row.salvaged::<ClusterQuota>()?;
+                Self {
+                    spent: quota.spent.clone(),
+                    ..Self::of_cluster_quota(name, &quota.spec)
+                }
+            }
+            QuotaId::Namespaced(key) => Self::of_gpu_quota(key, &row.salvaged::<Quota>()?.spec),
         };
         Some(Self {
             fault: row.fault().cloned(),
@@ -75,7 +82,7 @@ impl Terms {
         let mut limits = ByMeasure::from([(Measure::Gpus, spec.gpu_limit())]);
         limits.extend(spec.vram_limit().map(|bytes| (Measure::Memory, bytes)));
         Self {
-            key: key.clone(),
+            id: QuotaId::Namespaced(key.clone()),
             scope: Scope {
                 names: spec.namespace().map(String::from).into_iter().collect(),
                 prefixes: Vec::new(),
@@ -84,7 +91,16 @@ impl Terms {
             limits,
             floor: spec.floor(),
             token_budget: spec.budget().map(String::from),
-            ..Self::default()
+            parent: None,
+            is_default: false,
+            guaranteed: Amount::default(),
+            raises: Vec::new(),
+            surge: Amount::default(),
+            budget: MonthlyBudget::default(),
+            spent: None,
+            mode: QuotaMode::Enforce,
+            contact: None,
+            fault: None,
         }
     }
 
@@ -104,9 +120,12 @@ impl Terms {
         }
         let raises = spec.raises.iter();
         Self {
-            key: Key::new("", name),
+            id: QuotaId::Cluster(name.into()),
             scope,
-            parent: spec.parent().filter(|_| !spec.default).map(|name| Key::new("", name)),
+            parent: spec
+                .parent()
+                .filter(|_| !spec.default)
+                .map(|name| QuotaId::Cluster(name.into())),
             is_default: spec.default,
             guaranteed: spec.guaranteed.amount(),
             limits: spec.limits.by_measure(),
@@ -128,16 +147,8 @@ impl Terms {
         }
     }
 
-    pub fn is_cluster_quota(&self) -> bool {
-        self.key.namespace.is_empty()
-    }
-
     pub fn kind(&self) -> &'static str {
-        if self.is_cluster_quota() {
-            ClusterQuota::RESOURCE.kind
-        } else {
-            Quota::RESOURCE.kind
-        }
+        source_of(&self.id).resource.kind
     }
 
     /// Its limits as they are written.
@@ -204,8 +215,8 @@ impl Terms {
     /// The field that holds the limit for `measure`.
     pub fn field(&self, measure: &Measure) -> String {
         match measure {
-            Measure::Gpus if !self.is_cluster_quota() => "gpuCount".into(),
-            Measure::Memory if !self.is_cluster_quota() => "vramBytes".into(),
+            Measure::Gpus if !self.id.is_cluster() => "gpuCount".into(),
+            Measure::Memory if !self.id.is_cluster() => "vramBytes".into(),
             _ => format!("limits.{measure}"),
         }
     }
@@ -221,6 +232,6 @@ impl Terms {
 
 impl fmt::Display for Terms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind(), self.key)
+        write!(f, "{} {}", self.kind(), self.id)
     }
 }

@@ -1,5 +1,6 @@
 //! All quotas, each under its parent, with what their namespaces use and what is held for their children.
 
+pub(crate) mod available;
 mod forecast;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -11,13 +12,13 @@ use super::cluster_quota::QuotaMode;
 use super::scopes::Scopes;
 use super::sums::{Sum, Sums};
 use super::terms::Terms;
-use crate::k8s::resource::Key;
+use crate::apis::quota::QuotaId;
 
 #[derive(Debug)]
 pub(crate) struct Node {
     pub terms: Terms,
     /// `None` also if the parent is missing, or is its descendant.
-    parent: Option<Arc<Key>>,
+    parent: Option<Arc<QuotaId>>,
     pub is_in_cycle: bool,
     /// Of the namespaces that it covers, each once.
     pub total: Sums,
@@ -56,29 +57,29 @@ impl Node {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Coverage {
     /// Those whose own scope has it.
-    pub direct: Vec<Arc<Key>>,
+    pub direct: Vec<Arc<QuotaId>>,
     /// Those that apply, in order: with their ancestors, and default ones only if there is no other.
-    pub quotas: Vec<Arc<Key>>,
+    pub quotas: Vec<Arc<QuotaId>>,
     /// Those of them that have no child among them.
-    pub leaves: Vec<Arc<Key>>,
+    pub leaves: Vec<Arc<QuotaId>>,
 }
 
 impl Coverage {
-    pub fn has(&self, quota: &Key) -> bool {
+    pub fn has(&self, quota: &QuotaId) -> bool {
         self.quotas.binary_search_by(|own| (**own).cmp(quota)).is_ok()
     }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Tree {
-    nodes: HashMap<Arc<Key>, Node>,
+    nodes: HashMap<Arc<QuotaId>, Node>,
     /// By the parent that they name, whether it exists or not.
-    children: HashMap<Key, BTreeSet<Arc<Key>>>,
+    children: HashMap<QuotaId, BTreeSet<Arc<QuotaId>>>,
     pub(super) scopes: Scopes,
 }
 
 impl Tree {
-    pub fn node(&self, quota: &Key) -> Option<&Node> {
+    pub fn node(&self, quota: &QuotaId) -> Option<&Node> {
         self.nodes.get(quota)
     }
 
@@ -86,7 +87,7 @@ impl Tree {
         self.nodes.values()
     }
 
-    pub fn children(&self, quota: &Key) -> impl Iterator<Item = &Arc<Key>> {
+    pub fn children(&self, quota: &QuotaId) -> impl Iterator<Item = &Arc<QuotaId>> {
         self.children.get(quota).into_iter().flatten()
     }
 
@@ -96,13 +97,13 @@ impl Tree {
     }
 
     /// The quota that `node` names as its parent. A default one can be nobody's.
-    pub fn named_parent(&self, node: &Node) -> Option<(&Arc<Key>, &Node)> {
+    pub fn named_parent(&self, node: &Node) -> Option<(&Arc<QuotaId>, &Node)> {
         let parent = self.nodes.get_key_value(node.terms.parent.as_ref()?);
         parent.filter(|(_, parent)| !parent.terms.is_default)
     }
 
     /// All that `node` is a part of by the parents that are named. In a cycle that includes itself.
-    fn named_ancestors<'a>(&'a self, mut node: &'a Node) -> Vec<&'a Arc<Key>> {
+    fn named_ancestors<'a>(&'a self, mut node: &'a Node) -> Vec<&'a Arc<QuotaId>> {
         let mut ancestors = Vec::new();
         while let Some((key, parent)) = self.named_parent(node).filter(|(key, _)| !ancestors.contains(key)) {
             ancestors.push(key);
@@ -111,7 +112,7 @@ impl Tree {
         ancestors
     }
 
-    pub fn coverage(&self, direct: Vec<Arc<Key>>) -> Coverage {
+    pub fn coverage(&self, direct: Vec<Arc<QuotaId>>) -> Coverage {
         let nodes = || direct.iter().filter_map(|key| Some((key, self.nodes.get(key)?)));
         let has_own_quota = nodes().any(|(_, node)| !node.terms.is_default);
         let mut quotas = BTreeSet::new();
@@ -148,7 +149,7 @@ impl Tree {
         }
     }
 
-    fn replace_held(&mut self, quota: &Key, sum: Sum, before: &Amount, after: &Amount) {
+    fn replace_held(&mut self, quota: &QuotaId, sum: Sum, before: &Amount, after: &Amount) {
         let mut forecast = Forecast::new(self, sum);
         forecast.replace(quota, before, after);
         for (key, held) in forecast.into_changes() {
@@ -160,13 +161,13 @@ impl Tree {
 
     /// Changes terms that leave a quota in its place.
     pub fn amend(&mut self, terms: Terms) {
-        if let Some(node) = self.nodes.get_mut(&terms.key) {
+        if let Some(node) = self.nodes.get_mut(&terms.id) {
             node.terms = terms;
         }
     }
 
     /// Adds, moves or removes a quota. The sums of the namespaces under it must have been taken out.
-    pub fn set(&mut self, key: &Arc<Key>, terms: Option<Terms>) {
+    pub fn set(&mut self, key: &Arc<QuotaId>, terms: Option<Terms>) {
         let subtree = self.subtree(key);
         for member in &subtree {
             self.unlink(member);
@@ -194,7 +195,7 @@ impl Tree {
     }
 
     /// `root` and its descendants.
-    fn subtree(&self, root: &Arc<Key>) -> Vec<Arc<Key>> {
+    fn subtree(&self, root: &Arc<QuotaId>) -> Vec<Arc<QuotaId>> {
         let mut members = vec![root.clone()];
         let mut next = 0;
         while let Some(parent) = members.get(next).cloned() {
@@ -205,7 +206,7 @@ impl Tree {
         members
     }
 
-    fn unlink(&mut self, quota: &Key) {
+    fn unlink(&mut self, quota: &QuotaId) {
         let Some(parent) = self.nodes.get_mut(quota).and_then(|node| node.parent.take()) else {
             return;
         };
@@ -215,7 +216,7 @@ impl Tree {
         }
     }
 
-    fn link(&mut self, quota: &Arc<Key>) {
+    fn link(&mut self, quota: &Arc<QuotaId>) {
         let Some(node) = self.nodes.get(quota) else { return };
         let is_in_cycle = self.named_ancestors(node).contains(&quota);
         let parent = self
@@ -233,7 +234,7 @@ impl Tree {
         }
     }
 
-    fn share_of_parent(&self, quota: &Key, sum: Sum) -> Amount {
+    fn share_of_parent(&self, quota: &QuotaId, sum: Sum) -> Amount {
         let share = |node: &Node| node.held[sum].at_least(&node.terms.guaranteed);
         self.nodes.get(quota).map(share).unwrap_or_default()
     }

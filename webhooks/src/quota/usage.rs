@@ -2,16 +2,14 @@
 
 mod coverage;
 mod holdings;
-mod summary;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-pub use self::holdings::Holder;
-pub use self::summary::Summary;
 use super::amount::Amount;
-use super::charge::Charge;
+
+use super::budget::Budget;
 use super::cluster_quota::ClusterQuota;
 use super::gpu_quota::Quota;
 use super::kind::{Assessor, WorkloadKind};
@@ -21,6 +19,7 @@ use super::scopes::{LabelFilter, stored_namespace};
 use super::settings::ChargeSettings;
 use super::sums::{Sum, Sums};
 use super::tree::{Coverage, Node, Tree};
+use crate::apis::quota::QuotaId;
 use crate::k8s::resource::Key;
 use crate::view::{Namespace, Reader, Source, Store, Table};
 
@@ -53,6 +52,37 @@ struct NamespaceUsage {
     coverage: Coverage,
     /// When `charges` last changed.
     revision: u64,
+}
+
+/// GPU usage, together with the tables that it was added up from.
+#[derive(Clone, Copy)]
+pub struct UsageView<'a> {
+    pub usage: &'a Usage,
+    pub store: &'a Store,
+}
+
+impl UsageView<'_> {
+    /// Whether every table that the usage depends on can be relied on.
+    pub fn is_reliable(&self) -> bool {
+        let is_reliable = |source| {
+            self.store
+                .table(source)
+                .is_some_and(|table| table.health().is_reliable())
+        };
+        self.usage.sources().iter().all(is_reliable)
+    }
+
+    /// The objects that the object `key` of `source` owns, directly or through others.
+    pub fn descendants(&self, source: &Source, key: &Key) -> Vec<(Source, Key)> {
+        let settings = self.usage.settings();
+        let Some(kind) = settings.kinds.iter().find(|kind| kind.source == *source) else {
+            return Vec::new();
+        };
+        let owners = self.usage.owners(&key.namespace, Reader::as_is(self.store));
+        let descendants = owners.descendants(&ObjectId::new(kind.name, &key.name));
+        let locate = |id: &ObjectId| Some((settings.kind(id.kind)?.source, Key::new(&key.namespace, &id.name)));
+        descendants.iter().filter_map(locate).collect()
+    }
 }
 
 impl Usage {
@@ -128,7 +158,7 @@ impl Usage {
     }
 
     /// The workloads of a namespace that use something, by the name of their kind and their own.
-    fn charges_in(&self, namespace: &str) -> impl Iterator<Item = (&'static str, &str, &Amount)> {
+    pub(super) fn charges_in(&self, namespace: &str) -> impl Iterator<Item = (&'static str, &str, &Amount)> {
         let by_kind = self
             .namespaces
             .get(namespace)
@@ -137,19 +167,31 @@ impl Usage {
         by_kind.flat_map(|(kind, charges)| charges.iter().map(|(name, charge)| (*kind, &**name, &**charge)))
     }
 
-    /// Every workload that uses some of a quota, with the name of its kind. This scans, so it is for reports.
-    pub fn workloads_under(&self, quota: &Key) -> Vec<(&'static str, Key, Charge)> {
-        let mut found = Vec::new();
-        for namespace in self.namespaces_under(quota) {
-            for (kind, name, charge) in self.charges_in(namespace) {
-                found.push((kind, Key::new(namespace, name), charge.into()));
-            }
+    /// A number that rises whenever a summary may have changed.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The same, as the successor of a usage that got to `revision`.
+    pub(crate) fn following(mut self, revision: u64) -> Self {
+        self.revision = revision + 1;
+        for usage in self.namespaces.values_mut() {
+            usage.revision = 0;
         }
-        found
+        self
+    }
+
+    /// The namespaces whose own workloads have changed after `revision`.
+    pub fn namespaces_changed_since(&self, revision: u64) -> impl Iterator<Item = &str> {
+        let changed = self
+            .namespaces
+            .iter()
+            .filter(move |(_, usage)| usage.revision > revision);
+        changed.map(|(namespace, _)| &**namespace)
     }
 
     /// Catches up with what ends by itself.
-    pub(super) fn pass_time(&mut self, store: &Store, now: Timestamp) {
+    pub(crate) fn pass_time(&mut self, store: &Store, now: Timestamp) {
         self.now = self.now.max(now);
         self.end_pods(store);
         while self.deadlines.first().is_some_and(|until| *until <= self.now) {
@@ -164,7 +206,11 @@ impl Usage {
             return self.cover_namespace(store, &key.name);
         }
         if *source == Source::of::<Quota>() || *source == Source::of::<ClusterQuota>() {
-            return self.cover_by_quota(store, key);
+            return self.cover_by_quota(store, &QuotaId::of(key));
+        }
+        if *source == Source::of::<Budget>() {
+            // A spent TokenBudget leaves nothing available.
+            self.revision += 1;
         }
         for kind in self.settings.kinds.clone() {
             self.follow_for_kind(store, kind, source, key);

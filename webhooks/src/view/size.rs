@@ -1,6 +1,6 @@
 //! Limits on what the view keeps of one object, since tenants choose its text.
 
-use std::fmt::{self, Debug, Write};
+use std::hash::{Hash, Hasher};
 
 use crate::k8s::json::structure;
 use crate::k8s::object::{DecodeError, Object, ROOT};
@@ -11,20 +11,34 @@ pub const MAX_SIZE: usize = 16 << 10;
 /// A typed value takes up to a hundred times the memory of its text, even if only for a moment.
 const MAX_SPEC_VALUES: usize = 20_000;
 
-/// About how much memory `value` holds: the length of its `Debug` form, which no field escapes.
-pub fn size_of(value: &impl Debug) -> usize {
+/// How much `value` holds: the bytes of its texts, and at least 8 for each number, flag, text and list.
+///
+/// `#[derive(Hash)]` visits every field and none of their names, so this counts what a hasher is given.
+///
+/// ```
+/// # use admitd_webhooks::view::size::size_of;
+/// assert_eq!(size_of(&vec!["nvidia.com/gpu"]), 8 + 14 + 8);
+/// ```
+pub fn size_of(value: &impl Hash) -> usize {
     struct Counter(usize);
 
-    impl Write for Counter {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0 += text.len();
-            if self.0 > MAX_SIZE { Err(fmt::Error) } else { Ok(()) }
+    impl Hasher for Counter {
+        fn write(&mut self, bytes: &[u8]) {
+            self.0 += bytes.len();
+        }
+
+        // A flag, or the end of a text.
+        fn write_u8(&mut self, _: u8) {
+            self.0 += 8;
+        }
+
+        fn finish(&self) -> u64 {
+            self.0 as u64
         }
     }
 
     let mut counter = Counter(0);
-    // The error only cuts short a count that is over the limit already.
-    let _ = write!(counter, "{value:?}");
+    value.hash(&mut counter);
     counter.0
 }
 

@@ -277,7 +277,7 @@ pub struct Row {
     /// `metadata.resourceVersion`; 0 if the object has none.
     pub version: u64,
     /// Whether the object is being deleted.
-    pub(crate) terminating: bool,
+    pub terminating: bool,
     data: Result<Data, Box<Unreadable>>,
 }
 
@@ -293,10 +293,11 @@ impl Row {
         self.typed()
     }
 
-    pub(crate) fn copied<T: Projection + Clone>(&self) -> Option<Self> {
+    /// A copy, if the row is readable and has a `T`.
+    pub(crate) fn copied<T: Any + Clone + Send + Sync>(&self) -> Option<Self> {
         Some(Self {
             uid: self.uid.clone(),
-            data: Ok(Box::new(self.data::<T>()?.clone())),
+            data: Ok(Box::new(self.typed::<T>()?.clone())),
             ..*self
         })
     }

@@ -23,6 +23,26 @@ pub enum Update {
     Failed(String),
 }
 
+impl Update {
+    /// The same update for a second reader, who gets the rows that `copy` picks. To them, the others are deleted.
+    pub fn copied(&self, copy: fn(&Row) -> Option<Row>) -> Self {
+        match self {
+            Self::Put(key, row) => match copy(row) {
+                Some(row) => Self::Put(key.clone(), row),
+                None => Self::Delete(key.clone(), row.version),
+            },
+            Self::Delete(key, version) => Self::Delete(key.clone(), *version),
+            Self::Bookmark(version) => Self::Bookmark(*version),
+            Self::List(rows, version) => {
+                let rows = rows.iter().filter_map(|(key, row)| Some((key.clone(), copy(row)?)));
+                Self::List(rows.collect(), *version)
+            }
+            Self::Absent => Self::Absent,
+            Self::Failed(cause) => Self::Failed(cause.clone()),
+        }
+    }
+}
+
 /// A set of tables.
 #[derive(Debug, Default)]
 pub struct Store {

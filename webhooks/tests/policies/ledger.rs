@@ -19,11 +19,16 @@ use self::world::{BUSY, World};
 
 type Promise = fn(World, &History) -> Result<(), TestCaseError>;
 
+/// The same in every run, unless `ADMITD_TEST_SEED` names another, so that a longer run can try other histories.
+fn seed() -> RngSeed {
+    RngSeed::Fixed(std::env::var("ADMITD_TEST_SEED").map_or(1, |seed| seed.parse().unwrap()))
+}
+
 /// Returns the smallest history found that breaks `promise`.
 fn check(promise: Promise, without: Without, cases: u32, longest: usize) -> Result<(), String> {
     let mut config = Config {
         cases,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: seed(),
         failure_persistence: None,
         ..Config::default()
     };
@@ -183,4 +188,12 @@ fn waiting_claims_share_one_swap() {
     world.round(0);
     assert_eq!(world.admitted.len(), 3);
     assert_eq!(world.api.config_map.version, 1);
+}
+
+#[test]
+fn a_watermark_from_before_a_restore_is_reset_and_stored_at_once() {
+    let mut world = World::new(Without::Nothing);
+    world.api.config_map.ledger.watermark.insert("pods".into(), 1_000_000);
+    world.round(0);
+    assert_eq!(world.api.config_map.ledger.watermark.get("pods"), None);
 }

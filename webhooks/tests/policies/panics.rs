@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use admitd_webhooks::admission::hook::{Hook, Phase};
 use admitd_webhooks::apis::kserve::ISVCS;
-use admitd_webhooks::config::{Config, Configured};
+use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::policy::{Context, Declaration, Mode, Policy, Report};

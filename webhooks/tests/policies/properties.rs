@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{NOW, Thing, admit, engine, thing, view};
 use crate::tables::{Case, cases};
+use admitd_webhooks::apis::quota::QuotaId;
 use admitd_webhooks::view::Namespace;
 
 /// Runs `test` on `count` inputs that depend only on `seed`, and panics with the smallest that fails.
@@ -224,9 +225,10 @@ fn usage_that_follows_events_equals_usage_added_up_afresh() {
             // A view that starts to keep usage adds up all that it holds.
             prop_assert!(recounting.usage().is_none());
             recounting.declare(with_usage, |_| Feed::Complete);
-            let afresh = recounting.usage().unwrap();
-            let followed = following.usage().unwrap();
+            let afresh = recounting.usage_view().unwrap();
+            let followed = following.usage_view().unwrap();
             for (quota, _) in following.store().table(&Source::of::<Quota>()).unwrap().rows() {
+                let quota = QuotaId::of(&quota);
                 prop_assert_eq!(
                     followed.summary(&quota).map(|own| own.used),
                     afresh.summary(&quota).map(|own| own.used),
@@ -293,7 +295,10 @@ fn a_quota_counts_the_namespaces_that_it_selects_as_labels_and_selectors_change(
                 };
                 let is_covered = |name: &&str| quota.spec.namespace() == Some(name) || selects(name);
                 let covered = NAMESPACES.into_iter().filter(is_covered).count();
-                prop_assert_eq!(view.usage().unwrap().workloads_under(&key).len(), covered);
+                prop_assert_eq!(
+                    view.usage_view().unwrap().workloads_under(&QuotaId::of(&key)).len(),
+                    covered
+                );
             }
         }
         Ok(())

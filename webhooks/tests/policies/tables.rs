@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 
 use admitd_webhooks::engine::case::Expect;
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::charge::Charge;
+use admitd_webhooks::quota::report::workloads::{Charge, Consumer};
 use admitd_webhooks::view::View;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::harness::{NOW, Thing, engine, thing, view};
 use crate::injection::{CONNECTION_NOTE, PROFILE_NOTE};
+use admitd_webhooks::apis::quota::QuotaId;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -146,9 +146,9 @@ fn remove_notes(service: &mut Value) {
 fn charge(view: &mut View) -> Charge {
     let quota = thing(json!({"is": "quota meter/all", "spec": {"namespaceRef": "team"}}));
     view.insert(quota.group, quota.kind, &quota.json.to_string()).unwrap();
-    let workloads = view.usage().unwrap().workloads_under(&Key::new("meter", "all"));
+    let workloads = view.usage_view().unwrap().workloads_under(&QuotaId::parse("meter/all"));
     let mut sum = Charge::default();
-    for (_, _, charge) in workloads.into_iter().filter(|(_, key, _)| key.name == "x") {
+    for Consumer { charge, .. } in workloads.into_iter().filter(|workload| workload.name == "x") {
         sum.gpus += charge.gpus;
         sum.vram_bytes += charge.vram_bytes;
     }

@@ -37,15 +37,9 @@ fn event() -> impl Strategy<Value = (Value, bool)> {
 }
 
 fn figures(view: &View) -> Value {
-    let usage = view.usage().unwrap();
-    let statuses: Vec<_> = usage
-        .quota_keys()
-        .iter()
-        .map(|key| usage.summary(key).unwrap().status())
-        .collect();
-    let applied: Vec<_> = (0..4)
-        .map(|name| usage.applied_in(&format!("n{name}"), view.store()))
-        .collect();
+    let view = view.usage_view().unwrap();
+    let statuses: Vec<_> = view.summaries().iter().map(|summary| summary.status()).collect();
+    let applied: Vec<_> = (0..4).map(|name| view.applied_in(&format!("n{name}"))).collect();
     json!([statuses, applied])
 }
 

@@ -40,7 +40,7 @@ pub const KLUSTERLET_CONFIGS: Resource = Resource::custom(
 );
 pub const KLUSTERLET_CRD: &str = "klusterletaddonconfigs.agent.open-cluster-management.io";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 pub struct KlusterletCrd;
 
 impl Watched for KlusterletCrd {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::controller::runtime::{Context, Stop, Watched};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 pub struct Kuadrant;
 
 impl Watched for Kuadrant {
@@ -16,6 +16,7 @@ impl Watched for Kuadrant {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
+#[derive(Hash)]
 pub struct Authorino {
     listener: Value,
 }

@@ -15,7 +15,7 @@ use crate::controller::runtime::{Context, Item, Plan, Stop, Watched};
 
 type Service = Item<Llm<Routing>>;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 pub struct HttpRoute;
 
 impl Watched for HttpRoute {

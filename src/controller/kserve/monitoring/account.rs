@@ -14,6 +14,7 @@ use crate::kube::Change;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(inline)]
+#[derive(PartialEq)]
 pub(super) struct Account {
     /// Its name.
     name: String,
@@ -25,19 +26,20 @@ pub(super) struct Account {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a Secret's name")]
 #[schemars(inline)]
+#[derive(PartialEq)]
 enum PullSecret {
     Name(String),
     Reference { name: String },
 }
 
 /// One of our ServiceAccounts.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct ServiceAccount {
     image_pull_secrets: Vec<LocalObjectReference>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 struct LocalObjectReference {
     name: String,

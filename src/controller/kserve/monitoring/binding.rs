@@ -16,7 +16,7 @@ pub(super) const CLUSTER_ROLE_BINDINGS: Resource =
 pub(super) const DELEGATOR: &str = "system:auth-delegator";
 
 /// One of our ClusterRoleBindings.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub(super) struct Binding {
     subjects: Vec<Subject>,
@@ -30,7 +30,7 @@ impl Watched for Binding {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Subject {
     kind: String,

@@ -15,7 +15,7 @@ pub(super) const LIVE: &str = "live";
 /// The index term of a service that needs a binding, though for which account cannot be read.
 pub(super) const UNKNOWN_ACCOUNT: &str = "unknown-account";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 pub(super) struct Isvc {
     /// `None` if it is unreadable. The metadata still says what is kept, and when the finalizer goes.
     pub predictor: Option<Predictor>,
@@ -31,7 +31,7 @@ struct Spec {
     predictor: Predictor,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Predictor {
     pub model: Option<Model>,

@@ -15,19 +15,20 @@ const IS_NIM: &str = "runtimes.opendatahub.io/nvidia-nim";
 /// `spec.predictor.model`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[derive(Hash)]
 pub struct Model {
     runtime: String,
     model_format: Format,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Format {
     name: String,
     auto_select: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     annotations: Labels,
@@ -36,7 +37,7 @@ struct Spec {
     supported_model_formats: Vec<Format>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 pub struct LocalRuntime(Spec);
 
 impl Watched for LocalRuntime {
@@ -44,7 +45,7 @@ impl Watched for LocalRuntime {
     const ANNOTATIONS: &[&str] = &[IS_NIM];
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 pub struct ClusterRuntime(Spec);
 
 impl Watched for ClusterRuntime {

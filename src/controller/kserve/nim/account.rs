@@ -10,7 +10,7 @@ use super::status::Status;
 use crate::controller::kserve::odh::Named;
 use crate::controller::runtime::Watched;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Account {
     pub api_key_secret: Named,
@@ -34,6 +34,7 @@ impl Watched for Account {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
+#[derive(Hash)]
 pub struct DataScienceCluster {
     components: Value,
 }

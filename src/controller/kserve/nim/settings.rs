@@ -15,6 +15,7 @@ use crate::controller::runtime::Builtin;
 /// Checks each NVIDIA NIM Account's key, and keeps its models, runtime template and pull Secret.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(PartialEq)]
 pub struct Nim {
     /// NGC's API. Default: `https://api.ngc.nvidia.com`.
     api_url: String,

@@ -60,6 +60,7 @@ pub fn reference(resource: Resource, namespace: &str, name: &str) -> Value {
 /// It is written as a merge patch, in which `None` removes a field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[derive(Hash)]
 pub struct Status {
     #[serde(flatten)]
     conditions: Conditions,

@@ -6,6 +6,7 @@ use super::*;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
+#[derive(Hash)]
 struct Pod {
     selector: Labels,
 }

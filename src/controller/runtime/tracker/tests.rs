@@ -8,7 +8,7 @@ use crate::controller::runtime::declaration::Output;
 use crate::controller::runtime::item::{Item, Made, Watched};
 
 /// It is indexed by its label `app`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct Pod {}
 
 impl Watched for Pod {

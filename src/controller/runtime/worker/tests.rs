@@ -10,7 +10,7 @@ use crate::controller::runtime::{Context, Declaration, Derived, Input, Output, P
 use crate::kube::{Cluster, Connection};
 use crate::telemetry::metrics::Metrics;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, Hash)]
 struct ConfigMap {}
 
 impl Watched for ConfigMap {

@@ -6,23 +6,7 @@ use crate::quota::amount::{Amount, Measure};
 use crate::quota::model::GpuModel;
 use crate::quota::placement::NodeSelector;
 use crate::quota::standing::Standing;
-
-/// The largest number from `low` to `high` for which `fits` holds, which it must for all below that one too.
-pub(crate) fn largest_fitting<E>(
-    mut low: u64,
-    mut high: u64,
-    mut fits: impl FnMut(u64) -> Result<bool, E>,
-) -> Result<u64, E> {
-    while low < high {
-        let middle = low + (high - low).div_ceil(2);
-        if fits(middle)? {
-            low = middle;
-        } else {
-            high = middle - 1;
-        }
-    }
-    Ok(low)
-}
+use crate::quota::tree::available::largest_fitting;
 
 impl Judge<'_> {
     /// Whether the quotas that have a say have room if the change asks for `instead` in place of `asked`.

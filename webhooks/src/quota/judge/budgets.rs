@@ -16,7 +16,7 @@ impl QuotaCheck<'_> {
         let Some(name) = quota.token_budget.as_ref().filter(|_| self.expands()) else {
             return Ok(());
         };
-        let (reason, state) = match self.judge.proposal.read.get::<Budget>(&quota.key.namespace, name)? {
+        let (reason, state) = match self.judge.proposal.read.get::<Budget>(quota.id.namespace(), name)? {
             None => ("budget-missing", "does not exist; create it".to_owned()),
             Some(budget) if budget.is_spent() => (
                 "budget-spent",
@@ -28,7 +28,7 @@ impl QuotaCheck<'_> {
             Some(_) => return Ok(()),
         };
         let needs = self.needs();
-        let budget = Key::new(&quota.key.namespace, name);
+        let budget = Key::new(quota.id.namespace(), name);
         let message = format!("{needs} more, but TokenBudget {budget}, the costBudgetRef of {quota}, {state}");
         self.deny(reason, self.path, message);
         Ok(())

@@ -16,8 +16,8 @@ use crate::quota::assessment::Demand;
 use crate::quota::change::{Change, Written};
 use crate::quota::ledger::{CAPACITY, Ledger, Outcome};
 use crate::quota::settings::ChargeSettings;
-use crate::quota::view::ViewSpec;
 use crate::view::View;
+use crate::view::ViewSpec;
 
 /// One GPU for each replica.
 #[derive(Default, PartialEq, Deserialize)]
@@ -82,7 +82,7 @@ fn it_is_charged_scaled_and_reserved_like_any_other() {
     let settings = ChargeSettings {
         kinds: vec![kind],
         rates: Rates::default(),
-        meter_sources: None,
+        nodes: None,
     };
     let mut spec = ViewSpec::default();
     spec.extend([], Some(settings));
@@ -98,9 +98,19 @@ fn it_is_charged_scaled_and_reserved_like_any_other() {
     }
 
     let mut ledger = Ledger::default();
-    ledger.judge(&view, &[scale_up(kind, "a", 4)], Timestamp::UNIX_EPOCH, CAPACITY);
+    ledger.judge(
+        view.usage_view().unwrap(),
+        &[scale_up(kind, "a", 4)],
+        Timestamp::UNIX_EPOCH,
+        CAPACITY,
+    );
     let mut reopened = Ledger::parse(&ledger.to_json().unwrap()).unwrap();
-    let outcomes = reopened.judge(&view, &[scale_up(kind, "b", 2)], Timestamp::UNIX_EPOCH, CAPACITY);
+    let outcomes = reopened.judge(
+        view.usage_view().unwrap(),
+        &[scale_up(kind, "b", 2)],
+        Timestamp::UNIX_EPOCH,
+        CAPACITY,
+    );
     let [Outcome::Denied(violations)] = &outcomes[..] else {
         panic!("{outcomes:?}")
     };

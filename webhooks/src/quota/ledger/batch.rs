@@ -16,8 +16,8 @@ use crate::quota::claim::ClaimTemplate;
 use crate::quota::judge::Judge;
 use crate::quota::reservations::Reservations;
 use crate::quota::standing::Proposal;
-use crate::quota::usage::Usage;
-use crate::view::{Reader, Source, Undecided, View};
+use crate::quota::usage::{Usage, UsageView};
+use crate::view::{Reader, Source, Undecided};
 
 /// An entry names this many workloads. More share one charge, so that its size is bounded.
 const NAMED_WORKLOADS: usize = 4;
@@ -49,16 +49,14 @@ struct Batch<'a> {
 impl Ledger {
     /// Judges `claims` in order, once [`Self::catch_up`] has passed. If the entries change, the
     /// outcomes hold only once the ledger is stored. `capacity` is the store's, in bytes.
-    pub fn judge(&mut self, view: &View, claims: &[Claim], now: Timestamp, capacity: usize) -> Vec<Outcome> {
-        let Some(usage) = view.usage() else {
-            return vec![Outcome::Granted; claims.len()];
-        };
+    pub fn judge(&mut self, view: UsageView, claims: &[Claim], now: Timestamp, capacity: usize) -> Vec<Outcome> {
+        let UsageView { usage, store } = view;
         let mut batch = Batch {
             reservations: self.reservations(),
             shares: Shares::of(&self.entries, capacity),
             entries: &mut self.entries,
             usage,
-            read: Reader::as_is(view.store()),
+            read: Reader::as_is(store),
             now,
             checks_by_namespace: HashMap::new(),
         };

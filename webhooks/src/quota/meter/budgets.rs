@@ -59,13 +59,13 @@ impl Spending {
     pub fn updates(mut self, usage: &Usage) -> Vec<SpentUpdate> {
         let quotas = usage.tree().nodes().map(|node| &node.terms);
         let mut updates = Vec::new();
-        for terms in quotas.filter(|terms| terms.is_cluster_quota() && terms.fault.is_none()) {
-            let by_namespace = self.by_quota.remove(&terms.key.name).unwrap_or_default();
+        for terms in quotas.filter(|terms| terms.id.is_cluster() && terms.fault.is_none()) {
+            let by_namespace = self.by_quota.remove(terms.id.name()).unwrap_or_default();
             let spent = (!terms.budget.is_empty()).then(|| spent_under(terms, by_namespace, self.month));
             if spent != terms.spent {
                 let stored = terms.spent.as_ref().filter(|stored| stored.month == self.month);
                 updates.push(SpentUpdate {
-                    quota: terms.key.name.clone(),
+                    quota: terms.id.name().into(),
                     changes_verdicts: levels(terms.budget, stored) != levels(terms.budget, spent.as_ref()),
                     spent,
                 });

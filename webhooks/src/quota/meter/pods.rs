@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crate::k8s::object::Labels;
-use crate::quota::bound_pod::{BoundPod, NodeModels};
+use crate::quota::bound_pod::Binding;
 use crate::quota::calendar::Second;
 use crate::quota::holding::Holders;
-use crate::quota::live_pod::POD_KIND;
+use crate::quota::live_pod::{LivePod, POD_KIND};
+use crate::quota::node::NodeModels;
 use crate::quota::owner::ObjectId;
 use crate::view::{Row, Table};
 
@@ -43,13 +44,13 @@ struct Tracked {
 
 impl Tracked {
     fn until(&self) -> Second {
-        let finished = self.row.typed::<BoundPod>().and_then(|pod| pod.finished);
+        let finished = bound_pod(&self.row).and_then(|(_, binding)| binding.finished);
         self.deleted.min(finished.unwrap_or(Second::MAX))
     }
 
     /// Its owners, claims and Node may go before it does. Then what was known stays.
     fn look_up(&mut self, holders: Holders, nodes: &Table) {
-        let Some(BoundPod { pod, node, .. }) = self.row.typed() else {
+        let Some((pod, Binding { node, .. })) = bound_pod(&self.row) else {
             return;
         };
         let id = ObjectId::new(POD_KIND, &self.name);
@@ -86,11 +87,11 @@ impl Pods {
     }
 
     pub fn put(&mut self, name: String, row: Row, now: Second) {
-        let Some(bound) = row.typed::<BoundPod>() else {
+        let Some((pod, _)) = bound_pod(&row) else {
             return self.delete(&name, now);
         };
         let id = id_of(&row.uid);
-        let deleted = bound.pod.ends_at.map_or(Second::MAX, |time| time.as_second());
+        let deleted = pod.ends_at.map_or(Second::MAX, |time| time.as_second());
         self.ids.insert(name.clone(), id.clone());
         let new = match self.by_id.remove(&id) {
             Some(old) => Tracked {
@@ -147,7 +148,7 @@ impl Pods {
         }
         let with_gpus = self.by_id.iter().filter(|(_, pod)| !pod.gpus.is_empty());
         let lives = with_gpus.filter_map(|(id, pod)| {
-            let bound = pod.row.typed::<BoundPod>()?;
+            let (_, bound) = bound_pod(&pod.row)?;
             Some(Life {
                 id,
                 created: bound.created,
@@ -164,6 +165,11 @@ impl Pods {
     pub fn forget_deleted(&mut self) {
         self.by_id.retain(|_, pod| !pod.is_gone || !pod.is_settled);
     }
+}
+
+fn bound_pod(row: &Row) -> Option<(&LivePod, &Binding)> {
+    let pod: &LivePod = row.typed()?;
+    Some((pod, pod.binding.as_ref()?))
 }
 
 fn id_of(uid: &str) -> String {

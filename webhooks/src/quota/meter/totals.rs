@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::record::{Days, Group, Tags, WorkloadUsage};
+use crate::apis::quota::QuotaId;
 use crate::quota::spend::{Decimal, Metered};
 
 /// The name of the roots that were folded together.
@@ -78,7 +79,7 @@ impl Totals {
         }
         let mut tags = tags.clone();
         if known.len() >= MAX_GROUPS {
-            tags.quotas.retain(|quota| !quota.contains('/'));
+            tags.quotas.retain(|quota| QuotaId::parse(quota).is_cluster());
             tags.labels.clear();
         }
         Arc::new(tags)

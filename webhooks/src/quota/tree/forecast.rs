@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Tree;
-use crate::k8s::resource::Key;
+use crate::apis::quota::QuotaId;
 use crate::quota::amount::Amount;
 use crate::quota::sums::Sum;
 
-#[derive(Clone)]
 pub(in crate::quota) struct Forecast<'a> {
     tree: &'a Tree,
     sum: Sum,
-    earlier: Option<&'a Self>,
-    held: BTreeMap<&'a Arc<Key>, Amount>,
+
+    held: BTreeMap<&'a Arc<QuotaId>, Amount>,
 }
 
 impl<'a> Forecast<'a> {
@@ -21,37 +20,25 @@ impl<'a> Forecast<'a> {
         Self {
             tree,
             sum,
-            earlier: None,
+
             held: BTreeMap::new(),
         }
     }
 
-    /// One that starts from this one.
-    pub fn further(&'a self) -> Self {
-        Self {
-            earlier: Some(self),
-            ..Self::new(self.tree, self.sum)
-        }
-    }
-
-    pub fn held(&self, quota: &Key) -> Amount {
+    pub fn held(&self, quota: &QuotaId) -> Amount {
         match self.tree.nodes.get_key_value(quota) {
-            Some((key, node)) => self.changed(key).unwrap_or(&node.held[self.sum]).clone(),
+            Some((key, node)) => self.held.get(key).unwrap_or(&node.held[self.sum]).clone(),
             None => Amount::default(),
         }
     }
 
-    fn changed(&self, quota: &Arc<Key>) -> Option<&Amount> {
-        self.held.get(quota).or_else(|| self.earlier?.changed(quota))
-    }
-
     /// Has `quota` hold `after` in place of `before`. Its parent feels only what lies beyond its guarantee.
-    pub fn replace(&mut self, quota: &Key, before: &Amount, after: &Amount) {
+    pub fn replace(&mut self, quota: &QuotaId, before: &Amount, after: &Amount) {
         let mut before = before.clone();
         let mut after = after.clone();
         let mut next = self.tree.nodes.get_key_value(quota);
         while let Some((key, node)) = next.filter(|_| before != after) {
-            let old = self.changed(key).unwrap_or(&node.held[self.sum]);
+            let old = self.held.get(key).unwrap_or(&node.held[self.sum]);
             let new = (old + after).beyond(before);
             before = old.at_least(&node.terms.guaranteed);
             after = new.at_least(&node.terms.guaranteed);
@@ -63,7 +50,7 @@ impl<'a> Forecast<'a> {
         }
     }
 
-    pub(super) fn into_changes(self) -> Vec<(Arc<Key>, Amount)> {
+    pub(super) fn into_changes(self) -> Vec<(Arc<QuotaId>, Amount)> {
         self.held.into_iter().map(|(key, held)| (key.clone(), held)).collect()
     }
 }

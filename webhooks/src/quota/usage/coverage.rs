@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{NamespaceUsage, Usage};
-use crate::k8s::resource::Key;
+use crate::apis::quota::QuotaId;
 use crate::quota::amount::Amount;
 use crate::quota::cluster_quota::ClusterQuota;
 use crate::quota::gpu_quota::Quota;
@@ -34,7 +34,7 @@ impl Usage {
     }
 
     /// The namespaces that `quota` covers. This scans.
-    pub(crate) fn namespaces_under<'a>(&'a self, quota: &'a Key) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn namespaces_under<'a>(&'a self, quota: &'a QuotaId) -> impl Iterator<Item = &'a str> {
         let covered = self.namespaces.iter().filter(|(_, usage)| usage.coverage.has(quota));
         covered.map(|(namespace, _)| &**namespace)
     }
@@ -43,7 +43,7 @@ impl Usage {
     pub(crate) fn would_use(&self, terms: &Terms, store: &Store) -> Option<Amount> {
         let mut covered = self.may_be_in(&terms.scope);
         covered.retain(|namespace| with_labels(namespace, store, |labels| terms.scope.covers(namespace, labels)));
-        covered.extend(self.under_children_of(&terms.key));
+        covered.extend(self.under_children_of(&terms.id));
         covered.sort();
         covered.dedup();
         let used = covered.iter().map(|namespace| self.of_namespace(namespace, Sum::Used));
@@ -59,11 +59,11 @@ impl Usage {
     /// A namespace that is in `scope` and under a child of `parent` other than `quota`, with that child. This scans.
     pub(crate) fn shared_with_sibling(
         &self,
-        quota: &Key,
-        parent: &Key,
+        quota: &QuotaId,
+        parent: &QuotaId,
         scope: &Scope,
         store: &Store,
-    ) -> Option<(String, &Key)> {
+    ) -> Option<(String, &QuotaId)> {
         let mut candidates = self.may_be_in(scope);
         candidates.extend(scope.names.iter().map(|name| name.as_str().into()));
         candidates.sort();
@@ -76,8 +76,8 @@ impl Usage {
                 .quotas
                 .iter()
                 .filter_map(|key| Some(&self.tree.node(key)?.terms));
-            if let Some(sibling) = terms.find(|terms| terms.parent.as_ref() == Some(parent) && terms.key != *quota) {
-                return Some((namespace.into(), &sibling.key));
+            if let Some(sibling) = terms.find(|terms| terms.parent.as_ref() == Some(parent) && terms.id != *quota) {
+                return Some((namespace.into(), &sibling.id));
             }
         }
         None
@@ -108,7 +108,7 @@ impl Usage {
         self.forget_if_gone(store, namespace);
     }
 
-    pub(super) fn cover_by_quota(&mut self, store: &Store, key: &Key) {
+    pub(super) fn cover_by_quota(&mut self, store: &Store, key: &QuotaId) {
         let old = self.tree.node(key).map(|node| &node.terms);
         let new = Terms::stored(key, store);
         // Most changes are to a quota's status.
@@ -123,7 +123,7 @@ impl Usage {
         }
     }
 
-    fn move_quota(&mut self, store: &Store, key: Arc<Key>, new: Option<Terms>) {
+    fn move_quota(&mut self, store: &Store, key: Arc<QuotaId>, new: Option<Terms>) {
         let old_scope = self.tree.node(&key).map(|node| &node.terms.scope);
         let new_scope = new.as_ref().map(|terms| terms.scope.clone()).unwrap_or_default();
         let mut affected = self.may_be_in(&new_scope);
@@ -164,7 +164,7 @@ impl Usage {
         found.map(|(name, _)| name.clone()).collect()
     }
 
-    fn under_children_of(&self, quota: &Key) -> Vec<Box<str>> {
+    fn under_children_of(&self, quota: &QuotaId) -> Vec<Box<str>> {
         let children: Vec<_> = self.tree.children(quota).collect();
         if children.is_empty() {
             return Vec::new();
@@ -178,7 +178,7 @@ impl Usage {
     }
 
     /// Takes a namespace's sums out of its quotas. Returns those whose own scope had it.
-    fn take_out(&mut self, namespace: &str) -> Vec<Arc<Key>> {
+    fn take_out(&mut self, namespace: &str) -> Vec<Arc<QuotaId>> {
         let Some(usage) = self.namespaces.get_mut(namespace) else {
             return Vec::new();
         };
@@ -189,7 +189,7 @@ impl Usage {
         coverage.direct
     }
 
-    fn put_in(&mut self, namespace: &str, direct: Vec<Arc<Key>>) {
+    fn put_in(&mut self, namespace: &str, direct: Vec<Arc<QuotaId>>) {
         let Some(usage) = self.namespaces.get_mut(namespace) else {
             return;
         };

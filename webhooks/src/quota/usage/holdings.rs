@@ -4,7 +4,7 @@ use super::Usage;
 use crate::k8s::resource::Key;
 use crate::quota::amount::Amount;
 use crate::quota::ancestry::Owners;
-use crate::quota::charge::Charge;
+
 use crate::quota::holding::{Holders, Holding};
 use crate::quota::kind::WorkloadKind;
 use crate::quota::live_pod::POD_KIND;
@@ -12,17 +12,6 @@ use crate::quota::owner::ObjectId;
 use crate::quota::running::{Running, Ties};
 use crate::quota::sums::Sum;
 use crate::view::{Reader, Store};
-
-/// A live Pod or a claim that holds GPUs.
-pub struct Holder {
-    /// The name of its kind.
-    pub kind: &'static str,
-    pub key: Key,
-    /// The name of its root's kind.
-    pub root_kind: &'static str,
-    pub root_name: String,
-    pub charge: Charge,
-}
 
 impl Usage {
     pub(crate) fn owners<'a>(&'a self, namespace: &'a str, read: Reader<'a>) -> Owners<'a> {
@@ -57,21 +46,12 @@ impl Usage {
         }
     }
 
-    /// Every holder. This scans, so it is for reports.
-    pub fn all_holders(&self) -> Vec<Holder> {
-        let mut holders = Vec::new();
-        for (namespace, usage) in &self.namespaces {
-            for (id, holding) in usage.running.iter().flat_map(|running| running.holdings()) {
-                holders.push(Holder {
-                    kind: id.kind,
-                    key: Key::new(namespace, &id.name),
-                    root_kind: holding.root.kind,
-                    root_name: holding.root.name.to_string(),
-                    charge: Charge::from(&holding.charge),
-                });
-            }
-        }
-        holders
+    /// Every live Pod and claim with its namespace and its charge. This scans, so it is for reports.
+    pub(crate) fn all_holdings(&self) -> impl Iterator<Item = (&str, &ObjectId, &Holding)> {
+        self.namespaces.iter().flat_map(|(namespace, usage)| {
+            let holdings = usage.running.iter().flat_map(|running| running.holdings());
+            holdings.map(|(id, holding)| (&**namespace, id, holding))
+        })
     }
 
     /// Stops counting the Pods whose grace period is over.

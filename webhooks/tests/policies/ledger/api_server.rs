@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::ledger::Ledger;
+use admitd_webhooks::quota::ledger::round::Stored;
 use admitd_webhooks::view::{Row, Source};
 use serde_json::Value;
 
@@ -20,20 +20,12 @@ pub struct Event {
     pub json: Option<String>,
 }
 
-#[derive(Clone, Default)]
-pub struct ConfigMap {
-    pub ledger: Ledger,
-    /// The note of a replica that asks for its turn.
-    pub turn: Option<String>,
-    pub version: u64,
-}
-
 pub struct ApiServer {
     pub sources: Vec<Source>,
     objects: BTreeMap<(usize, Key), Thing>,
     /// The event at index `i` has version `i + 1`.
     pub events: Vec<Event>,
-    pub config_map: ConfigMap,
+    pub config_map: Stored<u64>,
 }
 
 pub fn version(object: &Thing) -> u64 {
@@ -50,7 +42,7 @@ impl ApiServer {
             sources,
             objects: BTreeMap::new(),
             events: Vec::new(),
-            config_map: ConfigMap::default(),
+            config_map: Stored::default(),
         }
     }
 

@@ -42,7 +42,10 @@ fn a_write_that_changes_no_charge_or_could_never_be_stored_has_no_entry() {
     ];
     let claims = objects.map(|object| claim(&view, object));
     let mut ledger = Ledger::default();
-    assert_eq!(ledger.judge(&view, &claims, NOW, CAPACITY), vec![Outcome::Granted; 4]);
+    assert_eq!(
+        ledger.judge(view.usage_view().unwrap(), &claims, NOW, CAPACITY),
+        vec![Outcome::Granted; 4]
+    );
     assert_eq!(ledger.entries, []);
 }
 
@@ -51,10 +54,18 @@ fn a_model_of_many_services_has_a_small_entry_that_holds_all_their_growth() {
     let view = view_with((0..300).map(|index| service(&format!("{index:x>253}"), 1)));
     let mut ledger = Ledger::default();
     let tries = [claim(&view, model(3, "first")), claim(&view, model(3, "retry"))];
-    assert_eq!(ledger.judge(&view, &tries, NOW, CAPACITY), vec![Outcome::Granted; 2]);
+    assert_eq!(
+        ledger.judge(view.usage_view().unwrap(), &tries, NOW, CAPACITY),
+        vec![Outcome::Granted; 2]
+    );
     assert!(ledger.to_json().unwrap().len() < 1000);
 
-    let outcomes = ledger.judge(&view, &[claim(&view, service("more", 101))], NOW, CAPACITY);
+    let outcomes = ledger.judge(
+        view.usage_view().unwrap(),
+        &[claim(&view, service("more", 101))],
+        NOW,
+        CAPACITY,
+    );
     let [Outcome::Denied(violations)] = &outcomes[..] else {
         panic!("{outcomes:?}")
     };
@@ -69,7 +80,7 @@ fn a_namespace_whose_claims_are_costly_to_judge_does_not_get_the_whole_round() {
     let quota = |namespace, index| json!({"is": format!("quota {namespace}/q{index}"), "spec": {"namespaceRef": namespace, "gpuCount": 9}});
     let view = view_with((0..1000).map(|index| quota("team", index)).chain([quota("quiet", 0)]));
     let claims = ["first", "second", "quiet/third"].map(|name| claim(&view, service(name, 1)));
-    let outcomes = Ledger::default().judge(&view, &claims, NOW, CAPACITY);
+    let outcomes = Ledger::default().judge(view.usage_view().unwrap(), &claims, NOW, CAPACITY);
     assert_eq!(outcomes, [Outcome::Granted, Outcome::Crowded, Outcome::Granted]);
 }
 
@@ -77,7 +88,12 @@ fn a_namespace_whose_claims_are_costly_to_judge_does_not_get_the_whole_round() {
 fn a_get_from_before_the_deadline_settles_nothing() {
     let view = view_with([]);
     let mut ledger = Ledger::default();
-    ledger.judge(&view, &[claim(&view, service("chat", 1))], NOW, CAPACITY);
+    ledger.judge(
+        view.usage_view().unwrap(),
+        &[claim(&view, service("chat", 1))],
+        NOW,
+        CAPACITY,
+    );
     let probe_after = |seconds| {
         Some(Probe {
             started: NOW + SignedDuration::from_secs(seconds),
@@ -101,7 +117,7 @@ fn ledger_after(state: &[Value], object: Value) -> Ledger {
     let verdict = evaluate(&engine, Phase::Validate, &review, &view, &Answers::default()).unwrap();
     let mut ledger = Ledger::default();
     assert_eq!(
-        ledger.judge(&view, verdict.claim.as_slice(), NOW, CAPACITY),
+        ledger.judge(view.usage_view().unwrap(), verdict.claim.as_slice(), NOW, CAPACITY),
         [Outcome::Granted]
     );
     ledger

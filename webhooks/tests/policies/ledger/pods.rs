@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 use admitd_webhooks::view::View;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, TestRunner};
 use serde_json::{Value, json};
 
 use super::action::{Action, machinery};
 use super::api_server::version;
 use super::replica::Without;
+use super::seed;
 use super::world::{CAP_OF_A, CAP_OF_A_AND_B, World, pick};
 use crate::harness::{Thing, thing};
+use admitd_webhooks::apis::quota::QuotaId;
+use admitd_webhooks::quota::amount::Measure;
 
 #[derive(Clone, Debug)]
 enum Move {
@@ -202,18 +205,14 @@ struct Sums {
 }
 
 fn used_under_own_quota(view: &View) -> u64 {
-    let (_, _, _, used) = view
-        .quotas()
-        .into_iter()
-        .find(|(key, ..)| key.namespace == "a")
-        .unwrap();
-    used.gpus
+    let summary = view.usage_view().unwrap().summary(&QuotaId::parse("a/own"));
+    summary.unwrap().used[&Measure::Gpus]
 }
 
 fn check(without: Without, cases: u32, orphans: u32, sum: fn(Sums) -> i64) -> Result<(), String> {
     let config = Config {
         cases,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: seed(),
         failure_persistence: None,
         max_shrink_iters: if without == Without::Nothing { 2000 } else { 0 },
         ..Config::default()

@@ -1,12 +1,13 @@
-//! A simulated replica: a view that lags, and the rounds of its ledger writer, one step at a time.
+//! A simulated replica: a view that lags, and the server's own rounds at the ledger, one step at a time.
 
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::quota::Claim;
-use admitd_webhooks::quota::ledger::{Behind, Ledger, Outcome, Probe, Turns};
-use admitd_webhooks::view::{Feed, Update, View};
+use admitd_webhooks::quota::ledger::round::{Draft, How, Next, Probes, Rounds, Stored};
+use admitd_webhooks::quota::ledger::{Behind, Ledger, Outcome, Probe};
+use admitd_webhooks::view::{Feed, Source, Update, View};
 use jiff::Timestamp;
 
-use super::api_server::{ApiServer, CONFIG_MAP_BYTES, ConfigMap};
+use super::api_server::{ApiServer, CONFIG_MAP_BYTES};
 use crate::harness::{NOW, Thing};
 
 /// Its writes are admitted but never stored, and every GET of its objects fails.
@@ -35,31 +36,24 @@ pub struct Write {
     pub started: Timestamp,
 }
 
-#[derive(Default)]
-enum Round {
-    #[default]
-    Idle,
-    Read(ConfigMap),
-    Judged {
-        read: ConfigMap,
-        ledger: Ledger,
-        outcomes: Vec<Outcome>,
-    },
-}
-
 pub struct Replica {
     pub view: View,
     without: Without,
     /// For each source, how many events its watch has seen.
     seen: Vec<usize>,
     pub waiting: Vec<(Claim, Write)>,
-    round: Round,
-    turns: Turns,
-    own_note: String,
+    rounds: Rounds<u64>,
+    /// `None` between rounds.
+    next: Option<Next<u64>>,
 }
 
 impl Replica {
-    pub fn start(engine: &Engine, api: &ApiServer, without: Without) -> Self {
+    pub fn start(engine: &Engine, api: &ApiServer, without: Without, identity: u64) -> Self {
+        let capacity = if without == Without::Shares {
+            usize::MAX
+        } else {
+            CONFIG_MAP_BYTES * 7 / 8
+        };
         let mut view = View::default();
         view.declare(engine.view_spec(), |source| {
             if api.sources.contains(source) {
@@ -73,9 +67,8 @@ impl Replica {
             without,
             seen: vec![0; api.sources.len()],
             waiting: Vec::new(),
-            round: Round::Idle,
-            turns: Turns::default(),
-            own_note: String::new(),
+            rounds: Rounds::new(identity, capacity),
+            next: None,
         };
         for source in 0..api.sources.len() {
             replica.relist(api, source, NOW);
@@ -116,122 +109,105 @@ impl Replica {
     pub fn retain_waiting(&mut self, is_open: impl Fn(&Write) -> bool) {
         if !self.waiting.iter().all(|(_, write)| is_open(write)) {
             self.waiting.retain(|(_, write)| is_open(write));
-            self.round = Round::Idle;
+            self.next = None;
         }
+    }
+
+    pub fn is_in_a_round(&self) -> bool {
+        self.next.is_some()
     }
 
     /// One step of a round: read, judge or swap. Returns the writes that it admits.
     /// If a swap's `answer_is_lost`, the replica judges the same claims again.
     pub fn step(&mut self, api: &mut ApiServer, now: Timestamp, answer_is_lost: bool) -> Vec<Write> {
-        match std::mem::take(&mut self.round) {
-            Round::Idle => self.read(api, now),
-            Round::Read(read) => self.judge(api, read, now),
-            Round::Judged { read, ledger, outcomes } => {
-                if let Some(outcomes) = self.swap(api, &read, ledger, outcomes)
-                    && !answer_is_lost
-                {
-                    return self.deliver(outcomes);
-                }
-            }
-        }
-        Vec::new()
-    }
-
-    fn read(&mut self, api: &mut ApiServer, now: Timestamp) {
-        let stored = &mut api.config_map;
-        if self.without != Without::Turns && !self.waiting.is_empty() && self.turns.asks() {
-            stored.version += 1;
-            self.own_note = stored.version.to_string();
-            stored.turn = Some(self.own_note.clone());
-        }
-        let has_anothers_note = stored.turn.as_ref().is_some_and(|note| *note != self.own_note);
-        if !self.turns.must_wait(has_anothers_note, now) {
-            self.round = Round::Read(stored.clone());
-        }
-    }
-
-    fn judge(&mut self, api: &ApiServer, read: ConfigMap, now: Timestamp) {
-        let mut ledger = read.ledger.clone();
-        if self.without == Without::Watermark {
-            ledger.watermark.clear();
-        }
-        if self.without == Without::ModelsInEntries {
-            for entry in &mut ledger.entries {
-                entry.charges.iter_mut().for_each(|reserved| reserved.models.clear());
-            }
-        }
-        self.probe(api, &mut ledger, now);
-        while let Err(Behind { source, version }) = ledger.catch_up(&self.view, now) {
-            self.reach(api, api.index_of(&source), version, now);
-        }
-        if self.without == Without::ProbesOffThePath && !ledger.overdue(&self.view, now).is_empty() {
-            return;
-        }
-        let claims: Vec<Claim> = self.waiting.iter().map(|(claim, _)| claim.clone()).collect();
-        let capacity = if self.without == Without::Shares {
-            usize::MAX
-        } else {
-            CONFIG_MAP_BYTES * 7 / 8
+        let begin = || self.rounds.begin(!self.waiting.is_empty(), now);
+        self.next = match self.next.take().unwrap_or_else(begin) {
+            Next::Read(how) => Some(self.read(api, how, now)),
+            Next::Judge(draft) => self.judge(api, draft, now),
+            Next::Swap(stored, outcomes) => self.swap(api, stored, outcomes, now, answer_is_lost),
+            Next::Reach(..) | Next::Answer(_) => unreachable!("these take no step of their own"),
         };
-        let outcomes = ledger.judge(&self.view, &claims, now, capacity);
-
-        let judged = claims.iter().zip(&outcomes);
-        let granted = judged.filter(|(claim, outcome)| **outcome == Outcome::Granted && !claim.dry_run);
-        let writes: Vec<_> = granted.map(|(claim, _)| claim.change.write()).collect();
-        for entry in ledger
-            .entries
-            .iter()
-            .filter(|_| self.without != Without::ModelsInEntries)
-        {
-            assert!(
-                read.ledger.entries.contains(entry) || writes.contains(&entry.write),
-                "only admitted growth is added"
-            );
+        match self.next.take_if(|next| matches!(next, Next::Answer(_))) {
+            Some(Next::Answer(outcomes)) => self.deliver(outcomes),
+            _ => Vec::new(),
         }
-        self.round = Round::Judged { read, ledger, outcomes };
     }
 
-    fn probe(&self, api: &ApiServer, ledger: &mut Ledger, now: Timestamp) {
-        let overdue = ledger.overdue(&self.view, now);
-        ledger.expire_probed(|write| {
-            let (source, _) = overdue.iter().find(|(_, overdue)| overdue == write)?;
-            let version = match self.without {
-                Without::GetAtDeadline => None,
-                _ => api.version_of(source, &write.object),
+    fn read(&mut self, api: &mut ApiServer, how: How, now: Timestamp) -> Next<u64> {
+        if let How::AskingForTurn(note) = how
+            && self.without != Without::Turns
+        {
+            api.config_map.version += 1;
+            api.config_map.turn = Some(note);
+        }
+        self.rounds.was_read(api.config_map.clone(), now)
+    }
+
+    fn judge(&mut self, api: &ApiServer, mut draft: Draft<u64>, now: Timestamp) -> Option<Next<u64>> {
+        let claims: Vec<Claim> = self.waiting.iter().map(|(claim, _)| claim.clone()).collect();
+        loop {
+            let mut gets = Gets {
+                api,
+                view: &self.view,
+                without: self.without,
+                now,
+                have_failed: false,
             };
-            (write.object.namespace != HOSTILE).then_some(Probe { started: now, version })
-        });
+            match self
+                .rounds
+                .judge(draft, self.view.usage_view(), &claims, &mut gets, now)
+            {
+                _ if gets.have_failed && self.without == Without::ProbesOffThePath => return None,
+                Next::Reach(Behind { source, version }, behind) => {
+                    self.reach(api, api.index_of(&source), version, now);
+                    draft = behind;
+                    if version > api.events.len() as u64 {
+                        draft.reset(&source);
+                    }
+                }
+                next => return Some(next),
+            }
+        }
     }
 
-    /// Returns the outcomes that hold; none if another replica wrote first.
     fn swap(
         &mut self,
         api: &mut ApiServer,
-        read: &ConfigMap,
-        ledger: Ledger,
+        mut stored: Stored<u64>,
         outcomes: Vec<Outcome>,
-    ) -> Option<Vec<Outcome>> {
-        let ends_own_turn = read.turn.as_ref() == Some(&self.own_note);
-        if ledger.entries == read.ledger.entries && !ends_own_turn {
-            return Some(outcomes);
-        }
-        if read.version != api.config_map.version {
-            self.turns.lost();
+        now: Timestamp,
+        answer_is_lost: bool,
+    ) -> Option<Next<u64>> {
+        if stored.version != api.config_map.version {
+            self.rounds.lost_swap(now);
             return None;
         }
-        if ledger.to_json().unwrap().len() > CONFIG_MAP_BYTES {
-            return Some(vec![Outcome::Denied(Vec::new()); outcomes.len()]);
+        self.assert_only_granted_claims_add(&api.config_map.ledger, &stored.ledger, &outcomes);
+        if stored.ledger.to_json().unwrap().len() > CONFIG_MAP_BYTES {
+            return Some(Next::Answer(vec![Outcome::Denied(Vec::new()); outcomes.len()]));
         }
-        api.config_map = ConfigMap {
-            ledger,
-            turn: None,
-            version: read.version + 1,
-        };
-        Some(outcomes)
+        if self.without == Without::Watermark {
+            stored.ledger.watermark.clear();
+        }
+        if self.without == Without::ModelsInEntries {
+            let charges = stored.ledger.entries.iter_mut().flat_map(|entry| &mut entry.charges);
+            charges.for_each(|reserved| reserved.models.clear());
+        }
+        stored.version += 1;
+        api.config_map = stored.clone();
+        (!answer_is_lost).then(|| self.rounds.was_swapped(stored, outcomes, now))
+    }
+
+    fn assert_only_granted_claims_add(&self, before: &Ledger, after: &Ledger, outcomes: &[Outcome]) {
+        let judged = self.waiting.iter().map(|(claim, _)| claim).zip(outcomes);
+        let granted = judged.filter(|(claim, outcome)| **outcome == Outcome::Granted && !claim.dry_run);
+        let writes: Vec<_> = granted.map(|(claim, _)| claim.change.write()).collect();
+        for entry in &after.entries {
+            assert!(before.entries.contains(entry) || writes.contains(&entry.write));
+        }
     }
 
     fn deliver(&mut self, outcomes: Vec<Outcome>) -> Vec<Write> {
-        self.turns.finished();
         let judged: Vec<_> = self.waiting.drain(..outcomes.len()).zip(outcomes).collect();
         let mut admitted = Vec::new();
         for ((claim, write), outcome) in judged {
@@ -242,5 +218,35 @@ impl Replica {
             }
         }
         admitted
+    }
+}
+
+/// The GETs of overdue writes. They are answered at once, but for those in the hostile namespace.
+struct Gets<'a> {
+    api: &'a ApiServer,
+    view: &'a View,
+    without: Without,
+    now: Timestamp,
+    have_failed: bool,
+}
+
+impl Probes for Gets<'_> {
+    fn expire(&mut self, ledger: &mut Ledger) {
+        let overdue = ledger.overdue(self.view.usage_view().unwrap(), self.now);
+        ledger.expire_probed(|write| {
+            let (source, _) = overdue.iter().find(|(_, overdue)| overdue == write)?;
+            let version = match self.without {
+                Without::GetAtDeadline => None,
+                _ => self.api.version_of(source, &write.object),
+            };
+            (write.object.namespace != HOSTILE).then_some(Probe {
+                started: self.now,
+                version,
+            })
+        });
+    }
+
+    fn start(&mut self, overdue: Vec<(Source, admitd_webhooks::quota::Write)>) {
+        self.have_failed = !overdue.is_empty();
     }
 }

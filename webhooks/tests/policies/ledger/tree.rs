@@ -1,17 +1,18 @@
 //! The same cluster, with two GPU models and a tree of quotas that have guarantees.
 
-use admitd_webhooks::k8s::resource::Key;
 use admitd_webhooks::quota::amount::Measure;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, TestRunner};
 use serde_json::{Value, json};
 
 use super::action::{Action, machinery};
 use super::api_server::version;
 use super::replica::Without;
+use super::seed;
 use super::world::{World, pick};
 use crate::harness::{Thing, thing};
+use admitd_webhooks::apis::quota::QuotaId;
 
 /// Its numbers are of GPUs, and of H100s. One that has no children covers the namespace of its name.
 struct Quota {
@@ -185,7 +186,7 @@ impl World {
 fn check(without: Without, cases: u32) -> Result<(), String> {
     let config = Config {
         cases,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: seed(),
         failure_persistence: None,
         max_shrink_iters: if without == Without::Nothing { 2000 } else { 0 },
         ..Config::default()
@@ -201,9 +202,9 @@ fn check(without: Without, cases: u32) -> Result<(), String> {
         for team in TEAMS {
             let summary = world.replicas[0]
                 .view
-                .usage()
+                .usage_view()
                 .unwrap()
-                .summary(&Key::new("", team))
+                .summary(&QuotaId::parse(team))
                 .unwrap();
             let available = summary.available[&Measure::Model("h100".into())] as i64;
             let before = world.used_by(team)[1];

@@ -28,6 +28,8 @@ pub struct World {
     pub replicas: [Replica; 2],
     pub admitted: Vec<Write>,
     uids: u64,
+    /// How often a replica has started, which gives each its identity.
+    starts: u64,
 }
 
 pub fn pick<T>(index: Index, items: Vec<T>) -> Option<T> {
@@ -58,7 +60,7 @@ impl World {
         for quota in quotas {
             api.put(thing(quota));
         }
-        let replicas = [0, 1].map(|_| Replica::start(&engine, &api, without));
+        let replicas = [0, 1].map(|index| Replica::start(&engine, &api, without, index));
         Self {
             without,
             engine,
@@ -67,6 +69,7 @@ impl World {
             replicas,
             admitted: Vec::new(),
             uids: 0,
+            starts: 2,
         }
     }
 
@@ -104,7 +107,10 @@ impl World {
             }
             Action::HostileCreate { name_length } => self.create(replica, HOSTILE, &"x".repeat(name_length)),
             Action::HalfAMinute => self.pass_time(SignedDuration::from_secs(31)),
-            Action::Crash => self.replicas[replica] = Replica::start(&self.engine, &self.api, self.without),
+            Action::Crash => {
+                self.starts += 1;
+                self.replicas[replica] = Replica::start(&self.engine, &self.api, self.without, self.starts);
+            }
         }
     }
 
@@ -114,10 +120,13 @@ impl World {
         self.admitted.extend(admitted.into_iter().filter(is_honest));
     }
 
-    /// As many steps as a round has.
+    /// The steps of a round, to its end unless it has to wait for another replica's turn.
     pub fn round(&mut self, replica: usize) {
-        for _ in 0..3 {
+        for _ in 0..4 {
             self.step(replica, false);
+            if !self.replicas[replica].is_in_a_round() {
+                break;
+            }
         }
     }
 

@@ -92,7 +92,7 @@ impl Leader {
     pub fn new(records: &Records, state: &[Value], pods: &[Value], now: i64) -> Self {
         let state: Vec<_> = state.iter().cloned().map(thing).collect();
         let view = view(&engine(config()), &state);
-        let sources = view.usage().unwrap().settings().meter_sources().unwrap();
+        let sources = MeterSources::of(view.usage().unwrap().settings()).unwrap();
         let mut meter = Meter::default();
         for (record, version) in records.0.keys().map(|key| records.read(key)) {
             meter.adopt(record, version);
@@ -101,8 +101,10 @@ impl Leader {
         let node = json!({"metadata": {"name": "big", "labels": {"product": "h100", "family": "hopper"}}});
         let nodes = vec![sources.nodes.row(&node.to_string()).unwrap()];
         meter.observe(&sources.nodes, Update::List(nodes, 1), time(now));
-        let mut billing = Billing::default();
-        billing.currency = "EUR".into();
+        let billing = Billing {
+            currency: "EUR".into(),
+            ..Billing::default()
+        };
         let mut leader = Self {
             meter,
             view,
@@ -116,13 +118,18 @@ impl Leader {
     pub fn list(&mut self, pods: &[Value], now: i64) {
         let source = self.sources.pods;
         let row = |pod: &Value| source.row(&thing(pod.clone()).json.to_string()).unwrap();
-        let rows = pods.iter().map(row).filter(|(_, row)| !row.is_ignored());
-        self.meter.observe(&source, Update::List(rows.collect(), 1), time(now));
+        let list = Update::List(pods.iter().map(row).collect(), 1);
+        self.meter
+            .observe(&source, list.copied(MeterSources::copy_of_pod), time(now));
     }
 
     pub fn put(&mut self, pod: &Value, now: i64) {
         let (key, row) = self.sources.pods.row(&thing(pod.clone()).json.to_string()).unwrap();
-        self.meter.observe(&self.sources.pods, Update::Put(key, row), time(now));
+        self.meter.observe(
+            &self.sources.pods,
+            Update::Put(key, row).copied(MeterSources::copy_of_pod),
+            time(now),
+        );
     }
 
     pub fn delete(&mut self, name: &str, now: i64) {
@@ -132,7 +139,10 @@ impl Leader {
 
     pub fn advance(&mut self, now: i64) {
         self.meter.stir_all();
-        while self.meter.advance_next(&self.view, &self.billing, time(now)) {}
+        while self
+            .meter
+            .advance_next(self.view.usage_view().unwrap(), &self.billing, time(now))
+        {}
         assert!(self.meter.is_up_to_date());
     }
 

@@ -36,7 +36,7 @@ pub fn is_detached(meta: &Meta) -> bool {
 }
 
 /// The part of a DiscoveredCluster's `spec` that decides on its import.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     /// The cluster's ID.
@@ -48,7 +48,7 @@ pub struct Spec {
 }
 
 /// The Secret by which a cluster was discovered.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Credential {
     pub name: String,

@@ -35,7 +35,7 @@ const CLUSTER_TYPES: [&str; 11] = [
 ];
 
 /// Denies DiscoveryConfigs that would find nothing, or send their credential to an unlisted host.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct DiscoveryConfig {
     /// What the annotations ocmBaseURL and authBaseURL may be. Default: nothing.
@@ -70,7 +70,7 @@ impl DiscoveryConfig {
 }
 
 /// A DiscoveryConfig's `spec`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Spec {
     /// The name of its Secret.
@@ -80,7 +80,7 @@ pub struct Spec {
 }
 
 /// Each filter that is not empty must pass.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Filters {
     /// In days.

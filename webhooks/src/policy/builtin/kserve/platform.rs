@@ -10,6 +10,7 @@ use crate::view::{Projection, Reader, Undecided};
 /// Open Data Hub's DSCInitialization, which names the namespace of the platform's own parts.
 #[derive(Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[derive(Hash)]
 pub struct Platform {
     applications_namespace: String,
 }

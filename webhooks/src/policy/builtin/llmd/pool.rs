@@ -12,7 +12,7 @@ use crate::view::size::size_of;
 use crate::view::{Projection, Reader, Undecided};
 
 /// An InferencePool.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Pool {
     /// The labels of its Pods.
     pub match_labels: Labels,
@@ -89,7 +89,7 @@ impl Pool {
 }
 
 /// A Pod, as a pool's endpoint picker sees it.
-#[derive(Debug)]
+#[derive(Debug, Hash)]
 pub struct Member {
     labels: Labels,
     ready_at: Option<String>,

@@ -1,7 +1,7 @@
 //! LLMKube's InferenceServices and Models.
 
+use crate::k8s::object::Unread;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::apis::kserve::QUEUE_LABEL;
 use crate::k8s::object::{DecodeError, Object};
@@ -199,6 +199,7 @@ impl Workload for Service {
 /// A Model's `spec.hardware.gpu`.
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[derive(Hash)]
 pub struct Model {
     count: i64,
     memory: Option<Quantity>,
@@ -206,7 +207,7 @@ pub struct Model {
     /// The extended resource to request in place of the vendor's usual one.
     pub resource_name: String,
     /// Its DRA claims.
-    pub resource_claims: Vec<IgnoredAny>,
+    pub resource_claims: Vec<Unread>,
 }
 
 impl Model {

@@ -39,7 +39,7 @@ struct Spec {
 }
 
 /// An installation's `spec.networking`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub struct Networking {
     mode: String,
@@ -51,7 +51,7 @@ pub struct Networking {
 }
 
 /// `spec.networking.ingress`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Ingress {
     pub name: String,
@@ -60,7 +60,7 @@ pub struct Ingress {
 }
 
 /// `spec.networking.tls`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Tls {
     pub secret_name: String,
@@ -68,20 +68,20 @@ pub struct Tls {
 }
 
 /// `spec.networking.tls.certManager`.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CertManager {
     pub cluster_issuer: String,
     pub issuer: String,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct GatewayApi {
     gateway: Gateway,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Gateway {
     managed: bool,
@@ -89,7 +89,7 @@ struct Gateway {
     gateway_ref: Option<GatewayRef>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 struct GatewayRef {
     name: String,

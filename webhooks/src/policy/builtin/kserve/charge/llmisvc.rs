@@ -57,11 +57,11 @@ pub struct LlmService {
 }
 
 /// An LLMInferenceServiceConfig.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct LlmConfig(Spec);
 
 /// `spec`, or `spec.prefill`, which has the same fields.
-#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     base_refs: Vec<BaseRef>,
@@ -73,13 +73,13 @@ struct Spec {
     prefill: Option<Box<Spec>>,
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Autoscaling {
     max_replicas: Option<i64>,
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Parallelism {
     data: Option<i64>,

@@ -13,11 +13,11 @@ use crate::quota::rates::Rates;
 use crate::view::{Projection, size};
 
 /// A ServingRuntime.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct LocalRuntime(pub(super) Runtime);
 
 /// A ClusterServingRuntime.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct ClusterRuntime(pub(super) Runtime);
 
 impl Projection for LocalRuntime {
@@ -44,7 +44,7 @@ impl Projection for ClusterRuntime {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Runtime {
     containers: Vec<Container>,
@@ -56,21 +56,21 @@ pub(super) struct Runtime {
     annotations: Annotations,
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Format {
     name: String,
     auto_select: bool,
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 struct Annotations {
     #[serde(rename = "multinode/executor-backend")]
     executor: Option<String>,
 }
 
 /// The `workerSpec` of a predictor or a runtime.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Workers {
     containers: Vec<Container>,

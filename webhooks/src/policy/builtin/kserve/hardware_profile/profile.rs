@@ -10,14 +10,14 @@ use crate::k8s::resource::Resource;
 use crate::view::Projection;
 use crate::view::size::size_of;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub(super) struct Profile {
     pub identifiers: Vec<Identifier>,
     pub scheduling: Scheduling,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Identifier {
     #[serde(rename = "identifier")]
@@ -25,20 +25,20 @@ pub(super) struct Identifier {
     default_count: Option<Quantity>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]
 pub(super) struct Scheduling {
     kueue: Kueue,
     pub node: Node,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Kueue {
     local_queue_name: String,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Node {
     pub node_selector: Labels,

@@ -11,13 +11,13 @@ pub(super) fn room_left(judge: &Judge, dry_run: bool, report: &mut Report) {
         return;
     }
     for quota in judge.quotas {
-        let held = used.held_with(quota, &used.step.after);
         for (measure, limit) in quota.terms.limits(proposal.now) {
-            let Some(free) = limit.checked_sub(held.get(measure)) else {
+            let [before, after] = used.committed(quota, measure);
+            let Some(free) = limit.checked_sub(after) else {
                 continue;
             };
             let is_worth_telling = dry_run || free.saturating_mul(10) < limit;
-            if !is_worth_telling || held.get(measure) <= used.held_with(quota, &used.step.before).get(measure) {
+            if !is_worth_telling || after <= before {
                 continue;
             }
             let unit = match measure {

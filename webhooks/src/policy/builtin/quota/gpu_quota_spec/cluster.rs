@@ -175,7 +175,7 @@ impl<'a> Candidate<'a> {
         };
         if let Some(parent) = &self.terms.parent
             && let Some((namespace, sibling)) =
-                usage.shared_with_sibling(&self.terms.key, parent, &self.terms.scope, self.cx.view.store())
+                usage.shared_with_sibling(&self.terms.id, parent, &self.terms.scope, self.cx.view.store())
         {
             let message = format!(
                 "its sibling {sibling} covers the namespace {namespace} too, so {parent} holds that one's GPUs twice"

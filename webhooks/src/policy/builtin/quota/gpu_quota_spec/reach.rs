@@ -3,13 +3,14 @@
 use crate::policy::{Context, Report};
 use crate::quota::amount::{Measure, in_gib};
 use crate::quota::terms::Terms;
+use crate::quota::usage::UsageView;
 use crate::view::{Namespace, Source};
 
 pub(super) fn advise(terms: &Terms, cx: &Context, report: &mut Report) {
-    let Some(usage) = cx.view.reliable_usage().filter(|_| !terms.is_default) else {
+    let Some(UsageView { usage, store }) = cx.view.reliable_usage().filter(|_| !terms.is_default) else {
         return;
     };
-    let store = cx.view.store();
+
     // Files that hold no Namespace, or only admitd's, say nothing of which there are.
     let knows_namespaces = store.table(&Source::of::<Namespace>()).is_some_and(|table| {
         let has_own = table.row("", cx.own_namespace).is_some();

@@ -16,7 +16,7 @@ use crate::view::size;
 const AUTOSCALER_CLASS: &str = "serving.kserve.io/autoscalerClass";
 
 /// A predictor, transformer, explainer or canary.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Component {
     /// Its key in `spec`. A canary has none.
     pub key: Option<&'static str>,
@@ -48,7 +48,7 @@ impl Component {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Model {
     pub model_format: Format,
@@ -56,7 +56,7 @@ pub(super) struct Model {
     pub resources: Resources,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub(super) struct Format {
     pub name: String,

@@ -6,6 +6,7 @@ use crate::policy::Report;
 use crate::quota::amount::{Amount, ByMeasure, Measure, in_gib};
 use crate::quota::cluster_quota::ClusterQuotaSpec;
 use crate::quota::sums::Sum;
+use crate::quota::tree::available::Headroom;
 use crate::quota::usage::Usage;
 use crate::view::Undecided;
 
@@ -99,24 +100,23 @@ impl Candidate<'_> {
             return;
         };
         let used = usage.would_use(&self.terms, self.cx.view.store()).unwrap_or_default();
-        let stored = tree.node(&self.terms.key).map(|node| node.terms.guaranteed.clone());
-        let mut added = own.beyond(used.at_least(stored.unwrap_or_default()));
+        let stored = tree.node(&self.terms.id).map(|node| node.terms.guaranteed.clone());
+        let added = own.beyond(used.at_least(stored.unwrap_or_default()));
+        let headroom = Headroom::new(tree.chain(parent), |quota| quota.held[Sum::Used].clone());
         for ancestor in tree.chain(parent) {
-            let held = &ancestor.held[Sum::Used];
             for (measure, limit) in ancestor.terms.limits(usage.now()) {
-                let name = &ancestor.terms.key;
+                let name = &ancestor.terms.id;
                 let is_of_every_gpu = !matches!(measure, Measure::Model(_));
                 if own.get(measure) == 0 && is_of_every_gpu {
                     let message = format!(
                         "others can fill limits.{measure} of {name}, and so take this room; guarantee {measure} too"
                     );
                     report.warn("spec.guaranteed", message);
-                } else if added.get(measure) > 0 && held.get(measure).saturating_add(added.get(measure)) > limit {
+                } else if !headroom.fits(ancestor, measure, limit, added.exactly(measure)) {
                     let message = format!("{name} has no room for it now, and will pass its limit if this is used");
                     report.warn(format!("spec.guaranteed.{measure}"), message);
                 }
             }
-            added = added.beyond(ancestor.terms.guaranteed.beyond(held));
         }
     }
 }

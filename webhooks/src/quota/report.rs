@@ -1,0 +1,6 @@
+//! What people see of the quotas. Status, metrics and the commands all read it here, and so agree.
+
+mod applied;
+pub mod overview;
+pub mod summary;
+pub mod workloads;
