@@ -1,7 +1,7 @@
 FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin admitd && image/root-fs.sh target/release/admitd /root-fs
+RUN cargo build --profile dist --locked --bin admitd && image/root-fs.sh target/dist/admitd /root-fs
 
 # image/config.json says the same to `make image`.
 FROM scratch

@@ -23,12 +23,12 @@ test-large:
 ## Run the chart in Pods, on a node under QEMU (as root), or on the kind cluster KIND. SCENARIOS picks some.
 test-node: image
 	cargo build --quiet --locked --workspace --examples
-	testkit/node/run.sh $(TARGET)/debug/examples/node $(TARGET)/release/admitd $(TARGET)/admitd-image.tar $(SCENARIOS)
+	testkit/node/run.sh $(TARGET)/debug/examples/node $(TARGET)/dist/admitd $(TARGET)/admitd-image.tar $(SCENARIOS)
 
 ## Write the image IMAGE to an archive, without a container engine.
 image:
-	cargo build --release --locked --bin admitd
-	image/build.sh $(TARGET)/release/admitd $(IMAGE) $(TARGET)/admitd-image.tar
+	cargo build --profile dist --locked --bin admitd
+	image/build.sh $(TARGET)/dist/admitd $(IMAGE) $(TARGET)/admitd-image.tar
 	@echo "wrote $(IMAGE) to $(TARGET)/admitd-image.tar"
 
 ## Check formatting and lints.
@@ -36,9 +36,11 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
-## Run the benchmarks. BENCH=server, cluster or engine picks one.
+## Run the benchmarks. BENCH=server, cluster or engine picks one, and PROGRAM names another build of admitd to measure.
 bench:
-	ADMITD_TEST_FSYNC=1 cargo bench --locked --workspace --bench '$(or $(BENCH),*)'
+	$(if $(PROGRAM),,cargo build --profile dist --locked --bin admitd)
+	ADMITD_BENCH_PROGRAM=$(abspath $(or $(PROGRAM),$(TARGET)/dist/admitd)) ADMITD_TEST_FSYNC=1 \
+	cargo bench --locked --workspace --bench '$(or $(BENCH),*)'
 
 ## Rewrite the files that are generated from the code.
 generate:

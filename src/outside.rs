@@ -5,14 +5,13 @@
 
 mod proxy;
 
-use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use http::Method;
-use parking_lot::Mutex;
+use hyper_util::client::proxy::matcher::Matcher;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::{self, PemObject};
@@ -56,8 +55,7 @@ struct Body {
 #[derive(Clone, Default)]
 pub struct HttpClient {
     extra_roots: Vec<CertificateDer<'static>>,
-    /// By the URL of their proxy.
-    agents: Arc<Mutex<HashMap<Option<String>, ureq::Agent>>>,
+    agent: Arc<OnceLock<ureq::Agent>>,
 }
 
 impl HttpClient {
@@ -67,7 +65,7 @@ impl HttpClient {
         let roots = read_certificates(file).with_context(|| format!("cannot read {}", file.display()))?;
         ensure!(!roots.is_empty(), "there is no certificate in {}", file.display());
         self.extra_roots.extend(roots);
-        self.agents = Arc::default();
+        self.agent = Arc::default();
         Ok(self)
     }
 
@@ -101,16 +99,9 @@ impl HttpClient {
     }
 
     fn send_blocking(&self, request: http::request::Builder, body: Option<Body>) -> Result<Answer> {
-        let proxy = request
-            .uri_ref()
-            .and_then(|uri| proxy::for_call(uri, |name| std::env::var(name).ok()));
-        let agent = self.agent(proxy)?;
         let mut reply = match body {
-            Some(body) => {
-                let request = request.header("content-type", body.content_type);
-                agent.run(request.body(body.text)?)?
-            }
-            None => agent.run(request.body(())?)?,
+            Some(body) => self.run(request.header("content-type", body.content_type).body(body.text)?)?,
+            None => self.run(request.body(())?)?,
         };
         let bytes = reply.body_mut().with_config().limit(MAX_REPLY).read_to_vec()?;
         Ok(Answer {
@@ -119,15 +110,13 @@ impl HttpClient {
         })
     }
 
-    fn agent(&self, proxy_url: Option<String>) -> Result<ureq::Agent> {
-        let proxy = proxy_url.as_deref().map(ureq::Proxy::new).transpose();
-        // The URL may hold a password.
-        let proxy = proxy.ok().context("the proxy in the environment is no URL")?;
-        let mut agents = self.agents.lock();
-        Ok(agents.entry(proxy_url).or_insert_with(|| self.new_agent(proxy)).clone())
+    fn run(&self, request: http::Request<impl ureq::AsSendBody>) -> Result<http::Response<ureq::Body>> {
+        let proxy = proxy::for_call(request.uri(), &Matcher::from_env())?;
+        let agent = self.agent.get_or_init(|| self.new_agent());
+        Ok(agent.run(agent.configure_request(request).proxy(proxy).build())?)
     }
 
-    fn new_agent(&self, proxy: Option<ureq::Proxy>) -> ureq::Agent {
+    fn new_agent(&self) -> ureq::Agent {
         let system_roots = rustls_native_certs::load_native_certs().certs;
         let roots = system_roots
             .iter()
@@ -135,7 +124,6 @@ impl HttpClient {
             .map(|der| Certificate::from_der(der).to_owned());
         let config = ureq::Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(roots.into()).build())
-            .proxy(proxy)
             .timeout_global(Some(TIMEOUT))
             .max_redirects(0)
             .http_status_as_error(false)

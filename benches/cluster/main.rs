@@ -14,7 +14,7 @@ use serde_json::Value;
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 fn launch() -> Launch {
-    Launch::new(env!("CARGO_BIN_EXE_admitd"))
+    Launch::new(admitd_testkit::measure::program_to_measure())
 }
 
 /// Starts admitd as the webhook of `plane`, without the policy by which `start_behind` tells that it is called.

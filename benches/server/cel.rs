@@ -8,8 +8,8 @@ use admitd_testkit::measure::heading;
 use admitd_testkit::objects::{With, config_map, deployment, isvc, named};
 use serde_json::{Value, json};
 
-use crate::BINARY;
 use crate::load::{Figures, ROUNDS, ask, realistic, send};
+use crate::program_to_measure;
 use crate::scale::{seconds, write_manifests};
 
 const POLICIES: usize = 30;
@@ -56,7 +56,10 @@ pub fn slow_rule() {
     const MOST_SLOW_REVIEWS: usize = 10_000;
     let cel = "lists.range(1000).all(a, lists.range(1000).all(b, a + b >= 0))";
     let rule = json!({"id": "slow", "match": {"resources": ["configmaps"]}, "cel": cel});
-    let admitd = Launch::new(BINARY).state(&[]).config(json!({"rules": [rule]})).start();
+    let admitd = Launch::new(program_to_measure())
+        .state(&[])
+        .config(json!({"rules": [rule]}))
+        .start();
     let url = format!("https://127.0.0.1:{}/validate", admitd.port);
     let slow = realistic(&config_map("team", "slow", json!({})));
     let other = realistic(&isvc("other", "chat"));

@@ -12,8 +12,8 @@ use admitd_testkit::tls::identity;
 use admitd_testkit::{Admitd, Launch};
 use serde_json::json;
 
-use crate::BINARY;
 use crate::load::{Figures, ROUNDS, realistic, send};
+use crate::program_to_measure;
 use crate::recording::{Mode, Recording};
 
 const REVIEWS: usize = 200_000;
@@ -75,7 +75,7 @@ fn start_admitd(folder: &Path, api_server: SocketAddr) -> Admitd {
         flags.push(format!("--{flag}={}", path.display()));
     }
     let config = json!({"reconcilers": {"gpu-quota-status": {"enabled": false}}});
-    Launch::new(BINARY).args(flags).config(config).start()
+    Launch::new(program_to_measure()).args(flags).config(config).start()
 }
 
 pub fn run() {

@@ -11,7 +11,7 @@ mod recording;
 mod scale;
 mod usage;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_admitd");
+use admitd_testkit::measure::program_to_measure;
 
 fn main() {
     let arguments: Vec<String> = std::env::args()

@@ -5,7 +5,7 @@ use admitd_testkit::objects::{With, quota, ray_pod, review, service};
 use admitd_testkit::{Admitd, Launch, in_parallel, wait_until};
 use serde_json::{Value, json};
 
-use crate::BINARY;
+use crate::program_to_measure;
 
 const CLIENTS: usize = 8;
 
@@ -20,7 +20,9 @@ pub fn run() {
 
 fn measure(name: &str, send: fn(&Admitd)) {
     let config = json!({"policies": {"ray-tls": {"image": "example/ray-tls"}}});
-    let launch = Launch::new(BINARY).state(&[quota("team", 8)]).config(config);
+    let launch = Launch::new(program_to_measure())
+        .state(&[quota("team", 8)])
+        .config(config);
     let server = launch.start();
     let idle = server.memory("VmRSS");
     send(&server);

@@ -11,7 +11,7 @@ use admitd_testkit::{Launch, Process, free_port, program};
 use serde_json::{Value, json};
 
 use crate::load::{Figures, ROUNDS, ask, realistic, send};
-use crate::{BINARY, floor};
+use crate::{floor, program_to_measure};
 
 /// A server other than admitd.
 struct Peer {
@@ -114,7 +114,7 @@ pub fn run() {
     let folder = tempfile::tempdir().unwrap();
     let objects = fleet(10_000);
     let config = json!({"policies": {"ray-tls": {"image": "busybox"}}});
-    let admitd = Launch::new(BINARY).state(&objects).config(config).start();
+    let admitd = Launch::new(program_to_measure()).state(&objects).config(config).start();
     let opa = Peer::opa(folder.path(), &objects);
     let floor = Peer::floor(folder.path());
 

@@ -9,8 +9,8 @@ use admitd_testkit::objects::{gpu_pod, owned_by, quota, service, with_two_models
 use admitd_testkit::{Admitd, Launch, run as execute};
 use serde_json::Value;
 
-use crate::BINARY;
 use crate::load::{Figures, ROUNDS, ask, realistic, send};
+use crate::program_to_measure;
 
 struct Server {
     /// How many it has of what the table varies.
@@ -23,7 +23,7 @@ struct Server {
 
 impl Server {
     fn start(count: usize, state: &[Value]) -> Self {
-        Self::launch(count, &Launch::new(BINARY).state(state))
+        Self::launch(count, &Launch::new(program_to_measure()).state(state))
     }
 
     fn launch(count: usize, launch: &Launch) -> Self {
@@ -86,7 +86,7 @@ pub fn tree() {
         "quotas | CPU µs a quota decision | start-up s | MiB",
     );
     let launch = |is_deep| {
-        Launch::new(BINARY)
+        Launch::new(program_to_measure())
             .config(with_two_models())
             .state(&quota_tree(5000, is_deep))
     };
@@ -104,7 +104,7 @@ pub fn pods() {
     let servers = [100, 50_000].map(|count| {
         let mut state = running_pods(count);
         state.push(quota("team", count as u32 + 1));
-        Server::launch(count, &Launch::new(BINARY).state(&state))
+        Server::launch(count, &Launch::new(program_to_measure()).state(&state))
     });
     let replica_set = running_pods(10).pop().unwrap();
     let bodies = [1, 2].map(|gpus| realistic(&owned_by(&gpu_pod("team", "next", gpus), &replica_set)));
@@ -150,7 +150,7 @@ pub fn seconds(arguments: &[&str], folder: &Path, objects: usize) -> f64 {
     let mut seconds = Vec::new();
     for _ in 0..3 {
         let started = Instant::now();
-        let printed = execute(Command::new(BINARY).args(arguments).arg(folder), "").ok();
+        let printed = execute(Command::new(program_to_measure()).args(arguments).arg(folder), "").ok();
         assert!(
             printed.starts_with(&format!("{objects} checked: 0 denied")),
             "{printed}"

@@ -7,7 +7,7 @@ use admitd_testkit::measure::{heading, median};
 use admitd_testkit::objects::past_usage;
 use serde_json::json;
 
-use crate::BINARY;
+use crate::program_to_measure;
 
 const WORKLOADS: usize = 10;
 
@@ -44,7 +44,7 @@ pub fn run() {
         for (format, text) in exports {
             let path = folder.path().join(format!("usage.{format}"));
             std::fs::write(&path, &text).unwrap();
-            let mut command = Command::new(BINARY);
+            let mut command = Command::new(program_to_measure());
             command.args(["usage", "--from=2026-01-01", "--to=2026-12-31", "--state"]);
             command.arg(path);
             let (times, peaks): (Vec<_>, Vec<_>) = (0..3).map(|_| measure(&mut command)).unzip();

@@ -2,6 +2,7 @@
 
 mod builder;
 mod document;
+mod json;
 mod kinds;
 mod lines;
 mod node;
@@ -97,6 +98,16 @@ pub fn strict_documents_in(name: &str, text: &str) -> Result<Vec<Document>, Faul
         Found::Skipped => {}
     });
     documents.into_iter().collect()
+}
+
+/// The value of a YAML file that is built into the program.
+pub fn built_in(text: &str) -> serde_json::Value {
+    let documents = strict_documents_in("", text).unwrap_or_default();
+    documents
+        .into_iter()
+        .next()
+        .map(|document| document.value)
+        .unwrap_or_default()
 }
 
 fn read_entry(entry: Entry, in_folder: bool, found: &mut dyn FnMut(Found)) {

@@ -1,5 +1,6 @@
 //! The config that the Helm chart makes of a values file.
 
+use crate::check::manifest;
 use admitd_webhooks::k8s::json::{child_path, remove, slot};
 use admitd_webhooks::policy::settings::ConfigError;
 use serde_json::{Value, json};
@@ -72,7 +73,7 @@ fn check_keys(path: &str, given: &Value, defaults: &Value) -> Result<(), ConfigE
 }
 
 fn chart_defaults() -> Value {
-    serde_saphyr::from_str(CHART_DEFAULTS).unwrap_or_default()
+    manifest::built_in(CHART_DEFAULTS)
 }
 
 pub fn config_of(given: &Value) -> Value {

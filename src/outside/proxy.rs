@@ -2,25 +2,32 @@
 
 use std::net::IpAddr;
 
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
+use ureq::Proxy;
 
-/// The URL of the proxy for `uri`, by the usual environment variables.
-pub(super) fn for_call(uri: &Uri, variable: impl Fn(&str) -> Option<String>) -> Option<String> {
-    let given = |name: &str| {
-        let spellings = [name.to_owned(), name.to_lowercase()];
-        spellings
-            .iter()
-            .find_map(|name| variable(name).filter(|value| !value.is_empty()))
+/// The proxy for a call to `uri`. `rules` are those of the usual environment variables.
+pub(super) fn for_call(uri: &Uri, rules: &Matcher) -> Result<Option<Proxy>> {
+    let Some(found) = rules.intercept(uri).filter(|_| !uri.host().is_some_and(is_local)) else {
+        return Ok(None);
     };
-    let own = match uri.scheme_str() {
-        Some("https") => "HTTPS_PROXY",
-        _ => "HTTP_PROXY",
-    };
-    let proxy = given(own).or_else(|| given("ALL_PROXY"))?;
-    let matcher = Matcher::builder().all(&proxy).no(given("NO_PROXY").unwrap_or_default());
-    let is_proxied = !is_local(uri.host()?) && matcher.build().intercept(uri).is_some();
-    is_proxied.then_some(proxy)
+    // The matcher hands a user and a password on only as a header.
+    let encoded = found
+        .basic_auth()
+        .and_then(|header| header.as_bytes().strip_prefix(b"Basic "));
+    let user = encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+    let user = user.map(|user| format!("://{}@", String::from_utf8_lossy(&user)));
+    let url = found
+        .uri()
+        .to_string()
+        .replacen("://", user.as_deref().unwrap_or("://"), 1);
+    // An error could quote the password.
+    Proxy::new(&url)
+        .ok()
+        .context("the proxy in the environment is no URL")
+        .map(Some)
 }
 
 /// A proxy could not reach these, and would see their tokens.
@@ -36,17 +43,17 @@ mod tests {
 
     #[test]
     fn each_scheme_has_its_proxy_and_the_cluster_none() {
-        let environment = |name: &str| match name {
-            "HTTPS_PROXY" => Some("http://secure:3128".to_owned()),
-            "http_proxy" => Some("http://user:secret@plain:3128".to_owned()),
-            "NO_PROXY" => Some("corp.example, 10.0.0.0/8".to_owned()),
-            _ => None,
-        };
-        let proxy = |url: &str| for_call(&url.parse().unwrap(), environment);
-        assert_eq!(proxy("https://api.example.com").unwrap(), "http://secure:3128");
+        let rules = Matcher::builder()
+            .https("http://secure:3128")
+            .http("http://user:secret@plain:3128")
+            .no("corp.example, 10.0.0.0/8")
+            .build();
+        let proxy = |url: &str| for_call(&url.parse().unwrap(), &rules).unwrap();
+        assert_eq!(proxy("https://api.example.com").unwrap().host(), "secure");
+        let plain = proxy("http://svc.example.com").unwrap();
         assert_eq!(
-            proxy("http://svc.example.com").unwrap(),
-            "http://user:secret@plain:3128"
+            (plain.host(), plain.username(), plain.password()),
+            ("plain", Some("user"), Some("secret"))
         );
         for direct in [
             "https://git.corp.example",
@@ -59,7 +66,5 @@ mod tests {
         ] {
             assert_eq!(proxy(direct), None, "{direct}");
         }
-        let only_https = |name: &str| environment(name).filter(|_| name == "HTTPS_PROXY");
-        assert_eq!(for_call(&"http://example.com".parse().unwrap(), only_https), None);
     }
 }

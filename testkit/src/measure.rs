@@ -120,3 +120,11 @@ pub fn quota_tree(count: usize, is_deep: bool) -> Vec<Value> {
     }
     objects
 }
+
+/// The build of admitd that a benchmark measures, which `make bench` names.
+pub fn program_to_measure() -> &'static str {
+    static PATH: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+        std::env::var("ADMITD_BENCH_PROGRAM").expect("ADMITD_BENCH_PROGRAM is not set; run `make bench`")
+    });
+    &PATH
+}

@@ -104,10 +104,16 @@ impl Admitd {
         Self::probe(&self.agent, self.metrics_port, "/metrics").expect("admitd serves its metrics")
     }
 
-    /// The sum of the series that have these labels; 0 if there is none.
+    /// The sum of the series that have these labels; 0 if there is none. The metric must be one that admitd has.
+    #[track_caller]
     pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
+        let metrics = self.metrics();
+        assert!(
+            is_documented(name) || metrics.contains(&format!("\n{name}")),
+            "admitd has no metric {name}"
+        );
         let mut sum = 0.0;
-        for line in self.metrics().lines() {
+        for line in metrics.lines() {
             let Some((series, value)) = line.rsplit_once(' ') else {
                 continue;
             };
@@ -170,4 +176,16 @@ impl Drop for Admitd {
             }
         }
     }
+}
+
+/// Whether the manual lists the metric. One with labels is in no scrape until it has a series.
+fn is_documented(metric: &str) -> bool {
+    let manual = concat!(
+        include_str!("../../docs/server.md"),
+        include_str!("../../docs/operations/multi-tenancy.md")
+    );
+    let name = metric
+        .trim_start_matches("admitd_")
+        .trim_start_matches("llmkube_gpuquota_");
+    manual.contains(&format!("`{name}`"))
 }

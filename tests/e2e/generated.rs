@@ -125,7 +125,10 @@ fn the_manual_has_every_policy_reconciler_setting_flag_and_alert() {
     let flags: Vec<_> = help.split_whitespace().filter(is_flag).collect();
     assert!(!flags.is_empty());
     for flag in flags {
-        assert!(reference.contains(flag), "docs/server.md does not have {flag}");
+        let is_listed = ["`", " "]
+            .iter()
+            .any(|end| reference.contains(&format!("`{flag}{end}")));
+        assert!(is_listed, "docs/server.md does not have {flag}");
     }
     let alerts = fs::read_to_string("manifests/chart/files/alerts.yaml").unwrap();
     let runbook = page("operations/runbook");

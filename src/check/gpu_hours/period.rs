@@ -45,43 +45,31 @@ fn today() -> Date {
     day_of(Timestamp::now())
 }
 
-/// The numbers of `2026-12-01`, `2026/12/1` or `20261201`. The year must lead: `01/02/2026` has two meanings.
-fn numbers(text: &str) -> Option<(i16, Vec<i8>)> {
-    let (year, rest) = text.split_at_checked(4)?;
-    let parts: Vec<&str> = match rest.strip_prefix(['-', '/', '.']) {
-        Some(parts) => parts.split(['-', '/', '.']).collect(),
-        None if rest.len() % 2 == 0 => (0..rest.len())
-            .step_by(2)
-            .map(|at| rest.get(at..at + 2))
-            .collect::<Option<_>>()?,
-        None => return None,
-    };
-    let parts: Option<_> = parts.into_iter().map(|part| part.parse().ok()).collect();
-    Some((year.parse().ok().filter(|year| (1970..9999).contains(year))?, parts?))
+/// The day `2026-12-01`, `2026/12/1` or `20261201`. The year must lead: `01/02/2026` has two meanings.
+fn typed_day(text: &str) -> Option<Date> {
+    let date = Date::strptime("%Y-%m-%d", text.replace(['/', '.'], "-")).or_else(|_| text.parse());
+    date.ok().filter(|date| (1970..9999).contains(&date.year()))
 }
 
-pub fn parse_day(text: &str) -> Result<Date, String> {
-    const FORM: &str = "write a day like 2026-12-01, or today or yesterday";
-    let text = text.trim().to_lowercase();
-    match (text.as_str(), numbers(&text)) {
-        ("today", _) => Ok(today()),
-        ("yesterday", _) => today().yesterday().map_err(|_| FORM.into()),
-        (_, Some((year, parts))) if parts.len() == 2 => {
-            Date::new(year, parts[0], parts[1]).map_err(|_| format!("there is no such day; {FORM}"))
-        }
-        _ => Err(FORM.into()),
-    }
+pub fn parse_day(text: &str) -> Result<Date, &'static str> {
+    let day = match text.trim().to_lowercase().as_str() {
+        "today" => Some(today()),
+        "yesterday" => today().yesterday().ok(),
+        text => typed_day(text),
+    };
+    day.ok_or("there is no such day; write a day like 2026-12-01, or today or yesterday")
 }
 
 pub fn parse_month(text: &str) -> Result<Month, &'static str> {
-    const FORM: &str = "write a month like 2026-12, or this or last";
-    let text = text.trim().to_lowercase();
-    match (text.as_str(), numbers(&text)) {
-        ("this", _) => Ok(Month::of(today())),
-        ("last", _) => Ok(Month::of(today()).plus(-1)),
-        (_, Some((year, parts))) if parts.len() == 1 => Date::new(year, parts[0], 1).map(Month::of).map_err(|_| FORM),
-        _ => Err(FORM),
-    }
+    let month = match text.trim().to_lowercase().as_str() {
+        "this" => Some(Month::of(today())),
+        "last" => Some(Month::of(today()).plus(-1)),
+        text if text.len() == "202612".len() && text.parse::<u32>().is_ok() => {
+            typed_day(&format!("{text}01")).map(Month::of)
+        }
+        text => typed_day(&format!("{text}-01")).map(Month::of),
+    };
+    month.ok_or("write a month like 2026-12, or this or last")
 }
 
 #[cfg(test)]
@@ -105,7 +93,7 @@ mod tests {
             "２０２６",
             "20261é1",
         ] {
-            assert!(parse_day(text).unwrap_err().starts_with("write a day like"), "{text}");
+            assert!(parse_day(text).unwrap_err().contains("write a day like"), "{text}");
         }
         assert!(parse_day("2026-02-30").unwrap_err().contains("no such day"));
         assert_eq!(parse_day("Yesterday").unwrap().tomorrow().unwrap(), today());

@@ -1,7 +1,7 @@
 //! A YAML parser's events to trees that know their lines.
 //!
 //! The parser is a port of libyaml, as kubectl's is. No loader gives all of kubectl's scalars and merge keys,
-//! the line of each field, and a limit on aliases.
+//! the line of each field, and a limit on aliases: `serde-saphyr` reads `1_0.50`, `12e2` and a `<<` after a key otherwise.
 
 use std::collections::{HashMap, HashSet};
 use std::io::BufReader;

@@ -33,21 +33,6 @@ impl Size {
 }
 
 impl Node {
-    /// With all of it on one line.
-    pub fn of(value: Value, line: u32) -> Self {
-        let content = match value {
-            Value::Array(items) => Content::List(items.into_iter().map(|item| Self::of(item, line)).collect()),
-            Value::Object(fields) => Content::Map(
-                fields
-                    .into_iter()
-                    .map(|(key, field)| (key, Self::of(field, line)))
-                    .collect(),
-            ),
-            scalar => Content::Scalar(scalar),
-        };
-        Self { line, content }
-    }
-
     pub fn is_null(&self) -> bool {
         matches!(self.content, Content::Scalar(Value::Null))
     }

@@ -1,8 +1,12 @@
 //! Finding files, and decoding their text.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use walkdir::{DirEntry, WalkDir};
 
 use super::package::Package;
 
@@ -16,46 +20,40 @@ pub enum Entry {
 /// `path` itself, or the YAML and JSON files below it, by name. Hidden ones are left out, which
 /// covers `.git` and the inner folders of a ConfigMap mount.
 pub fn entries(path: &Path) -> Vec<Entry> {
-    let mut found = Vec::new();
     if !path.is_dir() {
-        found.push(Entry::File(path.into()));
-    } else if let Err(error) = visit(path, &mut HashSet::new(), &mut found) {
-        found.push(Entry::Unreadable(path.into(), error));
+        return vec![Entry::File(path.into())];
+    }
+    // Symlinks may lead to one folder twice, which would count its workloads twice.
+    let mut folders = HashSet::new();
+    let is_wanted = |entry: &DirEntry| {
+        let is_hidden = entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+        !is_hidden && (!entry.file_type().is_dir() || folders.insert(entry.path().canonicalize().ok()))
+    };
+    let walk = WalkDir::new(path).follow_links(true).sort_by_file_name();
+    let mut found = Vec::new();
+    for entry in walk.into_iter().filter_entry(is_wanted) {
+        found.extend(entry.map_or_else(unreadable, |entry| classify(&entry)));
     }
     found
 }
 
-fn visit(folder: &Path, seen: &mut HashSet<PathBuf>, found: &mut Vec<Entry>) -> io::Result<()> {
-    // A symlink may lead back up.
-    if !seen.insert(folder.canonicalize()?) {
-        return Ok(());
+fn classify(entry: &DirEntry) -> Option<Entry> {
+    let path = entry.path();
+    if entry.file_type().is_dir() {
+        return Package::in_folder(path).map(Entry::Unrendered);
     }
-    found.extend(Package::in_folder(folder).map(Entry::Unrendered));
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        if !is_hidden {
-            paths.push(entry.path());
-        }
-    }
-    paths.sort();
-    for path in paths {
-        if path.is_dir() {
-            if let Err(error) = visit(&path, seen, found) {
-                found.push(Entry::Unreadable(path, error));
-            }
-        } else if is_yaml_or_json(&path) {
-            // Reading a pipe or a device might never end. One that is named by itself is read.
-            let is_special = path.exists() && !path.is_file();
-            found.push(if is_special {
-                Entry::Unreadable(path, io::Error::other("it is no regular file"))
-            } else {
-                Entry::File(path)
-            });
-        }
-    }
-    Ok(())
+    // Reading a pipe or a device might never end. One that is named by itself is read.
+    is_yaml_or_json(path).then(|| match entry.file_type().is_file() {
+        true => Entry::File(path.into()),
+        false => Entry::Unreadable(path.into(), io::Error::other("it is no regular file")),
+    })
+}
+
+/// A symlink that leads back up is no fault, and neither is a broken one that would not have been read.
+fn unreadable(error: walkdir::Error) -> Option<Entry> {
+    let path = error.path()?.to_owned();
+    let matters = path.is_dir() || is_yaml_or_json(&path);
+    Some(Entry::Unreadable(path, error.into_io_error().filter(|_| matters)?))
 }
 
 fn is_yaml_or_json(path: &Path) -> bool {
@@ -63,31 +61,18 @@ fn is_yaml_or_json(path: &Path) -> bool {
     matches!(extension.to_str(), Some("yaml" | "yml" | "json"))
 }
 
-/// The text of a file or of `-`: UTF-8, or UTF-16 as PowerShell writes it.
+/// The text of a file or of `-`: UTF-8, or UTF-16 with a BOM, as PowerShell writes it.
 pub fn text(path: &Path) -> io::Result<String> {
+    let input: Box<dyn Read> = match path == Path::new("-") {
+        true => Box::new(io::stdin()),
+        false => Box::new(File::open(path)?),
+    };
     let mut bytes = Vec::new();
-    if path == Path::new("-") {
-        io::Read::read_to_end(&mut io::stdin(), &mut bytes)?;
-    } else {
-        bytes = fs::read(path)?;
-    }
-    match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => decode_utf16(&bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => decode_utf16(&bytes, u16::from_be_bytes),
-        _ => decode_utf8(bytes),
-    }
-}
-
-fn decode_utf16(bytes: &[u8], to_code_unit: fn([u8; 2]) -> u16) -> io::Result<String> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let code_units: Vec<u16> = pairs.iter().copied().map(to_code_unit).collect();
-    match String::from_utf16(&code_units) {
-        Ok(text) if odd_byte.is_empty() => Ok(text),
-        _ => Err(io::Error::other("it starts as UTF-16, but is broken")),
-    }
-}
-
-fn decode_utf8(bytes: Vec<u8>) -> io::Result<String> {
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(input)
+        .read_to_end(&mut bytes)?;
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.split(|&byte| byte == b'\n').count();

@@ -51,7 +51,7 @@ impl LiveView {
             let later = match part {
                 Part::BuiltIn => self.judge_built_in(&route, request, &verdict, caller, deadline).await,
                 Part::Rules => {
-                    let mut answers = engine.answers_for_rules(&self.read().view, request);
+                    let mut answers = engine.answers_for_rules(&self.read().view, &Answers::default(), request);
                     loop {
                         let around = Surroundings {
                             view: engine.rules_view(),

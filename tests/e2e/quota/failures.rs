@@ -56,6 +56,16 @@ fn a_write_that_another_webhook_denies_stays_reserved_until_its_deadline() {
     impose(&plane, &pair, &quota("team", 7));
     plane.create(&service("team", "chat", 2)).denied(held);
 
+    // In place of waiting out the minute.
+    wait_until("an earlier deadline", || {
+        let mut stored = plane.get(&ledger()).unwrap();
+        let mut content = json(stored["data"]["ledger.json"].as_str().unwrap());
+        for entry in content["entries"].as_array_mut().unwrap() {
+            entry["deadline"] = "2020-01-01T00:00:00Z".into();
+        }
+        stored["data"]["ledger.json"] = content.to_string().into();
+        plane.replace(&stored).is_ok()
+    });
     plane.until_admitted(&service("team", "chat", 7));
     wait_until("the ledger to empty", || entries(&plane).is_empty());
 }

@@ -88,7 +88,8 @@ fn all_that_fit_are_admitted_and_share_writes() {
         burst(200, |index| plane.create(&service("team", &format!("s{index}"), 1))),
         200
     );
-    assert!(pair.metric("admitd_ledger_swaps_total", &[("result", "written")]) < 200.0);
+    let swaps = pair.metric("admitd_ledger_swaps_total", &[("result", "written")]);
+    assert!((1.0..=100.0).contains(&swaps), "{swaps} swaps");
 }
 
 #[test]

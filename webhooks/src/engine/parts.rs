@@ -56,7 +56,7 @@ impl Engine {
     pub fn evaluate(&self, route: &Route, request: &Request, around: Surroundings) -> Result<Verdict, Need> {
         let mut verdict = Verdict::default();
         for &part in self.parts(route, request) {
-            let answers = (part == Part::Rules).then(|| self.answers_for_rules(around.view, request));
+            let answers = (part == Part::Rules).then(|| self.answers_for_rules(around.view, around.answers, request));
             let around = match &answers {
                 Some(answers) => Surroundings {
                     view: &self.rules_view,
@@ -91,26 +91,35 @@ impl Engine {
         policies.any(|policy| policy.hooks.iter().any(is_on_it) && policy.depends_on_namespace())
     }
 
-    /// What `view` has of the objects that rules may read for `request`.
-    pub fn answers_for_rules(&self, view: &View, request: &Request) -> Answers {
+    /// What `view` and `fetched` have of the objects that rules may read for `request`.
+    pub fn answers_for_rules(&self, view: &View, fetched: &Answers, request: &Request) -> Answers {
         let mut answers = Answers::default();
         for table in self.rules_view.store().tables() {
             let source = *table.source();
             if source == Source::of::<Namespace>() {
-                copy::<Namespace>(view, source, Key::new("", &request.namespace), &mut answers);
+                copy::<Namespace>(view, fetched, source, Key::new("", &request.namespace), &mut answers);
             } else if request.sub_resource == "scale" {
-                copy::<Stored>(view, source, Key::new(&request.namespace, &request.name), &mut answers);
+                copy::<Stored>(
+                    view,
+                    fetched,
+                    source,
+                    Key::new(&request.namespace, &request.name),
+                    &mut answers,
+                );
             }
         }
         answers
     }
 }
 
-fn copy<T: Projection + Clone>(view: &View, source: Source, key: Key, answers: &mut Answers) {
+fn copy<T: Projection + Clone>(view: &View, fetched: &Answers, source: Source, key: Key, answers: &mut Answers) {
     let table = view.store().table(&source).filter(|table| table.health().is_reliable());
     let row = table.and_then(|table| table.row(&key.namespace, &key.name)?.copied::<T>());
+    let need = Need::Object(source, key);
     if row.is_some() || table.is_some_and(|table| table.feed() == Feed::Complete) {
-        answers.record(Need::Object(source, key), Ok(Answer::Object(row)));
+        answers.record(need, Ok(Answer::Object(row)));
+    } else if let Some(answer) = fetched.copy_of::<T>(&need) {
+        answers.record(need, answer);
     }
 }
 

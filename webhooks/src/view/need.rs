@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Row, Source};
+use super::{Projection, Row, Source};
 use crate::admission::violation::Violation;
 use crate::k8s::object::DecodeError;
 use crate::k8s::resource::Key;
@@ -47,6 +47,15 @@ impl Answers {
     /// Notes what came of `need`: its answer, or the cause of failure.
     pub fn record(&mut self, need: Need, answer: Result<Answer, String>) {
         self.0.push((need, answer));
+    }
+
+    /// A copy of what was answered to `need`, if that is an object with a `T`, no object, or a failure.
+    pub(crate) fn copy_of<T: Projection + Clone>(&self, need: &Need) -> Option<Result<Answer, String>> {
+        match &self.0.iter().find(|(asked, _)| asked == need)?.1 {
+            Ok(Answer::Object(row)) => Some(Ok(Answer::Object(row.as_ref().and_then(Row::copied::<T>)))),
+            Ok(Answer::Reached | Answer::Permission(_)) => None,
+            Err(cause) => Some(Err(cause.clone())),
+        }
     }
 
     pub(super) fn to(&self, need: Need) -> Result<&Answer, Undecided> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::check::manifest;
 use admitd_webhooks::k8s::text::listed;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Container, Volume};
@@ -81,9 +82,7 @@ impl Runtime<'_> {
 
 impl Catalogue {
     pub fn load() -> Result<Self> {
-        // Reading Kubernetes' types straight from YAML would add a quarter to the code of this crate.
-        let document = serde_saphyr::from_str(CATALOGUE).context("the catalogue of runtimes is not YAML")?;
-        serde_json::from_value(document).context("cannot read the catalogue of runtimes")
+        serde_json::from_value(manifest::built_in(CATALOGUE)).context("cannot read the catalogue of runtimes")
     }
 
     pub fn set_image(&mut self, name: &str, image: &str) -> Result<()> {
@@ -124,14 +123,14 @@ impl Catalogue {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
     /// The Kubernetes types drop a misspelt key silently, so no API server would ever see it.
     #[test]
     fn no_key_of_a_container_or_volume_is_lost() {
-        let written: Value = serde_saphyr::from_str(CATALOGUE).unwrap();
+        let written = manifest::built_in(CATALOGUE);
         for (name, definition) in Catalogue::load().unwrap().runtimes {
             let written = &written["runtimes"][&name];
             let mut container = json!(definition.container);
