@@ -15,6 +15,7 @@ mod kubectl;
 pub mod manifest;
 pub mod models;
 pub mod offline;
+pub mod output;
 pub mod quota_usage;
 pub mod recorded;
 mod remarks;

@@ -14,6 +14,7 @@ mod lookups;
 pub mod permission;
 mod pool;
 mod reflector;
+pub mod rows;
 mod snapshot;
 #[cfg(test)]
 mod testing;

@@ -6,7 +6,7 @@ use admitd_webhooks::admission::hook::Phase;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
 use admitd_webhooks::policy::builtin::kserve::ray_tls::RayTls;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::{GpuQuota, kind_names};
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
 use admitd_webhooks::policy::builtin::{self, Builtin};
 use admitd_webhooks::policy::rules::scalable_resources;
 use admitd_webhooks::policy::{Declaration, Mode, Policy};
@@ -22,6 +22,7 @@ use crate::kube::{LEASE_NAME, LEASES, access};
 use crate::leader::{self, OnByDefault};
 use crate::quota::ledger;
 use crate::server::{events, registration, serving_api, tls, tokens};
+use admitd_webhooks::quota::settings::kind_names;
 
 fn always() -> Vec<Permission> {
     let mut permissions = Vec::new();

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 use super::identity::Identity;
 use super::manifest::{Fault, Kinds, Place};
-use super::offline::{Checker, Manifests, Options, Subject};
+use super::offline::subject::Subject;
+use super::offline::{Checker, Manifests, Options};
 use super::report::{Outcome, Report};
 use crate::kube::{ApiResult, Cluster, Collection, found};
 

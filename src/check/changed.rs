@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use super::dry_run::read_review;
 use super::input::Input;
-use super::offline::{Checker, Findings, Manifests, Options, Subject};
+use super::offline::subject::Subject;
+use super::offline::{Checker, Findings, Manifests, Options};
 use super::recorded::{CONFIG_KIND, Gist};
 use super::report::{Outcome, Report};
 use crate::config::Settings;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 
 use super::manifest::Kinds;
-use super::offline::load_state;
+use super::manifest::state::load_state;
 use crate::kube::{Cluster, Collection};
 
 pub fn in_files(paths: &[PathBuf], pool: &Key) -> Result<Vec<String>> {

@@ -21,7 +21,7 @@ use self::history::NamespaceGap;
 pub use self::sums::By;
 use self::sums::Sums;
 use super::bar::bar;
-use super::report::write_json;
+use super::output::write_json;
 use super::table::write_rows;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

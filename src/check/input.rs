@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use admitd_webhooks::engine::Engine;
 
 use super::manifest::{self, Found, Kinds};
-use super::offline::{Manifests, Options, Subject};
+use super::offline::subject::Subject;
+use super::offline::{Manifests, Options};
 use super::report::Report;
 
 pub struct Input {

@@ -8,6 +8,7 @@ mod lines;
 mod node;
 mod package;
 mod scalar;
+pub mod state;
 mod walk;
 mod yaml;
 

@@ -7,7 +7,7 @@ use admitd_webhooks::k8s::object::{DecodeError, Labels, Object};
 use admitd_webhooks::k8s::quantity::Quantity;
 use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::k8s::text::listed;
-use admitd_webhooks::quota::model::{MIG_PREFIX, USUAL_RESOURCE};
+use admitd_webhooks::quota::resource_names::{MIG_PREFIX, USUAL_RESOURCE};
 use admitd_webhooks::view::ViewSpec;
 use admitd_webhooks::view::{Projection, Reader, Source, View};
 use serde::{Deserialize, Serialize};

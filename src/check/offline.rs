@@ -1,7 +1,7 @@
 //! Judging objects without an API server in front: what `check` and `audit` share.
 
 mod admission_policies;
-mod subject;
+pub mod subject;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -16,68 +16,21 @@ use admitd_webhooks::k8s::object::Object;
 use admitd_webhooks::k8s::well_known;
 use admitd_webhooks::policy::admission_policies::{AdmissionPolicies, Setting};
 use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
-use admitd_webhooks::view::ViewSpec;
-use admitd_webhooks::view::{Namespace, Reader, Source, View};
+use admitd_webhooks::view::{Namespace, Reader, Source};
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-pub use subject::Subject;
+use self::subject::Subject;
+use super::manifest::state::load_state;
 
 use super::identity::Identity;
-use super::manifest::{self, Fault, Found, Kinds, Place};
+use super::manifest::{Fault, Kinds, Place};
 use crate::kube::live_view::LiveView;
 use crate::kube::{Cluster, snapshot};
 use admitd_webhooks::engine::as_patched;
 
 const LOOKUP_TIME: Duration = Duration::from_secs(30);
-
-/// Fills a view from files, and hands each object to `each`. Returns the view, and the objects
-/// that it could not read; a file that cannot be read is an error.
-pub fn load_state(
-    paths: &[PathBuf],
-    spec: &ViewSpec,
-    kinds: &mut Kinds,
-    mut each: impl FnMut(Subject),
-) -> Result<(View, Vec<Fault>)> {
-    for source in &spec.sources {
-        kinds.add(source.resource);
-    }
-    let mut view = View::for_files(spec);
-    view.pass_time(Timestamp::now());
-    let mut unreadable_objects = Vec::new();
-    let mut broken_files = Vec::new();
-    manifest::read_all(paths, &mut |found| match found {
-        Found::Manifest(document) => {
-            kinds.learn(&document.value);
-            match Subject::new(document, kinds, "default") {
-                Ok(subject) => {
-                    if let Err(fault) = subject.insert_into(&mut view, subject.json.get()) {
-                        unreadable_objects.push(fault);
-                    }
-                    each(subject);
-                }
-                Err(fault) => unreadable_objects.push(fault),
-            }
-        }
-        Found::Skipped | Found::Warning(_) => {}
-        Found::Fault(fault) => broken_files.push(fault),
-    });
-    if let Some(fault) = broken_files.into_iter().next() {
-        return Err(fault.into());
-    }
-    Ok((view, unreadable_objects))
-}
-
-/// A view of files, in which an object that cannot be read is an error, as sums would be wrong without it.
-pub fn view_of_files(paths: &[PathBuf], spec: &ViewSpec) -> Result<View> {
-    let (view, unreadable) = load_state(paths, spec, &mut Kinds::default(), drop)?;
-    match unreadable.into_iter().next() {
-        Some(fault) => Err(fault.into()),
-        None => Ok(view),
-    }
-}
 
 /// What objects are judged by, against and as.
 #[derive(Clone)]

@@ -16,7 +16,7 @@ use admitd_webhooks::view::{View, ViewSpec};
 use anyhow::{Context, Result};
 
 use super::bar::bar;
-use super::offline::view_of_files;
+use super::manifest::state::view_of_files;
 use super::table::write_table;
 use crate::kube::{Cluster, snapshot};
 use crate::quota::ledger;

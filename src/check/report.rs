@@ -14,9 +14,9 @@ use std::process::ExitCode;
 
 use admitd_webhooks::k8s::text::one_line;
 use anyhow::Result;
-use serde_json::Value;
 
 use super::manifest::Fault;
+use super::output::{write_json, write_yaml};
 pub use results::{Outcome, QuotaChange, Report};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -115,15 +115,4 @@ impl Report {
         }
         Ok(())
     }
-}
-
-pub fn write_json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, value)?;
-    writeln!(out)
-}
-
-/// One document of a stream.
-pub fn write_yaml(value: &Value, out: &mut dyn Write) -> io::Result<()> {
-    let yaml = serde_saphyr::to_string(value).map_err(io::Error::other)?;
-    write!(out, "---\n{yaml}")
 }

@@ -12,9 +12,9 @@ use schemars::JsonSchema;
 use serde_json::Value;
 
 use super::flags::{Address, Cli, ConfigFile, Models, Print, RuntimeKind, Runtimes};
+use crate::check::manifest::state::view_of_files;
 use crate::check::models::Fleet;
-use crate::check::offline::view_of_files;
-use crate::check::report::{write_json, write_yaml};
+use crate::check::output::{write_json, write_yaml};
 use crate::config::Settings;
 use crate::controller::kserve::runtimes::{Catalogue, ServingRuntime, Template};
 use crate::kube::{Cluster, snapshot};

@@ -9,10 +9,10 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::flags::{Quota, Style};
-use crate::check::offline::view_of_files;
+use crate::check::manifest::state::view_of_files;
+use crate::check::output::write_json;
 use crate::check::quota_usage;
 use crate::check::quota_usage::tenant::TenantReport;
-use crate::check::report::write_json;
 use crate::check::uncounted;
 use crate::config::Settings;
 use crate::kube::{Cluster, snapshot};

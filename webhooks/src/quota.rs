@@ -18,16 +18,16 @@ pub(crate) mod assessment;
 mod bound_pod;
 pub mod budget;
 pub mod calendar;
-pub(crate) mod catalogue;
+
 pub(crate) mod change;
 pub mod charge;
 pub(crate) mod claim;
 pub mod cluster_quota;
 pub(crate) mod declared;
-pub(crate) mod deletion;
 
 pub mod gpu_quota;
 mod holding;
+pub(crate) mod interval;
 pub(crate) mod judge;
 pub mod kind;
 pub(crate) mod layout;
@@ -37,12 +37,15 @@ pub mod meter;
 pub mod model;
 mod node;
 pub(crate) mod owner;
+pub(crate) mod placed;
+pub mod resource_names;
+
 pub(crate) mod placement;
 pub(crate) mod pod;
 pub(crate) mod rates;
 pub mod report;
 mod reservations;
-mod running;
+
 mod scopes;
 pub mod settings;
 pub(crate) mod share;
@@ -58,13 +61,4 @@ pub use change::{Change, Stamp, Write};
 
 pub use reservations::Reservations;
 
-use std::sync::Arc;
-
-/// Growth that needs a reservation.
-#[derive(Clone, Debug)]
-pub struct Claim {
-    /// The write that grows.
-    pub change: Arc<Change>,
-    /// A dry run is judged like any other claim, but reserves nothing.
-    pub dry_run: bool,
-}
+pub use ledger::Claim;

@@ -10,8 +10,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::check::manifest::{Fault, Place};
+use crate::check::output::write_json;
 use crate::check::report::junit::{self, TestCase};
-use crate::check::report::{print_verdict, write_json};
+use crate::check::report::print_verdict;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Format {

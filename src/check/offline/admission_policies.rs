@@ -4,7 +4,8 @@ use admitd_webhooks::k8s::resource::ResourceName;
 use admitd_webhooks::policy::admission_policies::{AdmissionPolicies, BINDINGS, POLICIES, ParamKind};
 use anyhow::{Context, Result};
 
-use super::{Findings, Subject};
+use super::Findings;
+use super::subject::Subject;
 use crate::check::manifest::{Fault, Kinds, Place};
 use crate::kube::{Cluster, Collection, found};
 

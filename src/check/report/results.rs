@@ -10,7 +10,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::check::manifest::Place;
-use crate::check::offline::{Findings, Subject};
+use crate::check::offline::Findings;
+use crate::check::offline::subject::Subject;
 
 /// One object and its verdict.
 pub struct Outcome {

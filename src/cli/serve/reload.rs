@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use crate::check::manifest::Kinds;
-use crate::check::offline::load_state;
+use crate::check::manifest::state::load_state;
 use crate::cli::flags::Serve;
 use crate::config::Settings;
 use crate::kube::live_view::State;

@@ -14,7 +14,7 @@ use crate::kube::client::Cluster;
 use crate::kube::collection::{CRDS, Collection};
 use crate::kube::error::{ApiError, ApiResult, found};
 use crate::kube::list::PAGE_SIZE;
-use crate::kube::snapshot::list_rows;
+use crate::kube::rows::list_rows;
 use crate::kube::watch::{EventType, WATCH_SECONDS};
 use crate::telemetry::metrics::Metrics;
 

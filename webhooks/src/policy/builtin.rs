@@ -3,7 +3,7 @@
 //! Each is one file, whose struct is its settings, and one line in [`ALL`].
 
 pub mod discovery;
-pub mod kinds;
+
 pub mod kserve;
 mod listing;
 pub mod llmd;

@@ -1,4 +1,4 @@
-//! Months and days in UTC, and stretches of whole seconds.
+//! Months and days in UTC.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,8 +11,6 @@ use serde::{Deserialize, Serialize};
 
 /// Since 1970.
 pub(super) type Second = i64;
-
-const DAY: Second = 24 * 3600;
 
 /// The day in UTC.
 pub fn day_of(time: Timestamp) -> Date {
@@ -58,14 +56,10 @@ impl Month {
         self.plus(1).start()
     }
 
-    fn start(self) -> Timestamp {
+    pub(super) fn start(self) -> Timestamp {
         Offset::UTC
             .to_timestamp(self.first_day.into())
             .unwrap_or(Timestamp::MIN)
-    }
-
-    pub(super) fn seconds(self) -> Stretch {
-        Stretch::new(self.start().as_second(), self.end().as_second())
     }
 }
 
@@ -98,49 +92,4 @@ impl JsonSchema for Month {
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         String::json_schema(generator)
     }
-}
-
-/// The seconds from `from` up to, but without, `to`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Stretch {
-    pub from: Second,
-    pub to: Second,
-}
-
-impl Stretch {
-    /// It is empty unless `from` comes first.
-    pub fn new(from: Second, to: Second) -> Self {
-        Self { from, to: to.max(from) }
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.from == self.to
-    }
-
-    pub fn within(self, other: Self) -> Self {
-        Self::new(self.from.max(other.from), self.to.min(other.to))
-    }
-
-    /// What lies before `other`, and what lies after it.
-    pub fn without(self, other: Self) -> [Self; 2] {
-        [
-            Self::new(self.from, self.to.min(other.from)),
-            Self::new(self.from.max(other.to), self.to),
-        ]
-    }
-
-    /// Its seconds on each day that it touches, with the number of days since `midnight`.
-    pub fn by_day(self, midnight: Second) -> impl Iterator<Item = (usize, u64)> {
-        let days = (self.from - midnight) / DAY..=(self.to - midnight) / DAY;
-        days.filter_map(move |day| {
-            let start = midnight + day * DAY;
-            let part = self.within(Self::new(start, start + DAY));
-            (!part.is_empty()).then_some((day as usize, part.to.abs_diff(part.from)))
-        })
-    }
-}
-
-/// The time of a second that has come from a timestamp.
-pub(super) fn timestamp(second: Second) -> Timestamp {
-    Timestamp::from_second(second).unwrap_or_default()
 }

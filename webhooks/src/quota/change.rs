@@ -2,19 +2,19 @@
 
 mod declarations;
 mod holders;
-mod lifetime;
+
 mod subject;
 mod write;
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-pub(crate) use self::lifetime::OtherWebhooks;
 use self::subject::Subject;
 pub(crate) use self::subject::Written;
 pub use self::write::{Stamp, Write};
 use super::affected::AffectedWorkload;
 use super::assessment::Assessment;
-use super::claim::{ClaimTemplate, DeviceClaim, TEMPLATE_KIND};
+use super::claim::{ClaimTemplate, DeviceClaim};
+use super::kind::TEMPLATE_KIND;
 use super::kind::{Role, WorkloadKind};
 use super::owner::ObjectId;
 use super::rates::Rates;
@@ -97,6 +97,11 @@ impl Change {
     pub(super) fn object_id(&self) -> ObjectId {
         let is_template = self.source == Source::of::<ClaimTemplate>();
         ObjectId::new(if is_template { TEMPLATE_KIND } else { self.kind.name }, &self.key.name)
+    }
+
+    /// Whether it creates an object whose name the API server makes up.
+    pub(crate) fn has_generated_name(&self) -> bool {
+        self.prefix.is_some()
     }
 
     /// The field that a denial points at.

@@ -8,18 +8,16 @@ use serde::Deserialize;
 use super::amount::Amount;
 use super::assessment::{Assessment, Demand};
 use super::charge::{Priority, count};
+use super::kind::POD_KIND;
 use super::kind::{Assessor, Reference, Role, Workload, WorkloadKind};
-use super::live_pod::POD_KIND;
-use super::model::{Device, Eligible, Placed};
+use super::model::{Device, Eligible};
 use super::owner::{Owner, OwnerKind};
+use super::placed::Placed;
 use super::rates::Rates;
 use crate::k8s::core::{CLAIM_TEMPLATES, CLAIMS};
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
 use crate::view::{Data, Projection, Projector, Source, Undecided, size};
-
-pub(crate) const CLAIM_KIND: &str = "resourceclaims.resource.k8s.io";
-pub(super) const TEMPLATE_KIND: &str = "resourceclaimtemplates.resource.k8s.io";
 
 /// On the claim that the scheduler makes for a Pod's resource requests.
 pub(crate) const BACKS_REQUESTS: &str = "resource.kubernetes.io/extended-resource-claim";

@@ -12,8 +12,9 @@ use super::claim::ClaimTemplate;
 use super::kind::{Assessor, Role, Rollout, Workload, WorkloadKind};
 use super::layout::{Count, Layout};
 use super::owner::{Owner, OwnerKind};
+use super::pod::Pod;
 use super::rates::Rates;
-use super::template::{PodDemand, PodSpec};
+use super::template::PodDemand;
 use crate::apis::kserve::QUEUE_LABEL;
 use crate::k8s::object::{DecodeError, Meta, Object, decode_tree};
 use crate::k8s::resource::Resource;
@@ -109,7 +110,7 @@ impl Workload for Declared {
 #[serde(default)]
 struct PodTemplate {
     metadata: Meta,
-    spec: PodSpec,
+    spec: Pod,
 }
 
 struct DeclaredProjector {
@@ -128,7 +129,7 @@ impl DeclaredProjector {
         let mut priority = Priority::labelled(&object.meta);
         for group in layout.groups(object)? {
             let template: PodTemplate = decode_tree(&group.path, group.template)?;
-            let pod = PodDemand::new(&template.metadata, template.spec, &self.rates);
+            let pod = PodDemand::new(&template.metadata, &template.spec, &self.rates);
             if pod.may_have_gpus() {
                 priority = priority.or(Priority::labelled(&template.metadata));
                 declared.groups.push((pod, group.count));

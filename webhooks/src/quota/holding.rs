@@ -4,9 +4,11 @@ use jiff::Timestamp;
 
 use super::amount::Amount;
 use super::ancestry::Owners;
-use super::claim::{CLAIM_KIND, ClaimTemplate, DeviceClaim};
+use super::claim::{ClaimTemplate, DeviceClaim};
 use super::kind::Assessor;
-use super::live_pod::{LivePod, POD_KIND};
+use super::kind::CLAIM_KIND;
+use super::kind::POD_KIND;
+use super::live_pod::LivePod;
 use super::model::Eligible;
 use super::owner::ObjectId;
 use crate::view::Undecided;

@@ -2,6 +2,7 @@
 
 mod alternatives;
 mod budgets;
+pub(crate) mod hidden_gpus;
 mod room;
 
 use super::affected::AffectedWorkload;
@@ -137,18 +138,6 @@ impl QuotaCheck<'_> {
         }
     }
 
-    fn unbounded(&mut self) {
-        let quota = &self.quota.terms;
-        for workload in self.affected {
-            let name = &workload.name;
-            for component in workload.unbounded_components() {
-                let message =
-                    format!("Knative may scale {name} without bound, which {quota} cannot hold; set maxReplicas");
-                self.deny("unbounded", format!("spec.{component}.maxReplicas"), message);
-            }
-        }
-    }
-
     fn unsized_gpus(&mut self) {
         let quota = &self.quota.terms;
         let step = &self.judge.used.step;
@@ -185,52 +174,6 @@ impl QuotaCheck<'_> {
                     floor.as_str()
                 );
                 self.deny("priority", &self.judge.proposal.change.kind.priority_path, message);
-            }
-        }
-    }
-
-    fn stalls(&mut self) {
-        let quota = &self.quota.terms;
-        for workload in self.affected {
-            let Some(missing) = workload.stalls_on() else { continue };
-            let message = format!(
-                "{} would lack {missing}, so its Pods would keep GPUs that {quota} could not count; \
-                 create that before this write, or stop the service first",
-                workload.name
-            );
-            self.deny("stalled", self.path, message);
-        }
-    }
-
-    fn dropped_replicas(&mut self) {
-        let quota = &self.quota.terms;
-        for workload in self.affected {
-            let name = &workload.name;
-            for (path, replicas) in workload.dropped_replicas() {
-                let message = format!(
-                    "without the field, KServe keeps the {replicas} replicas of {name}, and {quota} \
-                     could not count them; set it to the number that you want"
-                );
-                self.deny("replicas-removed", path, message);
-            }
-        }
-    }
-
-    fn hidden_revisions(&mut self) {
-        let quota = &self.quota.terms;
-        for workload in self.affected {
-            for revision in workload.hidden_revisions() {
-                let message = format!(
-                    "while traffic is split, the larger revision of {} keeps up to {}, which {quota} \
-                     could not count; send all traffic to the new revision",
-                    workload.name,
-                    counted(revision.charge.gpus(), "GPU")
-                );
-                self.deny(
-                    "split",
-                    format!("spec.{}.canaryTrafficPercent", revision.component),
-                    message,
-                );
             }
         }
     }

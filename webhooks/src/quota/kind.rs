@@ -15,6 +15,10 @@ use crate::view::{Projection, Reader, Source, Store, Undecided};
 /// The index term of a workload that may use an object without naming it.
 pub(crate) const UNNAMED: &str = "";
 
+pub(crate) const POD_KIND: &str = "pods";
+pub(crate) const CLAIM_KIND: &str = "resourceclaims.resource.k8s.io";
+pub(super) const TEMPLATE_KIND: &str = "resourceclaimtemplates.resource.k8s.io";
+
 /// Something that runs on GPUs.
 pub(crate) trait Workload {
     /// What it asks for, given the objects that it refers to.
@@ -197,6 +201,3 @@ impl fmt::Debug for WorkloadKind {
         f.write_str(self.name)
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,18 +1,17 @@
 //! Where the objects of a kind keep their Pod templates, and how many Pods they make of each.
 
-mod field;
-mod paths;
-mod table;
+pub(crate) mod field;
+pub(crate) mod paths;
+pub(crate) mod table;
 
 use serde_json::Value;
 
-pub(crate) use self::paths::{Each, Pods};
-pub(crate) use self::table::{KindRow, TABLE};
+use self::paths::Pods;
 use super::amount::Amount;
 use super::assessment::Scaling;
 use crate::k8s::object::{DecodeError, Object};
 
-/// How to read one kind: by a row of [`TABLE`], or by the user's own expressions.
+/// How to read one kind: by a row of the table of kinds, or by the user's own expressions.
 pub(crate) trait Layout: Sync {
     fn groups(&self, object: &Object) -> Result<Vec<PodGroup>, DecodeError>;
 
@@ -58,22 +57,22 @@ impl Count {
         }
     }
 
-    fn scaled(replicas: u64) -> Self {
+    pub(crate) fn scaled(replicas: u64) -> Self {
         Self {
             is_scaled: true,
             ..Self::fixed(replicas)
         }
     }
 
-    fn called(self, field: &'static str) -> Self {
+    pub(crate) fn called(self, field: &'static str) -> Self {
         Self { field, ..self }
     }
 
-    fn up_to(self, max_replicas: u64) -> Self {
+    pub(crate) fn up_to(self, max_replicas: u64) -> Self {
         Self { max_replicas, ..self }
     }
 
-    fn times(self, pods_per_replica: u64) -> Self {
+    pub(crate) fn times(self, pods_per_replica: u64) -> Self {
         Self {
             pods_per_replica,
             ..self

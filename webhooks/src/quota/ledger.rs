@@ -10,6 +10,7 @@
 //! together with the proof that replaces it.
 
 mod batch;
+pub(crate) mod expiry;
 mod format;
 pub mod round;
 mod shares;
@@ -24,9 +25,19 @@ pub use format::{Entry, FORMAT, Ledger, Reserved, Unreadable};
 pub use shares::CAPACITY;
 pub use shares::NAMESPACE_ENTRIES;
 
-use super::change::{Stamp, Write};
+use super::change::{Change, Stamp, Write};
 use super::usage::UsageView;
 use crate::view::{Source, Table};
+use std::sync::Arc;
+
+/// Growth that needs a reservation.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    /// The write that grows.
+    pub change: Arc<Change>,
+    /// A dry run is judged like any other claim, but reserves nothing.
+    pub dry_run: bool,
+}
 
 /// The view must reach this version before it may judge. If the cluster has no such version, the
 /// watermark is from before a restore: [reset](round::Draft::reset) it.

@@ -12,14 +12,13 @@ use super::charge::Priority;
 use super::claim::ClaimTemplate;
 use super::kind::{Assessor, Role, Workload, WorkloadKind};
 use super::owner::{Owner, OwnerKind};
+use super::pod::{Pod, PodClaim};
 use super::rates::Rates;
-use super::template::{PodClaim, PodDemand, PodSpec};
+use super::template::PodDemand;
 use crate::apis::kserve::QUEUE_LABEL;
 use crate::k8s::core::PODS;
 use crate::k8s::object::{DecodeError, Meta, Object};
 use crate::view::{Data, Projector, Source, Undecided, size};
-
-pub(crate) const POD_KIND: &str = "pods";
 
 /// A Pod that may have GPUs, or may own Pods that do. One that has finished holds nothing, and is kept for the meter.
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +88,7 @@ impl Workload for LivePod {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Fields {
-    spec: PodSpec,
+    spec: Pod,
     status: Status,
 }
 
@@ -125,7 +124,7 @@ impl Projector for PodProjector {
         let Fields { spec, status } = object.pick()?;
 
         let meta = &object.meta;
-        let demand = PodDemand::new(meta, spec, &self.rates);
+        let demand = PodDemand::new(meta, &spec, &self.rates);
         // A Pod that has finished holds nothing, and so is never unreadable.
         if status.has_finished() && size::check_kept(demand.size()).is_err() {
             return Ok(None);

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::amount::Amount;
-use super::model::{Eligible, Placed};
+use super::model::Eligible;
+use super::placed::Placed;
 use super::placement::{Affinity, NodeSelector};
 use super::rates::Rates;
 use super::share;
@@ -117,6 +118,16 @@ pub(crate) struct Pod {
     pub overhead: Amounts,
     pub node_selector: NodeSelector,
     pub affinity: Affinity,
+    pub resource_claims: Vec<PodClaim>,
+}
+
+/// An entry of a Pod's `spec.resourceClaims`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PodClaim {
+    pub name: String,
+    pub resource_claim_name: Option<Box<str>>,
+    pub resource_claim_template_name: Option<Box<str>>,
 }
 
 /// A charge for each resource name.

@@ -1,7 +1,9 @@
 //! The settings that turn a manifest into a charge.
 
-use super::model::GpuModel;
-use super::share;
+use super::amount::GIB;
+use super::model::{Eligible, GpuModel};
+use super::placement::{Affinity, NodeSelector};
+use super::resource_names::{DEVICE_CLASS_PREFIX, is_size};
 use crate::k8s::names::{Pattern, any_matches};
 
 /// The `gpu-quota` policy documents these fields as its settings.
@@ -19,15 +21,30 @@ pub(crate) struct Rates {
     pub(crate) models: Vec<GpuModel>,
 }
 
-/// Before the name of a device class, it makes a container resource.
-pub(crate) const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
-
 /// What KServe puts before the names of its presets, unless it is told otherwise.
 pub(crate) const DEFAULT_PRESET_PREFIX: &str = "kserve-";
 
 impl Rates {
+    pub(crate) fn model(&self, name: &str) -> Option<&GpuModel> {
+        self.models.iter().find(|model| *model.name == *name)
+    }
+
+    /// In bytes; 0 if it is unknown.
+    pub(crate) fn memory_of(&self, model: &GpuModel) -> u64 {
+        model.memory_bytes.unwrap_or(self.device_bytes())
+    }
+
+    pub(crate) fn device_bytes(&self) -> u64 {
+        self.vram_per_device_gib.saturating_mul(GIB)
+    }
+
+    pub(crate) fn eligible(&self, selector: &NodeSelector, affinity: &Affinity) -> Eligible {
+        let is_allowed = |model: &GpuModel| selector.allows(&model.node_labels) && affinity.allows(&model.node_labels);
+        Eligible::of(self.models.iter().map(is_allowed))
+    }
+
     pub(crate) fn is_gpu(&self, resource_name: &str) -> bool {
-        if share::is_size(resource_name) {
+        if is_size(resource_name) {
             return false;
         }
         let device_class = resource_name.strip_prefix(DEVICE_CLASS_PREFIX);
@@ -36,18 +53,5 @@ impl Rates {
 
     pub(crate) fn is_gpu_class(&self, device_class: &str) -> bool {
         any_matches(&self.gpu_device_classes, device_class)
-    }
-}
-
-/// The 20 of `3g.20gb` or `1c.3g.20gb.me`; 0 if there is none.
-pub(crate) fn gib_before_gb(profile: &str) -> u64 {
-    let Some((before, _)) = profile.split_once("gb") else {
-        return 0;
-    };
-    let digits = before.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-    if digits.is_empty() {
-        0
-    } else {
-        digits.parse().unwrap_or(u64::MAX)
     }
 }

@@ -1,11 +1,21 @@
-//! What a view charges for, and how.
+//! The kinds that one config counts.
 
 use super::cluster_quota::ClusterQuota;
+use super::declared::{DeclaredKind, Kept};
 use super::gpu_quota::Quota;
+use super::kind::{CLAIM_KIND, POD_KIND};
 use super::kind::{Role, WorkloadKind};
+use super::layout::table::KindRow;
+use super::owner::OwnerKind;
 use super::rates::Rates;
+use super::{claim, live_pod, node};
+use crate::k8s::core::PODS;
 use crate::k8s::object::Meta;
+use crate::policy::builtin::kserve::charge::{isvc, llmisvc};
+use crate::policy::builtin::llmkube::service;
 use crate::view::{Namespace, Source};
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 /// How workloads are charged.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +27,39 @@ pub struct ChargeSettings {
 }
 
 impl ChargeSettings {
+    /// Counts the `built_in` kinds and the user's `custom` ones; Pods and claims too if `rates` say so.
+    ///
+    /// What it makes is never freed, as sources are copied about. So call it once for each distinct config.
+    pub(crate) fn assemble(built_in: &BTreeSet<String>, custom: Vec<DeclaredKind>, rates: Rates) -> Self {
+        let services: Vec<_> = service_kinds()
+            .iter()
+            .filter(|kind| built_in.contains(kind.name))
+            .collect();
+        let rows = KindRow::counted().filter(|row| built_in.contains(&row.resource.to_string()));
+        let declared: Vec<_> = rows.map(DeclaredKind::from).chain(custom).collect();
+        let service_resources = services.iter().map(|kind| kind.source.resource);
+        let resources = service_resources.chain(declared.iter().map(|kind| kind.resource));
+        let mut owners: Vec<OwnerKind> = resources.map(OwnerKind::new).collect();
+        if rates.counts_pods {
+            owners.push(OwnerKind::new(&PODS));
+        }
+
+        let mut made: Vec<WorkloadKind> = declared.iter().map(|kind| kind.build(&rates, &owners)).collect();
+        if rates.counts_pods {
+            let with_leaders = declared.iter().filter(|kind| kind.kept != Kept::WithGpus);
+            let leaders = with_leaders.map(|kind| OwnerKind::new(kind.resource)).collect();
+            made.push(live_pod::kind(&rates, &owners, leaders));
+            made.push(claim::kind(&rates, &owners));
+        }
+        let mut kinds = services;
+        kinds.extend(made.leak().iter());
+        Self {
+            kinds,
+            nodes: rates.counts_pods.then(|| node::source(&rates)),
+            rates,
+        }
+    }
+
     /// The kinds that count.
     pub fn kinds(&self) -> &[&'static WorkloadKind] {
         &self.kinds
@@ -53,4 +96,55 @@ impl ChargeSettings {
         }
         sources
     }
+}
+
+/// The three kinds of model service, which need code of their own. Nothing else lists them.
+pub fn service_kinds() -> &'static [WorkloadKind] {
+    static SERVICES: LazyLock<[WorkloadKind; 3]> = LazyLock::new(|| [service::kind(), isvc::kind(), llmisvc::kind()]);
+    &*SERVICES
+}
+
+/// In `workloads`, it stands for Pods and every other kind.
+pub const EVERY_KIND: &str = "*";
+
+/// What `workloads` can name, the user's own kinds aside.
+pub fn kind_names() -> Vec<String> {
+    let services = service_kinds().iter().map(|kind| kind.name.into());
+    let rows = KindRow::counted().map(|row| row.resource.to_string());
+    services
+        .chain(rows)
+        .chain([POD_KIND.into(), CLAIM_KIND.into()])
+        .collect()
+}
+
+/// Whether the setting `workloads` has `kind`.
+pub fn names(workloads: &[String], kind: &str) -> bool {
+    workloads.iter().any(|name| name == kind || name == EVERY_KIND)
+}
+
+pub fn counts_pods(workloads: &[String]) -> bool {
+    names(workloads, POD_KIND)
+}
+
+/// The built-in kinds that count. With Pods, a kind brings in all that it owns, or they would be roots beside it.
+pub fn counted(workloads: &[String]) -> BTreeSet<String> {
+    let mut counted = BTreeSet::new();
+    let mut named = kind_names();
+    named.retain(|kind| names(workloads, kind));
+    while let Some(kind) = named.pop() {
+        if counts_pods(workloads) && !counted.contains(&kind) {
+            named.extend(owned_by(&kind).iter().map(|owned| owned.to_string()));
+        }
+        counted.insert(kind);
+    }
+    counted
+}
+
+fn owned_by(kind: &str) -> &'static [&'static str] {
+    let service = service_kinds().iter().find(|service| service.name == kind);
+    let row = KindRow::counted().find(|row| row.resource.to_string() == kind);
+    service
+        .map(|service| service.owns)
+        .or(row.map(|row| row.owns))
+        .unwrap_or_default()
 }

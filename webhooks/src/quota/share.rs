@@ -1,61 +1,18 @@
 //! Parts of a device, as HAMi, Volcano, KAI and Run:ai hand them out. A share is one GPU with a size.
 
 use super::amount::Amount;
-use super::model::{Device, Placed, USUAL_RESOURCE};
+use super::model::Device;
+use super::placed::Placed;
+use super::resource_names::{SCHEMES, USUAL_RESOURCE};
 use crate::k8s::object::Meta;
 
 const MIB: u64 = 1 << 20;
-
-/// The container resources by which one scheduler is asked for shares.
-struct Scheme {
-    /// How many. The first is what a container has one of if it gives only a size.
-    counts: &'static [&'static str],
-    mebibytes: &'static [&'static str],
-    percent: &'static str,
-    /// These give no memory, but ask for a share all the same.
-    others: &'static [&'static str],
-}
-
-const SCHEMES: [Scheme; 2] = [
-    Scheme {
-        counts: &[USUAL_RESOURCE],
-        mebibytes: &["nvidia.com/gpumem"],
-        percent: "nvidia.com/gpumem-percentage",
-        others: &["nvidia.com/gpucores"],
-    },
-    Scheme {
-        counts: &["volcano.sh/vgpu-number", "volcano.sh/gpu-number"],
-        mebibytes: &["volcano.sh/vgpu-memory", "volcano.sh/gpu-memory"],
-        percent: "volcano.sh/vgpu-memory-percentage",
-        others: &[],
-    },
-];
 
 const DEVICES: &str = "gpu-fraction-num-devices";
 const MEMORY: &str = "gpu-memory";
 const FRACTION: &str = "gpu-fraction";
 /// The annotations by which a Pod asks KAI or Run:ai for shares.
 pub(crate) const ANNOTATIONS: [&str; 3] = [DEVICES, MEMORY, FRACTION];
-
-impl Scheme {
-    fn sizes(&self) -> impl Iterator<Item = &'static str> {
-        self.mebibytes.iter().chain(self.others).copied().chain([self.percent])
-    }
-}
-
-/// The container resources that size a share, and are no GPUs themselves.
-pub(crate) fn sizes() -> impl Iterator<Item = &'static str> {
-    SCHEMES.iter().flat_map(Scheme::sizes)
-}
-
-pub(super) fn is_size(resource_name: &str) -> bool {
-    sizes().any(|size| size == resource_name)
-}
-
-/// Whether it asks for NVIDIA's GPUs, whole or in shares.
-pub(super) fn is_count(resource_name: &str) -> bool {
-    SCHEMES.iter().any(|scheme| scheme.counts.contains(&resource_name))
-}
 
 /// The charge of each resource name that counts shares, for a container that has `amount` of each resource.
 pub(super) fn of_container(amount: impl Fn(&str) -> Option<u64>, placed: Placed) -> Vec<(&'static str, Amount)> {

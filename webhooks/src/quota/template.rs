@@ -1,34 +1,11 @@
 //! What one Pod asks for, read from itself or from its template.
 
-use serde::Deserialize;
-
 use super::amount::Amount;
 use super::model::Eligible;
-use super::placement::{Affinity, NodeSelector};
-use super::pod::{Amounts, Container, Pod};
+use super::pod::Pod;
 use super::rates::Rates;
 use super::share;
 use crate::k8s::object::Meta;
-
-/// An entry of a Pod's `spec.resourceClaims`.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct PodClaim {
-    pub name: String,
-    pub resource_claim_name: Option<Box<str>>,
-    pub resource_claim_template_name: Option<Box<str>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct PodSpec {
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
-    overhead: Amounts,
-    resource_claims: Vec<PodClaim>,
-    node_selector: NodeSelector,
-    affinity: Affinity,
-}
 
 /// The GPUs of one Pod, as far as it says itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,16 +22,9 @@ pub(super) struct PodDemand {
 }
 
 impl PodDemand {
-    pub fn new(meta: &Meta, spec: PodSpec, rates: &Rates) -> Self {
-        let pod = Pod {
-            containers: spec.containers,
-            init_containers: spec.init_containers,
-            overhead: spec.overhead,
-            node_selector: spec.node_selector,
-            affinity: spec.affinity,
-        };
+    pub fn new(meta: &Meta, pod: &Pod, rates: &Rates) -> Self {
         let eligible = pod.eligible(rates);
-        let entries = || spec.resource_claims.iter();
+        let entries = || pod.resource_claims.iter();
         Self {
             requests: pod.charge(rates),
             shares: share::of_annotations(meta, rates.on(eligible)),

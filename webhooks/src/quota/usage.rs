@@ -1,7 +1,7 @@
 //! Running totals of charges, kept in step with the store one change at a time.
 
 mod coverage;
-mod holdings;
+mod running;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,12 +9,12 @@ use jiff::Timestamp;
 
 use super::amount::Amount;
 
+use self::running::Running;
 use super::budget::Budget;
 use super::cluster_quota::ClusterQuota;
 use super::gpu_quota::Quota;
 use super::kind::{Assessor, WorkloadKind};
 use super::owner::ObjectId;
-use super::running::Running;
 use super::scopes::{LabelFilter, stored_namespace};
 use super::settings::ChargeSettings;
 use super::sums::{Sum, Sums};

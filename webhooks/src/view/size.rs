@@ -11,7 +11,7 @@ pub const MAX_SIZE: usize = 16 << 10;
 /// A typed value takes up to a hundred times the memory of its text, even if only for a moment.
 const MAX_SPEC_VALUES: usize = 20_000;
 
-/// How much `value` holds: the bytes of its texts, and at least 8 for each number, flag, text and list.
+/// How much `value` holds: the bytes of its texts and numbers, and 8 more for each text, flag and list.
 ///
 /// `#[derive(Hash)]` visits every field and none of their names, so this counts what a hasher is given.
 ///

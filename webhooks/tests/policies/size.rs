@@ -59,7 +59,7 @@ fn row<T: Projection>(short: Value) -> Row {
 fn what_other_policies_read_is_unreadable_if_too_large() {
     let engine = engine(json!({"defaultMode": "enforce"}));
     let long = "x".repeat(100_000);
-    let many = vec![json!({"identifier": "cpu", "number": 8000}); 3000];
+    let many = vec![json!({"identifier": "cpu", "number": 8000}); 9000];
     for short in [
         json!({"is": "profile", "spec": {"identifiers": many}}),
         json!({"is": "profile", "spec": {"scheduling": {"node": {"tolerations": [{"key": long}]}}}}),

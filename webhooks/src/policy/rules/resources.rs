@@ -5,7 +5,7 @@ use crate::k8s::names::{is_dns_label, is_dns_subdomain};
 use crate::k8s::resource::ResourceName;
 use crate::k8s::text::{Quoted, nearest};
 use crate::k8s::well_known;
-use crate::policy::builtin::kinds::service_kinds;
+use crate::quota::settings::service_kinds;
 
 /// The resource and the subresource; the latter may be empty.
 pub(super) fn split(entry: &str) -> (ResourceName, &str) {

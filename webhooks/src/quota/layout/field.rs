@@ -8,19 +8,24 @@ use crate::k8s::object::{DecodeError, decode_tree};
 use crate::quota::charge::count;
 
 #[derive(Clone)]
-pub(super) struct Field<'a> {
+pub(crate) struct Field<'a> {
     /// Null if it is absent.
     pub value: &'a Value,
+    /// As messages write it, such as `spec.tasks[0]`.
     pub path: String,
+    /// As JSON patches write it, such as `/spec/tasks/0`.
+    pub pointer: String,
     /// Its key, if it is a value of a map.
     pub key: &'a str,
 }
 
 impl<'a> Field<'a> {
-    pub fn new(path: &str, value: &'a Value) -> Self {
+    /// The field `key` at the top of an object.
+    pub fn new(key: &str, value: &'a Value) -> Self {
         Self {
             value,
-            path: path.into(),
+            path: key.into(),
+            pointer: format!("/{key}"),
             key: "",
         }
     }
@@ -28,8 +33,14 @@ impl<'a> Field<'a> {
     /// The field at `path`, which is keys with dots between them.
     pub fn at(&self, path: &str) -> Self {
         let keys: Vec<&str> = path.split_terminator('.').collect();
-        let value = get(self.value, &keys).unwrap_or(&Value::Null);
-        Self::new(&join_path(&self.path, path), value)
+        Self {
+            value: get(self.value, &keys).unwrap_or(&Value::Null),
+            path: join_path(&self.path, path),
+            pointer: keys
+                .iter()
+                .fold(self.pointer.clone(), |pointer, key| pointer + "/" + key),
+            key: "",
+        }
     }
 
     pub fn exists(&self) -> bool {
@@ -54,7 +65,12 @@ impl<'a> Field<'a> {
     }
 
     pub fn items(&self) -> Result<Vec<Self>, DecodeError> {
-        let item = |(index, value)| Self::new(&format!("{}[{index}]", self.path), value);
+        let item = |(index, value)| Self {
+            value,
+            path: format!("{}[{index}]", self.path),
+            pointer: format!("{}/{index}", self.pointer),
+            key: "",
+        };
         match self.value {
             Value::Array(items) => Ok(items.iter().enumerate().map(item).collect()),
             Value::Null => Ok(Vec::new()),
@@ -66,6 +82,7 @@ impl<'a> Field<'a> {
         let value = |(key, value): (&'a String, &'a Value)| Self {
             value,
             path: child_path(&self.path, key),
+            pointer: format!("{}/{}", self.pointer, key.replace('~', "~0").replace('/', "~1")),
             key,
         };
         match self.value {

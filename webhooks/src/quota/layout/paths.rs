@@ -1,10 +1,10 @@
-//! What the columns of the table mean.
+//! Where a kind has its Pod templates, and how it shows that it runs nothing.
 
 use serde_json::Value;
 
 use super::field::Field;
-use super::table::KindRow;
-use super::{Count, Layout, PodGroup};
+
+use super::Count;
 use crate::k8s::core::Condition;
 use crate::k8s::object::{DecodeError, Object};
 
@@ -26,6 +26,39 @@ pub(crate) enum Each {
     ValueOf(&'static str),
 }
 
+/// A Pod template in an object.
+pub(crate) struct Found<'a> {
+    pub template: Field<'a>,
+    group: Field<'a>,
+    parent: Field<'a>,
+}
+
+impl Pods {
+    /// The templates that `spec` has at this path.
+    pub fn find<'a>(&self, spec: &'a Value) -> Result<Vec<Found<'a>>, DecodeError> {
+        let parent = Field::new("spec", spec).at(self.under);
+        let groups = match self.each {
+            Each::Itself => vec![parent.clone()],
+            Each::ItemOf(path) => parent.at(path).items()?,
+            Each::ValueOf(path) => parent.at(path).values()?,
+        };
+        let found = |group: Field<'a>| Found {
+            template: group.at(self.template),
+            group,
+            parent: parent.clone(),
+        };
+        Ok(groups
+            .into_iter()
+            .map(found)
+            .filter(|found| found.template.exists())
+            .collect())
+    }
+
+    pub fn count(&self, found: &Found) -> Result<Count, DecodeError> {
+        (self.count)(&found.group, &found.parent)
+    }
+}
+
 /// A sign that an object runs nothing.
 pub(super) enum Idle {
     /// This field of `spec` is true.
@@ -39,7 +72,7 @@ pub(super) enum Idle {
 }
 
 impl Idle {
-    fn holds(&self, object: &Object) -> Result<bool, DecodeError> {
+    pub fn is_met(&self, object: &Object) -> Result<bool, DecodeError> {
         // A status that cannot be read says nothing.
         let status = || object.status::<Value>().unwrap_or_default();
         Ok(match *self {
@@ -56,44 +89,5 @@ impl Idle {
                 value.is_some_and(|value| values.contains(&value))
             }
         })
-    }
-}
-
-impl Layout for KindRow {
-    fn groups(&self, object: &Object) -> Result<Vec<PodGroup>, DecodeError> {
-        let spec: Value = object.spec()?;
-        let mut groups = Vec::new();
-        for pods in self.pods {
-            let parent = Field::new("spec", &spec).at(pods.under);
-            let fields = match pods.each {
-                Each::Itself => vec![parent.clone()],
-                Each::ItemOf(path) => parent.at(path).items()?,
-                Each::ValueOf(path) => parent.at(path).values()?,
-            };
-            for group in fields {
-                let template = group.at(pods.template);
-                if template.exists() {
-                    groups.push(PodGroup {
-                        path: template.path,
-                        template: template.value.clone(),
-                        count: (pods.count)(&group, &parent)?,
-                    });
-                }
-            }
-        }
-        Ok(groups)
-    }
-
-    fn is_idle(&self, object: &Object) -> Result<bool, DecodeError> {
-        for sign in self.idle_when {
-            if sign.holds(object)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn paths(&self) -> Option<&'static [Pods]> {
-        Some(self.pods)
     }
 }

@@ -1,11 +1,13 @@
 //! The kinds that run Pods from templates. A new one is a row here.
 
-use super::Count;
+use serde_json::Value;
+
 use super::field::Field;
 use super::paths::{Each, Idle, Pods, ReadCount};
-use crate::k8s::object::DecodeError;
+use super::{Count, Layout, PodGroup};
+use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
-use crate::quota::declared::Kept;
+use crate::quota::declared::{DeclaredKind, Kept};
 
 pub(crate) struct KindRow {
     pub resource: Resource,
@@ -18,6 +20,8 @@ pub(crate) struct KindRow {
     pub kept: Kept,
     /// Whether it replaces its Pods by a `strategy` that can surge.
     pub surges: bool,
+    /// If not, quotas count only what it makes, and the row is for rules on Pod templates.
+    pub is_counted: bool,
 }
 
 impl KindRow {
@@ -30,6 +34,7 @@ impl KindRow {
             owns: &[],
             kept: Kept::WithGpus,
             surges: false,
+            is_counted: true,
         }
     }
 
@@ -50,6 +55,65 @@ impl KindRow {
             kept: Kept::Always,
             ..Self::new(Resource::custom("serving.knative.dev", plural, kind, &["v1"]), &[])
         }
+    }
+
+    /// The rows of the kinds that quotas count.
+    pub fn counted() -> impl Iterator<Item = &'static Self> {
+        TABLE.iter().filter(|row| row.is_counted)
+    }
+
+    /// The path and the JSON pointer of each Pod template in `object`.
+    pub fn templates_in(&self, object: &Value) -> Vec<(String, String)> {
+        let found = self
+            .pods
+            .iter()
+            .flat_map(|pods| pods.find(&object["spec"]).unwrap_or_default());
+        let templates = found
+            .map(|found| found.template)
+            .filter(|template| template.value.is_object());
+        templates.map(|template| (template.path, template.pointer)).collect()
+    }
+}
+
+impl From<&'static KindRow> for DeclaredKind {
+    fn from(row: &'static KindRow) -> Self {
+        Self {
+            resource: &row.resource,
+            layout: (!row.pods.is_empty()).then_some(row as &dyn Layout),
+            has_scale: row.has_scale,
+            surges: row.surges,
+            kept: row.kept,
+        }
+    }
+}
+
+impl Layout for KindRow {
+    fn groups(&self, object: &Object) -> Result<Vec<PodGroup>, DecodeError> {
+        let spec: Value = object.spec()?;
+        let mut groups = Vec::new();
+        for pods in self.pods {
+            for found in pods.find(&spec)? {
+                groups.push(PodGroup {
+                    count: pods.count(&found)?,
+                    template: found.template.value.clone(),
+                    path: found.template.path,
+                });
+            }
+        }
+        Ok(groups)
+    }
+
+    fn is_idle(&self, object: &Object) -> Result<bool, DecodeError> {
+        for sign in self.idle_when {
+            if sign.is_met(object)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn paths(&self) -> Option<&'static [Pods]> {
+        Some(self.pods)
     }
 }
 
@@ -167,6 +231,20 @@ pub(crate) static TABLE: &[KindRow] = &[
                     Ok(Count::fixed(task.number("replicas")?.unwrap_or(0)))
                 })
             }],
+        )
+    },
+    KindRow {
+        is_counted: false,
+        ..KindRow::new(
+            Resource::built_in("apps", "daemonsets", "DaemonSet"),
+            &[template("template", one)],
+        )
+    },
+    KindRow {
+        is_counted: false,
+        ..KindRow::new(
+            Resource::built_in("batch", "cronjobs", "CronJob"),
+            &[template("jobTemplate.spec.template", one)],
         )
     },
     KindRow::knative("services", "Service", &["configurations.serving.knative.dev"]),

@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::quota::amount::{Amount, Measure};
 use crate::quota::change::Write;
-use crate::quota::claim::{CLAIM_KIND, TEMPLATE_KIND};
-use crate::quota::live_pod::POD_KIND;
+use crate::quota::kind::POD_KIND;
+use crate::quota::kind::{CLAIM_KIND, TEMPLATE_KIND};
 use crate::quota::owner::ObjectId;
 use crate::quota::reservations::Reservations;
 

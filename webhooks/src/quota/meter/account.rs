@@ -10,7 +10,8 @@ use super::Billing;
 use super::pods::Life;
 use super::record::{FORMAT, Gap, Record, Tags};
 use super::totals::{Line, Totals};
-use crate::quota::calendar::{Month, Second, Stretch, timestamp};
+use crate::quota::calendar::{Month, Second};
+use crate::quota::interval::{Stretch, timestamp};
 
 /// How late the news of a Pod may come. A record forgets the Pods that ended longer ago than this, and so
 /// takes an unknown Pod as counted up to then.
@@ -50,7 +51,7 @@ impl Account {
     pub fn new(month: Month) -> Self {
         Self {
             month,
-            through: month.seconds().from,
+            through: Stretch::of_month(month).from,
             totals: Totals::default(),
             counted: BTreeMap::new(),
             gaps: Vec::new(),
@@ -62,7 +63,7 @@ impl Account {
 
     pub fn of(record: Record, version: String) -> Self {
         let through = record.through.as_second();
-        let month = record.month.seconds();
+        let month = Stretch::of_month(record.month);
         let entry = |from, to, is_running| Counted {
             stretch: Stretch::new(from, to).within(month),
             is_running,
@@ -112,7 +113,7 @@ impl Account {
     pub fn advance(&mut self, pods: &[Life], tags: &Tags, billing: &Billing, now: Second) -> Option<Gap> {
         // Another replica's clock may be ahead of ours.
         let now = now.max(self.through);
-        let month = self.month.seconds();
+        let month = Stretch::of_month(self.month);
         let horizon = self.through - LATE;
         let tags = self.totals.admit(tags);
         let mut unseen = std::mem::take(&mut self.counted);
@@ -149,7 +150,7 @@ impl Account {
 
     /// Changes what is counted of `pod` from `old` to `new`.
     fn book(&mut self, pod: &Life, old: Stretch, new: Counted, tags: &Arc<Tags>, billing: &Billing) {
-        let midnight = self.month.seconds().from;
+        let midnight = Stretch::of_month(self.month).from;
         let days = |parts: [Stretch; 2]| parts.into_iter().flat_map(|part| part.by_day(midnight));
         let pending = if new.is_running { Pending::Time } else { Pending::Ending };
         for (model, gpus) in pod.gpus {
@@ -194,7 +195,7 @@ impl Account {
 
     /// Notes the part of `gap` that lies in its month.
     pub fn note(&mut self, gap: Gap) {
-        let part = Stretch::new(gap.from.as_second(), gap.to.as_second()).within(self.month.seconds());
+        let part = Stretch::new(gap.from.as_second(), gap.to.as_second()).within(Stretch::of_month(self.month));
         if part.is_empty() {
             return;
         }

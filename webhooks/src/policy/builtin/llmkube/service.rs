@@ -12,9 +12,11 @@ use crate::quota::amount::{Amount, GIB};
 use crate::quota::assessment::{Assessment, Demand, Scaling};
 use crate::quota::charge::{Priority, count};
 use crate::quota::kind::{Assessor, Reference, Workload, WorkloadKind};
-use crate::quota::model::{Device, MIG_PREFIX, USUAL_RESOURCE};
+use crate::quota::model::Device;
 use crate::quota::placement::{Affinity, NodeSelector};
-use crate::quota::rates::{Rates, gib_before_gb};
+use crate::quota::rates::Rates;
+use crate::quota::resource_names::gib_before_gb;
+use crate::quota::resource_names::{MIG_PREFIX, USUAL_RESOURCE};
 use crate::view::{Projection, Source, Undecided, size};
 
 const fn resource(plural: &'static str, kind: &'static str) -> Resource {

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use self::models::Models;
 use self::own_kind::OwnKind;
 use self::verdicts::Verdicts;
-pub use self::workloads::{EVERY_KIND, kind_names};
+
 use crate::admission::hook::Hook;
 use crate::k8s::names::{Pattern, any_matches};
 use crate::policy::Revision;
@@ -26,37 +26,13 @@ use crate::policy::builtin::listing::Builtin;
 use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
 use crate::quota::budget::Budget;
-use crate::quota::change::OtherWebhooks;
+use crate::quota::ledger::expiry::OtherWebhooks;
 use crate::quota::rates::{DEFAULT_PRESET_PREFIX, Rates};
-use crate::quota::settings::ChargeSettings;
+use crate::quota::resource_names::{GPU_DEVICE_CLASSES, GPU_RESOURCES};
+use crate::quota::settings::{ChargeSettings, EVERY_KIND, counts_pods, kind_names};
 use crate::quota::spend::Prices;
 use crate::view::Undecided;
 
-const GPU_RESOURCES: [&str; 16] = [
-    "nvidia.com/gpu",
-    "nvidia.com/gpu.shared",
-    "nvidia.com/mig-*",
-    "amd.com/gpu",
-    "intel.com/gpu",
-    "gpu.intel.com/i915",
-    "gpu.intel.com/xe",
-    "habana.ai/gaudi",
-    "amd.com/spx_*",
-    "amd.com/dpx_*",
-    "amd.com/tpx_*",
-    "amd.com/qpx_*",
-    "amd.com/cpx_*",
-    "gpu.intel.com/dxg",
-    "volcano.sh/vgpu-number",
-    "volcano.sh/gpu-number",
-];
-const GPU_DEVICE_CLASSES: [&str; 5] = [
-    "gpu.nvidia.com",
-    "mig.nvidia.com",
-    "vfio.gpu.nvidia.com",
-    "gpu.amd.com",
-    "gpu.intel.com",
-];
 const AUTOSCALERS: [&str; 2] = [
     "system:serviceaccount:kube-system:horizontal-pod-autoscaler",
     "system:kube-controller-manager",
@@ -169,7 +145,7 @@ impl GpuQuota {
             kserve_namespace: Some(self.kserve_namespace.clone()).filter(|name| !name.is_empty()),
             knative_by_default: is_knative(&self.kserve_deployment_mode) == Some(true),
             kserve_preset_prefix: self.kserve_preset_prefix.clone(),
-            counts_pods: workloads::counts_pods(&self.workloads),
+            counts_pods: counts_pods(&self.workloads),
             gpu_device_classes: including(self.gpu_device_classes.clone(), classes),
             models,
         }

@@ -16,9 +16,10 @@ use crate::quota::amount::Amount;
 use crate::quota::assessment::{Assessment, Revision};
 use crate::quota::charge::Priority;
 use crate::quota::kind::{Assessor, Reference, Rollout, Workload, WorkloadKind};
-use crate::quota::model::{Device, USUAL_RESOURCE};
+use crate::quota::model::Device;
 use crate::quota::pod::{self, Container};
 use crate::quota::rates::Rates;
+use crate::quota::resource_names::USUAL_RESOURCE;
 use crate::view::{Projection, Source, Undecided, size};
 
 const DEPLOYMENT_MODE: &str = "serving.kserve.io/deploymentMode";

@@ -9,13 +9,15 @@ use crate::apis::llmd::LAUNCHER_LABEL;
 use crate::k8s::json::join_path;
 use crate::k8s::object::{Meta, Object, ROOT, decode_tree};
 use crate::policy::Context;
-use crate::quota::claim::{CLAIM_KIND, ClaimTemplate, DeviceClaim};
+use crate::quota::claim::{ClaimTemplate, DeviceClaim};
+use crate::quota::kind::CLAIM_KIND;
 use crate::quota::kind::{Assessor, Role, WorkloadKind};
-use crate::quota::model::{Eligible, Placed};
+use crate::quota::model::Eligible;
+use crate::quota::placed::Placed;
+use crate::quota::pod::PodClaim;
 use crate::quota::pod::Resources;
 use crate::quota::settings::ChargeSettings;
 use crate::quota::share;
-use crate::quota::template::PodClaim;
 use crate::view::Undecided;
 
 pub(super) const VARIABLE: &str = "NVIDIA_VISIBLE_DEVICES";

@@ -7,8 +7,9 @@ use crate::admission::hook::Hook;
 use crate::k8s::names::Pattern;
 use crate::quota::claim::BACKS_REQUESTS;
 use crate::quota::kind::Role;
-use crate::quota::layout::{Each, Pods};
-use crate::quota::rates::DEVICE_CLASS_PREFIX;
+use crate::quota::layout::paths::{Each, Pods};
+use crate::quota::resource_names;
+use crate::quota::resource_names::DEVICE_CLASS_PREFIX;
 use crate::quota::settings::ChargeSettings;
 use crate::quota::share;
 
@@ -135,7 +136,7 @@ impl Filters<'_> {
     fn has_gpu_resource(&self) -> String {
         let rates = &self.settings.rates;
         let mut names = rates.gpu_resource_names.clone();
-        names.extend(share::sizes().map(Pattern::trusted));
+        names.extend(resource_names::sizes().map(Pattern::trusted));
         let as_resource = |class| Pattern::trusted(&format!("{DEVICE_CLASS_PREFIX}{class}"));
         names.extend(rates.gpu_device_classes.iter().map(as_resource));
         let is_gpu = matches_any("n", &names);

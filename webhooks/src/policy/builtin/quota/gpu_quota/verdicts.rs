@@ -14,13 +14,14 @@ use crate::admission::violation::Violation;
 use crate::k8s::json::slot;
 use crate::policy::{Context, Report};
 use crate::quota::affected::AffectedWorkload;
+use crate::quota::judge::hidden_gpus;
 use crate::quota::judge::{Findings, Judge};
 use crate::quota::kind::{Assessor, Role, WorkloadKind};
 use crate::quota::standing::Proposal;
 use crate::quota::tree::Node;
 use crate::quota::tree::available::largest_fitting;
 use crate::quota::usage::Usage;
-use crate::quota::{Change, Claim, Reservations, deletion};
+use crate::quota::{Change, Claim, Reservations};
 use crate::view::Undecided;
 
 type Quotas<'a> = Vec<&'a Node>;
@@ -247,9 +248,9 @@ impl<'a> Verdicts<'a> {
         let Some(change) = self.change()? else {
             return Ok(());
         };
-        let users = deletion::users(&change, &self.usage.settings().rates, self.cx.read)?;
+        let users = hidden_gpus::users_of_deleted(&change, &self.usage.settings().rates, self.cx.read)?;
         if !users.is_empty() {
-            record(deletion::findings(&change, &users, &quotas), report);
+            record(hidden_gpus::findings_of_deletion(&change, &users, &quotas), report);
         }
         Ok(())
     }

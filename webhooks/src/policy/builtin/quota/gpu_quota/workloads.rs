@@ -4,35 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use super::own_kind::OwnKind;
-use crate::policy::builtin::kinds::service_kinds;
+
 use crate::policy::settings::ConfigError;
-use crate::quota::claim::CLAIM_KIND;
-use crate::quota::declared::DeclaredKind;
-use crate::quota::layout::TABLE;
-use crate::quota::live_pod::POD_KIND;
+use crate::quota::kind::CLAIM_KIND;
+
 use crate::quota::rates::Rates;
-use crate::quota::settings::ChargeSettings;
-
-/// In `workloads`, it stands for Pods and every other kind.
-pub const EVERY_KIND: &str = "*";
-
-/// What `workloads` can name, the user's own kinds aside.
-pub fn kind_names() -> Vec<String> {
-    let services = service_kinds().iter().map(|kind| kind.name.into());
-    let rows = TABLE.iter().map(|row| row.resource.to_string());
-    services
-        .chain(rows)
-        .chain([POD_KIND.into(), CLAIM_KIND.into()])
-        .collect()
-}
-
-fn names(workloads: &[String], kind: &str) -> bool {
-    workloads.iter().any(|name| name == kind || name == EVERY_KIND)
-}
-
-pub(super) fn counts_pods(workloads: &[String]) -> bool {
-    names(workloads, POD_KIND)
-}
+use crate::quota::settings::{ChargeSettings, EVERY_KIND, counted, counts_pods, kind_names, names};
 
 pub(super) fn check(workloads: &[String], own_kinds: &[OwnKind]) -> Result<(), ConfigError> {
     let mut known = kind_names();
@@ -65,29 +42,6 @@ pub(super) fn check(workloads: &[String], own_kinds: &[OwnKind]) -> Result<(), C
     Ok(())
 }
 
-/// The built-in kinds that count. With Pods, a kind brings in all that it owns, or they would be roots beside it.
-fn counted(workloads: &[String]) -> BTreeSet<String> {
-    let mut counted = BTreeSet::new();
-    let mut named = kind_names();
-    named.retain(|kind| names(workloads, kind));
-    while let Some(kind) = named.pop() {
-        if counts_pods(workloads) && !counted.contains(&kind) {
-            named.extend(owned_by(&kind).iter().map(|owned| owned.to_string()));
-        }
-        counted.insert(kind);
-    }
-    counted
-}
-
-fn owned_by(kind: &str) -> &'static [&'static str] {
-    let service = service_kinds().iter().find(|service| service.name == kind);
-    let row = TABLE.iter().find(|row| row.resource.to_string() == kind);
-    service
-        .map(|service| service.owns)
-        .or(row.map(|row| row.owns))
-        .unwrap_or_default()
-}
-
 /// Settings that have been assembled. Equal ones give the same sources, so a reload keeps their watches.
 static ASSEMBLED: Mutex<Vec<(Selection, ChargeSettings)>> = Mutex::new(Vec::new());
 
@@ -108,20 +62,9 @@ pub(super) fn charge_settings(workloads: &[String], own_kinds: &[OwnKind], rates
     if let Some((_, settings)) = assembled.iter().find(|(earlier, _)| *earlier == selection) {
         return settings.clone();
     }
-    let settings = selection.assemble();
+    // The custom kinds were checked when the config was loaded.
+    let custom = own_kinds.iter().filter_map(|kind| kind.declare().ok()).collect();
+    let settings = ChargeSettings::assemble(&selection.builtin, custom, selection.rates.clone());
     assembled.push((selection, settings.clone()));
     settings
-}
-
-impl Selection {
-    fn assemble(&self) -> ChargeSettings {
-        let services = service_kinds().iter().filter(|kind| self.builtin.contains(kind.name));
-        let rows = TABLE
-            .iter()
-            .filter(|row| self.builtin.contains(&row.resource.to_string()));
-        let mut declared: Vec<DeclaredKind> = rows.map(DeclaredKind::from).collect();
-        // They were checked when the config was loaded.
-        declared.extend(self.own.iter().filter_map(|kind| kind.declare().ok()));
-        ChargeSettings::assemble(services.collect(), &declared, self.rates.clone())
-    }
 }

@@ -174,6 +174,7 @@ impl ComponentSpec {
                 overhead: self.overhead.clone(),
                 node_selector: self.node_selector.clone(),
                 affinity: self.affinity.clone(),
+                ..Pod::default()
             },
             model: self.model(),
             workers: self.worker_spec.clone(),
@@ -211,6 +212,7 @@ impl Canary {
                 overhead,
                 node_selector,
                 affinity,
+                ..Pod::default()
             },
             model: stable.model().into_iter().chain(own.model()).reduce(Model::overlaid),
             workers: None,

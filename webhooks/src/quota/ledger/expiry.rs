@@ -3,9 +3,9 @@
 use jiff::SignedDuration;
 use serde::Deserialize;
 
-use super::Change;
 use crate::k8s::object::{DecodeError, Object};
 use crate::k8s::resource::Resource;
+use crate::quota::change::Change;
 use crate::view::{Projection, Reader, Source};
 
 /// A write has 34 s in the API server. The rest allows for clocks that differ.
@@ -17,9 +17,9 @@ const DEFAULT_TIMEOUT_SECONDS: u8 = 10;
 impl Change {
     /// A controller retries a create under a new name each time. If a later check keeps refusing them, their
     /// reservations would pile up and shut out the first that could pass, so they end as soon as we can know.
-    pub(in crate::quota) fn lifetime(&self, read: Reader) -> SignedDuration {
+    pub(super) fn lifetime(&self, read: Reader) -> SignedDuration {
         let table = read.store().table(&Source::of::<OtherWebhooks>());
-        let Some(table) = table.filter(|table| self.prefix.is_some() && table.health().is_reliable()) else {
+        let Some(table) = table.filter(|table| self.has_generated_name() && table.health().is_reliable()) else {
             return LONGEST;
         };
         let mut slowest = 0;

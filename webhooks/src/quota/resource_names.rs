@@ -1,0 +1,99 @@
+//! The names of the container resources and device classes by which Pods ask for GPUs.
+
+/// The container resources that are GPUs, unless the config names others. A final `*` makes a prefix.
+pub const GPU_RESOURCES: [&str; 16] = [
+    "nvidia.com/gpu",
+    "nvidia.com/gpu.shared",
+    "nvidia.com/mig-*",
+    "amd.com/gpu",
+    "intel.com/gpu",
+    "gpu.intel.com/i915",
+    "gpu.intel.com/xe",
+    "habana.ai/gaudi",
+    "amd.com/spx_*",
+    "amd.com/dpx_*",
+    "amd.com/tpx_*",
+    "amd.com/qpx_*",
+    "amd.com/cpx_*",
+    "gpu.intel.com/dxg",
+    "volcano.sh/vgpu-number",
+    "volcano.sh/gpu-number",
+];
+
+/// The DRA device classes that are GPUs, unless the config names others.
+pub const GPU_DEVICE_CLASSES: [&str; 5] = [
+    "gpu.nvidia.com",
+    "mig.nvidia.com",
+    "vfio.gpu.nvidia.com",
+    "gpu.amd.com",
+    "gpu.intel.com",
+];
+
+/// The resource of a model that names neither a resource nor a device class.
+pub const USUAL_RESOURCE: &str = "nvidia.com/gpu";
+
+pub const USUAL_CLASS: &str = "gpu.nvidia.com";
+
+/// Before a profile, it makes the resource of a MIG slice.
+pub const MIG_PREFIX: &str = "nvidia.com/mig-";
+
+/// Before the name of a device class, it makes a container resource.
+pub const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
+
+/// The container resources by which one scheduler is asked for shares.
+pub struct Scheme {
+    /// How many. The first is what a container has one of if it gives only a size.
+    pub counts: &'static [&'static str],
+    pub mebibytes: &'static [&'static str],
+    pub percent: &'static str,
+    /// These give no memory, but ask for a share all the same.
+    pub others: &'static [&'static str],
+}
+
+pub const SCHEMES: [Scheme; 2] = [
+    Scheme {
+        counts: &[USUAL_RESOURCE],
+        mebibytes: &["nvidia.com/gpumem"],
+        percent: "nvidia.com/gpumem-percentage",
+        others: &["nvidia.com/gpucores"],
+    },
+    Scheme {
+        counts: &["volcano.sh/vgpu-number", "volcano.sh/gpu-number"],
+        mebibytes: &["volcano.sh/vgpu-memory", "volcano.sh/gpu-memory"],
+        percent: "volcano.sh/vgpu-memory-percentage",
+        others: &[],
+    },
+];
+
+impl Scheme {
+    pub fn sizes(&self) -> impl Iterator<Item = &'static str> {
+        self.mebibytes.iter().chain(self.others).copied().chain([self.percent])
+    }
+}
+
+/// The container resources that size a share, and are no GPUs themselves.
+pub fn sizes() -> impl Iterator<Item = &'static str> {
+    SCHEMES.iter().flat_map(Scheme::sizes)
+}
+
+pub fn is_size(resource_name: &str) -> bool {
+    sizes().any(|size| size == resource_name)
+}
+
+/// Whether it asks for NVIDIA's GPUs, whole or in shares.
+pub fn is_count(resource_name: &str) -> bool {
+    SCHEMES.iter().any(|scheme| scheme.counts.contains(&resource_name))
+}
+
+/// The 20 of `3g.20gb` or `1c.3g.20gb.me`; 0 if there is none.
+pub fn gib_before_gb(profile: &str) -> u64 {
+    let Some((before, _)) = profile.split_once("gb") else {
+        return 0;
+    };
+    let digits = before.rsplit(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    if digits.is_empty() {
+        0
+    } else {
+        digits.parse().unwrap_or(u64::MAX)
+    }
+}
