@@ -16,8 +16,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use tokio::runtime::Builder;
 
-pub use flags::Cli;
-
+pub use self::flags::Cli;
 use self::flags::Command;
 
 /// Each thread may be judging a review, so memory would otherwise grow with the node's cores.

@@ -6,17 +6,17 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
+use admitd_core::k8s::core::CONFIG_MAPS;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::k8s::core::CONFIG_MAPS;
 use admitd_webhooks::policy::settings::ConfigError;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
 
-use crate::check::manifest::{self, Document};
 use crate::kube::{Cluster, Collection};
 use crate::leader::{self, Enabled};
+use crate::manifest::{self, Document};
 use crate::server::registration::NAME;
 use crate::server::serving_api::ServingApi;
 

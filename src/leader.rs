@@ -11,8 +11,8 @@ mod task;
 
 use std::collections::BTreeMap;
 
+use admitd_core::k8s::json::child_path;
 use admitd_webhooks::config::Config;
-use admitd_webhooks::k8s::json::child_path;
 use admitd_webhooks::policy::settings::ConfigError;
 use schemars::SchemaGenerator;
 use serde_json::Value;

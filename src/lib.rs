@@ -10,16 +10,19 @@ mod config;
 mod controller;
 mod kube;
 mod leader;
+mod live;
+mod manifest;
 mod outside;
 mod quota;
 mod rbac;
+mod report;
 mod server;
 mod telemetry;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use admitd_webhooks::k8s::text::one_line;
+use admitd_core::k8s::text::one_line;
 use clap::Parser;
 
 /// Runs the command line. The exit code is 0, 1 if something was denied, or 2 on an error.

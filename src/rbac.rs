@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::admission::hook::Phase;
+use admitd_core::admission::hook::Phase;
+use admitd_core::k8s::core::{CONFIG_MAPS, SECRETS};
+use admitd_core::store::{Namespace, Source};
+use admitd_quota::workload::registry::kind_names;
 use admitd_webhooks::config::Config;
-use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
 use admitd_webhooks::policy::builtin::kserve::ray_tls::RayTls;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
 use admitd_webhooks::policy::builtin::{self, Builtin};
 use admitd_webhooks::policy::rules::scalable_resources;
 use admitd_webhooks::policy::{Declaration, Mode, Policy};
-use admitd_webhooks::view::{Namespace, Source};
 use anyhow::Result;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Serialize;
@@ -22,7 +23,6 @@ use crate::kube::{LEASE_NAME, LEASES, access};
 use crate::leader::{self, OnByDefault};
 use crate::quota::ledger;
 use crate::server::{events, registration, serving_api, tls, tokens};
-use admitd_webhooks::quota::settings::kind_names;
 
 fn always() -> Vec<Permission> {
     let mut permissions = Vec::new();

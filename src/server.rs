@@ -23,5 +23,5 @@ mod shares;
 pub mod tls;
 pub mod tokens;
 
-pub use connection::Shutdown;
-pub use shared::Shared;
+pub use self::connection::Shutdown;
+pub use self::shared::Shared;

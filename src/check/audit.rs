@@ -4,20 +4,20 @@
 
 use std::collections::BTreeSet;
 
-use admitd_webhooks::admission::review::Operation;
+use admitd_core::admission::review::Operation;
+use admitd_core::k8s::resource::{Key, ResourceName};
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::k8s::resource::{Key, ResourceName};
-use admitd_webhooks::policy::admission_policies::AdmissionPolicies;
+use admitd_webhooks::vap::AdmissionPolicies;
 use anyhow::{Result, ensure};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::identity::Identity;
-use super::manifest::{Fault, Kinds, Place};
-use super::offline::subject::Subject;
 use super::offline::{Checker, Manifests, Options};
 use super::report::{Outcome, Report};
 use crate::kube::{ApiResult, Cluster, Collection, found};
+use crate::manifest::identity::Identity;
+use crate::manifest::subject::Subject;
+use crate::manifest::{Fault, Kinds, Place};
 
 const OBJECTS_PER_PROGRESS: usize = 500;
 

@@ -5,7 +5,7 @@ mod report;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use admitd_webhooks::admission::review::Operation;
+use admitd_core::admission::review::Operation;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::engine::case::Expect;
 use admitd_webhooks::policy::settings::decode;
@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 
 use self::report::CaseResult;
 pub use self::report::{Format, Results};
-use super::manifest::{self, Document, Found, Kinds};
 use crate::config::Settings;
+use crate::manifest::{self, Document, Found, Kinds};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

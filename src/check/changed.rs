@@ -12,11 +12,11 @@ use serde_json::Value;
 
 use super::dry_run::read_review;
 use super::input::Input;
-use super::offline::subject::Subject;
 use super::offline::{Checker, Findings, Manifests, Options};
 use super::recorded::{CONFIG_KIND, Gist};
 use super::report::{Outcome, Report};
 use crate::config::Settings;
+use crate::manifest::subject::Subject;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

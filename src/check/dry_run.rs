@@ -3,27 +3,27 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use admitd_webhooks::admission::review::{Operation, Request, Review};
+use admitd_core::admission::review::{Operation, Request, Review};
+use admitd_core::k8s::json::slot;
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::resource::ResourceName;
+use admitd_quota::tree::quota::source_of;
+use admitd_quota::workload::registry::service_kinds;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::k8s::json::slot;
-use admitd_webhooks::k8s::resource::ResourceName;
-use admitd_webhooks::quota::settings::service_kinds;
-use admitd_webhooks::quota::terms::source_of;
 use admitd_webhooks::view::View;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::identity::{Identity, ObjectId};
 use super::input::Input;
-use super::manifest::Fault;
-use super::offline::subject::Subject;
 use super::offline::{Checker, Options};
 use super::recorded::CONFIG_KIND;
 use super::report::{Outcome, Report};
 use super::{kubectl, remarks};
 use crate::kube::Collection;
-use admitd_webhooks::apis::quota::QuotaId;
+use crate::manifest::Fault;
+use crate::manifest::identity::{Identity, ObjectId};
+use crate::manifest::subject::Subject;
 
 /// Judges the manifests of `input`. The report has them in the order in which they were read.
 pub async fn run(options: Options, input: &Input) -> Result<Report> {

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use admitd_webhooks::engine::Engine;
 
-use super::manifest::{self, Found, Kinds};
-use super::offline::subject::Subject;
 use super::offline::{Manifests, Options};
 use super::report::Report;
+use crate::manifest::subject::Subject;
+use crate::manifest::{self, Found, Kinds};
 
 pub struct Input {
     pub paths: Vec<PathBuf>,

@@ -1,8 +1,8 @@
 //! What becomes of a stored object when a manifest is applied over it.
 
-use admitd_webhooks::k8s::core::LAST_APPLIED;
-use admitd_webhooks::k8s::json::get_str;
-use admitd_webhooks::k8s::object::Object;
+use admitd_core::k8s::core::LAST_APPLIED;
+use admitd_core::k8s::json::get_str;
+use admitd_core::k8s::object::Object;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
 

@@ -1,34 +1,32 @@
 //! Judging objects without an API server in front: what `check` and `audit` share.
 
 mod admission_policies;
-pub mod subject;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use admitd_webhooks::admission::hook::Phase;
-use admitd_webhooks::admission::review::{Operation, Request, UserInfo};
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::{Operation, Request, UserInfo};
+use admitd_core::k8s::object::Object;
+use admitd_core::k8s::well_known;
+use admitd_core::store::{Namespace, Reader, Source};
 use admitd_webhooks::config::Config;
-use admitd_webhooks::engine::Engine;
 use admitd_webhooks::engine::verdict::{Finding, Verdict};
-use admitd_webhooks::k8s::object::Object;
-use admitd_webhooks::k8s::well_known;
-use admitd_webhooks::policy::admission_policies::{AdmissionPolicies, Setting};
+use admitd_webhooks::engine::{Engine, as_patched};
 use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
-use admitd_webhooks::view::{Namespace, Reader, Source};
+use admitd_webhooks::vap::{AdmissionPolicies, Setting};
 use anyhow::{Context, Result};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use self::subject::Subject;
-use super::manifest::state::load_state;
-
-use super::identity::Identity;
-use super::manifest::{Fault, Kinds, Place};
-use crate::kube::live_view::LiveView;
-use crate::kube::{Cluster, snapshot};
-use admitd_webhooks::engine::as_patched;
+use crate::kube::Cluster;
+use crate::live::LiveView;
+use crate::live::snapshot::snapshot;
+use crate::manifest::identity::Identity;
+use crate::manifest::state::load_state;
+use crate::manifest::subject::Subject;
+use crate::manifest::{Fault, Kinds, Place};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(30);
 

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use admitd_webhooks::admission::review::Review;
+use admitd_core::admission::review::Review;
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
 use serde::{Deserialize, Serialize};

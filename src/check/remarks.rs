@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use admitd_webhooks::k8s::text::counted;
-use admitd_webhooks::quota::amount::Measure;
-use admitd_webhooks::view::{Namespace, Reader, View};
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::text::counted;
+use admitd_core::store::{Namespace, Reader};
+use admitd_quota::amount::Measure;
+use admitd_webhooks::view::View;
 
-use crate::check::identity::Identity;
-use crate::check::manifest::Fault;
 use crate::check::offline::Checker;
 use crate::check::report::{Outcome, QuotaChange};
-use crate::kube::live_view::State;
-use admitd_webhooks::apis::quota::QuotaId;
+use crate::live::State;
+use crate::manifest::Fault;
+use crate::manifest::identity::Identity;
 
 pub fn assumed_namespace(outcomes: &[Outcome], checker: &Checker) -> Option<String> {
     let subjects = outcomes.iter().map(|outcome| &outcome.subject);

@@ -12,12 +12,12 @@ mod text;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
-use admitd_webhooks::k8s::text::one_line;
+use admitd_core::k8s::text::one_line;
 use anyhow::Result;
 
-use super::manifest::Fault;
-use super::output::{write_json, write_yaml};
-pub use results::{Outcome, QuotaChange, Report};
+pub use self::results::{Outcome, QuotaChange, Report};
+use crate::manifest::Fault;
+use crate::report::output::{write_json, write_yaml};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

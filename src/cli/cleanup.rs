@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::time::Duration;
 
-use admitd_webhooks::admission::hook::Phase;
+use admitd_core::admission::hook::Phase;
+use admitd_core::k8s::core::{CONFIG_MAPS, SECRETS};
 use admitd_webhooks::config::Config;
-use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 

@@ -2,14 +2,14 @@
 
 use std::io::Write;
 
-use admitd_webhooks::k8s::names::is_dns_label;
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::k8s::text::one_line;
+use admitd_core::k8s::names::is_dns_label;
+use admitd_core::k8s::resource::Key;
+use admitd_core::k8s::text::one_line;
 use anyhow::{Result, ensure};
 
 use super::flags::Endpoints;
-use crate::check::endpoints;
 use crate::kube::Cluster;
+use crate::report::endpoints;
 
 pub async fn run(flags: &Endpoints) -> Result<()> {
     let (namespace, name) = flags.pool.split_once('/').unwrap_or(("default", &flags.pool));

@@ -4,15 +4,16 @@ mod judging;
 
 use std::path::PathBuf;
 
-use admitd_webhooks::k8s::names::is_dns_label;
-use admitd_webhooks::quota::calendar::Month;
+use admitd_core::k8s::names::is_dns_label;
+use admitd_quota::api::month::Month;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::civil::Date;
 
 pub use self::judging::{Audit, Check, Test};
-use crate::check::gpu_hours::period::{parse_day, parse_month};
-use crate::check::gpu_hours::{self, By};
 use crate::kube::Connection;
+use crate::report::usage as gpu_hours;
+use crate::report::usage::By;
+use crate::report::usage::period::{parse_day, parse_month};
 use crate::server::address::ListenAddress;
 use crate::server::registration::Target;
 

@@ -3,22 +3,23 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use admitd_webhooks::admission::hook::{Hook, Phase};
+use admitd_core::admission::hook::{Hook, Phase};
+use admitd_core::k8s::text::{listed, one_line};
 use admitd_webhooks::config::Config;
-use admitd_webhooks::k8s::text::{listed, one_line};
 use anyhow::Result;
 use clap::CommandFactory;
 use schemars::JsonSchema;
 use serde_json::Value;
 
 use super::flags::{Address, Cli, ConfigFile, Models, Print, RuntimeKind, Runtimes};
-use crate::check::manifest::state::view_of_files;
-use crate::check::models::Fleet;
-use crate::check::output::{write_json, write_yaml};
 use crate::config::Settings;
 use crate::controller::kserve::runtimes::{Catalogue, ServingRuntime, Template};
-use crate::kube::{Cluster, snapshot};
+use crate::kube::Cluster;
+use crate::live::snapshot::snapshot;
+use crate::manifest::state::view_of_files;
 use crate::quota::crd;
+use crate::report::models::Fleet;
+use crate::report::output::{write_json, write_yaml};
 use crate::server::registration::Target;
 use crate::server::serving_api::ServingApi;
 use crate::{leader, rbac};

@@ -2,22 +2,22 @@
 
 use std::io::Write;
 
-use admitd_webhooks::k8s::text::one_line;
+use admitd_core::k8s::text::one_line;
+use admitd_core::store::Source;
+use admitd_quota::api::token_budget::Budget;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
 use admitd_webhooks::view::ViewSpec;
 use anyhow::Result;
 use serde_json::json;
 
 use super::flags::{Quota, Style};
-use crate::check::manifest::state::view_of_files;
-use crate::check::output::write_json;
-use crate::check::quota_usage;
-use crate::check::quota_usage::tenant::TenantReport;
-use crate::check::uncounted;
 use crate::config::Settings;
-use crate::kube::{Cluster, snapshot};
-use admitd_webhooks::quota::budget::Budget;
-use admitd_webhooks::view::Source;
+use crate::kube::Cluster;
+use crate::live::snapshot::snapshot;
+use crate::manifest::state::view_of_files;
+use crate::report::output::write_json;
+use crate::report::quota::tenant::TenantReport;
+use crate::report::{quota as quota_usage, uncounted};
 
 pub async fn run(flags: &Quota) -> Result<()> {
     let cluster = match flags.state.state.is_empty() {

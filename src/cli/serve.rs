@@ -13,7 +13,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use admitd_webhooks::view::{Health, View};
+use admitd_core::store::Health;
+use admitd_webhooks::view::View;
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,7 +29,7 @@ use self::leader::LeaderTasks;
 use self::replica::Replica;
 use self::tasks::Tasks;
 use super::flags::{Serve, Style};
-use crate::kube::live_view::LiveView;
+use crate::live::LiveView;
 use crate::quota::ledger::{LedgerClient, LedgerWriter};
 use crate::server::address::ListenAddress;
 use crate::server::admission::{Admission, Observers};

@@ -2,13 +2,13 @@
 
 use std::io::{BufWriter, Write};
 
-use admitd_webhooks::k8s::text::one_line;
+use admitd_core::k8s::text::one_line;
 use anyhow::{Result, ensure};
 
 use super::flags::Usage;
-use crate::check::gpu_hours::period::Period;
-use crate::check::gpu_hours::{By, Format, History};
 use crate::kube::Cluster;
+use crate::report::usage::period::Period;
+use crate::report::usage::{By, Format, History};
 
 pub async fn run(flags: &Usage) -> Result<()> {
     ensure!(

@@ -1,9 +1,10 @@
 //! The config that the Helm chart makes of a values file.
 
-use crate::check::manifest;
-use admitd_webhooks::k8s::json::{child_path, remove, slot};
+use admitd_core::k8s::json::{child_path, remove, slot};
 use admitd_webhooks::policy::settings::ConfigError;
 use serde_json::{Value, json};
+
+use crate::manifest;
 
 const CHART_DEFAULTS: &str = include_str!("../../manifests/chart/values.yaml");
 const QUOTA_POLICIES: [&str; 3] = ["gpu-quota", "gpu-quota-spec", "gpu-sharing"];

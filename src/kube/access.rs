@@ -1,6 +1,6 @@
 //! Asking the API server who the owner of a token is, and what a user may do.
 
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::resource::Resource;
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use k8s_openapi::api::authorization::v1::{
     NonResourceAttributes, ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,

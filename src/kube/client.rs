@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::text::Quoted;
+use admitd_core::k8s::text::Quoted;
 use futures::AsyncReadExt;
 use http::HeaderValue;
 use http::header::ACCEPT;
@@ -99,7 +99,7 @@ impl Cluster {
         self.get_limited(at, name, None).await
     }
 
-    pub(super) async fn get_limited(
+    pub(crate) async fn get_limited(
         &self,
         at: &Collection,
         name: &str,

@@ -1,7 +1,7 @@
 //! Naming sets of objects.
 
-use admitd_webhooks::k8s::resource::{Resource, ResourceName};
-use admitd_webhooks::view::Source;
+use admitd_core::k8s::resource::{Resource, ResourceName};
+use admitd_core::store::Source;
 
 pub const CRDS: Resource = Resource::built_in(
     "apiextensions.k8s.io",

@@ -1,6 +1,6 @@
 //! Which resources a cluster serves.
 
-use admitd_webhooks::k8s::resource::ResourceName;
+use admitd_core::k8s::resource::ResourceName;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResource, APIResourceList};
 use serde::de::DeserializeOwned;
 

@@ -1,6 +1,6 @@
 //! Warning Events.
 
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::resource::Resource;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::resource::Resource;
 use k8s_openapi::api::coordination::v1 as api;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::sync::watch;

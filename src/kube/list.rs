@@ -13,7 +13,7 @@ use super::client::Cluster;
 use super::collection::Collection;
 use super::error::{ApiError, ApiResult, decode, within};
 
-pub(super) const PAGE_SIZE: u32 = 500;
+pub(crate) const PAGE_SIZE: u32 = 500;
 /// How long a list may pause. A page of large objects takes as long as it takes.
 const STALL: Duration = Duration::from_secs(30);
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::view::Source;
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::Source;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 use super::collection::CRDS;

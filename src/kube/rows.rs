@@ -1,7 +1,7 @@
 //! Listing the objects of a source as rows.
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::view::{Row, Source};
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Row, Source};
 use serde::Deserialize;
 
 use super::client::Cluster;

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use crate::controller::runtime::{Declaration, Environment};
-use crate::kube::live_view::LiveView;
 use crate::kube::permission::Permission;
+use crate::live::LiveView;
 use crate::quota::meter::MonthToDate;
 
 /// Work that only the leader does. `Self` is its settings, whose doc comments are what `admitd print schema` says.

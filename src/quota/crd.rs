@@ -1,17 +1,17 @@
 //! The CRDs that admitd ships, generated from the types that read and write their objects.
 
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::quota::applied::{APPLIED_QUOTAS, AppliedStatus};
-use admitd_webhooks::quota::cluster_quota::{BudgetStatus, ClusterQuota, ClusterQuotaSpec, ClusterQuotaStatus};
-use admitd_webhooks::quota::gpu_quota::{Quota, QuotaSpec, QuotaStatus};
-use admitd_webhooks::quota::meter::{GPU_USAGES, Record};
-use admitd_webhooks::view::Projection;
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::Projection;
+use admitd_quota::api::applied_gpu_quota::{APPLIED_QUOTAS, AppliedStatus};
+use admitd_quota::api::cluster_gpu_quota::{
+    BudgetStatus, ClusterQuota, ClusterQuotaSpec, ClusterQuotaStatus, DenialFields,
+};
+use admitd_quota::api::gpu_quota::{Quota, QuotaSpec, QuotaStatus};
+use admitd_quota::api::gpu_usage::{GPU_USAGES, Record};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
-
-use admitd_webhooks::quota::cluster_quota::DenialFields;
 
 /// A structural schema, as CRDs need it.
 fn schema_of<T: JsonSchema>() -> Value {

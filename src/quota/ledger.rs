@@ -11,6 +11,6 @@ mod prober;
 mod store;
 mod writer;
 
-pub use client::LedgerClient;
-pub use store::{NAME, read};
-pub use writer::LedgerWriter;
+pub use self::client::LedgerClient;
+pub use self::store::{NAME, read};
+pub use self::writer::LedgerWriter;

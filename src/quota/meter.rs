@@ -13,14 +13,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::core::NODES;
-use admitd_webhooks::quota::calendar::Month;
-use admitd_webhooks::quota::cluster_quota::ClusterQuota;
-use admitd_webhooks::quota::gpu_quota::Quota;
-use admitd_webhooks::quota::meter::{
-    Billing, GPU_USAGES, Meter, MeterSources, Pending, Record, RecordKey, SpentUpdate,
-};
-use admitd_webhooks::view::{Projection, Source};
+use admitd_core::k8s::core::NODES;
+use admitd_core::store::{Projection, Source};
+use admitd_quota::api::cluster_gpu_quota::ClusterQuota;
+use admitd_quota::api::gpu_quota::Quota;
+use admitd_quota::api::gpu_usage::{GPU_USAGES, Record};
+use admitd_quota::api::month::Month;
+use admitd_quota::meter::{Billing, Meter, MeterSources, Pending, RecordKey, SpentUpdate};
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -33,9 +32,9 @@ use self::records::Outcome;
 pub use self::settings::GpuUsage;
 use self::watches::Watches;
 use super::queue::PacedQueue;
-use crate::kube::live_view::LiveView;
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Change, Cluster, Collection, found};
+use crate::live::LiveView;
 use crate::telemetry::metrics::Metrics;
 
 pub const ID: &str = "gpu-usage";

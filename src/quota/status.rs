@@ -10,10 +10,10 @@ mod gpu_quotas;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::resource::{Key, Resource};
-use admitd_webhooks::quota::cluster_quota::ClusterQuota;
-use admitd_webhooks::quota::gpu_quota::Quota;
-use admitd_webhooks::view::Source;
+use admitd_core::k8s::resource::{Key, Resource};
+use admitd_core::store::Source;
+use admitd_quota::api::cluster_gpu_quota::ClusterQuota;
+use admitd_quota::api::gpu_quota::Quota;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,9 +22,9 @@ use tracing::warn;
 
 pub use self::denials::Denials;
 use super::meter::MonthToDate;
-use crate::kube::live_view::LiveView;
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Change, Cluster, Collection, MANAGER, found};
+use crate::live::LiveView;
 use crate::telemetry::metrics::Metrics;
 
 pub const ID: &str = "gpu-quota-status";

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use admitd_webhooks::admission::review::{Request, Review};
+use admitd_core::admission::review::{Request, Review};
+use admitd_core::k8s::weight;
+use admitd_quota::ledger::Claim;
 use admitd_webhooks::engine::Caller;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::k8s::weight;
 use admitd_webhooks::policy::builtin::Builtin;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
-use admitd_webhooks::quota::Claim;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::Response;
@@ -37,7 +37,7 @@ use super::listener::Server;
 use super::rejection::Rejection;
 use super::shared::Shared;
 use super::shares::Shares;
-use crate::kube::live_view::RulesPass;
+use crate::live::RulesPass;
 use crate::quota::ledger::LedgerClient;
 use crate::telemetry::summary::Summary;
 

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use admitd_webhooks::admission::review::Request;
+use admitd_core::admission::review::Request;
+use admitd_core::k8s::text::clipped;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::k8s::text::clipped;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};

@@ -8,8 +8,8 @@ use std::io;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use admitd_webhooks::k8s::text::clipped;
-use admitd_webhooks::k8s::weight;
+use admitd_core::k8s::text::clipped;
+use admitd_core::k8s::weight;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use serde::Deserialize;

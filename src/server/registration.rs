@@ -10,9 +10,9 @@ mod repairs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::admission::hook::Phase;
+use admitd_core::admission::hook::Phase;
+use admitd_core::k8s::object::Meta;
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::k8s::object::Meta;
 use anyhow::{Result, bail};
 use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
 use serde::Deserialize;
@@ -21,8 +21,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
-pub use configuration::{NAME, Target, resource};
-
+pub use self::configuration::{NAME, Target, resource};
 use self::repairs::Repairs;
 use super::tls::CaBundle;
 use super::tokens::{self, Signer, Tokens};

@@ -1,6 +1,6 @@
 //! The HTTP errors of the admission listener.
 
-use admitd_webhooks::admission::review::BadReview;
+use admitd_core::admission::review::BadReview;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};

@@ -1,7 +1,7 @@
 //! The log lines of a review.
 
+use admitd_core::k8s::text::{clipped, listed};
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::k8s::text::{clipped, listed};
 use tracing::{info, warn};
 
 use crate::telemetry::metrics::RequestLabels;

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use admitd_certs::Resolver;
 
 use super::tokens::Tokens;
-use crate::kube::live_view::LiveView;
+use crate::live::LiveView;
 use crate::telemetry::metrics::Metrics;
 
 pub struct Shared {

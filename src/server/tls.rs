@@ -17,10 +17,10 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use tokio_rustls::TlsAcceptor;
 
-pub use ca_bundle::CaBundle;
-pub use managed::{ManagedCertificate, SECRET_NAME};
-pub use profile::{API_SERVERS, Profile};
-pub use supplied::SuppliedCertificate;
+pub use self::ca_bundle::CaBundle;
+pub use self::managed::{ManagedCertificate, SECRET_NAME};
+pub use self::profile::{API_SERVERS, Profile};
+pub use self::supplied::SuppliedCertificate;
 
 pub const HTTP1: &[&str] = &["http/1.1"];
 pub const HTTP1_AND_2: &[&str] = &["h2", "http/1.1"];

@@ -15,7 +15,7 @@ mod secret;
 
 use std::time::Duration;
 
-use admitd_webhooks::admission::hook::Phase;
+use admitd_core::admission::hook::Phase;
 use data_encoding::HEXLOWER;
 use parking_lot::Mutex;
 use ring::hmac;

@@ -9,10 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::text::listed;
+use admitd_core::store::{Feed, Source};
 use admitd_webhooks::config::Exception;
 use admitd_webhooks::engine::verdict::{Effect, Finding, Verdict};
-use admitd_webhooks::k8s::text::listed;
-use admitd_webhooks::view::{Feed, Source, View};
+use admitd_webhooks::view::View;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus_client::encoding::EncodeLabelSet;
@@ -27,7 +29,6 @@ use self::gpu_seconds::GpuSeconds;
 use self::llmkube::LlmKubeMetrics;
 use self::quota::QuotaMetrics;
 use self::register::{Counters, Gauges, add};
-use admitd_webhooks::apis::quota::QuotaId;
 
 const LATENCIES: [f64; 14] = [
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0,

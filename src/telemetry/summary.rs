@@ -1,7 +1,7 @@
 //! What is kept of a review once its body is gone.
 
-use admitd_webhooks::admission::review::{BadReview, Operation, Review};
-use admitd_webhooks::k8s::text::clipped;
+use admitd_core::admission::review::{BadReview, Operation, Review};
+use admitd_core::k8s::text::clipped;
 
 /// In bytes. No valid name is longer.
 const MAX_TEXT: usize = 253;

@@ -3,11 +3,12 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use admitd_webhooks::admission::hook::Phase;
-use admitd_webhooks::admission::review::Review;
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::Review;
+use admitd_core::store::Answers;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::{Caller, Engine, Surroundings};
-use admitd_webhooks::view::{Answers, View};
+use admitd_webhooks::view::View;
 use criterion::Criterion;
 use serde_json::{Value, json};
 

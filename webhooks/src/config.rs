@@ -6,20 +6,19 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::resource::ResourceName;
+use admitd_core::store::Namespace;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use exception::Exception;
-
-use crate::k8s::json::child_path;
-use crate::k8s::resource::ResourceName;
+pub use self::exception::Exception;
 use crate::policy::builtin::{self, Builtin, Listing};
 use crate::policy::modes::{ModeRule, Modes};
 use crate::policy::rules::{Rule, RuleSpec};
 use crate::policy::settings::{ConfigError, decode, take};
 use crate::policy::{Declaration, Mode, Policy};
-use crate::view::Namespace;
 
 /// The configuration of admitd.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -14,21 +14,20 @@ pub mod verdict;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use entries::{Entry, EntryRule};
-pub use evaluate::{Caller, Part, Surroundings};
-pub use parts::as_patched;
-pub use routes::Route;
+use admitd_core::admission::hook::{Hook, Phase};
+use admitd_core::k8s::resource::{Resource, ResourceName};
+use admitd_core::store::{Feed, Namespace, Source};
 
 use self::active::ActivePolicy;
 use self::entries::BuiltinHook;
-
+pub use self::entries::{Entry, EntryRule};
+pub use self::evaluate::{Caller, Part, Surroundings};
+pub use self::parts::as_patched;
+pub use self::routes::Route;
 use self::routes::Routes;
-use crate::admission::hook::{Hook, Phase};
 use crate::config::{Config, Exception};
-use crate::k8s::resource::{Resource, ResourceName};
 use crate::policy::Mode;
-use crate::view::ViewSpec;
-use crate::view::{Feed, Namespace, Source, View};
+use crate::view::{View, ViewSpec};
 
 /// The policies that are on, and all that is derived from their declarations.
 pub struct Engine {

@@ -12,12 +12,10 @@
 //! | `apis` | The operators' names |
 //! | `k8s` | Objects, selectors and quantities |
 
-pub mod admission;
-pub mod apis;
+mod cel;
 pub mod config;
 pub mod engine;
-pub mod k8s;
 pub mod policy;
-pub mod quota;
+pub mod vap;
 
 pub mod view;

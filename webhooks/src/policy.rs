@@ -1,27 +1,25 @@
 //! The interface between the engine and a policy.
 
-pub mod admission_policies;
 pub mod builtin;
-mod cel;
 mod context;
-mod inputs;
+pub(crate) mod inputs;
 pub(crate) mod modes;
 pub mod rules;
 pub mod settings;
 
 use std::any::Any;
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::admission::violation::Violation;
+use admitd_core::store::{Projection, Source, Undecided};
+use admitd_quota::ledger::Claim;
+use admitd_quota::workload::registry::ChargeSettings;
 use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::admission::hook::Hook;
-use crate::admission::violation::Violation;
-use crate::quota::Claim;
-use crate::quota::settings::ChargeSettings;
-use crate::view::{Projection, Source, Undecided};
-pub use context::Context;
+pub use self::context::Context;
 
 /// What a policy's violations do. A policy patches, and reserves GPUs, only when it is enforced.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -1,33 +1,13 @@
-//! What admitd knows about the cluster: a table of small typed projections for each [`Source`].
+//! What admitd knows about the cluster: the tables of stored objects, and the GPU usage that they add up to.
 //!
-//! Watches and files fill a view through the same [`Update`]s. Policies read it through a
-//! [`Reader`], which knows when a missing row proves nothing.
+//! Watches and files fill a view through the same [`Update`]s.
 
-mod departures;
-mod namespace;
-mod need;
-mod reader;
-pub mod size;
-mod source;
-mod store;
-mod table;
-
-use std::fmt::Debug;
-
+use admitd_core::k8s::object::DecodeError;
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Feed, Source, Store, Update};
+use admitd_quota::usage::{Usage, UsageView};
+use admitd_quota::workload::registry::ChargeSettings;
 use jiff::Timestamp;
-
-pub use namespace::Namespace;
-pub use need::{Answer, Answers, Need, Undecided};
-pub use reader::Reader;
-pub(crate) use source::{Data, Projector};
-pub use source::{Projection, Row, Source};
-pub use store::{Store, Update};
-pub use table::{Feed, Health, Table};
-
-use crate::k8s::object::DecodeError;
-use crate::k8s::resource::Key;
-use crate::quota::settings::ChargeSettings;
-use crate::quota::usage::{Usage, UsageView};
 
 /// What a view must hold.
 #[derive(Clone, Debug, Default)]

@@ -4,15 +4,15 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use admitd_webhooks::k8s::text::one_line;
+use admitd_core::k8s::text::one_line;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::check::manifest::{Fault, Place};
-use crate::check::output::write_json;
 use crate::check::report::junit::{self, TestCase};
 use crate::check::report::print_verdict;
+use crate::manifest::{Fault, Place};
+use crate::report::output::write_json;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Format {

@@ -1,13 +1,13 @@
 //! Gathering ValidatingAdmissionPolicies, their bindings and their params, from a cluster and from files.
 
-use admitd_webhooks::k8s::resource::ResourceName;
-use admitd_webhooks::policy::admission_policies::{AdmissionPolicies, BINDINGS, POLICIES, ParamKind};
+use admitd_core::k8s::resource::ResourceName;
+use admitd_webhooks::vap::{AdmissionPolicies, BINDINGS, POLICIES, ParamKind};
 use anyhow::{Context, Result};
 
 use super::Findings;
-use super::subject::Subject;
-use crate::check::manifest::{Fault, Kinds, Place};
 use crate::kube::{Cluster, Collection, found};
+use crate::manifest::subject::Subject;
+use crate::manifest::{Fault, Kinds, Place};
 
 /// `objects` take the place of those of their names in `cluster`, and later ones that of earlier ones.
 pub async fn gather(
@@ -86,7 +86,7 @@ async fn add_params(
         .iter()
         .filter(|subject| subject.identity.group == group && subject.identity.kind == kind.kind)
     {
-        let completed = crate::check::defaults::completed(&subject.identity, &subject.json, kinds);
+        let completed = crate::manifest::defaults::completed(&subject.identity, &subject.json, kinds);
         texts.push(completed.as_ref().unwrap_or(&subject.json).get().into());
     }
     for text in texts {

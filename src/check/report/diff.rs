@@ -1,7 +1,7 @@
 //! A patch as lines for people.
 
-use admitd_webhooks::k8s::json::child_path;
-use admitd_webhooks::k8s::text::{listed, one_line};
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::text::{listed, one_line};
 use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
 use json_patch::{Patch, PatchOperation};
 use serde_json::Value;

@@ -4,7 +4,7 @@ use json_patch::Patch;
 use serde::Serialize;
 
 use super::results::{Outcome, QuotaChange, Report, Summary};
-use crate::check::manifest::{Fault, Place};
+use crate::manifest::{Fault, Place};
 
 #[derive(Serialize)]
 pub(super) struct Document<'a> {

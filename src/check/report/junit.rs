@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use admitd_webhooks::k8s::text::one_line;
+use admitd_core::k8s::text::one_line;
 
 use super::results::{Note, Outcome, Report};
-use crate::check::manifest::{Fault, Place};
+use crate::manifest::{Fault, Place};
 
 /// For text and attributes alike. XML cannot carry most control characters even as references.
 fn escaped(text: &str) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::results::{Note, Report};
-use crate::check::identity::Identity;
+use crate::manifest::identity::Identity;
 
 /// With more, a report might not fit into etcd; the rest go into further ones.
 const RESULTS_PER_REPORT: usize = 1000;

@@ -2,16 +2,16 @@
 
 use std::fmt;
 
-use admitd_webhooks::admission::review::Operation;
+use admitd_core::admission::review::Operation;
+use admitd_core::k8s::text::counted;
 use admitd_webhooks::engine::verdict::{Effect, Verdict};
-use admitd_webhooks::k8s::text::counted;
 use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::check::manifest::Place;
 use crate::check::offline::Findings;
-use crate::check::offline::subject::Subject;
+use crate::manifest::Place;
+use crate::manifest::subject::Subject;
 
 /// One object and its verdict.
 pub struct Outcome {

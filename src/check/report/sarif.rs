@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use admitd_webhooks::k8s::text::one_line;
+use admitd_core::k8s::text::one_line;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::results::{Note, Report};
-use crate::check::manifest::{Fault, Origin, Place};
+use crate::manifest::{Fault, Origin, Place};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Format, Report, write_json};
-use crate::check::table::write_table;
+use crate::report::table::write_table;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum By {

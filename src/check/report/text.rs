@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
-use admitd_webhooks::k8s::text::listed;
+use admitd_core::k8s::text::listed;
 use anstyle::{AnsiColor, Style};
 
 use super::diff::{self, Line};
 use super::results::{Outcome, QuotaChange, Report};
-use crate::check::manifest::Place;
-use crate::check::table::write_table;
+use crate::manifest::Place;
+use crate::report::table::write_table;
 
 const RED: Style = AnsiColor::Red.on_default();
 const GREEN: Style = AnsiColor::Green.on_default();

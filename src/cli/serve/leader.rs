@@ -4,8 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::admission::hook::Phase;
-use admitd_webhooks::view::{Namespace, Projection};
+use admitd_core::admission::hook::Phase;
+use admitd_core::store::{Namespace, Projection};
 use anyhow::Result;
 use serde_json::json;
 use tokio::sync::watch;

@@ -4,6 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures::stream::{FuturesUnordered, TryStreamExt};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -12,7 +13,6 @@ use super::replica::Replica;
 use crate::controller::runtime::Environment;
 use crate::kube::{Cluster, Lease};
 use crate::leader::{self, Term};
-use futures::stream::{FuturesUnordered, TryStreamExt};
 
 /// Lets a leader that resigns store what only it knows.
 #[derive(Clone, Default)]

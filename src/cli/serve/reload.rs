@@ -11,12 +11,12 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use crate::check::manifest::Kinds;
-use crate::check::manifest::state::load_state;
 use crate::cli::flags::Serve;
 use crate::config::Settings;
-use crate::kube::live_view::State;
 use crate::leader::Enabled;
+use crate::live::State;
+use crate::manifest::Kinds;
+use crate::manifest::state::load_state;
 use crate::server::Shared;
 use crate::server::file_watch::FileWatch;
 use crate::server::serving_api::ServingApi;

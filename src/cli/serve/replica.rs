@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::reload::{CurrentConfig, Reloader};
 use crate::cli::flags::Serve;
 use crate::kube::Cluster;
-use crate::kube::live_view::LiveView;
+use crate::live::LiveView;
 use crate::outside::HttpClient;
 use crate::quota::status::Denials;
 use crate::server::Shared;

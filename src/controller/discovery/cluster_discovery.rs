@@ -7,10 +7,10 @@ use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
 use admitd_webhooks::config::Config;
-use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::discovery::discovery_config::{CONFIGS, DiscoveryConfig, Filters, NAME, Spec};
 use admitd_webhooks::policy::settings::ConfigError;
 use anyhow::anyhow;

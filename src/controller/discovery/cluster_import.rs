@@ -6,9 +6,9 @@ mod resources;
 
 use std::time::Duration;
 
-use admitd_webhooks::k8s::core::SECRETS;
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::store::{Namespace, Projection};
 use admitd_webhooks::policy::builtin::discovery::cluster_import::{DETACHED, is_detached};
-use admitd_webhooks::view::{Namespace, Projection};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

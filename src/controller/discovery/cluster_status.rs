@@ -1,7 +1,7 @@
 //! The `cluster-status` reconciler.
 
-use admitd_webhooks::k8s::object::{DecodeError, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,9 +1,9 @@
 //! Discovered and managed clusters, and their credential, as the three cluster reconcilers share them.
 
-use admitd_webhooks::k8s::object::{DecodeError, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::Projection;
 use admitd_webhooks::policy::builtin::discovery::cluster_import::{DETACHED, Import, Managed, Spec};
-use admitd_webhooks::view::Projection;
 use serde::Deserialize;
 
 use crate::controller::runtime::{Content, Item, Watched};

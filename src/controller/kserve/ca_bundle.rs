@@ -1,7 +1,7 @@
 //! The `ca-bundle` reconciler.
 
-use admitd_webhooks::k8s::core::CONFIG_MAPS;
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::core::CONFIG_MAPS;
+use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use admitd_webhooks::apis::kserve::{ISVCS, LLMS};
-use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::k8s::names::is_dns_subdomain;
-use admitd_webhooks::k8s::object::{Meta, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::kserve::{ISVCS, LLMS};
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::k8s::names::is_dns_subdomain;
+use admitd_core::k8s::object::{Meta, Object};
+use admitd_core::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::kserve::connections::{ANNOTATION, Protocol, account_name};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -5,9 +5,9 @@ mod objects;
 mod routes;
 mod rules;
 
-use admitd_webhooks::apis::kserve::LLMS;
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::kserve::LLMS;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,13 +1,13 @@
 //! Gateways, and which of them serve LLMInferenceServices.
 
-use admitd_webhooks::apis::kserve::STOP;
-use admitd_webhooks::k8s::core::CONFIG_MAPS;
-use admitd_webhooks::k8s::names::MAX_LABEL;
-use admitd_webhooks::k8s::object::Labels;
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::k8s::selector::Selector;
-use admitd_webhooks::view::Namespace;
-use admitd_webhooks::view::size::size_of;
+use admitd_core::apis::kserve::STOP;
+use admitd_core::k8s::core::CONFIG_MAPS;
+use admitd_core::k8s::names::MAX_LABEL;
+use admitd_core::k8s::object::Labels;
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::selector::Selector;
+use admitd_core::store::Namespace;
+use admitd_core::store::size::size_of;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,8 +1,8 @@
 //! The `keda-auth` reconciler.
 
-use admitd_webhooks::apis::kserve::{ISVCS, LLMS};
-use admitd_webhooks::k8s::core::{PODS, SECRETS};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::kserve::{ISVCS, LLMS};
+use admitd_core::k8s::core::{PODS, SECRETS};
+use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

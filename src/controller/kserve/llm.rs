@@ -1,16 +1,16 @@
 //! LLMInferenceServices, and the configs that their `baseRefs` name.
 
 use std::fmt::Debug;
+use std::hash::Hash;
 
-use admitd_webhooks::apis::kserve::{BaseRef, LLM_CONFIGS, LLMS, STOP, llm_layers};
-use admitd_webhooks::k8s::object::{DecodeError, Object};
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::policy::builtin::kserve::platform::Platform;
+use admitd_core::apis::kserve::{BaseRef, LLM_CONFIGS, LLMS, STOP, llm_layers};
+use admitd_core::apis::platform::Platform;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
 use serde::Deserialize;
 
 use super::odh::{ENABLE_AUTH, applications_namespace};
 use crate::controller::runtime::{Context, Declaration, Input, Item, Stop, Unit, Watched};
-use std::hash::Hash;
 
 pub const ROUTING_GROUP: &str = "serving.kserve.io/routing-group";
 

@@ -5,12 +5,12 @@ mod client;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use admitd_webhooks::apis::kserve::ISVCS;
-use admitd_webhooks::k8s::core::SERVICES;
-use admitd_webhooks::k8s::json::get_str;
-use admitd_webhooks::k8s::names::is_dns_label;
-use admitd_webhooks::k8s::object::{DecodeError, Meta, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::kserve::ISVCS;
+use admitd_core::k8s::core::SERVICES;
+use admitd_core::k8s::json::get_str;
+use admitd_core::k8s::names::is_dns_label;
+use admitd_core::k8s::object::{DecodeError, Meta, Object};
+use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -8,10 +8,10 @@ mod isvc;
 mod metrics;
 mod runtime;
 
-use admitd_webhooks::apis::kserve::ISVCS;
-use admitd_webhooks::k8s::core::{CONFIG_MAPS, SERVICES};
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::kserve::ISVCS;
+use admitd_core::k8s::core::{CONFIG_MAPS, SERVICES};
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

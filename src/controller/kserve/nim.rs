@@ -10,10 +10,10 @@ mod status;
 mod steps;
 mod template;
 
-use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
-use admitd_webhooks::k8s::object::Meta;
+use admitd_core::apis::platform::Platform;
+use admitd_core::k8s::core::{CONFIG_MAPS, SECRETS};
+use admitd_core::k8s::object::Meta;
 use admitd_webhooks::policy::builtin::kserve::nim_account::ACCOUNTS;
-use admitd_webhooks::policy::builtin::kserve::platform::Platform;
 use serde_json::json;
 
 use self::account::{Account, DataScienceCluster};

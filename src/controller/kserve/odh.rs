@@ -1,9 +1,9 @@
 //! Open Data Hub's labels and conventions, as several reconcilers share them.
 
-use admitd_webhooks::k8s::object::{DecodeError, Labels, Meta, Object};
-use admitd_webhooks::k8s::resource::{Key, Resource};
-use admitd_webhooks::policy::builtin::kserve::platform::Platform;
-use admitd_webhooks::view::{Namespace, Projection};
+use admitd_core::apis::platform::Platform;
+use admitd_core::k8s::object::{DecodeError, Labels, Meta, Object};
+use admitd_core::k8s::resource::{Key, Resource};
+use admitd_core::store::{Namespace, Projection};
 use serde::Deserialize;
 
 pub use crate::controller::runtime::MANAGED_LABEL;

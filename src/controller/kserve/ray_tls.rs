@@ -7,10 +7,10 @@ mod refresh;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use admitd_webhooks::apis::kserve::{ISVC_LABEL, RUNTIMES};
-use admitd_webhooks::k8s::core::{PODS, SECRETS};
-use admitd_webhooks::k8s::object::{DecodeError, Meta, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::kserve::{ISVC_LABEL, RUNTIMES};
+use admitd_core::k8s::core::{PODS, SECRETS};
+use admitd_core::k8s::object::{DecodeError, Meta, Object, Unread};
+use admitd_core::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::kserve::ray_tls::{INIT_CONTAINER, PodSpec, SECRET};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,7 +22,6 @@ use crate::controller::runtime::{
     Builtin, Context, Declaration, Derived, Input, Item, Output, Plan, Reconciler, Stop, Unit, Watched,
 };
 use crate::kube::permission::Permission;
-use admitd_webhooks::k8s::object::Unread;
 
 const RECHECK: Duration = Duration::from_secs(3600);
 

@@ -1,8 +1,8 @@
 //! The `routes` reconciler.
 
-use admitd_webhooks::apis::kserve::{ISVC_LABEL, ISVCS, predictor_service};
-use admitd_webhooks::k8s::core::SERVICES;
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::kserve::{ISVC_LABEL, ISVCS, predictor_service};
+use admitd_core::k8s::core::SERVICES;
+use admitd_core::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::kserve::isvc_canary::MAX_CANARIES;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

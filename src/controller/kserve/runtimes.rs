@@ -3,5 +3,5 @@
 mod catalogue;
 mod objects;
 
-pub(crate) use catalogue::Catalogue;
-pub(crate) use objects::{ServingRuntime, Template};
+pub(crate) use self::catalogue::Catalogue;
+pub(crate) use self::objects::{ServingRuntime, Template};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::core::{CONFIG_MAPS, SECRETS};
+use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;

@@ -1,10 +1,10 @@
 //! The `port-discovery` reconciler.
 
-use admitd_webhooks::apis::llmd::{CONFIG_LABEL, Declared, LAUNCHER_LABEL, PORT_ANNOTATIONS, PREFIX};
-use admitd_webhooks::k8s::core::PODS;
-use admitd_webhooks::k8s::names::{is_label_value, port};
-use admitd_webhooks::k8s::object::{DecodeError, Labels, Meta, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::llmd::{CONFIG_LABEL, Declared, LAUNCHER_LABEL, PORT_ANNOTATIONS, PREFIX};
+use admitd_core::k8s::core::PODS;
+use admitd_core::k8s::names::{is_label_value, port};
+use admitd_core::k8s::object::{DecodeError, Labels, Meta, Object};
+use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -1,8 +1,8 @@
 //! Finding what a reconciler leaves behind, and taking off its finalizers.
 
-use admitd_webhooks::k8s::json;
-use admitd_webhooks::k8s::object::{Meta, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::json;
+use admitd_core::k8s::object::{Meta, Object};
+use admitd_core::k8s::resource::Resource;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;

@@ -1,6 +1,6 @@
 //! `status.conditions`, for the reconcilers that write them.
 
-use admitd_webhooks::k8s::object::Meta;
+use admitd_core::k8s::object::Meta;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

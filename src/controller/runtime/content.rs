@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::k8s::object::{Labels, Meta};
-use admitd_webhooks::k8s::resource::{Key, Resource};
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::k8s::object::{Labels, Meta};
+use admitd_core::k8s::resource::{Key, Resource};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Deserialize;
 

@@ -6,10 +6,10 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::{Key, Resource};
-use admitd_webhooks::view::{Health, Row, Source, Store, Table};
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::{Key, Resource};
+use admitd_core::store::{Health, Row, Source, Store, Table};
 use anyhow::anyhow;
 use jiff::Timestamp;
 use serde::Deserialize;

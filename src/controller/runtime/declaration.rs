@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::view::{Row, Source};
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::{Row, Source};
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::derived::{Derived, LABEL};

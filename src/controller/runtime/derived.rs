@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::k8s::json::{drop_nulls, push, slot};
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::{Key, Resource};
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::k8s::json::{drop_nulls, push, slot};
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::{Key, Resource};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Whether a stored object differs from what we would apply.
 
-use admitd_webhooks::k8s::json::{get, slot};
+use admitd_core::k8s::json::{get, slot};
 use serde_json::{Map, Value};
 
 /// Whether applying `wanted` as `manager` would change nothing: all of it is there, and the

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::view::Health;
+use admitd_core::store::Health;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 

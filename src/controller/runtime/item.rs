@@ -6,11 +6,11 @@ mod tests;
 use std::hash::Hash;
 use std::ops::Deref;
 
-use admitd_webhooks::k8s::core::PODS;
-use admitd_webhooks::k8s::object::{DecodeError, Labels, Meta, Object, Owner};
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::view::Projection;
-use admitd_webhooks::view::size::size_of;
+use admitd_core::k8s::core::PODS;
+use admitd_core::k8s::object::{DecodeError, Labels, Meta, Object, Owner};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::Projection;
+use admitd_core::store::size::size_of;
 use serde::de::DeserializeOwned;
 
 use super::reference::Reference;
@@ -148,7 +148,7 @@ fn shortened(mut fault: DecodeError) -> DecodeError {
     fault
 }
 
-/// An object that we made. Its source is moved [`over`](admitd_webhooks::view::Source::over) each output's resource.
+/// An object that we made. Its source is moved [`over`](admitd_core::store::Source::over) each output's resource.
 #[derive(Debug, Default, serde::Deserialize, Hash)]
 pub(super) struct Made {}
 

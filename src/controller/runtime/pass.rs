@@ -5,8 +5,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::view::Health;
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::Health;
 use anyhow::{Context as _, Result, bail, ensure};
 use futures::FutureExt;
 use jiff::Timestamp;

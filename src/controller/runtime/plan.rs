@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::resource::{Key, Resource};
+use admitd_core::k8s::resource::{Key, Resource};
 use serde_json::{Value, json};
 
 use super::derived::Derived;

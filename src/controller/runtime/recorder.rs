@@ -1,6 +1,6 @@
 //! Making a reconciler's work known: Events, the log and the count of writes.
 
-use admitd_webhooks::k8s::resource::Key;
+use admitd_core::k8s::resource::Key;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 

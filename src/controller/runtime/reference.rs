@@ -1,7 +1,7 @@
 //! An object reference.
 
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::{Key, Resource};
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::{Key, Resource};
 
 /// Another object: an owner, or the subject of an Event or an edit.
 #[derive(Clone, Debug, PartialEq, Eq)]

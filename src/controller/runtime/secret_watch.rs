@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::k8s::object::Object;
-use admitd_webhooks::k8s::resource::Key;
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::k8s::object::Object;
+use admitd_core::k8s::resource::Key;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::kube::{Cluster, Collection};

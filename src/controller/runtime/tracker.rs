@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::mem::discriminant;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::view::{Feed, Health, Row, Source, Store, Table, Update};
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Feed, Health, Row, Source, Store, Table, Update};
 use jiff::Timestamp;
 
 use super::declaration::{Declaration, Input};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Key;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Key;
 use anyhow::Result;
 use futures::{StreamExt, stream};
 use serde::Deserialize;

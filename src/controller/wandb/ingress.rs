@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::k8s::json::{get, get_str};
-use admitd_webhooks::k8s::object::{Labels, Meta};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::json::{get, get_str};
+use admitd_core::k8s::object::{Labels, Meta};
+use admitd_core::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::wandb::wandb_networking::Networking;
 use schemars::JsonSchema;
 use serde::Deserialize;

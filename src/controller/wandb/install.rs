@@ -1,7 +1,7 @@
 //! Weights & Biases' installations and Applications, as its two reconcilers see them.
 
-use admitd_webhooks::k8s::object::{Labels, Meta};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::object::{Labels, Meta};
+use admitd_core::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::wandb::wandb_networking::{INGRESS_MANAGED, INSTALLS, Networking};
 use serde::Deserialize;
 use serde_json::Value;

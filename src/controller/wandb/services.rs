@@ -2,10 +2,10 @@
 
 mod alb;
 
-use admitd_webhooks::k8s::core::SERVICES;
-use admitd_webhooks::k8s::json::slot;
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::core::SERVICES;
+use admitd_core::k8s::json::slot;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};

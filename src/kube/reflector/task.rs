@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::view::{Row, Source, Update};
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Row, Source, Update};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};

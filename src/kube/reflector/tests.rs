@@ -1,7 +1,7 @@
+use admitd_core::store::Namespace;
+use admitd_quota::workload::kinds::llmkube::Model;
 use admitd_testkit::objects::{config_map, named, namespace};
 use admitd_testkit::{ControlPlane, Proxy, crds};
-use admitd_webhooks::policy::builtin::llmkube::service::Model;
-use admitd_webhooks::view::Namespace;
 use serde_json::json;
 
 use super::*;

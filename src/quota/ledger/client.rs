@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use admitd_webhooks::admission::violation::Violation;
-use admitd_webhooks::quota::Claim;
+use admitd_core::admission::violation::Violation;
+use admitd_quota::ledger::Claim;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};

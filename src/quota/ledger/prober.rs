@@ -7,11 +7,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::Write;
-use admitd_webhooks::quota::ledger::{Ledger, Probe};
-use admitd_webhooks::view::Source;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::Source;
+use admitd_quota::admit::change::Write;
+use admitd_quota::ledger::round::Probes;
+use admitd_quota::ledger::{Ledger, Probe};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -19,9 +20,9 @@ use serde::Deserialize;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
-use crate::kube::live_view::LiveView;
-use crate::kube::{ApiResult, Cluster, Lookups, decode};
-use admitd_webhooks::quota::ledger::round::Probes;
+use crate::kube::{ApiResult, Cluster, decode};
+use crate::live::LiveView;
+use crate::live::lookups::Lookups;
 
 const CONCURRENT_PER_NAMESPACE: usize = 4;
 const AFTER_FAILURE: Duration = Duration::from_secs(5);

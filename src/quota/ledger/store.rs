@@ -1,7 +1,7 @@
 //! The ledger's ConfigMap.
 
-use admitd_webhooks::k8s::core::CONFIG_MAPS;
-use admitd_webhooks::quota::ledger::{Ledger, round};
+use admitd_core::k8s::core::CONFIG_MAPS;
+use admitd_quota::ledger::{Ledger, round};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use serde_json::json;

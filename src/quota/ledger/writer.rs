@@ -7,9 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::quota::Claim;
-use admitd_webhooks::quota::ledger::round::{CLEAN_UP_PERIOD, How, Next, Rounds};
-use admitd_webhooks::quota::ledger::{Behind, CAPACITY, Outcome};
+use admitd_quota::ledger::round::{CLEAN_UP_PERIOD, How, Next, Rounds};
+use admitd_quota::ledger::{Behind, CAPACITY, Claim, Outcome};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::mpsc;
@@ -19,8 +18,8 @@ use tracing::warn;
 use super::client::{LastError, LedgerClient, Waiter};
 use super::prober::Prober;
 use super::store::{self, NAME, Stored};
-use crate::kube::live_view::LiveView;
 use crate::kube::{ApiError, ApiResult, Cluster, within};
+use crate::live::LiveView;
 use crate::telemetry::metrics::Metrics;
 
 /// How often an empty ledger is checked for entries that a dead replica left.

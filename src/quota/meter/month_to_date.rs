@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use admitd_webhooks::quota::calendar::Month;
-use admitd_webhooks::quota::spend::Spend;
+use admitd_quota::api::budget::Spend;
+use admitd_quota::api::month::Month;
 
 /// The meter sets it as it writes records, so that it changes no more often than they do.
 #[derive(Default)]

@@ -1,8 +1,9 @@
 //! Reading, writing and dropping GPUUsage records.
 
-use admitd_webhooks::k8s::object::Object;
-use admitd_webhooks::quota::calendar::Month;
-use admitd_webhooks::quota::meter::{GPU_USAGES, MONTH_LABEL, Record, RecordKey};
+use admitd_core::k8s::object::Object;
+use admitd_quota::api::gpu_usage::{GPU_USAGES, MONTH_LABEL, Record};
+use admitd_quota::api::month::Month;
+use admitd_quota::meter::RecordKey;
 use serde_json::Value;
 
 use crate::kube::{ApiError, ApiResult, Cluster, Collection};

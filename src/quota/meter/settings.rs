@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use admitd_webhooks::k8s::names::is_label_key;
+use admitd_core::k8s::names::is_label_key;
+use admitd_quota::api::budget::Prices;
+use admitd_quota::meter::Billing;
 use admitd_webhooks::policy::settings::ConfigError;
-use admitd_webhooks::quota::meter::Billing;
-use admitd_webhooks::quota::spend::Prices;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

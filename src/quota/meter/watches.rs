@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::quota::meter::{Meter, MeterSources};
-use admitd_webhooks::view::Update;
+use admitd_core::store::Update;
+use admitd_quota::meter::{Meter, MeterSources};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use crate::kube::live_view::LiveView;
 use crate::kube::{Cluster, Collection, Reflector};
+use crate::live::LiveView;
 use crate::telemetry::metrics::Metrics;
 
 /// A watch that works hears from the API server about once a minute.

@@ -8,9 +8,11 @@ mod stored;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::applied::{APPLIED_QUOTAS, AppliedStatus};
-use admitd_webhooks::view::{Feed, Health, Namespace, Source, Store, Table, View};
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Feed, Health, Namespace, Source, Store, Table};
+use admitd_quota::api::applied_gpu_quota::{APPLIED_QUOTAS, AppliedStatus};
+use admitd_quota::usage::UsageView;
+use admitd_webhooks::view::View;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -21,7 +23,6 @@ use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Collection, Reflector, found};
 use crate::quota::meter::MonthToDate;
 use crate::quota::queue::PacedQueue;
-use admitd_webhooks::quota::usage::UsageView;
 
 /// For each lane, in each period.
 const WRITES: usize = 5;

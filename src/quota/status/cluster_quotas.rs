@@ -2,15 +2,16 @@
 //!
 //! One workload changes what is `available` in every quota of its tree, so those writes have a lane of their own.
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::cluster_quota::{ClusterQuota, ClusterQuotaStatus};
-use admitd_webhooks::view::{Projection, Source, View};
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Projection, Source};
+use admitd_quota::api::cluster_gpu_quota::{ClusterQuota, ClusterQuotaStatus};
+use admitd_quota::usage::UsageView;
+use admitd_webhooks::view::View;
 use serde_json::json;
 
 use super::{Publisher, pause};
 use crate::quota::queue::PacedQueue;
-use admitd_webhooks::apis::quota::QuotaId;
-use admitd_webhooks::quota::usage::UsageView;
 
 /// For each lane, in each period.
 const WRITES: usize = 5;

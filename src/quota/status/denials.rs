@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::quota::terms::{row_of, source_of};
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_quota::api::cluster_gpu_quota::DenialFields;
+use admitd_quota::tree::quota::{row_of, source_of};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::kube::live_view::LiveView;
 use crate::kube::{ApiError, ApiResult, Change, Cluster, Collection, found};
-use admitd_webhooks::apis::quota::QuotaId;
-use admitd_webhooks::quota::cluster_quota::DenialFields;
+use crate::live::LiveView;
 
 const RETRIES_ON_CONFLICT: usize = 5;
 

@@ -2,17 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::gpu_quota::{Quota, QuotaStatus};
-use admitd_webhooks::view::{Projection, Source, View};
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Projection, Source};
+use admitd_quota::api::gpu_quota::{Quota, QuotaStatus};
+use admitd_quota::report::workloads::Charge;
+use admitd_webhooks::view::View;
 use serde::Serialize;
 use serde_json::json;
 use tracing::warn;
 
 use super::{Publisher, pause};
 use crate::quota::queue::PacedQueue;
-use admitd_webhooks::apis::quota::QuotaId;
-use admitd_webhooks::quota::report::workloads::Charge;
 
 /// For each period.
 const WRITES: usize = 50;

@@ -2,10 +2,10 @@
 //!
 //! Every default is spelled out and every empty list left out, so that they equal what the API server stores.
 
-use admitd_webhooks::admission::hook::Phase;
+use admitd_core::admission::hook::Phase;
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::selector::{Requirement, Selector};
 use admitd_webhooks::engine::{Engine, Entry, EntryRule};
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::k8s::selector::{Requirement, Selector};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations, ServiceReference,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::resource::Resource;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use tokio::time::sleep;
 

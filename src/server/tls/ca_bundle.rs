@@ -1,6 +1,6 @@
 //! The CA bundle: the certificate's task says what it should be, and the registration what it is.
 
-use admitd_webhooks::admission::hook::Phase;
+use admitd_core::admission::hook::Phase;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 

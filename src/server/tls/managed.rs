@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use admitd_certs::{KeyPair, Material, Rotation};
-use admitd_webhooks::k8s::core::SECRETS;
+use admitd_core::k8s::core::SECRETS;
 use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;

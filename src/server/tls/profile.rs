@@ -1,6 +1,6 @@
 //! OpenShift's cluster-wide TLS profile.
 
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::resource::Resource;
 use rustls::version::{TLS12, TLS13};
 use rustls::{CipherSuite, ConfigBuilder, ServerConfig, WantsVerifier};
 use serde::Deserialize;

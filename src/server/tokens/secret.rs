@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::core::SECRETS;
+use admitd_core::k8s::core::SECRETS;
 use anyhow::{Context, Result, anyhow};
 use jiff::Timestamp;
 use k8s_openapi::ByteString;

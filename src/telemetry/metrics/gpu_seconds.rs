@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use admitd_webhooks::quota::report::summary::Summary;
+use admitd_quota::report::summary::Summary;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 

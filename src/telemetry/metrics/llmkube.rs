@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::report::summary::Summary;
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::resource::Key;
+use admitd_quota::report::summary::Summary;
+use admitd_quota::report::workloads::Charge;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
 use super::register::{Counters, Gauges, add};
-use admitd_webhooks::apis::quota::QuotaId;
-use admitd_webhooks::quota::report::workloads::Charge;
 
 pub struct LlmKubeMetrics {
     used_gpus: Gauges<2, String>,

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 
-use admitd_webhooks::apis::quota::QuotaId;
-use admitd_webhooks::quota::amount::ByMeasure;
-use admitd_webhooks::quota::report::summary::Summary;
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_quota::amount::ByMeasure;
+use admitd_quota::report::summary::Summary;
 use parking_lot::Mutex;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

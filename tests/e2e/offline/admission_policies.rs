@@ -181,7 +181,7 @@ fn the_expressions_of_the_unit_tests_hold_and_fail_in_the_api_server_too() {
         fail: Vec<String>,
     }
 
-    let text = include_str!("../../../webhooks/src/policy/cel/expressions.yaml");
+    let text = include_str!("../../../webhooks/src/cel/expressions.yaml");
     let Expressions { hold, fail } = serde_saphyr::from_str(text).unwrap();
     let probe = config_map("", "", json!({"memory": "2Gi", "replicas": "3"}));
     // Either result would satisfy these, so a warning means an error.

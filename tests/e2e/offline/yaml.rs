@@ -1,7 +1,7 @@
 //! admitd reads YAML as kubectl does, however people and Helm write it.
 
+use admitd_core::k8s::json::drop_nulls;
 use admitd_testkit::{program, run};
-use admitd_webhooks::k8s::json::drop_nulls;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::strategy::ValueTree;

@@ -1,6 +1,7 @@
 //! Changes under steady load, through which not one call may fail.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::sleep;
 use std::time::Duration;
 

@@ -1,5 +1,8 @@
 //! Exceptions, which turn a denial into a warning.
 
+use admitd_core::k8s::names::Pattern;
+use admitd_core::k8s::selector::Selector;
+use admitd_core::store::Undecided;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
@@ -8,11 +11,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::k8s::names::Pattern;
-use crate::k8s::selector::Selector;
 use crate::policy::Context;
 use crate::policy::settings::{ConfigError, check_selector};
-use crate::view::Undecided;
 
 const EVERY_POLICY: &str = "*";
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use admitd_core::admission::hook::{Hook, Phase};
+use admitd_core::admission::review::Request;
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::names::any_matches;
+use admitd_core::store::{Namespace, Need, Source, Undecided};
+
 use super::verdict::{Effect, Finding};
-use crate::admission::hook::{Hook, Phase};
-use crate::admission::review::Request;
-use crate::admission::violation::Violation;
-use crate::k8s::names::any_matches;
 use crate::policy::modes::Modes;
 use crate::policy::{Context, Mode, Policy};
-use crate::view::{Namespace, Need, Source, Undecided};
 
 /// A built-in policy or a rule that is not off.
 pub(super) struct ActivePolicy {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use admitd_core::admission::review::KIND;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Serialize;
 
 use super::verdict::Verdict;
-use crate::admission::review::KIND;
 
 impl Verdict {
     /// The response body for the review that had this version and uid.

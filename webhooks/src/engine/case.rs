@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::Review;
+use admitd_core::store::Answers;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::verdict::Verdict;
 use super::{Caller, Engine, Surroundings};
-use crate::admission::hook::Phase;
-use crate::admission::review::Review;
-use crate::view::{Answers, View};
+use crate::view::View;
 
 /// What has come of a review.
 pub struct Admitted {

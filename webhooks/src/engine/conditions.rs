@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::admission::hook::Hook;
-use crate::k8s::names::Pattern;
+use admitd_core::admission::hook::Hook;
+use admitd_core::k8s::names::Pattern;
+
 use crate::policy::builtin;
 
 /// Conditions that all hold when all those of one of `hooks` do.

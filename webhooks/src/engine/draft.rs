@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use admitd_core::admission::patch;
+use admitd_core::k8s::decode::check_weight;
+use admitd_core::k8s::object::{DecodeError, Object, ROOT};
 use json_patch::Patch;
 use json_patch::jsonptr::PointerBuf;
 use serde_json::value::RawValue;
 
 use super::verdict::Mutation;
-use crate::admission::patch;
-use crate::k8s::decode::check_weight;
-use crate::k8s::object::{DecodeError, Object, ROOT};
 use crate::policy::Revision;
 
 /// It keeps text and no tree, which would take many times the memory.

@@ -11,12 +11,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use admitd_core::admission::hook::{Hook, Phase, Scope};
+use admitd_core::admission::review::Operation;
+use admitd_core::k8s::core::NAME_LABEL;
+use admitd_core::k8s::selector::{Requirement, Selector};
+
 use super::active::ActivePolicy;
 use super::conditions;
-use crate::admission::hook::{Hook, Phase, Scope};
-use crate::admission::review::Operation;
-use crate::k8s::core::NAME_LABEL;
-use crate::k8s::selector::{Requirement, Selector};
 use crate::policy::Mode;
 
 const TIMEOUT_SECONDS: i32 = 10;

@@ -2,6 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::{Operation, Request};
+use admitd_core::admission::violation::{MAX_MESSAGE, MAX_PATH};
+use admitd_core::k8s::json;
+use admitd_core::k8s::object::{DecodeError, Object, ROOT};
+use admitd_core::k8s::text::clipped;
+use admitd_core::store::{Answers, Need, Reader, Undecided};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -9,16 +16,10 @@ use super::active::ActivePolicy;
 use super::draft::{self, Draft};
 use super::routes::Route;
 use super::verdict::{Advice, Verdict};
-use crate::admission::hook::Phase;
-use crate::admission::review::{Operation, Request};
-use crate::admission::violation::{MAX_MESSAGE, MAX_PATH};
 use crate::config::Exception;
-use crate::k8s::json;
-use crate::k8s::object::{DecodeError, Object, ROOT};
-use crate::k8s::text::clipped;
 use crate::policy::builtin::kserve::connections::SecretValues;
 use crate::policy::{Context, Mode, Report, Revision, builtin};
-use crate::view::{Answers, Need, Reader, Undecided, View};
+use crate::view::View;
 
 /// How many violations, and how many remarks, are kept of one policy. An answer shows a hundred lines.
 const MAX_REPORTED: usize = 1000;

@@ -3,15 +3,17 @@
 //! The server, `check`, `audit` and `test` all run the [parts](Engine::parts) in order, and join their verdicts.
 //! Rules get a view of their own that is empty. The few objects that they read are copied into their answers.
 
+use admitd_core::admission::hook::{Hook, Phase};
+use admitd_core::admission::review::Request;
+use admitd_core::k8s::object::Object;
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Answer, Answers, Feed, Namespace, Need, Projection, Source};
+
 use super::evaluate::{Evaluation, Part, Surroundings};
 use super::verdict::Verdict;
 use super::{Engine, Route};
-use crate::admission::hook::{Hook, Phase};
-use crate::admission::review::Request;
-use crate::k8s::object::Object;
-use crate::k8s::resource::Key;
 use crate::policy::rules::Stored;
-use crate::view::{Answer, Answers, Feed, Namespace, Need, Projection, Source, View};
+use crate::view::View;
 
 impl Engine {
     /// The parts that have a say in `request` on `route`, in the order in which they run.

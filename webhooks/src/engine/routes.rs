@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use admitd_core::admission::hook::Phase;
+
 use super::active::ActivePolicy;
 use super::entries::Groups;
-use crate::admission::hook::Phase;
 use crate::policy::builtin;
 
 /// The policies behind one URL path.

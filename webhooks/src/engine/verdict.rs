@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::text::one_line;
+use admitd_quota::ledger::Claim;
 use json_patch::Patch;
 use serde_json::value::RawValue;
 
-use crate::admission::violation::Violation;
-use crate::k8s::text::one_line;
 use crate::policy::Mode;
-use crate::policy::admission_policies::Objection;
 use crate::policy::builtin::kserve::connections::SecretValues;
-use crate::quota::Claim;
+use crate::vap::Objection;
 
 /// The API server and kubectl handle long answers badly, and nobody reads this far.
 const MAX_LINES: usize = 100;

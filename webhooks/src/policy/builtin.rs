@@ -12,8 +12,8 @@ pub mod quota;
 mod system;
 pub mod wandb;
 
-pub use listing::{Builtin, Listing};
-use system::{CrdDefault, Probe, System, UpstreamPath};
+pub use self::listing::{Builtin, Listing};
+use self::system::{CrdDefault, Probe, System, UpstreamPath};
 
 /// Every built-in policy, in the order in which they run.
 pub const ALL: &[Listing] = &[

@@ -1,14 +1,15 @@
 //! A request together with all that it is judged against.
 
+use admitd_core::admission::review::{Operation, Request};
+use admitd_core::k8s::core::NAME_LABEL;
+use admitd_core::k8s::object::Object;
+use admitd_core::k8s::resource::{Key, Resource};
+use admitd_core::k8s::selector::Selector;
+use admitd_core::store::{Namespace, Projection, Reader, Undecided};
+use admitd_quota::admit::change::Written;
 use serde::de::DeserializeOwned;
 
-use crate::admission::review::{Operation, Request};
-use crate::k8s::core::NAME_LABEL;
-use crate::k8s::object::Object;
-use crate::k8s::resource::{Key, Resource};
-use crate::k8s::selector::Selector;
-use crate::quota::change::Written;
-use crate::view::{Namespace, Projection, Reader, Undecided, View};
+use crate::view::View;
 
 /// What a policy may look at.
 #[derive(Clone, Copy)]

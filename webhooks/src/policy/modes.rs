@@ -1,13 +1,13 @@
 //! Modes that differ from one namespace to another.
 
+use admitd_core::k8s::names::{Pattern, any_matches};
+use admitd_core::k8s::selector::Selector;
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::settings::{ConfigError, check_namespaces, check_selector};
 use super::{Context, Mode};
-use crate::k8s::names::{Pattern, any_matches};
-use crate::k8s::selector::Selector;
-use crate::view::Undecided;
 
 /// The mode in some namespaces. If both are given, both must match.
 #[derive(Clone, Deserialize, JsonSchema)]

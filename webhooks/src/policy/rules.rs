@@ -11,6 +11,11 @@ mod templates;
 
 use std::collections::BTreeMap;
 
+use admitd_core::admission::review::Operation;
+use admitd_core::k8s::names::is_dns_label;
+use admitd_core::k8s::object::Object;
+use admitd_core::k8s::resource::ResourceName;
+use admitd_core::store::{Namespace, Undecided};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -25,12 +30,7 @@ pub use self::templates::{pod_templates, scalable_resources};
 use super::modes::ModeRule;
 use super::settings::ConfigError;
 use super::{Context, Declaration, Mode, Policy, Report};
-use crate::admission::review::Operation;
-use crate::k8s::names::is_dns_label;
-use crate::k8s::object::Object;
-use crate::k8s::resource::ResourceName;
 use crate::policy::Revision;
-use crate::view::{Namespace, Undecided};
 
 /// A policy of your own.
 #[derive(Deserialize, JsonSchema)]
@@ -74,7 +74,7 @@ enum VariablesSpec {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct NamedExpression {
+pub(crate) struct NamedExpression {
     pub name: String,
     pub expression: String,
 }

@@ -2,15 +2,14 @@
 
 use std::fmt;
 
+use admitd_core::k8s::decode::without_value;
+use admitd_core::k8s::json::{child_path, join_path, path_of, path_steps, slot};
+use admitd_core::k8s::names::{Pattern, is_dns_label};
+use admitd_core::k8s::selector::Selector;
+use admitd_core::k8s::text::{Quoted, listed, nearest};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-
-use crate::k8s::decode::without_value;
-use crate::k8s::json::{child_path, join_path, path_of, path_steps, slot};
-use crate::k8s::names::{Pattern, is_dns_label};
-use crate::k8s::selector::Selector;
-use crate::k8s::text::{Quoted, listed, nearest};
 
 /// A mistake in the config file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,10 +1,11 @@
 //! What a caller that is not authenticated can learn and do.
 
-use admitd_webhooks::admission::hook::Phase;
-use admitd_webhooks::admission::review::Review;
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::Review;
+use admitd_core::store::Answers;
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::engine::{Caller, Engine, Surroundings};
-use admitd_webhooks::view::{Answers, View};
+use admitd_webhooks::view::View;
 use serde_json::{Value, json};
 
 use crate::harness::{NOW, engine, thing, view};

@@ -1,11 +1,12 @@
 //! Objects in shorthand, and judging them.
 
-use admitd_webhooks::admission::hook::Phase;
-use admitd_webhooks::admission::review::Review;
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::Review;
+use admitd_core::store::{Answers, Need};
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::engine::{Caller, Engine, Surroundings};
-use admitd_webhooks::view::{Answers, Need, View};
+use admitd_webhooks::view::View;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

@@ -1,11 +1,12 @@
 //! `connections` and `hardware-profile` over the life of a service, which takes more than one request.
 
-use admitd_webhooks::admission::hook::Phase;
-use admitd_webhooks::admission::review::Review;
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::Review;
+use admitd_core::store::{Answer, Answers, Feed, Need, Update};
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
-use admitd_webhooks::view::{Answer, Answers, Feed, Need, Update, View};
+use admitd_webhooks::view::View;
 use serde_json::{Value, json};
 
 use crate::harness::{NOW, Thing, admit, engine, evaluate, thing, view};

@@ -8,7 +8,7 @@ mod replica;
 mod tree;
 mod world;
 
-use admitd_webhooks::quota::ledger::Entry;
+use admitd_quota::ledger::Entry;
 use jiff::SignedDuration;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};

@@ -3,9 +3,9 @@
 mod lives;
 mod rig;
 
-use admitd_webhooks::k8s::object::Object;
-use admitd_webhooks::quota::calendar::Month;
-use admitd_webhooks::quota::meter::Record;
+use admitd_core::k8s::object::Object;
+use admitd_quota::api::gpu_usage::Record;
+use admitd_quota::api::month::Month;
 use serde_json::{Value, json};
 
 use self::rig::{Leader, Records, config, finished, pod, time, with};

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use admitd_webhooks::admission::hook::{Hook, Phase};
-use admitd_webhooks::apis::kserve::ISVCS;
+use admitd_core::admission::hook::{Hook, Phase};
+use admitd_core::apis::kserve::ISVCS;
+use admitd_core::store::{Answers, Undecided};
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::policy::{Context, Declaration, Mode, Policy, Report};
-use admitd_webhooks::view::{Answers, Undecided};
+use admitd_webhooks::policy::{Context, Declaration, Mode, Policy, Report, Revision};
 use serde_json::{Value, json};
 
 use crate::harness::{evaluate, thing, view};
-use admitd_webhooks::policy::Revision;
 
 const UNDECIDED: &str = "[faulty] (object): cannot decide: the policy panicked; report this";
 

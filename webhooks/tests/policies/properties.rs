@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::store::{Feed, Namespace, Reader, Source, Update};
+use admitd_quota::api::gpu_quota::Quota;
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::quota::gpu_quota::Quota;
-use admitd_webhooks::view::{Feed, Reader, Source, Update, View};
+use admitd_webhooks::view::View;
 use json_patch::jsonptr::PointerBuf;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -15,8 +17,6 @@ use serde_json::{Value, json};
 
 use crate::harness::{NOW, Thing, admit, engine, thing, view};
 use crate::tables::{Case, cases};
-use admitd_webhooks::apis::quota::QuotaId;
-use admitd_webhooks::view::Namespace;
 
 /// Runs `test` on `count` inputs that depend only on `seed`, and panics with the smallest that fails.
 fn check<S: Strategy>(name: &str, seed: u64, count: u32, inputs: S, test: impl Fn(S::Value) -> TestCaseResult) {

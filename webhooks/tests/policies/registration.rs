@@ -1,9 +1,10 @@
 //! The entries and the paths that are derived from the policies.
 
-use admitd_webhooks::admission::hook::Phase;
-use admitd_webhooks::admission::review::Review;
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::Review;
+use admitd_core::store::{Answers, Feed, Namespace, Need, Source, Update};
 use admitd_webhooks::engine::{Caller, Engine, Entry, Surroundings};
-use admitd_webhooks::view::{Answers, Feed, Namespace, Need, Source, Update, View};
+use admitd_webhooks::view::View;
 use serde_json::{Value, json};
 
 use crate::harness::{NOW, engine, evaluate, thing, view};

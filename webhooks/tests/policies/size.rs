@@ -1,7 +1,7 @@
 //! The view keeps a bounded amount of each object, whatever a tenant writes into it.
 
+use admitd_core::store::{Projection, Row, Source};
 use admitd_webhooks::policy::builtin::discovery::cluster_import::Import;
-use admitd_webhooks::view::{Projection, Row, Source};
 use serde_json::{Value, json};
 
 use crate::harness::{admit, engine, thing, view};

@@ -3,15 +3,15 @@
 
 use std::collections::BTreeMap;
 
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_quota::report::workloads::{Charge, Consumer};
 use admitd_webhooks::engine::case::Expect;
-use admitd_webhooks::quota::report::workloads::{Charge, Consumer};
 use admitd_webhooks::view::View;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::harness::{NOW, Thing, engine, thing, view};
 use crate::injection::{CONNECTION_NOTE, PROFILE_NOTE};
-use admitd_webhooks::apis::quota::QuotaId;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::view::{Update, View};
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::Update;
+use admitd_webhooks::view::View;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};

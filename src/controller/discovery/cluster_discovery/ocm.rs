@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use admitd_webhooks::k8s::json::get_str;
-use admitd_webhooks::k8s::object::decode_tree;
+use admitd_core::k8s::json::get_str;
+use admitd_core::k8s::object::decode_tree;
 use admitd_webhooks::policy::builtin::discovery::discovery_config::Filters;
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};

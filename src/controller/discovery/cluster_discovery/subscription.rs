@@ -1,6 +1,6 @@
 //! From a subscription to a DiscoveredCluster.
 
-use admitd_webhooks::k8s::names::is_dns_subdomain;
+use admitd_core::k8s::names::is_dns_subdomain;
 use admitd_webhooks::policy::builtin::discovery::discovery_config::Filters;
 use jiff::Timestamp;
 use serde::Deserialize;

@@ -1,6 +1,6 @@
 //! Placing the hub's add-ons on hosted control planes.
 
-use admitd_webhooks::k8s::json::{push, slot};
+use admitd_core::k8s::json::{push, slot};
 use serde_json::{Value, json};
 
 use super::resources::{ADDON, ADDON_CONFIGS, ADDONS, PLACEMENTS, SET_BINDINGS};

@@ -1,9 +1,9 @@
 //! The objects that import one cluster.
 
-use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::view::{Namespace, Projection};
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::{Namespace, Projection};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

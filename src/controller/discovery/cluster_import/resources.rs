@@ -1,6 +1,6 @@
 //! The hub's resources that an import touches.
 
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::resource::Resource;
 use serde::Deserialize;
 
 use crate::controller::discovery::clusters::ManagedCluster;

@@ -1,6 +1,6 @@
 //! Making a Gateway's Envoy speak TLS to Authorino.
 
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::resource::Resource;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! What the AuthPolicies and EnvoyFilters have in common.
 
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
 use serde_json::{Value, json};
 
 use crate::controller::kserve::gateways::GROUP;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::resource::Resource;
 use serde::Deserialize;
 use serde_json::json;
 

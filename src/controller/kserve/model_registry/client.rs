@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use admitd_webhooks::k8s::json::{drop_nulls, get_str, slot};
+use admitd_core::k8s::json::{drop_nulls, get_str, slot};
 use anyhow::{Context, Result, ensure};
 use http::Method;
 use serde_json::{Value, json};

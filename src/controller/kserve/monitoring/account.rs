@@ -1,7 +1,7 @@
 //! The ServiceAccount that is kept in each namespace with a service.
 
-use admitd_webhooks::k8s::object::{DecodeError, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use admitd_webhooks::k8s::object::{DecodeError, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! The PodMonitor of each Gateway that serves LLMInferenceServices.
 
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
 use serde_json::json;
 
 use crate::controller::kserve::gateways::{Gateway, child};

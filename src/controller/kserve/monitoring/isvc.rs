@@ -1,9 +1,9 @@
 //! An InferenceService, as `monitoring` sees it.
 
-use admitd_webhooks::apis::kserve::ISVCS;
-use admitd_webhooks::k8s::object::{DecodeError, Object};
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::view::size::{MAX_SIZE, size_of};
+use admitd_core::apis::kserve::ISVCS;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::size::{MAX_SIZE, size_of};
 use serde::Deserialize;
 
 use super::runtime::Model;

@@ -1,8 +1,8 @@
 //! A service's metrics Service, ServiceMonitor and dashboard ConfigMap.
 
-use admitd_webhooks::apis::kserve::ISVC_LABEL;
-use admitd_webhooks::k8s::core::{CONFIG_MAPS, SERVICES};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::kserve::ISVC_LABEL;
+use admitd_core::k8s::core::{CONFIG_MAPS, SERVICES};
+use admitd_core::k8s::resource::Resource;
 use serde_json::{Value, json};
 
 use super::dashboard;

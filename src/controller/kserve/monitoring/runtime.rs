@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use admitd_webhooks::apis::kserve::{CLUSTER_RUNTIMES, RUNTIMES};
-use admitd_webhooks::k8s::names::{MAX_LABEL, port};
-use admitd_webhooks::k8s::object::{Labels, Meta};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::apis::kserve::{CLUSTER_RUNTIMES, RUNTIMES};
+use admitd_core::k8s::names::{MAX_LABEL, port};
+use admitd_core::k8s::object::{Labels, Meta};
+use admitd_core::k8s::resource::Resource;
 use serde::Deserialize;
 
 use crate::controller::runtime::{Context, Item, Plan, Stop, Watched};

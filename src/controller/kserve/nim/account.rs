@@ -1,7 +1,7 @@
 //! What `nim` watches: Accounts, and the DataScienceCluster.
 
-use admitd_webhooks::k8s::object::{DecodeError, Object};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::kserve::nim_account::ACCOUNTS;
 use serde::Deserialize;
 use serde_json::Value;

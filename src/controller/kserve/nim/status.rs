@@ -1,7 +1,7 @@
 //! An Account's status.
 
-use admitd_webhooks::k8s::object::Meta;
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

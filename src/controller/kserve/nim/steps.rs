@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::core::{CONFIG_MAPS, SECRETS};
+use admitd_core::k8s::resource::Resource;
 use admitd_webhooks::policy::builtin::kserve::nim_account::go_duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};

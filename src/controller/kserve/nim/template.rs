@@ -1,6 +1,6 @@
 //! The OpenShift Template from which the console makes a NIM runtime.
 
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::resource::Resource;
 use serde_json::{Value, json};
 
 pub const TEMPLATES: Resource = Resource::custom("template.openshift.io", "templates", "Template", &["v1"]);

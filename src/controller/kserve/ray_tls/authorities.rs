@@ -6,9 +6,9 @@
 use std::time::Duration;
 
 use admitd_certs::{Authority, Certificate, KeyPair, Subject};
-use admitd_webhooks::k8s::core::SECRETS;
-use admitd_webhooks::policy::builtin::kserve::platform::Platform;
-use admitd_webhooks::view::{Namespace, Projection};
+use admitd_core::apis::platform::Platform;
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::store::{Namespace, Projection};
 use anyhow::Context as _;
 use jiff::SignedDuration;
 use serde_json::json;

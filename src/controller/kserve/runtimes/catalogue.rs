@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::check::manifest;
-use admitd_webhooks::k8s::text::listed;
+use admitd_core::k8s::text::listed;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Container, Volume};
 use serde::{Deserialize, Serialize};
+
+use crate::manifest;
 
 const CATALOGUE: &str = include_str!("catalogue.yaml");
 

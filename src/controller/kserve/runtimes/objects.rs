@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::apis::kserve::{MODEL_CONTAINER, WORKER_CONTAINER};
+use admitd_core::apis::kserve::{MODEL_CONTAINER, WORKER_CONTAINER};
 use k8s_openapi::api::core::v1::{Container, Volume};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;

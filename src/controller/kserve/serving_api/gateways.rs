@@ -1,10 +1,10 @@
 //! The Gateways through which a user could serve a model from a namespace.
 
-use admitd_webhooks::apis::kserve::LLMS;
-use admitd_webhooks::k8s::core::Condition;
-use admitd_webhooks::k8s::names::is_dns_label;
-use admitd_webhooks::k8s::object::{DecodeError, Labels, Object};
-use admitd_webhooks::view::{Namespace, Projection};
+use admitd_core::apis::kserve::LLMS;
+use admitd_core::k8s::core::Condition;
+use admitd_core::k8s::names::is_dns_label;
+use admitd_core::k8s::object::{DecodeError, Labels, Object};
+use admitd_core::store::{Namespace, Projection};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 

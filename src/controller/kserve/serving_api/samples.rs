@@ -1,6 +1,6 @@
 //! Sample LLMInferenceServiceConfigs, for the console to start a user off with.
 
-use admitd_webhooks::apis::kserve::LLM_CONFIGS;
+use admitd_core::apis::kserve::LLM_CONFIGS;
 use http::StatusCode;
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-use admitd_webhooks::view::{Row, Source};
+use admitd_core::store::{Row, Source};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

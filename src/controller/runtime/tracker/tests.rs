@@ -1,5 +1,5 @@
-use admitd_webhooks::k8s::core::{CONFIG_MAPS, PODS, SECRETS};
-use admitd_webhooks::k8s::resource::Resource;
+use admitd_core::k8s::core::{CONFIG_MAPS, PODS, SECRETS};
+use admitd_core::k8s::resource::Resource;
 use serde::Deserialize;
 use serde_json::json;
 

@@ -1,7 +1,7 @@
+use admitd_core::k8s::core::{CONFIG_MAPS, SECRETS};
+use admitd_core::k8s::resource::Resource;
 use admitd_testkit::objects::{config_map, secret};
 use admitd_testkit::{ControlPlane, wait_until};
-use admitd_webhooks::k8s::core::{CONFIG_MAPS, SECRETS};
-use admitd_webhooks::k8s::resource::Resource;
 use serde::Deserialize;
 use serde_json::json;
 

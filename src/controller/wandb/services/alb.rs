@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use admitd_webhooks::k8s::json::get_str;
-use admitd_webhooks::k8s::object::Labels;
+use admitd_core::k8s::json::get_str;
+use admitd_core::k8s::object::Labels;
 use serde_json::Value;
 
 use crate::controller::wandb::install::{App, Container, HttpGet, Probe};

@@ -2,10 +2,10 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
-use admitd_webhooks::k8s::object::{DecodeError, Object};
-use admitd_webhooks::k8s::resource::Resource;
-use admitd_webhooks::quota::applied::{APPLIED_QUOTAS, AppliedStatus, QuotaReference};
-use admitd_webhooks::view::Projection;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::Projection;
+use admitd_quota::api::applied_gpu_quota::{APPLIED_QUOTAS, AppliedStatus, QuotaReference};
 
 const MAX_NAME: usize = 253;
 

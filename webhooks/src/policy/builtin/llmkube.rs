@@ -1,7 +1,6 @@
 //! LLMKube. Its GPUQuota is every system's here, so that lies in `quota`.
 
 pub mod gpu_sharing;
-pub mod service;
 
 use self::gpu_sharing::GpuSharing;
 use super::listing::Builtin;

@@ -1,9 +1,9 @@
 //! What the engine must know of a guarded system, beside its policies.
 
-use crate::admission::hook::Phase;
-use crate::admission::review::Request;
-use crate::k8s::object::Object;
-use crate::k8s::resource::Resource;
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::Request;
+use admitd_core::k8s::object::Object;
+use admitd_core::k8s::resource::Resource;
 
 /// The operators of one guarded system, as the engine meets them.
 pub(crate) struct System {

@@ -1,16 +1,16 @@
 //! The CEL of a rule.
 
+use admitd_core::admission::review::Operation;
+use admitd_core::k8s::object::Object;
+use admitd_core::store::{Namespace, Projection, Undecided};
 use serde_json::Value;
 
 use super::piece::Piece;
 use super::{RuleSpec, VariablesSpec};
-use crate::admission::review::Operation;
-use crate::k8s::object::Object;
+use crate::cel::{Failure, Input, Program, Reads, Sample, Scope, Variables};
 use crate::policy::Context;
-use crate::policy::cel::{Failure, Input, Program, Reads, Sample, Scope, Variables};
 use crate::policy::inputs::{self, NAMESPACE_OBJECT, OBJECT, OLD_OBJECT, REQUEST};
 use crate::policy::settings::ConfigError;
-use crate::view::{Namespace, Projection, Undecided};
 
 const POD_SPEC: &str = "podSpec";
 const POD_METADATA: &str = "podMetadata";

@@ -1,16 +1,16 @@
 //! The `match` of a rule.
 
+use admitd_core::admission::hook::{Hook, Phase, Scope};
+use admitd_core::admission::review::{Operation, Request};
+use admitd_core::k8s::core::PODS;
+use admitd_core::k8s::names::Pattern;
+use admitd_core::k8s::resource::ResourceName;
+use admitd_core::k8s::selector::Selector;
+use admitd_core::k8s::well_known;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{resources, templates};
-use crate::admission::hook::{Hook, Phase, Scope};
-use crate::admission::review::{Operation, Request};
-use crate::k8s::core::PODS;
-use crate::k8s::names::Pattern;
-use crate::k8s::resource::ResourceName;
-use crate::k8s::selector::Selector;
-use crate::k8s::well_known;
 use crate::policy::settings::{ConfigError, check_namespaces, check_selector};
 
 /// The cluster needs these to run, so a rule applies in them only if it spells out their names.

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
+use admitd_core::admission::review::Request;
+use admitd_core::k8s::json::join_path;
+use admitd_core::k8s::object::{DecodeError, Object, ROOT};
+use admitd_core::store::Undecided;
 use serde_json::{Value, json};
 
 use super::templates;
-use crate::admission::review::Request;
-use crate::k8s::json::join_path;
-use crate::k8s::object::{DecodeError, Object, ROOT};
-use crate::view::Undecided;
 
 /// Each is judged with a budget of its own.
 const MAX_TEMPLATES: usize = 64;

@@ -1,11 +1,12 @@
 //! An entry of a rule's `resources`.
 
+use admitd_core::k8s::names::{is_dns_label, is_dns_subdomain};
+use admitd_core::k8s::resource::ResourceName;
+use admitd_core::k8s::text::{Quoted, nearest};
+use admitd_core::k8s::well_known;
+use admitd_quota::workload::registry::service_kinds;
+
 use super::templates;
-use crate::k8s::names::{is_dns_label, is_dns_subdomain};
-use crate::k8s::resource::ResourceName;
-use crate::k8s::text::{Quoted, nearest};
-use crate::k8s::well_known;
-use crate::quota::settings::service_kinds;
 
 /// The resource and the subresource; the latter may be empty.
 pub(super) fn split(entry: &str) -> (ResourceName, &str) {

@@ -1,13 +1,13 @@
 //! A write to `/scale`, as the update of its object that it comes to.
 
+use admitd_core::k8s::json::{remove, slot};
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::{Resource, ResourceName};
+use admitd_core::store::{Projection, Source, Undecided};
 use serde_json::{Value, json};
 
 use super::templates::scalable_resources;
-use crate::k8s::json::{remove, slot};
-use crate::k8s::object::{DecodeError, Object};
-use crate::k8s::resource::{Resource, ResourceName};
 use crate::policy::Context;
-use crate::view::{Projection, Source, Undecided};
 
 /// All that a Scale tells of its object.
 pub(super) const KNOWN: &[&[&str]] = &[&["spec", "replicas"], &["metadata", "name"], &["metadata", "namespace"]];

@@ -1,14 +1,14 @@
 //! The JSON Schema of a rule.
 
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::object::DecodeError;
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::paths::{Location, LocationSegment};
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 use super::piece::Piece;
-use crate::admission::violation::Violation;
-use crate::k8s::json::child_path;
-use crate::k8s::object::DecodeError;
 use crate::policy::settings::ConfigError;
 
 /// More would only cost memory: a denial shows a hundred lines.

@@ -1,13 +1,13 @@
 //! The kinds that `podTemplates` stands for, and where each keeps its templates.
 
+use admitd_core::admission::review::Request;
+use admitd_core::k8s::core::PODS;
+use admitd_core::k8s::resource::Resource;
+use admitd_quota::workload::kinds::table::TABLE;
+use admitd_quota::workload::registry::service_kinds;
 use serde_json::Value;
 
-use crate::admission::review::Request;
-use crate::k8s::core::PODS;
-use crate::k8s::resource::Resource;
 use crate::policy::Context;
-use crate::quota::layout::table::TABLE;
-use crate::quota::settings::service_kinds;
 
 /// Pods, and the kinds that have templates.
 pub(super) fn resources() -> impl Iterator<Item = Resource> {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::ledger::round::Stored;
-use admitd_webhooks::view::{Row, Source};
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Row, Source};
+use admitd_quota::ledger::round::Stored;
 use serde_json::Value;
 
 use crate::harness::Thing;

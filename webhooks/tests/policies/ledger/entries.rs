@@ -1,9 +1,9 @@
 //! What single claims leave in the ledger.
 
-use admitd_webhooks::admission::hook::Phase;
-use admitd_webhooks::quota::Claim;
-use admitd_webhooks::quota::ledger::{CAPACITY, Entry, Ledger, Outcome, Probe, Unreadable};
-use admitd_webhooks::view::{Answers, View};
+use admitd_core::admission::hook::Phase;
+use admitd_core::store::Answers;
+use admitd_quota::ledger::{CAPACITY, Claim, Entry, Ledger, Outcome, Probe, Unreadable};
+use admitd_webhooks::view::View;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_quota::amount::Measure;
 use admitd_webhooks::view::View;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -14,8 +16,6 @@ use super::replica::Without;
 use super::seed;
 use super::world::{CAP_OF_A, CAP_OF_A_AND_B, World, pick};
 use crate::harness::{Thing, thing};
-use admitd_webhooks::apis::quota::QuotaId;
-use admitd_webhooks::quota::amount::Measure;
 
 #[derive(Clone, Debug)]
 enum Move {

@@ -1,10 +1,10 @@
 //! A simulated replica: a view that lags, and the server's own rounds at the ledger, one step at a time.
 
+use admitd_core::store::{Feed, Source, Update};
+use admitd_quota::ledger::round::{Draft, How, Next, Probes, Rounds, Stored};
+use admitd_quota::ledger::{Behind, Claim, Ledger, Outcome, Probe};
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::quota::Claim;
-use admitd_webhooks::quota::ledger::round::{Draft, How, Next, Probes, Rounds, Stored};
-use admitd_webhooks::quota::ledger::{Behind, Ledger, Outcome, Probe};
-use admitd_webhooks::view::{Feed, Source, Update, View};
+use admitd_webhooks::view::View;
 use jiff::Timestamp;
 
 use super::api_server::{ApiServer, CONFIG_MAP_BYTES};
@@ -246,7 +246,7 @@ impl Probes for Gets<'_> {
         });
     }
 
-    fn start(&mut self, overdue: Vec<(Source, admitd_webhooks::quota::Write)>) {
+    fn start(&mut self, overdue: Vec<(Source, admitd_quota::admit::change::Write)>) {
         self.have_failed = !overdue.is_empty();
     }
 }

@@ -1,6 +1,7 @@
 //! The same cluster, with two GPU models and a tree of quotas that have guarantees.
 
-use admitd_webhooks::quota::amount::Measure;
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_quota::amount::Measure;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, TestRunner};
@@ -12,7 +13,6 @@ use super::replica::Without;
 use super::seed;
 use super::world::{World, pick};
 use crate::harness::{Thing, thing};
-use admitd_webhooks::apis::quota::QuotaId;
 
 /// Its numbers are of GPUs, and of H100s. One that has no children covers the namespace of its name.
 struct Quota {

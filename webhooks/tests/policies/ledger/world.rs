@@ -1,9 +1,9 @@
 //! An API server and two replicas, each of which moves only when it is told to.
 
-use admitd_webhooks::admission::hook::Phase;
+use admitd_core::admission::hook::Phase;
+use admitd_core::store::{Answer, Answers, Need};
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::engine::verdict::Verdict;
-use admitd_webhooks::view::{Answer, Answers, Need};
 use jiff::{SignedDuration, Timestamp};
 use proptest::sample::Index;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::quota::calendar::day_of;
+use admitd_quota::api::month::day_of;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::Value;

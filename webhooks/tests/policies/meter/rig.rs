@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use admitd_webhooks::k8s::object::Object;
-use admitd_webhooks::k8s::resource::Key;
-use admitd_webhooks::quota::meter::{Billing, Meter, MeterSources, Record, RecordKey};
-use admitd_webhooks::view::{Update, View};
+use admitd_core::k8s::object::Object;
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::Update;
+use admitd_quota::api::gpu_usage::Record;
+use admitd_quota::meter::{Billing, Meter, MeterSources, RecordKey};
+use admitd_webhooks::view::View;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 

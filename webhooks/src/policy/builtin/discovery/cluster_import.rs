@@ -1,17 +1,17 @@
 //! The `cluster-import` policy.
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::names::{MAX_LABEL, has_dns_label_form};
+use admitd_core::k8s::object::{DecodeError, Meta, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::text::Quoted;
+use admitd_core::store::{Projection, Undecided};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::admission::hook::Hook;
-use crate::admission::violation::Violation;
-use crate::k8s::names::{MAX_LABEL, has_dns_label_form};
-use crate::k8s::object::{DecodeError, Meta, Object};
-use crate::k8s::resource::Resource;
-use crate::k8s::text::Quoted;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::{Projection, Undecided};
 
 /// The API group of cluster discovery.
 pub const GROUP: &str = "discovery.open-cluster-management.io";

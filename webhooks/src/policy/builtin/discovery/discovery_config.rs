@@ -1,19 +1,19 @@
 //! The `discovery-config` policy.
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::names::is_dns_subdomain;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::text::Quoted;
+use admitd_core::store::{Projection, Undecided};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::cluster_import::GROUP;
-use crate::admission::hook::Hook;
-use crate::k8s::core::SECRETS;
-use crate::k8s::json::child_path;
-use crate::k8s::names::is_dns_subdomain;
-use crate::k8s::object::{DecodeError, Object};
-use crate::k8s::resource::Resource;
-use crate::k8s::text::Quoted;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::{Projection, Undecided};
 
 /// DiscoveryConfigs.
 pub const CONFIGS: Resource = Resource::custom(GROUP, "discoveryconfigs", "DiscoveryConfig", &["v1"]);

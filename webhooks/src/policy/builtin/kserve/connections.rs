@@ -4,6 +4,7 @@ mod fields;
 mod secret;
 mod secret_values;
 
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,10 +14,8 @@ use self::secret::{Connection, Reference, Secret};
 pub use self::secret_values::SecretValues;
 use super::injection::note::{self, Note};
 use super::injection::{self, Problem, Service};
-use crate::policy::Revision;
 use crate::policy::builtin::listing::Builtin;
-use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::Undecided;
+use crate::policy::{Context, Declaration, Policy, Report, Revision};
 
 /// Wires a KServe service to the S3, URI or OCI connection Secret that its annotation names.
 #[derive(Clone, Default, Deserialize, JsonSchema)]

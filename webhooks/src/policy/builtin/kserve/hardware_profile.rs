@@ -5,6 +5,11 @@ mod resources;
 mod scheduling;
 mod written;
 
+use admitd_core::apis::platform::Platform;
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::resource::Key;
+use admitd_core::k8s::text::Quoted;
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -12,14 +17,8 @@ use self::profile::Profile;
 use self::written::Written;
 use super::injection::note::{self, Note};
 use super::injection::{self, Part, Problem, Service};
-use super::platform::Platform;
-use crate::k8s::json::child_path;
-use crate::k8s::resource::Key;
-use crate::k8s::text::Quoted;
-use crate::policy::Revision;
 use crate::policy::builtin::listing::Builtin;
-use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::Undecided;
+use crate::policy::{Context, Declaration, Policy, Report, Revision};
 
 const NAME: &str = "opendatahub.io/hardware-profile-name";
 const NAMESPACE: &str = "opendatahub.io/hardware-profile-namespace";

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::apis::kserve::GRAPHS;
+use admitd_core::k8s::names::{is_dns_label, is_dns_subdomain, port};
+use admitd_core::k8s::text::Quoted;
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::admission::hook::Hook;
-use crate::apis::kserve::GRAPHS;
-use crate::k8s::names::{is_dns_label, is_dns_subdomain, port};
-use crate::k8s::text::Quoted;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::Undecided;
 
 /// Lets the steps of an InferenceGraph call only Services of their own namespace, as the router
 /// can forward the caller's credentials.

@@ -3,14 +3,14 @@
 
 pub(super) mod note;
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::apis::kserve::{ISVCS, LLMS, MODEL_KEYS};
+use admitd_core::k8s::core::LAST_APPLIED;
+use admitd_core::k8s::json::{self, child_path};
+use admitd_core::k8s::object::{DecodeError, Object, decode_tree};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::admission::hook::Hook;
-use crate::apis::kserve::{ISVCS, LLMS, MODEL_KEYS};
-use crate::k8s::core::LAST_APPLIED;
-use crate::k8s::json::{self, child_path};
-use crate::k8s::object::{DecodeError, Object, decode_tree};
 use crate::policy::{Context, Report};
 
 /// The hooks on both kinds of service, when they have or had `annotation`.

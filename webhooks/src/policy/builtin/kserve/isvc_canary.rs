@@ -1,14 +1,14 @@
 //! The `isvc-canary` policy.
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::apis::kserve::ISVCS;
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::admission::hook::Hook;
-use crate::apis::kserve::ISVCS;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::Undecided;
 
 /// How many alternate backends an OpenShift Route takes.
 pub const MAX_CANARIES: usize = 3;

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::apis::kserve::{ISVCS, predictor_service};
+use admitd_core::k8s::names::{MAX_LABEL, has_dns_label_form};
+use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::text::Quoted;
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::admission::hook::Hook;
-use crate::apis::kserve::{ISVCS, predictor_service};
-use crate::k8s::names::{MAX_LABEL, has_dns_label_form};
-use crate::k8s::object::Meta;
-use crate::k8s::text::Quoted;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::Undecided;
 
 const MAX_NAME: usize = MAX_LABEL - "-predictor".len();
 const MAX_DERIVED: usize = MAX_LABEL - "isvc.".len();

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::text::Quoted;
+use admitd_core::store::{Projection, Undecided};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::admission::hook::Hook;
-use crate::k8s::object::{DecodeError, Object};
-use crate::k8s::resource::Resource;
-use crate::k8s::text::Quoted;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::{Projection, Undecided};
 
 /// NVIDIA NIM Accounts.
 pub const ACCOUNTS: Resource = Resource::custom("nim.opendatahub.io", "accounts", "Account", &["v1"]);

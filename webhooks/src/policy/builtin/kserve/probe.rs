@@ -4,9 +4,10 @@
 //! and deploys nothing unless that passes. Judged, the copy would be charged beside its original.
 //! A dry run stores nothing, so imitating the probe gains nobody anything.
 
-use crate::admission::review::{Operation, Request};
-use crate::apis::kserve::LLMS;
-use crate::k8s::object::Object;
+use admitd_core::admission::review::{Operation, Request};
+use admitd_core::apis::kserve::LLMS;
+use admitd_core::k8s::object::Object;
+
 use crate::policy::builtin::system::Probe;
 
 const SERVICE_ACCOUNT: &str = "system:serviceaccount:";

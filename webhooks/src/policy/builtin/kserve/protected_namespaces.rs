@@ -1,17 +1,17 @@
 //! The `protected-namespaces` policy.
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::admission::review::Operation;
+use admitd_core::apis::kserve::{GRAPHS, ISVCS, LLMS};
+use admitd_core::apis::platform::Platform;
+use admitd_core::k8s::names::{Pattern, any_matches};
+use admitd_core::k8s::text::Quoted;
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::platform::Platform;
-use crate::admission::hook::Hook;
-use crate::admission::review::Operation;
-use crate::apis::kserve::{GRAPHS, ISVCS, LLMS};
-use crate::k8s::names::{Pattern, any_matches};
-use crate::k8s::text::Quoted;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::Undecided;
 
 /// Keeps KServe's services and graphs out of system namespaces and Open Data Hub's own.
 #[derive(Clone, Default, Deserialize, JsonSchema)]

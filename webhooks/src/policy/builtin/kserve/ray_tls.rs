@@ -2,6 +2,16 @@
 
 mod init_container;
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::admission::review::Operation;
+use admitd_core::apis::kserve::ISVC_LABEL;
+use admitd_core::apis::platform::Platform;
+use admitd_core::k8s::core::{CONFIG_MAPS, PODS};
+use admitd_core::k8s::json::push;
+use admitd_core::k8s::object::{DecodeError, Labels, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::selector::{Requirement, Selector};
+use admitd_core::store::{Projection, Undecided};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -9,18 +19,8 @@ use serde_json::{Value, json};
 
 pub use self::init_container::INIT_CONTAINER;
 use self::init_container::{FILES_PATH, FILES_VOLUME, RAY_CONTAINERS, SECRET_VOLUME};
-use super::platform::Platform;
-use crate::admission::hook::Hook;
-use crate::admission::review::Operation;
-use crate::apis::kserve::ISVC_LABEL;
-use crate::k8s::core::{CONFIG_MAPS, PODS};
-use crate::k8s::json::push;
-use crate::k8s::object::{DecodeError, Labels, Object};
-use crate::k8s::resource::Resource;
-use crate::k8s::selector::{Requirement, Selector};
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report, Revision};
-use crate::view::{Projection, Undecided};
 
 /// The Secret in which the `ray-tls` reconciler puts the CA and each Pod's certificate.
 pub const SECRET: &str = "ray-tls";

@@ -1,18 +1,18 @@
 //! The `fma-managed-fields` policy.
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::admission::review::Operation;
+use admitd_core::apis::llmd::PREFIX;
+use admitd_core::k8s::core::PODS;
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::names::{is_dns_label, is_dns_subdomain};
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::admission::hook::Hook;
-use crate::admission::review::Operation;
-use crate::apis::llmd::PREFIX;
-use crate::k8s::core::PODS;
-use crate::k8s::json::child_path;
-use crate::k8s::names::{is_dns_label, is_dns_subdomain};
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::Undecided;
 
 const ANNOTATIONS: [&str; 6] = [
     "requester",

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::admission::violation::Violation;
+use admitd_core::apis::llmd::{CONFIG_LABEL, CONFIGS, PREFIX, port_annotation_faults};
+use admitd_core::k8s::names::{MAX_LABEL, is_label_key, is_label_value, port};
+use admitd_core::k8s::object::Labels;
+use admitd_core::k8s::text::{Quoted, listed};
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::pool::Pool;
-use crate::admission::hook::Hook;
-use crate::admission::violation::Violation;
-use crate::apis::llmd::{CONFIG_LABEL, CONFIGS, PREFIX, port_annotation_faults};
-use crate::k8s::names::{MAX_LABEL, is_label_key, is_label_value, port};
-use crate::k8s::object::Labels;
-use crate::k8s::text::{Quoted, listed};
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::Undecided;
 
 const LAUNCHER_PORT: u16 = 8001;
 const RESERVED_PREFIXES: [&str; 3] = [PREFIX, "kubernetes.io/", "k8s.io/"];

@@ -2,14 +2,13 @@
 
 use std::net::IpAddr;
 
+use admitd_core::apis::llmd::effective_ports;
+use admitd_core::k8s::core::{Condition, PODS};
+use admitd_core::k8s::object::{DecodeError, Labels, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::size::size_of;
+use admitd_core::store::{Projection, Reader, Undecided};
 use serde::Deserialize;
-
-use crate::apis::llmd::effective_ports;
-use crate::k8s::core::{Condition, PODS};
-use crate::k8s::object::{DecodeError, Labels, Object};
-use crate::k8s::resource::Resource;
-use crate::view::size::size_of;
-use crate::view::{Projection, Reader, Undecided};
 
 /// An InferencePool.
 #[derive(Debug, Hash)]

@@ -1,18 +1,17 @@
 //! The `port-discovery` policy.
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::apis::llmd::{Declared, PORT_ANNOTATIONS, effective_ports, port_annotation_faults, port_list};
+use admitd_core::k8s::core::PODS;
+use admitd_core::k8s::json::{child_path, slot};
+use admitd_core::k8s::text::listed;
+use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::pool::Pool;
-use crate::admission::hook::Hook;
-use crate::apis::llmd::{Declared, PORT_ANNOTATIONS, effective_ports, port_annotation_faults, port_list};
-use crate::k8s::core::PODS;
-use crate::k8s::json::{child_path, slot};
-use crate::k8s::text::listed;
-use crate::policy::Revision;
 use crate::policy::builtin::listing::Builtin;
-use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::Undecided;
+use crate::policy::{Context, Declaration, Policy, Report, Revision};
 
 /// Tidies the annotations that list a Pod's active ports, and denies those that are no lists.
 #[derive(Clone, Default, Deserialize, JsonSchema)]

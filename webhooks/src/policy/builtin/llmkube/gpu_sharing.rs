@@ -1,16 +1,16 @@
 //! The `gpu-sharing` policy.
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::object::{Labels, Object};
+use admitd_core::k8s::text::{Quoted, counted};
+use admitd_core::store::{Projection, Undecided};
+use admitd_quota::workload::kinds::llmkube::{Model, Service, Sharing, SharingMode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::service::{Model, Service, Sharing, SharingMode};
-use crate::admission::hook::Hook;
-use crate::admission::violation::Violation;
-use crate::k8s::object::{Labels, Object};
-use crate::k8s::text::{Quoted, counted};
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::{Projection, Undecided};
 
 const MODE: &str = "spec.resources.gpuSharing.mode";
 

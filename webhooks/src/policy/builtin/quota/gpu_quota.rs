@@ -1,37 +1,35 @@
 //! The `gpu-quota` policy.
 
 mod advice;
-mod back_door;
-mod filters;
-mod holder_updates;
+mod custom_kind;
 mod hooks;
+mod match_conditions;
 mod models;
-mod own_kind;
+mod pod_updates;
 mod rollout;
-mod verdicts;
+mod validate;
+mod visible_devices;
 mod workloads;
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::k8s::names::{Pattern, any_matches};
+use admitd_core::store::Undecided;
+use admitd_quota::api::budget::Prices;
+use admitd_quota::api::token_budget::Budget;
+use admitd_quota::ledger::expiry::OtherWebhooks;
+use admitd_quota::requests::resource_names::{GPU_DEVICE_CLASSES, GPU_RESOURCES};
+use admitd_quota::requests::settings::{DEFAULT_PRESET_PREFIX, Rates};
+use admitd_quota::workload::kinds::kserve::common::{DEPLOYMENT_MODES, is_knative};
+use admitd_quota::workload::registry::{ChargeSettings, EVERY_KIND, counts_pods, kind_names};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::custom_kind::OwnKind;
 use self::models::Models;
-use self::own_kind::OwnKind;
-use self::verdicts::Verdicts;
-
-use crate::admission::hook::Hook;
-use crate::k8s::names::{Pattern, any_matches};
-use crate::policy::Revision;
-use crate::policy::builtin::kserve::charge::common::{DEPLOYMENT_MODES, is_knative};
+use self::validate::Verdicts;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::settings::ConfigError;
-use crate::policy::{Context, Declaration, Policy, Report};
-use crate::quota::budget::Budget;
-use crate::quota::ledger::expiry::OtherWebhooks;
-use crate::quota::rates::{DEFAULT_PRESET_PREFIX, Rates};
-use crate::quota::resource_names::{GPU_DEVICE_CLASSES, GPU_RESOURCES};
-use crate::quota::settings::{ChargeSettings, EVERY_KIND, counts_pods, kind_names};
-use crate::quota::spend::Prices;
-use crate::view::Undecided;
+use crate::policy::{Context, Declaration, Policy, Report, Revision};
 
 const AUTOSCALERS: [&str; 2] = [
     "system:serviceaccount:kube-system:horizontal-pod-autoscaler",

@@ -3,20 +3,20 @@
 mod cluster;
 mod reach;
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::names::{Pattern, any_matches};
+use admitd_core::k8s::text::{Quoted, listed};
+use admitd_core::store::{Projection, Undecided};
+use admitd_quota::api::cluster_gpu_quota::ClusterQuota;
+use admitd_quota::api::gpu_quota::{Quota, QuotaSpec};
+use admitd_quota::priority::Priority;
+use admitd_quota::tree::quota::Terms;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::admission::hook::Hook;
-use crate::admission::violation::Violation;
-use crate::k8s::names::{Pattern, any_matches};
-use crate::k8s::text::{Quoted, listed};
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report};
-use crate::quota::charge::Priority;
-use crate::quota::cluster_quota::ClusterQuota;
-use crate::quota::gpu_quota::{Quota, QuotaSpec};
-use crate::quota::terms::Terms;
-use crate::view::{Projection, Undecided};
 
 /// Denies malformed GPUQuotas and ClusterGPUQuotas, and those by which a tenant would limit other namespaces.
 #[derive(Clone, Deserialize, JsonSchema)]

@@ -1,18 +1,17 @@
 //! The `wandb-networking` policy.
 
+use admitd_core::admission::hook::Hook;
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::json::slot;
+use admitd_core::k8s::object::{DecodeError, Labels, Meta, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::text::Quoted;
+use admitd_core::store::{Projection, Undecided};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::admission::hook::Hook;
-use crate::admission::violation::Violation;
-use crate::k8s::json::slot;
-use crate::k8s::object::{DecodeError, Labels, Meta, Object};
-use crate::k8s::resource::Resource;
-use crate::k8s::text::Quoted;
-use crate::policy::Revision;
 use crate::policy::builtin::listing::Builtin;
-use crate::policy::{Context, Declaration, Policy, Report};
-use crate::view::{Projection, Undecided};
+use crate::policy::{Context, Declaration, Policy, Report, Revision};
 
 /// Weights & Biases installations.
 pub const INSTALLS: Resource = Resource::custom("apps.wandb.com", "weightsandbiases", "WeightsAndBiases", &["v2"]);

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::text::Quoted;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::secret::{ANNOTATION, Connection, Protocol, Reference, Secret, account_name};
-use crate::k8s::object::{DecodeError, Object};
-use crate::k8s::text::Quoted;
 use crate::policy::Report;
 use crate::policy::builtin::kserve::injection::note::Note;
 use crate::policy::builtin::kserve::injection::{Part, Service};

@@ -1,16 +1,16 @@
 //! A connection Secret, and what a service that names it is to get.
 
+use admitd_core::admission::violation::UNAUTHENTICATED;
+use admitd_core::k8s::core::SECRETS;
+use admitd_core::k8s::object::{DecodeError, Labels, Meta, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::text::Quoted;
+use admitd_core::store::{Projection, Undecided};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 
-use crate::admission::violation::UNAUTHENTICATED;
-use crate::k8s::core::SECRETS;
-use crate::k8s::object::{DecodeError, Labels, Meta, Object};
-use crate::k8s::resource::Resource;
-use crate::k8s::text::Quoted;
 use crate::policy::Context;
 use crate::policy::builtin::kserve::injection::Problem;
-use crate::view::{Projection, Undecided};
 
 /// The annotation that names a service's connection Secret.
 pub const ANNOTATION: &str = "opendatahub.io/connections";

@@ -2,15 +2,15 @@
 
 use std::fmt;
 
+use admitd_core::admission::review::Request;
+use admitd_core::apis::kserve::{ISVCS, LLMS};
+use admitd_core::k8s::names::is_dns_subdomain;
+use admitd_core::k8s::object::{Meta, Object};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::fields::{Field, Written};
 use super::secret::{ANNOTATION, Reference};
-use crate::admission::review::Request;
-use crate::apis::kserve::{ISVCS, LLMS};
-use crate::k8s::names::is_dns_subdomain;
-use crate::k8s::object::{Meta, Object};
 use crate::policy::builtin::kserve::injection::Service;
 use crate::policy::builtin::kserve::injection::note::Note;
 

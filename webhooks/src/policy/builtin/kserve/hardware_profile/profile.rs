@@ -1,14 +1,13 @@
 //! A HardwareProfile, as the view keeps it.
 
+use admitd_core::k8s::json;
+use admitd_core::k8s::object::{DecodeError, Labels, Object};
+use admitd_core::k8s::quantity::Quantity;
+use admitd_core::k8s::resource::Resource;
+use admitd_core::store::Projection;
+use admitd_core::store::size::size_of;
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::k8s::json;
-use crate::k8s::object::{DecodeError, Labels, Object};
-use crate::k8s::quantity::Quantity;
-use crate::k8s::resource::Resource;
-use crate::view::Projection;
-use crate::view::size::size_of;
 
 #[derive(Debug, Default, Hash, Deserialize)]
 #[serde(default)]

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use admitd_core::k8s::json;
+use admitd_core::k8s::object::{DecodeError, decode_tree};
+use admitd_core::k8s::quantity::Quantity;
+use admitd_core::k8s::text::Quoted;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::profile::Profile;
 use super::written::Written;
-use crate::k8s::json;
-use crate::k8s::object::{DecodeError, decode_tree};
-use crate::k8s::quantity::Quantity;
-use crate::k8s::text::Quoted;
 use crate::policy::Report;
 use crate::policy::builtin::kserve::injection::{Part, Service};
 

@@ -1,12 +1,12 @@
 //! A service's queue label, node selector and tolerations.
 
+use admitd_core::apis::kserve::QUEUE_LABEL;
+use admitd_core::k8s::object::{DecodeError, Labels};
+use admitd_core::k8s::text::Quoted;
 use serde_json::Value;
 
 use super::profile::{Profile, has_toleration};
 use super::written::Written;
-use crate::apis::kserve::QUEUE_LABEL;
-use crate::k8s::object::{DecodeError, Labels};
-use crate::k8s::text::Quoted;
 use crate::policy::Report;
 use crate::policy::builtin::kserve::injection::{Part, Service};
 

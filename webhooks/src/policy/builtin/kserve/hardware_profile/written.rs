@@ -1,5 +1,7 @@
 //! What a HardwareProfile has put into a service.
 
+use admitd_core::k8s::object::{Labels, Object};
+use admitd_core::k8s::resource::Key;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -7,8 +9,6 @@ use super::profile::{Profile, has_toleration};
 use super::resources::Requirements;
 use super::scheduling::{NODE_SELECTOR, QUEUE, TOLERATIONS};
 use super::{NAME, NAMESPACE};
-use crate::k8s::object::{Labels, Object};
-use crate::k8s::resource::Key;
 use crate::policy::builtin::kserve::injection::note::Note;
 use crate::policy::builtin::kserve::injection::{Part, Service};
 

@@ -3,13 +3,13 @@
 //! The note lets the policy take out its own values later, and none of the user's. It also shows the validating
 //! hook that the mutating one has run. A tenant who forges it only changes what their own service gets or loses.
 
+use admitd_core::apis::kserve::LLMS;
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::object::{DecodeError, Object};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Part, Service};
-use crate::apis::kserve::LLMS;
-use crate::k8s::json::child_path;
-use crate::k8s::object::{DecodeError, Object};
 use crate::policy::{Context, Report};
 
 /// What one policy has written into a service.

@@ -5,11 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use admitd_core::apis::kserve::{MODEL_CONTAINER, WORKER_CONTAINER};
+use admitd_core::k8s::object::{DecodeError, Object};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::apis::kserve::{MODEL_CONTAINER, WORKER_CONTAINER};
-use crate::k8s::object::{DecodeError, Object};
 
 /// The name of the init container.
 pub const INIT_CONTAINER: &str = "ray-tls-generator";

@@ -1,8 +1,9 @@
 //! The warning about a write that fits, but leaves little room.
 
+use admitd_quota::admit::checks::Judge;
+use admitd_quota::amount::Measure;
+
 use crate::policy::Report;
-use crate::quota::amount::Measure;
-use crate::quota::judge::Judge;
 
 /// Tells a root that grows what room it leaves: on a dry run, or if that is under a tenth of a cap.
 pub(super) fn room_left(judge: &Judge, dry_run: bool, report: &mut Report) {

@@ -1,13 +1,14 @@
 //! The requests that `gpu-quota` sees, and which of them can do without it.
 
-use super::filters::{self, Filters};
-use super::{FailurePolicy, GpuQuota};
-use crate::admission::hook::{Hook, Phase};
-use crate::admission::review::Operation;
-use crate::k8s::core::CLAIM_TEMPLATES;
-use crate::quota::kind::{Role, WorkloadKind};
-use crate::quota::layout::Layout;
-use crate::quota::settings::ChargeSettings;
+use admitd_core::admission::hook::{Hook, Phase};
+use admitd_core::admission::review::Operation;
+use admitd_core::k8s::core::CLAIM_TEMPLATES;
+use admitd_quota::workload::kind::{Role, WorkloadKind};
+use admitd_quota::workload::pod_sets::Layout;
+use admitd_quota::workload::registry::ChargeSettings;
+
+use super::match_conditions::Filters;
+use super::{FailurePolicy, GpuQuota, match_conditions as filters};
 
 impl GpuQuota {
     pub(super) fn hooks(&self, settings: &ChargeSettings) -> Vec<Hook> {

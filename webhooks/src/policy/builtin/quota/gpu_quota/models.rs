@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::names::{is_dns_subdomain, is_label_key, is_label_value};
+use admitd_core::k8s::object::Labels;
+use admitd_core::k8s::quantity::Quantity;
+use admitd_quota::api::budget::Prices;
+use admitd_quota::requests::model::{GpuModel, MAX_MODELS};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::k8s::json::child_path;
-use crate::k8s::names::{is_dns_subdomain, is_label_key, is_label_value};
-use crate::k8s::object::Labels;
-use crate::k8s::quantity::Quantity;
 use crate::policy::settings::ConfigError;
-use crate::quota::model::{GpuModel, MAX_MODELS};
-use crate::quota::spend::Prices;
 
 /// No GPU has less, so a smaller size has lost its unit.
 const LEAST_MEMORY: u64 = 1 << 20;

@@ -1,19 +1,19 @@
 //! The warning about a rollout that fits when it is done, but not on its way.
 
+use admitd_core::k8s::json::{get, join_path};
+use admitd_core::k8s::object::Object;
+use admitd_core::k8s::text::counted;
+use admitd_core::store::Undecided;
+use admitd_quota::admit::projected::Standing;
+use admitd_quota::amount::Amount;
+use admitd_quota::tree::Node;
+use admitd_quota::tree::quota::Terms;
+use admitd_quota::usage::Usage;
+use admitd_quota::workload::kind::{Assessor, Rollout, WorkloadKind};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::k8s::json::{get, join_path};
-use crate::k8s::object::Object;
-use crate::k8s::text::counted;
 use crate::policy::{Context, Report};
-use crate::quota::amount::Amount;
-use crate::quota::kind::{Assessor, Rollout, WorkloadKind};
-use crate::quota::standing::Standing;
-use crate::quota::terms::Terms;
-use crate::quota::tree::Node;
-use crate::quota::usage::Usage;
-use crate::view::Undecided;
 
 /// The fields of a workload, or of a part of one, whose change replaces no Pod.
 const OUTSIDE_THE_TEMPLATE: [&str; 16] = [

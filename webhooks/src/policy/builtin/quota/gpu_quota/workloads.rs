@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use super::own_kind::OwnKind;
+use admitd_quota::requests::settings::Rates;
+use admitd_quota::workload::kind::CLAIM_KIND;
+use admitd_quota::workload::registry::{ChargeSettings, EVERY_KIND, counted, counts_pods, kind_names, names};
 
+use super::custom_kind::OwnKind;
 use crate::policy::settings::ConfigError;
-use crate::quota::kind::CLAIM_KIND;
-
-use crate::quota::rates::Rates;
-use crate::quota::settings::{ChargeSettings, EVERY_KIND, counted, counts_pods, kind_names, names};
 
 pub(super) fn check(workloads: &[String], own_kinds: &[OwnKind]) -> Result<(), ConfigError> {
     let mut known = kind_names();

@@ -2,16 +2,17 @@
 
 mod guarantees;
 
-use crate::admission::violation::Violation;
-use crate::k8s::json::child_path;
-use crate::k8s::resource::Key;
-use crate::k8s::text::{Quoted, listed, nearest};
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::resource::Key;
+use admitd_core::k8s::text::{Quoted, listed, nearest};
+use admitd_core::store::{Namespace, Reader, Source, Undecided};
+use admitd_quota::amount::{GIB, Measure};
+use admitd_quota::api::cluster_gpu_quota::{ClusterQuota, ClusterQuotaSpec};
+use admitd_quota::tree::quota::Terms;
+use admitd_quota::usage::Usage;
+
 use crate::policy::{Context, Report};
-use crate::quota::amount::{GIB, Measure};
-use crate::quota::cluster_quota::{ClusterQuota, ClusterQuotaSpec};
-use crate::quota::terms::Terms;
-use crate::quota::usage::Usage;
-use crate::view::{Namespace, Reader, Source, Undecided};
 
 /// The most quotas from a root down to a leaf.
 const MAX_DEPTH: usize = 8;

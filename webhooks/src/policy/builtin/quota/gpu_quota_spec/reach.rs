@@ -1,10 +1,11 @@
 //! Warnings about a quota of either kind that covers nothing, or less than is used already.
 
+use admitd_core::store::{Namespace, Source};
+use admitd_quota::amount::{Measure, in_gib};
+use admitd_quota::tree::quota::Terms;
+use admitd_quota::usage::UsageView;
+
 use crate::policy::{Context, Report};
-use crate::quota::amount::{Measure, in_gib};
-use crate::quota::terms::Terms;
-use crate::quota::usage::UsageView;
-use crate::view::{Namespace, Source};
 
 pub(super) fn advise(terms: &Terms, cx: &Context, report: &mut Report) {
     let Some(UsageView { usage, store }) = cx.view.reliable_usage().filter(|_| !terms.is_default) else {

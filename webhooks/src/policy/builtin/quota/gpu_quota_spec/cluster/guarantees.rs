@@ -1,14 +1,15 @@
 //! Whether the quotas above a ClusterGPUQuota can keep what it and its descendants are guaranteed.
 
+use admitd_core::admission::violation::Violation;
+use admitd_core::store::Undecided;
+use admitd_quota::amount::{Amount, ByMeasure, Measure, in_gib};
+use admitd_quota::api::cluster_gpu_quota::ClusterQuotaSpec;
+use admitd_quota::tree::available::Headroom;
+use admitd_quota::tree::sums::Sum;
+use admitd_quota::usage::Usage;
+
 use super::{Candidate, MAX_DEPTH};
-use crate::admission::violation::Violation;
 use crate::policy::Report;
-use crate::quota::amount::{Amount, ByMeasure, Measure, in_gib};
-use crate::quota::cluster_quota::ClusterQuotaSpec;
-use crate::quota::sums::Sum;
-use crate::quota::tree::available::Headroom;
-use crate::quota::usage::Usage;
-use crate::view::Undecided;
 
 impl Candidate<'_> {
     pub(super) fn faults_of_guarantees(&self) -> Result<Vec<Violation>, Undecided> {

@@ -1,0 +1,105 @@
+//! A workload before and after a write, and the ways in which it can get worse for a quota.
+
+use crate::amount::Amount;
+use crate::workload::demand::{Assessment, Revision};
+
+#[derive(Clone, Debug)]
+pub struct AffectedWorkload {
+    /// The name of its kind.
+    pub kind: &'static str,
+    pub name: String,
+    /// What messages call it.
+    pub label: String,
+    pub old: Assessment,
+    pub new: Assessment,
+    /// What a view charges for it until the write is stored. `old` is less if the write counts as all growth.
+    pub counted: Amount,
+    /// The Pods or claims that the write gives it.
+    pub start: Option<Start>,
+    /// What Pods that it takes over are charged as roots of their own.
+    pub absorbed: Amount,
+}
+
+/// A rise in what the Pods of a root hold.
+#[derive(Clone, Debug, Default)]
+pub struct Start {
+    pub added: Amount,
+    /// The part of it that a view counts already, for an object of the same name.
+    pub replaced: Amount,
+    /// What the same Pods hold in the view before the write.
+    pub kept: Amount,
+}
+
+impl AffectedWorkload {
+    pub fn new(kind: &'static str, name: String, old: Assessment, new: Assessment) -> Self {
+        Self {
+            counted: old.demand.charge.clone(),
+            kind,
+            label: name.clone(),
+            name,
+            old,
+            new,
+            start: None,
+            absorbed: Amount::default(),
+        }
+    }
+
+    /// Whether it needs room.
+    pub fn grows(&self) -> bool {
+        self.declares_more() || self.start.is_some()
+    }
+
+    /// Whether what it declares rises by any measure.
+    pub fn declares_more(&self) -> bool {
+        self.new.demand.charge.exceeds(&self.old.demand.charge)
+    }
+
+    pub fn changes_charge(&self) -> bool {
+        self.new.demand.charge != self.old.demand.charge
+    }
+
+    /// Whether no quota could object, whatever it says.
+    pub fn is_harmless(&self) -> bool {
+        let old = &self.old.demand;
+        let new = &self.new.demand;
+        !self.grows()
+            && new.charge.unsized_gpus() <= old.charge.unsized_gpus()
+            && new.priority >= old.priority
+            && self.unbounded_components().next().is_none()
+            && self.stalls_on().is_none()
+            && self.dropped_replicas().next().is_none()
+            && self.hidden_revisions().next().is_none()
+    }
+
+    /// The components without a bound on their replicas, unless that is old and nothing grows.
+    pub fn unbounded_components(&self) -> impl Iterator<Item = &'static str> {
+        let unbounded = self.new.demand.unbounded.iter().copied();
+        unbounded.filter(|component| self.grows() || !self.old.demand.unbounded.contains(component))
+    }
+
+    /// What the write takes away from a workload that may be running on GPUs.
+    pub fn stalls_on(&self) -> Option<&str> {
+        let was_running = self.old.demand.charge.gpus() > 0 && self.old.stalled_on.is_none();
+        self.new.stalled_on.as_deref().filter(|_| was_running)
+    }
+
+    /// Each replica field that is removed while above 1, with its old number.
+    pub fn dropped_replicas(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let unset = self.new.replica_fields.iter().filter(|field| field.replicas.is_none());
+        unset.filter_map(|new| {
+            let old = self.old.replica_fields.iter().find(|old| old.path == new.path)?;
+            old.replicas
+                .filter(|&replicas| replicas > 1)
+                .map(|replicas| (new.path, replicas))
+        })
+    }
+
+    /// The old revisions that stay beside a smaller new one.
+    pub fn hidden_revisions(&self) -> impl Iterator<Item = &Revision> {
+        let split = self.new.revisions.iter().filter(|new| new.is_split);
+        split.filter_map(|new| {
+            let old = self.old.revisions.iter().find(|old| old.component == new.component)?;
+            old.charge.exceeds(&new.charge).then_some(old)
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! What a change does to the GPUs that live Pods and claims hold.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+
+use admitd_core::store::{Reader, Source, Undecided};
+
+use super::request::{Edit, Subject};
+use super::{Change, Stamp};
+use crate::admit::affected::AffectedWorkload;
+use crate::amount::Amount;
+use crate::usage::Usage;
+use crate::usage::pod_charge::Holding;
+use crate::workload::demand::{Assessment, Demand};
+use crate::workload::kind::Assessor;
+use crate::workload::kinds::pod::LivePod;
+use crate::workload::kinds::resource_claim::{ClaimTemplate, DeviceClaim};
+use crate::workload::owner_reference::ObjectId;
+
+/// A Pod or a claim that needs room for what it will hold.
+struct Rise {
+    id: ObjectId,
+    before: Amount,
+    after: Holding,
+}
+
+impl Change {
+    pub(super) fn add_holdings(
+        &self,
+        affected: &mut Vec<AffectedWorkload>,
+        usage: &Usage,
+        read: Reader,
+    ) -> Result<(), Undecided> {
+        let rises = match &self.subject {
+            Subject::Holder(data) => self.rises_by_holder(&**data, usage, read)?,
+            Subject::Reference(_, edit) if self.source == Source::of::<ClaimTemplate>() => {
+                let pods = usage.holders(&self.key.namespace, read).pods_naming(&self.key.name);
+                let mut rises = self.rises_of(pods, edit.before(), edit.after(), usage, read)?;
+                rises.retain(|rise| rise.after.charge.exceeds(&rise.before));
+                rises
+            }
+            Subject::Workload(edit) => {
+                for workload in affected {
+                    self.keep_charge_of_orphan(workload, edit, usage, read)?;
+                }
+                return Ok(());
+            }
+            Subject::Reference(..) | Subject::Scale { .. } => return Ok(()),
+        };
+        let ids = affected.iter().map(|root| ObjectId::new(root.kind, &root.name));
+        let mut indexes: BTreeMap<ObjectId, usize> = ids.zip(0..).collect();
+        for rise in rises {
+            let index = *indexes.entry(rise.after.root.clone()).or_insert(affected.len());
+            if index == affected.len() {
+                affected.push(self.unchanged_root(&rise.after.root, usage, read)?);
+            }
+            self.add_rise(rise, &mut affected[index], usage);
+        }
+        Ok(())
+    }
+
+    /// The Pod that owns the claim that it creates.
+    pub(crate) fn owning_pod(&self) -> Option<&ObjectId> {
+        let Subject::Holder(data) = &self.subject else {
+            return None;
+        };
+        Some(&data.downcast_ref::<DeviceClaim>()?.owner.as_ref()?.id)
+    }
+
+    fn rises_by_holder(&self, data: &dyn Any, usage: &Usage, read: Reader) -> Result<Vec<Rise>, Undecided> {
+        let holders = usage.holders(&self.key.namespace, read);
+        let id = self.object_id();
+        let new = |after| Rise {
+            id: id.clone(),
+            before: Amount::default(),
+            after,
+        };
+        if let (Some(pod), Stamp::Uid(uid)) = (data.downcast_ref::<LivePod>(), &self.stamp) {
+            return Ok(holders.of_pod(&id, uid, pod)?.map(new).into_iter().collect());
+        }
+        let Some(claim) = data.downcast_ref::<DeviceClaim>() else {
+            return Ok(Vec::new());
+        };
+        // Its Pod is judged even if it pays no more. Or claims could be forged and disowned without end.
+        let mut pods: Vec<ObjectId> = holders.payer(claim)?.into_iter().collect();
+        if claim.charges_borrowers(&usage.settings().rates) {
+            pods.extend(holders.pods_naming(&self.key.name));
+            pods.sort();
+            pods.dedup();
+        }
+        let mut rises = self.rises_of(pods, None, Some(data), usage, read)?;
+        rises.extend(holders.of_claim(&id, claim)?.map(new));
+        Ok(rises)
+    }
+
+    /// What stored `pods` hold as the written object goes from `before` to `after`.
+    fn rises_of(
+        &self,
+        pods: Vec<ObjectId>,
+        before: Option<&dyn Any>,
+        after: Option<&dyn Any>,
+        usage: &Usage,
+        read: Reader,
+    ) -> Result<Vec<Rise>, Undecided> {
+        let holding_with = |id: &ObjectId, object| {
+            let read = Reader::as_is(read.store()).substituting_in(self.source, &self.key, object);
+            usage.holders(&self.key.namespace, read).stored(id)
+        };
+        let mut rises = Vec::new();
+        for id in pods {
+            if let Some(after) = holding_with(&id, after)? {
+                let before = holding_with(&id, before)?
+                    .map(|holding| holding.charge)
+                    .unwrap_or_default();
+                rises.push(Rise { id, before, after });
+            }
+        }
+        Ok(rises)
+    }
+
+    fn add_rise(&self, rise: Rise, root: &mut AffectedWorkload, usage: &Usage) {
+        let in_view = usage.holding(&self.key.namespace, &rise.id);
+        let in_view = in_view.filter(|holding| holding.root == rise.after.root);
+        let start = root.start.get_or_insert_default();
+        start.added += rise.after.charge.beyond(&rise.before);
+        if let Some(holding) = in_view {
+            let replaced = holding.charge.beyond(&rise.before);
+            start.kept += holding.charge.beyond(&replaced);
+            start.replaced += replaced;
+        }
+    }
+
+    /// `root` as it is, without the faults that are not its Pods' to answer for.
+    fn unchanged_root(&self, root: &ObjectId, usage: &Usage, read: Reader) -> Result<AffectedWorkload, Undecided> {
+        let assessor = Assessor {
+            namespace: &self.key.namespace,
+            rates: &usage.settings().rates,
+            read: Reader::as_is(read.store()),
+        };
+        let data = match &self.subject {
+            Subject::Holder(data) if *root == self.object_id() => Some(&**data as _),
+            _ => usage
+                .owners(assessor.namespace, read)
+                .row(root)
+                .and_then(|row| row.untyped()),
+        };
+        let kind = usage.settings().kind(root.kind);
+        let demand = match kind.zip(data).and_then(|(kind, data)| kind.workload(data)) {
+            Some(workload) => workload.assess(assessor)?.demand,
+            None => Demand::default(),
+        };
+        let assessment = Assessment::from(Demand {
+            unbounded: Vec::new(),
+            ..demand
+        });
+        Ok(AffectedWorkload::new(
+            root.kind,
+            root.name.to_string(),
+            assessment.clone(),
+            assessment,
+        ))
+    }
+
+    /// A link that loses its owner becomes a root, but what it runs was counted before.
+    fn keep_charge_of_orphan(
+        &self,
+        workload: &mut AffectedWorkload,
+        edit: &Edit,
+        usage: &Usage,
+        read: Reader,
+    ) -> Result<(), Undecided> {
+        let old_owner = edit.before().and_then(|data| self.kind.workload(data)?.owner());
+        let Some(owner) = old_owner.filter(|_| workload.declares_more()) else {
+            return Ok(());
+        };
+        let namespace = self.key.namespace.as_str();
+        let owners = usage.owners(namespace, read);
+        // The garbage collector acts sooner than a watch can tell.
+        if owners.fetch(owner)?.is_some_and(|row| row.terminating)
+            && let Some(root) = owners.root(Some(owner))?
+        {
+            workload.old.demand.charge = usage.charge(root.kind, namespace, &root.name).clone();
+            return Ok(());
+        }
+        for id in owners.descendants(&self.object_id()) {
+            if let Some(holding) = usage.holding(namespace, &id) {
+                workload.old.demand.charge += &holding.charge;
+                if holding.root == id {
+                    workload.absorbed += &holding.charge;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! Holding the workloads that a change affects against each quota.
+
+mod budgets;
+pub mod hidden_gpus;
+mod limits;
+mod suggestions;
+
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::text::{counted, listed};
+use admitd_core::store::Undecided;
+
+use super::affected::AffectedWorkload;
+use super::projected::{Proposal, Standing};
+use crate::amount::Measure;
+use crate::tree::Node;
+
+/// How many workloads a denial names.
+pub(crate) const NAMES_SHOWN: usize = 20;
+
+/// What the quotas over a namespace have against a change.
+#[derive(Default)]
+pub struct Findings {
+    pub violations: Vec<Violation>,
+    /// Those of the quotas in `warn` mode, and budgets that are nearly spent.
+    pub warnings: Vec<Violation>,
+}
+
+impl Findings {
+    pub fn add(&mut self, quota: &Node, reason: &'static str, path: impl Into<String>, mut message: String) {
+        if !quota.enforces() {
+            message = format!("in warn mode: {message}");
+        }
+        if let Some(contact) = &quota.terms.contact {
+            message += &format!("; contact: {contact}");
+        }
+        let list = if quota.enforces() {
+            &mut self.violations
+        } else {
+            &mut self.warnings
+        };
+        list.push(Violation {
+            quota: Some(quota.terms.id.clone()),
+            ..Violation::new(reason, path, message)
+        });
+    }
+}
+
+/// One change before the quotas that cover its namespace.
+pub struct Judge<'a> {
+    pub proposal: Proposal<'a>,
+    pub quotas: &'a [&'a Node],
+    pub used: Standing<'a>,
+    running: Option<Standing<'a>>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(proposal: Proposal<'a>, quotas: &'a [&'a Node]) -> Self {
+        Self {
+            used: proposal.used(),
+            running: proposal.running(),
+            proposal,
+            quotas,
+        }
+    }
+
+    pub fn findings(&self) -> Result<Findings, Undecided> {
+        let mut findings = Findings::default();
+        for quota in self.quotas {
+            let mut check = QuotaCheck {
+                judge: self,
+                quota,
+                affected: self.proposal.affected,
+                path: self.proposal.change.path(),
+                findings: &mut findings,
+            };
+            check.run()?;
+        }
+        Ok(findings)
+    }
+}
+
+/// `chat`, or `chat, code`.
+pub fn names(workloads: &[AffectedWorkload]) -> String {
+    let shown = listed(workloads.iter().take(NAMES_SHOWN).map(|workload| &workload.label));
+    match workloads.len().saturating_sub(NAMES_SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// One change before one quota.
+struct QuotaCheck<'a> {
+    judge: &'a Judge<'a>,
+    quota: &'a Node,
+    affected: &'a [AffectedWorkload],
+    path: &'static str,
+    findings: &'a mut Findings,
+}
+
+impl QuotaCheck<'_> {
+    fn run(&mut self) -> Result<(), Undecided> {
+        self.token_budget()?;
+        self.monthly_budget();
+        self.unbounded();
+        match self.quota.defect() {
+            Some(defect) => self.broken(&defect),
+            None => self.room(),
+        }
+        self.unsized_gpus();
+        self.priorities();
+        self.stalls();
+        self.dropped_replicas();
+        self.hidden_revisions();
+        Ok(())
+    }
+
+    fn deny(&mut self, reason: &'static str, path: impl Into<String>, message: String) {
+        self.findings.add(self.quota, reason, path, message);
+    }
+
+    /// `chat needs`, or `chat, code need`.
+    fn needs(&self) -> String {
+        let verb = if self.affected.len() == 1 { "needs" } else { "need" };
+        format!("{} {verb}", names(self.affected))
+    }
+
+    fn expands(&self) -> bool {
+        self.affected
+            .iter()
+            .any(|workload| self.judge.proposal.expands(workload))
+    }
+
+    fn broken(&mut self, defect: &str) {
+        if self.affected.iter().any(AffectedWorkload::grows) {
+            let needs = self.needs();
+            let quota = &self.quota.terms;
+            let message = format!("{needs} more, but {quota} {defect}; ask an admin to correct it");
+            self.deny("quota-unreadable", self.path, message);
+        }
+    }
+
+    fn unsized_gpus(&mut self) {
+        let quota = &self.quota.terms;
+        let step = &self.judge.used.step;
+        let caps_memory = quota.written_limits().contains_key(&Measure::Memory);
+        if !caps_memory || step.after.unsized_gpus() <= step.before.unsized_gpus() {
+            return;
+        }
+        let mut demands = self.affected.iter().map(|workload| &workload.new.demand);
+        let fix = if demands.any(|demand| demand.shared && demand.charge.unsized_gpus() > 0) {
+            "set spec.resources.gpuSharing.memoryLimitGiB"
+        } else {
+            "ask an admin to set policies.gpu-quota.vramPerDeviceGiB"
+        };
+        let needs = self.needs();
+        let gpus = counted(step.after.unsized_gpus(), "GPU");
+        let message = format!(
+            "{needs} {gpus} of unknown size, and {quota} caps {}; {fix}",
+            quota.field(&Measure::Memory)
+        );
+        self.deny("vram-unknown", self.path, message);
+    }
+
+    fn priorities(&mut self) {
+        let Some(floor) = self.quota.terms.floor else { return };
+        for workload in self.affected {
+            let new = &workload.new.demand;
+            let is_below = new.priority < floor && (new.charge.gpus() > 0 || workload.start.is_some());
+            if is_below && (self.judge.proposal.expands(workload) || workload.old.demand.priority > new.priority) {
+                let message = format!(
+                    "{} has priority {}, minPriority of {} is {}; raise its priority",
+                    workload.label,
+                    new.priority.as_str(),
+                    self.quota.terms,
+                    floor.as_str()
+                );
+                self.deny("priority", &self.judge.proposal.change.kind.priority_path, message);
+            }
+        }
+    }
+}

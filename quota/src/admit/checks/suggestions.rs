@@ -1,0 +1,86 @@
+//! How a charge that does not fit comes about, and what would fit in its place.
+
+use admitd_core::k8s::text::counted;
+
+use super::Judge;
+use crate::admit::projected::Standing;
+use crate::amount::{Amount, Measure};
+use crate::requests::model::GpuModel;
+use crate::requests::node_affinity::NodeSelector;
+use crate::tree::available::largest_fitting;
+
+impl Judge<'_> {
+    /// Whether the quotas that have a say have room if the change asks for `instead` in place of `asked`.
+    fn would_fit(&self, asked: &Amount, instead: &Amount) -> bool {
+        let only_warnings = self.has_room_in_enforcing_quotas();
+        let has_room_in = |standing: &Standing| {
+            let after = standing.step.after.beyond(asked) + instead;
+            let mut quotas = self.quotas.iter().filter(|quota| quota.enforces() || only_warnings);
+            quotas.all(|quota| standing.overruns(quota, &after).is_empty())
+        };
+        has_room_in(&self.used) && self.running.iter().all(has_room_in)
+    }
+
+    fn has_room_in_enforcing_quotas(&self) -> bool {
+        let mut enforcing = self.quotas.iter().filter(|quota| quota.enforces());
+        enforcing.all(|quota| self.used.overruns(quota, &self.used.step.after).is_empty())
+    }
+
+    /// `2 GPUs × maxReplicas 5, 4 now; maxReplicas 4 would fit`.
+    pub(super) fn explain_replicas(&self) -> Option<String> {
+        let [root] = self.proposal.affected else { return None };
+        let scaling = root
+            .new
+            .scaling
+            .as_ref()
+            .filter(|scaling| scaling.replicas > 1 && root.start.is_none())?;
+        let field = scaling.field;
+        let mut text = format!("{} × {field} {}", counted(scaling.each.gpus(), "GPU"), scaling.replicas);
+        if let Some(old) = root
+            .old
+            .scaling
+            .as_ref()
+            .filter(|old| old.field == field && old.replicas != scaling.replicas)
+        {
+            text += &format!(", {} now", old.replicas);
+        }
+        let asked = scaling.charge();
+        let fits = |replicas| Ok::<_, std::convert::Infallible>(self.would_fit(&asked, &scaling.each.times(replicas)));
+        let Ok(most) = largest_fitting(0, scaling.replicas, fits);
+        if most >= scaling.fewest.max(1) && most < scaling.replicas {
+            text += &format!("; {field} {most} would fit");
+        }
+        Some(text)
+    }
+
+    /// A `nodeSelector` that rules out the models that have no room.
+    pub(super) fn suggest_model(&self) -> Option<String> {
+        let [root] = self.proposal.affected else { return None };
+        let asked = root
+            .start
+            .as_ref()
+            .map_or(&root.new.demand.charge, |start| &start.added);
+        let rates = &self.proposal.usage.settings().rates;
+        let candidates: Vec<&GpuModel> = asked.models().filter_map(|(name, _)| rates.model(name)).collect();
+        let pinned_to = |model: &GpuModel| {
+            let selector = NodeSelector::from(model.node_labels.clone());
+            let mut amount = Amount::default();
+            let mut size = 0;
+            for left in candidates.iter().filter(|other| selector.allows(&other.node_labels)) {
+                let measure = Measure::Model(left.name.clone());
+                amount += Amount::of(&measure, asked.get(&measure));
+                size = size.max(rates.memory_of(left));
+            }
+            // A slice or a share keeps its own size.
+            let bytes = asked.bytes().min(size.saturating_mul(asked.gpus()));
+            amount + Amount::of(&Measure::Gpus, asked.gpus()) + Amount::of(&Measure::Memory, bytes)
+        };
+        let mut labelled = candidates.iter().filter(|model| !model.node_labels.is_empty());
+        let model = labelled.find(|model| self.would_fit(asked, &pinned_to(model)))?;
+        let selector = serde_json::json!(model.node_labels);
+        Some(format!(
+            "pinned to {} it would fit, with nodeSelector: {selector}",
+            model.name
+        ))
+    }
+}

@@ -1,0 +1,260 @@
+//! Where one change would leave the quotas that cover it, in numbers.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::store::{Reader, Store};
+use jiff::Timestamp;
+
+use super::affected::AffectedWorkload;
+use super::change::Change;
+use crate::amount::{Amount, Measure};
+use crate::tree::available::Headroom;
+use crate::tree::sums::Sum;
+use crate::tree::{Coverage, Forecast, Node};
+use crate::usage::Usage;
+use crate::usage::reservations::Reservations;
+
+/// A change, and what it is held against.
+#[derive(Clone, Copy)]
+pub struct Proposal<'a> {
+    pub change: &'a Change,
+    pub affected: &'a [AffectedWorkload],
+    pub usage: &'a Usage,
+    pub reservations: &'a Reservations,
+    pub read: Reader<'a>,
+    pub now: Timestamp,
+}
+
+/// The part of a sum that a change is about, without the change and with it.
+#[derive(Clone, Default)]
+pub struct Step {
+    pub before: Amount,
+    pub after: Amount,
+}
+
+/// One of the two sums of every quota, with the writes in flight, and apart from what the change is about.
+pub struct Standing<'a> {
+    pub sum: Sum,
+    pub step: Step,
+    usage: &'a Usage,
+    namespace: &'a str,
+    now: Timestamp,
+    /// The new Pod, if it may use a quota's surge.
+    surging: Option<Amount>,
+    /// What the view counts for the workloads that `step` stands for.
+    own: Amount,
+    /// What the writes in flight add, by namespace.
+    reserved: Vec<(&'a str, Cow<'a, Coverage>, Amount)>,
+    /// Before the change.
+    headroom: Headroom<'a>,
+}
+
+/// A measure by which a change takes what a quota holds past its limit.
+pub struct Overrun<'a> {
+    pub measure: &'a Measure,
+    pub limit: u64,
+    pub surge: u64,
+    pub held: u64,
+}
+
+impl<'a> Proposal<'a> {
+    fn namespace(&self) -> &'a str {
+        &self.change.key.namespace
+    }
+
+    /// A root is charged the larger of what it declares and what its Pods hold.
+    pub fn step_of(&self, root: &AffectedWorkload) -> Step {
+        let start = root.start.clone().unwrap_or_default();
+        let namespace = self.namespace();
+        let id = self.change.object_id();
+        let stored = self.usage.held_by(namespace, root.kind, &root.name);
+        let in_flight = self
+            .reservations
+            .started_for(namespace, root.kind, &root.name, self.usage, &id);
+        let held = stored.beyond(start.replaced) + in_flight;
+        Step {
+            before: root.old.demand.charge.at_least(&held),
+            after: root.new.demand.charge.at_least(held + start.added),
+        }
+    }
+
+    /// Whether the root takes GPUs that it has not had, unlike a replacement Pod or one of a rollout.
+    pub fn expands(&self, root: &AffectedWorkload) -> bool {
+        let Step { before, after } = self.step_of(root);
+        let is_rollout = !root.declares_more() && after.gpus() <= root.new.demand.charge.gpus().saturating_mul(2);
+        // A move to another model that is no larger takes nothing more.
+        let takes_more = after.gpus() > before.gpus() || after.bytes() > before.bytes();
+        takes_more && !is_rollout
+    }
+
+    pub fn used(&self) -> Standing<'a> {
+        let mut step = Step::default();
+        let mut own = Amount::default();
+        for root in self.affected {
+            let Step { before, after } = self.step_of(root);
+            step.before += before;
+            step.after += after;
+            own += self.usage.charge(root.kind, self.namespace(), &root.name) + &root.absorbed;
+        }
+        let is_own = |namespace: &str, kind: &str, name: &str| namespace == self.namespace() && self.is_own(kind, name);
+        self.standing(Sum::Used, step, own, self.reservations.used(self.usage, is_own))
+    }
+
+    /// `None` unless the change starts a Pod or a claim.
+    pub fn running(&self) -> Option<Standing<'a>> {
+        let starts = || self.affected.iter().filter_map(|root| root.start.as_ref());
+        starts().next()?;
+        let step = Step {
+            before: Amount::default(),
+            after: starts().map(|start| &start.kept + &start.added).sum(),
+        };
+        let own = starts().map(|start| &start.kept + &start.replaced).sum();
+        let reserved = self
+            .reservations
+            .running(self.usage, self.namespace(), &self.change.object_id());
+        Some(self.standing(Sum::Running, step, own, reserved))
+    }
+
+    /// What is reserved for an earlier try of the same write does not count against it.
+    fn is_own(&self, kind: &str, name: &str) -> bool {
+        let is_written = name == self.change.key.name && kind == self.change.source.resource.to_string();
+        is_written || self.affected.iter().any(|root| root.kind == kind && root.name == name)
+    }
+
+    fn standing(&self, sum: Sum, step: Step, own: Amount, reserved: Vec<(&'a str, Amount)>) -> Standing<'a> {
+        let store = self.read.store();
+        let with_coverage = |(namespace, amount)| (namespace, self.usage.coverage(namespace, store), amount);
+        let standing = Standing {
+            sum,
+            step,
+            surging: self.surging_pod(),
+            reserved: reserved.into_iter().map(with_coverage).collect(),
+            ..Standing::apart_from(own, self.namespace(), self.usage, self.now)
+        };
+        standing.with_headroom(store)
+    }
+
+    /// Only the Pods of a root that declares a charge may surge.
+    fn surging_pod(&self) -> Option<Amount> {
+        let [root] = self.affected else { return None };
+        let start = root.start.as_ref()?;
+        let may_surge = self.change.kind.holds_gpus() && root.new.demand.charge.gpus() > 0;
+        may_surge.then(|| &start.kept + &start.added)
+    }
+}
+
+impl<'a> Standing<'a> {
+    /// The used sums, for a root that is charged `own` and is about to replace its Pods by ones like `pod`.
+    pub fn of_rollout(
+        own: Amount,
+        pod: Amount,
+        namespace: &'a str,
+        usage: &'a Usage,
+        store: &Store,
+        now: Timestamp,
+    ) -> Self {
+        let standing = Self {
+            surging: Some(pod),
+            ..Self::apart_from(own, namespace, usage, now)
+        };
+        standing.with_headroom(store)
+    }
+
+    fn apart_from(own: Amount, namespace: &'a str, usage: &'a Usage, now: Timestamp) -> Self {
+        Self {
+            sum: Sum::Used,
+            step: Step::default(),
+            usage,
+            namespace,
+            now,
+            surging: None,
+            own,
+            reserved: Vec::new(),
+            headroom: Headroom::default(),
+        }
+    }
+
+    fn with_headroom(mut self, store: &Store) -> Self {
+        let tree = self.usage.tree();
+        let coverage = self.usage.coverage(self.namespace, store);
+        let is_parent = |quota: &Arc<QuotaId>| tree.children(quota).next().is_some();
+        // Without children there are no guarantees to keep, and a quota has committed just its total.
+        let forecast = coverage.quotas.iter().any(is_parent).then(|| self.forecast(&coverage));
+        let committed = |quota: &Node| match &forecast {
+            Some(forecast) if !quota.terms.is_default => forecast.held(&quota.terms.id),
+            _ => self.others(quota) + &self.step.before,
+        };
+        let headroom = Headroom::new(coverage.quotas.iter().filter_map(|quota| tree.node(quota)), committed);
+        self.headroom = headroom;
+        self
+    }
+
+    /// The tree before the change, with the writes in flight.
+    fn forecast(&self, coverage: &Coverage) -> Forecast<'a> {
+        let mut forecast = Forecast::new(self.usage.tree(), self.sum);
+        for leaf in &coverage.leaves {
+            forecast.replace(leaf, &self.own, &self.step.before);
+        }
+        for (_, coverage, amount) in &self.reserved {
+            for leaf in &coverage.leaves {
+                forecast.replace(leaf, Amount::NONE, amount);
+            }
+        }
+        forecast
+    }
+
+    /// The limits of `quota` that the change would break, if its own part became `after`.
+    pub fn overruns<'q>(&self, quota: &'q Node, after: &Amount) -> Vec<Overrun<'q>> {
+        let mut overruns = Vec::new();
+        for (measure, limit) in quota.terms.limits(self.now) {
+            let surge = self
+                .surging
+                .as_ref()
+                .map_or(0, |pod| quota.terms.surge_for(measure, pod));
+            let added = self.added(measure, after);
+            if !self.headroom.fits(quota, measure, limit.saturating_add(surge), added) {
+                let held = self.headroom.committed_with(quota, measure, added);
+                overruns.push(Overrun {
+                    measure,
+                    limit,
+                    surge,
+                    held,
+                });
+            }
+        }
+        overruns
+    }
+
+    /// What `quota` has committed, guarantees included: before the change, and after it.
+    pub fn committed(&self, quota: &Node, measure: &Measure) -> [u64; 2] {
+        [0, self.added(measure, &self.step.after)].map(|added| self.headroom.committed_with(quota, measure, added))
+    }
+
+    fn added(&self, measure: &Measure, after: &Amount) -> u128 {
+        after.exactly(measure).saturating_sub(self.step.before.exactly(measure))
+    }
+
+    /// Whether several children of `quota` cover the namespace, so that it commits the change for each.
+    pub fn is_held_twice(&self, quota: &Node) -> bool {
+        self.headroom.children_of(quota).count() > 1
+    }
+
+    /// What the writes in flight hold under `quota`.
+    pub fn reserved(&self, quota: &Node) -> Amount {
+        let mut reserved = Amount::default();
+        for (namespace, coverage, amount) in &self.reserved {
+            if coverage.has(&quota.terms.id) && (!quota.terms.is_default || *namespace == self.namespace) {
+                reserved += amount;
+            }
+        }
+        reserved
+    }
+
+    /// What all else under `quota` has, reservations included.
+    pub fn others(&self, quota: &Node) -> Amount {
+        let total = self.usage.total_for(quota, self.namespace, self.sum);
+        total.beyond(&self.own) + self.reserved(quota)
+    }
+}

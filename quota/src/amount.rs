@@ -1,0 +1,232 @@
+//! An amount of GPUs, by every measure that a quota can limit.
+
+use std::borrow::Borrow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, SubAssign};
+use std::sync::Arc;
+
+use crate::priority::{MAX, capped};
+
+pub const GIB: u64 = 1 << 30;
+
+/// Something that a quota can limit. It displays as its field in an amount.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Measure {
+    Gpus,
+    /// In bytes.
+    Memory,
+    Model(Arc<str>),
+}
+
+impl fmt::Display for Measure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gpus => f.write_str("gpus"),
+            Self::Memory => f.write_str("memory"),
+            Self::Model(name) => write!(f, "models.{name}"),
+        }
+    }
+}
+
+/// A number for some measures, such as those that a quota limits.
+pub type ByMeasure = BTreeMap<Measure, u64>;
+
+/// What a workload costs, or several together. Sums are exact, since a saturated one would be wrong
+/// after the first subtraction; only what is read from them saturates.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Amount {
+    gpus: u128,
+    bytes: u128,
+    /// How many of the GPUs have an unknown size, and so add no bytes.
+    unsized_gpus: u128,
+    /// By name, and never 0. A GPU counts toward each model that it may be.
+    models: Vec<(Arc<str>, u128)>,
+}
+
+impl Amount {
+    pub const NONE: &Self = &Self {
+        gpus: 0,
+        bytes: 0,
+        unsized_gpus: 0,
+        models: Vec::new(),
+    };
+
+    /// `count` GPUs of `bytes` each; 0 bytes is an unknown size.
+    pub fn sized(count: u64, bytes: u64) -> Self {
+        let one = Self {
+            gpus: 1,
+            bytes: bytes.min(MAX).into(),
+            unsized_gpus: u128::from(bytes == 0),
+            models: Vec::new(),
+        };
+        one.times(count)
+    }
+
+    /// `number` of one measure, and nothing of the others.
+    pub fn of(measure: &Measure, number: u64) -> Self {
+        let mut amount = Self::default();
+        match measure {
+            Measure::Gpus => amount.gpus = number.into(),
+            Measure::Memory => amount.bytes = number.into(),
+            Measure::Model(_) if number == 0 => {}
+            Measure::Model(name) => amount.models.push((name.clone(), number.into())),
+        }
+        amount
+    }
+
+    pub fn get(&self, measure: &Measure) -> u64 {
+        capped(self.exactly(measure))
+    }
+
+    pub fn exactly(&self, measure: &Measure) -> u128 {
+        match measure {
+            Measure::Gpus => self.gpus,
+            Measure::Memory => self.bytes,
+            Measure::Model(name) => self.of_model(name),
+        }
+    }
+
+    pub fn gpus(&self) -> u64 {
+        capped(self.gpus)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        capped(self.bytes)
+    }
+
+    pub fn unsized_gpus(&self) -> u64 {
+        capped(self.unsized_gpus)
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = (&Arc<str>, u64)> {
+        self.models.iter().map(|(name, count)| (name, capped(*count)))
+    }
+
+    /// Each measure of which it has some.
+    pub fn by_measure(&self) -> ByMeasure {
+        let models = self.models().map(|(name, count)| (Measure::Model(name.clone()), count));
+        let all = [(Measure::Gpus, self.gpus()), (Measure::Memory, self.bytes())];
+        all.into_iter()
+            .chain(models)
+            .filter(|(_, number)| *number > 0)
+            .collect()
+    }
+
+    pub fn is_zero(&self) -> bool {
+        !self.exceeds(Self::NONE)
+    }
+
+    /// The same, as if every GPU had a known size.
+    pub fn without_unsized(self) -> Self {
+        Self {
+            unsized_gpus: 0,
+            ..self
+        }
+    }
+
+    pub fn times(&self, count: u64) -> Self {
+        self.combine(self, |own, _| own.saturating_mul(count.into()).min(MAX.into()))
+    }
+
+    /// One of `count` equal parts, rounded up.
+    pub fn divided_by(&self, count: u64) -> Self {
+        self.combine(self, |own, _| own.div_ceil(count.max(1).into()))
+    }
+
+    /// The larger by each measure.
+    pub fn at_least(&self, other: impl Borrow<Self>) -> Self {
+        self.combine(other.borrow(), u128::max)
+    }
+
+    /// By how much each measure is larger than in `other`.
+    pub fn beyond(&self, other: impl Borrow<Self>) -> Self {
+        self.combine(other.borrow(), u128::saturating_sub)
+    }
+
+    /// Whether it is larger than `other` by any measure.
+    pub fn exceeds(&self, other: impl Borrow<Self>) -> bool {
+        let other = other.borrow();
+        let has_more = |(name, count): &(Arc<str>, u128)| *count > other.of_model(name);
+        self.gpus > other.gpus || self.bytes > other.bytes || self.models.iter().any(has_more)
+    }
+
+    fn of_model(&self, name: &str) -> u128 {
+        let found = self.models.binary_search_by(|(own, _)| (**own).cmp(name));
+        found.map_or(0, |index| self.models[index].1)
+    }
+
+    fn combine(&self, other: &Self, with: impl Fn(u128, u128) -> u128) -> Self {
+        let only_others = other.models.iter().filter(|(name, _)| self.of_model(name) == 0);
+        let mut models = Vec::new();
+        for (name, _) in self.models.iter().chain(only_others) {
+            let count = with(self.of_model(name), other.of_model(name));
+            if count > 0 {
+                models.push((name.clone(), count));
+            }
+        }
+        models.sort_unstable();
+        Self {
+            gpus: with(self.gpus, other.gpus),
+            bytes: with(self.bytes, other.bytes),
+            unsized_gpus: with(self.unsized_gpus, other.unsized_gpus),
+            models,
+        }
+    }
+}
+
+impl<T: Borrow<Amount>> Add<T> for Amount {
+    type Output = Self;
+
+    fn add(self, other: T) -> Self {
+        &self + other
+    }
+}
+
+impl<T: Borrow<Amount>> Add<T> for &Amount {
+    type Output = Amount;
+
+    fn add(self, other: T) -> Amount {
+        self.combine(other.borrow(), u128::saturating_add)
+    }
+}
+
+impl<T: Borrow<Amount>> AddAssign<T> for Amount {
+    fn add_assign(&mut self, other: T) {
+        *self = &*self + other;
+    }
+}
+
+impl<T: Borrow<Amount>> SubAssign<T> for Amount {
+    fn sub_assign(&mut self, other: T) {
+        *self = self.beyond(other);
+    }
+}
+
+impl<T: Borrow<Amount>> Sum<T> for Amount {
+    fn sum<I: Iterator<Item = T>>(amounts: I) -> Self {
+        amounts.fold(Self::default(), Add::add)
+    }
+}
+
+/// `80` or `22.5`.
+pub fn in_gib(bytes: u64) -> String {
+    let text = format!("{:.1}", bytes as f64 / GIB as f64);
+    text.trim_end_matches(".0").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sum_recovers_from_a_saturating_amount() {
+        let huge = Amount::sized(u64::MAX, 80 * GIB) + Amount::of(&Measure::Model("h100".into()), 3);
+        let small = Amount::sized(2, 80 * GIB) + Amount::of(&Measure::Model("l4".into()), 2);
+        let mut sum = &small + &huge;
+        assert_eq!((sum.gpus(), sum.bytes()), (MAX, MAX));
+        sum -= huge;
+        assert_eq!(sum, small);
+    }
+}

@@ -1,0 +1,199 @@
+//! GPU-hours and money, and the budgets that limit them. These types also generate the CRDs.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::AddAssign;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+use super::month::Month;
+
+const MILLION: i64 = 1_000_000;
+const HOUR: i128 = 3600;
+/// The part of a budget, in percent, from which growth gets a warning.
+const NEARLY_SPENT: i128 = 80;
+
+/// A number with six decimals, so that a sum does not depend on its order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub struct Decimal {
+    millionths: i64,
+}
+
+impl Decimal {
+    /// The rate of one hour for each hour.
+    const ONE: Self = Self { millionths: MILLION };
+
+    /// What `seconds` come to, if this is the rate for an hour.
+    pub fn for_seconds(self, seconds: u64) -> Self {
+        let millionths = (i128::from(self.millionths) * i128::from(seconds) + HOUR / 2) / HOUR;
+        Self {
+            millionths: millionths.try_into().unwrap_or(i64::MAX),
+        }
+    }
+
+    /// In millionths.
+    pub fn millionths(self) -> i64 {
+        self.millionths
+    }
+}
+
+impl From<f64> for Decimal {
+    fn from(number: f64) -> Self {
+        Self {
+            millionths: (number * MILLION as f64).round() as i64,
+        }
+    }
+}
+
+impl From<Decimal> for f64 {
+    fn from(number: Decimal) -> Self {
+        number.millionths as f64 / MILLION as f64
+    }
+}
+
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f64::from(*self).fmt(f)
+    }
+}
+
+impl JsonSchema for Decimal {
+    fn schema_name() -> Cow<'static, str> {
+        "Decimal".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        f64::json_schema(generator)
+    }
+}
+
+/// Metered time, and what it cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Metered {
+    pub gpu_seconds: u64,
+    pub cost: Decimal,
+}
+
+impl Metered {
+    /// `gpu_seconds` at a price for each hour.
+    pub fn at(hourly_cost: Decimal, gpu_seconds: u64) -> Self {
+        Self {
+            gpu_seconds,
+            cost: hourly_cost.for_seconds(gpu_seconds),
+        }
+    }
+
+    /// As people count it.
+    pub fn spend(self) -> Spend {
+        Spend {
+            gpu_hours: Decimal::ONE.for_seconds(self.gpu_seconds),
+            cost: self.cost,
+        }
+    }
+}
+
+impl AddAssign for Metered {
+    fn add_assign(&mut self, other: Self) {
+        self.gpu_seconds = self.gpu_seconds.saturating_add(other.gpu_seconds);
+        self.cost.millionths = self.cost.millionths.saturating_add(other.cost.millionths);
+    }
+}
+
+/// GPU-hours, and their cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spend {
+    pub gpu_hours: Decimal,
+    pub cost: Decimal,
+}
+
+/// What may be used in a calendar month (UTC). Once either is reached, nothing may grow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MonthlyBudget {
+    /// GPUs times the hours for which Pods hold them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_hours: Option<Decimal>,
+    /// Those hours times the hourlyCost of their models.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Decimal>,
+}
+
+/// How far a budget has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Ample,
+    NearlySpent,
+    Spent,
+}
+
+/// One number of a budget, and what has been used of it.
+#[derive(Clone, Copy)]
+pub struct BudgetLine {
+    /// Its field in the budget.
+    pub field: &'static str,
+    pub limit: Decimal,
+    pub spent: Decimal,
+}
+
+impl BudgetLine {
+    pub fn level(self) -> Level {
+        if self.spent >= self.limit {
+            Level::Spent
+        } else if i128::from(self.spent.millionths) * 100 >= i128::from(self.limit.millionths) * NEARLY_SPENT {
+            Level::NearlySpent
+        } else {
+            Level::Ample
+        }
+    }
+}
+
+impl MonthlyBudget {
+    /// Whether it limits nothing.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Each number that it gives.
+    pub fn lines(self, spend: Spend) -> impl Iterator<Item = BudgetLine> {
+        let both = [
+            ("gpuHours", self.gpu_hours, spend.gpu_hours),
+            ("cost", self.cost, spend.cost),
+        ];
+        both.into_iter()
+            .filter_map(|(field, limit, spent)| limit.map(|limit| BudgetLine { field, limit, spent }))
+    }
+
+    pub fn level(self, spend: Spend) -> Level {
+        self.lines(spend).map(BudgetLine::level).max().unwrap_or(Level::Ample)
+    }
+}
+
+/// What has been metered against the budget. The leader writes it, and every replica judges by it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Spent {
+    /// The month that it is about.
+    pub month: Month,
+    /// For a default quota, the most of any one namespace.
+    #[serde(flatten)]
+    pub spend: Spend,
+    /// For a default quota, the namespaces that have used 80 % of the budget or more.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub near_limit: Vec<NamespaceSpend>,
+}
+
+/// One namespace's part of a month.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NamespaceSpend {
+    pub namespace: String,
+    #[serde(flatten)]
+    pub spend: Spend,
+}
+
+/// The price of an hour, by the name of the model.
+pub type Prices = BTreeMap<String, Decimal>;

@@ -1,0 +1,347 @@
+//! ClusterGPUQuotas. These types also generate the CRD.
+
+use std::collections::BTreeMap;
+
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::names::{Pattern, is_dns_label};
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::quantity::Quantity;
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::selector::Selector;
+use admitd_core::k8s::text::{Quoted, listed};
+use admitd_core::store::{Projection, Source, Store};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::budget::{MonthlyBudget, Spend, Spent};
+use crate::amount::{Amount, ByMeasure, Measure};
+use crate::priority::{Priority, count};
+
+/// The API group of admitd's own kinds.
+pub const GROUP: &str = "admitd.dev";
+
+/// GPUs, their memory, and how many of each model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Amounts {
+    /// Whole devices, slices and shares alike.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<i64>,
+    /// Their memory, as a quantity such as 640Gi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Quantity>,
+    /// By the names of the models in admitd's config.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub models: BTreeMap<String, i64>,
+}
+
+impl Amounts {
+    /// The measures that it gives.
+    pub fn by_measure(&self) -> ByMeasure {
+        let mut numbers = ByMeasure::new();
+        numbers.extend(self.gpus.map(|gpus| (Measure::Gpus, count(gpus))));
+        numbers.extend(self.memory.as_ref().map(|memory| (Measure::Memory, memory.ceiling())));
+        for (name, gpus) in &self.models {
+            numbers.insert(Measure::Model(name.as_str().into()), count(*gpus));
+        }
+        numbers
+    }
+
+    pub fn amount(&self) -> Amount {
+        let numbers = self.by_measure();
+        numbers
+            .iter()
+            .map(|(measure, number)| Amount::of(measure, *number))
+            .sum()
+    }
+
+    fn faults(&self, path: &str) -> Vec<Fault> {
+        let negative =
+            |path: String, number: &dyn std::fmt::Display| (path, format!("{number} is negative; use 0 or more"));
+        let mut faults = Vec::new();
+        if let Some(gpus @ ..0) = self.gpus {
+            faults.push(negative(format!("{path}.gpus"), &gpus));
+        }
+        if let Some(memory) = &self.memory {
+            let path = format!("{path}.memory");
+            match memory.nanos() {
+                None => faults.push((
+                    path,
+                    format!("{} is no quantity; write it like 640Gi", Quoted(&memory.0)),
+                )),
+                Some(..0) => faults.push(negative(path, &memory.0)),
+                Some(_) => {}
+            }
+        }
+        for (name, gpus) in self.models.iter().filter(|(_, gpus)| **gpus < 0) {
+            faults.push(negative(child_path(&format!("{path}.models"), name), gpus));
+        }
+        faults
+    }
+}
+
+impl From<&ByMeasure> for Amounts {
+    fn from(numbers: &ByMeasure) -> Self {
+        let mut amounts = Self::default();
+        for (measure, &number) in numbers {
+            let signed = i64::try_from(number).unwrap_or(i64::MAX);
+            match measure {
+                Measure::Gpus => amounts.gpus = Some(signed),
+                Measure::Memory => amounts.memory = Some(Quantity::of_bytes(number)),
+                Measure::Model(name) => drop(amounts.models.insert(name.to_string(), signed)),
+            }
+        }
+        amounts
+    }
+}
+
+/// The path of a field, and what is wrong with it.
+pub type Fault = (String, String);
+
+/// A cap on the GPUs of some namespaces, which may be part of a larger one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterQuotaSpec {
+    /// The ClusterGPUQuota that this one is a part of.
+    pub parent: Option<String>,
+    /// The namespaces that it covers, beside those of its children. A final * makes a prefix.
+    pub namespaces: Vec<String>,
+    /// It also covers the namespaces that this selects. An empty selector selects all.
+    pub namespace_selector: Option<Selector>,
+    /// The cap. A measure that is absent has no limit.
+    pub limits: Amounts,
+    /// What the parent holds for this quota, in use or not.
+    pub guaranteed: Amounts,
+    /// Room above the limits, only for the Pods of a rollout.
+    pub(crate) surge: Amounts,
+    /// The lowest priority that may take GPUs.
+    #[schemars(extend("enum" = Priority::ALL.map(Priority::as_str)))]
+    pub min_priority: Option<String>,
+    pub budget: MonthlyBudget,
+    /// Additions to the limits, each for a time.
+    pub raises: Vec<Raise>,
+    /// If true, the limits apply to each namespace on its own that no other quota covers.
+    pub default: bool,
+    /// With warn, what this quota alone would deny is admitted with a warning.
+    pub mode: QuotaMode,
+    /// Whom to ask. It ends each denial.
+    pub contact: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum QuotaMode {
+    #[default]
+    Enforce,
+    Warn,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("required" = ["until", "reason"]))]
+pub struct Raise {
+    #[serde(flatten)]
+    pub amounts: Amounts,
+    /// When it ends, such as 2027-01-08T00:00:00Z.
+    #[schemars(extend("format" = "date-time"))]
+    until: String,
+    /// What it is for.
+    reason: String,
+}
+
+impl Raise {
+    pub fn until(&self) -> Option<Timestamp> {
+        self.until.parse().ok()
+    }
+}
+
+impl ClusterQuotaSpec {
+    pub fn parent(&self) -> Option<&str> {
+        self.parent.as_deref().filter(|name| !name.is_empty())
+    }
+
+    /// Each of its amounts, with its path.
+    pub fn amounts(&self) -> Vec<(String, &Amounts)> {
+        let own = [
+            ("limits", &self.limits),
+            ("guaranteed", &self.guaranteed),
+            ("surge", &self.surge),
+        ];
+        let own = own
+            .into_iter()
+            .map(|(field, amounts)| (format!("spec.{field}"), amounts));
+        let raises = self.raises.iter().enumerate();
+        own.chain(raises.map(|(index, raise)| (format!("spec.raises[{index}]"), &raise.amounts)))
+            .collect()
+    }
+
+    /// What makes it unreadable, since passing over it could lift a limit that someone meant to set.
+    pub fn faults(&self) -> Vec<Fault> {
+        let mut faults: Vec<Fault> = self
+            .amounts()
+            .iter()
+            .flat_map(|(path, amounts)| amounts.faults(path))
+            .collect();
+        for line in self.budget.lines(Spend::default()) {
+            if line.limit.millionths() < 0 {
+                let cause = format!("{} is negative; use 0 or more", line.limit);
+                faults.push((format!("spec.budget.{}", line.field), cause));
+            }
+        }
+        for (index, name) in self
+            .namespaces
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| pattern(name).is_none())
+        {
+            let cause = format!(
+                "{} is neither a namespace's name nor a prefix that ends in *; correct it",
+                Quoted(name)
+            );
+            faults.push((format!("spec.namespaces[{index}]"), cause));
+        }
+        for (path, cause) in self.namespace_selector.iter().flat_map(Selector::faults) {
+            faults.push((format!("spec.namespaceSelector.{path}"), format!("{cause}; correct it")));
+        }
+        if let Some(name) = self
+            .min_priority
+            .as_ref()
+            .filter(|name| Priority::named(name).is_none())
+        {
+            let known = listed(Priority::ALL.map(Priority::as_str));
+            faults.push((
+                "spec.minPriority".into(),
+                format!("{} is no priority; use one of {known}", Quoted(name)),
+            ));
+        }
+        for (index, raise) in self.raises.iter().enumerate() {
+            if raise.until().is_none() {
+                let cause = format!(
+                    "{} is no time; write it like 2027-01-08T00:00:00Z",
+                    Quoted(&raise.until)
+                );
+                faults.push((format!("spec.raises[{index}].until"), cause));
+            }
+            if raise.reason.trim().is_empty() {
+                faults.push((
+                    format!("spec.raises[{index}].reason"),
+                    "it is missing; say what the raise is for".into(),
+                ));
+            }
+        }
+        faults
+    }
+}
+
+/// An entry of `namespaces`, if it can match one.
+pub fn pattern(text: &str) -> Option<Pattern> {
+    let pattern = Pattern::try_from(text.to_owned()).ok()?;
+    let example = pattern.prefix().map_or(text.into(), |prefix| format!("{prefix}x"));
+    is_dns_label(&example).then_some(pattern)
+}
+
+/// What the quota's namespaces use, and what is left.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterQuotaStatus {
+    /// The limits, with the raises that have not ended.
+    pub limits: Amounts,
+    /// What the workloads are charged. For a default quota, in the namespace that uses most.
+    pub used: Amounts,
+    /// What live Pods and claims hold.
+    pub running: Amounts,
+    /// What could be admitted now, after ancestors, guarantees and raises.
+    pub available: Amounts,
+    /// Ready is false while the quota cannot work as it is written.
+    pub conditions: Vec<Condition>,
+}
+
+/// The part of the status that the meter writes.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct BudgetStatus {
+    spent: Option<Spent>,
+}
+
+/// The fields that both kinds of quota have for them.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DenialFields {
+    /// How many requests the quota has denied.
+    pub admission_denials: Option<i64>,
+    /// When it last denied one.
+    #[schemars(extend("format" = "date-time"))]
+    pub last_denial: Option<String>,
+}
+
+/// Whether a quota works as it is written.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+}
+
+/// A ClusterGPUQuota.
+#[derive(Debug)]
+pub struct ClusterQuota {
+    pub spec: ClusterQuotaSpec,
+    status: ClusterQuotaStatus,
+    pub spent: Option<Spent>,
+}
+
+impl ClusterQuota {
+    /// The uid and the status of a quota, readable or not. Decisions never read these.
+    pub fn stored_status<'a>(name: &str, store: &'a Store) -> Option<(&'a str, &'a ClusterQuotaStatus)> {
+        let row = store.table(&Source::of::<Self>())?.row("", name)?;
+        Some((&row.uid, &row.salvaged::<Self>()?.status))
+    }
+}
+
+impl Projection for ClusterQuota {
+    const RESOURCE: Resource =
+        Resource::custom(GROUP, "clustergpuquotas", "ClusterGPUQuota", &["v1alpha1"]).cluster_scoped();
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        let spec: ClusterQuotaSpec = object.spec()?;
+        if let Some((path, cause)) = spec.faults().into_iter().next() {
+            return Err(DecodeError::at(&path, cause));
+        }
+        Ok(Self {
+            spec,
+            status: object.status().unwrap_or_default(),
+            spent: object.status::<BudgetStatus>().unwrap_or_default().spent,
+        })
+    }
+
+    fn salvage(object: &Object) -> Option<Self> {
+        fn field<T: DeserializeOwned + Default>(spec: &Value, name: &str) -> T {
+            T::deserialize(&spec[name]).unwrap_or_default()
+        }
+
+        let spec: Value = object.spec().ok()?;
+        let selector: Option<Selector> = field(&spec, "namespaceSelector");
+        let namespaces: Vec<Value> = field(&spec, "namespaces");
+        Some(Self {
+            spec: ClusterQuotaSpec {
+                parent: field(&spec, "parent"),
+                namespaces: namespaces.iter().filter_map(Value::as_str).map(String::from).collect(),
+                namespace_selector: selector.filter(|selector| selector.faults().is_empty()),
+                default: field(&spec, "default"),
+                contact: field(&spec, "contact"),
+                ..ClusterQuotaSpec::default()
+            },
+            status: object.status().unwrap_or_default(),
+            spent: None,
+        })
+    }
+
+    fn index_terms(&self) -> Vec<&str> {
+        self.spec.parent().into_iter().collect()
+    }
+}

@@ -1,0 +1,142 @@
+//! GPUQuotas, and the namespaces that they cover. These types also generate the CRD.
+
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::selector::Selector;
+use admitd_core::store::{Projection, size};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::priority::{Priority, count};
+
+/// A cap on the GPUs of one namespace, or of several together.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("required" = ["gpuCount"], "x-kubernetes-validations" = [{
+    "rule": "has(self.selector) != (has(self.namespaceRef) && self.namespaceRef != '')",
+    "message": "set exactly one of selector and namespaceRef",
+}]))]
+pub struct QuotaSpec {
+    /// The one namespace that the quota covers.
+    pub namespace_ref: Option<String>,
+    /// Selects the namespaces that share the quota. An empty selector selects all.
+    pub selector: Option<Selector>,
+    /// How many GPUs may be in use. A slice or a shared seat counts as one; 0 allows none.
+    #[schemars(with = "Option<i32>", range(min = 0))]
+    pub gpu_count: Option<i64>,
+    /// How much GPU memory may be in use. 0 is no cap.
+    #[schemars(range(min = 0))]
+    pub vram_bytes: Option<i64>,
+    /// The lowest priority that may take GPUs.
+    #[schemars(extend("enum" = Priority::ALL.map(Priority::as_str)))]
+    pub min_priority: Option<String>,
+    /// A TokenBudget in the quota's own namespace. Once it is spent, nothing may grow.
+    pub cost_budget_ref: Option<String>,
+}
+
+impl QuotaSpec {
+    /// `namespaceRef`, unless it is empty.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace_ref.as_deref().filter(|name| !name.is_empty())
+    }
+
+    /// The cap on GPUs.
+    pub fn gpu_limit(&self) -> u64 {
+        self.gpu_count.map_or(0, count)
+    }
+
+    /// The cap on VRAM, if there is one.
+    pub fn vram_limit(&self) -> Option<u64> {
+        self.vram_bytes.map(count).filter(|&bytes| bytes > 0)
+    }
+
+    /// The priority floor, if there is one.
+    pub fn floor(&self) -> Option<Priority> {
+        Priority::named(self.min_priority.as_deref()?)
+    }
+
+    /// `costBudgetRef`, unless it is empty.
+    pub fn budget(&self) -> Option<&str> {
+        self.cost_budget_ref.as_deref().filter(|name| !name.is_empty())
+    }
+}
+
+/// What the quota's namespaces use, and how often it denied a request.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QuotaStatus {
+    /// The GPUs in use.
+    #[serde(rename = "usedGPUCount")]
+    pub used_gpu_count: Option<i32>,
+    /// The GPU memory in use.
+    #[serde(rename = "usedVRAMBytes")]
+    pub used_vram_bytes: Option<i64>,
+    /// How many requests the quota has denied.
+    pub admission_denials: Option<i64>,
+    /// When it last denied one.
+    #[schemars(extend("format" = "date-time"))]
+    pub last_denial: Option<String>,
+}
+
+/// A GPUQuota.
+#[derive(Debug, Hash)]
+pub struct Quota {
+    /// Its limits and scope.
+    pub spec: QuotaSpec,
+    /// Its status as stored. Decisions never read it.
+    pub status: QuotaStatus,
+}
+
+impl Quota {
+    fn new(mut spec: QuotaSpec, status: QuotaStatus) -> Self {
+        // A malformed selector covers nothing.
+        spec.selector.take_if(|selector| !selector.faults().is_empty());
+        Self { spec, status }
+    }
+}
+
+impl Projection for Quota {
+    const RESOURCE: Resource = Resource::custom("inference.llmkube.dev", "gpuquotas", "GPUQuota", &["v1alpha1"]);
+
+    fn size(&self) -> usize {
+        size::size_of(self)
+    }
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        let spec: QuotaSpec = object.spec()?;
+        // Passing over these would lift a limit that someone meant to set.
+        let fault = |path: &str, cause: &str| {
+            Err(DecodeError {
+                path: path.into(),
+                cause: cause.into(),
+            })
+        };
+        if spec.vram_bytes.is_some_and(|bytes| bytes < 0) {
+            return fault("spec.vramBytes", "expected 0 or more");
+        }
+        if spec.min_priority.as_ref().is_some_and(|name| !name.is_empty()) && spec.floor().is_none() {
+            return fault("spec.minPriority", "expected critical, high, normal, low or batch");
+        }
+        // Whatever is in the status, the limits hold.
+        Ok(Self::new(spec, object.status().unwrap_or_default()))
+    }
+
+    fn salvage(object: &Object) -> Option<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Named {
+            namespace_ref: Option<String>,
+        }
+        #[derive(Default, Deserialize)]
+        struct Selecting {
+            selector: Option<Selector>,
+        }
+
+        let scope = QuotaSpec {
+            namespace_ref: object.spec::<Named>().unwrap_or_default().namespace_ref,
+            selector: object.spec::<Selecting>().unwrap_or_default().selector,
+            ..QuotaSpec::default()
+        };
+        Some(Self::new(scope, QuotaStatus::default()))
+    }
+}

@@ -1,0 +1,123 @@
+//! The arithmetic of reservations, apart from where they are stored.
+//!
+//! A view lags, so it misses writes that were just admitted. The ledger, which all replicas change
+//! by compare-and-swap, closes the gap. Every admitted growth is either
+//!
+//! - still an [`Entry`], which counts as used; or
+//! - at or below the *watermark*, which a view must reach before it may judge.
+//!
+//! Every swap raises the watermark to what its view has applied, so an entry is dropped only
+//! together with the proof that replaces it.
+
+mod batch;
+pub mod expiry;
+mod fairness;
+mod format;
+pub mod round;
+mod turn;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use admitd_core::store::{Source, Table};
+use jiff::Timestamp;
+
+pub use self::batch::Outcome;
+pub use self::fairness::{CAPACITY, NAMESPACE_ENTRIES};
+pub use self::format::{Entry, FORMAT, Ledger, Reserved, Unreadable};
+use crate::admit::change::{Change, Stamp, Write};
+use crate::usage::UsageView;
+
+/// Growth that needs a reservation.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    /// The write that grows.
+    pub change: Arc<Change>,
+    /// A dry run is judged like any other claim, but reserves nothing.
+    pub dry_run: bool,
+}
+
+/// The view must reach this version before it may judge. If the cluster has no such version, the
+/// watermark is from before a restore: [reset](round::Draft::reset) it.
+#[derive(Debug)]
+pub struct Behind {
+    pub source: Source,
+    pub version: u64,
+}
+
+/// What a live GET found of an object.
+#[derive(Clone, Copy, Debug)]
+pub struct Probe {
+    /// When the GET began. It tells nothing about writes whose deadline is later.
+    pub started: Timestamp,
+    /// `None` if there was no such object.
+    pub version: Option<u64>,
+}
+
+impl Ledger {
+    /// Drops the entries that `view` has resolved, and raises the watermark to it.
+    pub fn catch_up(&mut self, view: UsageView, now: Timestamp) -> Result<(), Behind> {
+        let tables = tables(view);
+        for (resource, table) in &tables {
+            let version = self.watermark.get(resource).copied().unwrap_or(0);
+            if !table.has_reached(version) {
+                return Err(Behind {
+                    source: *table.source(),
+                    version,
+                });
+            }
+        }
+        self.entries.retain(|entry| match tables.get(&entry.write.resource) {
+            Some(table) => entry.write.could_be_stored() && !is_resolved(&entry.write, table),
+            // It comes from a replica with other settings.
+            None => entry.deadline > now,
+        });
+        for (resource, table) in &tables {
+            self.raise(resource, table.newest());
+        }
+        Ok(())
+    }
+
+    /// The writes that are past their deadline. Each goes on counting until a [`Probe`] settles it.
+    pub fn overdue(&self, view: UsageView, now: Timestamp) -> Vec<(Source, Write)> {
+        let tables = tables(view);
+        let overdue = self.entries.iter().filter(|entry| entry.deadline <= now);
+        let with_source = |entry: &Entry| Some((*tables.get(&entry.write.resource)?.source(), entry.write.clone()));
+        overdue.filter_map(with_source).collect()
+    }
+
+    /// Drops the entries whose objects were probed after their deadline.
+    pub fn expire_probed(&mut self, probe_of: impl Fn(&Write) -> Option<Probe>) {
+        for entry in std::mem::take(&mut self.entries) {
+            match probe_of(&entry.write) {
+                Some(probe) if probe.started >= entry.deadline => {
+                    self.raise(&entry.write.resource, probe.version.unwrap_or(0))
+                }
+                _ => self.entries.push(entry),
+            }
+        }
+    }
+
+    fn raise(&mut self, resource: &str, version: u64) {
+        if version > self.watermark.get(resource).copied().unwrap_or(0) {
+            self.watermark.insert(resource.into(), version);
+        }
+    }
+}
+
+/// The tables that usage depends on, by resource.
+fn tables(view: UsageView<'_>) -> BTreeMap<String, &Table> {
+    let sources = view.usage.sources();
+    let table = |source: &Source| Some((source.resource.to_string(), view.store.table(source)?));
+    sources.iter().filter_map(table).collect()
+}
+
+/// Whether `table` shows that the write was stored, or that it no longer can be. Equal charges
+/// would prove nothing: a workload may go from 4 to 2 and back.
+fn is_resolved(write: &Write, table: &Table) -> bool {
+    let row = table.row(&write.object.namespace, &write.object.name);
+    match &write.stamp {
+        Stamp::Uid(uid) => row.is_some_and(|row| *row.uid == **uid) || table.saw_deleted(uid),
+        Stamp::Base(base) => table.shows_past(&write.object, *base),
+    }
+}

@@ -1,0 +1,274 @@
+//! GPU-hours, as a pure function of Pod events and a clock.
+//!
+//! ```text
+//! Pod and Node events ──observe──▶ Pods ──advance──▶ an Account for each namespace and month
+//!                                                       │ manifest        ▲ adopt
+//!                                                       ▼                 │
+//!                                              a GPUUsage, written by compare-and-swap
+//! ```
+//!
+//! A record holds its totals together with how far each Pod is counted in them. So whichever write wins,
+//! the next meter goes on from it without counting anything twice.
+
+mod account;
+mod budgets;
+mod interval;
+mod pods;
+mod totals;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Feed, Namespace, Reader, Row, Source, Store, Update};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use self::account::Account;
+pub use self::account::Pending;
+pub use self::budgets::{Spending, SpentUpdate};
+use self::pods::Pods;
+use crate::api::budget::Prices;
+use crate::api::gpu_usage::{Record, Tags};
+use crate::api::month::Month;
+use crate::usage::{Usage, UsageView};
+use crate::workload::kind::POD_KIND;
+use crate::workload::kinds::pod::LivePod;
+use crate::workload::registry::ChargeSettings;
+
+/// Tenants may be able to create any number of GPUQuotas. ClusterGPUQuotas come first, and are all kept.
+const MAX_QUOTAS: usize = 32;
+
+/// What use is booked at.
+#[derive(Clone, Debug, Default)]
+pub struct Billing {
+    pub prices: Prices,
+    pub currency: String,
+    /// The keys of the namespace labels that are recorded.
+    pub labels: Vec<String>,
+}
+
+/// What the meter follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MeterSources {
+    /// The source of the view's own Pods.
+    pub pods: Source,
+    pub nodes: Source,
+}
+
+impl MeterSources {
+    /// `None` unless Pods count.
+    pub fn of(settings: &ChargeSettings) -> Option<Self> {
+        Some(Self {
+            pods: settings.kind(POD_KIND)?.source,
+            nodes: settings.nodes?,
+        })
+    }
+
+    /// The meter's copy of a Pod's row, which it needs after the view has dropped it. `None` unless the Pod is bound.
+    pub fn copy_of_pod(row: &Row) -> Option<Row> {
+        row.typed::<LivePod>()?.binding.as_ref()?;
+        row.copied::<LivePod>()
+    }
+}
+
+/// The month and the namespace of a record.
+pub type RecordKey = (Month, String);
+
+#[derive(Default)]
+struct MeteredNamespace {
+    pods: Pods,
+    /// As they last were while the namespace was in the view.
+    tags: Tags,
+    accounts: BTreeMap<Month, Account>,
+}
+
+/// The use of this month and the one before. Older records are closed.
+#[derive(Default)]
+pub struct Meter {
+    sources: Option<MeterSources>,
+    nodes: Store,
+    has_all_pods: bool,
+    namespaces: BTreeMap<String, MeteredNamespace>,
+    /// The namespaces with news since they were last advanced.
+    stirred: BTreeSet<String>,
+}
+
+impl Meter {
+    /// Waits for lists of `sources`, and takes news only from them.
+    pub fn follow(&mut self, sources: MeterSources) {
+        self.sources = Some(sources);
+        self.has_all_pods = false;
+        self.nodes = Store::default();
+        self.nodes.declare(&[sources.nodes], |_| Feed::Watch);
+    }
+
+    /// Takes an event of the Nodes, or a [copy](MeterSources::copy_of_pod) of one of the Pods.
+    pub fn observe(&mut self, source: &Source, update: Update, now: Timestamp) {
+        if self.sources.is_none_or(|sources| sources.pods != *source) {
+            self.nodes.apply(source, update, now);
+            return;
+        }
+        match update {
+            Update::Put(Key { namespace, name }, row) => {
+                let own = self.namespaces.entry(namespace.clone()).or_default();
+                own.pods.put(name, row, now.as_second());
+                self.stirred.insert(namespace);
+            }
+            Update::Delete(key, _) => self.observe_deletion(key, now),
+            Update::List(rows, _) => self.observe_list(rows, now),
+            Update::Absent | Update::Failed(_) => self.has_all_pods = false,
+            Update::Bookmark(_) => {}
+        }
+    }
+
+    fn observe_deletion(&mut self, Key { namespace, name }: Key, now: Timestamp) {
+        if let Some(own) = self.namespaces.get_mut(&namespace)
+            && own.pods.has(&name)
+        {
+            own.pods.delete(&name, now.as_second());
+            self.stirred.insert(namespace);
+        }
+    }
+
+    fn observe_list(&mut self, rows: Vec<(Key, Row)>, now: Timestamp) {
+        let mut by_namespace: HashMap<String, Vec<(String, Row)>> = HashMap::new();
+        for (Key { namespace, name }, row) in rows {
+            self.namespaces.entry(namespace.clone()).or_default();
+            by_namespace.entry(namespace).or_default().push((name, row));
+        }
+        for (namespace, own) in &mut self.namespaces {
+            let listed = by_namespace.remove(namespace).unwrap_or_default();
+            own.pods.replace(listed, now.as_second());
+        }
+        self.has_all_pods = true;
+        self.stir_all();
+    }
+
+    /// Makes every namespace due to be advanced, since Pods run on without news.
+    pub fn stir_all(&mut self) {
+        self.stirred.extend(self.namespaces.keys().cloned());
+    }
+
+    /// Counts the Pods of one namespace that is due, up to `now`.
+    /// False if none is, or if not all is known that counting needs.
+    pub fn advance_next(&mut self, view: UsageView, billing: &Billing, now: Timestamp) -> bool {
+        let UsageView { usage, store } = view;
+        if !view.is_reliable() {
+            return false;
+        }
+        let sources = self
+            .sources
+            .filter(|own| MeterSources::of(usage.settings()) == Some(*own));
+        let nodes = sources.and_then(|sources| self.nodes.table(&sources.nodes));
+        let Some(nodes) = nodes.filter(|nodes| self.has_all_pods && nodes.health().is_reliable()) else {
+            return false;
+        };
+        let Some(namespace) = self.stirred.pop_first() else {
+            return false;
+        };
+        let Some(own) = self.namespaces.get_mut(&namespace) else {
+            return true;
+        };
+        if let Some(tags) = tags_of(&namespace, usage, store, billing) {
+            own.tags = tags;
+        }
+        let holders = usage.holders(&namespace, Reader::as_is(store));
+        let lives = own.pods.lives(holders, nodes, now.as_second());
+        let open_months = Self::open_months(now);
+        // A Pod that vanished in one month may have run into the next.
+        let mut gaps = Vec::new();
+        for month in open_months {
+            let account = own.accounts.entry(month).or_insert_with(|| Account::new(month));
+            gaps.extend(account.advance(&lives, &own.tags, billing, now.as_second()));
+            for gap in &gaps {
+                account.note(*gap);
+            }
+        }
+        own.accounts
+            .retain(|month, account| *month >= open_months[0] || account.pending.is_some());
+        own.forget_what_is_stored();
+        if own.pods.is_empty() && own.accounts.values().all(Account::is_blank) {
+            self.namespaces.remove(&namespace);
+        }
+        true
+    }
+
+    /// Whether all Pods are known, and every namespace that was due has been advanced.
+    pub fn is_up_to_date(&self) -> bool {
+        self.has_all_pods && self.stirred.is_empty()
+    }
+
+    /// The months whose records may still change, in order.
+    pub fn open_months(now: Timestamp) -> [Month; 2] {
+        [Month::at(now).plus(-1), Month::at(now)]
+    }
+
+    /// Goes on from a stored record, and drops what it had counted beyond the one before.
+    pub fn adopt(&mut self, record: Record, version: String) {
+        self.stirred.insert(record.namespace.clone());
+        let own = self.namespaces.entry(record.namespace.clone()).or_default();
+        own.accounts.insert(record.month, Account::of(record, version));
+    }
+
+    /// Takes up that a record has been deleted, so that it is written anew.
+    pub fn recreate(&mut self, (month, namespace): &RecordKey) {
+        if let Some(account) = self
+            .namespaces
+            .get_mut(namespace)
+            .and_then(|own| own.accounts.get_mut(month))
+        {
+            account.version = None;
+        }
+    }
+
+    /// The records that should be written.
+    pub fn pending(&self) -> impl Iterator<Item = (RecordKey, Pending)> {
+        self.namespaces.iter().flat_map(|(namespace, own)| {
+            let pending = |(month, account): (&Month, &Account)| {
+                account.pending.map(|pending| ((*month, namespace.clone()), pending))
+            };
+            own.accounts.iter().filter_map(pending)
+        })
+    }
+
+    /// The GPUUsage to write. Advance nothing until its outcome has been told.
+    pub fn manifest(&self, (month, namespace): &RecordKey, billing: &Billing) -> Option<Value> {
+        let account = self.namespaces.get(namespace)?.accounts.get(month)?;
+        let record = account.record(namespace, &billing.currency);
+        Some(record.manifest(account.version.as_deref()))
+    }
+
+    /// Takes up that a record is stored. Returns the GPU-seconds that the write added, with their tags and model.
+    pub fn written(&mut self, (month, namespace): &RecordKey, version: String) -> Vec<(Arc<Tags>, Arc<str>, u64)> {
+        let Some(own) = self.namespaces.get_mut(namespace) else {
+            return Vec::new();
+        };
+        let added = own.accounts.get_mut(month).map(|account| account.written(version));
+        // Another of its records may have been adopted, and still needs the Pods.
+        if !self.stirred.contains(namespace) {
+            own.forget_what_is_stored();
+        }
+        added.unwrap_or_default()
+    }
+}
+
+impl MeteredNamespace {
+    fn forget_what_is_stored(&mut self) {
+        if self.accounts.values().all(|account| account.pending.is_none()) {
+            self.pods.forget_deleted();
+        }
+    }
+}
+
+fn tags_of(namespace: &str, usage: &Usage, store: &Store, billing: &Billing) -> Option<Tags> {
+    let Namespace { labels, .. } = Reader::as_is(store).get("", namespace).ok()??;
+    let coverage = usage.coverage(namespace, store);
+    let numbered = coverage.quotas.iter().enumerate();
+    let kept = numbered.filter(|(index, quota)| *index < MAX_QUOTAS || quota.is_cluster());
+    let label = |key: &String| Some((key.clone(), labels.get(key)?.clone()));
+    Some(Tags {
+        quotas: kept.map(|(_, quota)| quota.to_string()).collect(),
+        labels: billing.labels.iter().filter_map(label).collect(),
+    })
+}

@@ -1,0 +1,69 @@
+//! What the tenants of a namespace may know of the quotas that cover it.
+
+use std::cmp::Reverse;
+
+use admitd_core::store::Reader;
+
+use super::summary::{headroom, shown};
+use crate::amount::Amount;
+use crate::api::applied_gpu_quota::{AppliedStatus, AppliedWorkload, QuotaReference};
+use crate::api::cluster_gpu_quota::Amounts;
+use crate::tree::sums::Sum;
+use crate::usage::UsageView;
+
+/// Keeps an AppliedGPUQuota small.
+const WORKLOADS_SHOWN: usize = 500;
+/// Whoever may create GPUQuotas in a namespace must not be able to keep us writing. ClusterGPUQuotas come first.
+const QUOTAS_SHOWN: usize = 32;
+
+impl UsageView<'_> {
+    /// The status of each AppliedGPUQuota that `namespace` should have.
+    pub fn applied_in(&self, namespace: &str) -> Vec<AppliedStatus> {
+        let Self { usage, store } = *self;
+        let coverage = usage.coverage(namespace, store);
+        if coverage.quotas.is_empty() {
+            return Vec::new();
+        }
+        let quotas = || coverage.quotas.iter().filter_map(|id| usage.tree().node(id));
+        let here = usage.of_namespace(namespace, Sum::Used);
+        let headroom = headroom(quotas(), here);
+        let (workloads, more_workloads) = self.workloads_in(namespace);
+        let mut applied = Vec::new();
+        for node in quotas().take(QUOTAS_SHOWN) {
+            let terms = &node.terms;
+            let available = headroom.available(node, Some(namespace), Reader::as_is(store), usage.now());
+            applied.push(AppliedStatus {
+                quota: QuotaReference {
+                    kind: terms.kind().into(),
+                    namespace: terms.id.namespace().into(),
+                    name: terms.id.name().into(),
+                },
+                limits: Amounts::from(&self.limits(node)),
+                used: Amounts::from(&shown(usage.total_for(node, namespace, Sum::Used), node)),
+                used_here: Amounts::from(&shown(here, node)),
+                available: Amounts::from(&available),
+                budget: terms.budget,
+                spent: (!terms.budget.is_empty() && !terms.is_default).then(|| terms.spend(None, usage.now())),
+                spent_here: None,
+                mode: terms.mode,
+                contact: terms.contact.clone(),
+                workloads: workloads.clone(),
+                more_workloads,
+            });
+        }
+        applied
+    }
+
+    /// The largest, and how many others there are.
+    fn workloads_in(&self, namespace: &str) -> (Vec<AppliedWorkload>, usize) {
+        let mut all: Vec<_> = self.usage.charges_in(namespace).collect();
+        all.sort_by_key(|(_, _, charge)| Reverse(charge.gpus()));
+        let more = all.len().saturating_sub(WORKLOADS_SHOWN);
+        let workload = |(resource, name, charge): (&str, &str, &Amount)| AppliedWorkload {
+            resource: resource.into(),
+            name: name.into(),
+            charge: Amounts::from(&charge.by_measure()),
+        };
+        (all.into_iter().take(WORKLOADS_SHOWN).map(workload).collect(), more)
+    }
+}

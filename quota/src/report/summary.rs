@@ -1,0 +1,157 @@
+//! Where each quota stands, whatever its kind.
+
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::text::{Quoted, listed};
+use admitd_core::store::Reader;
+
+use crate::amount::{Amount, ByMeasure, Measure};
+use crate::api::budget::{MonthlyBudget, Spend};
+use crate::api::cluster_gpu_quota::{Amounts, ClusterQuotaStatus, Condition, QuotaMode};
+use crate::tree::Node;
+use crate::tree::available::Headroom;
+use crate::tree::sums::Sum;
+use crate::usage::UsageView;
+
+/// Where one quota stands.
+pub struct Summary {
+    pub id: QuotaId,
+    /// The name of its parent, unless that is missing or makes a cycle.
+    pub parent: Option<String>,
+    pub is_default: bool,
+    pub is_readable: bool,
+    pub mode: QuotaMode,
+    /// The limits, with the raises that have not ended.
+    pub limits: ByMeasure,
+    pub guaranteed: ByMeasure,
+    /// What its workloads are charged. For a default quota, this and `running` are the most of any one namespace.
+    pub used: ByMeasure,
+    pub running: ByMeasure,
+    pub available: ByMeasure,
+    pub budget: MonthlyBudget,
+    /// The part of `budget` that has gone this month.
+    pub spent: Spend,
+    /// Why the quota does not work as it is written: a reason, and a message that follows its name.
+    pub problem: Option<(&'static str, String)>,
+}
+
+impl Summary {
+    /// As the status of a ClusterGPUQuota.
+    pub fn status(&self) -> ClusterQuotaStatus {
+        let (reason, message) = match &self.problem {
+            Some((reason, problem)) => (*reason, format!("it {problem}")),
+            None => ("Valid", String::new()),
+        };
+        ClusterQuotaStatus {
+            limits: Amounts::from(&self.limits),
+            used: Amounts::from(&self.used),
+            running: Amounts::from(&self.running),
+            available: Amounts::from(&self.available),
+            conditions: vec![Condition {
+                r#type: "Ready".into(),
+                status: if self.problem.is_none() { "True" } else { "False" }.into(),
+                reason: reason.into(),
+                message,
+            }],
+        }
+    }
+}
+
+impl UsageView<'_> {
+    /// Every quota of either kind, in order.
+    pub fn summaries(&self) -> Vec<Summary> {
+        let mut summaries: Vec<_> = self.usage.tree().nodes().map(|node| self.summarize(node)).collect();
+        summaries.sort_by(|one, other| one.id.cmp(&other.id));
+        summaries
+    }
+
+    pub fn summary(&self, quota: &QuotaId) -> Option<Summary> {
+        Some(self.summarize(self.usage.tree().node(quota)?))
+    }
+
+    fn summarize(&self, node: &Node) -> Summary {
+        let (tree, now) = (self.usage.tree(), self.usage.now());
+        let used = self.total(node, Sum::Used);
+        let headroom = headroom(tree.chain(node), &used);
+        Summary {
+            id: node.terms.id.clone(),
+            parent: tree.chain(node).nth(1).map(|parent| parent.terms.id.name().into()),
+            is_default: node.terms.is_default,
+            is_readable: node.terms.fault.is_none(),
+            mode: node.terms.mode,
+            limits: self.limits(node),
+            guaranteed: node.terms.guaranteed.by_measure(),
+            available: headroom.available(node, None, Reader::as_is(self.store), now),
+            budget: node.terms.budget,
+            spent: node.terms.spend(None, now),
+            used: shown(&used, node),
+            running: shown(&self.total(node, Sum::Running), node),
+            problem: self.problem(node),
+        }
+    }
+
+    fn total(&self, node: &Node, sum: Sum) -> Amount {
+        if !node.terms.is_default {
+            return node.total[sum].clone();
+        }
+        let namespaces = self.usage.namespaces_under(&node.terms.id);
+        let each = namespaces.map(|namespace| self.usage.of_namespace(namespace, sum));
+        each.fold(Amount::default(), |most, one| most.at_least(one))
+    }
+
+    pub(super) fn limits(&self, node: &Node) -> ByMeasure {
+        let limits = node.terms.limits(self.usage.now());
+        limits.map(|(measure, limit)| (measure.clone(), limit)).collect()
+    }
+
+    fn problem(&self, node: &Node) -> Option<(&'static str, String)> {
+        if let Some(defect) = node.defect() {
+            let reason = if node.terms.fault.is_some() {
+                "Unreadable"
+            } else {
+                "Cycle"
+            };
+            return Some((reason, format!("{defect}; nothing under it can grow")));
+        }
+        if let Some(parent) = node
+            .terms
+            .parent
+            .as_ref()
+            .filter(|_| self.usage.tree().named_parent(node).is_none())
+        {
+            return Some((
+                "ParentMissing",
+                format!("has the parent {}, which does not exist", Quoted(parent.name())),
+            ));
+        }
+        if let Some(cause) = node.terms.why_unmetered(&self.usage.settings().rates) {
+            return Some(("NotMetered", format!("has a budget that never runs out: {cause}")));
+        }
+        let mut unknown = Vec::new();
+        for measure in node.terms.written_limits().keys() {
+            if let Measure::Model(name) = measure
+                && self.usage.settings().rates.model(name).is_none()
+            {
+                unknown.push(Quoted(name));
+            }
+        }
+        let message = || format!("limits the model {}, which the config does not have", listed(&unknown));
+        (!unknown.is_empty()).then(|| ("UnknownModel", message()))
+    }
+}
+
+/// The room under `quotas`, without the writes in flight. A default quota counts only `in_namespace`.
+pub(super) fn headroom<'a>(quotas: impl Iterator<Item = &'a Node>, in_namespace: &Amount) -> Headroom<'a> {
+    Headroom::new(quotas, |quota| match quota.terms.is_default {
+        true => in_namespace.clone(),
+        false => quota.held[Sum::Used].clone(),
+    })
+}
+
+/// `amount`, with a 0 for the GPUs and for all that `node` limits.
+pub(super) fn shown(amount: &Amount, node: &Node) -> ByMeasure {
+    let mut numbers = amount.by_measure();
+    for measure in node.terms.written_limits().keys().chain([&Measure::Gpus]) {
+        numbers.entry(measure.clone()).or_insert(0);
+    }
+    numbers
+}

@@ -1,0 +1,107 @@
+//! The workloads and the Pods behind a quota's totals. These scan, so they are for commands and not for decisions.
+
+use std::cmp::Reverse;
+
+use admitd_core::k8s::quota_id::QuotaId;
+use serde::Serialize;
+
+use crate::amount::{Amount, ByMeasure, Measure};
+use crate::usage::UsageView;
+
+/// GPUs and their memory, as JSON output has them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Charge {
+    /// Whole devices, slices and fractional GPUs alike.
+    pub gpus: u64,
+    pub vram_bytes: u64,
+}
+
+impl From<&Amount> for Charge {
+    fn from(amount: &Amount) -> Self {
+        Self {
+            gpus: amount.gpus(),
+            vram_bytes: amount.bytes(),
+        }
+    }
+}
+
+impl From<&ByMeasure> for Charge {
+    fn from(numbers: &ByMeasure) -> Self {
+        let [gpus, vram_bytes] =
+            [Measure::Gpus, Measure::Memory].map(|measure| numbers.get(&measure).copied().unwrap_or(0));
+        Self { gpus, vram_bytes }
+    }
+}
+
+/// A workload, a Pod or a ResourceClaim, and what it is charged.
+#[derive(Serialize)]
+pub struct Consumer {
+    /// Its resource, as `plural.group`.
+    pub resource: &'static str,
+    pub namespace: String,
+    pub name: String,
+    #[serde(flatten)]
+    pub charge: Charge,
+}
+
+/// A top-level workload in the namespace of one of its Pods.
+#[derive(Serialize)]
+pub struct WorkloadName {
+    pub resource: &'static str,
+    pub name: String,
+}
+
+impl UsageView<'_> {
+    /// Every top-level workload that uses some of `quota`, the largest first.
+    pub fn workloads_under(&self, quota: &QuotaId) -> Vec<Consumer> {
+        let mut workloads = Vec::new();
+        for namespace in self.usage.namespaces_under(quota) {
+            workloads.extend(
+                self.usage
+                    .charges_in(namespace)
+                    .map(|(resource, name, charge)| Consumer {
+                        resource,
+                        namespace: namespace.into(),
+                        name: name.into(),
+                        charge: charge.into(),
+                    }),
+            );
+        }
+        workloads.sort_by_cached_key(
+            |Consumer {
+                 resource,
+                 namespace,
+                 name,
+                 charge,
+             }| {
+                (
+                    Reverse((charge.gpus, charge.vram_bytes)),
+                    namespace.clone(),
+                    name.clone(),
+                    *resource,
+                )
+            },
+        );
+        workloads
+    }
+
+    /// Every live Pod and ResourceClaim that has GPUs, with the top-level workload that it counts for.
+    pub fn pods_and_claims(&self) -> Vec<(Consumer, WorkloadName)> {
+        let mut all = Vec::new();
+        for (namespace, id, holding) in self.usage.all_holdings() {
+            let consumer = Consumer {
+                resource: id.kind,
+                namespace: namespace.into(),
+                name: id.name.to_string(),
+                charge: Charge::from(&holding.charge),
+            };
+            let workload = WorkloadName {
+                resource: holding.root.kind,
+                name: holding.root.name.to_string(),
+            };
+            all.push((consumer, workload));
+        }
+        all
+    }
+}

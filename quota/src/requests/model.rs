@@ -1,0 +1,64 @@
+//! The models of GPU, such as the H100, and which of them a Pod may get.
+
+use std::sync::Arc;
+
+use admitd_core::k8s::object::Labels;
+
+use super::resource_names::{USUAL_CLASS, is_count};
+
+/// One bit of [`Eligible`] stands for each.
+pub const MAX_MODELS: usize = u128::BITS as usize;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GpuModel {
+    pub name: Arc<str>,
+    pub node_labels: Labels,
+    pub resource: Option<String>,
+    pub device_class: Option<String>,
+    pub memory_bytes: Option<u64>,
+    /// The price itself is the meter's, so that a new one does not make the view count anew.
+    pub has_price: bool,
+}
+
+/// How a GPU is asked for.
+#[derive(Clone, Copy)]
+pub enum Device<'a> {
+    Resource(&'a str),
+    Class(&'a str),
+}
+
+impl GpuModel {
+    pub fn fits(&self, device: Device) -> bool {
+        let is_usual = self.resource.is_none() && self.device_class.is_none();
+        match device {
+            Device::Resource(name) => self.resource.as_deref() == Some(name) || (is_usual && is_count(name)),
+            Device::Class(name) => self.device_class.as_deref() == Some(name) || (is_usual && name == USUAL_CLASS),
+        }
+    }
+}
+
+/// The models that a Pod's placement does not rule out, by their place in the settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Eligible(u128);
+
+impl Eligible {
+    pub const ALL: Self = Self(u128::MAX);
+
+    /// `allowed` has a flag for each model, in the order of the settings.
+    pub fn of(allowed: impl Iterator<Item = bool>) -> Self {
+        Self(
+            allowed
+                .enumerate()
+                .map(|(index, is_allowed)| u128::from(is_allowed) << index)
+                .sum(),
+        )
+    }
+
+    pub fn has(self, index: usize) -> bool {
+        self.0 & (1 << index) != 0
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}

@@ -1,0 +1,52 @@
+//! What one Pod asks for, read from itself or from its template.
+
+use admitd_core::k8s::object::Meta;
+
+use super::fractional as share;
+use super::model::Eligible;
+use super::pod_spec::Pod;
+use super::settings::Rates;
+use crate::amount::Amount;
+
+/// The GPUs of one Pod, as far as it says itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodDemand {
+    /// By its containers' resources.
+    pub requests: Amount,
+    /// By its annotations.
+    pub shares: Amount,
+    pub eligible: Eligible,
+    /// The name of a claim template for each entry that has one.
+    pub templates: Box<[Box<str>]>,
+    /// The claims that it names.
+    pub claims: Box<[Box<str>]>,
+}
+
+impl PodDemand {
+    pub fn new(meta: &Meta, pod: &Pod, rates: &Rates) -> Self {
+        let eligible = pod.eligible(rates);
+        let entries = || pod.resource_claims.iter();
+        Self {
+            requests: pod.charge(rates),
+            shares: share::of_annotations(meta, rates.on(eligible)),
+            eligible,
+            templates: entries()
+                .filter_map(|entry| entry.resource_claim_template_name.clone())
+                .collect(),
+            claims: entries()
+                .filter_map(|entry| entry.resource_claim_name.clone())
+                .collect(),
+        }
+    }
+
+    pub fn may_have_gpus(&self) -> bool {
+        self.requests.gpus() > 0 || self.shares.gpus() > 0 || !self.templates.is_empty() || !self.claims.is_empty()
+    }
+
+    /// The most that is kept for it, in bytes. Each template may come to have a claim of the longest name.
+    pub fn size(&self) -> usize {
+        const PER_NAME: usize = 256;
+        let names = self.templates.iter().chain(&self.claims);
+        size_of::<Self>() + names.map(|name| PER_NAME + name.len()).sum::<usize>()
+    }
+}

@@ -1,0 +1,238 @@
+//! What a quota of either kind says, in the one form that is judged.
+
+use std::fmt;
+
+use admitd_core::k8s::object::DecodeError;
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::resource::Key;
+use admitd_core::k8s::selector::Selector;
+use admitd_core::k8s::text::clipped;
+use admitd_core::store::{Row, Source, Store};
+use jiff::Timestamp;
+
+use super::scope::Scope;
+use crate::amount::{Amount, ByMeasure, Measure};
+use crate::api::budget::{Level, MonthlyBudget, Spend, Spent};
+use crate::api::cluster_gpu_quota as cluster_quota;
+use crate::api::cluster_gpu_quota::{ClusterQuota, ClusterQuotaSpec, QuotaMode};
+use crate::api::gpu_quota::{Quota, QuotaSpec};
+use crate::api::month::Month;
+use crate::priority::Priority;
+use crate::requests::settings::Rates;
+
+/// In bytes.
+const MAX_CONTACT: usize = 256;
+
+/// It displays as its kind and its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Terms {
+    pub id: QuotaId,
+    pub scope: Scope,
+    pub parent: Option<QuotaId>,
+    pub is_default: bool,
+    pub guaranteed: Amount,
+    limits: ByMeasure,
+    /// Each with its end.
+    pub raises: Vec<(Timestamp, Amount)>,
+    pub surge: Amount,
+    pub floor: Option<Priority>,
+    pub budget: MonthlyBudget,
+    /// From its status.
+    pub spent: Option<Spent>,
+    /// The name of a TokenBudget.
+    pub token_budget: Option<String>,
+    pub mode: QuotaMode,
+    pub contact: Option<String>,
+    /// Why it cannot be read. Then only its scope and its place in the tree are known.
+    pub fault: Option<DecodeError>,
+}
+
+/// The table that holds a quota.
+pub fn source_of(quota: &QuotaId) -> Source {
+    match quota {
+        QuotaId::Cluster(_) => Source::of::<ClusterQuota>(),
+        QuotaId::Namespaced(_) => Source::of::<Quota>(),
+    }
+}
+
+/// The stored object of a quota, readable or not.
+pub fn row_of<'a>(quota: &QuotaId, store: &'a Store) -> Option<&'a Row> {
+    store.table(&source_of(quota))?.row(quota.namespace(), quota.name())
+}
+
+impl Terms {
+    pub fn stored(id: &QuotaId, store: &Store) -> Option<Self> {
+        let row = row_of(id, store)?;
+        let terms = match id {
+            QuotaId::Cluster(name) => {
+                let quota = row.salvaged::<ClusterQuota>()?;
+                Self {
+                    spent: quota.spent.clone(),
+                    ..Self::of_cluster_quota(name, &quota.spec)
+                }
+            }
+            QuotaId::Namespaced(key) => Self::of_gpu_quota(key, &row.salvaged::<Quota>()?.spec),
+        };
+        Some(Self {
+            fault: row.fault().cloned(),
+            ..terms
+        })
+    }
+
+    pub fn of_gpu_quota(key: &Key, spec: &QuotaSpec) -> Self {
+        let mut limits = ByMeasure::from([(Measure::Gpus, spec.gpu_limit())]);
+        limits.extend(spec.vram_limit().map(|bytes| (Measure::Memory, bytes)));
+        Self {
+            id: QuotaId::Namespaced(key.clone()),
+            scope: Scope {
+                names: spec.namespace().map(String::from).into_iter().collect(),
+                prefixes: Vec::new(),
+                selector: spec.selector.clone(),
+            },
+            limits,
+            floor: spec.floor(),
+            token_budget: spec.budget().map(String::from),
+            parent: None,
+            is_default: false,
+            guaranteed: Amount::default(),
+            raises: Vec::new(),
+            surge: Amount::default(),
+            budget: MonthlyBudget::default(),
+            spent: None,
+            mode: QuotaMode::Enforce,
+            contact: None,
+            fault: None,
+        }
+    }
+
+    pub fn of_cluster_quota(name: &str, spec: &ClusterQuotaSpec) -> Self {
+        let mut scope = Scope {
+            selector: spec.namespace_selector.clone(),
+            ..Scope::default()
+        };
+        for pattern in spec.namespaces.iter().filter_map(|text| cluster_quota::pattern(text)) {
+            match pattern.prefix() {
+                Some(prefix) => scope.prefixes.push(prefix.into()),
+                None => scope.names.push(pattern.as_str().into()),
+            }
+        }
+        if spec.default && scope == Scope::default() {
+            scope.selector = Some(Selector::default());
+        }
+        let raises = spec.raises.iter();
+        Self {
+            id: QuotaId::Cluster(name.into()),
+            scope,
+            parent: spec
+                .parent()
+                .filter(|_| !spec.default)
+                .map(|name| QuotaId::Cluster(name.into())),
+            is_default: spec.default,
+            guaranteed: spec.guaranteed.amount(),
+            limits: spec.limits.by_measure(),
+            raises: raises
+                .filter_map(|raise| Some((raise.until()?, raise.amounts.amount())))
+                .collect(),
+            surge: spec.surge.amount(),
+            floor: spec.min_priority.as_deref().and_then(Priority::named),
+            budget: spec.budget,
+            spent: None,
+            token_budget: None,
+            mode: spec.mode,
+            contact: spec
+                .contact
+                .as_ref()
+                .filter(|text| !text.is_empty())
+                .map(|text| clipped(text, MAX_CONTACT)),
+            fault: None,
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        source_of(&self.id).resource.kind
+    }
+
+    /// Its limits as they are written.
+    pub fn written_limits(&self) -> &ByMeasure {
+        &self.limits
+    }
+
+    /// Each limit, with the raises that have not ended.
+    pub fn limits(&self, now: Timestamp) -> impl Iterator<Item = (&Measure, u64)> {
+        self.limits.iter().map(move |(measure, limit)| {
+            let current = self.raises.iter().filter(|(until, _)| now < *until);
+            (
+                measure,
+                current.fold(*limit, |limit, (_, raise)| limit.saturating_add(raise.get(measure))),
+            )
+        })
+    }
+
+    /// When a raise ends, or what has been spent lapses.
+    pub fn deadlines(&self) -> impl Iterator<Item = Timestamp> {
+        let raises = self.raises.iter().map(|(until, _)| *until);
+        raises.chain(self.spent.as_ref().map(|spent| spent.month.end()))
+    }
+
+    /// What has gone of its budget this month. A default quota knows that only of a `namespace` near the limit.
+    pub fn spend(&self, namespace: Option<&str>, now: Timestamp) -> Spend {
+        let Some(spent) = self.spent.as_ref().filter(|spent| spent.month == Month::at(now)) else {
+            return Spend::default();
+        };
+        let Some(namespace) = namespace.filter(|_| self.is_default) else {
+            return spent.spend;
+        };
+        let own = spent.near_limit.iter().find(|own| own.namespace == namespace);
+        own.map(|own| own.spend).unwrap_or_default()
+    }
+
+    pub fn is_spent(&self, namespace: Option<&str>, now: Timestamp) -> bool {
+        self.budget.level(self.spend(namespace, now)) == Level::Spent
+    }
+
+    /// What keeps its budget from ever being spent, and what to do about that.
+    pub fn why_unmetered(&self, rates: &Rates) -> Option<&'static str> {
+        if !self.budget.is_empty() && !rates.counts_pods {
+            Some(r#"Pods are not counted; set policies.gpu-quota.workloads to ["*"]"#)
+        } else if self.budget.cost.is_some() && !rates.models.iter().any(|model| model.has_price) {
+            Some("no model has a price; set hourlyCost in policies.gpu-quota.models")
+        } else {
+            None
+        }
+    }
+
+    /// The room above the limit for `measure` that a rollout of `pod` may use.
+    pub fn surge_for(&self, measure: &Measure, pod: &Amount) -> u64 {
+        let for_each_gpu = match measure {
+            Measure::Gpus => 0,
+            Measure::Memory => pod.divided_by(pod.gpus()).bytes(),
+            Measure::Model(_) => 1,
+        };
+        self.surge
+            .get(measure)
+            .saturating_add(self.surge.gpus().saturating_mul(for_each_gpu))
+    }
+
+    /// The field that holds the limit for `measure`.
+    pub fn field(&self, measure: &Measure) -> String {
+        match measure {
+            Measure::Gpus if !self.id.is_cluster() => "gpuCount".into(),
+            Measure::Memory if !self.id.is_cluster() => "vramBytes".into(),
+            _ => format!("limits.{measure}"),
+        }
+    }
+
+    /// Whether the two cover the same namespaces, and hold the same of their parent.
+    pub fn has_place_of(&self, other: &Self) -> bool {
+        self.scope == other.scope
+            && self.parent == other.parent
+            && self.is_default == other.is_default
+            && self.guaranteed == other.guaranteed
+    }
+}
+
+impl fmt::Display for Terms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind(), self.id)
+    }
+}

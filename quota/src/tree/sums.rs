@@ -1,0 +1,34 @@
+//! The two sums that a quota holds to its cap.
+
+use std::ops::{Index, IndexMut};
+
+use crate::amount::Amount;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sum {
+    /// Of the roots' charges.
+    Used,
+    /// Of what live Pods and claims hold.
+    Running,
+}
+
+impl Sum {
+    pub const BOTH: [Self; 2] = [Self::Used, Self::Running];
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sums([Amount; 2]);
+
+impl Index<Sum> for Sums {
+    type Output = Amount;
+
+    fn index(&self, sum: Sum) -> &Amount {
+        &self.0[sum as usize]
+    }
+}
+
+impl IndexMut<Sum> for Sums {
+    fn index_mut(&mut self, sum: Sum) -> &mut Amount {
+        &mut self.0[sum as usize]
+    }
+}

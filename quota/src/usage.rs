@@ -1,0 +1,305 @@
+//! Running totals of charges, kept in step with the store one change at a time.
+
+mod coverage;
+pub(crate) mod pod_charge;
+pub mod reservations;
+mod running;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Namespace, Reader, Source, Store, Table};
+use jiff::Timestamp;
+
+use self::running::Running;
+use crate::amount::Amount;
+use crate::api::cluster_gpu_quota::ClusterQuota;
+use crate::api::gpu_quota::Quota;
+use crate::api::token_budget::Budget;
+use crate::tree::scope::{LabelFilter, stored_namespace};
+use crate::tree::sums::{Sum, Sums};
+use crate::tree::{Coverage, Node, Tree};
+use crate::workload::kind::{Assessor, WorkloadKind};
+use crate::workload::owner_reference::ObjectId;
+use crate::workload::registry::ChargeSettings;
+
+/// GPU usage by workload, by namespace and by quota.
+#[derive(Debug)]
+pub struct Usage {
+    settings: ChargeSettings,
+    sources: Vec<Source>,
+
+    tree: Tree,
+    /// Every namespace that is in the view or uses something.
+    namespaces: HashMap<Box<str>, NamespaceUsage>,
+    revision: u64,
+    now: Timestamp,
+    /// The Pods that are being deleted, by the end of their grace period.
+    ending: BTreeSet<(Timestamp, Key)>,
+    /// When the terms of some quota change by themselves.
+    deadlines: BTreeSet<Timestamp>,
+}
+
+#[derive(Debug, Default)]
+struct NamespaceUsage {
+    /// Its labels when `coverage` was last worked out in whole.
+    labels: LabelFilter,
+    /// By the name of the kind, then of the workload. Only workloads that use something.
+    charges: BTreeMap<&'static str, BTreeMap<Box<str>, Box<Amount>>>,
+    sums: Sums,
+    /// Only where Pods count.
+    running: Option<Box<Running>>,
+    coverage: Coverage,
+    /// When `charges` last changed.
+    revision: u64,
+}
+
+/// GPU usage, together with the tables that it was added up from.
+#[derive(Clone, Copy)]
+pub struct UsageView<'a> {
+    pub usage: &'a Usage,
+    pub store: &'a Store,
+}
+
+impl UsageView<'_> {
+    /// Whether every table that the usage depends on can be relied on.
+    pub fn is_reliable(&self) -> bool {
+        let is_reliable = |source| {
+            self.store
+                .table(source)
+                .is_some_and(|table| table.health().is_reliable())
+        };
+        self.usage.sources().iter().all(is_reliable)
+    }
+
+    /// The objects that the object `key` of `source` owns, directly or through others.
+    pub fn descendants(&self, source: &Source, key: &Key) -> Vec<(Source, Key)> {
+        let settings = self.usage.settings();
+        let Some(kind) = settings.kinds.iter().find(|kind| kind.source == *source) else {
+            return Vec::new();
+        };
+        let owners = self.usage.owners(&key.namespace, Reader::as_is(self.store));
+        let descendants = owners.descendants(&ObjectId::new(kind.name, &key.name));
+        let locate = |id: &ObjectId| Some((settings.kind(id.kind)?.source, Key::new(&key.namespace, &id.name)));
+        descendants.iter().filter_map(locate).collect()
+    }
+}
+
+impl Usage {
+    /// Adds up all that `store` holds.
+    pub fn new(store: &Store, settings: ChargeSettings, now: Timestamp) -> Self {
+        let kinds = settings.kinds.clone();
+        let mut usage = Self {
+            sources: settings.sources(),
+            settings,
+
+            tree: Tree::default(),
+            namespaces: HashMap::new(),
+            revision: 0,
+            now,
+            ending: BTreeSet::new(),
+            deadlines: BTreeSet::new(),
+        };
+        for source in [
+            Source::of::<Quota>(),
+            Source::of::<ClusterQuota>(),
+            Source::of::<Namespace>(),
+        ] {
+            for (key, _) in store.table(&source).into_iter().flat_map(Table::rows) {
+                usage.follow(store, &source, &key);
+            }
+        }
+        for kind in kinds {
+            usage.refresh_all(store, kind);
+        }
+        usage
+    }
+
+    /// How it charges.
+    pub fn settings(&self) -> &ChargeSettings {
+        &self.settings
+    }
+
+    /// Everything that it depends on.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The sum that `quota` holds to its limits, for a write in `namespace`.
+    pub(crate) fn total_for<'a>(&'a self, quota: &'a Node, namespace: &str, sum: Sum) -> &'a Amount {
+        if quota.terms.is_default {
+            self.of_namespace(namespace, sum)
+        } else {
+            &quota.total[sum]
+        }
+    }
+
+    pub fn of_namespace(&self, namespace: &str, sum: Sum) -> &Amount {
+        self.namespaces
+            .get(namespace)
+            .map_or(Amount::NONE, |usage| &usage.sums[sum])
+    }
+
+    /// What one workload uses. `kind` is the name of its kind.
+    pub fn charge(&self, kind: &str, namespace: &str, name: &str) -> &Amount {
+        let charge = self
+            .namespaces
+            .get(namespace)
+            .and_then(|usage| usage.charges.get(kind)?.get(name));
+        charge.map_or(Amount::NONE, Box::as_ref)
+    }
+
+    /// The workloads of a namespace that use something, by the name of their kind and their own.
+    pub(crate) fn charges_in(&self, namespace: &str) -> impl Iterator<Item = (&'static str, &str, &Amount)> {
+        let by_kind = self
+            .namespaces
+            .get(namespace)
+            .into_iter()
+            .flat_map(|usage| &usage.charges);
+        by_kind.flat_map(|(kind, charges)| charges.iter().map(|(name, charge)| (*kind, &**name, &**charge)))
+    }
+
+    /// A number that rises whenever a summary may have changed.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The same, as the successor of a usage that got to `revision`.
+    pub fn following(mut self, revision: u64) -> Self {
+        self.revision = revision + 1;
+        for usage in self.namespaces.values_mut() {
+            usage.revision = 0;
+        }
+        self
+    }
+
+    /// The namespaces whose own workloads have changed after `revision`.
+    pub fn namespaces_changed_since(&self, revision: u64) -> impl Iterator<Item = &str> {
+        let changed = self
+            .namespaces
+            .iter()
+            .filter(move |(_, usage)| usage.revision > revision);
+        changed.map(|(namespace, _)| &**namespace)
+    }
+
+    /// Catches up with what ends by itself.
+    pub fn pass_time(&mut self, store: &Store, now: Timestamp) {
+        self.now = self.now.max(now);
+        self.end_pods(store);
+        while self.deadlines.first().is_some_and(|until| *until <= self.now) {
+            self.deadlines.pop_first();
+            self.revision += 1;
+        }
+    }
+
+    /// Catches up with a change to the object `key` of `source`.
+    pub fn follow(&mut self, store: &Store, source: &Source, key: &Key) {
+        if *source == Source::of::<Namespace>() {
+            return self.cover_namespace(store, &key.name);
+        }
+        if *source == Source::of::<Quota>() || *source == Source::of::<ClusterQuota>() {
+            return self.cover_by_quota(store, &QuotaId::of(key));
+        }
+        if *source == Source::of::<Budget>() {
+            // A spent TokenBudget leaves nothing available.
+            self.revision += 1;
+        }
+        for kind in self.settings.kinds.clone() {
+            self.follow_for_kind(store, kind, source, key);
+        }
+    }
+
+    fn follow_for_kind(&mut self, store: &Store, kind: &'static WorkloadKind, source: &Source, key: &Key) {
+        let is_shared = || {
+            let shared_namespace = (kind.shared_namespace)(&self.settings.rates, Reader::as_is(store));
+            key.namespace.is_empty() || shared_namespace.as_ref() == Some(&key.namespace)
+        };
+        if *source == kind.source {
+            self.refresh(store, kind, key);
+        } else if let Some(reference) = kind.reference_to(source) {
+            let namespace = (!is_shared()).then_some(key.namespace.as_str());
+            for dependent in kind.dependents(store, reference, &key.name, namespace) {
+                self.refresh(store, kind, &dependent);
+            }
+        } else if kind.operator_settings.contains(source) && source.may_name(&key.name) && is_shared() {
+            self.refresh_all(store, kind);
+        }
+    }
+
+    fn refresh_all(&mut self, store: &Store, kind: &'static WorkloadKind) {
+        let Some(table) = store.table(&kind.source) else { return };
+        for (key, _) in table.rows() {
+            self.refresh(store, kind, &key);
+        }
+    }
+
+    fn refresh(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
+        self.refresh_with_holdings(store, kind, key);
+        self.forget_if_gone(store, &key.namespace);
+    }
+
+    /// Charges a root the larger of what it declares and what its Pods hold.
+    fn recharge(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
+        let namespace = key.namespace.as_str();
+        let name = key.name.as_str();
+        let declared = self.stored_charge(store, kind, key).unwrap_or_default();
+        let after = declared.at_least(self.held_by(namespace, kind.name, name));
+        let before = self.charge(kind.name, namespace, name);
+        if after == *before {
+            return;
+        }
+        let before = before.clone();
+        self.replace_in_sum(store, namespace, Sum::Used, &before, &after);
+        let revision = self.revision;
+        let usage = self.namespace_mut(store, namespace);
+        usage.revision = revision;
+        if let Some(running) = &mut usage.running {
+            running.rank(&ObjectId::new(kind.name, name), before.gpus(), after.gpus());
+        }
+        let charges = usage.charges.entry(kind.name).or_default();
+        if after.is_zero() {
+            charges.remove(name);
+        } else {
+            charges.insert(name.into(), Box::new(after));
+        }
+    }
+
+    fn replace_in_sum(&mut self, store: &Store, namespace: &str, sum: Sum, before: &Amount, after: &Amount) {
+        let usage = self.namespace_mut(store, namespace);
+        usage.sums[sum] += after;
+        usage.sums[sum] -= before;
+        self.tree
+            .replace(&self.namespaces[namespace].coverage, sum, before, after);
+        self.revision += 1;
+    }
+
+    fn stored_charge(&self, store: &Store, kind: &WorkloadKind, key: &Key) -> Option<Amount> {
+        let row = store.table(&kind.source)?.row(&key.namespace, &key.name)?;
+        let assessor = Assessor {
+            namespace: &key.namespace,
+            rates: &self.settings.rates,
+            read: Reader::as_is(store),
+        };
+        let assessment = kind.workload(row.untyped()?)?.assess(assessor).ok()?;
+        Some(assessment.demand.charge)
+    }
+
+    fn forget_if_gone(&mut self, store: &Store, namespace: &str) {
+        let is_unused = self
+            .namespaces
+            .get(namespace)
+            .is_some_and(|usage| usage.sums == Sums::default() && usage.running.is_none());
+        if is_unused && stored_namespace(namespace, store).is_none() {
+            self.namespaces.remove(namespace);
+        }
+    }
+}

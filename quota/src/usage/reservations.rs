@@ -1,0 +1,112 @@
+//! What the writes in flight hold.
+
+use std::collections::BTreeMap;
+
+use super::Usage;
+use crate::amount::Amount;
+use crate::workload::owner_reference::ObjectId;
+
+/// The name of a kind or a resource, and that of an object.
+type Named = (String, String);
+
+/// What the writes in flight may give each workload: by namespace, kind and name.
+#[derive(Debug, Default)]
+pub struct Reservations(BTreeMap<String, BTreeMap<Named, Pending>>);
+
+/// What is in flight for one root.
+#[derive(Debug, Default)]
+struct Pending {
+    /// The most that a write may make it declare.
+    declared: Amount,
+    /// What each new object adds to its Pods. Of two creates under one name, at most one is there at a time.
+    started: BTreeMap<ObjectId, Amount>,
+}
+
+impl Pending {
+    /// What its Pods will hold beyond what the view counts, if all objects but `except` are stored.
+    fn started(&self, namespace: &str, root: &Named, usage: &Usage, except: Option<&ObjectId>) -> Amount {
+        let mut started = Amount::default();
+        for (id, charge) in self.started.iter().filter(|(id, _)| Some(*id) != except) {
+            let namesake = usage.holding(namespace, id);
+            let namesake = namesake.filter(|holding| holding.root.kind == root.0 && *holding.root.name == root.1);
+            started += charge.beyond(namesake.map_or(Amount::NONE, |holding| &holding.charge));
+        }
+        started
+    }
+
+    /// What it adds to the root's charge in the view.
+    fn beyond_usage(&self, namespace: &str, root: &Named, usage: &Usage) -> Amount {
+        let (kind, name) = root;
+        let mut held = self.started(namespace, root, usage, None);
+        if let Some(kind) = usage.settings().kind(kind).filter(|_| !held.is_zero()) {
+            held += usage.held_by(namespace, kind.name, name);
+        }
+        self.declared.at_least(held).beyond(usage.charge(kind, namespace, name))
+    }
+}
+
+impl Reservations {
+    pub fn declare(&mut self, namespace: &str, kind: &str, name: &str, charge: Amount) {
+        let pending = self.pending_mut(namespace, kind, name);
+        pending.declared = pending.declared.at_least(charge);
+    }
+
+    /// Notes that the new object `id` adds `charge` to the Pods of a root.
+    pub fn start(&mut self, namespace: &str, kind: &str, name: &str, id: ObjectId, charge: Amount) {
+        let largest = self.pending_mut(namespace, kind, name).started.entry(id).or_default();
+        *largest = largest.at_least(charge);
+    }
+
+    fn pending_mut(&mut self, namespace: &str, kind: &str, name: &str) -> &mut Pending {
+        let roots = self.0.entry(namespace.into()).or_default();
+        roots.entry((kind.into(), name.into())).or_default()
+    }
+
+    /// What they add to each namespace's usage. `skip` picks workloads to leave out, by namespace, kind and name.
+    pub fn used(&self, usage: &Usage, skip: impl Fn(&str, &str, &str) -> bool) -> Vec<(&str, Amount)> {
+        self.by_namespace(|namespace, root, pending| {
+            let is_counted = !skip(namespace, &root.0, &root.1);
+            is_counted.then(|| pending.beyond_usage(namespace, root, usage))
+        })
+    }
+
+    /// What they add to each namespace's running sum, earlier tries to create `id` in `own_namespace` aside.
+    pub fn running(&self, usage: &Usage, own_namespace: &str, id: &ObjectId) -> Vec<(&str, Amount)> {
+        self.by_namespace(|namespace, root, pending| {
+            let except = (namespace == own_namespace).then_some(id);
+            Some(pending.started(namespace, root, usage, except))
+        })
+    }
+
+    /// What they add to the Pods of one root, earlier tries to create `id` aside.
+    pub(crate) fn started_for(&self, namespace: &str, kind: &str, name: &str, usage: &Usage, id: &ObjectId) -> Amount {
+        let Some(roots) = self.0.get(namespace) else {
+            return Amount::default();
+        };
+        match roots.get_key_value(&(kind.into(), name.into())) {
+            Some((root, pending)) => pending.started(namespace, root, usage, Some(id)),
+            None => Amount::default(),
+        }
+    }
+
+    /// Whether another object of the kind of `id` is being created for `pod`.
+    pub(crate) fn has_sibling(&self, namespace: &str, pod: &ObjectId, id: &ObjectId) -> bool {
+        let key = (pod.kind.into(), pod.name.to_string());
+        let pending = self.0.get(namespace).and_then(|roots| roots.get(&key));
+        pending.is_some_and(|pending| pending.started.keys().any(|other| other.kind == id.kind && other != id))
+    }
+
+    fn by_namespace(&self, amount_of: impl Fn(&str, &Named, &Pending) -> Option<Amount>) -> Vec<(&str, Amount)> {
+        let mut sums = Vec::new();
+        for (namespace, roots) in &self.0 {
+            let amounts = roots
+                .iter()
+                .filter_map(|(root, pending)| amount_of(namespace, root, pending));
+            let sum: Amount = amounts.sum();
+            if !sum.is_zero() {
+                sums.push((namespace.as_str(), sum));
+            }
+        }
+        sums
+    }
+}

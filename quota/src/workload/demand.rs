@@ -1,0 +1,103 @@
+//! All that a quota looks at in one version of a workload.
+
+use crate::amount::Amount;
+use crate::priority::Priority;
+
+/// What a workload asks of a quota.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Demand {
+    /// What it costs at its largest.
+    pub charge: Amount,
+    /// How important it is.
+    pub priority: Priority,
+    /// Its components that have GPUs and no upper bound on their replicas.
+    pub unbounded: Vec<&'static str>,
+    /// Whether it is in a Kueue queue.
+    pub queued: bool,
+    /// Whether it takes seats on shared GPUs.
+    pub shared: bool,
+}
+
+/// A workload's demand, and the facts by which its operator may keep Pods that the demand no longer covers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Assessment {
+    pub demand: Demand,
+    /// What it lacks, such as `Model "llama"`. Its operator then leaves its Pods as they are.
+    pub stalled_on: Option<String>,
+    /// Its running components under Knative.
+    pub revisions: Vec<Revision>,
+    /// Its running parts that keep their number of Pods when the field is removed.
+    pub replica_fields: Vec<ReplicaField>,
+    pub scaling: Option<Scaling>,
+}
+
+/// The field that multiplies the largest part of a charge, so that a denial can offer a number that fits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scaling {
+    pub field: &'static str,
+    pub replicas: u64,
+    /// The charge of one.
+    pub each: Amount,
+    /// Below this, another field decides the charge.
+    pub fewest: u64,
+}
+
+impl Scaling {
+    /// For a part that has `replicas`, or up to `max_replicas`. Each comes with the name of its field.
+    pub fn new(each: Amount, replicas: (&'static str, u64), max_replicas: (&'static str, u64)) -> Self {
+        let has_range = max_replicas.1 >= replicas.1.max(1);
+        let ((field, most), (_, fewest)) = if has_range {
+            (max_replicas, replicas)
+        } else {
+            (replicas, max_replicas)
+        };
+        Self {
+            field,
+            replicas: most,
+            each,
+            fewest,
+        }
+    }
+
+    pub fn charge(&self) -> Amount {
+        self.each.times(self.replicas)
+    }
+}
+
+impl Assessment {
+    /// Adds the charge of one part.
+    pub fn add_part(&mut self, part: Scaling) {
+        let charge = part.charge();
+        if charge.gpus() > self.scaling.as_ref().map_or(0, |largest| largest.charge().gpus()) {
+            self.scaling = Some(part);
+        }
+        self.demand.charge += charge;
+    }
+}
+
+/// The newest Knative revision of a component.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Revision {
+    /// The component's key in `spec`.
+    pub component: &'static str,
+    /// Its Pod times its replicas.
+    pub charge: Amount,
+    /// Whether the revision before it still gets traffic.
+    pub is_split: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReplicaField {
+    pub path: &'static str,
+    /// `None` if nothing sets it.
+    pub replicas: Option<u64>,
+}
+
+impl From<Demand> for Assessment {
+    fn from(demand: Demand) -> Self {
+        Self {
+            demand,
+            ..Self::default()
+        }
+    }
+}

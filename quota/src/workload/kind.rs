@@ -1,0 +1,204 @@
+//! What the quota code needs to know of a kind of workload. It names none itself.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Projection, Reader, Source, Store, Undecided};
+
+use super::demand::Assessment;
+use super::owner_reference::Owner;
+use super::pod_sets::Layout;
+use crate::amount::Amount;
+use crate::requests::settings::Rates;
+
+/// The index term of a workload that may use an object without naming it.
+pub(crate) const UNNAMED: &str = "";
+
+pub(crate) const POD_KIND: &str = "pods";
+pub const CLAIM_KIND: &str = "resourceclaims.resource.k8s.io";
+pub(crate) const TEMPLATE_KIND: &str = "resourceclaimtemplates.resource.k8s.io";
+
+/// Something that runs on GPUs.
+pub trait Workload {
+    /// What it asks for, given the objects that it refers to.
+    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided>;
+
+    /// The same workload after a write to its `/scale`.
+    fn scaled_to(&self, _replicas: u64) -> Option<Box<dyn Workload>> {
+        None
+    }
+
+    /// Its controller, if that is of a counted kind.
+    fn owner(&self) -> Option<&Arc<Owner>> {
+        None
+    }
+
+    /// Its parts that replace their Pods as a Deployment does.
+    fn rollouts(&self, _assessor: Assessor) -> Result<Vec<Rollout>, Undecided> {
+        Ok(Vec::new())
+    }
+}
+
+/// A part of a workload that starts a new Pod before it stops an old one, unless its strategy says otherwise.
+pub struct Rollout {
+    /// Its key in `spec`. `None` is `spec` itself.
+    pub part: Option<&'static str>,
+    /// The key of its strategy in that part.
+    pub strategy: &'static str,
+    pub pod: Amount,
+    pub replicas: u64,
+}
+
+/// What the objects of a kind are to a quota.
+#[derive(Clone, Copy)]
+pub enum Role {
+    /// A model service, which is always a root.
+    Service,
+    /// It has Pod templates.
+    Declared(&'static dyn Layout),
+    /// It only stands between others.
+    Link,
+    Pod,
+    Claim,
+}
+
+/// What a workload is assessed against.
+#[derive(Clone, Copy)]
+pub struct Assessor<'a> {
+    /// The workload's namespace.
+    pub namespace: &'a str,
+    pub rates: &'a Rates,
+    pub read: Reader<'a>,
+}
+
+type Equality = fn(&dyn Any, &dyn Any) -> bool;
+
+fn equality<T: Any + PartialEq>(one: &dyn Any, other: &dyn Any) -> bool {
+    one.downcast_ref::<T>() == other.downcast_ref::<T>()
+}
+
+/// A row of the table of kinds: where the workloads of one kind come from, and what else their charge reads.
+pub struct WorkloadKind {
+    /// Its resource, as `plural.group`.
+    pub name: &'static str,
+    pub role: Role,
+    /// Its objects, which are indexed by the names of what they refer to.
+    pub source: Source,
+    pub references: Vec<Reference>,
+    /// Its operator's own settings, which bear on every workload.
+    pub(crate) operator_settings: Vec<Source>,
+    /// The namespace whose objects serve workloads in all others.
+    pub(crate) shared_namespace: fn(&Rates, Reader) -> Option<String>,
+    /// The field that gives a workload its priority.
+    pub(crate) priority_path: String,
+    /// Whether it has the subresource `scale`. Its workloads then implement [`Workload::scaled_to`].
+    pub has_scale: bool,
+    /// For a service: the kinds that its operator makes, Pods aside.
+    pub(crate) owns: &'static [&'static str],
+    pub(crate) equal: Equality,
+    downcast: fn(&dyn Any) -> Option<&dyn Workload>,
+}
+
+/// A kind of object that workloads build on, such as a Model.
+#[derive(Debug)]
+pub struct Reference {
+    pub source: Source,
+    /// The field that a denial points at.
+    pub path: &'static str,
+    /// Whether its workloads cannot start without it, so that creating it is all growth.
+    pub is_prerequisite: bool,
+    /// Whether the object of this name may be used by workloads that do not name it.
+    pub may_be_implied: fn(&str) -> bool,
+    pub equal: Equality,
+}
+
+impl Reference {
+    pub fn to<T: Projection + PartialEq>() -> Self {
+        Self {
+            source: Source::of::<T>(),
+            path: "spec",
+            is_prerequisite: false,
+            may_be_implied: |_| false,
+            equal: equality::<T>,
+        }
+    }
+}
+
+impl WorkloadKind {
+    /// A kind whose objects come from `source`, as `W`s, and refer to nothing. It is meant to last for ever.
+    pub fn new<W: Workload + Any + PartialEq>(source: Source, priority_path: impl Into<String>) -> Self {
+        Self {
+            name: source.resource.to_string().leak(),
+            role: Role::Service,
+            source,
+            references: Vec::new(),
+            operator_settings: Vec::new(),
+            shared_namespace: |_, _| None,
+            priority_path: priority_path.into(),
+            has_scale: false,
+            owns: &[],
+            equal: equality::<W>,
+            downcast: |data| Some(data.downcast_ref::<W>()?),
+        }
+    }
+
+    /// Everything that its charges depend on.
+    pub fn sources(&self) -> impl Iterator<Item = Source> {
+        let references = self.references.iter().map(|reference| reference.source);
+        [self.source]
+            .into_iter()
+            .chain(references)
+            .chain(self.operator_settings.iter().copied())
+    }
+
+    /// Whether its objects hold GPUs themselves, and do not only declare them.
+    pub fn holds_gpus(&self) -> bool {
+        matches!(self.role, Role::Pod | Role::Claim)
+    }
+
+    /// Its reference to the objects of `source`, if it has one.
+    pub(crate) fn reference_to(&self, source: &Source) -> Option<&Reference> {
+        self.references.iter().find(|reference| reference.source == *source)
+    }
+
+    /// The workload in a projection of its source.
+    pub fn workload<'a>(&self, data: &'a dyn Any) -> Option<&'a dyn Workload> {
+        (self.downcast)(data)
+    }
+
+    /// The workloads whose charge may depend on the object `name` of `reference`, in one namespace or in all.
+    pub(crate) fn dependents(
+        &self,
+        store: &Store,
+        reference: &Reference,
+        name: &str,
+        namespace: Option<&str>,
+    ) -> Vec<Key> {
+        let Some(table) = store.table(&self.source) else {
+            return Vec::new();
+        };
+        let mut keys = table.indexed(name, namespace);
+        if (reference.may_be_implied)(name) {
+            keys.extend(table.indexed(UNNAMED, namespace));
+            keys.sort();
+            keys.dedup();
+        }
+        keys
+    }
+}
+
+impl PartialEq for WorkloadKind {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source
+    }
+}
+
+impl Eq for WorkloadKind {}
+
+impl fmt::Debug for WorkloadKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

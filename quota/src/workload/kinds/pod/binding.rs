@@ -1,0 +1,113 @@
+//! When a Pod was bound to its Node and when it finished, which is what the meter needs to know of it.
+
+use admitd_core::k8s::object::Object;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::api::month::Second;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    pub node: Box<str>,
+    pub created: Second,
+    pub bound: Second,
+    /// When its last container ended.
+    pub finished: Option<Second>,
+}
+
+impl Binding {
+    /// `None` if the Pod is not bound, or `has_finished` at no time that can be true. The meter then ends it as it
+    /// does a deleted one: when that is seen.
+    pub fn of(pod: &Object, has_finished: bool) -> Option<Self> {
+        let Fields { spec, status } = pod.pick().ok()?;
+        let created = pod.meta.creation_timestamp.as_ref();
+        let created: Option<Timestamp> = created.and_then(|text| text.parse().ok());
+        // A Pod that names its Node from the start has no condition until the kubelet sets it.
+        let bound = status.scheduled().or(created).filter(|_| !spec.node_name.is_empty())?;
+        let finished = match has_finished {
+            true => Some(status.finished().filter(|time| *time >= bound)?),
+            false => None,
+        };
+        Some(Self {
+            node: spec.node_name,
+            created: created.unwrap_or(bound).as_second(),
+            bound: bound.as_second(),
+            finished: finished.map(|time| time.as_second()),
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Box<str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Vec<Condition>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    status: String,
+    last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    waiting: Option<Waiting>,
+    terminated: Option<Terminated>,
+}
+
+#[derive(Deserialize)]
+struct Waiting {}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Terminated {
+    finished_at: Option<Timestamp>,
+    exit_code: i32,
+}
+
+impl Status {
+    fn scheduled(&self) -> Option<Timestamp> {
+        let is_scheduled = |condition: &&Condition| condition.r#type == "PodScheduled" && condition.status == "True";
+        self.conditions.iter().find(is_scheduled)?.last_transition_time
+    }
+
+    /// `None` unless every container that started tells when it ended. After an eviction some may not.
+    fn finished(&self) -> Option<Timestamp> {
+        let containers = self.init_container_statuses.iter().chain(&self.container_statuses);
+        // One that waits is no part of the end only if an init container has failed, and so kept it from starting.
+        let mut ends_of_init = self
+            .init_container_statuses
+            .iter()
+            .flat_map(|container| &container.state.terminated);
+        let has_failed_early = ends_of_init.any(|end| end.exit_code != 0);
+        let started = containers.filter(|container| container.state.waiting.is_none() || !has_failed_early);
+        let ends: Option<Vec<Timestamp>> = started
+            .map(|container| container.state.terminated.as_ref()?.finished_at)
+            .collect();
+        ends?.into_iter().max()
+    }
+}

@@ -1,0 +1,10 @@
+//! The commands that show figures: `quota`, `usage`, `endpoints` and `print models`. Nothing here writes to a cluster.
+
+mod bar;
+pub mod endpoints;
+pub mod models;
+pub mod output;
+pub mod quota;
+pub mod table;
+pub mod uncounted;
+pub mod usage;

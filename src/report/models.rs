@@ -1,0 +1,229 @@
+//! The GPU models of a cluster, as its Nodes' labels and capacity show them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use admitd_core::k8s::names::is_label_value;
+use admitd_core::k8s::object::{DecodeError, Labels, Object};
+use admitd_core::k8s::quantity::Quantity;
+use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::text::listed;
+use admitd_core::store::{Projection, Reader, Source};
+use admitd_quota::requests::resource_names::{MIG_PREFIX, USUAL_RESOURCE};
+use admitd_webhooks::view::{View, ViewSpec};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// How the nodes that offer a resource say which model they have.
+struct Vendor {
+    resource: &'static str,
+    /// The labels that name the product, the most exact first.
+    products: &'static [&'static str],
+    /// The label that gives the memory of one, and the unit that it lacks.
+    memory: Option<(&'static str, &'static str)>,
+}
+
+/// What time-slicing may rename a GPU to.
+const SHARED: &str = "nvidia.com/gpu.shared";
+
+const NVIDIA: Vendor = Vendor {
+    resource: USUAL_RESOURCE,
+    products: &[
+        "nvidia.com/gpu.product",
+        "cloud.google.com/gke-accelerator",
+        "k8s.amazonaws.com/accelerator",
+        "karpenter.k8s.aws/instance-gpu-name",
+    ],
+    memory: Some(("nvidia.com/gpu.memory", "Mi")),
+};
+const VENDORS: [Vendor; 5] = [
+    NVIDIA,
+    Vendor {
+        resource: SHARED,
+        ..NVIDIA
+    },
+    Vendor {
+        resource: "amd.com/gpu",
+        products: &["amd.com/gpu.product-name"],
+        // As in 192G.
+        memory: Some(("amd.com/gpu.vram", "i")),
+    },
+    Vendor {
+        resource: "gpu.intel.com/i915",
+        products: &["gpu.intel.com/product"],
+        memory: None,
+    },
+    Vendor {
+        resource: "gpu.intel.com/xe",
+        products: &["gpu.intel.com/product"],
+        memory: None,
+    },
+];
+
+const NODES_SHOWN: usize = 5;
+const GIB: u64 = 1 << 30;
+
+struct Node {
+    labels: Labels,
+    /// Those of which it has some.
+    resources: Vec<String>,
+}
+
+impl Projection for Node {
+    const RESOURCE: Resource = Resource::built_in("", "nodes", "Node").cluster_scoped();
+
+    fn project(object: &Object) -> Result<Self, DecodeError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            capacity: BTreeMap<String, Quantity>,
+        }
+
+        let mut capacity = object.status::<Status>()?.capacity;
+        capacity.retain(|_, amount| amount.ceiling() > 0);
+        Ok(Self {
+            labels: object.meta.labels.clone(),
+            resources: capacity.into_keys().collect(),
+        })
+    }
+}
+
+/// What tells one model from another.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Model {
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    node_labels: Labels,
+    #[serde(skip_serializing_if = "is_usual")]
+    resource: String,
+}
+
+fn is_usual(resource: &str) -> bool {
+    resource == USUAL_RESOURCE
+}
+
+#[derive(Default)]
+pub struct Fleet {
+    /// Each with the most memory that a node gives for it, in bytes.
+    models: BTreeMap<Model, u64>,
+    /// The nodes whose GPUs no label names, by resource.
+    unlabelled: BTreeMap<&'static str, Vec<String>>,
+}
+
+impl Fleet {
+    pub fn view_spec() -> ViewSpec {
+        let mut spec = ViewSpec::default();
+        spec.extend([Source::of::<Node>()], None);
+        spec
+    }
+
+    pub fn of(view: &View) -> Self {
+        let mut fleet = Self::default();
+        for (name, node) in Reader::as_is(view.store()).list::<Node>("").unwrap_or_default() {
+            for resource in &node.resources {
+                fleet.add(name, node, resource);
+            }
+        }
+        fleet
+    }
+
+    fn add(&mut self, name: &str, node: &Node, resource: &str) {
+        let mut model = Model {
+            node_labels: Labels::new(),
+            resource: resource.into(),
+        };
+        if resource.starts_with(MIG_PREFIX) {
+            // Its name gives its size.
+            self.models.insert(model, 0);
+            return;
+        }
+        let Some(vendor) = VENDORS.iter().find(|vendor| vendor.resource == resource) else {
+            return;
+        };
+        let Some((key, product)) = vendor.products.iter().find_map(|key| node.labels.get_key_value(*key)) else {
+            self.unlabelled.entry(vendor.resource).or_default().push(name.into());
+            return;
+        };
+        model.node_labels.insert(key.clone(), product.clone());
+        let memory = vendor
+            .memory
+            .and_then(|(key, unit)| Some(Quantity(format!("{}{unit}", node.labels.get(key)?))));
+        let most = self.models.entry(model).or_default();
+        *most = memory.map_or(0, |memory| memory.ceiling()).max(*most);
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (resource, nodes) in &self.unlabelled {
+            let shown = listed(nodes.iter().take(NODES_SHOWN));
+            let more = if nodes.len() > NODES_SHOWN { " and others" } else { "" };
+            warnings.push(format!(
+                "no known label names the {resource} of {shown}{more}; add that model yourself"
+            ));
+        }
+        let usual = self.models.keys().filter(|model| is_usual(&model.resource));
+        let keys: BTreeSet<&String> = usual.flat_map(|model| model.node_labels.keys()).collect();
+        if keys.len() > 1 {
+            let keys = listed(keys);
+            warnings.push(format!("the models go by different labels ({keys}), so pinning one does not rule out all others; give the Nodes one"));
+        }
+        if self.models.is_empty() && self.unlabelled.is_empty() {
+            warnings.push("no Node has GPUs in its capacity; give a model that only DRA offers its deviceClass".into());
+        }
+        warnings
+    }
+
+    /// A config file that has only the models.
+    pub fn config(&self) -> Value {
+        let mut by_name = BTreeMap::new();
+        for (model, &bytes) in &self.models {
+            let mut settings = json!(model);
+            if bytes > 0 {
+                // A driver reports a little less than the card has.
+                settings["memory"] = json!(Quantity::of_bytes(bytes.div_ceil(GIB).saturating_mul(GIB)));
+            }
+            let is_ambiguous = self.models.keys().any(|other| {
+                other != model && other.resource == model.resource && other.short_name() == model.short_name()
+            });
+            let mut wanted = if is_ambiguous {
+                model.words().join("-")
+            } else {
+                model.short_name()
+            };
+            if model.resource == SHARED && !wanted.ends_with("-shared") {
+                wanted += "-shared";
+            }
+            let is_free = |name: &String| !name.is_empty() && is_label_value(name) && !by_name.contains_key(name);
+            let name = Some(wanted)
+                .filter(is_free)
+                .unwrap_or(format!("model-{}", by_name.len() + 1));
+            by_name.insert(name, settings);
+        }
+        json!({"policies": {"gpu-quota": {"models": by_name}}})
+    }
+}
+
+impl Model {
+    /// Those of its product's name, or else of its resource, that say more than who made it.
+    fn words(&self) -> Vec<String> {
+        let resource = self.resource.rsplit('/').next().unwrap_or_default();
+        let text = self
+            .node_labels
+            .values()
+            .next()
+            .map_or(resource, String::as_str)
+            .to_lowercase();
+        let words = text
+            .split(['-', '_'])
+            .filter(|word| !["", "nvidia", "tesla", "amd", "instinct"].contains(word));
+        words.map(String::from).collect()
+    }
+
+    /// `h100` for `NVIDIA-H100-80GB-HBM3`.
+    fn short_name(&self) -> String {
+        let words = self.words();
+        let numbered = words
+            .iter()
+            .position(|word| word.contains(|c: char| c.is_ascii_digit()));
+        words[..numbered.map_or(words.len(), |index| index + 1)].join("-")
+    }
+}

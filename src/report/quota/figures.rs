@@ -1,0 +1,37 @@
+//! Measures and budgets in the cells of a table.
+
+use admitd_quota::amount::{Measure, in_gib};
+use admitd_quota::api::budget::BudgetLine;
+
+use crate::report::bar::bar;
+
+/// `gpus`, `memory` or `h100`.
+pub fn label(measure: &Measure) -> String {
+    match measure {
+        Measure::Model(name) => name.to_string(),
+        other => other.to_string(),
+    }
+}
+
+/// `8`, `640Gi`, or `-` for none.
+pub fn figure(measure: &Measure, number: Option<&u64>) -> String {
+    match (measure, number) {
+        (_, None) => "-".into(),
+        (Measure::Memory, Some(&bytes)) => format!("{}Gi", in_gib(bytes)),
+        (_, Some(number)) => number.to_string(),
+    }
+}
+
+/// Its name, what is spent, the limit, a bar, and what is left.
+pub fn budget_cells(line: BudgetLine) -> [String; 5] {
+    let BudgetLine {
+        field, limit, spent, ..
+    } = line;
+    [
+        format!("{field}/month"),
+        format!("{spent:.1}"),
+        limit.to_string(),
+        bar(spent.millionths().unsigned_abs(), 0, limit.millionths().unsigned_abs()),
+        format!("{:.1}", (f64::from(limit) - f64::from(spent)).max(0.0)),
+    ]
+}

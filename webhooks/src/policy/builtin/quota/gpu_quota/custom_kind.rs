@@ -1,0 +1,181 @@
+//! A kind of workload that the user describes in CEL.
+
+use admitd_core::k8s::names::{is_dns_label, is_dns_subdomain};
+use admitd_core::k8s::object::{DecodeError, Object, ROOT};
+use admitd_core::k8s::resource::Resource;
+use admitd_quota::priority::count;
+use admitd_quota::workload::kinds::templated::{DeclaredKind, Kept};
+use admitd_quota::workload::pod_sets::{Count, Layout, PodGroup};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::cel::{Input, Program, Scope, Variables};
+use crate::policy::settings::ConfigError;
+
+/// A kind of workload that admitd does not know by itself.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OwnKind {
+    /// As plural.group.
+    pub resource: String,
+    /// The API version that the expressions are written for, such as v1.
+    version: String,
+    /// The name in manifests and owner references.
+    kind: String,
+    /// The Pods that it can run.
+    pods: Vec<OwnPods>,
+    /// CEL over `object` that is true while it runs nothing.
+    suspended: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct OwnPods {
+    /// CEL over `object` that gives a PodTemplateSpec.
+    template: String,
+    /// A number, or CEL over `object` that gives one. Default: 1.
+    replicas: Option<Replicas>,
+}
+
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a number or a CEL expression")]
+enum Replicas {
+    Fixed(u32),
+    Expression(String),
+}
+
+pub(super) struct OwnLayout {
+    /// Each template, and its replicas.
+    pods: Vec<(Expression, Expression)>,
+    suspended: Option<Expression>,
+}
+
+struct Expression(Program);
+
+impl OwnKind {
+    pub fn compile(&self) -> Result<OwnLayout, ConfigError> {
+        let (plural, group) = self.plural_and_group();
+        if !is_dns_label(plural) || !is_dns_subdomain(group) {
+            return Err(ConfigError::new(
+                "resource",
+                "expected plural.group, such as trainers.acme.io",
+            ));
+        }
+        if !is_dns_label(&self.version) {
+            return Err(ConfigError::new(
+                "version",
+                "expected a version without its group, such as v1",
+            ));
+        }
+        if !self.kind.starts_with(|c: char| c.is_ascii_uppercase()) {
+            return Err(ConfigError::new(
+                "kind",
+                "expected the name in manifests, such as Trainer",
+            ));
+        }
+        let mut pods = Vec::new();
+        for (index, group) in self.pods.iter().enumerate() {
+            let replicas = match &group.replicas {
+                Some(Replicas::Expression(source)) => source.clone(),
+                Some(Replicas::Fixed(replicas)) => replicas.to_string(),
+                None => "1".into(),
+            };
+            pods.push((
+                Expression::compile(&format!("pods[{index}].template"), &group.template)?,
+                Expression::compile(&format!("pods[{index}].replicas"), &replicas)?,
+            ));
+        }
+        let suspended = self
+            .suspended
+            .as_ref()
+            .map(|source| Expression::compile("suspended", source));
+        Ok(OwnLayout {
+            pods,
+            suspended: suspended.transpose()?,
+        })
+    }
+
+    /// What this makes is never freed.
+    pub fn declare(&self) -> Result<DeclaredKind, ConfigError> {
+        let layout = self.compile()?;
+        let lasting = |text: &str| &*text.to_owned().leak();
+        let (plural, group) = self.plural_and_group();
+        let versions = vec![lasting(&self.version)].leak();
+        let resource = Resource::custom(lasting(group), lasting(plural), lasting(&self.kind), versions);
+        Ok(DeclaredKind {
+            resource: Box::leak(Box::new(resource)),
+            layout: Some(Box::leak(Box::new(layout))),
+            has_scale: false,
+            surges: false,
+            // We do not know what its operator puts between it and its Pods.
+            kept: Kept::Always,
+        })
+    }
+
+    fn plural_and_group(&self) -> (&str, &str) {
+        self.resource.split_once('.').unwrap_or((&self.resource, ""))
+    }
+}
+
+impl Expression {
+    fn compile(path: &str, source: &str) -> Result<Self, ConfigError> {
+        let program = Program::compile(source, &["object"], &[]);
+        program.map(Self).map_err(|cause| ConfigError::new(path, cause))
+    }
+
+    /// `None` if it reads a field that is absent.
+    fn value(&self, object: &Input) -> Result<Option<cel::Value>, DecodeError> {
+        match Scope::new(vec![("object", object)], &Variables::default()).value(&self.0) {
+            Ok(cel::Value::Null) => Ok(None),
+            Ok(value) => Ok(Some(value)),
+            Err(failure) if failure.is_absent_field => Ok(None),
+            Err(failure) => Err(self.fault(&format!("failed: {}", failure.cause))),
+        }
+    }
+
+    fn fault(&self, cause: &str) -> DecodeError {
+        DecodeError::at(&self.path(), format!("the config's expression `{}` {cause}", self.0))
+    }
+
+    /// The field that it reads, if it does no more than that.
+    fn path(&self) -> String {
+        let source = self.0.to_string();
+        let is_plain = |path: &&str| path.chars().all(|c| c.is_ascii_alphanumeric() || "._[]".contains(c));
+        source.strip_prefix("object.").filter(is_plain).unwrap_or(ROOT).into()
+    }
+}
+
+impl Layout for OwnLayout {
+    fn groups(&self, object: &Object) -> Result<Vec<PodGroup>, DecodeError> {
+        let object = Input::from(object.to_value()?);
+        let mut groups = Vec::new();
+        for (template, replicas) in &self.pods {
+            let Some(value) = template.value(&object)? else {
+                continue;
+            };
+            let replicas = match replicas.value(&object)? {
+                Some(cel::Value::Int(number)) => count(number),
+                Some(cel::Value::UInt(number)) => number,
+                Some(_) => return Err(replicas.fault("gives no whole number")),
+                None => 1,
+            };
+            groups.push(PodGroup {
+                path: template.path(),
+                template: value.json().map_err(|_| template.fault("gives no Pod template"))?,
+                count: Count::fixed(replicas),
+            });
+        }
+        Ok(groups)
+    }
+
+    fn is_idle(&self, object: &Object) -> Result<bool, DecodeError> {
+        let Some(suspended) = &self.suspended else {
+            return Ok(false);
+        };
+        match suspended.value(&Input::from(object.to_value()?))? {
+            Some(cel::Value::Bool(is_suspended)) => Ok(is_suspended),
+            Some(_) => Err(suspended.fault("gives no boolean")),
+            None => Ok(false),
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! What `gpu-quota` says of one request.
+
+use std::sync::Arc;
+
+use admitd_core::admission::review::Operation;
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::json::slot;
+use admitd_core::store::Undecided;
+use admitd_quota::admit::affected::AffectedWorkload;
+use admitd_quota::admit::change::Change;
+use admitd_quota::admit::checks::{Findings, Judge, hidden_gpus};
+use admitd_quota::admit::projected::Proposal;
+use admitd_quota::ledger::Claim;
+use admitd_quota::tree::Node;
+use admitd_quota::tree::available::largest_fitting;
+use admitd_quota::usage::Usage;
+use admitd_quota::usage::reservations::Reservations;
+use admitd_quota::workload::kind::{Assessor, Role, WorkloadKind};
+use serde_json::Value;
+
+use super::rollout::Update;
+use super::visible_devices::{Search, VARIABLE};
+use super::{GpuQuota, advice, pod_updates as holder_updates, visible_devices as back_door};
+use crate::policy::{Context, Report};
+
+type Quotas<'a> = Vec<&'a Node>;
+
+pub(super) struct Verdicts<'a> {
+    policy: &'a GpuQuota,
+    cx: &'a Context<'a>,
+    usage: &'a Usage,
+    /// Only the ledger knows of writes in flight.
+    no_reservations: Reservations,
+}
+
+impl<'a> Verdicts<'a> {
+    pub fn new(policy: &'a GpuQuota, cx: &'a Context<'a>) -> Result<Self, Undecided> {
+        let usage = cx.view.usage();
+        Ok(Self {
+            policy,
+            cx,
+            usage: usage.ok_or_else(|| Undecided::because("the view keeps no GPU usage"))?,
+            no_reservations: Reservations::default(),
+        })
+    }
+
+    pub fn validate(&self, report: &mut Report) -> Result<(), Undecided> {
+        let outcome = match self.cx.request.operation {
+            Operation::Delete => self.validate_deletion(report),
+            _ => self.validate_write(report),
+        };
+        match outcome {
+            Err(Undecided::Failed(violation)) if self.passes_undecided() || self.only_warns() => {
+                warn_of([violation], report);
+            }
+            outcome => outcome?,
+        }
+        if (report.claim.is_some() || !report.violations.is_empty()) && self.only_warns() {
+            report.claim = None;
+            warn_of(std::mem::take(&mut report.violations), report);
+        }
+        Ok(())
+    }
+
+    /// Whether every quota over the namespace is in `warn` mode, so that nothing may deny, not even the ledger.
+    fn only_warns(&self) -> bool {
+        let quotas = self.quotas().unwrap_or_default();
+        !quotas.is_empty() && !quotas.iter().any(|quota| quota.enforces())
+    }
+
+    /// A namespace must be able to go, and a `/scale` does not show whether it is about GPUs at all.
+    fn passes_undecided(&self) -> bool {
+        let is_declared = self.kind().is_some_and(|kind| matches!(kind.role, Role::Declared(_)));
+        self.cx.request.operation == Operation::Delete || (is_declared && self.cx.request.sub_resource == "scale")
+    }
+
+    /// An autoscaler gets the replicas that fit, and not none.
+    pub fn cut_scale(&self, report: &mut Report) -> Result<Option<Value>, Undecided> {
+        let user = &self.cx.request.user_info.username;
+        if !self.policy.autoscalers.iter().any(|autoscaler| autoscaler == user) {
+            return Ok(None);
+        }
+        let replicas = match self.replicas_that_fit() {
+            Ok(Some(replicas)) => replicas,
+            Ok(None) | Err(Undecided::Failed(_)) => return Ok(None),
+            Err(need) => return Err(need),
+        };
+        let mut scale = self.cx.object.to_value()?;
+        *slot(&mut scale, &["spec", "replicas"]) = replicas.into();
+        report.patch_restricts = true;
+        Ok(Some(scale))
+    }
+
+    /// The most, from the old number up to the one that is asked for.
+    fn replicas_that_fit(&self) -> Result<Option<u64>, Undecided> {
+        let quotas = self.quotas()?;
+        let Some(mut change) = self.change()?.filter(|_| !quotas.is_empty()) else {
+            return Ok(None);
+        };
+        let Some((old, asked)) = change.scale() else {
+            return Ok(None);
+        };
+        let fits = |replicas| {
+            change.scale_to(replicas);
+            let affected = change.affected_roots(self.usage, self.cx.read)?;
+            let findings = Judge::new(self.proposal(&change, &affected), &quotas).findings()?;
+            Ok(findings.violations.is_empty())
+        };
+        largest_fitting(old, asked, fits).map(Some)
+    }
+
+    fn validate_write(&self, report: &mut Report) -> Result<(), Undecided> {
+        // Shrinking must work even while the quotas cannot be read.
+        let quotas = self.quotas();
+        if quotas.as_ref().is_ok_and(Vec::is_empty) {
+            return Ok(());
+        }
+        if let Some(kind) = self.kind().filter(|_| self.cx.request.sub_resource.is_empty()) {
+            match &quotas {
+                Ok(quotas) => self.check_pod_specs(kind, quotas, report)?,
+                // What would be denied under a quota must not pass because no quota can be read.
+                Err(undecided) if self.has_faulty_pod_specs(kind)? => return Err(undecided.clone()),
+                Err(_) => {}
+            }
+        }
+        let Some(change) = self.change()? else {
+            return Ok(());
+        };
+        let affected = change.affected_roots(self.usage, self.cx.read)?;
+        if affected.iter().all(AffectedWorkload::is_harmless) {
+            return Ok(());
+        }
+        let grows = affected.iter().any(AffectedWorkload::grows);
+        let proposal = self.proposal(&change, &affected);
+        if grows {
+            self.require_tables(&proposal)?;
+        }
+        let quotas = quotas?;
+        let judge = Judge::new(proposal, &quotas);
+        let findings = judge.findings()?;
+        if grows && findings.violations.is_empty() {
+            change.reach_base(self.cx.read)?;
+            let dry_run = self.cx.request.dry_run;
+            advice::room_left(&judge, dry_run, report);
+            report.claim = Some(Claim {
+                change: Arc::new(change),
+                dry_run,
+            });
+        }
+        record(findings, report);
+        Ok(())
+    }
+
+    /// What matters about a Pod or its template, beside its charge.
+    fn check_pod_specs(
+        &self,
+        kind: &'static WorkloadKind,
+        quotas: &Quotas,
+        report: &mut Report,
+    ) -> Result<(), Undecided> {
+        if kind.holds_gpus() && !self.cx.is_create() {
+            report.deny_all(holder_updates::violations(self.cx, kind, self.usage)?);
+            return Ok(());
+        }
+        if self.policy.deny_visible_devices {
+            self.check_back_doors(kind, report)?;
+        }
+        let update = Update {
+            cx: self.cx,
+            kind,
+            usage: self.usage,
+            assessor: self.assessor(),
+        };
+        match update.warn_of_stalls(quotas, report) {
+            Err(Undecided::Failed(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn has_faulty_pod_specs(&self, kind: &'static WorkloadKind) -> Result<bool, Undecided> {
+        let mut report = Report::default();
+        self.check_pod_specs(kind, &Quotas::new(), &mut report)?;
+        Ok(!report.violations.is_empty())
+    }
+
+    /// A Pod within its root's charge needs only the running sum, so a kind that cannot be listed stops no replacement.
+    fn require_tables(&self, proposal: &Proposal) -> Result<(), Undecided> {
+        let rises = |root| {
+            let step = proposal.step_of(root);
+            step.after.exceeds(step.before)
+        };
+        if !proposal.change.kind.holds_gpus() || proposal.affected.iter().any(rises) {
+            for source in self.usage.sources() {
+                self.cx.read.table(*source)?;
+            }
+            return Ok(());
+        }
+        let holders = self.usage.settings().kinds.iter().filter(|kind| kind.holds_gpus());
+        for source in holders.flat_map(|kind| kind.sources()) {
+            self.cx.read.table(source)?;
+        }
+        Ok(())
+    }
+
+    fn check_back_doors(&self, kind: &WorkloadKind, report: &mut Report) -> Result<(), Undecided> {
+        let search = Search {
+            settings: self.usage.settings(),
+            assessor: self.assessor(),
+        };
+        let found = search.run(self.cx.object, kind)?;
+        if found.without_gpus.is_empty() && found.beside_gpus.is_empty() || self.is_link(kind) {
+            return Ok(());
+        }
+        let old = self
+            .cx
+            .old
+            .and_then(|old| search.run(old, kind).ok())
+            .unwrap_or_default();
+        for path in found
+            .beside_gpus
+            .into_iter()
+            .filter(|path| !old.beside_gpus.contains(path))
+        {
+            report.warn(
+                path,
+                format!("{VARIABLE} may show this container more GPUs than it is charged for; remove it"),
+            );
+        }
+        for mut violation in found.without_gpus {
+            if !old.without_gpus.contains(&violation) {
+                violation.message += &back_door::advice_for_launcher(self.cx).unwrap_or_default();
+                report.violations.push(violation);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_link(&self, kind: &WorkloadKind) -> bool {
+        !kind.holds_gpus() && self.usage.settings().has_counted_owner(&self.cx.object.meta)
+    }
+
+    fn validate_deletion(&self, report: &mut Report) -> Result<(), Undecided> {
+        let quotas = self.quotas()?;
+        if quotas.is_empty() {
+            return Ok(());
+        }
+        let Some(change) = self.change()? else {
+            return Ok(());
+        };
+        let users = hidden_gpus::users_of_deleted(&change, &self.usage.settings().rates, self.cx.read)?;
+        if !users.is_empty() {
+            record(hidden_gpus::findings_of_deletion(&change, &users, &quotas), report);
+        }
+        Ok(())
+    }
+
+    fn kind(&self) -> Option<&'static WorkloadKind> {
+        let mut kinds = self.usage.settings().kinds.iter().copied();
+        kinds.find(|kind| self.cx.is(*kind.source.resource))
+    }
+
+    fn quotas(&self) -> Result<Quotas<'a>, Undecided> {
+        self.usage.covering(self.cx.namespace, self.cx.read)
+    }
+
+    fn assessor(&self) -> Assessor<'a> {
+        Assessor {
+            namespace: self.cx.namespace,
+            rates: &self.usage.settings().rates,
+            read: self.cx.read,
+        }
+    }
+
+    fn change(&self) -> Result<Option<Change>, Undecided> {
+        // Kueue has no say in a deletion, and what it has admitted must go on counting.
+        let defer_to_kueue = self.policy.defer_to_kueue && self.cx.request.operation != Operation::Delete;
+        Ok(Change::of(
+            self.cx.written(),
+            &self.usage.settings().kinds,
+            defer_to_kueue,
+        )?)
+    }
+
+    fn proposal<'b>(&'b self, change: &'b Change, affected: &'b [AffectedWorkload]) -> Proposal<'b> {
+        Proposal {
+            change,
+            affected,
+            usage: self.usage,
+            reservations: &self.no_reservations,
+            read: self.cx.read,
+            now: self.usage.now(),
+        }
+    }
+}
+
+fn record(findings: Findings, report: &mut Report) {
+    report.deny_all(findings.violations);
+    warn_of(findings.warnings, report);
+}
+
+fn warn_of(violations: impl IntoIterator<Item = Violation>, report: &mut Report) {
+    for Violation { path, message, .. } in violations {
+        report.warn(path, message);
+    }
+}
