@@ -20,7 +20,7 @@ use serde_json::Value;
 pub use self::listing::{Enabled, Listing};
 pub use self::task::{OnByDefault, Term};
 use crate::controller::{discovery, kserve, llmd, wandb};
-use crate::quota::meter::GpuUsage;
+use crate::quota::meter::MeterSettings;
 use crate::quota::status::QuotaStatus;
 
 pub const ALL: &[Listing] = &[
@@ -41,7 +41,7 @@ pub const ALL: &[Listing] = &[
     Listing::of::<wandb::ingress::WandbIngress>(),
     Listing::of::<wandb::services::WandbServices>(),
     Listing::of::<QuotaStatus>(),
-    Listing::of::<GpuUsage>(),
+    Listing::of::<MeterSettings>(),
 ];
 
 /// The tasks that `config` turns on. Settings are checked even where a task is off.

@@ -8,7 +8,7 @@ use admitd_core::store::{Namespace, Source};
 use admitd_quota::workload::registry::kind_names;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::policy::builtin::kserve::ray_tls::RayTls;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use admitd_webhooks::policy::builtin::{self, Builtin};
 use admitd_webhooks::policy::rules::scalable_resources;
 use admitd_webhooks::policy::{Declaration, Mode, Policy};
@@ -69,8 +69,8 @@ pub fn needed(settings: &Settings, supplied_tls: bool) -> Vec<Permission> {
         }
     }
     if settings.reconcilers.need_usage() {
-        let (_, policy) = settings.config.builtin::<GpuQuota>();
-        let charged = policy.charge_settings().sources();
+        let (_, policy) = settings.config.builtin::<GpuQuotaPolicy>();
+        let charged = policy.counted_kinds().sources();
         permissions.extend(charged.iter().flat_map(Permission::to_read));
     }
     for task in &settings.reconcilers.tasks {
@@ -134,7 +134,7 @@ impl Feature {
             OnByDefault::Never => return self,
             OnByDefault::WhenEnforced(policy) => (policy, &["enforce"]),
             OnByDefault::WhenQuotasAreOn | OnByDefault::WhenPodsAreCounted => {
-                (GpuQuota::ID, &["enforce", "warn", "audit"])
+                (GpuQuotaPolicy::ID, &["enforce", "warn", "audit"])
             }
         };
         self.follows = Some(policy);
@@ -147,8 +147,8 @@ impl Feature {
 /// What each entry of `workloads` adds: by itself, and beside `pods`, where it brings in all that it owns.
 fn of_workloads() -> Result<Vec<(String, Feature)>> {
     let sources = |workloads: &[&str]| -> Result<Vec<Source>> {
-        let policy: GpuQuota = serde_json::from_value(json!({"workloads": workloads}))?;
-        Ok([policy.declare().sources, policy.charge_settings().sources()].concat())
+        let policy: GpuQuotaPolicy = serde_json::from_value(json!({"workloads": workloads}))?;
+        Ok([policy.declare().sources, policy.counted_kinds().sources()].concat())
     };
     let added = |kind: &str, to: &[&str]| -> Result<Feature> {
         let before = sources(to)?;
@@ -182,7 +182,7 @@ pub fn by_feature() -> Result<Value> {
     for listing in builtin::ALL {
         // The least that it can need. What its settings add is a feature of its own.
         let least = match listing.id {
-            GpuQuota::ID => json!({"workloads": []}),
+            GpuQuotaPolicy::ID => json!({"workloads": []}),
             RayTls::ID => json!({"image": "given"}),
             _ => Value::Null,
         };

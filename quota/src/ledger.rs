@@ -30,7 +30,7 @@ use crate::usage::UsageView;
 
 /// Growth that needs a reservation.
 #[derive(Clone, Debug)]
-pub struct Claim {
+pub struct ReservationRequest {
     /// The write that grows.
     pub change: Arc<Change>,
     /// A dry run is judged like any other claim, but reserves nothing.

@@ -26,15 +26,15 @@ use serde_json::Value;
 
 use self::account::Account;
 pub use self::account::Pending;
-pub use self::budgets::{Spending, SpentUpdate};
+pub use self::budgets::{BudgetUpdate, ConsumptionByQuota};
 use self::pods::Pods;
 use crate::api::budget::Prices;
-use crate::api::gpu_usage::{Record, Tags};
+use crate::api::gpu_usage::{GpuUsage, Tags};
 use crate::api::month::Month;
 use crate::usage::{Usage, UsageView};
 use crate::workload::kind::POD_KIND;
 use crate::workload::kinds::pod::LivePod;
-use crate::workload::registry::ChargeSettings;
+use crate::workload::registry::CountedKinds;
 
 /// Tenants may be able to create any number of GPUQuotas. ClusterGPUQuotas come first, and are all kept.
 const MAX_QUOTAS: usize = 32;
@@ -58,10 +58,10 @@ pub struct MeterSources {
 
 impl MeterSources {
     /// `None` unless Pods count.
-    pub fn of(settings: &ChargeSettings) -> Option<Self> {
+    pub fn of(counted: &CountedKinds) -> Option<Self> {
         Some(Self {
-            pods: settings.kind(POD_KIND)?.source,
-            nodes: settings.nodes?,
+            pods: counted.kind(POD_KIND)?.source,
+            nodes: counted.nodes?,
         })
     }
 
@@ -91,7 +91,7 @@ pub struct Meter {
     has_all_pods: bool,
     namespaces: BTreeMap<String, MeteredNamespace>,
     /// The namespaces with news since they were last advanced.
-    stirred: BTreeSet<String>,
+    dirty: BTreeSet<String>,
 }
 
 impl Meter {
@@ -113,7 +113,7 @@ impl Meter {
             Update::Put(Key { namespace, name }, row) => {
                 let own = self.namespaces.entry(namespace.clone()).or_default();
                 own.pods.put(name, row, now.as_second());
-                self.stirred.insert(namespace);
+                self.dirty.insert(namespace);
             }
             Update::Delete(key, _) => self.observe_deletion(key, now),
             Update::List(rows, _) => self.observe_list(rows, now),
@@ -127,7 +127,7 @@ impl Meter {
             && own.pods.has(&name)
         {
             own.pods.delete(&name, now.as_second());
-            self.stirred.insert(namespace);
+            self.dirty.insert(namespace);
         }
     }
 
@@ -142,12 +142,12 @@ impl Meter {
             own.pods.replace(listed, now.as_second());
         }
         self.has_all_pods = true;
-        self.stir_all();
+        self.mark_all_dirty();
     }
 
     /// Makes every namespace due to be advanced, since Pods run on without news.
-    pub fn stir_all(&mut self) {
-        self.stirred.extend(self.namespaces.keys().cloned());
+    pub fn mark_all_dirty(&mut self) {
+        self.dirty.extend(self.namespaces.keys().cloned());
     }
 
     /// Counts the Pods of one namespace that is due, up to `now`.
@@ -159,12 +159,12 @@ impl Meter {
         }
         let sources = self
             .sources
-            .filter(|own| MeterSources::of(usage.settings()) == Some(*own));
+            .filter(|own| MeterSources::of(usage.counted()) == Some(*own));
         let nodes = sources.and_then(|sources| self.nodes.table(&sources.nodes));
         let Some(nodes) = nodes.filter(|nodes| self.has_all_pods && nodes.health().is_reliable()) else {
             return false;
         };
-        let Some(namespace) = self.stirred.pop_first() else {
+        let Some(namespace) = self.dirty.pop_first() else {
             return false;
         };
         let Some(own) = self.namespaces.get_mut(&namespace) else {
@@ -173,14 +173,14 @@ impl Meter {
         if let Some(tags) = tags_of(&namespace, usage, store, billing) {
             own.tags = tags;
         }
-        let holders = usage.holders(&namespace, Reader::as_is(store));
-        let lives = own.pods.lives(holders, nodes, now.as_second());
+        let pod_charges = usage.pod_charges(&namespace, Reader::as_is(store));
+        let runs = own.pods.runs(pod_charges, nodes, now.as_second());
         let open_months = Self::open_months(now);
         // A Pod that vanished in one month may have run into the next.
         let mut gaps = Vec::new();
         for month in open_months {
             let account = own.accounts.entry(month).or_insert_with(|| Account::new(month));
-            gaps.extend(account.advance(&lives, &own.tags, billing, now.as_second()));
+            gaps.extend(account.advance(&runs, &own.tags, billing, now.as_second()));
             for gap in &gaps {
                 account.note(*gap);
             }
@@ -196,7 +196,7 @@ impl Meter {
 
     /// Whether all Pods are known, and every namespace that was due has been advanced.
     pub fn is_up_to_date(&self) -> bool {
-        self.has_all_pods && self.stirred.is_empty()
+        self.has_all_pods && self.dirty.is_empty()
     }
 
     /// The months whose records may still change, in order.
@@ -205,8 +205,8 @@ impl Meter {
     }
 
     /// Goes on from a stored record, and drops what it had counted beyond the one before.
-    pub fn adopt(&mut self, record: Record, version: String) {
-        self.stirred.insert(record.namespace.clone());
+    pub fn adopt(&mut self, record: GpuUsage, version: String) {
+        self.dirty.insert(record.namespace.clone());
         let own = self.namespaces.entry(record.namespace.clone()).or_default();
         own.accounts.insert(record.month, Account::of(record, version));
     }
@@ -246,7 +246,7 @@ impl Meter {
         };
         let added = own.accounts.get_mut(month).map(|account| account.written(version));
         // Another of its records may have been adopted, and still needs the Pods.
-        if !self.stirred.contains(namespace) {
+        if !self.dirty.contains(namespace) {
             own.forget_what_is_stored();
         }
         added.unwrap_or_default()

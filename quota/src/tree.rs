@@ -2,8 +2,8 @@
 
 pub mod available;
 mod forecast;
-pub mod quota;
 pub(crate) mod scope;
+pub mod spec;
 pub mod sums;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -12,43 +12,43 @@ use std::sync::Arc;
 use admitd_core::k8s::quota_id::QuotaId;
 
 pub(crate) use self::forecast::Forecast;
-use self::quota::Terms;
 use self::scope::Scopes;
+use self::spec::QuotaSpec;
 use self::sums::{Sum, Sums};
 use crate::amount::Amount;
 use crate::api::cluster_gpu_quota::QuotaMode;
 
 #[derive(Debug)]
-pub struct Node {
-    pub terms: Terms,
+pub struct Quota {
+    pub spec: QuotaSpec,
     /// `None` also if the parent is missing, or is its descendant.
     parent: Option<Arc<QuotaId>>,
     pub is_in_cycle: bool,
     /// Of the namespaces that it covers, each once.
     pub total: Sums,
     /// Of those that no child covers, and for each child the larger of its guarantee and what it holds.
-    pub held: Sums,
+    pub committed: Sums,
 }
 
-impl Node {
-    pub fn new(terms: Terms) -> Self {
+impl Quota {
+    pub fn new(spec: QuotaSpec) -> Self {
         Self {
-            terms,
+            spec,
             parent: None,
             is_in_cycle: false,
             total: Sums::default(),
-            held: Sums::default(),
+            committed: Sums::default(),
         }
     }
 
     /// One that is broken does, whatever mode it may have been meant to have.
     pub fn enforces(&self) -> bool {
-        self.terms.mode == QuotaMode::Enforce || self.is_in_cycle
+        self.spec.mode == QuotaMode::Enforce || self.is_in_cycle
     }
 
     /// Why nothing under it may grow.
     pub fn defect(&self) -> Option<String> {
-        match &self.terms.fault {
+        match &self.spec.fault {
             Some(fault) => Some(format!("is unreadable at {fault}")),
             None => self
                 .is_in_cycle
@@ -69,70 +69,70 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    pub fn has(&self, quota: &QuotaId) -> bool {
-        self.quotas.binary_search_by(|own| (**own).cmp(quota)).is_ok()
+    pub fn has(&self, id: &QuotaId) -> bool {
+        self.quotas.binary_search_by(|own| (**own).cmp(id)).is_ok()
     }
 }
 
 #[derive(Debug, Default)]
 pub struct Tree {
-    nodes: HashMap<Arc<QuotaId>, Node>,
+    quotas: HashMap<Arc<QuotaId>, Quota>,
     /// By the parent that they name, whether it exists or not.
     children: HashMap<QuotaId, BTreeSet<Arc<QuotaId>>>,
     pub scopes: Scopes,
 }
 
 impl Tree {
-    pub fn node(&self, quota: &QuotaId) -> Option<&Node> {
-        self.nodes.get(quota)
+    pub fn quota(&self, id: &QuotaId) -> Option<&Quota> {
+        self.quotas.get(id)
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.values()
+    pub fn quotas(&self) -> impl Iterator<Item = &Quota> {
+        self.quotas.values()
     }
 
-    pub fn children(&self, quota: &QuotaId) -> impl Iterator<Item = &Arc<QuotaId>> {
-        self.children.get(quota).into_iter().flatten()
+    pub fn children(&self, id: &QuotaId) -> impl Iterator<Item = &Arc<QuotaId>> {
+        self.children.get(id).into_iter().flatten()
     }
 
     /// `node`, and then its ancestors.
-    pub fn chain<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
-        std::iter::successors(Some(node), |node| self.nodes.get(node.parent.as_ref()?))
+    pub fn chain<'a>(&'a self, quota: &'a Quota) -> impl Iterator<Item = &'a Quota> {
+        std::iter::successors(Some(quota), |quota| self.quotas.get(quota.parent.as_ref()?))
     }
 
     /// The quota that `node` names as its parent. A default one can be nobody's.
-    pub fn named_parent(&self, node: &Node) -> Option<(&Arc<QuotaId>, &Node)> {
-        let parent = self.nodes.get_key_value(node.terms.parent.as_ref()?);
-        parent.filter(|(_, parent)| !parent.terms.is_default)
+    pub fn named_parent(&self, quota: &Quota) -> Option<(&Arc<QuotaId>, &Quota)> {
+        let parent = self.quotas.get_key_value(quota.spec.parent.as_ref()?);
+        parent.filter(|(_, parent)| !parent.spec.is_default)
     }
 
     /// All that `node` is a part of by the parents that are named. In a cycle that includes itself.
-    fn named_ancestors<'a>(&'a self, mut node: &'a Node) -> Vec<&'a Arc<QuotaId>> {
+    fn named_ancestors<'a>(&'a self, mut quota: &'a Quota) -> Vec<&'a Arc<QuotaId>> {
         let mut ancestors = Vec::new();
-        while let Some((key, parent)) = self.named_parent(node).filter(|(key, _)| !ancestors.contains(key)) {
-            ancestors.push(key);
-            node = parent;
+        while let Some((id, parent)) = self.named_parent(quota).filter(|(id, _)| !ancestors.contains(id)) {
+            ancestors.push(id);
+            quota = parent;
         }
         ancestors
     }
 
     pub fn coverage(&self, direct: Vec<Arc<QuotaId>>) -> Coverage {
-        let nodes = || direct.iter().filter_map(|key| Some((key, self.nodes.get(key)?)));
-        let has_own_quota = nodes().any(|(_, node)| !node.terms.is_default);
+        let own = || direct.iter().filter_map(|id| Some((id, self.quotas.get(id)?)));
+        let has_own_quota = own().any(|(_, quota)| !quota.spec.is_default);
         let mut quotas = BTreeSet::new();
-        for (key, node) in nodes().filter(|(_, node)| !node.terms.is_default || !has_own_quota) {
-            quotas.insert(key);
-            quotas.extend(self.named_ancestors(node));
+        for (id, quota) in own().filter(|(_, quota)| !quota.spec.is_default || !has_own_quota) {
+            quotas.insert(id);
+            quotas.extend(self.named_ancestors(quota));
         }
         let parents: HashSet<_> = quotas
             .iter()
-            .filter_map(|key| self.nodes[*key].parent.as_ref())
+            .filter_map(|id| self.quotas[*id].parent.as_ref())
             .collect();
         Coverage {
             leaves: quotas
                 .iter()
                 .copied()
-                .filter(|key| !parents.contains(key))
+                .filter(|id| !parents.contains(id))
                 .cloned()
                 .collect(),
             quotas: quotas.into_iter().cloned().collect(),
@@ -142,104 +142,104 @@ impl Tree {
 
     /// Takes up that `before` in a namespace has become `after`.
     pub fn replace(&mut self, coverage: &Coverage, sum: Sum, before: &Amount, after: &Amount) {
-        for key in &coverage.quotas {
-            if let Some(node) = self.nodes.get_mut(key) {
-                node.total[sum] += after;
-                node.total[sum] -= before;
+        for id in &coverage.quotas {
+            if let Some(quota) = self.quotas.get_mut(id) {
+                quota.total[sum] += after;
+                quota.total[sum] -= before;
             }
         }
         for leaf in &coverage.leaves {
-            self.replace_held(leaf, sum, before, after);
+            self.replace_committed(leaf, sum, before, after);
         }
     }
 
-    fn replace_held(&mut self, quota: &QuotaId, sum: Sum, before: &Amount, after: &Amount) {
+    fn replace_committed(&mut self, id: &QuotaId, sum: Sum, before: &Amount, after: &Amount) {
         let mut forecast = Forecast::new(self, sum);
-        forecast.replace(quota, before, after);
-        for (key, held) in forecast.into_changes() {
-            if let Some(node) = self.nodes.get_mut(&key) {
-                node.held[sum] = held;
+        forecast.replace(id, before, after);
+        for (id, committed) in forecast.into_changes() {
+            if let Some(quota) = self.quotas.get_mut(&id) {
+                quota.committed[sum] = committed;
             }
         }
     }
 
     /// Changes terms that leave a quota in its place.
-    pub fn amend(&mut self, terms: Terms) {
-        if let Some(node) = self.nodes.get_mut(&terms.id) {
-            node.terms = terms;
+    pub fn amend(&mut self, spec: QuotaSpec) {
+        if let Some(quota) = self.quotas.get_mut(&spec.id) {
+            quota.spec = spec;
         }
     }
 
     /// Adds, moves or removes a quota. The sums of the namespaces under it must have been taken out.
-    pub fn set(&mut self, key: &Arc<QuotaId>, terms: Option<Terms>) {
-        let subtree = self.subtree(key);
+    pub fn set(&mut self, id: &Arc<QuotaId>, spec: Option<QuotaSpec>) {
+        let subtree = self.subtree(id);
         for member in &subtree {
-            self.unlink(member);
+            self.detach_from_parent(member);
         }
-        if let Some(Node { terms, .. }) = self.nodes.remove(key) {
-            self.scopes.remove(key, &terms.scope);
-            if let Some(parent) = terms.parent
+        if let Some(Quota { spec, .. }) = self.quotas.remove(id) {
+            self.scopes.remove(id, &spec.scope);
+            if let Some(parent) = spec.parent
                 && let Some(siblings) = self.children.get_mut(&parent)
-                && siblings.remove(key)
+                && siblings.remove(id)
                 && siblings.is_empty()
             {
                 self.children.remove(&parent);
             }
         }
-        if let Some(terms) = terms {
-            self.scopes.add(key, &terms.scope);
-            if let Some(parent) = &terms.parent {
-                self.children.entry(parent.clone()).or_default().insert(key.clone());
+        if let Some(spec) = spec {
+            self.scopes.add(id, &spec.scope);
+            if let Some(parent) = &spec.parent {
+                self.children.entry(parent.clone()).or_default().insert(id.clone());
             }
-            self.nodes.insert(key.clone(), Node::new(terms));
+            self.quotas.insert(id.clone(), Quota::new(spec));
         }
         for member in &subtree {
-            self.link(member);
+            self.attach_to_parent(member);
         }
     }
 
     /// `root` and its descendants.
-    fn subtree(&self, root: &Arc<QuotaId>) -> Vec<Arc<QuotaId>> {
-        let mut members = vec![root.clone()];
+    fn subtree(&self, top: &Arc<QuotaId>) -> Vec<Arc<QuotaId>> {
+        let mut members = vec![top.clone()];
         let mut next = 0;
         while let Some(parent) = members.get(next).cloned() {
             // Each has one parent, so a cycle can only lead back to the root.
-            members.extend(self.children(&parent).filter(|child| *child != root).cloned());
+            members.extend(self.children(&parent).filter(|child| *child != top).cloned());
             next += 1;
         }
         members
     }
 
-    fn unlink(&mut self, quota: &QuotaId) {
-        let Some(parent) = self.nodes.get_mut(quota).and_then(|node| node.parent.take()) else {
+    fn detach_from_parent(&mut self, id: &QuotaId) {
+        let Some(parent) = self.quotas.get_mut(id).and_then(|quota| quota.parent.take()) else {
             return;
         };
         for sum in Sum::BOTH {
-            let share = self.share_of_parent(quota, sum);
-            self.replace_held(&parent, sum, &share, &Amount::default());
+            let committed = self.committed_by_parent(id, sum);
+            self.replace_committed(&parent, sum, &committed, &Amount::default());
         }
     }
 
-    fn link(&mut self, quota: &Arc<QuotaId>) {
-        let Some(node) = self.nodes.get(quota) else { return };
-        let is_in_cycle = self.named_ancestors(node).contains(&quota);
+    fn attach_to_parent(&mut self, id: &Arc<QuotaId>) {
+        let Some(quota) = self.quotas.get(id) else { return };
+        let is_in_cycle = self.named_ancestors(quota).contains(&id);
         let parent = self
-            .named_parent(node)
+            .named_parent(quota)
             .filter(|_| !is_in_cycle)
-            .map(|(key, _)| key.clone());
-        if let Some(node) = self.nodes.get_mut(quota) {
-            node.is_in_cycle = is_in_cycle;
-            node.parent.clone_from(&parent);
+            .map(|(id, _)| id.clone());
+        if let Some(quota) = self.quotas.get_mut(id) {
+            quota.is_in_cycle = is_in_cycle;
+            quota.parent.clone_from(&parent);
         }
         let Some(parent) = parent else { return };
         for sum in Sum::BOTH {
-            let share = self.share_of_parent(quota, sum);
-            self.replace_held(&parent, sum, &Amount::default(), &share);
+            let committed = self.committed_by_parent(id, sum);
+            self.replace_committed(&parent, sum, &Amount::default(), &committed);
         }
     }
 
-    fn share_of_parent(&self, quota: &QuotaId, sum: Sum) -> Amount {
-        let share = |node: &Node| node.held[sum].at_least(&node.terms.guaranteed);
-        self.nodes.get(quota).map(share).unwrap_or_default()
+    fn committed_by_parent(&self, id: &QuotaId, sum: Sum) -> Amount {
+        let committed = |quota: &Quota| quota.committed[sum].at_least(&quota.spec.guaranteed);
+        self.quotas.get(id).map(committed).unwrap_or_default()
     }
 }

@@ -14,20 +14,20 @@ use jiff::Timestamp;
 
 use self::running::Running;
 use crate::amount::Amount;
-use crate::api::cluster_gpu_quota::ClusterQuota;
-use crate::api::gpu_quota::Quota;
-use crate::api::token_budget::Budget;
+use crate::api::cluster_gpu_quota::ClusterGpuQuota;
+use crate::api::gpu_quota::GpuQuota;
+use crate::api::token_budget::TokenBudget;
 use crate::tree::scope::{LabelFilter, stored_namespace};
 use crate::tree::sums::{Sum, Sums};
-use crate::tree::{Coverage, Node, Tree};
+use crate::tree::{Coverage, Quota, Tree};
 use crate::workload::kind::{Assessor, WorkloadKind};
 use crate::workload::owner_reference::ObjectId;
-use crate::workload::registry::ChargeSettings;
+use crate::workload::registry::CountedKinds;
 
 /// GPU usage by workload, by namespace and by quota.
 #[derive(Debug)]
 pub struct Usage {
-    settings: ChargeSettings,
+    counted: CountedKinds,
     sources: Vec<Source>,
 
     tree: Tree,
@@ -75,24 +75,24 @@ impl UsageView<'_> {
 
     /// The objects that the object `key` of `source` owns, directly or through others.
     pub fn descendants(&self, source: &Source, key: &Key) -> Vec<(Source, Key)> {
-        let settings = self.usage.settings();
-        let Some(kind) = settings.kinds.iter().find(|kind| kind.source == *source) else {
+        let counted = self.usage.counted();
+        let Some(kind) = counted.kinds.iter().find(|kind| kind.source == *source) else {
             return Vec::new();
         };
         let owners = self.usage.owners(&key.namespace, Reader::as_is(self.store));
         let descendants = owners.descendants(&ObjectId::new(kind.name, &key.name));
-        let locate = |id: &ObjectId| Some((settings.kind(id.kind)?.source, Key::new(&key.namespace, &id.name)));
+        let locate = |id: &ObjectId| Some((counted.kind(id.kind)?.source, Key::new(&key.namespace, &id.name)));
         descendants.iter().filter_map(locate).collect()
     }
 }
 
 impl Usage {
     /// Adds up all that `store` holds.
-    pub fn new(store: &Store, settings: ChargeSettings, now: Timestamp) -> Self {
-        let kinds = settings.kinds.clone();
+    pub fn new(store: &Store, counted: CountedKinds, now: Timestamp) -> Self {
+        let kinds = counted.kinds.clone();
         let mut usage = Self {
-            sources: settings.sources(),
-            settings,
+            sources: counted.sources(),
+            counted,
 
             tree: Tree::default(),
             namespaces: HashMap::new(),
@@ -102,8 +102,8 @@ impl Usage {
             deadlines: BTreeSet::new(),
         };
         for source in [
-            Source::of::<Quota>(),
-            Source::of::<ClusterQuota>(),
+            Source::of::<GpuQuota>(),
+            Source::of::<ClusterGpuQuota>(),
             Source::of::<Namespace>(),
         ] {
             for (key, _) in store.table(&source).into_iter().flat_map(Table::rows) {
@@ -117,8 +117,8 @@ impl Usage {
     }
 
     /// How it charges.
-    pub fn settings(&self) -> &ChargeSettings {
-        &self.settings
+    pub fn counted(&self) -> &CountedKinds {
+        &self.counted
     }
 
     /// Everything that it depends on.
@@ -135,8 +135,8 @@ impl Usage {
     }
 
     /// The sum that `quota` holds to its limits, for a write in `namespace`.
-    pub(crate) fn total_for<'a>(&'a self, quota: &'a Node, namespace: &str, sum: Sum) -> &'a Amount {
-        if quota.terms.is_default {
+    pub(crate) fn total_for<'a>(&'a self, quota: &'a Quota, namespace: &str, sum: Sum) -> &'a Amount {
+        if quota.spec.is_default {
             self.of_namespace(namespace, sum)
         } else {
             &quota.total[sum]
@@ -206,21 +206,21 @@ impl Usage {
         if *source == Source::of::<Namespace>() {
             return self.cover_namespace(store, &key.name);
         }
-        if *source == Source::of::<Quota>() || *source == Source::of::<ClusterQuota>() {
+        if *source == Source::of::<GpuQuota>() || *source == Source::of::<ClusterGpuQuota>() {
             return self.cover_by_quota(store, &QuotaId::of(key));
         }
-        if *source == Source::of::<Budget>() {
+        if *source == Source::of::<TokenBudget>() {
             // A spent TokenBudget leaves nothing available.
             self.revision += 1;
         }
-        for kind in self.settings.kinds.clone() {
+        for kind in self.counted.kinds.clone() {
             self.follow_for_kind(store, kind, source, key);
         }
     }
 
     fn follow_for_kind(&mut self, store: &Store, kind: &'static WorkloadKind, source: &Source, key: &Key) {
         let is_shared = || {
-            let shared_namespace = (kind.shared_namespace)(&self.settings.rates, Reader::as_is(store));
+            let shared_namespace = (kind.shared_namespace)(&self.counted.gpu_settings, Reader::as_is(store));
             key.namespace.is_empty() || shared_namespace.as_ref() == Some(&key.namespace)
         };
         if *source == kind.source {
@@ -243,7 +243,7 @@ impl Usage {
     }
 
     fn refresh(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
-        self.refresh_with_holdings(store, kind, key);
+        self.refresh_with_pods(store, kind, key);
         self.forget_if_gone(store, &key.namespace);
     }
 
@@ -252,7 +252,7 @@ impl Usage {
         let namespace = key.namespace.as_str();
         let name = key.name.as_str();
         let declared = self.stored_charge(store, kind, key).unwrap_or_default();
-        let after = declared.at_least(self.held_by(namespace, kind.name, name));
+        let after = declared.at_least(self.running_for(namespace, kind.name, name));
         let before = self.charge(kind.name, namespace, name);
         if after == *before {
             return;
@@ -286,7 +286,7 @@ impl Usage {
         let row = store.table(&kind.source)?.row(&key.namespace, &key.name)?;
         let assessor = Assessor {
             namespace: &key.namespace,
-            rates: &self.settings.rates,
+            gpu_settings: &self.counted.gpu_settings,
             read: Reader::as_is(store),
         };
         let assessment = kind.workload(row.untyped()?)?.assess(assessor).ok()?;

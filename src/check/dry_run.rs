@@ -7,7 +7,7 @@ use admitd_core::admission::review::{Operation, Request, Review};
 use admitd_core::k8s::json::slot;
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_core::k8s::resource::ResourceName;
-use admitd_quota::tree::quota::source_of;
+use admitd_quota::tree::spec::source_of;
 use admitd_quota::workload::registry::service_kinds;
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::view::View;
@@ -275,7 +275,7 @@ impl DryRun {
 }
 
 fn is_workload(identity: &Identity, view: &View) -> bool {
-    let counted = view.usage().map(|usage| usage.settings().kinds()).unwrap_or_default();
+    let counted = view.usage().map(|usage| usage.counted().kinds()).unwrap_or_default();
     service_kinds().iter().chain(counted.iter().copied()).any(|workload| {
         let resource = workload.source.resource;
         resource.group == identity.group && resource.kind == identity.kind

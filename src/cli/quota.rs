@@ -4,8 +4,8 @@ use std::io::Write;
 
 use admitd_core::k8s::text::one_line;
 use admitd_core::store::Source;
-use admitd_quota::api::token_budget::Budget;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_quota::api::token_budget::TokenBudget;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use admitd_webhooks::view::ViewSpec;
 use anyhow::Result;
 use serde_json::json;
@@ -28,7 +28,7 @@ pub async fn run(flags: &Quota) -> Result<()> {
     // A tenant's report comes from the server, whatever the config.
     let with_config = cluster.filter(|_| flags.tenant.is_none());
     let settings = Settings::load_for(with_config, flags.config.config.as_deref(), &flags.namespace.resolve()).await?;
-    let (_, policy) = settings.config.builtin::<GpuQuota>();
+    let (_, policy) = settings.config.builtin::<GpuQuotaPolicy>();
     if flags.uncounted {
         return list_uncounted(flags, cluster, &policy).await;
     }
@@ -58,7 +58,7 @@ async fn show_namespace(flags: &Quota, cluster: Option<&Cluster>, namespace: &st
         TenantReport::of_cluster(cluster, namespace).await?
     } else {
         let mut spec = spec.clone();
-        spec.extend([Source::of::<Budget>()], None);
+        spec.extend([Source::of::<TokenBudget>()], None);
         TenantReport::of_view(&view_of_files(&flags.state.state, &spec)?, namespace)
     };
     let mut out = std::io::stdout().lock();
@@ -69,24 +69,24 @@ async fn show_namespace(flags: &Quota, cluster: Option<&Cluster>, namespace: &st
     Ok(())
 }
 
-async fn list_uncounted(flags: &Quota, cluster: Option<&Cluster>, policy: &GpuQuota) -> Result<()> {
+async fn list_uncounted(flags: &Quota, cluster: Option<&Cluster>, policy: &GpuQuotaPolicy) -> Result<()> {
     let spec = view_spec(&policy.counting_everything());
     let view = if let Some(cluster) = cluster {
         snapshot(cluster, &spec).await?
     } else {
         view_of_files(&flags.state.state, &spec)?
     };
-    let holders = uncounted::find(&view, &policy.charge_settings());
+    let pod_charges = uncounted::find(&view, &policy.counted_kinds());
     let mut out = std::io::stdout().lock();
     match flags.output {
-        Style::Json => write_json(&json!({"uncounted": holders}), &mut out)?,
-        Style::Text => uncounted::write(&holders, &mut out)?,
+        Style::Json => write_json(&json!({"uncounted": pod_charges}), &mut out)?,
+        Style::Text => uncounted::write(&pod_charges, &mut out)?,
     }
     Ok(())
 }
 
-fn view_spec(policy: &GpuQuota) -> ViewSpec {
+fn view_spec(policy: &GpuQuotaPolicy) -> ViewSpec {
     let mut spec = ViewSpec::default();
-    spec.extend([], Some(policy.charge_settings()));
+    spec.extend([], Some(policy.counted_kinds()));
     spec
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use admitd_webhooks::config::Config;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use admitd_webhooks::policy::settings::ConfigError;
 use anyhow::Result;
 
 use super::task::{LeaderTask, OnByDefault, Term};
 use crate::controller::runtime::Environment;
 use crate::kube::permission::Permission;
-use crate::quota::meter::{self, GpuUsage, Metering};
+use crate::quota::meter::{self, MeterSettings, Metering};
 
-impl LeaderTask for GpuUsage {
+impl LeaderTask for MeterSettings {
     const ID: &str = meter::ID;
     const ON_BY_DEFAULT: OnByDefault = OnByDefault::WhenPodsAreCounted;
     const NEEDS_USAGE: bool = true;
@@ -21,8 +21,8 @@ impl LeaderTask for GpuUsage {
     type Memory = Option<Metering>;
 
     fn prepare(&mut self, config: &Config, is_on: bool) -> Result<(), ConfigError> {
-        let (_, policy) = config.builtin::<GpuQuota>();
-        if is_on && !policy.charge_settings().counts_pods() {
+        let (_, policy) = config.builtin::<GpuQuotaPolicy>();
+        if is_on && !policy.counted_kinds().counts_pods() {
             let cause = r#"it meters Pods, which are not counted; set policies.gpu-quota.workloads to ["*"]"#;
             return Err(ConfigError::new("enabled", cause));
         }

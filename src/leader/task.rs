@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use admitd_webhooks::config::Config;
 use admitd_webhooks::policy::Mode;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use admitd_webhooks::policy::settings::ConfigError;
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -70,7 +70,7 @@ pub enum OnByDefault {
 
 impl OnByDefault {
     pub fn is_met_by(self, config: &Config) -> bool {
-        let (quota_mode, quota) = config.builtin::<GpuQuota>();
+        let (quota_mode, quota) = config.builtin::<GpuQuotaPolicy>();
         match self {
             Self::Never => false,
             Self::WhenEnforced(id) => config
@@ -78,7 +78,7 @@ impl OnByDefault {
                 .iter()
                 .any(|policy| *policy.id == *id && policy.mode == Mode::Enforce),
             Self::WhenQuotasAreOn => quota_mode != Mode::Off,
-            Self::WhenPodsAreCounted => quota_mode != Mode::Off && quota.charge_settings().counts_pods(),
+            Self::WhenPodsAreCounted => quota_mode != Mode::Off && quota.counted_kinds().counts_pods(),
         }
     }
 

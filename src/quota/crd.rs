@@ -4,10 +4,10 @@ use admitd_core::k8s::resource::Resource;
 use admitd_core::store::Projection;
 use admitd_quota::api::applied_gpu_quota::{APPLIED_QUOTAS, AppliedStatus};
 use admitd_quota::api::cluster_gpu_quota::{
-    BudgetStatus, ClusterQuota, ClusterQuotaSpec, ClusterQuotaStatus, DenialFields,
+    ClusterGpuQuota, ClusterGpuQuotaSpec, ClusterGpuQuotaStatus, DenialFields, MeterFields,
 };
-use admitd_quota::api::gpu_quota::{Quota, QuotaSpec, QuotaStatus};
-use admitd_quota::api::gpu_usage::{GPU_USAGES, Record};
+use admitd_quota::api::gpu_quota::{GpuQuota, GpuQuotaSpec, GpuQuotaStatus};
+use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
@@ -93,7 +93,7 @@ impl Definition {
 /// LLMKube's, for a cluster that does not run it.
 pub fn gpu_quota() -> Value {
     let definition = Definition {
-        resource: Quota::RESOURCE,
+        resource: GpuQuota::RESOURCE,
         short_name: "gq",
         columns: vec![
             column("Covers", "string", ".spec.namespaceRef"),
@@ -103,8 +103,8 @@ pub fn gpu_quota() -> Value {
             wide_column("VRAM used", "integer", ".status.usedVRAMBytes"),
             wide_column("VRAM limit", "integer", ".spec.vramBytes"),
         ],
-        spec: Some(schema_of::<QuotaSpec>()),
-        status: Some(schema_of::<QuotaStatus>()),
+        spec: Some(schema_of::<GpuQuotaSpec>()),
+        status: Some(schema_of::<GpuQuotaStatus>()),
     };
     definition.manifest()
 }
@@ -122,15 +122,15 @@ fn cluster_quota() -> Definition {
     #[expect(dead_code, reason = "it only joins schemas")]
     struct Status {
         #[serde(flatten)]
-        usage: ClusterQuotaStatus,
+        usage: ClusterGpuQuotaStatus,
         #[serde(flatten)]
         denials: DenialFields,
         #[serde(flatten)]
-        budget: BudgetStatus,
+        budget: MeterFields,
     }
 
     Definition {
-        resource: ClusterQuota::RESOURCE,
+        resource: ClusterGpuQuota::RESOURCE,
         short_name: "cgq",
         columns: vec![
             column("Parent", "string", ".spec.parent"),
@@ -146,7 +146,7 @@ fn cluster_quota() -> Definition {
             wide_column("Hours spent", "number", ".status.spent.gpuHours"),
             wide_column("Hours budget", "number", ".spec.budget.gpuHours"),
         ],
-        spec: Some(schema_of::<ClusterQuotaSpec>()),
+        spec: Some(schema_of::<ClusterGpuQuotaSpec>()),
         status: Some(schema_of::<Status>()),
     }
 }
@@ -182,7 +182,7 @@ fn gpu_usage() -> Definition {
             column("Of namespace", "string", ".spec.namespace"),
             column("Through", "string", ".spec.through"),
         ],
-        spec: Some(schema_of::<Record>()),
+        spec: Some(schema_of::<GpuUsage>()),
         status: None,
     }
 }

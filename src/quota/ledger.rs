@@ -1,9 +1,9 @@
 //! Reserving GPUs in the ledger that all replicas share.
 //!
 //! ```text
-//! reviews ──claims──▶ LedgerClient ──▶ LedgerWriter ──read, swap──▶ the ConfigMap
+//! reviews ──requests──▶ LedgerClient ──▶ LedgerWriter ──read, swap──▶ the ConfigMap
 //!                                           ▲
-//!                                        Prober: GETs for overdue entries, off the path of any claim
+//!                                        Prober: GETs for overdue entries, off the path of any request
 //! ```
 
 mod client;

@@ -15,11 +15,11 @@ use std::time::Duration;
 
 use admitd_core::k8s::core::NODES;
 use admitd_core::store::{Projection, Source};
-use admitd_quota::api::cluster_gpu_quota::ClusterQuota;
-use admitd_quota::api::gpu_quota::Quota;
-use admitd_quota::api::gpu_usage::{GPU_USAGES, Record};
+use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuota;
+use admitd_quota::api::gpu_quota::GpuQuota;
+use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage};
 use admitd_quota::api::month::Month;
-use admitd_quota::meter::{Billing, Meter, MeterSources, Pending, RecordKey, SpentUpdate};
+use admitd_quota::meter::{Billing, BudgetUpdate, Meter, MeterSources, Pending, RecordKey};
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -29,7 +29,7 @@ use tracing::warn;
 
 pub use self::month_to_date::MonthToDate;
 use self::records::Outcome;
-pub use self::settings::GpuUsage;
+pub use self::settings::MeterSettings;
 use self::watches::Watches;
 use super::queue::PacedQueue;
 use crate::kube::permission::Permission;
@@ -53,10 +53,10 @@ pub fn permissions() -> Vec<Permission> {
     let mut permissions = vec![
         Permission::new(&GPU_USAGES, &["get", "list", "create", "update", "delete"]),
         Permission::new(&NODES, &["list", "watch"]),
-        Permission::new(&ClusterQuota::RESOURCE, &["patch"]).on_subresource("status"),
+        Permission::new(&ClusterGpuQuota::RESOURCE, &["patch"]).on_subresource("status"),
     ];
-    permissions.extend(Permission::to_read(&Source::of::<Quota>()));
-    permissions.extend(Permission::to_read(&Source::of::<ClusterQuota>()));
+    permissions.extend(Permission::to_read(&Source::of::<GpuQuota>()));
+    permissions.extend(Permission::to_read(&Source::of::<ClusterGpuQuota>()));
     permissions
 }
 
@@ -73,7 +73,7 @@ pub struct Metering {
     live: Arc<LiveView>,
     metrics: Arc<Metrics>,
     month_to_date: Arc<Mutex<MonthToDate>>,
-    settings: GpuUsage,
+    settings: MeterSettings,
     billing: Billing,
     meter: Arc<Mutex<Meter>>,
     is_loaded: bool,
@@ -84,7 +84,7 @@ pub struct Metering {
     /// The names of the quotas whose `status.spent` is to be written.
     budgets: PacedQueue<String, Lane>,
     /// By the name of the quota.
-    spent_updates: BTreeMap<String, SpentUpdate>,
+    spent_updates: BTreeMap<String, BudgetUpdate>,
     /// The names of records that are to be dropped.
     expired: Vec<String>,
 }
@@ -101,7 +101,7 @@ impl Metering {
             live,
             metrics,
             month_to_date,
-            settings: GpuUsage::default(),
+            settings: MeterSettings::default(),
             billing: Billing::default(),
             meter: Arc::default(),
             is_loaded: false,
@@ -116,7 +116,7 @@ impl Metering {
     }
 
     /// Runs for ever. Only the leader does this.
-    pub async fn run(&mut self, settings: GpuUsage) {
+    pub async fn run(&mut self, settings: MeterSettings) {
         // What has run so far is booked at the old prices.
         self.sweep();
         self.billing = settings.billing();
@@ -149,7 +149,7 @@ impl Metering {
     async fn load(&mut self) {
         let months = Meter::open_months(Timestamp::now());
         let mut namespaces = Vec::new();
-        let adopt = |(record, version): (Record, String)| {
+        let adopt = |(record, version): (GpuUsage, String)| {
             namespaces.push(record.namespace.clone());
             self.meter.lock().adopt(record, version);
         };
@@ -166,7 +166,7 @@ impl Metering {
 
     /// A new config may read Pods in another way.
     fn follow_view(&mut self) {
-        let usage_sources = |live: &LiveView| MeterSources::of(live.read().view.usage()?.settings());
+        let usage_sources = |live: &LiveView| MeterSources::of(live.read().view.usage()?.counted());
         if let Some(sources) = usage_sources(&self.live)
             && self.watches.as_ref().is_none_or(|watches| watches.sources != sources)
         {
@@ -210,15 +210,20 @@ impl Metering {
 
     /// Counts every namespace, and holds the sums against the budgets.
     fn sweep(&mut self) {
-        self.meter.lock().stir_all();
+        self.meter.lock().mark_all_dirty();
         if !self.advance() {
             return;
         }
         self.next_sweep = Instant::now() + self.settings.flush_period().min(SWEEP_PERIOD);
         let now = Timestamp::now();
         self.month_to_date.lock().turn_to(Some(Month::at(now)));
-        let spending = self.meter.lock().spending(Month::at(now));
-        let updates = self.live.read().view.usage().map(|usage| spending.updates(usage));
+        let consumption_by_quota = self.meter.lock().consumption_by_quota(Month::at(now));
+        let updates = self
+            .live
+            .read()
+            .view
+            .usage()
+            .map(|usage| consumption_by_quota.updates(usage));
         let by_name = updates
             .into_iter()
             .flatten()
@@ -250,7 +255,7 @@ impl Metering {
         let outcomes = join_all(writes.iter().map(send)).await;
         for ((key, _), outcome) in writes.into_iter().zip(outcomes) {
             let (month, namespace) = &key;
-            match self.note("apply", &Record::name_for(*month, namespace), outcome) {
+            match self.note("apply", &GpuUsage::name_for(*month, namespace), outcome) {
                 Some(Outcome::Lost(stored)) => self.meter.lock().adopt(stored.0, stored.1),
                 Some(Outcome::Deleted) => self.meter.lock().recreate(&key),
                 Some(Outcome::Written(version)) => {
@@ -266,8 +271,8 @@ impl Metering {
     }
 
     fn publish(&self, month: Month, namespace: &str) {
-        let spend = self.meter.lock().spend_of(namespace, month);
-        self.month_to_date.lock().set(month, namespace, spend);
+        let consumption = self.meter.lock().consumption_of(namespace, month);
+        self.month_to_date.lock().set(month, namespace, consumption);
     }
 
     async fn write_budgets(&mut self) {
@@ -289,7 +294,7 @@ impl Metering {
             }
         }
         for (name, update) in due {
-            let quotas = Collection::of(&ClusterQuota::RESOURCE).metadata();
+            let quotas = Collection::of(&ClusterGpuQuota::RESOURCE).metadata();
             let body = json!({"status": {"spent": update.spent}});
             let patched = self.cluster.patch(&quotas, &name, "status", Change::Merge, &body).await;
             self.note("patch", &name, found(patched));

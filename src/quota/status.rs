@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use admitd_core::k8s::resource::{Key, Resource};
 use admitd_core::store::Source;
-use admitd_quota::api::cluster_gpu_quota::ClusterQuota;
-use admitd_quota::api::gpu_quota::Quota;
+use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuota;
+use admitd_quota::api::gpu_quota::GpuQuota;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -63,7 +63,7 @@ impl QuotaStatus {
 /// The permissions that it needs beside those to read the workloads.
 pub fn permissions() -> Vec<Permission> {
     let mut permissions = applied::permissions();
-    for source in [Source::of::<Quota>(), Source::of::<ClusterQuota>()] {
+    for source in [Source::of::<GpuQuota>(), Source::of::<ClusterGpuQuota>()] {
         permissions.extend(Permission::to_read(&source));
         permissions.push(Permission::new(source.resource, &["patch"]).on_subresource("status"));
     }

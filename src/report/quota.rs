@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use admitd_core::k8s::text::listed;
-use admitd_quota::api::cluster_gpu_quota::ClusterQuota;
+use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuota;
 use admitd_quota::ledger::Ledger;
 use admitd_quota::report::overview::{ClusterQuotaUsage, GpuQuotaUsage, Overview};
 use admitd_quota::report::workloads::Consumer;
@@ -51,7 +51,7 @@ fn overview(view: &View, ledger: Ledger) -> Overview {
 /// With another config than the server's, these are not the figures that it decides by.
 fn disagreement(overview: &Overview, view: &View) -> Option<String> {
     let differs = |quota: &&ClusterQuotaUsage| {
-        let stored = ClusterQuota::stored_status(&quota.name, view.store());
+        let stored = ClusterGpuQuota::stored_status(&quota.name, view.store());
         stored.is_some_and(|(_, status)| status.used.gpus.is_some() && status.used != quota.status.used)
     };
     let name = &overview.cluster_quotas.iter().find(differs)?.name;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use admitd_quota::report::workloads::{Consumer, WorkloadName};
-use admitd_quota::workload::registry::ChargeSettings;
+use admitd_quota::workload::registry::CountedKinds;
 use admitd_webhooks::view::View;
 use serde::Serialize;
 
@@ -26,7 +26,7 @@ enum Reason {
 }
 
 /// `view` counts every kind, and `counted` are the settings in force.
-pub fn find(view: &View, counted: &ChargeSettings) -> Vec<Uncounted> {
+pub fn find(view: &View, counted: &CountedKinds) -> Vec<Uncounted> {
     let Some(view) = view.usage_view() else {
         return Vec::new();
     };

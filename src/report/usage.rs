@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use admitd_core::k8s::text::{counted, one_line};
-use admitd_quota::api::budget::{Metered, Spend};
+use admitd_quota::api::budget::{Consumption, Metered};
 use admitd_quota::api::gpu_usage::Gap;
 use anyhow::Result;
 use clap::ValueEnum;
@@ -101,20 +101,20 @@ impl History {
             to: Date,
             currency: String,
             rows: Vec<JsonRow<'a>>,
-            total: Spend,
+            total: Consumption,
             gaps: Vec<NamespaceGap<'a>>,
         }
 
         let row = |(values, metered): (_, &Metered)| JsonRow {
             keys: Keys { by: sums.by, values },
-            spend: metered.spend(),
+            consumption: metered.consumption(),
         };
         let report = Report {
             from: self.period.from,
             to: self.period.to,
             currency: self.currency(),
             rows: sums.rows.iter().map(row).collect(),
-            total: sums.total.spend(),
+            total: sums.total.consumption(),
             gaps: self.gaps(),
         };
         write_json(&report, out)
@@ -126,7 +126,7 @@ struct JsonRow<'a> {
     #[serde(flatten)]
     keys: Keys<'a>,
     #[serde(flatten)]
-    spend: Spend,
+    consumption: Consumption,
 }
 
 struct Keys<'a> {
@@ -143,8 +143,11 @@ impl Serialize for Keys<'_> {
 /// The largest first, unless days lead.
 fn table(sums: &Sums, currency: &str) -> Vec<Vec<String>> {
     let figures = |metered: Metered| {
-        let spend = metered.spend();
-        [format!("{:>10.2}", spend.gpu_hours), format!("{:>10.2}", spend.cost)]
+        let consumption = metered.consumption();
+        [
+            format!("{:>10.2}", consumption.gpu_hours),
+            format!("{:>10.2}", consumption.cost),
+        ]
     };
     let mut rows: Vec<_> = sums.rows.iter().collect();
     if sums.by.first() != Some(&By::Day) {

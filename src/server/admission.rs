@@ -12,11 +12,11 @@ use std::time::Duration;
 
 use admitd_core::admission::review::{Request, Review};
 use admitd_core::k8s::weight;
-use admitd_quota::ledger::Claim;
+use admitd_quota::ledger::ReservationRequest;
 use admitd_webhooks::engine::Caller;
 use admitd_webhooks::engine::verdict::Verdict;
 use admitd_webhooks::policy::builtin::Builtin;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::Response;
@@ -81,7 +81,7 @@ struct Judged {
 
 enum Progress {
     Answered(Bytes),
-    Claims(Box<Judged>, Claim),
+    Claims(Box<Judged>, ReservationRequest),
 }
 
 async fn handle(
@@ -174,7 +174,7 @@ impl Admission {
         };
         match progress {
             Progress::Answered(answer) => Ok(answer),
-            Progress::Claims(judged, claim) => Box::pin(self.reserve(judged, claim)).await,
+            Progress::Claims(judged, request) => Box::pin(self.reserve(judged, request)).await,
         }
     }
 
@@ -229,20 +229,20 @@ impl Admission {
             summary,
             call,
         };
-        match judged.verdict.claim.take() {
-            Some(claim) if self.ledger.is_some() && judged.call.caller == Caller::Authenticated => {
-                Ok(Progress::Claims(Box::new(judged), claim))
+        match judged.verdict.reservation.take() {
+            Some(request) if self.ledger.is_some() && judged.call.caller == Caller::Authenticated => {
+                Ok(Progress::Claims(Box::new(judged), request))
             }
             _ => Ok(Progress::Answered(self.conclude(&judged)?)),
         }
     }
 
-    async fn reserve(&self, mut judged: Box<Judged>, claim: Claim) -> Result<Bytes, Rejection> {
+    async fn reserve(&self, mut judged: Box<Judged>, request: ReservationRequest) -> Result<Bytes, Rejection> {
         if let Some(ledger) = &self.ledger {
             let bytes = WAITING_REVIEW + text_bytes(&judged.verdict);
             let _place = self.waiting_for_ledger.enter(&judged.summary.namespace, bytes)?;
-            let refusal = ledger.reserve(claim, judged.call.deadline).await;
-            judged.verdict.refuse_claim(GpuQuota::ID, refusal);
+            let refusal = ledger.reserve(request, judged.call.deadline).await;
+            judged.verdict.refuse_claim(GpuQuotaPolicy::ID, refusal);
         }
         self.conclude(&judged)
     }

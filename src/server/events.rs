@@ -51,7 +51,7 @@ impl DenialEvents {
 
     /// What an Event would be about. `None` if there will be none.
     pub fn subject(&self, request: &Request, verdict: &Verdict) -> Option<Value> {
-        let may_be_denied = !verdict.allowed() || verdict.claim.is_some();
+        let may_be_denied = !verdict.allowed() || verdict.reservation.is_some();
         if !may_be_denied || request.dry_run || request.namespace.is_empty() || !*self.is_on.borrow() {
             return None;
         }

@@ -68,7 +68,7 @@ fn main() {
             caller: Caller::Authenticated,
         };
         let decide = || engine.evaluate(route, &review.request, around).unwrap();
-        assert!(decide().claim.is_some());
+        assert!(decide().reservation.is_some());
         criterion.bench_function(&format!("decide/{count}"), |bencher| bencher.iter(decide));
 
         let versions = [1, 2].map(|replicas| service(50, replicas).to_string());

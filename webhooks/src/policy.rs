@@ -12,8 +12,8 @@ use std::any::Any;
 use admitd_core::admission::hook::Hook;
 use admitd_core::admission::violation::Violation;
 use admitd_core::store::{Projection, Source, Undecided};
-use admitd_quota::ledger::Claim;
-use admitd_quota::workload::registry::ChargeSettings;
+use admitd_quota::ledger::ReservationRequest;
+use admitd_quota::workload::registry::CountedKinds;
 use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -74,7 +74,7 @@ pub struct Declaration {
     /// What it reads from the view.
     pub sources: Vec<Source>,
     /// How the view should charge workloads, if it reads GPU usage.
-    pub charges: Option<ChargeSettings>,
+    pub charges: Option<CountedKinds>,
 }
 
 impl Declaration {
@@ -128,7 +128,7 @@ pub enum Revision {
 pub struct Report {
     pub(crate) violations: Vec<Violation>,
     pub(crate) remarks: Vec<Remark>,
-    pub(crate) claim: Option<Claim>,
+    pub(crate) reservation: Option<ReservationRequest>,
     /// Whether its patch stands in for a denial, and so is not made where an exception applies.
     pub(crate) patch_restricts: bool,
     /// The violation of an object that lacks the policy's own patch.

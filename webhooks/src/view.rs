@@ -6,7 +6,7 @@ use admitd_core::k8s::object::DecodeError;
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Feed, Source, Store, Update};
 use admitd_quota::usage::{Usage, UsageView};
-use admitd_quota::workload::registry::ChargeSettings;
+use admitd_quota::workload::registry::CountedKinds;
 use jiff::Timestamp;
 
 /// What a view must hold.
@@ -15,15 +15,15 @@ pub struct ViewSpec {
     /// Its tables.
     pub sources: Vec<Source>,
     /// How to charge workloads, if GPU usage is wanted.
-    pub charges: Option<ChargeSettings>,
+    pub charges: Option<CountedKinds>,
 }
 
 impl ViewSpec {
     /// Also holds `sources`, and charges by `charges` if they are given.
-    pub fn extend(&mut self, sources: impl IntoIterator<Item = Source>, charges: Option<ChargeSettings>) {
+    pub fn extend(&mut self, sources: impl IntoIterator<Item = Source>, charges: Option<CountedKinds>) {
         for source in sources
             .into_iter()
-            .chain(charges.iter().flat_map(ChargeSettings::sources))
+            .chain(charges.iter().flat_map(CountedKinds::sources))
         {
             if !self.sources.contains(&source) {
                 self.sources.push(source);
@@ -53,7 +53,7 @@ impl View {
     /// Changes what the view holds. Tables that stay keep their rows.
     pub fn declare(&mut self, spec: &ViewSpec, feed: impl Fn(&Source) -> Feed) {
         self.store.declare(&spec.sources, feed);
-        if self.usage().map(Usage::settings) != spec.charges.as_ref() {
+        if self.usage().map(Usage::counted) != spec.charges.as_ref() {
             let revision = self.usage().map_or(0, Usage::revision);
             let add_up = |settings| Usage::new(&self.store, settings, self.now).following(revision);
             self.usage = spec.charges.clone().map(add_up);

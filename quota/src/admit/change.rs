@@ -16,11 +16,11 @@ use self::request::Subject;
 pub use self::request::Written;
 pub use self::write::{Stamp, Write};
 use super::affected::AffectedWorkload;
-use crate::requests::settings::Rates;
+use crate::requests::settings::GpuSettings;
 use crate::usage::Usage;
 use crate::workload::demand::Assessment;
 use crate::workload::kind::{Role, TEMPLATE_KIND, WorkloadKind};
-use crate::workload::kinds::resource_claim::{ClaimTemplate, DeviceClaim};
+use crate::workload::kinds::resource_claim::{ResourceClaim, ResourceClaimTemplate};
 use crate::workload::owner_reference::ObjectId;
 
 /// In bytes. No valid one is longer.
@@ -94,7 +94,7 @@ impl Change {
 
     /// The written object, as reservations name the Pods, claims and templates that are in flight.
     pub(crate) fn object_id(&self) -> ObjectId {
-        let is_template = self.source == Source::of::<ClaimTemplate>();
+        let is_template = self.source == Source::of::<ResourceClaimTemplate>();
         ObjectId::new(if is_template { TEMPLATE_KIND } else { self.kind.name }, &self.key.name)
     }
 
@@ -106,27 +106,27 @@ impl Change {
     /// The field that a denial points at.
     pub fn path(&self) -> &'static str {
         match self.subject {
-            Subject::Holder(_) if matches!(self.kind.role, Role::Claim) => "spec.devices",
-            Subject::Workload(_) | Subject::Holder(_) => "spec",
+            Subject::PodOrClaim(_) if matches!(self.kind.role, Role::ResourceClaim) => "spec.devices",
+            Subject::Workload(_) | Subject::PodOrClaim(_) => "spec",
             Subject::Scale { .. } => "spec.replicas",
             Subject::Reference(reference, _) => reference.path,
         }
     }
 
     /// What to do if it does not fit.
-    pub(crate) fn remedy(&self, rates: &Rates) -> &'static str {
+    pub(crate) fn remedy(&self, gpu_settings: &GpuSettings) -> &'static str {
         let data = match &self.subject {
-            Subject::Holder(data) => Some(&**data as _),
+            Subject::PodOrClaim(data) => Some(&**data as _),
             Subject::Reference(_, edit) => edit.after(),
             Subject::Workload(_) | Subject::Scale { .. } => None,
         };
-        let claim = data.and_then(|data| data.downcast_ref::<DeviceClaim>());
-        let template = data.and_then(|data| data.downcast_ref::<ClaimTemplate>());
-        if claim.is_some_and(|claim| claim.takes_all(rates))
-            || template.is_some_and(|template| template.takes_all(rates))
+        let claim = data.and_then(|data| data.downcast_ref::<ResourceClaim>());
+        let template = data.and_then(|data| data.downcast_ref::<ResourceClaimTemplate>());
+        if claim.is_some_and(|claim| claim.takes_all(gpu_settings))
+            || template.is_some_and(|template| template.takes_all(gpu_settings))
         {
             "allocationMode All counts as the most that a claim can hold, so give a count"
-        } else if matches!(self.subject, Subject::Holder(_)) {
+        } else if matches!(self.subject, Subject::PodOrClaim(_)) {
             "wait for others to end or raise the quota"
         } else {
             "lower replicas or raise the quota"
@@ -162,9 +162,9 @@ impl Change {
     }
 
     /// The roots that it affects, by what they declare or by what their Pods hold. All are in its own namespace.
-    pub fn affected_roots(&self, usage: &Usage, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
-        let mut affected = self.declarations(&usage.settings().rates, read)?;
-        self.add_holdings(&mut affected, usage, read)?;
+    pub fn affected_workloads(&self, usage: &Usage, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
+        let mut affected = self.declarations(&usage.counted().gpu_settings, read)?;
+        self.add_pod_charges(&mut affected, usage, read)?;
         for workload in &mut affected {
             self.label(workload, usage);
         }
@@ -172,8 +172,12 @@ impl Change {
     }
 
     /// The workloads whose declarations it affects.
-    pub(crate) fn affected_workloads(&self, rates: &Rates, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
-        Ok(self.without_queued(self.declarations(rates, read)?))
+    pub(crate) fn affected_declarations(
+        &self,
+        gpu_settings: &GpuSettings,
+        read: Reader,
+    ) -> Result<Vec<AffectedWorkload>, Undecided> {
+        Ok(self.without_queued(self.declarations(gpu_settings, read)?))
     }
 
     fn without_queued(&self, mut affected: Vec<AffectedWorkload>) -> Vec<AffectedWorkload> {
@@ -188,7 +192,7 @@ impl Change {
 
     /// Where a name alone could be that of a Deployment, a Job or a Pod, messages give the kind.
     fn label(&self, workload: &mut AffectedWorkload, usage: &Usage) {
-        let Some(kind) = usage.settings().kind(workload.kind) else {
+        let Some(kind) = usage.counted().kind(workload.kind) else {
             return;
         };
         if let Some(prefix) = self.prefix.as_ref().filter(|_| self.writes(workload)) {

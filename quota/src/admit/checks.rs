@@ -10,9 +10,9 @@ use admitd_core::k8s::text::{counted, listed};
 use admitd_core::store::Undecided;
 
 use super::affected::AffectedWorkload;
-use super::projected::{Proposal, Standing};
+use super::projected::{ProjectedUsage, Proposal};
 use crate::amount::Measure;
-use crate::tree::Node;
+use crate::tree::Quota;
 
 /// How many workloads a denial names.
 pub(crate) const NAMES_SHOWN: usize = 20;
@@ -26,11 +26,11 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn add(&mut self, quota: &Node, reason: &'static str, path: impl Into<String>, mut message: String) {
+    pub fn add(&mut self, quota: &Quota, reason: &'static str, path: impl Into<String>, mut message: String) {
         if !quota.enforces() {
             message = format!("in warn mode: {message}");
         }
-        if let Some(contact) = &quota.terms.contact {
+        if let Some(contact) = &quota.spec.contact {
             message += &format!("; contact: {contact}");
         }
         let list = if quota.enforces() {
@@ -39,7 +39,7 @@ impl Findings {
             &mut self.warnings
         };
         list.push(Violation {
-            quota: Some(quota.terms.id.clone()),
+            quota: Some(quota.spec.id.clone()),
             ..Violation::new(reason, path, message)
         });
     }
@@ -48,13 +48,13 @@ impl Findings {
 /// One change before the quotas that cover its namespace.
 pub struct Judge<'a> {
     pub proposal: Proposal<'a>,
-    pub quotas: &'a [&'a Node],
-    pub used: Standing<'a>,
-    running: Option<Standing<'a>>,
+    pub quotas: &'a [&'a Quota],
+    pub used: ProjectedUsage<'a>,
+    running: Option<ProjectedUsage<'a>>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(proposal: Proposal<'a>, quotas: &'a [&'a Node]) -> Self {
+    pub fn new(proposal: Proposal<'a>, quotas: &'a [&'a Quota]) -> Self {
         Self {
             used: proposal.used(),
             running: proposal.running(),
@@ -91,7 +91,7 @@ pub fn names(workloads: &[AffectedWorkload]) -> String {
 /// One change before one quota.
 struct QuotaCheck<'a> {
     judge: &'a Judge<'a>,
-    quota: &'a Node,
+    quota: &'a Quota,
     affected: &'a [AffectedWorkload],
     path: &'static str,
     findings: &'a mut Findings,
@@ -133,14 +133,14 @@ impl QuotaCheck<'_> {
     fn broken(&mut self, defect: &str) {
         if self.affected.iter().any(AffectedWorkload::grows) {
             let needs = self.needs();
-            let quota = &self.quota.terms;
+            let quota = &self.quota.spec;
             let message = format!("{needs} more, but {quota} {defect}; ask an admin to correct it");
             self.deny("quota-unreadable", self.path, message);
         }
     }
 
     fn unsized_gpus(&mut self) {
-        let quota = &self.quota.terms;
+        let quota = &self.quota.spec;
         let step = &self.judge.used.step;
         let caps_memory = quota.written_limits().contains_key(&Measure::Memory);
         if !caps_memory || step.after.unsized_gpus() <= step.before.unsized_gpus() {
@@ -162,7 +162,7 @@ impl QuotaCheck<'_> {
     }
 
     fn priorities(&mut self) {
-        let Some(floor) = self.quota.terms.floor else { return };
+        let Some(floor) = self.quota.spec.floor else { return };
         for workload in self.affected {
             let new = &workload.new.demand;
             let is_below = new.priority < floor && (new.charge.gpus() > 0 || workload.start.is_some());
@@ -171,7 +171,7 @@ impl QuotaCheck<'_> {
                     "{} has priority {}, minPriority of {} is {}; raise its priority",
                     workload.label,
                     new.priority.as_str(),
-                    self.quota.terms,
+                    self.quota.spec,
                     floor.as_str()
                 );
                 self.deny("priority", &self.judge.proposal.change.kind.priority_path, message);

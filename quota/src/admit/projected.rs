@@ -12,7 +12,7 @@ use super::change::Change;
 use crate::amount::{Amount, Measure};
 use crate::tree::available::Headroom;
 use crate::tree::sums::Sum;
-use crate::tree::{Coverage, Forecast, Node};
+use crate::tree::{Coverage, Forecast, Quota};
 use crate::usage::Usage;
 use crate::usage::reservations::Reservations;
 
@@ -35,7 +35,7 @@ pub struct Step {
 }
 
 /// One of the two sums of every quota, with the writes in flight, and apart from what the change is about.
-pub struct Standing<'a> {
+pub struct ProjectedUsage<'a> {
     pub sum: Sum,
     pub step: Step,
     usage: &'a Usage,
@@ -56,7 +56,7 @@ pub struct Overrun<'a> {
     pub measure: &'a Measure,
     pub limit: u64,
     pub surge: u64,
-    pub held: u64,
+    pub committed: u64,
 }
 
 impl<'a> Proposal<'a> {
@@ -65,46 +65,47 @@ impl<'a> Proposal<'a> {
     }
 
     /// A root is charged the larger of what it declares and what its Pods hold.
-    pub fn step_of(&self, root: &AffectedWorkload) -> Step {
-        let start = root.start.clone().unwrap_or_default();
+    pub fn step_of(&self, workload: &AffectedWorkload) -> Step {
+        let start = workload.start.clone().unwrap_or_default();
         let namespace = self.namespace();
         let id = self.change.object_id();
-        let stored = self.usage.held_by(namespace, root.kind, &root.name);
+        let stored = self.usage.running_for(namespace, workload.kind, &workload.name);
         let in_flight = self
             .reservations
-            .started_for(namespace, root.kind, &root.name, self.usage, &id);
-        let held = stored.beyond(start.replaced) + in_flight;
+            .started_for(namespace, workload.kind, &workload.name, self.usage, &id);
+        let running = stored.beyond(start.replaced) + in_flight;
         Step {
-            before: root.old.demand.charge.at_least(&held),
-            after: root.new.demand.charge.at_least(held + start.added),
+            before: workload.old.demand.charge.at_least(&running),
+            after: workload.new.demand.charge.at_least(running + start.added),
         }
     }
 
     /// Whether the root takes GPUs that it has not had, unlike a replacement Pod or one of a rollout.
-    pub fn expands(&self, root: &AffectedWorkload) -> bool {
-        let Step { before, after } = self.step_of(root);
-        let is_rollout = !root.declares_more() && after.gpus() <= root.new.demand.charge.gpus().saturating_mul(2);
+    pub fn expands(&self, workload: &AffectedWorkload) -> bool {
+        let Step { before, after } = self.step_of(workload);
+        let is_rollout =
+            !workload.declares_more() && after.gpus() <= workload.new.demand.charge.gpus().saturating_mul(2);
         // A move to another model that is no larger takes nothing more.
         let takes_more = after.gpus() > before.gpus() || after.bytes() > before.bytes();
         takes_more && !is_rollout
     }
 
-    pub fn used(&self) -> Standing<'a> {
+    pub fn used(&self) -> ProjectedUsage<'a> {
         let mut step = Step::default();
         let mut own = Amount::default();
-        for root in self.affected {
-            let Step { before, after } = self.step_of(root);
+        for workload in self.affected {
+            let Step { before, after } = self.step_of(workload);
             step.before += before;
             step.after += after;
-            own += self.usage.charge(root.kind, self.namespace(), &root.name) + &root.absorbed;
+            own += self.usage.charge(workload.kind, self.namespace(), &workload.name) + &workload.absorbed;
         }
         let is_own = |namespace: &str, kind: &str, name: &str| namespace == self.namespace() && self.is_own(kind, name);
-        self.standing(Sum::Used, step, own, self.reservations.used(self.usage, is_own))
+        self.projected(Sum::Used, step, own, self.reservations.used(self.usage, is_own))
     }
 
     /// `None` unless the change starts a Pod or a claim.
-    pub fn running(&self) -> Option<Standing<'a>> {
-        let starts = || self.affected.iter().filter_map(|root| root.start.as_ref());
+    pub fn running(&self) -> Option<ProjectedUsage<'a>> {
+        let starts = || self.affected.iter().filter_map(|workload| workload.start.as_ref());
         starts().next()?;
         let step = Step {
             before: Amount::default(),
@@ -114,38 +115,42 @@ impl<'a> Proposal<'a> {
         let reserved = self
             .reservations
             .running(self.usage, self.namespace(), &self.change.object_id());
-        Some(self.standing(Sum::Running, step, own, reserved))
+        Some(self.projected(Sum::Running, step, own, reserved))
     }
 
     /// What is reserved for an earlier try of the same write does not count against it.
     fn is_own(&self, kind: &str, name: &str) -> bool {
         let is_written = name == self.change.key.name && kind == self.change.source.resource.to_string();
-        is_written || self.affected.iter().any(|root| root.kind == kind && root.name == name)
+        is_written
+            || self
+                .affected
+                .iter()
+                .any(|workload| workload.kind == kind && workload.name == name)
     }
 
-    fn standing(&self, sum: Sum, step: Step, own: Amount, reserved: Vec<(&'a str, Amount)>) -> Standing<'a> {
+    fn projected(&self, sum: Sum, step: Step, own: Amount, reserved: Vec<(&'a str, Amount)>) -> ProjectedUsage<'a> {
         let store = self.read.store();
         let with_coverage = |(namespace, amount)| (namespace, self.usage.coverage(namespace, store), amount);
-        let standing = Standing {
+        let projected = ProjectedUsage {
             sum,
             step,
             surging: self.surging_pod(),
             reserved: reserved.into_iter().map(with_coverage).collect(),
-            ..Standing::apart_from(own, self.namespace(), self.usage, self.now)
+            ..ProjectedUsage::apart_from(own, self.namespace(), self.usage, self.now)
         };
-        standing.with_headroom(store)
+        projected.with_headroom(store)
     }
 
     /// Only the Pods of a root that declares a charge may surge.
     fn surging_pod(&self) -> Option<Amount> {
-        let [root] = self.affected else { return None };
-        let start = root.start.as_ref()?;
-        let may_surge = self.change.kind.holds_gpus() && root.new.demand.charge.gpus() > 0;
+        let [workload] = self.affected else { return None };
+        let start = workload.start.as_ref()?;
+        let may_surge = self.change.kind.is_pod_or_claim() && workload.new.demand.charge.gpus() > 0;
         may_surge.then(|| &start.kept + &start.added)
     }
 }
 
-impl<'a> Standing<'a> {
+impl<'a> ProjectedUsage<'a> {
     /// The used sums, for a root that is charged `own` and is about to replace its Pods by ones like `pod`.
     pub fn of_rollout(
         own: Amount,
@@ -155,11 +160,11 @@ impl<'a> Standing<'a> {
         store: &Store,
         now: Timestamp,
     ) -> Self {
-        let standing = Self {
+        let projected = Self {
             surging: Some(pod),
             ..Self::apart_from(own, namespace, usage, now)
         };
-        standing.with_headroom(store)
+        projected.with_headroom(store)
     }
 
     fn apart_from(own: Amount, namespace: &'a str, usage: &'a Usage, now: Timestamp) -> Self {
@@ -182,11 +187,11 @@ impl<'a> Standing<'a> {
         let is_parent = |quota: &Arc<QuotaId>| tree.children(quota).next().is_some();
         // Without children there are no guarantees to keep, and a quota has committed just its total.
         let forecast = coverage.quotas.iter().any(is_parent).then(|| self.forecast(&coverage));
-        let committed = |quota: &Node| match &forecast {
-            Some(forecast) if !quota.terms.is_default => forecast.held(&quota.terms.id),
+        let committed = |quota: &Quota| match &forecast {
+            Some(forecast) if !quota.spec.is_default => forecast.committed(&quota.spec.id),
             _ => self.others(quota) + &self.step.before,
         };
-        let headroom = Headroom::new(coverage.quotas.iter().filter_map(|quota| tree.node(quota)), committed);
+        let headroom = Headroom::new(coverage.quotas.iter().filter_map(|quota| tree.quota(quota)), committed);
         self.headroom = headroom;
         self
     }
@@ -206,21 +211,21 @@ impl<'a> Standing<'a> {
     }
 
     /// The limits of `quota` that the change would break, if its own part became `after`.
-    pub fn overruns<'q>(&self, quota: &'q Node, after: &Amount) -> Vec<Overrun<'q>> {
+    pub fn overruns<'q>(&self, quota: &'q Quota, after: &Amount) -> Vec<Overrun<'q>> {
         let mut overruns = Vec::new();
-        for (measure, limit) in quota.terms.limits(self.now) {
+        for (measure, limit) in quota.spec.limits(self.now) {
             let surge = self
                 .surging
                 .as_ref()
-                .map_or(0, |pod| quota.terms.surge_for(measure, pod));
+                .map_or(0, |pod| quota.spec.surge_for(measure, pod));
             let added = self.added(measure, after);
             if !self.headroom.fits(quota, measure, limit.saturating_add(surge), added) {
-                let held = self.headroom.committed_with(quota, measure, added);
+                let committed = self.headroom.committed_with(quota, measure, added);
                 overruns.push(Overrun {
                     measure,
                     limit,
                     surge,
-                    held,
+                    committed,
                 });
             }
         }
@@ -228,7 +233,7 @@ impl<'a> Standing<'a> {
     }
 
     /// What `quota` has committed, guarantees included: before the change, and after it.
-    pub fn committed(&self, quota: &Node, measure: &Measure) -> [u64; 2] {
+    pub fn committed(&self, quota: &Quota, measure: &Measure) -> [u64; 2] {
         [0, self.added(measure, &self.step.after)].map(|added| self.headroom.committed_with(quota, measure, added))
     }
 
@@ -237,15 +242,15 @@ impl<'a> Standing<'a> {
     }
 
     /// Whether several children of `quota` cover the namespace, so that it commits the change for each.
-    pub fn is_held_twice(&self, quota: &Node) -> bool {
+    pub fn is_committed_twice(&self, quota: &Quota) -> bool {
         self.headroom.children_of(quota).count() > 1
     }
 
     /// What the writes in flight hold under `quota`.
-    pub fn reserved(&self, quota: &Node) -> Amount {
+    pub fn reserved(&self, quota: &Quota) -> Amount {
         let mut reserved = Amount::default();
         for (namespace, coverage, amount) in &self.reserved {
-            if coverage.has(&quota.terms.id) && (!quota.terms.is_default || *namespace == self.namespace) {
+            if coverage.has(&quota.spec.id) && (!quota.spec.is_default || *namespace == self.namespace) {
                 reserved += amount;
             }
         }
@@ -253,7 +258,7 @@ impl<'a> Standing<'a> {
     }
 
     /// What all else under `quota` has, reservations included.
-    pub fn others(&self, quota: &Node) -> Amount {
+    pub fn others(&self, quota: &Quota) -> Amount {
         let total = self.usage.total_for(quota, self.namespace, self.sum);
         total.beyond(&self.own) + self.reserved(quota)
     }

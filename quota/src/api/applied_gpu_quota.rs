@@ -4,7 +4,7 @@ use admitd_core::k8s::resource::Resource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::budget::{MonthlyBudget, Spend};
+use super::budget::{Consumption, MonthlyBudget};
 use super::cluster_gpu_quota::{Amounts, GROUP, QuotaMode};
 
 /// AppliedGPUQuotas.
@@ -28,10 +28,10 @@ pub struct AppliedStatus {
     pub budget: MonthlyBudget,
     /// What has gone of the budget this month. A default quota's is for each namespace, so see spentHere.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub spent: Option<Spend>,
+    pub spent: Option<Consumption>,
     /// What this namespace's Pods have used this month.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub spent_here: Option<Spend>,
+    pub spent_here: Option<Consumption>,
     /// With warn, the quota denies nothing.
     pub mode: QuotaMode,
     /// Whom to ask.

@@ -87,8 +87,8 @@ impl Metered {
     }
 
     /// As people count it.
-    pub fn spend(self) -> Spend {
-        Spend {
+    pub fn consumption(self) -> Consumption {
+        Consumption {
             gpu_hours: Decimal::ONE.for_seconds(self.gpu_seconds),
             cost: self.cost,
         }
@@ -105,7 +105,7 @@ impl AddAssign for Metered {
 /// GPU-hours, and their cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Spend {
+pub struct Consumption {
     pub gpu_hours: Decimal,
     pub cost: Decimal,
 }
@@ -158,41 +158,44 @@ impl MonthlyBudget {
     }
 
     /// Each number that it gives.
-    pub fn lines(self, spend: Spend) -> impl Iterator<Item = BudgetLine> {
+    pub fn lines(self, consumption: Consumption) -> impl Iterator<Item = BudgetLine> {
         let both = [
-            ("gpuHours", self.gpu_hours, spend.gpu_hours),
-            ("cost", self.cost, spend.cost),
+            ("gpuHours", self.gpu_hours, consumption.gpu_hours),
+            ("cost", self.cost, consumption.cost),
         ];
         both.into_iter()
             .filter_map(|(field, limit, spent)| limit.map(|limit| BudgetLine { field, limit, spent }))
     }
 
-    pub fn level(self, spend: Spend) -> Level {
-        self.lines(spend).map(BudgetLine::level).max().unwrap_or(Level::Ample)
+    pub fn level(self, consumption: Consumption) -> Level {
+        self.lines(consumption)
+            .map(BudgetLine::level)
+            .max()
+            .unwrap_or(Level::Ample)
     }
 }
 
 /// What has been metered against the budget. The leader writes it, and every replica judges by it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Spent {
+pub struct BudgetStatus {
     /// The month that it is about.
     pub month: Month,
     /// For a default quota, the most of any one namespace.
     #[serde(flatten)]
-    pub spend: Spend,
+    pub consumption: Consumption,
     /// For a default quota, the namespaces that have used 80 % of the budget or more.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
-    pub near_limit: Vec<NamespaceSpend>,
+    pub near_limit: Vec<NamespaceConsumption>,
 }
 
 /// One namespace's part of a month.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct NamespaceSpend {
+pub struct NamespaceConsumption {
     pub namespace: String,
     #[serde(flatten)]
-    pub spend: Spend,
+    pub consumption: Consumption,
 }
 
 /// The price of an hour, by the name of the model.

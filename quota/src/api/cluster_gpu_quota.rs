@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::budget::{MonthlyBudget, Spend, Spent};
+use super::budget::{BudgetStatus, Consumption, MonthlyBudget};
 use crate::amount::{Amount, ByMeasure, Measure};
 use crate::priority::{Priority, count};
 
@@ -104,7 +104,7 @@ pub type Fault = (String, String);
 /// A cap on the GPUs of some namespaces, which may be part of a larger one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ClusterQuotaSpec {
+pub struct ClusterGpuQuotaSpec {
     /// The ClusterGPUQuota that this one is a part of.
     pub parent: Option<String>,
     /// The namespaces that it covers, beside those of its children. A final * makes a prefix.
@@ -158,7 +158,7 @@ impl Raise {
     }
 }
 
-impl ClusterQuotaSpec {
+impl ClusterGpuQuotaSpec {
     pub fn parent(&self) -> Option<&str> {
         self.parent.as_deref().filter(|name| !name.is_empty())
     }
@@ -185,7 +185,7 @@ impl ClusterQuotaSpec {
             .iter()
             .flat_map(|(path, amounts)| amounts.faults(path))
             .collect();
-        for line in self.budget.lines(Spend::default()) {
+        for line in self.budget.lines(Consumption::default()) {
             if line.limit.millionths() < 0 {
                 let cause = format!("{} is negative; use 0 or more", line.limit);
                 faults.push((format!("spec.budget.{}", line.field), cause));
@@ -246,7 +246,7 @@ pub fn pattern(text: &str) -> Option<Pattern> {
 /// What the quota's namespaces use, and what is left.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ClusterQuotaStatus {
+pub struct ClusterGpuQuotaStatus {
     /// The limits, with the raises that have not ended.
     pub limits: Amounts,
     /// What the workloads are charged. For a default quota, in the namespace that uses most.
@@ -262,8 +262,8 @@ pub struct ClusterQuotaStatus {
 /// The part of the status that the meter writes.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct BudgetStatus {
-    spent: Option<Spent>,
+pub struct MeterFields {
+    spent: Option<BudgetStatus>,
 }
 
 /// The fields that both kinds of quota have for them.
@@ -289,33 +289,33 @@ pub struct Condition {
 
 /// A ClusterGPUQuota.
 #[derive(Debug)]
-pub struct ClusterQuota {
-    pub spec: ClusterQuotaSpec,
-    status: ClusterQuotaStatus,
-    pub spent: Option<Spent>,
+pub struct ClusterGpuQuota {
+    pub spec: ClusterGpuQuotaSpec,
+    status: ClusterGpuQuotaStatus,
+    pub spent: Option<BudgetStatus>,
 }
 
-impl ClusterQuota {
+impl ClusterGpuQuota {
     /// The uid and the status of a quota, readable or not. Decisions never read these.
-    pub fn stored_status<'a>(name: &str, store: &'a Store) -> Option<(&'a str, &'a ClusterQuotaStatus)> {
+    pub fn stored_status<'a>(name: &str, store: &'a Store) -> Option<(&'a str, &'a ClusterGpuQuotaStatus)> {
         let row = store.table(&Source::of::<Self>())?.row("", name)?;
         Some((&row.uid, &row.salvaged::<Self>()?.status))
     }
 }
 
-impl Projection for ClusterQuota {
+impl Projection for ClusterGpuQuota {
     const RESOURCE: Resource =
         Resource::custom(GROUP, "clustergpuquotas", "ClusterGPUQuota", &["v1alpha1"]).cluster_scoped();
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
-        let spec: ClusterQuotaSpec = object.spec()?;
+        let spec: ClusterGpuQuotaSpec = object.spec()?;
         if let Some((path, cause)) = spec.faults().into_iter().next() {
             return Err(DecodeError::at(&path, cause));
         }
         Ok(Self {
             spec,
             status: object.status().unwrap_or_default(),
-            spent: object.status::<BudgetStatus>().unwrap_or_default().spent,
+            spent: object.status::<MeterFields>().unwrap_or_default().spent,
         })
     }
 
@@ -328,13 +328,13 @@ impl Projection for ClusterQuota {
         let selector: Option<Selector> = field(&spec, "namespaceSelector");
         let namespaces: Vec<Value> = field(&spec, "namespaces");
         Some(Self {
-            spec: ClusterQuotaSpec {
+            spec: ClusterGpuQuotaSpec {
                 parent: field(&spec, "parent"),
                 namespaces: namespaces.iter().filter_map(Value::as_str).map(String::from).collect(),
                 namespace_selector: selector.filter(|selector| selector.faults().is_empty()),
                 default: field(&spec, "default"),
                 contact: field(&spec, "contact"),
-                ..ClusterQuotaSpec::default()
+                ..ClusterGpuQuotaSpec::default()
             },
             status: object.status().unwrap_or_default(),
             spent: None,

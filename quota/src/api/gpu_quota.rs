@@ -16,7 +16,7 @@ use crate::priority::{Priority, count};
     "rule": "has(self.selector) != (has(self.namespaceRef) && self.namespaceRef != '')",
     "message": "set exactly one of selector and namespaceRef",
 }]))]
-pub struct QuotaSpec {
+pub struct GpuQuotaSpec {
     /// The one namespace that the quota covers.
     pub namespace_ref: Option<String>,
     /// Selects the namespaces that share the quota. An empty selector selects all.
@@ -34,7 +34,7 @@ pub struct QuotaSpec {
     pub cost_budget_ref: Option<String>,
 }
 
-impl QuotaSpec {
+impl GpuQuotaSpec {
     /// `namespaceRef`, unless it is empty.
     pub fn namespace(&self) -> Option<&str> {
         self.namespace_ref.as_deref().filter(|name| !name.is_empty())
@@ -64,7 +64,7 @@ impl QuotaSpec {
 /// What the quota's namespaces use, and how often it denied a request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct QuotaStatus {
+pub struct GpuQuotaStatus {
     /// The GPUs in use.
     #[serde(rename = "usedGPUCount")]
     pub used_gpu_count: Option<i32>,
@@ -80,22 +80,22 @@ pub struct QuotaStatus {
 
 /// A GPUQuota.
 #[derive(Debug, Hash)]
-pub struct Quota {
+pub struct GpuQuota {
     /// Its limits and scope.
-    pub spec: QuotaSpec,
+    pub spec: GpuQuotaSpec,
     /// Its status as stored. Decisions never read it.
-    pub status: QuotaStatus,
+    pub status: GpuQuotaStatus,
 }
 
-impl Quota {
-    fn new(mut spec: QuotaSpec, status: QuotaStatus) -> Self {
+impl GpuQuota {
+    fn new(mut spec: GpuQuotaSpec, status: GpuQuotaStatus) -> Self {
         // A malformed selector covers nothing.
         spec.selector.take_if(|selector| !selector.faults().is_empty());
         Self { spec, status }
     }
 }
 
-impl Projection for Quota {
+impl Projection for GpuQuota {
     const RESOURCE: Resource = Resource::custom("inference.llmkube.dev", "gpuquotas", "GPUQuota", &["v1alpha1"]);
 
     fn size(&self) -> usize {
@@ -103,7 +103,7 @@ impl Projection for Quota {
     }
 
     fn project(object: &Object) -> Result<Self, DecodeError> {
-        let spec: QuotaSpec = object.spec()?;
+        let spec: GpuQuotaSpec = object.spec()?;
         // Passing over these would lift a limit that someone meant to set.
         let fault = |path: &str, cause: &str| {
             Err(DecodeError {
@@ -132,11 +132,11 @@ impl Projection for Quota {
             selector: Option<Selector>,
         }
 
-        let scope = QuotaSpec {
+        let scope = GpuQuotaSpec {
             namespace_ref: object.spec::<Named>().unwrap_or_default().namespace_ref,
             selector: object.spec::<Selecting>().unwrap_or_default().selector,
-            ..QuotaSpec::default()
+            ..GpuQuotaSpec::default()
         };
-        Some(Self::new(scope, QuotaStatus::default()))
+        Some(Self::new(scope, GpuQuotaStatus::default()))
     }
 }

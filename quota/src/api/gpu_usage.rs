@@ -25,7 +25,7 @@ pub(crate) const FORMAT: i64 = 1;
 /// What the Pods of one namespace used in one month.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-map-type" = "atomic", "x-kubernetes-preserve-unknown-fields" = true))]
-pub struct Record {
+pub struct GpuUsage {
     /// The version of this layout.
     pub format: i64,
     /// Whose Pods it is about.
@@ -161,7 +161,7 @@ impl WorkloadUsage {
     }
 }
 
-impl Record {
+impl GpuUsage {
     /// The name of the one for this month and namespace.
     pub fn name_for(month: Month, namespace: &str) -> String {
         format!("{month}.{namespace}")

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 /// A TokenBudget.
 #[derive(Debug)]
-pub struct Budget {
+pub struct TokenBudget {
     /// This month's spend, in dollars.
     pub spend: f64,
     /// The monthly limit, in dollars.
@@ -16,14 +16,14 @@ pub struct Budget {
     marked_exceeded: bool,
 }
 
-impl Budget {
+impl TokenBudget {
     /// Whether nothing is left.
     pub fn is_spent(&self) -> bool {
         self.marked_exceeded || self.spend >= self.limit
     }
 }
 
-impl Projection for Budget {
+impl Projection for TokenBudget {
     const RESOURCE: Resource = Resource::custom("finops.infercost.ai", "tokenbudgets", "TokenBudget", &["v1alpha1"]);
 
     fn project(object: &Object) -> Result<Self, DecodeError> {

@@ -7,8 +7,8 @@ use admitd_core::k8s::names::is_dns_subdomain;
 use admitd_core::store::{Reader, Source, Undecided};
 use jiff::Timestamp;
 
-use super::Claim;
-use super::fairness::Shares;
+use super::ReservationRequest;
+use super::fairness::FairShares;
 use super::format::{Entry, Ledger, Reserved};
 use crate::admit::affected::AffectedWorkload;
 use crate::admit::change::Change;
@@ -17,7 +17,7 @@ use crate::admit::projected::Proposal;
 use crate::amount::Amount;
 use crate::usage::reservations::Reservations;
 use crate::usage::{Usage, UsageView};
-use crate::workload::kinds::resource_claim::ClaimTemplate;
+use crate::workload::kinds::resource_claim::ResourceClaimTemplate;
 
 /// An entry names this many workloads. More share one charge, so that its size is bounded.
 const NAMED_WORKLOADS: usize = 4;
@@ -42,42 +42,48 @@ struct Batch<'a> {
     read: Reader<'a>,
     now: Timestamp,
     reservations: Reservations,
-    shares: Shares,
+    shares: FairShares,
     checks_by_namespace: HashMap<&'a str, usize>,
 }
 
 impl Ledger {
     /// Judges `claims` in order, once [`Self::catch_up`] has passed. If the entries change, the
     /// outcomes hold only once the ledger is stored. `capacity` is the store's, in bytes.
-    pub fn judge(&mut self, view: UsageView, claims: &[Claim], now: Timestamp, capacity: usize) -> Vec<Outcome> {
+    pub fn judge(
+        &mut self,
+        view: UsageView,
+        requests: &[ReservationRequest],
+        now: Timestamp,
+        capacity: usize,
+    ) -> Vec<Outcome> {
         let UsageView { usage, store } = view;
         let mut batch = Batch {
             reservations: self.reservations(),
-            shares: Shares::of(&self.entries, capacity),
+            shares: FairShares::of(&self.entries, capacity),
             entries: &mut self.entries,
             usage,
             read: Reader::as_is(store),
             now,
             checks_by_namespace: HashMap::new(),
         };
-        let outcome = |claim| match batch.decide(claim) {
+        let outcome = |request| match batch.decide(request) {
             Ok(outcome) => outcome,
             Err(Undecided::Failed(violation)) => Outcome::Denied(vec![violation]),
             Err(Undecided::Needs(_)) => Outcome::Denied(vec![Violation::undecided("the view is incomplete")]),
         };
-        claims.iter().map(outcome).collect()
+        requests.iter().map(outcome).collect()
     }
 }
 
 impl<'a> Batch<'a> {
-    fn decide(&mut self, claim: &'a Claim) -> Result<Outcome, Undecided> {
-        let change = &*claim.change;
+    fn decide(&mut self, request: &'a ReservationRequest) -> Result<Outcome, Undecided> {
+        let change = &*request.change;
         let checks = self.checks_by_namespace.entry(&change.key.namespace).or_default();
         if *checks >= CHECKS_PER_NAMESPACE {
             return Ok(Outcome::Crowded);
         }
         let quotas = self.usage.covering(&change.key.namespace, self.read)?;
-        let affected = change.affected_roots(self.usage, self.read)?;
+        let affected = change.affected_workloads(self.usage, self.read)?;
         *checks += quotas.len() * affected.len();
 
         // A Pod pays the larger of its templates and its claims, so each claim must see those before it.
@@ -109,7 +115,7 @@ impl<'a> Batch<'a> {
             deadline: self.now.saturating_add(change.lifetime(self.read)).unwrap_or(self.now),
         };
         let holds_nothing = entry.charges.is_empty() && entry.owner_pod.is_none();
-        if claim.dry_run || holds_nothing || !entry.write.could_be_stored() {
+        if request.dry_run || holds_nothing || !entry.write.could_be_stored() {
             return Ok(Outcome::Granted);
         }
         Ok(self.add(entry))
@@ -140,7 +146,7 @@ impl<'a> Batch<'a> {
             }
         }
         // A template raises both what roots declare and what their Pods hold, and one number must do for both.
-        let is_template = change.source == Source::of::<ClaimTemplate>();
+        let is_template = change.source == Source::of::<ResourceClaimTemplate>();
         if named.is_empty() || (named.len() <= NAMED_WORKLOADS && !is_template) {
             return named;
         }

@@ -19,13 +19,13 @@ struct Held {
     bytes: usize,
 }
 
-pub(super) struct Shares {
+pub(super) struct FairShares {
     capacity: usize,
     total: usize,
     by_namespace: HashMap<String, Held>,
 }
 
-impl Shares {
+impl FairShares {
     pub fn of(entries: &[Entry], capacity: usize) -> Self {
         let mut shares = Self {
             capacity,

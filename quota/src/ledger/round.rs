@@ -19,7 +19,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::batch::Outcome;
 use super::format::Ledger;
 use super::turn::Turns;
-use super::{Behind, Claim};
+use super::{Behind, ReservationRequest};
 use crate::admit::change::Write;
 use crate::usage::UsageView;
 
@@ -160,17 +160,17 @@ impl<V> Rounds<V> {
         Next::Judge(Draft::new(stored, true))
     }
 
-    /// Judges `claims` in order. A view that keeps no usage, as after the quotas were turned off, grants all.
+    /// Judges `requests` in order. A view that keeps no usage, as after the quotas were turned off, grants all.
     pub fn judge(
         &mut self,
         mut draft: Draft<V>,
         view: Option<UsageView>,
-        claims: &[Claim],
+        requests: &[ReservationRequest],
         probes: &mut impl Probes,
         now: Timestamp,
     ) -> Next<V> {
         let Some(view) = view else {
-            return self.finish(0, vec![Outcome::Granted; claims.len()]);
+            return self.finish(0, vec![Outcome::Granted; requests.len()]);
         };
         let mut ledger = draft.changed.take().unwrap_or_else(|| {
             let mut ledger = draft.stored.ledger.clone();
@@ -182,10 +182,10 @@ impl<V> Rounds<V> {
             return Next::Reach(behind, draft);
         }
         probes.start(ledger.overdue(view, now));
-        let outcomes = ledger.judge(view, claims, now, self.capacity);
+        let outcomes = ledger.judge(view, requests, now, self.capacity);
 
-        let mut judged = claims.iter().zip(&outcomes);
-        let reserves = judged.any(|(claim, outcome)| !claim.dry_run && *outcome == Outcome::Granted);
+        let mut judged = requests.iter().zip(&outcomes);
+        let reserves = judged.any(|(request, outcome)| !request.dry_run && *outcome == Outcome::Granted);
         let is_worth_a_write = reserves || !is_within(self.written_at, CLEAN_UP_PERIOD, now);
         let Stored {
             ledger: before,

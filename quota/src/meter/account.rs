@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Billing;
-use super::interval::{Stretch, timestamp};
-use super::pods::Life;
+use super::interval::{Interval, timestamp};
+use super::pods::PodRun;
 use super::totals::{Line, Totals};
-use crate::api::gpu_usage::{FORMAT, Gap, Record, Tags};
+use crate::api::gpu_usage::{FORMAT, Gap, GpuUsage, Tags};
 use crate::api::month::{Month, Second};
 
 /// How late the news of a Pod may come. A record forgets the Pods that ended longer ago than this, and so
@@ -29,7 +29,7 @@ pub enum Pending {
 
 #[derive(Clone, Copy)]
 struct Counted {
-    stretch: Stretch,
+    interval: Interval,
     is_running: bool,
 }
 
@@ -51,7 +51,7 @@ impl Account {
     pub fn new(month: Month) -> Self {
         Self {
             month,
-            through: Stretch::of_month(month).from,
+            through: Interval::of_month(month).from,
             totals: Totals::default(),
             counted: BTreeMap::new(),
             gaps: Vec::new(),
@@ -61,11 +61,11 @@ impl Account {
         }
     }
 
-    pub fn of(record: Record, version: String) -> Self {
+    pub fn of(record: GpuUsage, version: String) -> Self {
         let through = record.through.as_second();
-        let month = Stretch::of_month(record.month);
+        let month = Interval::of_month(record.month);
         let entry = |from, to, is_running| Counted {
-            stretch: Stretch::new(from, to).within(month),
+            interval: Interval::new(from, to).within(month),
             is_running,
         };
         let running = record.running.into_iter();
@@ -82,8 +82,8 @@ impl Account {
         }
     }
 
-    pub fn record(&self, namespace: &str, currency: &str) -> Record {
-        let mut record = Record {
+    pub fn record(&self, namespace: &str, currency: &str) -> GpuUsage {
+        let mut record = GpuUsage {
             format: FORMAT,
             namespace: namespace.into(),
             month: self.month,
@@ -94,11 +94,11 @@ impl Account {
             ended: BTreeMap::new(),
             gaps: self.gaps.clone(),
         };
-        for (id, Counted { stretch, is_running }) in &self.counted {
+        for (id, Counted { interval, is_running }) in &self.counted {
             if *is_running {
-                record.running.insert(id.clone(), stretch.from);
+                record.running.insert(id.clone(), interval.from);
             } else {
-                record.ended.insert(id.clone(), [stretch.from, stretch.to]);
+                record.ended.insert(id.clone(), [interval.from, interval.to]);
             }
         }
         record
@@ -110,32 +110,32 @@ impl Account {
     }
 
     /// Counts `pods` up to `now`. Returns the gap, if Pods that ran have vanished.
-    pub fn advance(&mut self, pods: &[Life], tags: &Tags, billing: &Billing, now: Second) -> Option<Gap> {
+    pub fn advance(&mut self, pods: &[PodRun], tags: &Tags, billing: &Billing, now: Second) -> Option<Gap> {
         // Another replica's clock may be ahead of ours.
         let now = now.max(self.through);
-        let month = Stretch::of_month(self.month);
+        let month = Interval::of_month(self.month);
         let horizon = self.through - LATE;
         let tags = self.totals.admit(tags);
         let mut unseen = std::mem::take(&mut self.counted);
         let mut running = BTreeSet::new();
         for pod in pods {
             let new = Counted {
-                stretch: Stretch::new(pod.from, pod.until.min(now)).within(month),
+                interval: Interval::new(pod.from, pod.until.min(now)).within(month),
                 is_running: now < pod.until.min(month.to),
             };
             let old = unseen.remove(pod.id);
             let counted = match old {
-                Some(old) => old.stretch,
-                None if pod.created < horizon => new.stretch.within(Stretch::new(month.from, horizon)),
-                None => Stretch::default(),
+                Some(old) => old.interval,
+                None if pod.created < horizon => new.interval.within(Interval::new(month.from, horizon)),
+                None => Interval::default(),
             };
-            if counted != new.stretch {
+            if counted != new.interval {
                 self.book(pod, counted, new, &tags, billing);
             }
             if old.is_some_and(|old| old.is_running) && !new.is_running {
                 self.pending = Some(Pending::Ending);
             }
-            if !new.stretch.is_empty() && new.stretch.to.max(pod.created) >= now - LATE {
+            if !new.interval.is_empty() && new.interval.to.max(pod.created) >= now - LATE {
                 self.counted.insert(pod.id.into(), new);
             }
             if new.is_running {
@@ -149,9 +149,9 @@ impl Account {
     }
 
     /// Changes what is counted of `pod` from `old` to `new`.
-    fn book(&mut self, pod: &Life, old: Stretch, new: Counted, tags: &Arc<Tags>, billing: &Billing) {
-        let midnight = Stretch::of_month(self.month).from;
-        let days = |parts: [Stretch; 2]| parts.into_iter().flat_map(|part| part.by_day(midnight));
+    fn book(&mut self, pod: &PodRun, old: Interval, new: Counted, tags: &Arc<Tags>, billing: &Billing) {
+        let midnight = Interval::of_month(self.month).from;
+        let days = |parts: [Interval; 2]| parts.into_iter().flat_map(|part| part.by_day(midnight));
         let pending = if new.is_running { Pending::Time } else { Pending::Ending };
         for (model, gpus) in pod.gpus {
             let line = Line {
@@ -160,8 +160,8 @@ impl Account {
                 hourly_cost: billing.prices.get(&**model).copied().unwrap_or_default(),
                 tags: tags.clone(),
             };
-            let added = days(new.stretch.without(old)).map(|day| (day, true));
-            let taken_back = days(old.without(new.stretch)).map(|day| (day, false));
+            let added = days(new.interval.without(old)).map(|day| (day, true));
+            let taken_back = days(old.without(new.interval)).map(|day| (day, false));
             for ((day, seconds), is_added) in added.chain(taken_back) {
                 let seconds = seconds.saturating_mul(*gpus);
                 let unwritten = self.unwritten.entry((tags.clone(), model.clone())).or_default();
@@ -180,10 +180,10 @@ impl Account {
     /// Leaves the Pods that are no longer known as far as they are counted.
     fn give_up(&mut self, unseen: BTreeMap<String, Counted>, now: Second) -> Option<Gap> {
         let vanished = unseen.values().filter(|counted| counted.is_running).count();
-        for (id, Counted { stretch, .. }) in unseen {
-            if stretch.to >= now - LATE {
+        for (id, Counted { interval, .. }) in unseen {
+            if interval.to >= now - LATE {
                 let is_running = false;
-                self.counted.insert(id, Counted { stretch, is_running });
+                self.counted.insert(id, Counted { interval, is_running });
             }
         }
         (vanished > 0).then(|| Gap {
@@ -195,7 +195,7 @@ impl Account {
 
     /// Notes the part of `gap` that lies in its month.
     pub fn note(&mut self, gap: Gap) {
-        let part = Stretch::new(gap.from.as_second(), gap.to.as_second()).within(Stretch::of_month(self.month));
+        let part = Interval::new(gap.from.as_second(), gap.to.as_second()).within(Interval::of_month(self.month));
         if part.is_empty() {
             return;
         }

@@ -3,30 +3,30 @@
 use std::collections::BTreeMap;
 
 use super::Meter;
-use crate::api::budget::{Level, Metered, MonthlyBudget, NamespaceSpend, Spend, Spent};
+use crate::api::budget::{BudgetStatus, Consumption, Level, Metered, MonthlyBudget, NamespaceConsumption};
 use crate::api::month::Month;
-use crate::tree::quota::Terms;
+use crate::tree::spec::QuotaSpec;
 use crate::usage::Usage;
 
 type ByNamespace = BTreeMap<String, Metered>;
 
 /// One month's use under each quota.
-pub struct Spending {
+pub struct ConsumptionByQuota {
     month: Month,
     by_quota: BTreeMap<String, ByNamespace>,
 }
 
 /// What the status of a ClusterGPUQuota should say, and does not.
-pub struct SpentUpdate {
+pub struct BudgetUpdate {
     pub quota: String,
     /// `None` if it no longer has a budget.
-    pub spent: Option<Spent>,
+    pub spent: Option<BudgetStatus>,
     pub changes_verdicts: bool,
 }
 
 impl Meter {
     /// What a namespace has used in `month`.
-    pub fn spend_of(&self, namespace: &str, month: Month) -> Spend {
+    pub fn consumption_of(&self, namespace: &str, month: Month) -> Consumption {
         let account = self.namespaces.get(namespace).and_then(|own| own.accounts.get(&month));
         let mut total = Metered::default();
         for metered in account
@@ -35,11 +35,11 @@ impl Meter {
         {
             total += metered;
         }
-        total.spend()
+        total.consumption()
     }
 
     /// What has been used in `month`, by quota.
-    pub fn spending(&self, month: Month) -> Spending {
+    pub fn consumption_by_quota(&self, month: Month) -> ConsumptionByQuota {
         let mut by_quota: BTreeMap<String, ByNamespace> = BTreeMap::new();
         for (namespace, own) in &self.namespaces {
             let account = own.accounts.get(&month);
@@ -50,23 +50,23 @@ impl Meter {
                 }
             }
         }
-        Spending { month, by_quota }
+        ConsumptionByQuota { month, by_quota }
     }
 }
 
-impl Spending {
+impl ConsumptionByQuota {
     /// The ClusterGPUQuotas whose `status.spent` says something else.
-    pub fn updates(mut self, usage: &Usage) -> Vec<SpentUpdate> {
-        let quotas = usage.tree().nodes().map(|node| &node.terms);
+    pub fn updates(mut self, usage: &Usage) -> Vec<BudgetUpdate> {
+        let quotas = usage.tree().quotas().map(|quota| &quota.spec);
         let mut updates = Vec::new();
-        for terms in quotas.filter(|terms| terms.id.is_cluster() && terms.fault.is_none()) {
-            let by_namespace = self.by_quota.remove(terms.id.name()).unwrap_or_default();
-            let spent = (!terms.budget.is_empty()).then(|| spent_under(terms, by_namespace, self.month));
-            if spent != terms.spent {
-                let stored = terms.spent.as_ref().filter(|stored| stored.month == self.month);
-                updates.push(SpentUpdate {
-                    quota: terms.id.name().into(),
-                    changes_verdicts: levels(terms.budget, stored) != levels(terms.budget, spent.as_ref()),
+        for spec in quotas.filter(|spec| spec.id.is_cluster() && spec.fault.is_none()) {
+            let by_namespace = self.by_quota.remove(spec.id.name()).unwrap_or_default();
+            let spent = (!spec.budget.is_empty()).then(|| spent_under(spec, by_namespace, self.month));
+            if spent != spec.spent {
+                let stored = spec.spent.as_ref().filter(|stored| stored.month == self.month);
+                updates.push(BudgetUpdate {
+                    quota: spec.id.name().into(),
+                    changes_verdicts: levels(spec.budget, stored) != levels(spec.budget, spent.as_ref()),
                     spent,
                 });
             }
@@ -75,37 +75,37 @@ impl Spending {
     }
 }
 
-fn spent_under(terms: &Terms, by_namespace: ByNamespace, month: Month) -> Spent {
+fn spent_under(spec: &QuotaSpec, by_namespace: ByNamespace, month: Month) -> BudgetStatus {
     let mut total = Metered::default();
     let mut near_limit = Vec::new();
     for (namespace, metered) in by_namespace {
-        if !terms.is_default {
+        if !spec.is_default {
             total += metered;
             continue;
         }
         total.gpu_seconds = total.gpu_seconds.max(metered.gpu_seconds);
         total.cost = total.cost.max(metered.cost);
-        if terms.budget.level(metered.spend()) > Level::Ample {
-            near_limit.push(NamespaceSpend {
+        if spec.budget.level(metered.consumption()) > Level::Ample {
+            near_limit.push(NamespaceConsumption {
                 namespace,
-                spend: metered.spend(),
+                consumption: metered.consumption(),
             });
         }
     }
-    Spent {
+    BudgetStatus {
         month,
-        spend: total.spend(),
+        consumption: total.consumption(),
         near_limit,
     }
 }
 
 /// All of `spent` that decides between a denial, a warning and neither.
-fn levels(budget: MonthlyBudget, spent: Option<&Spent>) -> (Level, Vec<(&str, Level)>) {
+fn levels(budget: MonthlyBudget, spent: Option<&BudgetStatus>) -> (Level, Vec<(&str, Level)>) {
     let near_limit = spent.into_iter().flat_map(|spent| &spent.near_limit);
     (
-        budget.level(spent.map(|spent| spent.spend).unwrap_or_default()),
+        budget.level(spent.map(|spent| spent.consumption).unwrap_or_default()),
         near_limit
-            .map(|own| (own.namespace.as_str(), budget.level(own.spend)))
+            .map(|own| (own.namespace.as_str(), budget.level(own.consumption)))
             .collect(),
     )
 }

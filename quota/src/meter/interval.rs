@@ -8,12 +8,12 @@ const DAY: Second = 24 * 3600;
 
 /// The seconds from `from` up to, but without, `to`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Stretch {
+pub(crate) struct Interval {
     pub from: Second,
     pub to: Second,
 }
 
-impl Stretch {
+impl Interval {
     /// It is empty unless `from` comes first.
     pub fn new(from: Second, to: Second) -> Self {
         Self { from, to: to.max(from) }

@@ -8,7 +8,7 @@ use admitd_core::store::{Row, Table};
 
 use crate::api::month::Second;
 use crate::requests::node::NodeModels;
-use crate::usage::pod_charge::Holders;
+use crate::usage::pod_charge::PodCharges;
 use crate::workload::kind::POD_KIND;
 use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::pod::binding::Binding;
@@ -21,7 +21,7 @@ const ID_LENGTH: usize = 12;
 const MAX_DELETED: usize = 2000;
 
 /// All that an account needs to know of a Pod.
-pub(super) struct Life<'a> {
+pub(super) struct PodRun<'a> {
     pub id: &'a str,
     pub created: Second,
     pub from: Second,
@@ -51,21 +51,21 @@ impl Tracked {
     }
 
     /// Its owners, claims and Node may go before it does. Then what was known stays.
-    fn look_up(&mut self, holders: Holders, nodes: &Table) {
+    fn look_up(&mut self, pod_charges: PodCharges, nodes: &Table) {
         let Some((pod, Binding { node, .. })) = bound_pod(&self.row) else {
             return;
         };
         let id = ObjectId::new(POD_KIND, &self.name);
-        let (top, is_root) = holders.owners.highest_known(&id, pod.owner.as_ref());
-        if is_root || self.workload.is_none() {
+        let (top, is_top_level) = pod_charges.owners.highest_known(&id, pod.owner.as_ref());
+        if is_top_level || self.workload.is_none() {
             self.workload = Some(format!("{}/{}", top.kind, top.name).into());
         }
-        let charge = holders.used_by(&id, &self.row.uid, pod).unwrap_or_default();
+        let charge = pod_charges.used_by(&id, &self.row.uid, pod).unwrap_or_default();
         let known: u64 = self.gpus.iter().map(|(_, count)| count).sum();
         match nodes.row("", node).and_then(Row::typed::<NodeModels>) {
             Some(models) if charge.gpus() >= known => self.gpus = models.split(&charge),
             None if charge.gpus() > known => {
-                self.gpus = NodeModels::of(&Labels::new(), &holders.owners.settings.rates).split(&charge);
+                self.gpus = NodeModels::of(&Labels::new(), &pod_charges.owners.counted.gpu_settings).split(&charge);
             }
             _ => {}
         }
@@ -140,18 +140,18 @@ impl Pods {
         self.by_id.retain(|_, pod| !pod.is_gone || pod.until() <= now);
     }
 
-    pub fn lives(&mut self, holders: Holders, nodes: &Table, now: Second) -> Vec<Life<'_>> {
+    pub fn runs(&mut self, pod_charges: PodCharges, nodes: &Table, now: Second) -> Vec<PodRun<'_>> {
         if self.by_id.len() > self.ids.len() + MAX_DELETED {
             self.forget_deleted();
         }
         for pod in self.by_id.values_mut().filter(|pod| !pod.is_settled) {
-            pod.look_up(holders, nodes);
+            pod.look_up(pod_charges, nodes);
             pod.is_settled = pod.until() <= now;
         }
         let with_gpus = self.by_id.iter().filter(|(_, pod)| !pod.gpus.is_empty());
-        let lives = with_gpus.filter_map(|(id, pod)| {
+        let runs = with_gpus.filter_map(|(id, pod)| {
             let (_, bound) = bound_pod(&pod.row)?;
-            Some(Life {
+            Some(PodRun {
                 id,
                 created: bound.created,
                 from: bound.bound,
@@ -160,7 +160,7 @@ impl Pods {
                 gpus: &pod.gpus,
             })
         });
-        lives.collect()
+        runs.collect()
     }
 
     /// For when all that has been counted is stored.

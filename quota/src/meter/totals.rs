@@ -10,7 +10,7 @@ use crate::api::gpu_usage::{Days, Group, Tags, WorkloadUsage};
 
 /// The name of the roots that were folded together.
 const OTHER: &str = "other";
-const MAX_ROOTS: usize = 200;
+const MAX_WORKLOADS: usize = 200;
 /// A root has a line for each model, price and set of tags.
 const MAX_LINES: usize = 400;
 const MAX_GROUPS: usize = 32;
@@ -103,21 +103,21 @@ impl Totals {
 
     /// Folds the smallest roots into one. Those that still run go last, as they may yet grow.
     pub fn fold(&mut self, running: &BTreeSet<&str>) {
-        if self.lines.len() <= MAX_ROOTS {
+        if self.lines.len() <= MAX_WORKLOADS {
             return;
         }
-        let mut roots: BTreeMap<Arc<str>, Vec<Line>> = BTreeMap::new();
+        let mut workloads: BTreeMap<Arc<str>, Vec<Line>> = BTreeMap::new();
         for line in self.lines.keys().filter(|line| *line.workload != *OTHER) {
-            roots.entry(line.workload.clone()).or_default().push(line.clone());
+            workloads.entry(line.workload.clone()).or_default().push(line.clone());
         }
-        let mut roots: Vec<_> = roots.into_iter().collect();
-        roots.sort_by_cached_key(|(root, lines)| {
+        let mut workloads: Vec<_> = workloads.into_iter().collect();
+        workloads.sort_by_cached_key(|(workload, lines)| {
             let seconds: u128 = lines.iter().map(|line| u128::from(self.lines[line].total())).sum();
-            (running.contains(&**root), seconds)
+            (running.contains(&**workload), seconds)
         });
-        let mut left = roots.len();
-        for (_, lines) in roots {
-            if left <= MAX_ROOTS && self.lines.len() <= MAX_LINES {
+        let mut left = workloads.len();
+        for (_, lines) in workloads {
+            if left <= MAX_WORKLOADS && self.lines.len() <= MAX_LINES {
                 break;
             }
             for mut line in lines {

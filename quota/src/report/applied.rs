@@ -24,29 +24,29 @@ impl UsageView<'_> {
         if coverage.quotas.is_empty() {
             return Vec::new();
         }
-        let quotas = || coverage.quotas.iter().filter_map(|id| usage.tree().node(id));
+        let quotas = || coverage.quotas.iter().filter_map(|id| usage.tree().quota(id));
         let here = usage.of_namespace(namespace, Sum::Used);
         let headroom = headroom(quotas(), here);
         let (workloads, more_workloads) = self.workloads_in(namespace);
         let mut applied = Vec::new();
-        for node in quotas().take(QUOTAS_SHOWN) {
-            let terms = &node.terms;
-            let available = headroom.available(node, Some(namespace), Reader::as_is(store), usage.now());
+        for quota in quotas().take(QUOTAS_SHOWN) {
+            let spec = &quota.spec;
+            let available = headroom.available(quota, Some(namespace), Reader::as_is(store), usage.now());
             applied.push(AppliedStatus {
                 quota: QuotaReference {
-                    kind: terms.kind().into(),
-                    namespace: terms.id.namespace().into(),
-                    name: terms.id.name().into(),
+                    kind: spec.kind().into(),
+                    namespace: spec.id.namespace().into(),
+                    name: spec.id.name().into(),
                 },
-                limits: Amounts::from(&self.limits(node)),
-                used: Amounts::from(&shown(usage.total_for(node, namespace, Sum::Used), node)),
-                used_here: Amounts::from(&shown(here, node)),
+                limits: Amounts::from(&self.limits(quota)),
+                used: Amounts::from(&shown(usage.total_for(quota, namespace, Sum::Used), quota)),
+                used_here: Amounts::from(&shown(here, quota)),
                 available: Amounts::from(&available),
-                budget: terms.budget,
-                spent: (!terms.budget.is_empty() && !terms.is_default).then(|| terms.spend(None, usage.now())),
+                budget: spec.budget,
+                spent: (!spec.budget.is_empty() && !spec.is_default).then(|| spec.consumption(None, usage.now())),
                 spent_here: None,
-                mode: terms.mode,
-                contact: terms.contact.clone(),
+                mode: spec.mode,
+                contact: spec.contact.clone(),
                 workloads: workloads.clone(),
                 more_workloads,
             });

@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::summary::Summary;
 use super::workloads::{Charge, Consumer};
 use crate::amount::{Amount, ByMeasure, Measure};
-use crate::api::budget::{MonthlyBudget, Spend};
-use crate::api::cluster_gpu_quota::{Amounts, ClusterQuotaStatus, QuotaMode};
-use crate::api::gpu_quota::Quota;
+use crate::api::budget::{Consumption, MonthlyBudget};
+use crate::api::cluster_gpu_quota::{Amounts, ClusterGpuQuotaStatus, QuotaMode};
+use crate::api::gpu_quota::GpuQuota;
 use crate::ledger::Ledger;
-use crate::tree::quota::{row_of, source_of};
+use crate::tree::spec::{row_of, source_of};
 use crate::usage::UsageView;
 
 const CONSUMERS_SHOWN: usize = 5;
@@ -49,11 +49,11 @@ pub struct ClusterQuotaUsage {
     pub default: bool,
     pub mode: QuotaMode,
     #[serde(flatten)]
-    pub status: ClusterQuotaStatus,
+    pub status: ClusterGpuQuotaStatus,
     pub guaranteed: Amounts,
     pub reserved: Amounts,
     pub budget: MonthlyBudget,
-    pub spent: Spend,
+    pub spent: Consumption,
     pub largest_consumers: Vec<Consumer>,
 }
 
@@ -100,7 +100,7 @@ fn reserved_by_quota(UsageView { usage, store }: UsageView, ledger: &Ledger) -> 
 }
 
 impl GpuQuotaUsage {
-    fn new(summary: &Summary, stored: &Quota, reserved: &ByMeasure, largest_consumers: Vec<Consumer>) -> Self {
+    fn new(summary: &Summary, stored: &GpuQuota, reserved: &ByMeasure, largest_consumers: Vec<Consumer>) -> Self {
         Self {
             namespace: summary.id.namespace().into(),
             name: summary.id.name().into(),

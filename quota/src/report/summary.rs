@@ -5,9 +5,9 @@ use admitd_core::k8s::text::{Quoted, listed};
 use admitd_core::store::Reader;
 
 use crate::amount::{Amount, ByMeasure, Measure};
-use crate::api::budget::{MonthlyBudget, Spend};
-use crate::api::cluster_gpu_quota::{Amounts, ClusterQuotaStatus, Condition, QuotaMode};
-use crate::tree::Node;
+use crate::api::budget::{Consumption, MonthlyBudget};
+use crate::api::cluster_gpu_quota::{Amounts, ClusterGpuQuotaStatus, Condition, QuotaMode};
+use crate::tree::Quota;
 use crate::tree::available::Headroom;
 use crate::tree::sums::Sum;
 use crate::usage::UsageView;
@@ -29,19 +29,19 @@ pub struct Summary {
     pub available: ByMeasure,
     pub budget: MonthlyBudget,
     /// The part of `budget` that has gone this month.
-    pub spent: Spend,
+    pub spent: Consumption,
     /// Why the quota does not work as it is written: a reason, and a message that follows its name.
     pub problem: Option<(&'static str, String)>,
 }
 
 impl Summary {
     /// As the status of a ClusterGPUQuota.
-    pub fn status(&self) -> ClusterQuotaStatus {
+    pub fn status(&self) -> ClusterGpuQuotaStatus {
         let (reason, message) = match &self.problem {
             Some((reason, problem)) => (*reason, format!("it {problem}")),
             None => ("Valid", String::new()),
         };
-        ClusterQuotaStatus {
+        ClusterGpuQuotaStatus {
             limits: Amounts::from(&self.limits),
             used: Amounts::from(&self.used),
             running: Amounts::from(&self.running),
@@ -59,77 +59,77 @@ impl Summary {
 impl UsageView<'_> {
     /// Every quota of either kind, in order.
     pub fn summaries(&self) -> Vec<Summary> {
-        let mut summaries: Vec<_> = self.usage.tree().nodes().map(|node| self.summarize(node)).collect();
+        let mut summaries: Vec<_> = self.usage.tree().quotas().map(|quota| self.summarize(quota)).collect();
         summaries.sort_by(|one, other| one.id.cmp(&other.id));
         summaries
     }
 
-    pub fn summary(&self, quota: &QuotaId) -> Option<Summary> {
-        Some(self.summarize(self.usage.tree().node(quota)?))
+    pub fn summary(&self, id: &QuotaId) -> Option<Summary> {
+        Some(self.summarize(self.usage.tree().quota(id)?))
     }
 
-    fn summarize(&self, node: &Node) -> Summary {
+    fn summarize(&self, quota: &Quota) -> Summary {
         let (tree, now) = (self.usage.tree(), self.usage.now());
-        let used = self.total(node, Sum::Used);
-        let headroom = headroom(tree.chain(node), &used);
+        let used = self.total(quota, Sum::Used);
+        let headroom = headroom(tree.chain(quota), &used);
         Summary {
-            id: node.terms.id.clone(),
-            parent: tree.chain(node).nth(1).map(|parent| parent.terms.id.name().into()),
-            is_default: node.terms.is_default,
-            is_readable: node.terms.fault.is_none(),
-            mode: node.terms.mode,
-            limits: self.limits(node),
-            guaranteed: node.terms.guaranteed.by_measure(),
-            available: headroom.available(node, None, Reader::as_is(self.store), now),
-            budget: node.terms.budget,
-            spent: node.terms.spend(None, now),
-            used: shown(&used, node),
-            running: shown(&self.total(node, Sum::Running), node),
-            problem: self.problem(node),
+            id: quota.spec.id.clone(),
+            parent: tree.chain(quota).nth(1).map(|parent| parent.spec.id.name().into()),
+            is_default: quota.spec.is_default,
+            is_readable: quota.spec.fault.is_none(),
+            mode: quota.spec.mode,
+            limits: self.limits(quota),
+            guaranteed: quota.spec.guaranteed.by_measure(),
+            available: headroom.available(quota, None, Reader::as_is(self.store), now),
+            budget: quota.spec.budget,
+            spent: quota.spec.consumption(None, now),
+            used: shown(&used, quota),
+            running: shown(&self.total(quota, Sum::Running), quota),
+            problem: self.problem(quota),
         }
     }
 
-    fn total(&self, node: &Node, sum: Sum) -> Amount {
-        if !node.terms.is_default {
-            return node.total[sum].clone();
+    fn total(&self, quota: &Quota, sum: Sum) -> Amount {
+        if !quota.spec.is_default {
+            return quota.total[sum].clone();
         }
-        let namespaces = self.usage.namespaces_under(&node.terms.id);
+        let namespaces = self.usage.namespaces_under(&quota.spec.id);
         let each = namespaces.map(|namespace| self.usage.of_namespace(namespace, sum));
         each.fold(Amount::default(), |most, one| most.at_least(one))
     }
 
-    pub(super) fn limits(&self, node: &Node) -> ByMeasure {
-        let limits = node.terms.limits(self.usage.now());
+    pub(super) fn limits(&self, quota: &Quota) -> ByMeasure {
+        let limits = quota.spec.limits(self.usage.now());
         limits.map(|(measure, limit)| (measure.clone(), limit)).collect()
     }
 
-    fn problem(&self, node: &Node) -> Option<(&'static str, String)> {
-        if let Some(defect) = node.defect() {
-            let reason = if node.terms.fault.is_some() {
+    fn problem(&self, quota: &Quota) -> Option<(&'static str, String)> {
+        if let Some(defect) = quota.defect() {
+            let reason = if quota.spec.fault.is_some() {
                 "Unreadable"
             } else {
                 "Cycle"
             };
             return Some((reason, format!("{defect}; nothing under it can grow")));
         }
-        if let Some(parent) = node
-            .terms
+        if let Some(parent) = quota
+            .spec
             .parent
             .as_ref()
-            .filter(|_| self.usage.tree().named_parent(node).is_none())
+            .filter(|_| self.usage.tree().named_parent(quota).is_none())
         {
             return Some((
                 "ParentMissing",
                 format!("has the parent {}, which does not exist", Quoted(parent.name())),
             ));
         }
-        if let Some(cause) = node.terms.why_unmetered(&self.usage.settings().rates) {
+        if let Some(cause) = quota.spec.why_unmetered(&self.usage.counted().gpu_settings) {
             return Some(("NotMetered", format!("has a budget that never runs out: {cause}")));
         }
         let mut unknown = Vec::new();
-        for measure in node.terms.written_limits().keys() {
+        for measure in quota.spec.written_limits().keys() {
             if let Measure::Model(name) = measure
-                && self.usage.settings().rates.model(name).is_none()
+                && self.usage.counted().gpu_settings.model(name).is_none()
             {
                 unknown.push(Quoted(name));
             }
@@ -140,17 +140,17 @@ impl UsageView<'_> {
 }
 
 /// The room under `quotas`, without the writes in flight. A default quota counts only `in_namespace`.
-pub(super) fn headroom<'a>(quotas: impl Iterator<Item = &'a Node>, in_namespace: &Amount) -> Headroom<'a> {
-    Headroom::new(quotas, |quota| match quota.terms.is_default {
+pub(super) fn headroom<'a>(quotas: impl Iterator<Item = &'a Quota>, in_namespace: &Amount) -> Headroom<'a> {
+    Headroom::new(quotas, |quota| match quota.spec.is_default {
         true => in_namespace.clone(),
-        false => quota.held[Sum::Used].clone(),
+        false => quota.committed[Sum::Used].clone(),
     })
 }
 
 /// `amount`, with a 0 for the GPUs and for all that `node` limits.
-pub(super) fn shown(amount: &Amount, node: &Node) -> ByMeasure {
+pub(super) fn shown(amount: &Amount, quota: &Quota) -> ByMeasure {
     let mut numbers = amount.by_measure();
-    for measure in node.terms.written_limits().keys().chain([&Measure::Gpus]) {
+    for measure in quota.spec.written_limits().keys().chain([&Measure::Gpus]) {
         numbers.entry(measure.clone()).or_insert(0);
     }
     numbers

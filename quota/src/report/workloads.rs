@@ -89,16 +89,16 @@ impl UsageView<'_> {
     /// Every live Pod and ResourceClaim that has GPUs, with the top-level workload that it counts for.
     pub fn pods_and_claims(&self) -> Vec<(Consumer, WorkloadName)> {
         let mut all = Vec::new();
-        for (namespace, id, holding) in self.usage.all_holdings() {
+        for (namespace, id, pod_charge) in self.usage.all_pod_charges() {
             let consumer = Consumer {
                 resource: id.kind,
                 namespace: namespace.into(),
                 name: id.name.to_string(),
-                charge: Charge::from(&holding.charge),
+                charge: Charge::from(&pod_charge.charge),
             };
             let workload = WorkloadName {
-                resource: holding.root.kind,
-                name: holding.root.name.to_string(),
+                resource: pod_charge.workload.kind,
+                name: pod_charge.workload.name.to_string(),
             };
             all.push((consumer, workload));
         }

@@ -31,7 +31,7 @@ pub(crate) fn of_container(amount: impl Fn(&str) -> Option<u64>, placed: Placed)
         if counts.is_empty() {
             counts.push((scheme.counts[0], 1));
         }
-        counts.retain(|(name, _)| placed.rates.is_gpu(name));
+        counts.retain(|(name, _)| placed.gpu_settings.is_gpu(name));
         for (name, count) in counts {
             charges.push((name, share(name, mebibytes, part, placed).times(count)));
         }

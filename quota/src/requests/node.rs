@@ -8,14 +8,14 @@ use admitd_core::k8s::object::{DecodeError, Labels, Object};
 use admitd_core::store::{Data, Projector, Source};
 
 use super::model::GpuModel;
-use super::settings::Rates;
+use super::settings::GpuSettings;
 use crate::amount::Amount;
 
 const UNKNOWN_MODEL: &str = "unknown";
 
 /// The source of the Nodes that have a model of their own. What this makes is never freed.
-pub fn source(rates: &Rates) -> Source {
-    let mut nodes = Source::sparse(&NODES, Box::leak(Box::new(NodeProjector(rates.clone()))));
+pub fn source(gpu_settings: &GpuSettings) -> Source {
+    let mut nodes = Source::sparse(&NODES, Box::leak(Box::new(NodeProjector(gpu_settings.clone()))));
     nodes.metadata_only = true;
     nodes
 }
@@ -25,9 +25,9 @@ pub fn source(rates: &Rates) -> Source {
 pub(crate) struct NodeModels(Vec<Arc<str>>);
 
 impl NodeModels {
-    pub fn of(labels: &Labels, rates: &Rates) -> Self {
+    pub fn of(labels: &Labels, gpu_settings: &GpuSettings) -> Self {
         let mut found: Vec<&GpuModel> = Vec::new();
-        for model in &rates.models {
+        for model in &gpu_settings.models {
             let is_on_node = model
                 .node_labels
                 .iter()
@@ -56,7 +56,7 @@ impl NodeModels {
     }
 }
 
-struct NodeProjector(Rates);
+struct NodeProjector(GpuSettings);
 
 impl Projector for NodeProjector {
     fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {

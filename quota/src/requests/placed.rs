@@ -5,34 +5,37 @@
 
 use super::model::{Device, Eligible, GpuModel};
 use super::resource_names::{DEVICE_CLASS_PREFIX, MIG_PREFIX, gib_before_gb};
-use super::settings::Rates;
+use super::settings::GpuSettings;
 use crate::amount::{Amount, GIB, Measure};
 
-impl Rates {
+impl GpuSettings {
     /// The settings for a Pod that may get the `eligible` models.
     pub fn on(&self, eligible: Eligible) -> Placed<'_> {
-        Placed { rates: self, eligible }
+        Placed {
+            gpu_settings: self,
+            eligible,
+        }
     }
 }
 
 /// The rates for the requests of one Pod.
 #[derive(Clone, Copy)]
 pub struct Placed<'a> {
-    pub rates: &'a Rates,
+    pub gpu_settings: &'a GpuSettings,
     eligible: Eligible,
 }
 
 impl Placed<'_> {
     fn candidates(&self, device: Device) -> impl Iterator<Item = &GpuModel> {
-        let indexed = self.rates.models.iter().enumerate();
+        let indexed = self.gpu_settings.models.iter().enumerate();
         let fitting = indexed.filter(move |(index, model)| self.eligible.has(*index) && model.fits(device));
         fitting.map(|(_, model)| model)
     }
 
     /// The memory of the largest that it could be; 0 if that is unknown.
     pub fn size_of(&self, device: Device) -> u64 {
-        let sizes = self.candidates(device).map(|model| self.rates.memory_of(model));
-        sizes.max().unwrap_or(self.rates.device_bytes())
+        let sizes = self.candidates(device).map(|model| self.gpu_settings.memory_of(model));
+        sizes.max().unwrap_or(self.gpu_settings.device_bytes())
     }
 
     /// `count` GPUs of `bytes` each. Until they are pinned, they count toward every model that they could be.
@@ -47,7 +50,7 @@ impl Placed<'_> {
 
     /// The charge for `count` of a container resource.
     pub fn charge_for(&self, resource: &str, count: u64) -> Amount {
-        if !self.rates.is_gpu(resource) {
+        if !self.gpu_settings.is_gpu(resource) {
             return Amount::default();
         }
         if let Some(class) = resource.strip_prefix(DEVICE_CLASS_PREFIX) {

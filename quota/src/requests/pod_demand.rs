@@ -2,10 +2,10 @@
 
 use admitd_core::k8s::object::Meta;
 
-use super::fractional as share;
+use super::fractional;
 use super::model::Eligible;
-use super::pod_spec::Pod;
-use super::settings::Rates;
+use super::pod_spec::PodSpec;
+use super::settings::GpuSettings;
 use crate::amount::Amount;
 
 /// The GPUs of one Pod, as far as it says itself.
@@ -23,12 +23,12 @@ pub struct PodDemand {
 }
 
 impl PodDemand {
-    pub fn new(meta: &Meta, pod: &Pod, rates: &Rates) -> Self {
-        let eligible = pod.eligible(rates);
+    pub fn new(meta: &Meta, pod: &PodSpec, gpu_settings: &GpuSettings) -> Self {
+        let eligible = pod.eligible(gpu_settings);
         let entries = || pod.resource_claims.iter();
         Self {
-            requests: pod.charge(rates),
-            shares: share::of_annotations(meta, rates.on(eligible)),
+            requests: pod.charge(gpu_settings),
+            shares: fractional::of_annotations(meta, gpu_settings.on(eligible)),
             eligible,
             templates: entries()
                 .filter_map(|entry| entry.resource_claim_template_name.clone())

@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 use admitd_core::k8s::quantity::Quantity;
 use serde::Deserialize;
 
-use super::fractional as share;
+use super::fractional;
 use super::model::Eligible;
 use super::node_affinity::{Affinity, NodeSelector};
 use super::placed::Placed;
-use super::settings::Rates;
+use super::settings::GpuSettings;
 use crate::amount::Amount;
 
 /// Amounts of extended resources. Every GPU is one, and CPU and memory need not be kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "BTreeMap<String, Quantity>")]
-pub struct Amounts(Vec<(String, u64)>);
+pub struct ResourceList(Vec<(String, u64)>);
 
-impl From<BTreeMap<String, Quantity>> for Amounts {
+impl From<BTreeMap<String, Quantity>> for ResourceList {
     fn from(all: BTreeMap<String, Quantity>) -> Self {
         let extended = all.into_iter().filter(|(name, _)| name.contains('/'));
         let mut kept: Vec<_> = extended.map(|(name, amount)| (name, amount.ceiling())).collect();
@@ -26,7 +26,7 @@ impl From<BTreeMap<String, Quantity>> for Amounts {
     }
 }
 
-impl Amounts {
+impl ResourceList {
     pub fn overlay(&mut self, later: &Self) {
         self.0.retain(|(name, _)| !later.has(name));
         self.0.extend(later.0.iter().cloned());
@@ -40,8 +40,8 @@ impl Amounts {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Resources {
-    limits: Amounts,
-    requests: Amounts,
+    limits: ResourceList,
+    requests: ResourceList,
 }
 
 impl Resources {
@@ -60,18 +60,18 @@ impl Resources {
     pub fn charges<'a>(&'a self, placed: Placed) -> Charges<'a> {
         let mut charges = charges_of(self.effective(), placed);
         let amount = |name: &str| self.effective().find(|(own, _)| own == name).map(|(_, amount)| *amount);
-        charges.extend(share::of_container(amount, placed));
+        charges.extend(fractional::of_container(amount, placed));
         charges
     }
 
     /// The first of its resources that is a GPU.
-    pub fn gpu_resource(&self, rates: &Rates) -> Option<&str> {
+    pub fn gpu_resource(&self, gpu_settings: &GpuSettings) -> Option<&str> {
         let mut names = self.effective().map(|(name, _)| name.as_str());
-        names.find(|name| rates.is_gpu(name))
+        names.find(|name| gpu_settings.is_gpu(name))
     }
 
-    pub fn requested_gpus(&self, rates: &Rates) -> u64 {
-        let gpus = self.requests.0.iter().filter(|(name, _)| rates.is_gpu(name));
+    pub fn requested_gpus(&self, gpu_settings: &GpuSettings) -> u64 {
+        let gpus = self.requests.0.iter().filter(|(name, _)| gpu_settings.is_gpu(name));
         gpus.fold(0, |sum, (_, count)| sum.saturating_add(*count))
     }
 }
@@ -112,10 +112,10 @@ pub(crate) fn overlay(containers: &mut Vec<Container>, later: &[Container]) {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Pod {
+pub struct PodSpec {
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
-    pub overhead: Amounts,
+    pub overhead: ResourceList,
     pub node_selector: NodeSelector,
     pub affinity: Affinity,
     pub resource_claims: Vec<PodClaim>,
@@ -149,7 +149,7 @@ fn raise<'a>(totals: &mut Charges<'a>, name: &'a str, charge: Amount) {
     *total = total.at_least(charge);
 }
 
-impl Pod {
+impl PodSpec {
     pub fn overlay(&mut self, later: &Self) {
         overlay(&mut self.containers, &later.containers);
         overlay(&mut self.init_containers, &later.init_containers);
@@ -158,13 +158,13 @@ impl Pod {
         self.affinity.overlay(&later.affinity);
     }
 
-    pub fn eligible(&self, rates: &Rates) -> Eligible {
-        rates.eligible(&self.node_selector, &self.affinity)
+    pub fn eligible(&self, gpu_settings: &GpuSettings) -> Eligible {
+        gpu_settings.eligible(&self.node_selector, &self.affinity)
     }
 
     /// As the scheduler counts: the most that runs at any one time, and the overhead.
-    pub fn charge(&self, rates: &Rates) -> Amount {
-        let placed = rates.on(self.eligible(rates));
+    pub fn charge(&self, gpu_settings: &GpuSettings) -> Amount {
+        let placed = gpu_settings.on(self.eligible(gpu_settings));
         let mut running = Charges::new();
         let mut peak = Charges::new();
         for container in &self.init_containers {

@@ -9,7 +9,7 @@ use crate::amount::GIB;
 
 /// The `gpu-quota` policy documents these fields as its settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Rates {
+pub struct GpuSettings {
     pub vram_per_device_gib: u64,
     pub gpu_resource_names: Vec<Pattern>,
     /// `None` leaves it to the cluster.
@@ -25,7 +25,7 @@ pub struct Rates {
 /// What KServe puts before the names of its presets, unless it is told otherwise.
 pub const DEFAULT_PRESET_PREFIX: &str = "kserve-";
 
-impl Rates {
+impl GpuSettings {
     pub fn model(&self, name: &str) -> Option<&GpuModel> {
         self.models.iter().find(|model| *model.name == *name)
     }

@@ -14,50 +14,50 @@ use std::convert::Infallible;
 use admitd_core::store::Reader;
 use jiff::Timestamp;
 
-use super::Node;
+use super::Quota;
 use crate::amount::{Amount, ByMeasure, Measure};
-use crate::api::token_budget::Budget;
+use crate::api::token_budget::TokenBudget;
 use crate::priority::capped;
 
 /// The quotas over one namespace, each with what it has committed.
 #[derive(Default)]
 pub struct Headroom<'a> {
     /// In the order of their ids.
-    quotas: Vec<(&'a Node, Amount)>,
+    quotas: Vec<(&'a Quota, Amount)>,
 }
 
 impl<'a> Headroom<'a> {
     /// `quotas` must have the ancestors of each of them.
-    pub fn new(quotas: impl Iterator<Item = &'a Node>, committed: impl Fn(&Node) -> Amount) -> Self {
+    pub fn new(quotas: impl Iterator<Item = &'a Quota>, committed: impl Fn(&Quota) -> Amount) -> Self {
         let mut quotas: Vec<_> = quotas.map(|quota| (quota, committed(quota))).collect();
-        quotas.sort_by_key(|(quota, _)| &quota.terms.id);
+        quotas.sort_by_key(|(quota, _)| &quota.spec.id);
         Self { quotas }
     }
 
     /// Whether `quota` stays within `limit` if the namespace adds `added`. A quota that is over its limit already
     /// still takes growth that commits nothing more.
-    pub fn fits(&self, quota: &Node, measure: &Measure, limit: u64, added: u128) -> bool {
+    pub fn fits(&self, quota: &Quota, measure: &Measure, limit: u64, added: u128) -> bool {
         let rise = self.rise(quota, measure, added);
         rise == 0 || self.committed(quota, measure) + rise <= limit.into()
     }
 
     /// What `quota` would have committed if the namespace added `added`.
-    pub fn committed_with(&self, quota: &Node, measure: &Measure, added: u128) -> u64 {
+    pub fn committed_with(&self, quota: &Quota, measure: &Measure, added: u128) -> u64 {
         capped(self.committed(quota, measure) + self.rise(quota, measure, added))
     }
 
     /// What `quota` and its ancestors would let the namespace add now, by each measure that one of them limits.
-    pub fn available(&self, quota: &Node, namespace: Option<&str>, read: Reader, now: Timestamp) -> ByMeasure {
+    pub fn available(&self, quota: &Quota, namespace: Option<&str>, read: Reader, now: Timestamp) -> ByMeasure {
         let mut available = ByMeasure::new();
-        for node in std::iter::successors(Some(quota), |node| self.parent_of(node)) {
-            if !node.enforces() && node.terms.id != quota.terms.id {
+        for other in std::iter::successors(Some(quota), |other| self.parent_of(other)) {
+            if !other.enforces() && other.spec.id != quota.spec.id {
                 continue;
             }
-            if admits_no_growth(node, namespace, read, now) {
+            if admits_no_growth(other, namespace, read, now) {
                 return ByMeasure::from([(Measure::Gpus, 0)]);
             }
-            for (measure, limit) in node.terms.limits(now) {
-                let most = self.most_that_fits(node, measure, limit);
+            for (measure, limit) in other.spec.limits(now) {
+                let most = self.most_that_fits(other, measure, limit);
                 let least = available.entry(measure.clone()).or_insert(most);
                 *least = most.min(*least);
             }
@@ -73,7 +73,7 @@ impl<'a> Headroom<'a> {
         available
     }
 
-    fn most_that_fits(&self, quota: &Node, measure: &Measure, limit: u64) -> u64 {
+    fn most_that_fits(&self, quota: &Quota, measure: &Measure, limit: u64) -> u64 {
         let free = u128::from(limit).saturating_sub(self.committed(quota, measure));
         let at_most = capped(free + self.unused_below(quota, measure));
         let fits = |added: u64| Ok::<_, Infallible>(self.fits(quota, measure, limit, added.into()));
@@ -84,7 +84,7 @@ impl<'a> Headroom<'a> {
     }
 
     /// By how much what `quota` has committed rises if the namespace adds `added`.
-    fn rise(&self, quota: &Node, measure: &Measure, added: u128) -> u128 {
+    fn rise(&self, quota: &Quota, measure: &Measure, added: u128) -> u128 {
         let through = |child| {
             self.rise(child, measure, added)
                 .saturating_sub(self.unused(child, measure))
@@ -96,49 +96,49 @@ impl<'a> Headroom<'a> {
     }
 
     /// The part of the guarantee of `quota` that it has not committed.
-    fn unused(&self, quota: &Node, measure: &Measure) -> u128 {
-        let guaranteed = quota.terms.guaranteed.exactly(measure);
+    fn unused(&self, quota: &Quota, measure: &Measure) -> u128 {
+        let guaranteed = quota.spec.guaranteed.exactly(measure);
         guaranteed.saturating_sub(self.committed(quota, measure))
     }
 
-    fn unused_below(&self, quota: &Node, measure: &Measure) -> u128 {
+    fn unused_below(&self, quota: &Quota, measure: &Measure) -> u128 {
         let of = |child| self.unused(child, measure) + self.unused_below(child, measure);
         self.children_of(quota).map(of).sum()
     }
 
-    fn committed(&self, quota: &Node, measure: &Measure) -> u128 {
+    fn committed(&self, quota: &Quota, measure: &Measure) -> u128 {
         let found = self
             .quotas
-            .binary_search_by_key(&&quota.terms.id, |(own, _)| &own.terms.id);
+            .binary_search_by_key(&&quota.spec.id, |(own, _)| &own.spec.id);
         found.map_or(0, |index| self.quotas[index].1.exactly(measure))
     }
 
     /// The children of `quota` that cover the namespace.
-    pub fn children_of(&self, quota: &Node) -> impl Iterator<Item = &'a Node> {
-        let id = &quota.terms.id;
-        let nodes = self.quotas.iter().map(|(node, _)| *node);
+    pub fn children_of(&self, quota: &Quota) -> impl Iterator<Item = &'a Quota> {
+        let id = &quota.spec.id;
+        let quotas = self.quotas.iter().map(|(other, _)| *other);
         // Only ClusterGPUQuotas form trees, and a tenant may have made any number of the others.
-        let in_trees = nodes.take_while(|node| id.is_cluster() && node.terms.id.is_cluster());
-        in_trees.filter(move |node| node.parent.as_deref() == Some(id))
+        let in_trees = quotas.take_while(|other| id.is_cluster() && other.spec.id.is_cluster());
+        in_trees.filter(move |other| other.parent.as_deref() == Some(id))
     }
 
-    fn parent_of(&self, quota: &Node) -> Option<&'a Node> {
+    fn parent_of(&self, quota: &Quota) -> Option<&'a Quota> {
         let parent = quota.parent.as_deref()?;
         self.quotas
             .iter()
-            .map(|(node, _)| *node)
-            .find(|node| node.terms.id == *parent)
+            .map(|(other, _)| *other)
+            .find(|other| other.spec.id == *parent)
     }
 }
 
 /// Whether `quota` is broken or has spent a budget, so that nothing under it may grow, whatever room there is.
-fn admits_no_growth(quota: &Node, namespace: Option<&str>, read: Reader, now: Timestamp) -> bool {
-    let terms = &quota.terms;
+fn admits_no_growth(quota: &Quota, namespace: Option<&str>, read: Reader, now: Timestamp) -> bool {
+    let spec = &quota.spec;
     let lacks_tokens = |name: &String| {
-        let budget = read.get::<Budget>(terms.id.namespace(), name).unwrap_or_default();
-        budget.is_none_or(Budget::is_spent)
+        let budget = read.get::<TokenBudget>(spec.id.namespace(), name).unwrap_or_default();
+        budget.is_none_or(TokenBudget::is_spent)
     };
-    quota.defect().is_some() || terms.is_spent(namespace, now) || terms.token_budget.iter().any(lacks_tokens)
+    quota.defect().is_some() || spec.is_spent(namespace, now) || spec.token_budget.iter().any(lacks_tokens)
 }
 
 /// The largest number from `low` to `high` for which `fits` holds, which it must for all below that one too.

@@ -13,7 +13,7 @@ pub(crate) struct Forecast<'a> {
     tree: &'a Tree,
     sum: Sum,
 
-    held: BTreeMap<&'a Arc<QuotaId>, Amount>,
+    committed: BTreeMap<&'a Arc<QuotaId>, Amount>,
 }
 
 impl<'a> Forecast<'a> {
@@ -22,36 +22,39 @@ impl<'a> Forecast<'a> {
             tree,
             sum,
 
-            held: BTreeMap::new(),
+            committed: BTreeMap::new(),
         }
     }
 
-    pub fn held(&self, quota: &QuotaId) -> Amount {
-        match self.tree.nodes.get_key_value(quota) {
-            Some((key, node)) => self.held.get(key).unwrap_or(&node.held[self.sum]).clone(),
+    pub fn committed(&self, id: &QuotaId) -> Amount {
+        match self.tree.quotas.get_key_value(id) {
+            Some((id, quota)) => self.committed.get(id).unwrap_or(&quota.committed[self.sum]).clone(),
             None => Amount::default(),
         }
     }
 
     /// Has `quota` hold `after` in place of `before`. Its parent feels only what lies beyond its guarantee.
-    pub fn replace(&mut self, quota: &QuotaId, before: &Amount, after: &Amount) {
+    pub fn replace(&mut self, id: &QuotaId, before: &Amount, after: &Amount) {
         let mut before = before.clone();
         let mut after = after.clone();
-        let mut next = self.tree.nodes.get_key_value(quota);
-        while let Some((key, node)) = next.filter(|_| before != after) {
-            let old = self.held.get(key).unwrap_or(&node.held[self.sum]);
+        let mut next = self.tree.quotas.get_key_value(id);
+        while let Some((id, quota)) = next.filter(|_| before != after) {
+            let old = self.committed.get(id).unwrap_or(&quota.committed[self.sum]);
             let new = (old + after).beyond(before);
-            before = old.at_least(&node.terms.guaranteed);
-            after = new.at_least(&node.terms.guaranteed);
-            self.held.insert(key, new);
-            next = node
+            before = old.at_least(&quota.spec.guaranteed);
+            after = new.at_least(&quota.spec.guaranteed);
+            self.committed.insert(id, new);
+            next = quota
                 .parent
                 .as_ref()
-                .and_then(|parent| self.tree.nodes.get_key_value(parent));
+                .and_then(|parent| self.tree.quotas.get_key_value(parent));
         }
     }
 
     pub(super) fn into_changes(self) -> Vec<(Arc<QuotaId>, Amount)> {
-        self.held.into_iter().map(|(key, held)| (key.clone(), held)).collect()
+        self.committed
+            .into_iter()
+            .map(|(id, committed)| (id.clone(), committed))
+            .collect()
     }
 }

@@ -8,24 +8,24 @@ use admitd_core::store::{Namespace, Reader, Source, Store, Undecided};
 
 use super::{NamespaceUsage, Usage};
 use crate::amount::Amount;
-use crate::api::cluster_gpu_quota::ClusterQuota;
-use crate::api::gpu_quota::Quota;
-use crate::tree::quota::Terms;
+use crate::api::cluster_gpu_quota::ClusterGpuQuota;
+use crate::api::gpu_quota::GpuQuota;
 use crate::tree::scope::{LabelFilter, Scope, stored_namespace, with_labels};
+use crate::tree::spec::QuotaSpec;
 use crate::tree::sums::Sum;
-use crate::tree::{Coverage, Node};
+use crate::tree::{Coverage, Quota};
 
 impl Usage {
     /// The quotas that apply in `namespace`, in order.
-    pub fn covering(&self, namespace: &str, read: Reader) -> Result<Vec<&Node>, Undecided> {
-        read.table(Source::of::<Quota>())?;
-        read.table(Source::of::<ClusterQuota>())?;
+    pub fn covering(&self, namespace: &str, read: Reader) -> Result<Vec<&Quota>, Undecided> {
+        read.table(Source::of::<GpuQuota>())?;
+        read.table(Source::of::<ClusterGpuQuota>())?;
         if self.tree.scopes.read_labels() {
             // If the view lacks the Namespace, this makes it catch up.
             read.get::<Namespace>("", namespace)?;
         }
         let coverage = self.coverage(namespace, read.store());
-        Ok(coverage.quotas.iter().filter_map(|key| self.tree.node(key)).collect())
+        Ok(coverage.quotas.iter().filter_map(|key| self.tree.quota(key)).collect())
     }
 
     /// Whether any quota covers `namespace`.
@@ -41,10 +41,10 @@ impl Usage {
     }
 
     /// What a quota with these terms would use. `None` if it would cover no namespace. This scans.
-    pub fn would_use(&self, terms: &Terms, store: &Store) -> Option<Amount> {
-        let mut covered = self.may_be_in(&terms.scope);
-        covered.retain(|namespace| with_labels(namespace, store, |labels| terms.scope.covers(namespace, labels)));
-        covered.extend(self.under_children_of(&terms.id));
+    pub fn would_use(&self, spec: &QuotaSpec, store: &Store) -> Option<Amount> {
+        let mut covered = self.may_be_in(&spec.scope);
+        covered.retain(|namespace| with_labels(namespace, store, |labels| spec.scope.covers(namespace, labels)));
+        covered.extend(self.under_children_of(&spec.id));
         covered.sort();
         covered.dedup();
         let used = covered.iter().map(|namespace| self.of_namespace(namespace, Sum::Used));
@@ -73,11 +73,11 @@ impl Usage {
                 continue;
             }
             let coverage = self.coverage(&namespace, store);
-            let mut terms = coverage
+            let mut spec = coverage
                 .quotas
                 .iter()
-                .filter_map(|key| Some(&self.tree.node(key)?.terms));
-            if let Some(sibling) = terms.find(|terms| terms.parent.as_ref() == Some(parent) && terms.id != *quota) {
+                .filter_map(|key| Some(&self.tree.quota(key)?.spec));
+            if let Some(sibling) = spec.find(|spec| spec.parent.as_ref() == Some(parent) && spec.id != *quota) {
                 return Some((namespace.into(), &sibling.id));
             }
         }
@@ -110,23 +110,23 @@ impl Usage {
     }
 
     pub(super) fn cover_by_quota(&mut self, store: &Store, key: &QuotaId) {
-        let old = self.tree.node(key).map(|node| &node.terms);
-        let new = Terms::stored(key, store);
+        let old = self.tree.quota(key).map(|quota| &quota.spec);
+        let new = QuotaSpec::stored(key, store);
         // Most changes are to a quota's status.
         if old == new.as_ref() {
             return;
         }
         self.revision += 1;
-        self.deadlines.extend(new.iter().flat_map(Terms::deadlines));
+        self.deadlines.extend(new.iter().flat_map(QuotaSpec::deadlines));
         match (old, new) {
             (Some(old), Some(new)) if old.has_place_of(&new) => self.tree.amend(new),
             (_, new) => self.move_quota(store, Arc::new(key.clone()), new),
         }
     }
 
-    fn move_quota(&mut self, store: &Store, key: Arc<QuotaId>, new: Option<Terms>) {
-        let old_scope = self.tree.node(&key).map(|node| &node.terms.scope);
-        let new_scope = new.as_ref().map(|terms| terms.scope.clone()).unwrap_or_default();
+    fn move_quota(&mut self, store: &Store, key: Arc<QuotaId>, new: Option<QuotaSpec>) {
+        let old_scope = self.tree.quota(&key).map(|quota| &quota.spec.scope);
+        let new_scope = new.as_ref().map(|spec| spec.scope.clone()).unwrap_or_default();
         let mut affected = self.may_be_in(&new_scope);
         affected.extend(old_scope.into_iter().flat_map(|scope| self.may_be_in(scope)));
         affected.extend(self.under_children_of(&key));

@@ -24,24 +24,27 @@ struct Pending {
 
 impl Pending {
     /// What its Pods will hold beyond what the view counts, if all objects but `except` are stored.
-    fn started(&self, namespace: &str, root: &Named, usage: &Usage, except: Option<&ObjectId>) -> Amount {
+    fn started(&self, namespace: &str, workload: &Named, usage: &Usage, except: Option<&ObjectId>) -> Amount {
         let mut started = Amount::default();
         for (id, charge) in self.started.iter().filter(|(id, _)| Some(*id) != except) {
-            let namesake = usage.holding(namespace, id);
-            let namesake = namesake.filter(|holding| holding.root.kind == root.0 && *holding.root.name == root.1);
-            started += charge.beyond(namesake.map_or(Amount::NONE, |holding| &holding.charge));
+            let namesake = usage.pod_charge(namespace, id);
+            let namesake = namesake
+                .filter(|pod_charge| pod_charge.workload.kind == workload.0 && *pod_charge.workload.name == workload.1);
+            started += charge.beyond(namesake.map_or(Amount::NONE, |pod_charge| &pod_charge.charge));
         }
         started
     }
 
     /// What it adds to the root's charge in the view.
-    fn beyond_usage(&self, namespace: &str, root: &Named, usage: &Usage) -> Amount {
-        let (kind, name) = root;
-        let mut held = self.started(namespace, root, usage, None);
-        if let Some(kind) = usage.settings().kind(kind).filter(|_| !held.is_zero()) {
-            held += usage.held_by(namespace, kind.name, name);
+    fn beyond_usage(&self, namespace: &str, workload: &Named, usage: &Usage) -> Amount {
+        let (kind, name) = workload;
+        let mut running = self.started(namespace, workload, usage, None);
+        if let Some(kind) = usage.counted().kind(kind).filter(|_| !running.is_zero()) {
+            running += usage.running_for(namespace, kind.name, name);
         }
-        self.declared.at_least(held).beyond(usage.charge(kind, namespace, name))
+        self.declared
+            .at_least(running)
+            .beyond(usage.charge(kind, namespace, name))
     }
 }
 
@@ -58,33 +61,33 @@ impl Reservations {
     }
 
     fn pending_mut(&mut self, namespace: &str, kind: &str, name: &str) -> &mut Pending {
-        let roots = self.0.entry(namespace.into()).or_default();
-        roots.entry((kind.into(), name.into())).or_default()
+        let workloads = self.0.entry(namespace.into()).or_default();
+        workloads.entry((kind.into(), name.into())).or_default()
     }
 
     /// What they add to each namespace's usage. `skip` picks workloads to leave out, by namespace, kind and name.
     pub fn used(&self, usage: &Usage, skip: impl Fn(&str, &str, &str) -> bool) -> Vec<(&str, Amount)> {
-        self.by_namespace(|namespace, root, pending| {
-            let is_counted = !skip(namespace, &root.0, &root.1);
-            is_counted.then(|| pending.beyond_usage(namespace, root, usage))
+        self.by_namespace(|namespace, workload, pending| {
+            let is_counted = !skip(namespace, &workload.0, &workload.1);
+            is_counted.then(|| pending.beyond_usage(namespace, workload, usage))
         })
     }
 
     /// What they add to each namespace's running sum, earlier tries to create `id` in `own_namespace` aside.
     pub fn running(&self, usage: &Usage, own_namespace: &str, id: &ObjectId) -> Vec<(&str, Amount)> {
-        self.by_namespace(|namespace, root, pending| {
+        self.by_namespace(|namespace, workload, pending| {
             let except = (namespace == own_namespace).then_some(id);
-            Some(pending.started(namespace, root, usage, except))
+            Some(pending.started(namespace, workload, usage, except))
         })
     }
 
     /// What they add to the Pods of one root, earlier tries to create `id` aside.
     pub(crate) fn started_for(&self, namespace: &str, kind: &str, name: &str, usage: &Usage, id: &ObjectId) -> Amount {
-        let Some(roots) = self.0.get(namespace) else {
+        let Some(workloads) = self.0.get(namespace) else {
             return Amount::default();
         };
-        match roots.get_key_value(&(kind.into(), name.into())) {
-            Some((root, pending)) => pending.started(namespace, root, usage, Some(id)),
+        match workloads.get_key_value(&(kind.into(), name.into())) {
+            Some((workload, pending)) => pending.started(namespace, workload, usage, Some(id)),
             None => Amount::default(),
         }
     }
@@ -92,16 +95,16 @@ impl Reservations {
     /// Whether another object of the kind of `id` is being created for `pod`.
     pub(crate) fn has_sibling(&self, namespace: &str, pod: &ObjectId, id: &ObjectId) -> bool {
         let key = (pod.kind.into(), pod.name.to_string());
-        let pending = self.0.get(namespace).and_then(|roots| roots.get(&key));
+        let pending = self.0.get(namespace).and_then(|workloads| workloads.get(&key));
         pending.is_some_and(|pending| pending.started.keys().any(|other| other.kind == id.kind && other != id))
     }
 
     fn by_namespace(&self, amount_of: impl Fn(&str, &Named, &Pending) -> Option<Amount>) -> Vec<(&str, Amount)> {
         let mut sums = Vec::new();
-        for (namespace, roots) in &self.0 {
-            let amounts = roots
+        for (namespace, workloads) in &self.0 {
+            let amounts = workloads
                 .iter()
-                .filter_map(|(root, pending)| amount_of(namespace, root, pending));
+                .filter_map(|(workload, pending)| amount_of(namespace, workload, pending));
             let sum: Amount = amounts.sum();
             if !sum.is_zero() {
                 sums.push((namespace.as_str(), sum));

@@ -10,27 +10,27 @@ use admitd_core::store::{Reader, Store};
 use jiff::Timestamp;
 
 use super::Usage;
-use super::pod_charge::{Holders, Holding};
+use super::pod_charge::{PodCharge, PodCharges};
 use crate::amount::Amount;
 use crate::tree::sums::Sum;
 use crate::workload::kind::{POD_KIND, WorkloadKind};
 use crate::workload::kinds::pod::LivePod;
-use crate::workload::kinds::resource_claim::DeviceClaim;
+use crate::workload::kinds::resource_claim::ResourceClaim;
 use crate::workload::owner_reference::{ObjectId, Owner};
 use crate::workload::owners::Owners;
 
 #[derive(Debug, Default)]
 pub struct Running {
-    holdings: BTreeMap<ObjectId, Holding>,
-    by_root: BTreeMap<ObjectId, Amount>,
-    ties: BTreeMap<ObjectId, Ties>,
+    pod_charges: BTreeMap<ObjectId, PodCharge>,
+    by_workload: BTreeMap<ObjectId, Amount>,
+    inputs: BTreeMap<ObjectId, ChargeInputs>,
     /// The roots that use something, by their GPUs, so that a denial names the largest without a scan.
     ranking: BTreeSet<(Reverse<u64>, ObjectId)>,
 }
 
 /// All that other objects' holdings read of an object, so that a change of its status recounts none of them.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Ties {
+pub(super) struct ChargeInputs {
     uid_hash: u64,
     owner: Option<Arc<Owner>>,
     /// When a Pod that is still live will end.
@@ -40,90 +40,91 @@ pub(super) struct Ties {
     charges_borrowers: bool,
 }
 
-impl Ties {
-    pub fn of(id: &ObjectId, holders: Holders) -> Option<Self> {
-        let row = holders.owners.row(id)?;
+impl ChargeInputs {
+    pub fn of(id: &ObjectId, pod_charges: PodCharges) -> Option<Self> {
+        let row = pod_charges.owners.row(id)?;
         let pod = row.typed::<LivePod>();
-        let claim = row.typed::<DeviceClaim>();
-        let has_ended = pod.is_some_and(|pod| !pod.is_live(holders.now));
+        let claim = row.typed::<ResourceClaim>();
+        let has_ended = pod.is_some_and(|pod| !pod.is_live(pod_charges.now));
         Some(Self {
             uid_hash: BuildHasherDefault::<DefaultHasher>::default().hash_one(&row.uid),
-            owner: holders.owners.owner_in(id.kind, row).cloned(),
+            owner: pod_charges.owners.owner_in(id.kind, row).cloned(),
             ends_at: pod.and_then(|pod| pod.ends_at).filter(|_| !has_ended),
             has_ended,
             backs_requests: claim.is_some_and(|claim| claim.backs_requests),
-            charges_borrowers: claim.is_some_and(|claim| claim.charges_borrowers(&holders.owners.settings.rates)),
+            charges_borrowers: claim
+                .is_some_and(|claim| claim.charges_borrowers(&pod_charges.owners.counted.gpu_settings)),
         })
     }
 
     /// The other objects whose holdings may change when the ties of `id` go from `old` to `new`.
-    pub fn reach(id: &ObjectId, old: Option<&Self>, new: Option<&Self>, holders: Holders) -> Vec<ObjectId> {
+    pub fn reach(id: &ObjectId, old: Option<&Self>, new: Option<&Self>, pod_charges: PodCharges) -> Vec<ObjectId> {
         let mut reached = Vec::new();
-        for ties in old.into_iter().chain(new) {
+        for inputs in old.into_iter().chain(new) {
             // A Pod pays for the claims that it owns.
-            reached.extend(ties.owner.iter().map(|owner| owner.id.clone()));
-            if ties.charges_borrowers {
-                reached.extend(holders.pods_naming(&id.name));
+            reached.extend(inputs.owner.iter().map(|owner| owner.id.clone()));
+            if inputs.charges_borrowers {
+                reached.extend(pod_charges.pods_naming(&id.name));
             }
         }
-        reached.extend(holders.owners.descendants(id));
+        reached.extend(pod_charges.owners.descendants(id));
         reached
     }
 }
 
 impl Running {
-    pub fn holding(&self, id: &ObjectId) -> Option<&Holding> {
-        self.holdings.get(id)
+    pub fn pod_charge(&self, id: &ObjectId) -> Option<&PodCharge> {
+        self.pod_charges.get(id)
     }
 
-    pub fn holdings(&self) -> impl Iterator<Item = (&ObjectId, &Holding)> {
-        self.holdings.iter()
+    pub fn pod_charges(&self) -> impl Iterator<Item = (&ObjectId, &PodCharge)> {
+        self.pod_charges.iter()
     }
 
     /// What the Pods of a root hold together.
-    pub fn held_by(&self, root: &ObjectId) -> &Amount {
-        self.by_root.get(root).unwrap_or(Amount::NONE)
+    pub fn running_for(&self, workload: &ObjectId) -> &Amount {
+        self.by_workload.get(workload).unwrap_or(Amount::NONE)
     }
 
     /// Its roots and their GPUs, largest first.
     pub fn largest(&self) -> impl Iterator<Item = (&ObjectId, u64)> {
-        self.ranking.iter().map(|(Reverse(gpus), root)| (root, *gpus))
+        self.ranking.iter().map(|(Reverse(gpus), workload)| (workload, *gpus))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ties.is_empty() && self.holdings.is_empty() && self.ranking.is_empty()
+        self.inputs.is_empty() && self.pod_charges.is_empty() && self.ranking.is_empty()
     }
 
     /// Returns the ties that `id` had.
-    fn set_ties(&mut self, id: &ObjectId, ties: Option<Ties>) -> Option<Ties> {
-        match ties {
-            Some(ties) => self.ties.insert(id.clone(), ties),
-            None => self.ties.remove(id),
+    fn set_inputs(&mut self, id: &ObjectId, inputs: Option<ChargeInputs>) -> Option<ChargeInputs> {
+        match inputs {
+            Some(inputs) => self.inputs.insert(id.clone(), inputs),
+            None => self.inputs.remove(id),
         }
     }
 
     /// Returns the holding that `id` had.
-    pub fn set_holding(&mut self, id: &ObjectId, holding: Option<Holding>) -> Option<Holding> {
-        let old = self.holdings.remove(id);
+    pub fn set_pod_charge(&mut self, id: &ObjectId, pod_charge: Option<PodCharge>) -> Option<PodCharge> {
+        let old = self.pod_charges.remove(id);
         if let Some(old) = &old
-            && let Some(total) = self.by_root.get_mut(&old.root)
+            && let Some(total) = self.by_workload.get_mut(&old.workload)
         {
             *total -= &old.charge;
             if total.is_zero() {
-                self.by_root.remove(&old.root);
+                self.by_workload.remove(&old.workload);
             }
         }
-        if let Some(holding) = holding {
-            *self.by_root.entry(holding.root.clone()).or_default() += &holding.charge;
-            self.holdings.insert(id.clone(), holding);
+        if let Some(pod_charge) = pod_charge {
+            *self.by_workload.entry(pod_charge.workload.clone()).or_default() += &pod_charge.charge;
+            self.pod_charges.insert(id.clone(), pod_charge);
         }
         old
     }
 
-    pub fn rank(&mut self, root: &ObjectId, gpus_before: u64, gpus: u64) {
-        self.ranking.remove(&(Reverse(gpus_before), root.clone()));
+    pub fn rank(&mut self, workload: &ObjectId, gpus_before: u64, gpus: u64) {
+        self.ranking.remove(&(Reverse(gpus_before), workload.clone()));
         if gpus > 0 {
-            self.ranking.insert((Reverse(gpus), root.clone()));
+            self.ranking.insert((Reverse(gpus), workload.clone()));
         }
     }
 }
@@ -132,13 +133,13 @@ impl Usage {
     pub fn owners<'a>(&'a self, namespace: &'a str, read: Reader<'a>) -> Owners<'a> {
         Owners {
             namespace,
-            settings: &self.settings,
+            counted: &self.counted,
             read,
         }
     }
 
-    pub fn holders<'a>(&'a self, namespace: &'a str, read: Reader<'a>) -> Holders<'a> {
-        Holders {
+    pub fn pod_charges<'a>(&'a self, namespace: &'a str, read: Reader<'a>) -> PodCharges<'a> {
+        PodCharges {
             owners: self.owners(namespace, read),
             now: self.now,
         }
@@ -149,23 +150,26 @@ impl Usage {
     }
 
     /// What the view counts for one Pod or claim.
-    pub(crate) fn holding(&self, namespace: &str, id: &ObjectId) -> Option<&Holding> {
-        self.running_in(namespace)?.holding(id)
+    pub(crate) fn pod_charge(&self, namespace: &str, id: &ObjectId) -> Option<&PodCharge> {
+        self.running_in(namespace)?.pod_charge(id)
     }
 
     /// What the Pods of one root hold.
-    pub(crate) fn held_by(&self, namespace: &str, kind: &'static str, name: &str) -> Amount {
+    pub(crate) fn running_for(&self, namespace: &str, kind: &'static str, name: &str) -> Amount {
         match self.running_in(namespace) {
-            Some(running) => running.held_by(&ObjectId::new(kind, name)).clone().without_unsized(),
+            Some(running) => running
+                .running_for(&ObjectId::new(kind, name))
+                .clone()
+                .without_unsized(),
             None => Amount::default(),
         }
     }
 
     /// Every live Pod and claim with its namespace and its charge. This scans, so it is for reports.
-    pub(crate) fn all_holdings(&self) -> impl Iterator<Item = (&str, &ObjectId, &Holding)> {
+    pub(crate) fn all_pod_charges(&self) -> impl Iterator<Item = (&str, &ObjectId, &PodCharge)> {
         self.namespaces.iter().flat_map(|(namespace, usage)| {
-            let holdings = usage.running.iter().flat_map(|running| running.holdings());
-            holdings.map(|(id, holding)| (&**namespace, id, holding))
+            let pod_charges = usage.running.iter().flat_map(|running| running.pod_charges());
+            pod_charges.map(|(id, pod_charge)| (&**namespace, id, pod_charge))
         })
     }
 
@@ -173,29 +177,29 @@ impl Usage {
     pub(crate) fn end_pods(&mut self, store: &Store) {
         while self.ending.first().is_some_and(|(ends_at, _)| *ends_at <= self.now) {
             if let Some((_, key)) = self.ending.pop_first()
-                && let Some(pods) = self.settings.kind(POD_KIND)
+                && let Some(pods) = self.counted.kind(POD_KIND)
             {
                 self.refresh(store, pods, &key);
             }
         }
     }
 
-    pub(crate) fn refresh_with_holdings(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
+    pub(crate) fn refresh_with_pods(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
         let namespace = key.namespace.as_str();
         let id = ObjectId::new(kind.name, &key.name);
-        let new = Ties::of(&id, self.holders(namespace, Reader::as_is(store)));
-        let old = self.running_mut(store, namespace).set_ties(&id, new.clone());
+        let new = ChargeInputs::of(&id, self.pod_charges(namespace, Reader::as_is(store)));
+        let old = self.running_mut(store, namespace).set_inputs(&id, new.clone());
         self.recharge(store, kind, key);
         self.recount(store, namespace, &id);
         if old != new {
-            if let Some(ends_at) = old.as_ref().and_then(|ties| ties.ends_at) {
+            if let Some(ends_at) = old.as_ref().and_then(|inputs| inputs.ends_at) {
                 self.ending.remove(&(ends_at, key.clone()));
             }
-            if let Some(ends_at) = new.as_ref().and_then(|ties| ties.ends_at) {
+            if let Some(ends_at) = new.as_ref().and_then(|inputs| inputs.ends_at) {
                 self.ending.insert((ends_at, key.clone()));
             }
-            let holders = self.holders(namespace, Reader::as_is(store));
-            for reached in Ties::reach(&id, old.as_ref(), new.as_ref(), holders) {
+            let pod_charges = self.pod_charges(namespace, Reader::as_is(store));
+            for reached in ChargeInputs::reach(&id, old.as_ref(), new.as_ref(), pod_charges) {
                 self.recount(store, namespace, &reached);
             }
         }
@@ -208,18 +212,21 @@ impl Usage {
     }
 
     fn recount(&mut self, store: &Store, namespace: &str, id: &ObjectId) {
-        let holders = self.holders(namespace, Reader::as_is(store));
-        let new = holders.stored(id).unwrap_or_default();
-        if new.as_ref() == self.holding(namespace, id) {
+        let pod_charges = self.pod_charges(namespace, Reader::as_is(store));
+        let new = pod_charges.stored(id).unwrap_or_default();
+        if new.as_ref() == self.pod_charge(namespace, id) {
             return;
         }
-        let old = self.running_mut(store, namespace).set_holding(id, new.clone());
-        let [before, after] =
-            [&old, &new].map(|holding| holding.as_ref().map_or(Amount::NONE, |holding| &holding.charge));
+        let old = self.running_mut(store, namespace).set_pod_charge(id, new.clone());
+        let [before, after] = [&old, &new].map(|pod_charge| {
+            pod_charge
+                .as_ref()
+                .map_or(Amount::NONE, |pod_charge| &pod_charge.charge)
+        });
         self.replace_in_sum(store, namespace, Sum::Running, before, after);
-        for Holding { root, .. } in old.into_iter().chain(new) {
-            if let Some(kind) = self.settings.kind(root.kind) {
-                self.recharge(store, kind, &Key::new(namespace, &root.name));
+        for PodCharge { workload, .. } in old.into_iter().chain(new) {
+            if let Some(kind) = self.counted.kind(workload.kind) {
+                self.recharge(store, kind, &Key::new(namespace, &workload.name));
             }
         }
     }

@@ -9,9 +9,9 @@ use admitd_core::store::{Projection, Reader, Source, Store, Undecided};
 
 use super::demand::Assessment;
 use super::owner_reference::Owner;
-use super::pod_sets::Layout;
+use super::pod_sets::PodSetReader;
 use crate::amount::Amount;
-use crate::requests::settings::Rates;
+use crate::requests::settings::GpuSettings;
 
 /// The index term of a workload that may use an object without naming it.
 pub(crate) const UNNAMED: &str = "";
@@ -57,11 +57,11 @@ pub enum Role {
     /// A model service, which is always a root.
     Service,
     /// It has Pod templates.
-    Declared(&'static dyn Layout),
+    Templated(&'static dyn PodSetReader),
     /// It only stands between others.
-    Link,
+    Intermediate,
     Pod,
-    Claim,
+    ResourceClaim,
 }
 
 /// What a workload is assessed against.
@@ -69,7 +69,7 @@ pub enum Role {
 pub struct Assessor<'a> {
     /// The workload's namespace.
     pub namespace: &'a str,
-    pub rates: &'a Rates,
+    pub gpu_settings: &'a GpuSettings,
     pub read: Reader<'a>,
 }
 
@@ -90,7 +90,7 @@ pub struct WorkloadKind {
     /// Its operator's own settings, which bear on every workload.
     pub(crate) operator_settings: Vec<Source>,
     /// The namespace whose objects serve workloads in all others.
-    pub(crate) shared_namespace: fn(&Rates, Reader) -> Option<String>,
+    pub(crate) shared_namespace: fn(&GpuSettings, Reader) -> Option<String>,
     /// The field that gives a workload its priority.
     pub(crate) priority_path: String,
     /// Whether it has the subresource `scale`. Its workloads then implement [`Workload::scaled_to`].
@@ -154,8 +154,8 @@ impl WorkloadKind {
     }
 
     /// Whether its objects hold GPUs themselves, and do not only declare them.
-    pub fn holds_gpus(&self) -> bool {
-        matches!(self.role, Role::Pod | Role::Claim)
+    pub fn is_pod_or_claim(&self) -> bool {
+        matches!(self.role, Role::Pod | Role::ResourceClaim)
     }
 
     /// Its reference to the objects of `source`, if it has one.

@@ -6,7 +6,7 @@ use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Reader, Row, Undecided};
 
 use super::owner_reference::{ObjectId, Owner};
-use super::registry::ChargeSettings;
+use super::registry::CountedKinds;
 
 /// Longer than any operator's chain. One that goes on, or loops, has no root.
 const MAX_CHAIN: usize = 12;
@@ -15,25 +15,25 @@ const MAX_CHAIN: usize = 12;
 #[derive(Clone, Copy)]
 pub struct Owners<'a> {
     pub namespace: &'a str,
-    pub settings: &'a ChargeSettings,
+    pub counted: &'a CountedKinds,
     pub read: Reader<'a>,
 }
 
 impl<'a> Owners<'a> {
     /// The row that the view has for `id`.
     pub fn row(&self, id: &ObjectId) -> Option<&'a Row> {
-        let source = self.settings.kind(id.kind)?.source;
+        let source = self.counted.kind(id.kind)?.source;
         self.read.store().table(&source)?.row(self.namespace, &id.name)
     }
 
     /// The owner of the object in `row`, whose kind is named `kind`.
     pub fn owner_in(&self, kind: &str, row: &'a Row) -> Option<&'a Arc<Owner>> {
-        self.settings.kind(kind)?.workload(row.untyped()?)?.owner()
+        self.counted.kind(kind)?.workload(row.untyped()?)?.owner()
     }
 
     /// The object that `owner` refers to, as it is right now. `None` if it is gone, or cannot be fetched.
     pub fn fetch(&self, owner: &Owner) -> Result<Option<&'a Row>, Undecided> {
-        let Some(kind) = self.settings.kind(owner.id.kind) else {
+        let Some(kind) = self.counted.kind(owner.id.kind) else {
             return Ok(None);
         };
         if !kind.source.resource.could_hold(self.namespace, &owner.id.name) {
@@ -57,7 +57,7 @@ impl<'a> Owners<'a> {
     }
 
     /// The top of the chain that starts at `owner`. `None` if the chain breaks.
-    pub fn root(&self, owner: Option<&Arc<Owner>>) -> Result<Option<ObjectId>, Undecided> {
+    pub fn top_level(&self, owner: Option<&Arc<Owner>>) -> Result<Option<ObjectId>, Undecided> {
         let Some(mut owner) = owner else { return Ok(None) };
         for _ in 0..MAX_CHAIN {
             let Some(row) = self.find(owner)? else { break };
@@ -88,7 +88,7 @@ impl<'a> Owners<'a> {
     /// The objects that name `id` as their owner, whatever uid they give.
     pub fn children(&self, id: &ObjectId) -> Vec<ObjectId> {
         let mut children = Vec::new();
-        for kind in self.settings.kinds.iter().filter(|kind| kind.source.is_sparse()) {
+        for kind in self.counted.kinds.iter().filter(|kind| kind.source.is_sparse()) {
             let Some(table) = self.read.store().table(&kind.source) else {
                 continue;
             };

@@ -11,8 +11,8 @@ use super::demand::Scaling;
 use crate::amount::Amount;
 
 /// How to read one kind: by a row of the table of kinds, or by the user's own expressions.
-pub trait Layout: Sync {
-    fn groups(&self, object: &Object) -> Result<Vec<PodGroup>, DecodeError>;
+pub trait PodSetReader: Sync {
+    fn pod_sets(&self, object: &Object) -> Result<Vec<PodSet>, DecodeError>;
 
     /// Whether it is suspended or finished, and so declares nothing.
     fn is_idle(&self, object: &Object) -> Result<bool, DecodeError>;
@@ -24,7 +24,7 @@ pub trait Layout: Sync {
 }
 
 /// The Pods that are made from one template.
-pub struct PodGroup {
+pub struct PodSet {
     /// The field that holds the template.
     pub path: String,
     /// A PodTemplateSpec.

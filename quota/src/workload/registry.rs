@@ -10,54 +10,54 @@ use admitd_core::store::{Namespace, Source};
 use super::kind::{CLAIM_KIND, POD_KIND, Role, WorkloadKind};
 use super::kinds::kserve::{isvc, llmisvc};
 use super::kinds::table::KindRow;
-use super::kinds::templated::{DeclaredKind, Kept};
-use super::kinds::{llmkube as service, pod as live_pod, resource_claim as claim};
+use super::kinds::templated::{Kept, TemplatedKind};
+use super::kinds::{llmkube, pod, resource_claim};
 use super::owner_reference::OwnerKind;
-use crate::api::cluster_gpu_quota::ClusterQuota;
-use crate::api::gpu_quota::Quota;
+use crate::api::cluster_gpu_quota::ClusterGpuQuota;
+use crate::api::gpu_quota::GpuQuota;
 use crate::requests::node;
-use crate::requests::settings::Rates;
+use crate::requests::settings::GpuSettings;
 
 /// How workloads are charged.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ChargeSettings {
+pub struct CountedKinds {
     pub kinds: Vec<&'static WorkloadKind>,
-    pub rates: Rates,
+    pub gpu_settings: GpuSettings,
     /// The Nodes, by their models. Only where Pods count.
     pub nodes: Option<Source>,
 }
 
-impl ChargeSettings {
+impl CountedKinds {
     /// Counts the `built_in` kinds and the user's `custom` ones; Pods and claims too if `rates` say so.
     ///
     /// What it makes is never freed, as sources are copied about. So call it once for each distinct config.
-    pub fn assemble(built_in: &BTreeSet<String>, custom: Vec<DeclaredKind>, rates: Rates) -> Self {
+    pub fn assemble(built_in: &BTreeSet<String>, custom: Vec<TemplatedKind>, gpu_settings: GpuSettings) -> Self {
         let services: Vec<_> = service_kinds()
             .iter()
             .filter(|kind| built_in.contains(kind.name))
             .collect();
         let rows = KindRow::counted().filter(|row| built_in.contains(&row.resource.to_string()));
-        let declared: Vec<_> = rows.map(DeclaredKind::from).chain(custom).collect();
+        let declared: Vec<_> = rows.map(TemplatedKind::from).chain(custom).collect();
         let service_resources = services.iter().map(|kind| kind.source.resource);
         let resources = service_resources.chain(declared.iter().map(|kind| kind.resource));
         let mut owners: Vec<OwnerKind> = resources.map(OwnerKind::new).collect();
-        if rates.counts_pods {
+        if gpu_settings.counts_pods {
             owners.push(OwnerKind::new(&PODS));
         }
 
-        let mut made: Vec<WorkloadKind> = declared.iter().map(|kind| kind.build(&rates, &owners)).collect();
-        if rates.counts_pods {
+        let mut made: Vec<WorkloadKind> = declared.iter().map(|kind| kind.build(&gpu_settings, &owners)).collect();
+        if gpu_settings.counts_pods {
             let with_leaders = declared.iter().filter(|kind| kind.kept != Kept::WithGpus);
             let leaders = with_leaders.map(|kind| OwnerKind::new(kind.resource)).collect();
-            made.push(live_pod::kind(&rates, &owners, leaders));
-            made.push(claim::kind(&rates, &owners));
+            made.push(pod::kind(&gpu_settings, &owners, leaders));
+            made.push(resource_claim::kind(&gpu_settings, &owners));
         }
         let mut kinds = services;
         kinds.extend(made.leak().iter());
         Self {
             kinds,
-            nodes: rates.counts_pods.then(|| node::source(&rates)),
-            rates,
+            nodes: gpu_settings.counts_pods.then(|| node::source(&gpu_settings)),
+            gpu_settings,
         }
     }
 
@@ -68,7 +68,7 @@ impl ChargeSettings {
 
     /// Whether Pods, and with them ResourceClaims, are among the counted kinds.
     pub fn counts_pods(&self) -> bool {
-        self.rates.counts_pods
+        self.gpu_settings.counts_pods
     }
 
     /// The counted kind of this name.
@@ -78,7 +78,10 @@ impl ChargeSettings {
 
     /// Whether the controller of an object is of a counted kind.
     pub fn has_counted_owner(&self, meta: &Meta) -> bool {
-        let mut owning = self.kinds.iter().filter(|kind| !matches!(kind.role, Role::Claim));
+        let mut owning = self
+            .kinds
+            .iter()
+            .filter(|kind| !matches!(kind.role, Role::ResourceClaim));
         meta.controller()
             .is_some_and(|owner| owning.any(|kind| owner.is_a(kind.source.resource)))
     }
@@ -87,8 +90,8 @@ impl ChargeSettings {
     pub fn sources(&self) -> Vec<Source> {
         let mut sources = vec![
             Source::of::<Namespace>(),
-            Source::of::<Quota>(),
-            Source::of::<ClusterQuota>(),
+            Source::of::<GpuQuota>(),
+            Source::of::<ClusterGpuQuota>(),
         ];
         for source in self.kinds.iter().flat_map(|kind| kind.sources()) {
             if !sources.contains(&source) {
@@ -101,7 +104,7 @@ impl ChargeSettings {
 
 /// The three kinds of model service, which need code of their own. Nothing else lists them.
 pub fn service_kinds() -> &'static [WorkloadKind] {
-    static SERVICES: LazyLock<[WorkloadKind; 3]> = LazyLock::new(|| [service::kind(), isvc::kind(), llmisvc::kind()]);
+    static SERVICES: LazyLock<[WorkloadKind; 3]> = LazyLock::new(|| [llmkube::kind(), isvc::kind(), llmisvc::kind()]);
     &*SERVICES
 }
 

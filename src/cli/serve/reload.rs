@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuota;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use admitd_webhooks::view::ViewSpec;
 use anyhow::Result;
 use serde_json::Value;
@@ -128,8 +128,8 @@ impl Reloader {
 fn view_spec(engine: &Engine, settings: &Settings) -> ViewSpec {
     let mut spec = engine.view_spec().clone();
     if settings.reconcilers.need_usage() {
-        let (_, gpu_quota) = settings.config.builtin::<GpuQuota>();
-        spec.extend([], Some(gpu_quota.charge_settings()));
+        let (_, gpu_quota) = settings.config.builtin::<GpuQuotaPolicy>();
+        spec.extend([], Some(gpu_quota.counted_kinds()));
     }
     spec
 }

@@ -1,20 +1,20 @@
-//! Where reviews hand in their claims.
+//! Where reviews hand in their requests.
 
 use std::sync::Arc;
 
 use admitd_core::admission::violation::Violation;
-use admitd_quota::ledger::Claim;
+use admitd_quota::ledger::ReservationRequest;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::store::NAME;
 
-/// What stands against a claim, or why it could not be judged.
+/// What stands against a request, or why it could not be judged.
 pub(super) type Answer = Result<Vec<Violation>, String>;
 
 pub(super) struct Waiter {
-    pub claim: Claim,
+    pub request: ReservationRequest,
     pub since: Instant,
     reply: oneshot::Sender<Answer>,
 }
@@ -41,13 +41,13 @@ pub struct LedgerClient {
 }
 
 impl LedgerClient {
-    /// Returns what stands against `claim`; nothing means that it is reserved.
-    pub async fn reserve(&self, claim: Claim, deadline: Instant) -> Vec<Violation> {
-        let path = claim.change.path();
+    /// Returns what stands against `request`; nothing means that it is reserved.
+    pub async fn reserve(&self, request: ReservationRequest, deadline: Instant) -> Vec<Violation> {
+        let path = request.change.path();
         let (reply, answer) = oneshot::channel();
         // The queue is bounded by the reviews in flight.
         let _ = self.queue.send(Waiter {
-            claim,
+            request,
             since: Instant::now(),
             reply,
         });

@@ -1,6 +1,6 @@
 //! Finding out what became of overdue writes.
 //!
-//! No claim waits for this. An entry whose GET is slow or fails goes on counting, against its own
+//! No request waits for this. An entry whose GET is slow or fails goes on counting, against its own
 //! quotas only, and each namespace has a task of its own, so that it holds up no other.
 
 use std::collections::HashMap;

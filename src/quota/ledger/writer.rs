@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use admitd_quota::ledger::round::{CLEAN_UP_PERIOD, How, Next, Rounds};
-use admitd_quota::ledger::{Behind, CAPACITY, Claim, Outcome};
+use admitd_quota::ledger::{Behind, CAPACITY, Outcome, ReservationRequest};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::sync::mpsc;
@@ -25,13 +25,13 @@ use crate::telemetry::metrics::Metrics;
 /// How often an empty ledger is checked for entries that a dead replica left.
 const IDLE_SWEEP: Duration = Duration::from_secs(5);
 const AFTER_ERROR: Duration = Duration::from_millis(50);
-/// While another replica is writing too, a round first gathers claims for this long, to leave it time.
+/// While another replica is writing too, a round first gathers requests for this long, to leave it time.
 const GATHER_MILLIS: Range<u64> = 15..25;
 const WHILE_ANOTHERS_TURN: Duration = Duration::from_millis(10);
-/// How often the claims of a namespace over its share are judged again, and for how long.
+/// How often the requests of a namespace over its share are judged again, and for how long.
 const CROWDED_RETRY: Duration = Duration::from_millis(100);
 const CROWDED_PATIENCE: Duration = Duration::from_secs(3);
-/// Short enough that a claim survives one write on a dead connection.
+/// Short enough that a request survives one write on a dead connection.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(4);
 /// A round that takes longer is stuck on a connection or a list, and starts again.
 const ROUND_TIMEOUT: Duration = Duration::from_secs(8);
@@ -44,7 +44,7 @@ pub struct LedgerWriter {
     prober: Prober,
     last_error: LastError,
     queue: mpsc::UnboundedReceiver<Waiter>,
-    /// The claims of the next round.
+    /// The requests of the next round.
     waiting: Vec<Waiter>,
     /// Claims that sit rounds out until `retry_crowded_at`, so that other tenants do not wait for them.
     crowded: Vec<Waiter>,
@@ -99,7 +99,7 @@ impl LedgerWriter {
         }
     }
 
-    /// Returns when a claim waits, or a sweep is due.
+    /// Returns when a request waits, or a sweep is due.
     async fn await_work(&mut self) {
         while self.waiting.is_empty() {
             let sweep_at = Instant::now()
@@ -133,10 +133,10 @@ impl LedgerWriter {
                     self.rounds.was_read(stored, Timestamp::now())
                 }
                 Next::Judge(draft) => {
-                    let claims = self.gather_claims();
+                    let requests = self.gather_claims();
                     let view = &self.live.read().view;
                     self.rounds
-                        .judge(draft, view.usage_view(), &claims, &mut self.prober, Timestamp::now())
+                        .judge(draft, view.usage_view(), &requests, &mut self.prober, Timestamp::now())
                 }
                 Next::Reach(Behind { source, version }, mut draft) => {
                     if !self.live.reach(&source, version).await {
@@ -167,14 +167,14 @@ impl LedgerWriter {
         store::read(cluster, namespace).await
     }
 
-    /// The claims of `self.waiting`, after taking in those that have come or are due again.
-    fn gather_claims(&mut self) -> Vec<Claim> {
+    /// The requests of `self.waiting`, after taking in those that have come or are due again.
+    fn gather_claims(&mut self) -> Vec<ReservationRequest> {
         if Instant::now() >= self.retry_crowded_at {
             self.waiting.append(&mut self.crowded);
         }
         self.waiting.extend(std::iter::from_fn(|| self.queue.try_recv().ok()));
         self.waiting.retain(|waiter| !waiter.has_given_up());
-        self.waiting.iter().map(|waiter| waiter.claim.clone()).collect()
+        self.waiting.iter().map(|waiter| waiter.request.clone()).collect()
     }
 
     fn deliver(&mut self, outcomes: Vec<Outcome>) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use admitd_quota::api::budget::Spend;
+use admitd_quota::api::budget::Consumption;
 use admitd_quota::api::month::Month;
 
 /// The meter sets it as it writes records, so that it changes no more often than they do.
@@ -10,12 +10,12 @@ use admitd_quota::api::month::Month;
 pub struct MonthToDate {
     /// `None` while nothing is metered.
     month: Option<Month>,
-    by_namespace: HashMap<String, Spend>,
+    by_namespace: HashMap<String, Consumption>,
     revision: u64,
 }
 
 impl MonthToDate {
-    pub fn of(&self, namespace: &str) -> Option<Spend> {
+    pub fn of(&self, namespace: &str) -> Option<Consumption> {
         self.month?;
         Some(self.by_namespace.get(namespace).copied().unwrap_or_default())
     }
@@ -33,9 +33,9 @@ impl MonthToDate {
         }
     }
 
-    pub(super) fn set(&mut self, month: Month, namespace: &str, spend: Spend) {
+    pub(super) fn set(&mut self, month: Month, namespace: &str, consumption: Consumption) {
         if self.month == Some(month) {
-            self.by_namespace.insert(namespace.into(), spend);
+            self.by_namespace.insert(namespace.into(), consumption);
             self.revision += 1;
         }
     }

@@ -1,7 +1,7 @@
 //! Reading, writing and dropping GPUUsage records.
 
 use admitd_core::k8s::object::Object;
-use admitd_quota::api::gpu_usage::{GPU_USAGES, MONTH_LABEL, Record};
+use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage, MONTH_LABEL};
 use admitd_quota::api::month::Month;
 use admitd_quota::meter::RecordKey;
 use serde_json::Value;
@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::kube::{ApiError, ApiResult, Cluster, Collection};
 
 /// A record, and its `resourceVersion`.
-pub(super) type Stored = (Record, String);
+pub(super) type Stored = (GpuUsage, String);
 
 /// The records from the month `first` to the month `last`.
 pub fn of_months(first: Month, last: Month) -> Collection {
@@ -27,8 +27,8 @@ fn unreadable(cause: impl std::fmt::Display) -> ApiError {
 
 fn read(text: &str) -> ApiResult<Stored> {
     let object = Object::parse(text).map_err(unreadable)?;
-    let record = Record::read(&object).map_err(unreadable)?;
-    if Record::name_for(record.month, &record.namespace) != object.meta.name {
+    let record = GpuUsage::read(&object).map_err(unreadable)?;
+    if GpuUsage::name_for(record.month, &record.namespace) != object.meta.name {
         return Err(unreadable("its name is not that of its month and namespace"));
     }
     Ok((record, object.meta.resource_version))
@@ -56,7 +56,7 @@ pub(super) async fn write(cluster: &Cluster, (month, namespace): &RecordKey, man
             let written = Object::parse(&answer).map_err(unreadable)?;
             Ok(Outcome::Written(written.meta.resource_version))
         }
-        Err(error) if error.is_conflict() => match cluster.get(&all, &Record::name_for(*month, namespace)).await? {
+        Err(error) if error.is_conflict() => match cluster.get(&all, &GpuUsage::name_for(*month, namespace)).await? {
             Some(text) => Ok(Outcome::Lost(Box::new(read(&text)?))),
             None => Ok(Outcome::Deleted),
         },

@@ -15,7 +15,7 @@ const MAX_LABELS: usize = 16;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[derive(PartialEq)]
-pub struct GpuUsage {
+pub struct MeterSettings {
     /// The least time between two writes of a record. Default: 60.
     flush_seconds: u16,
     /// What the models' hourlyCost is in, as an ISO 4217 code. Default: USD.
@@ -29,7 +29,7 @@ pub struct GpuUsage {
     pub prices: Prices,
 }
 
-impl Default for GpuUsage {
+impl Default for MeterSettings {
     fn default() -> Self {
         Self {
             flush_seconds: 60,
@@ -41,7 +41,7 @@ impl Default for GpuUsage {
     }
 }
 
-impl GpuUsage {
+impl MeterSettings {
     pub fn check(&self) -> Result<(), ConfigError> {
         let is_code = self.currency.len() == 3 && self.currency.bytes().all(|byte| byte.is_ascii_uppercase());
         let (field, cause) = if !(1..=3600).contains(&self.flush_seconds) {

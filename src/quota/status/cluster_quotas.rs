@@ -5,7 +5,7 @@
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Projection, Source};
-use admitd_quota::api::cluster_gpu_quota::{ClusterQuota, ClusterQuotaStatus};
+use admitd_quota::api::cluster_gpu_quota::{ClusterGpuQuota, ClusterGpuQuotaStatus};
 use admitd_quota::usage::UsageView;
 use admitd_webhooks::view::View;
 use serde_json::json;
@@ -19,7 +19,7 @@ const WRITES: usize = 5;
 /// A quota whose status differs from the view.
 struct Outdated {
     uid: String,
-    wanted: ClusterQuotaStatus,
+    wanted: ClusterGpuQuotaStatus,
     lane: Lane,
 }
 
@@ -46,7 +46,7 @@ pub(super) async fn keep(publisher: Publisher<'_>) {
             let batch = queues.next_batch(lane, &publisher.live.read().view);
             for (key, Outdated { uid, wanted, .. }) in batch {
                 let outcome = publisher
-                    .apply_status(&ClusterQuota::RESOURCE, &key, &uid, json!(wanted), true)
+                    .apply_status(&ClusterGpuQuota::RESOURCE, &key, &uid, json!(wanted), true)
                     .await;
                 if outcome.is_err() {
                     queues.quotas.push(lane, key);
@@ -60,9 +60,10 @@ pub(super) async fn keep(publisher: Publisher<'_>) {
 
 impl Queues {
     fn fill(&mut self, view: &View) {
-        let (Some(UsageView { usage, .. }), Some(table)) =
-            (view.reliable_usage(), view.store().table(&Source::of::<ClusterQuota>()))
-        else {
+        let (Some(UsageView { usage, .. }), Some(table)) = (
+            view.reliable_usage(),
+            view.store().table(&Source::of::<ClusterGpuQuota>()),
+        ) else {
             self.filled_at = None;
             return;
         };
@@ -88,7 +89,7 @@ impl Queues {
 }
 
 fn outdated(key: &Key, view: &View) -> Option<Outdated> {
-    let (uid, stored) = ClusterQuota::stored_status(&key.name, view.store())?;
+    let (uid, stored) = ClusterGpuQuota::stored_status(&key.name, view.store())?;
     let wanted = view.usage_view()?.summary(&QuotaId::of(key))?.status();
     if *stored == wanted {
         return None;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use admitd_core::k8s::object::Meta;
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_quota::api::cluster_gpu_quota::DenialFields;
-use admitd_quota::tree::quota::{row_of, source_of};
+use admitd_quota::tree::spec::{row_of, source_of};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;

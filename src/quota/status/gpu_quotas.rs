@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Projection, Source};
-use admitd_quota::api::gpu_quota::{Quota, QuotaStatus};
+use admitd_quota::api::gpu_quota::{GpuQuota, GpuQuotaStatus};
 use admitd_quota::report::workloads::Charge;
 use admitd_webhooks::view::View;
 use serde::Serialize;
@@ -32,7 +32,7 @@ struct Outdated {
     key: Key,
     uid: String,
     wanted: UsageFields,
-    stored: QuotaStatus,
+    stored: GpuQuotaStatus,
 }
 
 pub(super) async fn keep(publisher: Publisher<'_>, force: bool) {
@@ -52,7 +52,7 @@ pub(super) async fn keep(publisher: Publisher<'_>, force: bool) {
         for quota in due.take(WRITES) {
             let status = json!(quota.wanted);
             match publisher
-                .apply_status(&Quota::RESOURCE, &quota.key, &quota.uid, status, force)
+                .apply_status(&GpuQuota::RESOURCE, &quota.key, &quota.uid, status, force)
                 .await
             {
                 Ok(()) => {}
@@ -79,11 +79,11 @@ fn warn_once(quota: &Outdated, contested_uids: &mut HashSet<String>) {
 
 fn outdated(view: &View) -> BTreeMap<Key, Outdated> {
     let mut outdated = BTreeMap::new();
-    let (Some(usage), Some(table)) = (view.reliable_usage(), view.store().table(&Source::of::<Quota>())) else {
+    let (Some(usage), Some(table)) = (view.reliable_usage(), view.store().table(&Source::of::<GpuQuota>())) else {
         return outdated;
     };
     for (key, row) in table.rows() {
-        let (Some(Quota { status, .. }), Some(summary)) = (row.data(), usage.summary(&QuotaId::of(&key))) else {
+        let (Some(GpuQuota { status, .. }), Some(summary)) = (row.data(), usage.summary(&QuotaId::of(&key))) else {
             continue;
         };
         let used = Charge::from(&summary.used);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use admitd_core::k8s::object::{DecodeError, Object};
 use admitd_core::k8s::text::listed;
-use admitd_quota::api::gpu_usage::{GPU_USAGES, Gap, Record};
+use admitd_quota::api::gpu_usage::{GPU_USAGES, Gap, GpuUsage};
 use admitd_quota::api::month::day_of;
 use admitd_quota::meter::RecordKey;
 use anyhow::{Context, Result, anyhow, bail};
@@ -18,7 +18,7 @@ use crate::quota::meter::records;
 
 pub struct History {
     pub period: Period,
-    records: BTreeMap<RecordKey, Record>,
+    records: BTreeMap<RecordKey, GpuUsage>,
     pub warnings: Vec<String>,
 }
 
@@ -29,8 +29,8 @@ pub struct NamespaceGap<'a> {
     pub gap: Gap,
 }
 
-fn read(text: &str) -> Result<Record, DecodeError> {
-    Record::read(&Object::parse(text)?)
+fn read(text: &str) -> Result<GpuUsage, DecodeError> {
+    GpuUsage::read(&Object::parse(text)?)
 }
 
 impl History {
@@ -87,7 +87,7 @@ impl History {
     }
 
     /// Of two backups of one record, the later counts.
-    fn add(&mut self, record: Record) {
+    fn add(&mut self, record: GpuUsage) {
         let [first, last] = self.period.months();
         if !(first..=last).contains(&record.month) {
             return;
@@ -95,7 +95,7 @@ impl History {
         let key = (record.month, record.namespace.clone());
         if let Some(other) = self.records.get(&key) {
             if *other != record {
-                let name = Record::name_for(record.month, &record.namespace);
+                let name = GpuUsage::name_for(record.month, &record.namespace);
                 let warning = format!("there are two versions of the GPUUsage {name}; only the later one counts");
                 self.warnings.push(warning);
             }
@@ -106,7 +106,7 @@ impl History {
         self.records.insert(key, record);
     }
 
-    pub fn records(&self) -> impl Iterator<Item = &Record> {
+    pub fn records(&self) -> impl Iterator<Item = &GpuUsage> {
         self.records.values()
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Write;
 
-use admitd_quota::api::gpu_usage::Record;
+use admitd_quota::api::gpu_usage::GpuUsage;
 use anyhow::Result;
 use jiff::civil::Date;
 
@@ -61,14 +61,14 @@ fn add_sums(sums: &Sums, csv: &mut csv::Writer<Vec<u8>>) -> Result<()> {
     let header = sums.by.iter().map(By::to_string);
     csv.write_record(header.chain(["gpuHours".into(), "cost".into()]))?;
     for (values, metered) in &sums.rows {
-        let spend = metered.spend();
+        let consumption = metered.consumption();
         let cells = values.iter().map(|value| as_text(value).into_owned());
-        csv.write_record(cells.chain([spend.gpu_hours.to_string(), spend.cost.to_string()]))?;
+        csv.write_record(cells.chain([consumption.gpu_hours.to_string(), consumption.cost.to_string()]))?;
     }
     Ok(())
 }
 
-pub fn write_focus<'a>(records: impl Iterator<Item = &'a Record>, period: Period, out: &mut dyn Write) -> Result<()> {
+pub fn write_focus<'a>(records: impl Iterator<Item = &'a GpuUsage>, period: Period, out: &mut dyn Write) -> Result<()> {
     write_rows(out, |csv| Ok(csv.write_record(FOCUS_COLUMNS)?))?;
     for record in records {
         write_rows(out, |csv| add_charges(record, period, csv))?;
@@ -76,7 +76,7 @@ pub fn write_focus<'a>(records: impl Iterator<Item = &'a Record>, period: Period
     Ok(())
 }
 
-fn add_charges(record: &Record, period: Period, csv: &mut csv::Writer<Vec<u8>>) -> Result<()> {
+fn add_charges(record: &GpuUsage, period: Period, csv: &mut csv::Writer<Vec<u8>>) -> Result<()> {
     let midnight = |day: Date| format!("{day}T00:00:00Z");
     let mut sums = Sums::new(&[By::Day, By::Namespace, By::Model, By::Workload], period);
     sums.add(record);
@@ -88,8 +88,8 @@ fn add_charges(record: &Record, period: Period, csv: &mut csv::Writer<Vec<u8>>) 
             continue;
         };
         let day: Date = day.parse()?;
-        let spend = metered.spend();
-        let cost = spend.cost.to_string();
+        let consumption = metered.consumption();
+        let cost = consumption.cost.to_string();
         let namespace = as_text(namespace);
         let row: [&str; FOCUS_COLUMNS.len()] = [
             &cost,
@@ -107,7 +107,7 @@ fn add_charges(record: &Record, period: Period, csv: &mut csv::Writer<Vec<u8>>) 
             &cost,
             "admitd",
             &cost,
-            &spend.gpu_hours.to_string(),
+            &consumption.gpu_hours.to_string(),
             "GPU-Hours",
             "admitd",
             "admitd",

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use admitd_core::k8s::names::is_label_key;
 use admitd_quota::api::budget::Metered;
-use admitd_quota::api::gpu_usage::{Record, Tags, WorkloadUsage};
+use admitd_quota::api::gpu_usage::{GpuUsage, Tags, WorkloadUsage};
 
 use super::period::Period;
 
@@ -67,7 +67,7 @@ impl<'a> Sums<'a> {
         }
     }
 
-    pub fn add(&mut self, record: &Record) {
+    pub fn add(&mut self, record: &GpuUsage) {
         for group in &record.groups {
             for usage in &group.workloads {
                 self.add_workload(record, &group.tags, usage);
@@ -75,7 +75,7 @@ impl<'a> Sums<'a> {
         }
     }
 
-    fn add_workload(&mut self, record: &Record, tags: &Tags, usage: &WorkloadUsage) {
+    fn add_workload(&mut self, record: &GpuUsage, tags: &Tags, usage: &WorkloadUsage) {
         let mut parts: Vec<(String, Metered)> = Vec::new();
         let is_by_day = self.by.contains(&By::Day);
         for (day, metered) in usage.days(record.month).filter(|(day, _)| self.period.has(*day)) {

@@ -64,7 +64,7 @@ pub(super) struct Evaluation<'a> {
     pub route: &'a Route,
     pub part: Part,
     /// Whether the part before this one would reserve GPUs.
-    pub follows_claim: bool,
+    pub follows_reservation: bool,
     pub request: &'a Request<'a>,
     pub around: Surroundings<'a>,
 }
@@ -73,8 +73,8 @@ impl<'a> Evaluation<'a> {
     pub fn verdict(&self) -> Result<Verdict, Need> {
         let mut verdict = Verdict::default();
         let mut policies = self.hooked(&self.route.policies).peekable();
-        let follows_claim = self.follows_claim;
-        if policies.peek().is_none() && !follows_claim {
+        let follows_reservation = self.follows_reservation;
+        if policies.peek().is_none() && !follows_reservation {
             return Ok(verdict);
         }
         let cx = match self.context() {
@@ -111,13 +111,13 @@ impl<'a> Evaluation<'a> {
                 }
             }
         }
-        if verdict.claim.is_some() || follows_claim {
+        if verdict.reservation.is_some() || follows_reservation {
             self.add_denials_of_other_entries(&cx, &mut verdict)?;
         }
         if verdict.allowed() {
             verdict.mutation = draft.finish(cx.object);
         } else {
-            verdict.claim = None;
+            verdict.reservation = None;
         }
         Ok(verdict)
     }
@@ -229,8 +229,8 @@ impl<'a> Evaluation<'a> {
         if !takes_effect {
             return Ok(None);
         }
-        if excepted.is_none() && report.claim.is_some() {
-            verdict.claim = report.claim;
+        if excepted.is_none() && report.reservation.is_some() {
+            verdict.reservation = report.reservation;
         }
         Ok(revision)
     }

@@ -47,7 +47,7 @@ impl Engine {
             empty_view: &self.empty_view,
             route,
             part,
-            follows_claim: earlier.claim.is_some(),
+            follows_reservation: earlier.reservation.is_some(),
             request: patched.as_ref().unwrap_or(request),
             around,
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::text::one_line;
-use admitd_quota::ledger::Claim;
+use admitd_quota::ledger::ReservationRequest;
 use json_patch::Patch;
 use serde_json::value::RawValue;
 
@@ -121,7 +121,7 @@ pub struct Verdict {
     /// The changes to make. A denied request has none.
     pub mutation: Option<Mutation>,
     /// GPU growth that fits the view. In a cluster it stands only once the ledger grants it.
-    pub claim: Option<Claim>,
+    pub reservation: Option<ReservationRequest>,
     /// What a report must not show of the object and its patch. Only `check` and `audit` fill it in.
     pub secrets: SecretValues,
 }
@@ -147,7 +147,7 @@ impl Verdict {
     pub fn followed_by(mut self, later: Self) -> Self {
         self.findings.extend(later.findings);
         self.advice.extend(later.advice);
-        self.claim = self.claim.or(later.claim);
+        self.reservation = self.reservation.or(later.reservation);
         self.mutation = match (self.mutation, later.mutation) {
             (Some(mut first), Some(second)) => {
                 first.policies.extend(second.policies);
@@ -159,7 +159,7 @@ impl Verdict {
         };
         if !self.allowed() {
             self.mutation = None;
-            self.claim = None;
+            self.reservation = None;
         }
         self
     }

@@ -35,7 +35,7 @@ fn no_answer_depends_on_the_cluster_and_none_reserves() {
         for phase in [Phase::Mutate, Phase::Validate] {
             let [with_state, without] = [&case.state, &public].map(|state| {
                 let verdict = ask_as_stranger(&engine, phase, &review, &view(&engine, state));
-                assert!(verdict.claim.is_none(), "{}", case.name);
+                assert!(verdict.reservation.is_none(), "{}", case.name);
                 (verdict.denial(), verdict.warnings(), verdict.patch().cloned())
             });
             assert_eq!(with_state, without, "{}", case.name);

@@ -128,7 +128,12 @@ fn no_tenant_can_stop_another() {
 
 #[test]
 fn without_shares_one_can() {
-    assert_breaks(a_quiet_tenant_gets_its_room, Without::Shares, 300, "the quiet tenant");
+    assert_breaks(
+        a_quiet_tenant_gets_its_room,
+        Without::FairShares,
+        300,
+        "the quiet tenant",
+    );
 }
 
 #[test]

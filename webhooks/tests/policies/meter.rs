@@ -1,10 +1,10 @@
 //! The meter: what it books, how it stores that, and the budgets that it feeds.
 
-mod lives;
 mod rig;
+mod runs;
 
 use admitd_core::k8s::object::Object;
-use admitd_quota::api::gpu_usage::Record;
+use admitd_quota::api::gpu_usage::GpuUsage;
 use admitd_quota::api::month::Month;
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ fn format_1_is_written_and_read_as_released() {
     assert_eq!(records.all()[0].manifest(Some("1")), released);
 
     let later = with(released, json!({"spec": {"format": 2, "groups": "changed"}})).to_string();
-    let fault = Record::read(&Object::parse(&later).unwrap()).unwrap_err();
+    let fault = GpuUsage::read(&Object::parse(&later).unwrap()).unwrap_err();
     assert!(fault.to_string().contains("it has format 2"), "{fault}");
 }
 
@@ -97,7 +97,7 @@ fn use_is_booked_under_the_root_and_at_the_price_of_its_time() {
     leader.flush(&mut records, 3600);
     let expected = json!({"deployments.apps/web h100 2026-12-31": 3600, "jobs.batch/gone h100 2026-12-31": 3600});
     assert_seconds(&records, expected);
-    let spend = leader.meter.spend_of("team", Month::at(time(0)));
+    let spend = leader.meter.consumption_of("team", Month::at(time(0)));
     assert_eq!(json!(spend), json!({"gpuHours": 2.0, "cost": 12.0}));
 }
 
@@ -191,7 +191,12 @@ fn a_budget_is_spent_by_its_own_namespaces_and_the_next_month_lifts_it() {
     let mut leader = Leader::new(&Records::default(), &[&quotas[..], &namespaces].concat(), &pods, 0);
     leader.advance(january + 2 * 3600);
     let month = Month::at(time(january));
-    let updates = |leader: &Leader| leader.meter.spending(month).updates(leader.view.usage().unwrap());
+    let updates = |leader: &Leader| {
+        leader
+            .meter
+            .consumption_by_quota(month)
+            .updates(leader.view.usage().unwrap())
+    };
     for update in updates(&leader) {
         assert!(update.changes_verdicts);
         let quota = &quotas[usize::from(update.quota == "rest")];

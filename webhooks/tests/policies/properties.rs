@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_core::store::{Feed, Namespace, Reader, Source, Update};
-use admitd_quota::api::gpu_quota::Quota;
+use admitd_quota::api::gpu_quota::GpuQuota;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::view::View;
 use json_patch::jsonptr::PointerBuf;
@@ -227,7 +227,7 @@ fn usage_that_follows_events_equals_usage_added_up_afresh() {
             recounting.declare(with_usage, |_| Feed::Complete);
             let afresh = recounting.usage_view().unwrap();
             let followed = following.usage_view().unwrap();
-            for (quota, _) in following.store().table(&Source::of::<Quota>()).unwrap().rows() {
+            for (quota, _) in following.store().table(&Source::of::<GpuQuota>()).unwrap().rows() {
                 let quota = QuotaId::of(&quota);
                 prop_assert_eq!(
                     followed.summary(&quota).map(|own| own.used),
@@ -284,8 +284,8 @@ fn a_quota_counts_the_namespaces_that_it_selects_as_labels_and_selectors_change(
         for event in &events {
             apply(event, &engine, &mut view);
             let read = Reader::as_is(view.store());
-            for (key, row) in view.store().table(&Source::of::<Quota>()).unwrap().rows() {
-                let quota: &Quota = row.data().unwrap();
+            for (key, row) in view.store().table(&Source::of::<GpuQuota>()).unwrap().rows() {
+                let quota: &GpuQuota = row.data().unwrap();
                 let selects = |name: &str| {
                     quota
                         .spec

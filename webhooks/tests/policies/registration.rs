@@ -225,7 +225,7 @@ fn nothing_is_reserved_for_a_pod_that_another_entry_denies() {
         let verdict = engine
             .evaluate(route, &Review::parse(body.as_bytes()).unwrap().request, around)
             .unwrap();
-        (verdict.claim.is_some(), verdict.denial().unwrap_or_default())
+        (verdict.reservation.is_some(), verdict.denial().unwrap_or_default())
     };
     assert_eq!(outcome("good"), (true, String::new()));
     let (reserves, denial) = outcome("bad");

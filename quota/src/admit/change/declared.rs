@@ -9,15 +9,19 @@ use super::Change;
 use super::request::{Edit, Subject};
 use crate::admit::affected::AffectedWorkload;
 use crate::amount::Amount;
-use crate::requests::settings::Rates;
+use crate::requests::settings::GpuSettings;
 use crate::workload::demand::Assessment;
 use crate::workload::kind::{Assessor, Workload, WorkloadKind};
 
 impl Change {
-    pub(super) fn declarations(&self, rates: &Rates, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
+    pub(super) fn declarations(
+        &self,
+        gpu_settings: &GpuSettings,
+        read: Reader,
+    ) -> Result<Vec<AffectedWorkload>, Undecided> {
         let assessor = Assessor {
             namespace: &self.key.namespace,
-            rates,
+            gpu_settings,
             read,
         };
         match &self.subject {
@@ -34,7 +38,7 @@ impl Change {
                 }
                 Ok(affected)
             }
-            Subject::Holder(_) => Ok(Vec::new()),
+            Subject::PodOrClaim(_) => Ok(Vec::new()),
         }
     }
 

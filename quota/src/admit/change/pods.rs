@@ -10,31 +10,31 @@ use super::{Change, Stamp};
 use crate::admit::affected::AffectedWorkload;
 use crate::amount::Amount;
 use crate::usage::Usage;
-use crate::usage::pod_charge::Holding;
+use crate::usage::pod_charge::PodCharge;
 use crate::workload::demand::{Assessment, Demand};
 use crate::workload::kind::Assessor;
 use crate::workload::kinds::pod::LivePod;
-use crate::workload::kinds::resource_claim::{ClaimTemplate, DeviceClaim};
+use crate::workload::kinds::resource_claim::{ResourceClaim, ResourceClaimTemplate};
 use crate::workload::owner_reference::ObjectId;
 
 /// A Pod or a claim that needs room for what it will hold.
 struct Rise {
     id: ObjectId,
     before: Amount,
-    after: Holding,
+    after: PodCharge,
 }
 
 impl Change {
-    pub(super) fn add_holdings(
+    pub(super) fn add_pod_charges(
         &self,
         affected: &mut Vec<AffectedWorkload>,
         usage: &Usage,
         read: Reader,
     ) -> Result<(), Undecided> {
         let rises = match &self.subject {
-            Subject::Holder(data) => self.rises_by_holder(&**data, usage, read)?,
-            Subject::Reference(_, edit) if self.source == Source::of::<ClaimTemplate>() => {
-                let pods = usage.holders(&self.key.namespace, read).pods_naming(&self.key.name);
+            Subject::PodOrClaim(data) => self.rises_by_pod_or_claim(&**data, usage, read)?,
+            Subject::Reference(_, edit) if self.source == Source::of::<ResourceClaimTemplate>() => {
+                let pods = usage.pod_charges(&self.key.namespace, read).pods_naming(&self.key.name);
                 let mut rises = self.rises_of(pods, edit.before(), edit.after(), usage, read)?;
                 rises.retain(|rise| rise.after.charge.exceeds(&rise.before));
                 rises
@@ -47,12 +47,14 @@ impl Change {
             }
             Subject::Reference(..) | Subject::Scale { .. } => return Ok(()),
         };
-        let ids = affected.iter().map(|root| ObjectId::new(root.kind, &root.name));
+        let ids = affected
+            .iter()
+            .map(|workload| ObjectId::new(workload.kind, &workload.name));
         let mut indexes: BTreeMap<ObjectId, usize> = ids.zip(0..).collect();
         for rise in rises {
-            let index = *indexes.entry(rise.after.root.clone()).or_insert(affected.len());
+            let index = *indexes.entry(rise.after.workload.clone()).or_insert(affected.len());
             if index == affected.len() {
-                affected.push(self.unchanged_root(&rise.after.root, usage, read)?);
+                affected.push(self.unchanged_workload(&rise.after.workload, usage, read)?);
             }
             self.add_rise(rise, &mut affected[index], usage);
         }
@@ -61,14 +63,14 @@ impl Change {
 
     /// The Pod that owns the claim that it creates.
     pub(crate) fn owning_pod(&self) -> Option<&ObjectId> {
-        let Subject::Holder(data) = &self.subject else {
+        let Subject::PodOrClaim(data) = &self.subject else {
             return None;
         };
-        Some(&data.downcast_ref::<DeviceClaim>()?.owner.as_ref()?.id)
+        Some(&data.downcast_ref::<ResourceClaim>()?.owner.as_ref()?.id)
     }
 
-    fn rises_by_holder(&self, data: &dyn Any, usage: &Usage, read: Reader) -> Result<Vec<Rise>, Undecided> {
-        let holders = usage.holders(&self.key.namespace, read);
+    fn rises_by_pod_or_claim(&self, data: &dyn Any, usage: &Usage, read: Reader) -> Result<Vec<Rise>, Undecided> {
+        let pod_charges = usage.pod_charges(&self.key.namespace, read);
         let id = self.object_id();
         let new = |after| Rise {
             id: id.clone(),
@@ -76,20 +78,20 @@ impl Change {
             after,
         };
         if let (Some(pod), Stamp::Uid(uid)) = (data.downcast_ref::<LivePod>(), &self.stamp) {
-            return Ok(holders.of_pod(&id, uid, pod)?.map(new).into_iter().collect());
+            return Ok(pod_charges.of_pod(&id, uid, pod)?.map(new).into_iter().collect());
         }
-        let Some(claim) = data.downcast_ref::<DeviceClaim>() else {
+        let Some(claim) = data.downcast_ref::<ResourceClaim>() else {
             return Ok(Vec::new());
         };
         // Its Pod is judged even if it pays no more. Or claims could be forged and disowned without end.
-        let mut pods: Vec<ObjectId> = holders.payer(claim)?.into_iter().collect();
-        if claim.charges_borrowers(&usage.settings().rates) {
-            pods.extend(holders.pods_naming(&self.key.name));
+        let mut pods: Vec<ObjectId> = pod_charges.payer(claim)?.into_iter().collect();
+        if claim.charges_borrowers(&usage.counted().gpu_settings) {
+            pods.extend(pod_charges.pods_naming(&self.key.name));
             pods.sort();
             pods.dedup();
         }
         let mut rises = self.rises_of(pods, None, Some(data), usage, read)?;
-        rises.extend(holders.of_claim(&id, claim)?.map(new));
+        rises.extend(pod_charges.of_claim(&id, claim)?.map(new));
         Ok(rises)
     }
 
@@ -102,15 +104,15 @@ impl Change {
         usage: &Usage,
         read: Reader,
     ) -> Result<Vec<Rise>, Undecided> {
-        let holding_with = |id: &ObjectId, object| {
+        let charge_with = |id: &ObjectId, object| {
             let read = Reader::as_is(read.store()).substituting_in(self.source, &self.key, object);
-            usage.holders(&self.key.namespace, read).stored(id)
+            usage.pod_charges(&self.key.namespace, read).stored(id)
         };
         let mut rises = Vec::new();
         for id in pods {
-            if let Some(after) = holding_with(&id, after)? {
-                let before = holding_with(&id, before)?
-                    .map(|holding| holding.charge)
+            if let Some(after) = charge_with(&id, after)? {
+                let before = charge_with(&id, before)?
+                    .map(|pod_charge| pod_charge.charge)
                     .unwrap_or_default();
                 rises.push(Rise { id, before, after });
             }
@@ -118,35 +120,40 @@ impl Change {
         Ok(rises)
     }
 
-    fn add_rise(&self, rise: Rise, root: &mut AffectedWorkload, usage: &Usage) {
-        let in_view = usage.holding(&self.key.namespace, &rise.id);
-        let in_view = in_view.filter(|holding| holding.root == rise.after.root);
-        let start = root.start.get_or_insert_default();
+    fn add_rise(&self, rise: Rise, workload: &mut AffectedWorkload, usage: &Usage) {
+        let in_view = usage.pod_charge(&self.key.namespace, &rise.id);
+        let in_view = in_view.filter(|pod_charge| pod_charge.workload == rise.after.workload);
+        let start = workload.start.get_or_insert_default();
         start.added += rise.after.charge.beyond(&rise.before);
-        if let Some(holding) = in_view {
-            let replaced = holding.charge.beyond(&rise.before);
-            start.kept += holding.charge.beyond(&replaced);
+        if let Some(pod_charge) = in_view {
+            let replaced = pod_charge.charge.beyond(&rise.before);
+            start.kept += pod_charge.charge.beyond(&replaced);
             start.replaced += replaced;
         }
     }
 
     /// `root` as it is, without the faults that are not its Pods' to answer for.
-    fn unchanged_root(&self, root: &ObjectId, usage: &Usage, read: Reader) -> Result<AffectedWorkload, Undecided> {
+    fn unchanged_workload(
+        &self,
+        workload: &ObjectId,
+        usage: &Usage,
+        read: Reader,
+    ) -> Result<AffectedWorkload, Undecided> {
         let assessor = Assessor {
             namespace: &self.key.namespace,
-            rates: &usage.settings().rates,
+            gpu_settings: &usage.counted().gpu_settings,
             read: Reader::as_is(read.store()),
         };
         let data = match &self.subject {
-            Subject::Holder(data) if *root == self.object_id() => Some(&**data as _),
+            Subject::PodOrClaim(data) if *workload == self.object_id() => Some(&**data as _),
             _ => usage
                 .owners(assessor.namespace, read)
-                .row(root)
+                .row(workload)
                 .and_then(|row| row.untyped()),
         };
-        let kind = usage.settings().kind(root.kind);
+        let kind = usage.counted().kind(workload.kind);
         let demand = match kind.zip(data).and_then(|(kind, data)| kind.workload(data)) {
-            Some(workload) => workload.assess(assessor)?.demand,
+            Some(stored) => stored.assess(assessor)?.demand,
             None => Demand::default(),
         };
         let assessment = Assessment::from(Demand {
@@ -154,8 +161,8 @@ impl Change {
             ..demand
         });
         Ok(AffectedWorkload::new(
-            root.kind,
-            root.name.to_string(),
+            workload.kind,
+            workload.name.to_string(),
             assessment.clone(),
             assessment,
         ))
@@ -177,16 +184,16 @@ impl Change {
         let owners = usage.owners(namespace, read);
         // The garbage collector acts sooner than a watch can tell.
         if owners.fetch(owner)?.is_some_and(|row| row.terminating)
-            && let Some(root) = owners.root(Some(owner))?
+            && let Some(top_level) = owners.top_level(Some(owner))?
         {
-            workload.old.demand.charge = usage.charge(root.kind, namespace, &root.name).clone();
+            workload.old.demand.charge = usage.charge(top_level.kind, namespace, &top_level.name).clone();
             return Ok(());
         }
         for id in owners.descendants(&self.object_id()) {
-            if let Some(holding) = usage.holding(namespace, &id) {
-                workload.old.demand.charge += &holding.charge;
-                if holding.root == id {
-                    workload.absorbed += &holding.charge;
+            if let Some(pod_charge) = usage.pod_charge(namespace, &id) {
+                workload.old.demand.charge += &pod_charge.charge;
+                if pod_charge.workload == id {
+                    workload.absorbed += &pod_charge.charge;
                 }
             }
         }

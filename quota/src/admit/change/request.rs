@@ -28,7 +28,7 @@ pub(super) enum Subject {
     },
     Reference(&'static Reference, Edit),
     /// A new Pod or claim.
-    Holder(Data),
+    PodOrClaim(Data),
 }
 
 /// An object's projection before and after. `None` is no object.
@@ -57,7 +57,7 @@ impl Written<'_> {
     pub(super) fn subject(&self, kind: &'static WorkloadKind) -> Result<Option<(Source, Subject)>, DecodeError> {
         if self.is_to(&kind.source) {
             let subject = match &*self.request.sub_resource {
-                _ if kind.holds_gpus() => self.holder(kind)?,
+                _ if kind.is_pod_or_claim() => self.pod_or_claim(kind)?,
                 "scale" => self.scale_up()?,
                 _ => self.edit(&kind.source, kind.equal)?.map(Subject::Workload),
             };
@@ -90,11 +90,11 @@ impl Written<'_> {
     }
 
     /// What a Pod or a claim holds is settled when it is created.
-    fn holder(&self, kind: &WorkloadKind) -> Result<Option<Subject>, DecodeError> {
+    fn pod_or_claim(&self, kind: &WorkloadKind) -> Result<Option<Subject>, DecodeError> {
         if self.request.operation != Operation::Create {
             return Ok(None);
         }
-        Ok(Some(Subject::Holder(kind.source.project(self.object)?)))
+        Ok(Some(Subject::PodOrClaim(kind.source.project(self.object)?)))
     }
 
     fn scale_up(&self) -> Result<Option<Subject>, DecodeError> {

@@ -9,15 +9,20 @@ use super::QuotaCheck;
 use crate::amount::Amount;
 use crate::api::budget::Level;
 use crate::api::month::Month;
-use crate::api::token_budget::Budget;
+use crate::api::token_budget::TokenBudget;
 
 impl QuotaCheck<'_> {
     pub(super) fn token_budget(&mut self) -> Result<(), Undecided> {
-        let quota = &self.quota.terms;
+        let quota = &self.quota.spec;
         let Some(name) = quota.token_budget.as_ref().filter(|_| self.expands()) else {
             return Ok(());
         };
-        let (reason, state) = match self.judge.proposal.read.get::<Budget>(quota.id.namespace(), name)? {
+        let (reason, state) = match self
+            .judge
+            .proposal
+            .read
+            .get::<TokenBudget>(quota.id.namespace(), name)?
+        {
             None => ("budget-missing", "does not exist; create it".to_owned()),
             Some(budget) if budget.is_spent() => (
                 "budget-spent",
@@ -36,13 +41,13 @@ impl QuotaCheck<'_> {
     }
 
     pub(super) fn monthly_budget(&mut self) {
-        let quota = &self.quota.terms;
+        let quota = &self.quota.spec;
         if quota.budget.is_empty() || !self.expands() {
             return;
         }
         let proposal = &self.judge.proposal;
-        let spend = quota.spend(Some(&proposal.change.key.namespace), proposal.now);
-        let Some(line) = quota.budget.lines(spend).max_by_key(|line| line.level()) else {
+        let consumption = quota.consumption(Some(&proposal.change.key.namespace), proposal.now);
+        let Some(line) = quota.budget.lines(consumption).max_by_key(|line| line.level()) else {
             return;
         };
         let month = Month::at(proposal.now);

@@ -9,16 +9,28 @@ use admitd_core::store::{Reader, Undecided};
 use super::{Findings, NAMES_SHOWN, QuotaCheck, names};
 use crate::admit::affected::AffectedWorkload;
 use crate::admit::change::Change;
-use crate::requests::settings::Rates;
-use crate::tree::Node;
+use crate::requests::settings::GpuSettings;
+use crate::tree::Quota;
 use crate::workload::kind::Assessor;
 
 /// The workloads that `deletion` would stall while they have GPUs, or charge differently.
-pub fn users_of_deleted(deletion: &Change, rates: &Rates, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
+pub fn users_of_deleted(
+    deletion: &Change,
+    gpu_settings: &GpuSettings,
+    read: Reader,
+) -> Result<Vec<AffectedWorkload>, Undecided> {
     let namespace = &deletion.key.namespace;
-    let assessor = Assessor { namespace, rates, read };
+    let assessor = Assessor {
+        namespace,
+        gpu_settings,
+        read,
+    };
     let mut users = Vec::new();
-    for in_view in deletion.affected_workloads(rates, read)?.into_iter().filter(is_harmed) {
+    for in_view in deletion
+        .affected_declarations(gpu_settings, read)?
+        .into_iter()
+        .filter(is_harmed)
+    {
         // Clients delete or change a service and then delete its Model, sooner than a watch can tell.
         let current = read.current_row(deletion.kind.source, &Key::new(namespace, &in_view.name))?;
         let Some(row) = current.filter(|row| !row.terminating) else {
@@ -41,14 +53,14 @@ fn is_harmed(workload: &AffectedWorkload) -> bool {
 }
 
 /// What each of `quotas` has against a deletion that has `users`.
-pub fn findings_of_deletion(deletion: &Change, users: &[AffectedWorkload], quotas: &[&Node]) -> Findings {
+pub fn findings_of_deletion(deletion: &Change, users: &[AffectedWorkload], quotas: &[&Quota]) -> Findings {
     let kind = deletion.source.resource.kind;
     let users = names(users);
     let mut findings = Findings::default();
     for quota in quotas {
         let message = format!(
             "the {kind} is in use by {users}, whose GPUs count under {}; delete or stop what uses it first",
-            quota.terms
+            quota.spec
         );
         findings.add(quota, "in-use", "metadata.name", message);
     }
@@ -57,7 +69,7 @@ pub fn findings_of_deletion(deletion: &Change, users: &[AffectedWorkload], quota
 
 impl QuotaCheck<'_> {
     pub(super) fn unbounded(&mut self) {
-        let quota = &self.quota.terms;
+        let quota = &self.quota.spec;
         for workload in self.affected {
             let name = &workload.name;
             for component in workload.unbounded_components() {
@@ -69,7 +81,7 @@ impl QuotaCheck<'_> {
     }
 
     pub(super) fn stalls(&mut self) {
-        let quota = &self.quota.terms;
+        let quota = &self.quota.spec;
         for workload in self.affected {
             let Some(missing) = workload.stalls_on() else { continue };
             let message = format!(
@@ -82,7 +94,7 @@ impl QuotaCheck<'_> {
     }
 
     pub(super) fn dropped_replicas(&mut self) {
-        let quota = &self.quota.terms;
+        let quota = &self.quota.spec;
         for workload in self.affected {
             let name = &workload.name;
             for (path, replicas) in workload.dropped_replicas() {
@@ -96,7 +108,7 @@ impl QuotaCheck<'_> {
     }
 
     pub(super) fn hidden_revisions(&mut self) {
-        let quota = &self.quota.terms;
+        let quota = &self.quota.spec;
         for workload in self.affected {
             for revision in workload.hidden_revisions() {
                 let message = format!(

@@ -3,7 +3,7 @@
 use admitd_core::k8s::text::{counted, listed};
 
 use super::{QuotaCheck, names};
-use crate::admit::projected::{Overrun, Standing};
+use crate::admit::projected::{Overrun, ProjectedUsage};
 use crate::amount::{Measure, in_gib};
 use crate::tree::sums::Sum;
 
@@ -13,55 +13,55 @@ const CONSUMERS_SHOWN: usize = 3;
 impl QuotaCheck<'_> {
     pub(super) fn room(&mut self) {
         let judge = self.judge;
-        let mut broken: Vec<(&Standing, Overrun)> = Vec::new();
-        for standing in [&judge.used].into_iter().chain(&judge.running) {
-            for overrun in standing.overruns(self.quota, &standing.step.after) {
+        let mut broken: Vec<(&ProjectedUsage, Overrun)> = Vec::new();
+        for projected in [&judge.used].into_iter().chain(&judge.running) {
+            for overrun in projected.overruns(self.quota, &projected.step.after) {
                 if broken.iter().all(|(_, earlier)| earlier.measure != overrun.measure) {
-                    broken.push((standing, overrun));
+                    broken.push((projected, overrun));
                 }
             }
         }
         broken.sort_by_key(|(_, overrun)| overrun.measure);
-        for (standing, overrun) in broken {
+        for (projected, overrun) in broken {
             let reason = match overrun.measure {
                 Measure::Gpus => "gpu-count",
                 Measure::Memory => "vram",
                 Measure::Model(_) => "gpu-model",
             };
-            let message = self.lack_of_room(standing, &overrun);
+            let message = self.lack_of_room(projected, &overrun);
             self.deny(reason, self.path, message);
         }
     }
 
-    fn lack_of_room(&self, standing: &Standing, overrun: &Overrun) -> String {
+    fn lack_of_room(&self, projected: &ProjectedUsage, overrun: &Overrun) -> String {
         let proposal = &self.judge.proposal;
         let Overrun {
             measure,
             limit,
             surge,
-            held,
+            committed,
         } = *overrun;
-        let quota = &self.quota.terms;
-        let requested = standing.step.after.get(measure);
-        let taken = standing.others(self.quota).get(measure);
+        let quota = &self.quota.spec;
+        let requested = projected.step.after.get(measure);
+        let taken = projected.others(self.quota).get(measure);
         let verb = |number| if number == 1 { "is" } else { "are" };
 
         let mut message = format!(
             "{}, {taken} {}",
-            self.request(standing.sum, measure, requested),
+            self.request(projected.sum, measure, requested),
             verb(taken)
         );
-        message += match (standing.sum, self.new_part()) {
+        message += match (projected.sum, self.new_part()) {
             (Sum::Running, _) => " held by live Pods",
             (Sum::Used, Some(_)) => " used by others",
             (Sum::Used, None) => " used",
         };
-        if let reserved @ 1.. = standing.reserved(self.quota).get(measure) {
+        if let reserved @ 1.. = projected.reserved(self.quota).get(measure) {
             message += &format!(" ({reserved} reserved for writes in flight)");
         }
-        if let for_others @ 1.. = held.saturating_sub(taken).saturating_sub(requested) {
+        if let for_others @ 1.. = committed.saturating_sub(taken).saturating_sub(requested) {
             message += &format!(", {for_others} more {} guaranteed to other quotas", verb(for_others));
-            if standing.is_held_twice(self.quota) {
+            if projected.is_committed_twice(self.quota) {
                 message += " or held twice, since two of its children cover this namespace";
             }
         }
@@ -70,7 +70,7 @@ impl QuotaCheck<'_> {
             message += &format!(" with a surge of {surge}");
         }
         message += &self.consumers();
-        message += &format!("; {}", proposal.change.remedy(&proposal.usage.settings().rates));
+        message += &format!("; {}", proposal.change.remedy(&proposal.usage.counted().gpu_settings));
 
         let mut notes = Vec::new();
         if *measure == Measure::Memory {
@@ -104,8 +104,8 @@ impl QuotaCheck<'_> {
     /// The kind of the written object, if it is a Pod or a claim that belongs to another root.
     fn new_part(&self) -> Option<&'static str> {
         let change = self.judge.proposal.change;
-        let is_own_root = self.affected.iter().any(|root| change.writes(root));
-        (self.judge.running.is_some() && !is_own_root).then_some(change.source.resource.kind)
+        let is_top_level = self.affected.iter().any(|workload| change.writes(workload));
+        (self.judge.running.is_some() && !is_top_level).then_some(change.source.resource.kind)
     }
 
     /// Who else uses the quota. Other tenants' workloads are not for the requester to see.
@@ -121,8 +121,8 @@ impl QuotaCheck<'_> {
             let is_affected = self
                 .affected
                 .iter()
-                .any(|root| root.kind == id.kind && *root.name == *id.name);
-            if let Some(kind) = usage.settings().kind(id.kind).filter(|_| !is_affected) {
+                .any(|workload| workload.kind == id.kind && *workload.name == *id.name);
+            if let Some(kind) = usage.counted().kind(id.kind).filter(|_| !is_affected) {
                 largest.push(format!("{} {} ({gpus})", kind.source.resource.kind, id.name));
             }
             if largest.len() == CONSUMERS_SHOWN {

@@ -3,7 +3,7 @@
 use admitd_core::k8s::text::counted;
 
 use super::Judge;
-use crate::admit::projected::Standing;
+use crate::admit::projected::ProjectedUsage;
 use crate::amount::{Amount, Measure};
 use crate::requests::model::GpuModel;
 use crate::requests::node_affinity::NodeSelector;
@@ -13,10 +13,10 @@ impl Judge<'_> {
     /// Whether the quotas that have a say have room if the change asks for `instead` in place of `asked`.
     fn would_fit(&self, asked: &Amount, instead: &Amount) -> bool {
         let only_warnings = self.has_room_in_enforcing_quotas();
-        let has_room_in = |standing: &Standing| {
-            let after = standing.step.after.beyond(asked) + instead;
+        let has_room_in = |projected: &ProjectedUsage| {
+            let after = projected.step.after.beyond(asked) + instead;
             let mut quotas = self.quotas.iter().filter(|quota| quota.enforces() || only_warnings);
-            quotas.all(|quota| standing.overruns(quota, &after).is_empty())
+            quotas.all(|quota| projected.overruns(quota, &after).is_empty())
         };
         has_room_in(&self.used) && self.running.iter().all(has_room_in)
     }
@@ -28,15 +28,17 @@ impl Judge<'_> {
 
     /// `2 GPUs × maxReplicas 5, 4 now; maxReplicas 4 would fit`.
     pub(super) fn explain_replicas(&self) -> Option<String> {
-        let [root] = self.proposal.affected else { return None };
-        let scaling = root
+        let [workload] = self.proposal.affected else {
+            return None;
+        };
+        let scaling = workload
             .new
             .scaling
             .as_ref()
-            .filter(|scaling| scaling.replicas > 1 && root.start.is_none())?;
+            .filter(|scaling| scaling.replicas > 1 && workload.start.is_none())?;
         let field = scaling.field;
         let mut text = format!("{} × {field} {}", counted(scaling.each.gpus(), "GPU"), scaling.replicas);
-        if let Some(old) = root
+        if let Some(old) = workload
             .old
             .scaling
             .as_ref()
@@ -55,13 +57,18 @@ impl Judge<'_> {
 
     /// A `nodeSelector` that rules out the models that have no room.
     pub(super) fn suggest_model(&self) -> Option<String> {
-        let [root] = self.proposal.affected else { return None };
-        let asked = root
+        let [workload] = self.proposal.affected else {
+            return None;
+        };
+        let asked = workload
             .start
             .as_ref()
-            .map_or(&root.new.demand.charge, |start| &start.added);
-        let rates = &self.proposal.usage.settings().rates;
-        let candidates: Vec<&GpuModel> = asked.models().filter_map(|(name, _)| rates.model(name)).collect();
+            .map_or(&workload.new.demand.charge, |start| &start.added);
+        let gpu_settings = &self.proposal.usage.counted().gpu_settings;
+        let candidates: Vec<&GpuModel> = asked
+            .models()
+            .filter_map(|(name, _)| gpu_settings.model(name))
+            .collect();
         let pinned_to = |model: &GpuModel| {
             let selector = NodeSelector::from(model.node_labels.clone());
             let mut amount = Amount::default();
@@ -69,7 +76,7 @@ impl Judge<'_> {
             for left in candidates.iter().filter(|other| selector.allows(&other.node_labels)) {
                 let measure = Measure::Model(left.name.clone());
                 amount += Amount::of(&measure, asked.get(&measure));
-                size = size.max(rates.memory_of(left));
+                size = size.max(gpu_settings.memory_of(left));
             }
             // A slice or a share keeps its own size.
             let bytes = asked.bytes().min(size.saturating_mul(asked.gpus()));

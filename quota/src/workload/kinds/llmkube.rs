@@ -13,7 +13,7 @@ use crate::priority::{Priority, count};
 use crate::requests::model::Device;
 use crate::requests::node_affinity::{Affinity, NodeSelector};
 use crate::requests::resource_names::{MIG_PREFIX, USUAL_RESOURCE, gib_before_gb};
-use crate::requests::settings::Rates;
+use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, Demand, Scaling};
 use crate::workload::kind::{Assessor, Reference, Workload, WorkloadKind};
 
@@ -97,8 +97,8 @@ impl Service {
             .unwrap_or(self.gpus)
     }
 
-    fn charge_of_replica(&self, model: Option<&Model>, rates: &Rates) -> Amount {
-        let placed = rates.on(rates.eligible(&self.node_selector, &self.affinity));
+    fn charge_of_replica(&self, model: Option<&Model>, gpu_settings: &GpuSettings) -> Amount {
+        let placed = gpu_settings.on(gpu_settings.eligible(&self.node_selector, &self.affinity));
         let device = Device::Resource(model.map_or(USUAL_RESOURCE, Model::resource));
         let gpus = self.gpus_per_replica(model);
         match (self.sharing.mode, count(self.sharing.memory_limit_gib)) {
@@ -177,7 +177,7 @@ impl Workload for Service {
             ..Demand::default()
         });
         if !self.suspended {
-            let each = self.charge_of_replica(model, assessor.rates);
+            let each = self.charge_of_replica(model, assessor.gpu_settings);
             assessment.add_part(Scaling::new(
                 each,
                 ("replicas", self.replicas),

@@ -13,11 +13,11 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use self::binding::Binding;
-use super::resource_claim::ClaimTemplate;
+use super::resource_claim::ResourceClaimTemplate;
 use crate::priority::Priority;
 use crate::requests::pod_demand::PodDemand;
-use crate::requests::pod_spec::{Pod, PodClaim};
-use crate::requests::settings::Rates;
+use crate::requests::pod_spec::{PodClaim, PodSpec};
+use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, Demand};
 use crate::workload::kind::{Assessor, Role, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
@@ -90,7 +90,7 @@ impl Workload for LivePod {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Fields {
-    spec: Pod,
+    spec: PodSpec,
     status: Status,
 }
 
@@ -114,7 +114,7 @@ fn is_of_plain_stateful_set(meta: &Meta) -> bool {
 }
 
 struct PodProjector {
-    rates: Rates,
+    gpu_settings: GpuSettings,
     owner_kinds: Vec<OwnerKind>,
     /// The kinds whose Pods may own others in turn, and so are kept without GPUs too.
     leader_kinds: Vec<OwnerKind>,
@@ -126,7 +126,7 @@ impl Projector for PodProjector {
         let Fields { spec, status } = object.pick()?;
 
         let meta = &object.meta;
-        let demand = PodDemand::new(meta, &spec, &self.rates);
+        let demand = PodDemand::new(meta, &spec, &self.gpu_settings);
         // A Pod that has finished holds nothing, and so is never unreadable.
         if status.has_finished() && size::check_kept(demand.size()).is_err() {
             return Ok(None);
@@ -159,15 +159,15 @@ impl Projector for PodProjector {
     }
 }
 
-pub fn kind(rates: &Rates, owner_kinds: &[OwnerKind], leader_kinds: Vec<OwnerKind>) -> WorkloadKind {
+pub fn kind(gpu_settings: &GpuSettings, owner_kinds: &[OwnerKind], leader_kinds: Vec<OwnerKind>) -> WorkloadKind {
     let projector = PodProjector {
-        rates: rates.clone(),
+        gpu_settings: gpu_settings.clone(),
         owner_kinds: owner_kinds.to_vec(),
         leader_kinds,
     };
     let source = Source::sparse(&PODS, Box::leak(Box::new(projector)));
     let mut kind = WorkloadKind::new::<LivePod>(source, Priority::label_path());
     kind.role = Role::Pod;
-    kind.references = vec![ClaimTemplate::reference()];
+    kind.references = vec![ResourceClaimTemplate::reference()];
     kind
 }

@@ -13,7 +13,7 @@ use crate::amount::Amount;
 use crate::priority::{Priority, count};
 use crate::requests::model::{Device, Eligible};
 use crate::requests::placed::Placed;
-use crate::requests::settings::Rates;
+use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, Demand};
 use crate::workload::kind::{Assessor, POD_KIND, Reference, Role, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
@@ -56,8 +56,8 @@ impl Exactly {
         self.allocation_mode == "All"
     }
 
-    fn gpus(&self, rates: &Rates) -> u64 {
-        if self.admin_access || !rates.is_gpu_class(&self.device_class_name) {
+    fn gpus(&self, gpu_settings: &GpuSettings) -> u64 {
+        if self.admin_access || !gpu_settings.is_gpu_class(&self.device_class_name) {
             0
         } else if self.takes_all() {
             MAX_DEVICES
@@ -75,7 +75,7 @@ impl Request {
 
     /// The most of any alternative, by each measure.
     fn charge(&self, placed: Placed) -> Amount {
-        let charge = |one: &Exactly| placed.whole(Device::Class(&one.device_class_name), one.gpus(placed.rates));
+        let charge = |one: &Exactly| placed.whole(Device::Class(&one.device_class_name), one.gpus(placed.gpu_settings));
         let charges = self.alternatives().map(charge);
         charges.fold(Amount::default(), |most, one| most.at_least(one))
     }
@@ -86,20 +86,20 @@ impl Spec {
         self.devices.requests.iter().map(|request| request.charge(placed)).sum()
     }
 
-    fn takes_all(&self, rates: &Rates) -> bool {
+    fn takes_all(&self, gpu_settings: &GpuSettings) -> bool {
         let mut alternatives = self.devices.requests.iter().flat_map(Request::alternatives);
-        alternatives.any(|one| one.takes_all() && one.gpus(rates) > 0)
+        alternatives.any(|one| one.takes_all() && one.gpus(gpu_settings) > 0)
     }
 }
 
 /// A ResourceClaimTemplate.
 #[derive(Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default)]
-pub struct ClaimTemplate {
+pub struct ResourceClaimTemplate {
     spec: Spec,
 }
 
-impl ClaimTemplate {
+impl ResourceClaimTemplate {
     pub fn reference() -> Reference {
         Reference {
             path: "spec.spec.devices",
@@ -112,18 +112,18 @@ impl ClaimTemplate {
         let mut charge = Amount::default();
         for name in names {
             if let Some(template) = assessor.read.get::<Self>(assessor.namespace, name)? {
-                charge += template.spec.charge(assessor.rates.on(eligible));
+                charge += template.spec.charge(assessor.gpu_settings.on(eligible));
             }
         }
         Ok(charge)
     }
 
-    pub fn takes_all(&self, rates: &Rates) -> bool {
-        self.spec.takes_all(rates)
+    pub fn takes_all(&self, gpu_settings: &GpuSettings) -> bool {
+        self.spec.takes_all(gpu_settings)
     }
 }
 
-impl Projection for ClaimTemplate {
+impl Projection for ResourceClaimTemplate {
     const RESOURCE: Resource = CLAIM_TEMPLATES;
 
     fn size(&self) -> usize {
@@ -137,7 +137,7 @@ impl Projection for ClaimTemplate {
 
 /// A ResourceClaim for GPUs.
 #[derive(Debug, PartialEq)]
-pub struct DeviceClaim {
+pub struct ResourceClaim {
     spec: Spec,
     /// Only a Pod counts as its owner.
     pub owner: Option<Arc<Owner>>,
@@ -146,23 +146,23 @@ pub struct DeviceClaim {
     priority: Priority,
 }
 
-impl DeviceClaim {
+impl ResourceClaim {
     pub fn charge(&self, placed: Placed) -> Amount {
         self.spec.charge(placed)
     }
 
-    pub fn takes_all(&self, rates: &Rates) -> bool {
-        self.spec.takes_all(rates)
+    pub fn takes_all(&self, gpu_settings: &GpuSettings) -> bool {
+        self.spec.takes_all(gpu_settings)
     }
 
     /// Whether its owner's charge may not cover another Pod that uses it: the owner's requests may be met by a
     /// device plugin, and the other Pod may run on a model that the owner rules out.
-    pub fn charges_borrowers(&self, rates: &Rates) -> bool {
-        self.backs_requests || (self.owner.is_some() && !rates.models.is_empty())
+    pub fn charges_borrowers(&self, gpu_settings: &GpuSettings) -> bool {
+        self.backs_requests || (self.owner.is_some() && !gpu_settings.models.is_empty())
     }
 }
 
-impl Workload for DeviceClaim {
+impl Workload for ResourceClaim {
     fn assess(&self, _: Assessor) -> Result<Assessment, Undecided> {
         let demand = Demand {
             priority: self.priority,
@@ -177,7 +177,7 @@ impl Workload for DeviceClaim {
 }
 
 struct ClaimProjector {
-    rates: Rates,
+    gpu_settings: GpuSettings,
     owner_kinds: Vec<OwnerKind>,
 }
 
@@ -185,11 +185,11 @@ impl Projector for ClaimProjector {
     fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
         size::check_spec(object)?;
         let spec: Spec = object.spec()?;
-        if spec.charge(self.rates.on(Eligible::ALL)).gpus() == 0 {
+        if spec.charge(self.gpu_settings.on(Eligible::ALL)).gpus() == 0 {
             return Ok(None);
         }
         let owner = Owner::of(&object.meta, &self.owner_kinds);
-        Ok(Some(Box::new(DeviceClaim {
+        Ok(Some(Box::new(ResourceClaim {
             spec,
             backs_requests: owner.is_some() && object.meta.annotations.contains_key(BACKS_REQUESTS),
             owner,
@@ -198,14 +198,14 @@ impl Projector for ClaimProjector {
     }
 
     fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str> {
-        let owner = data.downcast_ref::<DeviceClaim>().and_then(Workload::owner);
+        let owner = data.downcast_ref::<ResourceClaim>().and_then(Workload::owner);
         owner.map(|owner| &*owner.id.name).into_iter().collect()
     }
 }
 
-pub fn kind(rates: &Rates, owner_kinds: &[OwnerKind]) -> WorkloadKind {
+pub fn kind(gpu_settings: &GpuSettings, owner_kinds: &[OwnerKind]) -> WorkloadKind {
     let projector = ClaimProjector {
-        rates: rates.clone(),
+        gpu_settings: gpu_settings.clone(),
         owner_kinds: owner_kinds
             .iter()
             .filter(|kind| kind.name == POD_KIND)
@@ -213,7 +213,7 @@ pub fn kind(rates: &Rates, owner_kinds: &[OwnerKind]) -> WorkloadKind {
             .collect(),
     };
     let source = Source::sparse(&CLAIMS, Box::leak(Box::new(projector)));
-    let mut kind = WorkloadKind::new::<DeviceClaim>(source, Priority::label_path());
-    kind.role = Role::Claim;
+    let mut kind = WorkloadKind::new::<ResourceClaim>(source, Priority::label_path());
+    kind.role = Role::ResourceClaim;
     kind
 }

@@ -4,10 +4,10 @@ use admitd_core::k8s::object::{DecodeError, Object};
 use admitd_core::k8s::resource::Resource;
 use serde_json::Value;
 
-use super::templated::{DeclaredKind, Kept};
+use super::templated::{Kept, TemplatedKind};
 use crate::workload::pod_sets::field::Field;
 use crate::workload::pod_sets::paths::{Each, Idle, Pods, ReadCount};
-use crate::workload::pod_sets::{Count, Layout, PodGroup};
+use crate::workload::pod_sets::{Count, PodSet, PodSetReader};
 
 pub struct KindRow {
     pub resource: Resource,
@@ -75,11 +75,11 @@ impl KindRow {
     }
 }
 
-impl From<&'static KindRow> for DeclaredKind {
+impl From<&'static KindRow> for TemplatedKind {
     fn from(row: &'static KindRow) -> Self {
         Self {
             resource: &row.resource,
-            layout: (!row.pods.is_empty()).then_some(row as &dyn Layout),
+            reader: (!row.pods.is_empty()).then_some(row as &dyn PodSetReader),
             has_scale: row.has_scale,
             surges: row.surges,
             kept: row.kept,
@@ -87,20 +87,20 @@ impl From<&'static KindRow> for DeclaredKind {
     }
 }
 
-impl Layout for KindRow {
-    fn groups(&self, object: &Object) -> Result<Vec<PodGroup>, DecodeError> {
+impl PodSetReader for KindRow {
+    fn pod_sets(&self, object: &Object) -> Result<Vec<PodSet>, DecodeError> {
         let spec: Value = object.spec()?;
-        let mut groups = Vec::new();
+        let mut pod_sets = Vec::new();
         for pods in self.pods {
             for found in pods.find(&spec)? {
-                groups.push(PodGroup {
+                pod_sets.push(PodSet {
                     count: pods.count(&found)?,
                     template: found.template.value.clone(),
                     path: found.template.path,
                 });
             }
         }
-        Ok(groups)
+        Ok(pod_sets)
     }
 
     fn is_idle(&self, object: &Object) -> Result<bool, DecodeError> {
@@ -126,7 +126,7 @@ pub static TABLE: &[KindRow] = &[
     KindRow::replicated("apps", "replicasets", "ReplicaSet"),
     KindRow {
         // A LeaderWorkerSet's leaders may have no GPUs, and each owns the StatefulSet of its workers.
-        kept: Kept::AsLink,
+        kept: Kept::IfOwned,
         ..KindRow::replicated("apps", "statefulsets", "StatefulSet")
     },
     KindRow::replicated("", "replicationcontrollers", "ReplicationController"),

@@ -9,65 +9,65 @@ use admitd_core::k8s::resource::Resource;
 use admitd_core::store::{Data, Projector, Source, Undecided, size};
 use serde::Deserialize;
 
-use super::resource_claim::ClaimTemplate;
+use super::resource_claim::ResourceClaimTemplate;
 use crate::amount::Amount;
 use crate::priority::Priority;
 use crate::requests::pod_demand::PodDemand;
-use crate::requests::pod_spec::Pod;
-use crate::requests::settings::Rates;
+use crate::requests::pod_spec::PodSpec;
+use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, Demand};
 use crate::workload::kind::{Assessor, Role, Rollout, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
-use crate::workload::pod_sets::{Count, Layout};
+use crate::workload::pod_sets::{Count, PodSetReader};
 
 /// Which objects of a kind the view keeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kept {
     WithGpus,
     /// Also those without GPUs that are links.
-    AsLink,
+    IfOwned,
     Always,
 }
 
-/// A kind that a [`Layout`] describes.
+/// A kind that a [`PodSetReader`] describes.
 #[derive(Clone, Copy)]
-pub struct DeclaredKind {
+pub struct TemplatedKind {
     pub resource: &'static Resource,
     /// `None` if it declares nothing.
-    pub layout: Option<&'static dyn Layout>,
+    pub reader: Option<&'static dyn PodSetReader>,
     pub has_scale: bool,
     pub surges: bool,
     pub kept: Kept,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Declared {
+struct Templated {
     /// With one it is a link, which is never charged.
     owner: Option<Arc<Owner>>,
     /// Only those that may have GPUs.
-    groups: Vec<(PodDemand, Count)>,
+    pod_sets: Vec<(PodDemand, Count)>,
     is_idle: bool,
     surges: bool,
     priority: Priority,
     queued: bool,
 }
 
-impl Declared {
+impl Templated {
     /// One Pod of each group that runs, and how many there are.
     fn pods(&self, assessor: Assessor) -> Result<Vec<(Amount, Count)>, Undecided> {
         let mut pods = Vec::new();
         if self.owner.is_some() || self.is_idle {
             return Ok(pods);
         }
-        for (pod, count) in &self.groups {
-            let claimed = ClaimTemplate::charge_of(&pod.templates, pod.eligible, assessor)?;
+        for (pod, count) in &self.pod_sets {
+            let claimed = ResourceClaimTemplate::charge_of(&pod.templates, pod.eligible, assessor)?;
             pods.push((claimed + &pod.requests + &pod.shares, *count));
         }
         Ok(pods)
     }
 }
 
-impl Workload for Declared {
+impl Workload for Templated {
     fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let mut assessment = Assessment::from(Demand {
             priority: self.priority,
@@ -82,7 +82,7 @@ impl Workload for Declared {
 
     fn scaled_to(&self, replicas: u64) -> Option<Box<dyn Workload>> {
         let mut scaled = self.clone();
-        for (_, count) in &mut scaled.groups {
+        for (_, count) in &mut scaled.pod_sets {
             count.scale_to(replicas);
         }
         Some(Box::new(scaled))
@@ -110,71 +110,76 @@ impl Workload for Declared {
 #[serde(default)]
 struct PodTemplate {
     metadata: Meta,
-    spec: Pod,
+    spec: PodSpec,
 }
 
-struct DeclaredProjector {
-    kind: DeclaredKind,
-    rates: Rates,
+struct TemplatedProjector {
+    kind: TemplatedKind,
+    gpu_settings: GpuSettings,
     owner_kinds: Vec<OwnerKind>,
 }
 
-impl DeclaredProjector {
-    fn read_groups(&self, object: &Object, layout: &dyn Layout, declared: &mut Declared) -> Result<(), DecodeError> {
+impl TemplatedProjector {
+    fn read_pod_sets(
+        &self,
+        object: &Object,
+        reader: &dyn PodSetReader,
+        declared: &mut Templated,
+    ) -> Result<(), DecodeError> {
         match size::check_spec(object) {
             // It may have no GPUs at all, and its Pods are checked anyway.
-            Err(_) if self.rates.counts_pods => return Ok(()),
+            Err(_) if self.gpu_settings.counts_pods => return Ok(()),
             checked => checked?,
         }
         let mut priority = Priority::labelled(&object.meta);
-        for group in layout.groups(object)? {
-            let template: PodTemplate = decode_tree(&group.path, group.template)?;
-            let pod = PodDemand::new(&template.metadata, &template.spec, &self.rates);
+        for pod_set in reader.pod_sets(object)? {
+            let template: PodTemplate = decode_tree(&pod_set.path, pod_set.template)?;
+            let pod = PodDemand::new(&template.metadata, &template.spec, &self.gpu_settings);
             if pod.may_have_gpus() {
                 priority = priority.or(Priority::labelled(&template.metadata));
-                declared.groups.push((pod, group.count));
+                declared.pod_sets.push((pod, pod_set.count));
             }
         }
-        size::check_kept(declared.groups.iter().map(|(pod, _)| pod.size()).sum())?;
-        declared.groups.shrink_to_fit();
+        size::check_kept(declared.pod_sets.iter().map(|(pod, _)| pod.size()).sum())?;
+        declared.pod_sets.shrink_to_fit();
         declared.priority = priority.unwrap_or_default();
-        declared.is_idle = !declared.groups.is_empty() && layout.is_idle(object)?;
+        declared.is_idle = !declared.pod_sets.is_empty() && reader.is_idle(object)?;
         Ok(())
     }
 }
 
-impl Projector for DeclaredProjector {
+impl Projector for TemplatedProjector {
     fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
-        let mut declared = Declared {
+        let mut declared = Templated {
             owner: None,
-            groups: Vec::new(),
+            pod_sets: Vec::new(),
             is_idle: false,
             surges: self.kind.surges,
             priority: Priority::labelled(&object.meta).unwrap_or_default(),
             queued: object.meta.label(QUEUE_LABEL).is_some(),
         };
-        if let Some(layout) = self.kind.layout {
-            self.read_groups(object, layout, &mut declared)?;
+        if let Some(reader) = self.kind.reader {
+            self.read_pod_sets(object, reader, &mut declared)?;
         }
-        let has_gpus = !declared.groups.is_empty();
+        let has_gpus = !declared.pod_sets.is_empty();
         if !has_gpus && self.kind.kept == Kept::WithGpus {
             return Ok(None);
         }
         declared.owner = Owner::of(&object.meta, &self.owner_kinds);
-        if !has_gpus && self.kind.kept == Kept::AsLink && declared.owner.is_none() {
+        if !has_gpus && self.kind.kept == Kept::IfOwned && declared.owner.is_none() {
             return Ok(None);
         }
         Ok(Some(Box::new(declared)))
     }
 
     fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str> {
-        let Some(declared) = data.downcast_ref::<Declared>() else {
+        let Some(declared) = data.downcast_ref::<Templated>() else {
             return Vec::new();
         };
         match &declared.owner {
             Some(owner) => vec![&owner.id.name],
             None => declared
-                .groups
+                .pod_sets
                 .iter()
                 .flat_map(|(pod, _)| &pod.templates)
                 .map(AsRef::as_ref)
@@ -183,20 +188,20 @@ impl Projector for DeclaredProjector {
     }
 }
 
-impl DeclaredKind {
-    pub fn build(self, rates: &Rates, owner_kinds: &[OwnerKind]) -> WorkloadKind {
-        let projector = DeclaredProjector {
+impl TemplatedKind {
+    pub fn build(self, gpu_settings: &GpuSettings, owner_kinds: &[OwnerKind]) -> WorkloadKind {
+        let projector = TemplatedProjector {
             kind: self,
-            rates: rates.clone(),
+            gpu_settings: gpu_settings.clone(),
             owner_kinds: owner_kinds.to_vec(),
         };
         let mut source = Source::sparse(self.resource, Box::leak(Box::new(projector)));
-        source.metadata_only = self.layout.is_none();
-        let mut kind = WorkloadKind::new::<Declared>(source, Priority::label_path());
-        kind.role = self.layout.map_or(Role::Link, Role::Declared);
+        source.metadata_only = self.reader.is_none();
+        let mut kind = WorkloadKind::new::<Templated>(source, Priority::label_path());
+        kind.role = self.reader.map_or(Role::Intermediate, Role::Templated);
         kind.has_scale = self.has_scale;
-        if self.layout.is_some() {
-            kind.references = vec![ClaimTemplate::reference()];
+        if self.reader.is_some() {
+            kind.references = vec![ResourceClaimTemplate::reference()];
         }
         kind
     }

@@ -2,7 +2,7 @@
 
 use admitd_core::admission::hook::Phase;
 use admitd_core::store::Answers;
-use admitd_quota::ledger::{CAPACITY, Claim, Entry, Ledger, Outcome, Probe, Unreadable};
+use admitd_quota::ledger::{CAPACITY, Entry, Ledger, Outcome, Probe, ReservationRequest, Unreadable};
 use admitd_webhooks::view::View;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
@@ -15,10 +15,10 @@ fn view_with(objects: impl IntoIterator<Item = Value>) -> View {
     view(&engine(json!({})), &state)
 }
 
-fn claim(view: &View, object: Value) -> Claim {
+fn request(view: &View, object: Value) -> ReservationRequest {
     let review = thing(object).review(None, &Value::Null);
     let verdict = evaluate(&engine(json!({})), Phase::Validate, &review, view, &Answers::default());
-    verdict.unwrap().claim.unwrap()
+    verdict.unwrap().reservation.unwrap()
 }
 
 fn service(name: &str, gpus: u32) -> Value {
@@ -40,10 +40,10 @@ fn a_write_that_changes_no_charge_or_could_never_be_stored_has_no_entry() {
         service(&"x".repeat(254), 1),
         endless_uid,
     ];
-    let claims = objects.map(|object| claim(&view, object));
+    let requests = objects.map(|object| request(&view, object));
     let mut ledger = Ledger::default();
     assert_eq!(
-        ledger.judge(view.usage_view().unwrap(), &claims, NOW, CAPACITY),
+        ledger.judge(view.usage_view().unwrap(), &requests, NOW, CAPACITY),
         vec![Outcome::Granted; 4]
     );
     assert_eq!(ledger.entries, []);
@@ -53,7 +53,7 @@ fn a_write_that_changes_no_charge_or_could_never_be_stored_has_no_entry() {
 fn a_model_of_many_services_has_a_small_entry_that_holds_all_their_growth() {
     let view = view_with((0..300).map(|index| service(&format!("{index:x>253}"), 1)));
     let mut ledger = Ledger::default();
-    let tries = [claim(&view, model(3, "first")), claim(&view, model(3, "retry"))];
+    let tries = [request(&view, model(3, "first")), request(&view, model(3, "retry"))];
     assert_eq!(
         ledger.judge(view.usage_view().unwrap(), &tries, NOW, CAPACITY),
         vec![Outcome::Granted; 2]
@@ -62,7 +62,7 @@ fn a_model_of_many_services_has_a_small_entry_that_holds_all_their_growth() {
 
     let outcomes = ledger.judge(
         view.usage_view().unwrap(),
-        &[claim(&view, service("more", 101))],
+        &[request(&view, service("more", 101))],
         NOW,
         CAPACITY,
     );
@@ -79,8 +79,8 @@ fn a_model_of_many_services_has_a_small_entry_that_holds_all_their_growth() {
 fn a_namespace_whose_claims_are_costly_to_judge_does_not_get_the_whole_round() {
     let quota = |namespace, index| json!({"is": format!("quota {namespace}/q{index}"), "spec": {"namespaceRef": namespace, "gpuCount": 9}});
     let view = view_with((0..1000).map(|index| quota("team", index)).chain([quota("quiet", 0)]));
-    let claims = ["first", "second", "quiet/third"].map(|name| claim(&view, service(name, 1)));
-    let outcomes = Ledger::default().judge(view.usage_view().unwrap(), &claims, NOW, CAPACITY);
+    let requests = ["first", "second", "quiet/third"].map(|name| request(&view, service(name, 1)));
+    let outcomes = Ledger::default().judge(view.usage_view().unwrap(), &requests, NOW, CAPACITY);
     assert_eq!(outcomes, [Outcome::Granted, Outcome::Crowded, Outcome::Granted]);
 }
 
@@ -90,7 +90,7 @@ fn a_get_from_before_the_deadline_settles_nothing() {
     let mut ledger = Ledger::default();
     ledger.judge(
         view.usage_view().unwrap(),
-        &[claim(&view, service("chat", 1))],
+        &[request(&view, service("chat", 1))],
         NOW,
         CAPACITY,
     );
@@ -117,7 +117,12 @@ fn ledger_after(state: &[Value], object: Value) -> Ledger {
     let verdict = evaluate(&engine, Phase::Validate, &review, &view, &Answers::default()).unwrap();
     let mut ledger = Ledger::default();
     assert_eq!(
-        ledger.judge(view.usage_view().unwrap(), verdict.claim.as_slice(), NOW, CAPACITY),
+        ledger.judge(
+            view.usage_view().unwrap(),
+            verdict.reservation.as_slice(),
+            NOW,
+            CAPACITY
+        ),
         [Outcome::Granted]
     );
     ledger
@@ -166,8 +171,8 @@ fn a_pods_entry_names_its_workload_by_kind() {
 #[test]
 fn the_name_of_a_claims_owner_reserves_nothing() {
     let request = json!({"exactly": {"deviceClassName": "gpu.nvidia.com"}});
-    let claim = json!({"is": "claim", "metadata": {"uid": "1"}, "owner": "pod x/h100=1000", "spec": {"devices": {"requests": [request]}}});
-    let stored = ledger_after(&[], claim).to_json().unwrap();
+    let request = json!({"is": "claim", "metadata": {"uid": "1"}, "owner": "pod x/h100=1000", "spec": {"devices": {"requests": [request]}}});
+    let stored = ledger_after(&[], request).to_json().unwrap();
     assert!(stored.contains(r#""gpus":1,"#) && !stored.contains("h100"), "{stored}");
 }
 

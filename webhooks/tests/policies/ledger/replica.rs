@@ -2,7 +2,7 @@
 
 use admitd_core::store::{Feed, Source, Update};
 use admitd_quota::ledger::round::{Draft, How, Next, Probes, Rounds, Stored};
-use admitd_quota::ledger::{Behind, Claim, Ledger, Outcome, Probe};
+use admitd_quota::ledger::{Behind, Ledger, Outcome, Probe, ReservationRequest};
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::view::View;
 use jiff::Timestamp;
@@ -20,7 +20,7 @@ pub enum Without {
     Watermark,
     WaitForScaleBase,
     GetAtDeadline,
-    Shares,
+    FairShares,
     /// A round does not go on until the GETs of all overdue writes have succeeded.
     ProbesOffThePath,
     Turns,
@@ -41,7 +41,7 @@ pub struct Replica {
     without: Without,
     /// For each source, how many events its watch has seen.
     seen: Vec<usize>,
-    pub waiting: Vec<(Claim, Write)>,
+    pub waiting: Vec<(ReservationRequest, Write)>,
     rounds: Rounds<u64>,
     /// `None` between rounds.
     next: Option<Next<u64>>,
@@ -49,7 +49,7 @@ pub struct Replica {
 
 impl Replica {
     pub fn start(engine: &Engine, api: &ApiServer, without: Without, identity: u64) -> Self {
-        let capacity = if without == Without::Shares {
+        let capacity = if without == Without::FairShares {
             usize::MAX
         } else {
             CONFIG_MAP_BYTES * 7 / 8
@@ -105,7 +105,7 @@ impl Replica {
         }
     }
 
-    /// Drops the claims whose reviews are over.
+    /// Drops the requests whose reviews are over.
     pub fn retain_waiting(&mut self, is_open: impl Fn(&Write) -> bool) {
         if !self.waiting.iter().all(|(_, write)| is_open(write)) {
             self.waiting.retain(|(_, write)| is_open(write));
@@ -118,7 +118,7 @@ impl Replica {
     }
 
     /// One step of a round: read, judge or swap. Returns the writes that it admits.
-    /// If a swap's `answer_is_lost`, the replica judges the same claims again.
+    /// If a swap's `answer_is_lost`, the replica judges the same requests again.
     pub fn step(&mut self, api: &mut ApiServer, now: Timestamp, answer_is_lost: bool) -> Vec<Write> {
         let begin = || self.rounds.begin(!self.waiting.is_empty(), now);
         self.next = match self.next.take().unwrap_or_else(begin) {
@@ -144,7 +144,7 @@ impl Replica {
     }
 
     fn judge(&mut self, api: &ApiServer, mut draft: Draft<u64>, now: Timestamp) -> Option<Next<u64>> {
-        let claims: Vec<Claim> = self.waiting.iter().map(|(claim, _)| claim.clone()).collect();
+        let requests: Vec<ReservationRequest> = self.waiting.iter().map(|(request, _)| request.clone()).collect();
         loop {
             let mut gets = Gets {
                 api,
@@ -155,7 +155,7 @@ impl Replica {
             };
             match self
                 .rounds
-                .judge(draft, self.view.usage_view(), &claims, &mut gets, now)
+                .judge(draft, self.view.usage_view(), &requests, &mut gets, now)
             {
                 _ if gets.have_failed && self.without == Without::ProbesOffThePath => return None,
                 Next::Reach(Behind { source, version }, behind) => {
@@ -199,9 +199,9 @@ impl Replica {
     }
 
     fn assert_only_granted_claims_add(&self, before: &Ledger, after: &Ledger, outcomes: &[Outcome]) {
-        let judged = self.waiting.iter().map(|(claim, _)| claim).zip(outcomes);
-        let granted = judged.filter(|(claim, outcome)| **outcome == Outcome::Granted && !claim.dry_run);
-        let writes: Vec<_> = granted.map(|(claim, _)| claim.change.write()).collect();
+        let judged = self.waiting.iter().map(|(request, _)| request).zip(outcomes);
+        let granted = judged.filter(|(request, outcome)| **outcome == Outcome::Granted && !request.dry_run);
+        let writes: Vec<_> = granted.map(|(request, _)| request.change.write()).collect();
         for entry in &after.entries {
             assert!(before.entries.contains(entry) || writes.contains(&entry.write));
         }
@@ -210,10 +210,10 @@ impl Replica {
     fn deliver(&mut self, outcomes: Vec<Outcome>) -> Vec<Write> {
         let judged: Vec<_> = self.waiting.drain(..outcomes.len()).zip(outcomes).collect();
         let mut admitted = Vec::new();
-        for ((claim, write), outcome) in judged {
+        for ((request, write), outcome) in judged {
             match outcome {
-                Outcome::Granted if !claim.dry_run => admitted.push(write),
-                Outcome::Crowded if claim.change.key.namespace != HOSTILE => self.waiting.push((claim, write)),
+                Outcome::Granted if !request.dry_run => admitted.push(write),
+                Outcome::Crowded if request.change.key.namespace != HOSTILE => self.waiting.push((request, write)),
                 _ => {}
             }
         }

@@ -217,8 +217,8 @@ impl World {
             base,
             started: self.now,
         };
-        match verdict.claim {
-            Some(claim) => self.replicas[replica].waiting.push((claim, write)),
+        match verdict.reservation {
+            Some(reservation) => self.replicas[replica].waiting.push((reservation, write)),
             None if verdict.allowed() && review["request"]["dryRun"] != true => self.admitted.push(write),
             None => {}
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use admitd_core::k8s::object::Object;
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::Update;
-use admitd_quota::api::gpu_usage::Record;
+use admitd_quota::api::gpu_usage::GpuUsage;
 use admitd_quota::meter::{Billing, Meter, MeterSources, RecordKey};
 use admitd_webhooks::view::View;
 use jiff::{SignedDuration, Timestamp};
@@ -57,13 +57,13 @@ pub fn finished(pod: Value, at: i64) -> Value {
 pub struct Records(pub BTreeMap<RecordKey, (Value, u64)>);
 
 impl Records {
-    fn read(&self, key: &RecordKey) -> (Record, String) {
+    fn read(&self, key: &RecordKey) -> (GpuUsage, String) {
         let (manifest, version) = &self.0[key];
-        let record = Record::read(&Object::parse(&manifest.to_string()).unwrap()).unwrap();
+        let record = GpuUsage::read(&Object::parse(&manifest.to_string()).unwrap()).unwrap();
         (record, version.to_string())
     }
 
-    pub fn all(&self) -> Vec<Record> {
+    pub fn all(&self) -> Vec<GpuUsage> {
         self.0.keys().map(|key| self.read(key).0).collect()
     }
 
@@ -94,7 +94,7 @@ impl Leader {
     pub fn new(records: &Records, state: &[Value], pods: &[Value], now: i64) -> Self {
         let state: Vec<_> = state.iter().cloned().map(thing).collect();
         let view = view(&engine(config()), &state);
-        let sources = MeterSources::of(view.usage().unwrap().settings()).unwrap();
+        let sources = MeterSources::of(view.usage().unwrap().counted()).unwrap();
         let mut meter = Meter::default();
         for (record, version) in records.0.keys().map(|key| records.read(key)) {
             meter.adopt(record, version);
@@ -140,7 +140,7 @@ impl Leader {
     }
 
     pub fn advance(&mut self, now: i64) {
-        self.meter.stir_all();
+        self.meter.mark_all_dirty();
         while self
             .meter
             .advance_next(self.view.usage_view().unwrap(), &self.billing, time(now))

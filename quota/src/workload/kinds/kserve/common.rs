@@ -9,7 +9,7 @@ use admitd_core::store::{Projection, Reader, Source, Undecided};
 use serde::Deserialize;
 
 use crate::priority::Priority;
-use crate::requests::settings::Rates;
+use crate::requests::settings::GpuSettings;
 use crate::workload::demand::Demand;
 
 const CONFIG_NAME: &str = "inferenceservice-config";
@@ -61,26 +61,26 @@ pub const DEPLOYMENT_MODES: [(&str, bool); 5] = [
 ];
 
 /// Where KServe keeps its ConfigMap, its presets and the shared configs.
-pub(super) fn namespace<'a>(rates: &'a Rates, read: Reader<'a>) -> Result<&'a str, Undecided> {
-    match &rates.kserve_namespace {
+pub(super) fn namespace<'a>(gpu_settings: &'a GpuSettings, read: Reader<'a>) -> Result<&'a str, Undecided> {
+    match &gpu_settings.kserve_namespace {
         Some(namespace) => Ok(namespace),
         None => Ok(Platform::namespaces(read)?.next().unwrap_or("kserve")),
     }
 }
 
-pub(super) fn shared_namespace(rates: &Rates, read: Reader) -> Option<String> {
-    namespace(rates, read).ok().map(String::from)
+pub(super) fn shared_namespace(gpu_settings: &GpuSettings, read: Reader) -> Option<String> {
+    namespace(gpu_settings, read).ok().map(String::from)
 }
 
 /// Whether a service that names no deployment mode runs under Knative.
-pub(super) fn is_knative_by_default(rates: &Rates, read: Reader) -> Result<bool, Undecided> {
+pub(super) fn is_knative_by_default(gpu_settings: &GpuSettings, read: Reader) -> Result<bool, Undecided> {
     // Its absence is usual, so it is not worth a GET.
     let table = read.table(Source::of::<KserveConfig>())?;
-    let namespace = namespace(rates, read)?;
+    let namespace = namespace(gpu_settings, read)?;
     let config = table.and_then(|table| table.row(namespace, CONFIG_NAME)?.data::<KserveConfig>());
     Ok(config
         .and_then(|config| config.is_knative)
-        .unwrap_or(rates.knative_by_default))
+        .unwrap_or(gpu_settings.knative_by_default))
 }
 
 /// KServe's own ConfigMap.

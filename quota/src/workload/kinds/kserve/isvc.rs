@@ -19,7 +19,7 @@ use crate::requests::model::Device;
 use crate::requests::pod_spec as pod;
 use crate::requests::pod_spec::Container;
 use crate::requests::resource_names::USUAL_RESOURCE;
-use crate::requests::settings::Rates;
+use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, Revision};
 use crate::workload::kind::{Assessor, Reference, Rollout, Workload, WorkloadKind};
 
@@ -88,7 +88,7 @@ impl Workload for Isvc {
         if let Some(is_knative) = self.is_knative {
             return self.assess_in_mode(is_knative, assessor);
         }
-        let undecided = match common::is_knative_by_default(assessor.rates, assessor.read) {
+        let undecided = match common::is_knative_by_default(assessor.gpu_settings, assessor.read) {
             Ok(is_knative) => return self.assess_in_mode(is_knative, assessor),
             Err(undecided) => undecided,
         };
@@ -103,7 +103,7 @@ impl Workload for Isvc {
 
     fn rollouts(&self, assessor: Assessor) -> Result<Vec<Rollout>, Undecided> {
         let mut rollouts = Vec::new();
-        let by_default = || common::is_knative_by_default(assessor.rates, assessor.read);
+        let by_default = || common::is_knative_by_default(assessor.gpu_settings, assessor.read);
         if self.is_knative.map_or_else(by_default, Ok)? {
             return Ok(rollouts);
         }
@@ -113,7 +113,7 @@ impl Workload for Isvc {
             .filter(|component| component.key.is_some() && !component.stopped)
         {
             let runtimes = candidate_runtimes(component, assessor)?;
-            let all = highest_charge(component, &runtimes, false, assessor.rates);
+            let all = highest_charge(component, &runtimes, false, assessor.gpu_settings);
             rollouts.push(Rollout {
                 part: component.key,
                 strategy: "deploymentStrategy",
@@ -136,7 +136,7 @@ impl Isvc {
             if component.stopped {
                 continue;
             }
-            let charge = highest_charge(component, &runtimes, is_knative, assessor.rates);
+            let charge = highest_charge(component, &runtimes, is_knative, assessor.gpu_settings);
             let is_split = is_knative && component.splits_traffic;
             let all_revisions = charge.times(if is_split { 2 } else { 1 });
             let each = all_revisions.divided_by(component.most_replicas(is_knative));
@@ -198,15 +198,20 @@ fn candidate_runtimes<'a>(component: &Component, assessor: Assessor<'a>) -> Resu
         .collect())
 }
 
-fn highest_charge(component: &Component, runtimes: &[&Runtime], is_knative: bool, rates: &Rates) -> Amount {
-    let charge_on = |runtime: &Runtime| charge(component, runtime, is_knative, rates);
+fn highest_charge(
+    component: &Component,
+    runtimes: &[&Runtime],
+    is_knative: bool,
+    gpu_settings: &GpuSettings,
+) -> Amount {
+    let charge_on = |runtime: &Runtime| charge(component, runtime, is_knative, gpu_settings);
     let charges = runtimes.iter().map(|runtime| charge_on(runtime));
     let highest = charges.reduce(|most, charge| most.at_least(charge));
     highest.unwrap_or_else(|| charge_on(&Runtime::default()))
 }
 
 /// The charge of all replicas of `component` on one runtime.
-fn charge(component: &Component, runtime: &Runtime, is_knative: bool, rates: &Rates) -> Amount {
+fn charge(component: &Component, runtime: &Runtime, is_knative: bool, gpu_settings: &GpuSettings) -> Amount {
     let mut pod = runtime.pod();
     pod.overlay(&component.pod);
     if let Some(model) = &component.model {
@@ -219,7 +224,7 @@ fn charge(component: &Component, runtime: &Runtime, is_knative: bool, rates: &Ra
     }
     let replicas = component.most_replicas(is_knative);
     let Some(workers) = component.workers.as_ref().filter(|_| !is_knative) else {
-        return pod.charge(rates).times(replicas);
+        return pod.charge(gpu_settings).times(replicas);
     };
 
     // KServe works out the GPUs of the head and the workers itself, and replicas repeat only the head.
@@ -230,11 +235,13 @@ fn charge(component: &Component, runtime: &Runtime, is_knative: bool, rates: &Ra
     let head = head
         .map(|container| std::mem::take(&mut container.resources))
         .unwrap_or_default();
-    let gpus = runtime.multi_node_gpus(&head, workers, rates);
+    let gpus = runtime.multi_node_gpus(&head, workers, gpu_settings);
     let worker = runtime.worker_resources(workers);
-    let resource = head.gpu_resource(rates).or(worker.gpu_resource(rates));
+    let resource = head.gpu_resource(gpu_settings).or(worker.gpu_resource(gpu_settings));
     let device = Device::Resource(resource.unwrap_or(USUAL_RESOURCE));
-    let placed = rates.on(pod.eligible(rates).or(runtime.eligible_for_workers(workers, rates)));
+    let placed = gpu_settings.on(pod
+        .eligible(gpu_settings)
+        .or(runtime.eligible_for_workers(workers, gpu_settings)));
     let further_heads = placed.whole(device, gpus.head).times(replicas - 1);
-    placed.whole(device, gpus.group) + further_heads + pod.charge(rates).times(replicas)
+    placed.whole(device, gpus.group) + further_heads + pod.charge(gpu_settings).times(replicas)
 }

@@ -11,8 +11,8 @@ use serde::Deserialize;
 
 use super::common::{self, ServiceMeta};
 use crate::priority::{Priority, count};
-use crate::requests::pod_spec::Pod;
-use crate::requests::settings::Rates;
+use crate::requests::pod_spec::PodSpec;
+use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, ReplicaField, Scaling};
 use crate::workload::kind::{Assessor, Reference, Rollout, UNNAMED, Workload, WorkloadKind};
 
@@ -68,8 +68,8 @@ struct Spec {
     replicas: Option<i64>,
     scaling: Autoscaling,
     parallelism: Parallelism,
-    template: Option<Pod>,
-    worker: Option<Pod>,
+    template: Option<PodSpec>,
+    worker: Option<PodSpec>,
     prefill: Option<Box<Spec>>,
 }
 
@@ -100,7 +100,7 @@ impl Overlay<'_> {
         self.0.iter().rev().find_map(|layer| field(layer)).map(count)
     }
 
-    fn pod(&self, field: fn(&Spec) -> Option<&Pod>) -> Option<Pod> {
+    fn pod(&self, field: fn(&Spec) -> Option<&PodSpec>) -> Option<PodSpec> {
         let mut layers = self.0.iter().filter_map(|layer| field(layer));
         let mut pod = layers.next()?.clone();
         for later in layers {
@@ -148,9 +148,13 @@ impl Overlay<'_> {
             .collect()
     }
 
-    fn scaling(&self, rates: &Rates) -> Scaling {
-        let leader = self.pod(|spec| spec.template.as_ref()).map(|pod| pod.charge(rates));
-        let worker = self.pod(|spec| spec.worker.as_ref()).map(|pod| pod.charge(rates));
+    fn scaling(&self, gpu_settings: &GpuSettings) -> Scaling {
+        let leader = self
+            .pod(|spec| spec.template.as_ref())
+            .map(|pod| pod.charge(gpu_settings));
+        let worker = self
+            .pod(|spec| spec.worker.as_ref())
+            .map(|pod| pod.charge(gpu_settings));
         let size = self.data_parallel_size().or(self.pipeline_size()).unwrap_or(1);
         let group = match worker {
             Some(worker) => worker.times(size.saturating_sub(1)) + leader.unwrap_or(worker),
@@ -215,19 +219,23 @@ impl Projection for LlmService {
 }
 
 impl LlmService {
-    fn name_of_preset(&self, preset: &str, rates: &Rates) -> String {
+    fn name_of_preset(&self, preset: &str, gpu_settings: &GpuSettings) -> String {
         match self.pinned_presets.iter().find(|(pinned, _)| pinned == preset) {
             Some((_, name)) => name.clone(),
-            None => format!("{}{preset}", rates.kserve_preset_prefix),
+            None => format!("{}{preset}", gpu_settings.kserve_preset_prefix),
         }
     }
 }
 
 /// The config of this name in the service's namespace, else in KServe's.
 fn config<'a>(name: &str, assessor: Assessor<'a>) -> Result<Option<&'a Spec>, Undecided> {
-    let Assessor { namespace, rates, read } = assessor;
+    let Assessor {
+        namespace,
+        gpu_settings,
+        read,
+    } = assessor;
     let found = match read.get::<LlmConfig>(namespace, name)? {
-        None => read.get::<LlmConfig>(common::namespace(rates, read)?, name)?,
+        None => read.get::<LlmConfig>(common::namespace(gpu_settings, read)?, name)?,
         local => local,
     };
     Ok(found.map(|config| &config.0))
@@ -258,7 +266,7 @@ impl LlmService {
 
         let mut whole = Overlay(Vec::new());
         for preset in own.presets() {
-            let name = self.name_of_preset(&preset, assessor.rates);
+            let name = self.name_of_preset(&preset, assessor.gpu_settings);
             whole.0.extend(config(&name, assessor)?);
         }
         whole.0.extend(own.0);
@@ -279,7 +287,7 @@ impl Workload for LlmService {
             ("spec.prefill.replicas", resolved.prefill),
         ] {
             let Some(part) = part else { continue };
-            assessment.add_part(part.scaling(assessor.rates));
+            assessment.add_part(part.scaling(assessor.gpu_settings));
             assessment.replica_fields.push(ReplicaField {
                 path,
                 replicas: part.replicas(),
@@ -296,7 +304,7 @@ impl Workload for LlmService {
             let Some(part) = part.filter(|part| part.shape() == Some(SINGLE_NODE)) else {
                 continue;
             };
-            let Scaling { each, replicas, .. } = part.scaling(assessor.rates);
+            let Scaling { each, replicas, .. } = part.scaling(assessor.gpu_settings);
             rollouts.push(Rollout {
                 part: key,
                 strategy: "rolloutStrategy",

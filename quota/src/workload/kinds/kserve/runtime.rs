@@ -9,8 +9,8 @@ use serde::Deserialize;
 use crate::priority::count;
 use crate::requests::model::Eligible;
 use crate::requests::node_affinity::{Affinity, NodeSelector};
-use crate::requests::pod_spec::{Container, Pod, Resources};
-use crate::requests::settings::Rates;
+use crate::requests::pod_spec::{Container, PodSpec, Resources};
+use crate::requests::settings::GpuSettings;
 
 /// A ServingRuntime.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -82,22 +82,22 @@ pub(super) struct Workers {
 
 impl Runtime {
     /// What it lays under a component's Pod.
-    pub fn pod(&self) -> Pod {
-        Pod {
+    pub fn pod(&self) -> PodSpec {
+        PodSpec {
             containers: self.containers.clone(),
             node_selector: self.node_selector.clone(),
             affinity: self.affinity.clone(),
-            ..Pod::default()
+            ..PodSpec::default()
         }
     }
 
-    pub fn eligible_for_workers(&self, workers: &Workers, rates: &Rates) -> Eligible {
-        let mut placement = Pod::default();
+    pub fn eligible_for_workers(&self, workers: &Workers, gpu_settings: &GpuSettings) -> Eligible {
+        let mut placement = PodSpec::default();
         for spec in self.worker_spec.iter().chain([workers]) {
             placement.node_selector.overlay(&spec.node_selector);
             placement.affinity.overlay(&spec.affinity);
         }
-        placement.eligible(rates)
+        placement.eligible(gpu_settings)
     }
 
     /// Whether KServe might choose it for a model that names no runtime.
@@ -111,7 +111,7 @@ impl Runtime {
     }
 
     /// How KServe spreads a model over nodes, given the resources of its head.
-    pub fn multi_node_gpus(&self, head: &Resources, workers: &Workers, rates: &Rates) -> MultiNodeGpus {
+    pub fn multi_node_gpus(&self, head: &Resources, workers: &Workers, gpu_settings: &GpuSettings) -> MultiNodeGpus {
         let tensor_size = self.parallel_size(workers, |spec| spec.tensor_parallel_size);
         let pipeline_size = self.parallel_size(workers, |spec| spec.pipeline_parallel_size);
         let needed = tensor_size.saturating_mul(pipeline_size);
@@ -121,8 +121,8 @@ impl Runtime {
                 head: tensor_size,
             };
         }
-        let head = head.requested_gpus(rates);
-        let worker = self.worker_resources(workers).requested_gpus(rates);
+        let head = head.requested_gpus(gpu_settings);
+        let worker = self.worker_resources(workers).requested_gpus(gpu_settings);
         if head == 0 {
             MultiNodeGpus {
                 group: needed,

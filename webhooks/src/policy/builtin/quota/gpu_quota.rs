@@ -15,16 +15,16 @@ use admitd_core::admission::hook::Hook;
 use admitd_core::k8s::names::{Pattern, any_matches};
 use admitd_core::store::Undecided;
 use admitd_quota::api::budget::Prices;
-use admitd_quota::api::token_budget::Budget;
+use admitd_quota::api::token_budget::TokenBudget;
 use admitd_quota::ledger::expiry::OtherWebhooks;
 use admitd_quota::requests::resource_names::{GPU_DEVICE_CLASSES, GPU_RESOURCES};
-use admitd_quota::requests::settings::{DEFAULT_PRESET_PREFIX, Rates};
+use admitd_quota::requests::settings::{DEFAULT_PRESET_PREFIX, GpuSettings};
 use admitd_quota::workload::kinds::kserve::common::{DEPLOYMENT_MODES, is_knative};
-use admitd_quota::workload::registry::{ChargeSettings, EVERY_KIND, counts_pods, kind_names};
+use admitd_quota::workload::registry::{CountedKinds, EVERY_KIND, counts_pods, kind_names};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::custom_kind::OwnKind;
+use self::custom_kind::CustomKind;
 use self::models::Models;
 use self::validate::Verdicts;
 use crate::policy::builtin::listing::Builtin;
@@ -39,12 +39,12 @@ const AUTOSCALERS: [&str; 2] = [
 /// Holds workloads to the GPUQuotas and ClusterGPUQuotas that cover their namespace.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct GpuQuota {
+pub struct GpuQuotaPolicy {
     /// The kinds that are checked and counted, as plural.group; "*" is Pods and every kind. Default: ["*"].
     #[schemars(extend("items" = {"type": "string", "examples": kind_names()}))]
     workloads: Vec<String>,
     /// Your own kinds of workload.
-    kinds: Vec<OwnKind>,
+    kinds: Vec<CustomKind>,
     /// The models of GPU that a ClusterGPUQuota can limit, by name. `admitd print models --cluster` writes them.
     models: Models,
     /// The memory of a whole device of no model. Default: 0, unknown.
@@ -79,7 +79,7 @@ enum FailurePolicy {
     Ignore,
 }
 
-impl Default for GpuQuota {
+impl Default for GpuQuotaPolicy {
     fn default() -> Self {
         Self {
             workloads: vec![EVERY_KIND.into()],
@@ -99,7 +99,7 @@ impl Default for GpuQuota {
     }
 }
 
-impl Builtin for GpuQuota {
+impl Builtin for GpuQuotaPolicy {
     const ID: &str = "gpu-quota";
 
     fn check(&self) -> Result<(), ConfigError> {
@@ -114,10 +114,10 @@ impl Builtin for GpuQuota {
     }
 }
 
-impl GpuQuota {
+impl GpuQuotaPolicy {
     /// How these settings charge workloads.
-    pub fn charge_settings(&self) -> ChargeSettings {
-        workloads::charge_settings(&self.workloads, &self.kinds, self.rates())
+    pub fn counted_kinds(&self) -> CountedKinds {
+        workloads::counted_kinds(&self.workloads, &self.kinds, self.gpu_settings())
     }
 
     /// The price of each model that has one.
@@ -133,11 +133,11 @@ impl GpuQuota {
         }
     }
 
-    fn rates(&self) -> Rates {
+    fn gpu_settings(&self) -> GpuSettings {
         let models = models::build(&self.models);
         let resources = models.iter().filter_map(|model| model.resource.as_deref());
         let classes = models.iter().filter_map(|model| model.device_class.as_deref());
-        Rates {
+        GpuSettings {
             vram_per_device_gib: self.vram_per_device_gib.into(),
             gpu_resource_names: including(self.gpu_resource_names.clone(), resources),
             kserve_namespace: Some(self.kserve_namespace.clone()).filter(|name| !name.is_empty()),
@@ -160,19 +160,19 @@ fn including<'a>(mut patterns: Vec<Pattern>, names: impl Iterator<Item = &'a str
     patterns
 }
 
-impl Policy for GpuQuota {
+impl Policy for GpuQuotaPolicy {
     fn declare(&self) -> Declaration {
-        let settings = self.charge_settings();
-        let mut declaration = Declaration::new(self.hooks(&settings))
-            .reading::<Budget>()
+        let counted = self.counted_kinds();
+        let mut declaration = Declaration::new(self.hooks(&counted))
+            .reading::<TokenBudget>()
             .reading::<OtherWebhooks>();
-        declaration.charges = Some(settings);
+        declaration.charges = Some(counted);
         declaration
     }
 
     fn dormant_hooks(&self) -> Vec<Hook> {
         let everything = Self::default();
-        let mut hooks = everything.hooks(&everything.charge_settings());
+        let mut hooks = everything.hooks(&everything.counted_kinds());
         hooks.retain(|hook| !hook.is_on_known_custom_resource());
         hooks
     }

@@ -8,10 +8,10 @@ use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::names::{Pattern, any_matches};
 use admitd_core::k8s::text::{Quoted, listed};
 use admitd_core::store::{Projection, Undecided};
-use admitd_quota::api::cluster_gpu_quota::ClusterQuota;
-use admitd_quota::api::gpu_quota::{Quota, QuotaSpec};
+use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuota;
+use admitd_quota::api::gpu_quota::{GpuQuota, GpuQuotaSpec};
 use admitd_quota::priority::Priority;
-use admitd_quota::tree::quota::Terms;
+use admitd_quota::tree::spec::QuotaSpec;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -21,14 +21,14 @@ use crate::policy::{Context, Declaration, Policy, Report};
 /// Denies malformed GPUQuotas and ClusterGPUQuotas, and those by which a tenant would limit other namespaces.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct GpuQuotaSpec {
+pub struct GpuQuotaSpecPolicy {
     /// Where quotas that cover other namespaces may live. Default: admitd's own and llmkube-system.
     admin_namespaces: Option<Vec<Pattern>>,
     /// Who may write such quotas anywhere, beside system:masters. Default: kubeadm:cluster-admins.
     admin_groups: Vec<String>,
 }
 
-impl Default for GpuQuotaSpec {
+impl Default for GpuQuotaSpecPolicy {
     fn default() -> Self {
         Self {
             admin_namespaces: None,
@@ -37,11 +37,11 @@ impl Default for GpuQuotaSpec {
     }
 }
 
-impl Builtin for GpuQuotaSpec {
+impl Builtin for GpuQuotaSpecPolicy {
     const ID: &str = "gpu-quota-spec";
 }
 
-impl GpuQuotaSpec {
+impl GpuQuotaSpecPolicy {
     fn may_cover_others(&self, cx: &Context) -> bool {
         let is_admin = |group: &String| group == "system:masters" || self.admin_groups.contains(group);
         if cx.request.user_info.groups.iter().any(is_admin) {
@@ -54,7 +54,7 @@ impl GpuQuotaSpec {
     }
 }
 
-fn field_faults(spec: &QuotaSpec) -> Vec<Violation> {
+fn field_faults(spec: &GpuQuotaSpec) -> Vec<Violation> {
     let mut faults = Vec::new();
     if spec.selector.is_some() == spec.namespace().is_some() {
         let given = if spec.selector.is_some() {
@@ -96,7 +96,7 @@ fn gpu_count_fault(count: Option<i64>) -> Option<String> {
 }
 
 /// The field by which a quota in `own_namespace` may cover others.
-fn field_reaching_out(spec: &QuotaSpec, own_namespace: &str) -> Option<&'static str> {
+fn field_reaching_out(spec: &GpuQuotaSpec, own_namespace: &str) -> Option<&'static str> {
     if spec.selector.is_some() {
         return Some("spec.selector");
     }
@@ -113,26 +113,26 @@ fn lifted_defaults(cx: &Context) -> Result<Vec<Violation>, Undecided> {
     };
     let mut violations = Vec::new();
     for quota in usage.covering(cx.namespace, cx.read)? {
-        if quota.terms.is_default {
-            let message = format!("it would take the place of the default {}; ask an admin", quota.terms);
+        if quota.spec.is_default {
+            let message = format!("it would take the place of the default {}; ask an admin", quota.spec);
             violations.push(Violation::new("scope", "spec.namespaceRef", message));
         }
     }
     Ok(violations)
 }
 
-impl Policy for GpuQuotaSpec {
+impl Policy for GpuQuotaSpecPolicy {
     fn declare(&self) -> Declaration {
-        let hooks = [Quota::RESOURCE, ClusterQuota::RESOURCE].map(Hook::validate);
-        Declaration::new(hooks).reading::<ClusterQuota>()
+        let hooks = [GpuQuota::RESOURCE, ClusterGpuQuota::RESOURCE].map(Hook::validate);
+        Declaration::new(hooks).reading::<ClusterGpuQuota>()
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-        if cx.is(ClusterQuota::RESOURCE) {
+        if cx.is(ClusterGpuQuota::RESOURCE) {
             return cluster::validate(cx, report);
         }
-        let spec: QuotaSpec = cx.object.spec()?;
-        let old: Option<QuotaSpec> = cx.old_spec();
+        let spec: GpuQuotaSpec = cx.object.spec()?;
+        let old: Option<GpuQuotaSpec> = cx.old_spec();
         if old.as_ref() == Some(&spec) {
             return Ok(());
         }
@@ -157,7 +157,7 @@ impl Policy for GpuQuotaSpec {
         if is_new_here && spec.namespace() == Some(cx.namespace) && !self.may_cover_others(cx) {
             report.deny_all(lifted_defaults(cx)?);
         }
-        reach::advise(&Terms::of_gpu_quota(&cx.key(), &spec), cx, report);
+        reach::advise(&QuotaSpec::of_gpu_quota(&cx.key(), &spec), cx, report);
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::amount::Amount;
 use crate::priority::count;
 use crate::requests::node_affinity::{Affinity, NodeSelector};
-use crate::requests::pod_spec::{Amounts, Container, Pod, Resources};
+use crate::requests::pod_spec::{Container, PodSpec, ResourceList, Resources};
 use crate::workload::demand::Scaling;
 use crate::workload::kinds::kserve::common::means_stop;
 use crate::workload::kinds::kserve::runtime::Workers;
@@ -28,7 +28,7 @@ pub(super) struct Component {
     pub stopped: bool,
     /// Whether Knative would send some traffic to the revision before.
     pub splits_traffic: bool,
-    pub pod: Pod,
+    pub pod: PodSpec,
     pub model: Option<Model>,
     pub workers: Option<Box<Workers>>,
 }
@@ -87,7 +87,7 @@ struct ComponentSpec {
     annotations: Labels,
     containers: Option<Vec<Container>>,
     init_containers: Option<Vec<Container>>,
-    overhead: Amounts,
+    overhead: ResourceList,
     node_selector: NodeSelector,
     affinity: Affinity,
     worker_spec: Option<Box<Workers>>,
@@ -168,13 +168,13 @@ impl ComponentSpec {
             has_autoscaler: annotation(AUTOSCALER_CLASS, &annotations) != Some("none"),
             stopped: annotation(STOP, &annotations).is_some_and(means_stop),
             splits_traffic: self.canary_traffic_percent.is_some_and(|percent| percent < 100),
-            pod: Pod {
+            pod: PodSpec {
                 containers,
                 init_containers: self.init_containers.clone().unwrap_or_default(),
                 overhead: self.overhead.clone(),
                 node_selector: self.node_selector.clone(),
                 affinity: self.affinity.clone(),
-                ..Pod::default()
+                ..PodSpec::default()
             },
             model: self.model(),
             workers: self.worker_spec.clone(),
@@ -206,13 +206,13 @@ impl Canary {
             has_autoscaler: false,
             stopped: annotation(STOP, &[&own.annotations, &stable.annotations, of_service]).is_some_and(means_stop),
             splits_traffic: false,
-            pod: Pod {
+            pod: PodSpec {
                 containers: replaced(&own.containers, &stable.containers),
                 init_containers: replaced(&own.init_containers, &stable.init_containers),
                 overhead,
                 node_selector,
                 affinity,
-                ..Pod::default()
+                ..PodSpec::default()
             },
             model: stable.model().into_iter().chain(own.model()).reduce(Model::overlaid),
             workers: None,

@@ -8,11 +8,15 @@ use crate::policy::Report;
 /// Tells a root that grows what room it leaves: on a dry run, or if that is under a tenth of a cap.
 pub(super) fn room_left(judge: &Judge, dry_run: bool, report: &mut Report) {
     let Judge { proposal, used, .. } = judge;
-    if !proposal.affected.iter().any(|root| proposal.change.writes(root)) {
+    if !proposal
+        .affected
+        .iter()
+        .any(|workload| proposal.change.writes(workload))
+    {
         return;
     }
     for quota in judge.quotas {
-        for (measure, limit) in quota.terms.limits(proposal.now) {
+        for (measure, limit) in quota.spec.limits(proposal.now) {
             let [before, after] = used.committed(quota, measure);
             let Some(free) = limit.checked_sub(after) else {
                 continue;
@@ -26,7 +30,7 @@ pub(super) fn room_left(judge: &Judge, dry_run: bool, report: &mut Report) {
                 Measure::Memory => "bytes of VRAM".into(),
                 Measure::Model(name) => format!("{name} GPUs"),
             };
-            let message = format!("this leaves {free} of the {limit} {unit} of {} free", quota.terms);
+            let message = format!("this leaves {free} of the {limit} {unit} of {} free", quota.spec);
             report.warn(proposal.change.path(), message);
         }
     }

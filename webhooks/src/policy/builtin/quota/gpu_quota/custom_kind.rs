@@ -4,8 +4,8 @@ use admitd_core::k8s::names::{is_dns_label, is_dns_subdomain};
 use admitd_core::k8s::object::{DecodeError, Object, ROOT};
 use admitd_core::k8s::resource::Resource;
 use admitd_quota::priority::count;
-use admitd_quota::workload::kinds::templated::{DeclaredKind, Kept};
-use admitd_quota::workload::pod_sets::{Count, Layout, PodGroup};
+use admitd_quota::workload::kinds::templated::{Kept, TemplatedKind};
+use admitd_quota::workload::pod_sets::{Count, PodSet, PodSetReader};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,7 +15,7 @@ use crate::policy::settings::ConfigError;
 /// A kind of workload that admitd does not know by itself.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct OwnKind {
+pub(super) struct CustomKind {
     /// As plural.group.
     pub resource: String,
     /// The API version that the expressions are written for, such as v1.
@@ -23,14 +23,14 @@ pub(super) struct OwnKind {
     /// The name in manifests and owner references.
     kind: String,
     /// The Pods that it can run.
-    pods: Vec<OwnPods>,
+    pods: Vec<CustomPods>,
     /// CEL over `object` that is true while it runs nothing.
     suspended: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct OwnPods {
+struct CustomPods {
     /// CEL over `object` that gives a PodTemplateSpec.
     template: String,
     /// A number, or CEL over `object` that gives one. Default: 1.
@@ -44,7 +44,7 @@ enum Replicas {
     Expression(String),
 }
 
-pub(super) struct OwnLayout {
+pub(super) struct CelPodSets {
     /// Each template, and its replicas.
     pods: Vec<(Expression, Expression)>,
     suspended: Option<Expression>,
@@ -52,8 +52,8 @@ pub(super) struct OwnLayout {
 
 struct Expression(Program);
 
-impl OwnKind {
-    pub fn compile(&self) -> Result<OwnLayout, ConfigError> {
+impl CustomKind {
+    pub fn compile(&self) -> Result<CelPodSets, ConfigError> {
         let (plural, group) = self.plural_and_group();
         if !is_dns_label(plural) || !is_dns_subdomain(group) {
             return Err(ConfigError::new(
@@ -89,22 +89,22 @@ impl OwnKind {
             .suspended
             .as_ref()
             .map(|source| Expression::compile("suspended", source));
-        Ok(OwnLayout {
+        Ok(CelPodSets {
             pods,
             suspended: suspended.transpose()?,
         })
     }
 
     /// What this makes is never freed.
-    pub fn declare(&self) -> Result<DeclaredKind, ConfigError> {
-        let layout = self.compile()?;
+    pub fn declare(&self) -> Result<TemplatedKind, ConfigError> {
+        let reader = self.compile()?;
         let lasting = |text: &str| &*text.to_owned().leak();
         let (plural, group) = self.plural_and_group();
         let versions = vec![lasting(&self.version)].leak();
         let resource = Resource::custom(lasting(group), lasting(plural), lasting(&self.kind), versions);
-        Ok(DeclaredKind {
+        Ok(TemplatedKind {
             resource: Box::leak(Box::new(resource)),
-            layout: Some(Box::leak(Box::new(layout))),
+            reader: Some(Box::leak(Box::new(reader))),
             has_scale: false,
             surges: false,
             // We do not know what its operator puts between it and its Pods.
@@ -145,10 +145,10 @@ impl Expression {
     }
 }
 
-impl Layout for OwnLayout {
-    fn groups(&self, object: &Object) -> Result<Vec<PodGroup>, DecodeError> {
+impl PodSetReader for CelPodSets {
+    fn pod_sets(&self, object: &Object) -> Result<Vec<PodSet>, DecodeError> {
         let object = Input::from(object.to_value()?);
-        let mut groups = Vec::new();
+        let mut pod_sets = Vec::new();
         for (template, replicas) in &self.pods {
             let Some(value) = template.value(&object)? else {
                 continue;
@@ -159,13 +159,13 @@ impl Layout for OwnLayout {
                 Some(_) => return Err(replicas.fault("gives no whole number")),
                 None => 1,
             };
-            groups.push(PodGroup {
+            pod_sets.push(PodSet {
                 path: template.path(),
                 template: value.json().map_err(|_| template.fault("gives no Pod template"))?,
                 count: Count::fixed(replicas),
             });
         }
-        Ok(groups)
+        Ok(pod_sets)
     }
 
     fn is_idle(&self, object: &Object) -> Result<bool, DecodeError> {

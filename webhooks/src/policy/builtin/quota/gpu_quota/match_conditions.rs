@@ -2,12 +2,12 @@
 
 use admitd_core::admission::hook::Hook;
 use admitd_core::k8s::names::Pattern;
-use admitd_quota::requests::fractional as share;
+use admitd_quota::requests::fractional;
 use admitd_quota::requests::resource_names::{self, DEVICE_CLASS_PREFIX};
 use admitd_quota::workload::kind::Role;
 use admitd_quota::workload::kinds::resource_claim::BACKS_REQUESTS;
 use admitd_quota::workload::pod_sets::paths::{Each, Pods};
-use admitd_quota::workload::registry::ChargeSettings;
+use admitd_quota::workload::registry::CountedKinds;
 use serde_json::json;
 
 use super::visible_devices::{HARMLESS_VALUES, VARIABLE};
@@ -39,14 +39,14 @@ pub(super) fn may_leave_its_pod() -> String {
     )
 }
 
-pub(super) struct Filters<'a> {
-    pub settings: &'a ChargeSettings,
-    pub with_back_door: bool,
+pub(super) struct MatchConditions<'a> {
+    pub counted: &'a CountedKinds,
+    pub with_visible_devices: bool,
 }
 
-impl Filters<'_> {
+impl MatchConditions<'_> {
     pub fn pod(&self) -> String {
-        let keys = json!(share::ANNOTATIONS);
+        let keys = json!(fractional::ANNOTATIONS);
         let share_changes =
             format!("{keys}.exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])");
         format!(
@@ -59,7 +59,7 @@ impl Filters<'_> {
     pub fn claim(&self, spec: &str) -> String {
         let is_gpu = matches_any(
             "d.?deviceClassName.orValue('')",
-            &self.settings.rates.gpu_device_classes,
+            &self.counted.gpu_settings.gpu_device_classes,
         );
         let requests = field("object", &format!("{spec}.devices.requests"), "[]");
         format!(
@@ -68,13 +68,13 @@ impl Filters<'_> {
     }
 
     /// Whether the object is no link.
-    pub fn root(&self) -> String {
+    pub fn is_top_level(&self) -> String {
         let mut owners = Vec::new();
         for kind in self
-            .settings
+            .counted
             .kinds
             .iter()
-            .filter(|kind| !matches!(kind.role, Role::Claim))
+            .filter(|kind| !matches!(kind.role, Role::ResourceClaim))
         {
             let resource = kind.source.resource;
             let group = if resource.group.is_empty() {
@@ -112,7 +112,7 @@ impl Filters<'_> {
                 self.has_gpu_resource()
             ),
             format!("size({}) > 0", field(pod, "spec.resourceClaims", "[]")),
-            format!("{}.exists(k, k in {annotations})", json!(share::ANNOTATIONS)),
+            format!("{}.exists(k, k in {annotations})", json!(fractional::ANNOTATIONS)),
         ];
         format!("({})", tests.join(" || "))
     }
@@ -121,7 +121,7 @@ impl Filters<'_> {
         let limits = field("c", "resources.limits", "{}");
         let requests = field("c", "resources.requests", "{}");
         let mut test = format!("[{limits}, {requests}].exists(r, {})", self.has_gpu_resource());
-        if self.with_back_door {
+        if self.with_visible_devices {
             let harmless = json!(HARMLESS_VALUES);
             test += &format!(
                 " || has(c.env) && (size(c.env) > {MAX_VARIABLES} || c.env.exists(e, e.name == '{VARIABLE}' \
@@ -133,11 +133,11 @@ impl Filters<'_> {
 
     /// Whether the map `r` has some of a GPU. Charts often ask for 0.
     fn has_gpu_resource(&self) -> String {
-        let rates = &self.settings.rates;
-        let mut names = rates.gpu_resource_names.clone();
+        let gpu_settings = &self.counted.gpu_settings;
+        let mut names = gpu_settings.gpu_resource_names.clone();
         names.extend(resource_names::sizes().map(Pattern::trusted));
         let as_resource = |class| Pattern::trusted(&format!("{DEVICE_CLASS_PREFIX}{class}"));
-        names.extend(rates.gpu_device_classes.iter().map(as_resource));
+        names.extend(gpu_settings.gpu_device_classes.iter().map(as_resource));
         let is_gpu = matches_any("n", &names);
         format!("size(r) > {MAX_RESOURCES} || r.exists(n, n.contains('/') && ({is_gpu}) && string(r[n]) != '0')")
     }

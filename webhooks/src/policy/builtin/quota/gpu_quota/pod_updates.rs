@@ -4,10 +4,10 @@ use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::json::child_path;
 use admitd_core::k8s::object::Object;
 use admitd_core::store::Undecided;
-use admitd_quota::requests::fractional as share;
+use admitd_quota::requests::fractional;
 use admitd_quota::usage::Usage;
 use admitd_quota::workload::kind::{Role, WorkloadKind};
-use admitd_quota::workload::kinds::resource_claim::DeviceClaim;
+use admitd_quota::workload::kinds::resource_claim::ResourceClaim;
 use admitd_quota::workload::owner_reference::ObjectId;
 
 use crate::policy::Context;
@@ -19,7 +19,7 @@ pub(super) fn violations(cx: &Context, kind: &WorkloadKind, usage: &Usage) -> Re
     }
     let old = kind.source.project(old)?;
     let new = kind.source.project(cx.object)?;
-    let (Some(old), Some(new)) = (old.downcast_ref::<DeviceClaim>(), new.downcast_ref::<DeviceClaim>()) else {
+    let (Some(old), Some(new)) = (old.downcast_ref::<ResourceClaim>(), new.downcast_ref::<ResourceClaim>()) else {
         return Ok(Vec::new());
     };
     if old.owner == new.owner && old.backs_requests == new.backs_requests {
@@ -33,7 +33,7 @@ pub(super) fn violations(cx: &Context, kind: &WorkloadKind, usage: &Usage) -> Re
         );
         Violation::new("claim-moved", "metadata", message)
     };
-    let payer = usage.holders(cx.namespace, cx.read).payer(old)?;
+    let payer = usage.pod_charges(cx.namespace, cx.read).payer(old)?;
     Ok(payer.map(violation).into_iter().collect())
 }
 
@@ -43,7 +43,7 @@ fn changed_shares(old: &Object, new: &Object) -> Vec<Violation> {
         let message = "a Pod's share of GPUs is counted when it is created, and cannot change; create a new Pod";
         Violation::new("share-changed", child_path("metadata.annotations", key), message)
     };
-    share::ANNOTATIONS
+    fractional::ANNOTATIONS
         .into_iter()
         .filter(has_changed)
         .map(violation)

@@ -4,10 +4,10 @@ use admitd_core::k8s::json::{get, join_path};
 use admitd_core::k8s::object::Object;
 use admitd_core::k8s::text::counted;
 use admitd_core::store::Undecided;
-use admitd_quota::admit::projected::Standing;
+use admitd_quota::admit::projected::ProjectedUsage;
 use admitd_quota::amount::Amount;
-use admitd_quota::tree::Node;
-use admitd_quota::tree::quota::Terms;
+use admitd_quota::tree::Quota;
+use admitd_quota::tree::spec::QuotaSpec;
 use admitd_quota::usage::Usage;
 use admitd_quota::workload::kind::{Assessor, Rollout, WorkloadKind};
 use serde::Deserialize;
@@ -44,7 +44,7 @@ pub(super) struct Update<'a> {
 }
 
 impl Update<'_> {
-    pub fn warn_of_stalls(&self, quotas: &[&Node], report: &mut Report) -> Result<(), Undecided> {
+    pub fn warn_of_stalls(&self, quotas: &[&Quota], report: &mut Report) -> Result<(), Undecided> {
         let Some(old) = self.cx.old else { return Ok(()) };
         let (declared, rollouts) = self.read(self.cx.object)?;
         if rollouts.is_empty() {
@@ -68,10 +68,10 @@ impl Update<'_> {
                 .map_or(Amount::NONE, |old| &old.pod);
             let peak = peak(old_pod, &rollout.pod, available);
             let other_parts = declared.beyond(rollout.pod.times(rollout.replicas));
-            let standing = self.standing(&rollout);
+            let projected = self.projected(&rollout);
             for quota in quotas.iter().filter(|quota| quota.enforces()) {
-                if !standing.overruns(quota, &(&other_parts + &peak)).is_empty() {
-                    report.warn(strategy_path(&rollout), stall_message(&peak, &quota.terms));
+                if !projected.overruns(quota, &(&other_parts + &peak)).is_empty() {
+                    report.warn(strategy_path(&rollout), stall_message(&peak, &quota.spec));
                 }
             }
         }
@@ -89,7 +89,7 @@ impl Update<'_> {
         Ok((workload.assess(self.assessor)?.demand.charge, rollouts))
     }
 
-    fn standing(&self, rollout: &Rollout) -> Standing<'_> {
+    fn projected(&self, rollout: &Rollout) -> ProjectedUsage<'_> {
         let Context {
             namespace,
             object,
@@ -97,7 +97,7 @@ impl Update<'_> {
             ..
         } = *self.cx;
         let own = self.usage.charge(self.kind.name, namespace, &object.meta.name);
-        Standing::of_rollout(
+        ProjectedUsage::of_rollout(
             own.clone(),
             rollout.pod.clone(),
             namespace,
@@ -166,7 +166,7 @@ fn strategy_path(rollout: &Rollout) -> String {
     join_path(&join_path("spec", rollout.part.unwrap_or_default()), rollout.strategy)
 }
 
-fn stall_message(peak: &Amount, quota: &Terms) -> String {
+fn stall_message(peak: &Amount, quota: &QuotaSpec) -> String {
     format!(
         "the rollout will wait, as it needs {} at once, for which {quota} has no room; \
          raise maxUnavailable and set maxSurge to 0, or free some GPUs",

@@ -10,8 +10,8 @@ use admitd_quota::admit::affected::AffectedWorkload;
 use admitd_quota::admit::change::Change;
 use admitd_quota::admit::checks::{Findings, Judge, hidden_gpus};
 use admitd_quota::admit::projected::Proposal;
-use admitd_quota::ledger::Claim;
-use admitd_quota::tree::Node;
+use admitd_quota::ledger::ReservationRequest;
+use admitd_quota::tree::Quota;
 use admitd_quota::tree::available::largest_fitting;
 use admitd_quota::usage::Usage;
 use admitd_quota::usage::reservations::Reservations;
@@ -20,13 +20,13 @@ use serde_json::Value;
 
 use super::rollout::Update;
 use super::visible_devices::{Search, VARIABLE};
-use super::{GpuQuota, advice, pod_updates as holder_updates, visible_devices as back_door};
+use super::{GpuQuotaPolicy, advice, pod_updates, visible_devices};
 use crate::policy::{Context, Report};
 
-type Quotas<'a> = Vec<&'a Node>;
+type Quotas<'a> = Vec<&'a Quota>;
 
 pub(super) struct Verdicts<'a> {
-    policy: &'a GpuQuota,
+    policy: &'a GpuQuotaPolicy,
     cx: &'a Context<'a>,
     usage: &'a Usage,
     /// Only the ledger knows of writes in flight.
@@ -34,7 +34,7 @@ pub(super) struct Verdicts<'a> {
 }
 
 impl<'a> Verdicts<'a> {
-    pub fn new(policy: &'a GpuQuota, cx: &'a Context<'a>) -> Result<Self, Undecided> {
+    pub fn new(policy: &'a GpuQuotaPolicy, cx: &'a Context<'a>) -> Result<Self, Undecided> {
         let usage = cx.view.usage();
         Ok(Self {
             policy,
@@ -55,8 +55,8 @@ impl<'a> Verdicts<'a> {
             }
             outcome => outcome?,
         }
-        if (report.claim.is_some() || !report.violations.is_empty()) && self.only_warns() {
-            report.claim = None;
+        if (report.reservation.is_some() || !report.violations.is_empty()) && self.only_warns() {
+            report.reservation = None;
             warn_of(std::mem::take(&mut report.violations), report);
         }
         Ok(())
@@ -70,7 +70,7 @@ impl<'a> Verdicts<'a> {
 
     /// A namespace must be able to go, and a `/scale` does not show whether it is about GPUs at all.
     fn passes_undecided(&self) -> bool {
-        let is_declared = self.kind().is_some_and(|kind| matches!(kind.role, Role::Declared(_)));
+        let is_declared = self.kind().is_some_and(|kind| matches!(kind.role, Role::Templated(_)));
         self.cx.request.operation == Operation::Delete || (is_declared && self.cx.request.sub_resource == "scale")
     }
 
@@ -102,7 +102,7 @@ impl<'a> Verdicts<'a> {
         };
         let fits = |replicas| {
             change.scale_to(replicas);
-            let affected = change.affected_roots(self.usage, self.cx.read)?;
+            let affected = change.affected_workloads(self.usage, self.cx.read)?;
             let findings = Judge::new(self.proposal(&change, &affected), &quotas).findings()?;
             Ok(findings.violations.is_empty())
         };
@@ -126,7 +126,7 @@ impl<'a> Verdicts<'a> {
         let Some(change) = self.change()? else {
             return Ok(());
         };
-        let affected = change.affected_roots(self.usage, self.cx.read)?;
+        let affected = change.affected_workloads(self.usage, self.cx.read)?;
         if affected.iter().all(AffectedWorkload::is_harmless) {
             return Ok(());
         }
@@ -142,7 +142,7 @@ impl<'a> Verdicts<'a> {
             change.reach_base(self.cx.read)?;
             let dry_run = self.cx.request.dry_run;
             advice::room_left(&judge, dry_run, report);
-            report.claim = Some(Claim {
+            report.reservation = Some(ReservationRequest {
                 change: Arc::new(change),
                 dry_run,
             });
@@ -158,12 +158,12 @@ impl<'a> Verdicts<'a> {
         quotas: &Quotas,
         report: &mut Report,
     ) -> Result<(), Undecided> {
-        if kind.holds_gpus() && !self.cx.is_create() {
-            report.deny_all(holder_updates::violations(self.cx, kind, self.usage)?);
+        if kind.is_pod_or_claim() && !self.cx.is_create() {
+            report.deny_all(pod_updates::violations(self.cx, kind, self.usage)?);
             return Ok(());
         }
         if self.policy.deny_visible_devices {
-            self.check_back_doors(kind, report)?;
+            self.check_visible_devices(kind, report)?;
         }
         let update = Update {
             cx: self.cx,
@@ -185,30 +185,30 @@ impl<'a> Verdicts<'a> {
 
     /// A Pod within its root's charge needs only the running sum, so a kind that cannot be listed stops no replacement.
     fn require_tables(&self, proposal: &Proposal) -> Result<(), Undecided> {
-        let rises = |root| {
-            let step = proposal.step_of(root);
+        let rises = |workload| {
+            let step = proposal.step_of(workload);
             step.after.exceeds(step.before)
         };
-        if !proposal.change.kind.holds_gpus() || proposal.affected.iter().any(rises) {
+        if !proposal.change.kind.is_pod_or_claim() || proposal.affected.iter().any(rises) {
             for source in self.usage.sources() {
                 self.cx.read.table(*source)?;
             }
             return Ok(());
         }
-        let holders = self.usage.settings().kinds.iter().filter(|kind| kind.holds_gpus());
-        for source in holders.flat_map(|kind| kind.sources()) {
+        let pod_charges = self.usage.counted().kinds.iter().filter(|kind| kind.is_pod_or_claim());
+        for source in pod_charges.flat_map(|kind| kind.sources()) {
             self.cx.read.table(source)?;
         }
         Ok(())
     }
 
-    fn check_back_doors(&self, kind: &WorkloadKind, report: &mut Report) -> Result<(), Undecided> {
+    fn check_visible_devices(&self, kind: &WorkloadKind, report: &mut Report) -> Result<(), Undecided> {
         let search = Search {
-            settings: self.usage.settings(),
+            counted: self.usage.counted(),
             assessor: self.assessor(),
         };
         let found = search.run(self.cx.object, kind)?;
-        if found.without_gpus.is_empty() && found.beside_gpus.is_empty() || self.is_link(kind) {
+        if found.without_gpus.is_empty() && found.beside_gpus.is_empty() || self.is_owned(kind) {
             return Ok(());
         }
         let old = self
@@ -228,15 +228,15 @@ impl<'a> Verdicts<'a> {
         }
         for mut violation in found.without_gpus {
             if !old.without_gpus.contains(&violation) {
-                violation.message += &back_door::advice_for_launcher(self.cx).unwrap_or_default();
+                violation.message += &visible_devices::advice_for_launcher(self.cx).unwrap_or_default();
                 report.violations.push(violation);
             }
         }
         Ok(())
     }
 
-    fn is_link(&self, kind: &WorkloadKind) -> bool {
-        !kind.holds_gpus() && self.usage.settings().has_counted_owner(&self.cx.object.meta)
+    fn is_owned(&self, kind: &WorkloadKind) -> bool {
+        !kind.is_pod_or_claim() && self.usage.counted().has_counted_owner(&self.cx.object.meta)
     }
 
     fn validate_deletion(&self, report: &mut Report) -> Result<(), Undecided> {
@@ -247,7 +247,7 @@ impl<'a> Verdicts<'a> {
         let Some(change) = self.change()? else {
             return Ok(());
         };
-        let users = hidden_gpus::users_of_deleted(&change, &self.usage.settings().rates, self.cx.read)?;
+        let users = hidden_gpus::users_of_deleted(&change, &self.usage.counted().gpu_settings, self.cx.read)?;
         if !users.is_empty() {
             record(hidden_gpus::findings_of_deletion(&change, &users, &quotas), report);
         }
@@ -255,7 +255,7 @@ impl<'a> Verdicts<'a> {
     }
 
     fn kind(&self) -> Option<&'static WorkloadKind> {
-        let mut kinds = self.usage.settings().kinds.iter().copied();
+        let mut kinds = self.usage.counted().kinds.iter().copied();
         kinds.find(|kind| self.cx.is(*kind.source.resource))
     }
 
@@ -266,7 +266,7 @@ impl<'a> Verdicts<'a> {
     fn assessor(&self) -> Assessor<'a> {
         Assessor {
             namespace: self.cx.namespace,
-            rates: &self.usage.settings().rates,
+            gpu_settings: &self.usage.counted().gpu_settings,
             read: self.cx.read,
         }
     }
@@ -276,7 +276,7 @@ impl<'a> Verdicts<'a> {
         let defer_to_kueue = self.policy.defer_to_kueue && self.cx.request.operation != Operation::Delete;
         Ok(Change::of(
             self.cx.written(),
-            &self.usage.settings().kinds,
+            &self.usage.counted().kinds,
             defer_to_kueue,
         )?)
     }

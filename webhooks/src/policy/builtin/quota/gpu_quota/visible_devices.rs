@@ -5,13 +5,13 @@ use admitd_core::apis::llmd::LAUNCHER_LABEL;
 use admitd_core::k8s::json::join_path;
 use admitd_core::k8s::object::{Meta, Object, ROOT, decode_tree};
 use admitd_core::store::Undecided;
-use admitd_quota::requests::fractional as share;
+use admitd_quota::requests::fractional;
 use admitd_quota::requests::model::Eligible;
 use admitd_quota::requests::placed::Placed;
 use admitd_quota::requests::pod_spec::{PodClaim, Resources};
 use admitd_quota::workload::kind::{Assessor, CLAIM_KIND, Role, WorkloadKind};
-use admitd_quota::workload::kinds::resource_claim::{ClaimTemplate, DeviceClaim};
-use admitd_quota::workload::registry::ChargeSettings;
+use admitd_quota::workload::kinds::resource_claim::{ResourceClaim, ResourceClaimTemplate};
+use admitd_quota::workload::registry::CountedKinds;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -81,44 +81,44 @@ pub(super) fn advice_for_launcher(cx: &Context) -> Option<String> {
 
 /// The containers of an object that set the variable.
 #[derive(Default)]
-pub(super) struct BackDoors {
+pub(super) struct Uses {
     pub without_gpus: Vec<Violation>,
     /// The paths of the variable where the container has GPUs, but could see more.
     pub beside_gpus: Vec<String>,
 }
 
 pub(super) struct Search<'a> {
-    pub settings: &'a ChargeSettings,
+    pub counted: &'a CountedKinds,
     pub assessor: Assessor<'a>,
 }
 
 impl Search<'_> {
-    pub fn run(&self, object: &Object, kind: &WorkloadKind) -> Result<BackDoors, Undecided> {
-        let mut found = BackDoors::default();
+    pub fn run(&self, object: &Object, kind: &WorkloadKind) -> Result<Uses, Undecided> {
+        let mut found = Uses::default();
         if !object.spec_text().contains(VARIABLE) {
             return Ok(found);
         }
         match kind.role {
             Role::Pod => self.in_template("", &object.decode()?, &mut found)?,
-            Role::Declared(layout) => {
-                for group in layout.groups(object)? {
-                    let template = decode_tree(&group.path, group.template)?;
-                    let path = if group.path == ROOT { "" } else { &group.path };
+            Role::Templated(reader) => {
+                for pod_set in reader.pod_sets(object)? {
+                    let template = decode_tree(&pod_set.path, pod_set.template)?;
+                    let path = if pod_set.path == ROOT { "" } else { &pod_set.path };
                     self.in_template(path, &template, &mut found)?;
                 }
             }
-            Role::Service | Role::Link | Role::Claim => {}
+            Role::Service | Role::Intermediate | Role::ResourceClaim => {}
         }
         Ok(found)
     }
 
     fn anywhere(&self) -> Placed<'_> {
-        self.assessor.rates.on(Eligible::ALL)
+        self.assessor.gpu_settings.on(Eligible::ALL)
     }
 
-    fn in_template(&self, path: &str, template: &Template, found: &mut BackDoors) -> Result<(), Undecided> {
+    fn in_template(&self, path: &str, template: &Template, found: &mut Uses) -> Result<(), Undecided> {
         // KAI sets the variable itself.
-        if share::of_annotations(&template.metadata, self.anywhere()).gpus() > 0 {
+        if fractional::of_annotations(&template.metadata, self.anywhere()).gpus() > 0 {
             return Ok(());
         }
         let spec = &template.spec;
@@ -166,10 +166,12 @@ impl Search<'_> {
 
     fn is_for_gpus(&self, entry: &PodClaim) -> Result<bool, Undecided> {
         let Assessor { namespace, read, .. } = self.assessor;
-        if let (Some(name), Some(claims)) = (&entry.resource_claim_name, self.settings.kind(CLAIM_KIND)) {
-            return Ok(read.get_from::<DeviceClaim>(claims.source, namespace, name)?.is_some());
+        if let (Some(name), Some(claims)) = (&entry.resource_claim_name, self.counted.kind(CLAIM_KIND)) {
+            return Ok(read
+                .get_from::<ResourceClaim>(claims.source, namespace, name)?
+                .is_some());
         }
         let templates = entry.resource_claim_template_name.as_slice();
-        Ok(ClaimTemplate::charge_of(templates, Eligible::ALL, self.assessor)?.gpus() > 0)
+        Ok(ResourceClaimTemplate::charge_of(templates, Eligible::ALL, self.assessor)?.gpus() > 0)
     }
 }

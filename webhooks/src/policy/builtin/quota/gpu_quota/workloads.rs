@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use admitd_quota::requests::settings::Rates;
+use admitd_quota::requests::settings::GpuSettings;
 use admitd_quota::workload::kind::CLAIM_KIND;
-use admitd_quota::workload::registry::{ChargeSettings, EVERY_KIND, counted, counts_pods, kind_names, names};
+use admitd_quota::workload::registry::{self, CountedKinds, EVERY_KIND, counts_pods, kind_names, names};
 
-use super::custom_kind::OwnKind;
+use super::custom_kind::CustomKind;
 use crate::policy::settings::ConfigError;
 
-pub(super) fn check(workloads: &[String], own_kinds: &[OwnKind]) -> Result<(), ConfigError> {
+pub(super) fn check(workloads: &[String], custom_kinds: &[CustomKind]) -> Result<(), ConfigError> {
     let mut known = kind_names();
-    for (index, kind) in own_kinds.iter().enumerate() {
+    for (index, kind) in custom_kinds.iter().enumerate() {
         let locate = |error: ConfigError| error.below(&format!("kinds[{index}]"));
         kind.compile().map_err(locate)?;
         if known.contains(&kind.resource) {
@@ -42,28 +42,32 @@ pub(super) fn check(workloads: &[String], own_kinds: &[OwnKind]) -> Result<(), C
 }
 
 /// Settings that have been assembled. Equal ones give the same sources, so a reload keeps their watches.
-static ASSEMBLED: Mutex<Vec<(Selection, ChargeSettings)>> = Mutex::new(Vec::new());
+static ASSEMBLED: Mutex<Vec<(Selection, CountedKinds)>> = Mutex::new(Vec::new());
 
 #[derive(PartialEq)]
 struct Selection {
     builtin: BTreeSet<String>,
-    own: Vec<OwnKind>,
-    rates: Rates,
+    own: Vec<CustomKind>,
+    gpu_settings: GpuSettings,
 }
 
-pub(super) fn charge_settings(workloads: &[String], own_kinds: &[OwnKind], rates: Rates) -> ChargeSettings {
+pub(super) fn counted_kinds(
+    workloads: &[String],
+    custom_kinds: &[CustomKind],
+    gpu_settings: GpuSettings,
+) -> CountedKinds {
     let selection = Selection {
-        builtin: counted(workloads),
-        own: own_kinds.to_vec(),
-        rates,
+        builtin: registry::counted(workloads),
+        own: custom_kinds.to_vec(),
+        gpu_settings,
     };
     let mut assembled = ASSEMBLED.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, settings)) = assembled.iter().find(|(earlier, _)| *earlier == selection) {
-        return settings.clone();
+    if let Some((_, counted)) = assembled.iter().find(|(earlier, _)| *earlier == selection) {
+        return counted.clone();
     }
     // The custom kinds were checked when the config was loaded.
-    let custom = own_kinds.iter().filter_map(|kind| kind.declare().ok()).collect();
-    let settings = ChargeSettings::assemble(&selection.builtin, custom, selection.rates.clone());
-    assembled.push((selection, settings.clone()));
-    settings
+    let custom = custom_kinds.iter().filter_map(|kind| kind.declare().ok()).collect();
+    let counted = CountedKinds::assemble(&selection.builtin, custom, selection.gpu_settings.clone());
+    assembled.push((selection, counted.clone()));
+    counted
 }

@@ -8,8 +8,8 @@ use admitd_core::k8s::resource::Key;
 use admitd_core::k8s::text::{Quoted, listed, nearest};
 use admitd_core::store::{Namespace, Reader, Source, Undecided};
 use admitd_quota::amount::{GIB, Measure};
-use admitd_quota::api::cluster_gpu_quota::{ClusterQuota, ClusterQuotaSpec};
-use admitd_quota::tree::quota::Terms;
+use admitd_quota::api::cluster_gpu_quota::{ClusterGpuQuota, ClusterGpuQuotaSpec};
+use admitd_quota::tree::spec::QuotaSpec;
 use admitd_quota::usage::Usage;
 
 use crate::policy::{Context, Report};
@@ -27,13 +27,13 @@ const GPU_INFRASTRUCTURE: [&str; 5] = [
 ];
 
 pub(super) fn validate(cx: &Context, report: &mut Report) -> Result<(), Undecided> {
-    let spec: ClusterQuotaSpec = cx.object.spec()?;
-    let old: Option<ClusterQuotaSpec> = cx.old_spec();
+    let spec: ClusterGpuQuotaSpec = cx.object.spec()?;
+    let old: Option<ClusterGpuQuotaSpec> = cx.old_spec();
     if old.as_ref() == Some(&spec) {
         return Ok(());
     }
     // The checks go by the tree, which is right only if the quotas can be read.
-    cx.read.table(Source::of::<ClusterQuota>())?;
+    cx.read.table(Source::of::<ClusterGpuQuota>())?;
     let new = Candidate::new(cx, &spec);
     let old_faults = old.map(|old| Candidate::new(cx, &old).faults()).transpose()?;
     report.deny_new(new.faults()?, old_faults);
@@ -43,18 +43,18 @@ pub(super) fn validate(cx: &Context, report: &mut Report) -> Result<(), Undecide
 struct Candidate<'a> {
     cx: &'a Context<'a>,
     name: &'a str,
-    spec: &'a ClusterQuotaSpec,
-    terms: Terms,
+    spec: &'a ClusterGpuQuotaSpec,
+    parsed: QuotaSpec,
 }
 
 impl<'a> Candidate<'a> {
-    fn new(cx: &'a Context<'a>, spec: &'a ClusterQuotaSpec) -> Self {
+    fn new(cx: &'a Context<'a>, spec: &'a ClusterGpuQuotaSpec) -> Self {
         let name = cx.object.meta.name_or_prefix();
         Self {
             cx,
             name,
             spec,
-            terms: Terms::of_cluster_quota(name, spec),
+            parsed: QuotaSpec::of_cluster_quota(name, spec),
         }
     }
 
@@ -80,11 +80,11 @@ impl<'a> Candidate<'a> {
     }
 
     fn unknown_models(&self, usage: &Usage) -> Vec<Violation> {
-        let rates = &usage.settings().rates;
-        let known = || rates.models.iter().map(|model| &*model.name);
+        let gpu_settings = &usage.counted().gpu_settings;
+        let known = || gpu_settings.models.iter().map(|model| &*model.name);
         let mut faults = Vec::new();
         for (path, amounts) in self.spec.amounts() {
-            for name in amounts.models.keys().filter(|name| rates.model(name).is_none()) {
+            for name in amounts.models.keys().filter(|name| gpu_settings.model(name).is_none()) {
                 let fix = match nearest(name, known()) {
                     Some(near) => format!("did you mean {}?", Quoted(near)),
                     None => "add it to policies.gpu-quota.models".into(),
@@ -104,7 +104,7 @@ impl<'a> Candidate<'a> {
         let mut faults = Vec::new();
         let given = [
             ("parent", self.spec.parent().is_some()),
-            ("guaranteed", !self.terms.guaranteed.is_zero()),
+            ("guaranteed", !self.parsed.guaranteed.is_zero()),
         ];
         for (field, _) in given.into_iter().filter(|(_, is_given)| *is_given) {
             let message = format!("a default quota applies to each namespace on its own; remove {field}");
@@ -163,7 +163,7 @@ impl<'a> Candidate<'a> {
 
     fn advise(&self, report: &mut Report) -> Result<(), Undecided> {
         if let Some(parent) = self.spec.parent().filter(|parent| *parent != self.name)
-            && self.cx.read.surely_lacks::<ClusterQuota>("", parent)?
+            && self.cx.read.surely_lacks::<ClusterGpuQuota>("", parent)?
         {
             let message = format!(
                 "there is no ClusterGPUQuota {} yet, so only this quota's own limits hold",
@@ -174,22 +174,22 @@ impl<'a> Candidate<'a> {
         let Some(usage) = self.cx.view.usage() else {
             return Ok(());
         };
-        if let Some(parent) = &self.terms.parent
+        if let Some(parent) = &self.parsed.parent
             && let Some((namespace, sibling)) =
-                usage.shared_with_sibling(&self.terms.id, parent, &self.terms.scope, self.cx.view.store())
+                usage.shared_with_sibling(&self.parsed.id, parent, &self.parsed.scope, self.cx.view.store())
         {
             let message = format!(
                 "its sibling {sibling} covers the namespace {namespace} too, so {parent} holds that one's GPUs twice"
             );
             report.warn("spec", message);
         }
-        super::reach::advise(&self.terms, self.cx, report);
+        super::reach::advise(&self.parsed, self.cx, report);
         self.warn_of_weak_guarantees(usage, report);
         self.warn_of_slips(usage, report);
-        if let Some(cause) = self.terms.why_unmetered(&usage.settings().rates) {
+        if let Some(cause) = self.parsed.why_unmetered(&usage.counted().gpu_settings) {
             report.warn("spec.budget", format!("it never runs out: {cause}"));
         }
-        if usage.settings().rates.counts_pods {
+        if usage.counted().gpu_settings.counts_pods {
             self.warn_of_infrastructure(report);
         } else {
             report.warn(
@@ -201,7 +201,7 @@ impl<'a> Candidate<'a> {
     }
 
     fn warn_of_slips(&self, usage: &Usage, report: &mut Report) {
-        let limits = self.terms.written_limits();
+        let limits = self.parsed.written_limits();
         if let Some(bytes) = limits.get(&Measure::Memory).filter(|bytes| (1..GIB).contains(bytes)) {
             report.warn(
                 "spec.limits.memory",
@@ -227,7 +227,7 @@ impl<'a> Candidate<'a> {
         for name in GPU_INFRASTRUCTURE {
             let namespace = Reader::as_is(self.cx.view.store()).get::<Namespace>("", name);
             if let Ok(Some(namespace)) = namespace
-                && self.terms.scope.covers(name, &namespace.labels)
+                && self.parsed.scope.covers(name, &namespace.labels)
             {
                 let message = format!("it covers the namespace {name}, whose Pods it may deny; leave that one out");
                 report.warn("spec", message);
@@ -236,7 +236,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// One that cannot be read says nothing against this one.
-    fn stored(&self, name: &str) -> Result<Option<&'a ClusterQuota>, Undecided> {
+    fn stored(&self, name: &str) -> Result<Option<&'a ClusterGpuQuota>, Undecided> {
         match self.cx.read.get("", name) {
             Err(Undecided::Failed(_)) => Ok(None),
             found => found,
@@ -244,8 +244,8 @@ impl<'a> Candidate<'a> {
     }
 
     /// The stored children of `parent`, this quota aside.
-    fn children_of(&self, parent: &str) -> Result<Vec<(Key, &'a ClusterQuota)>, Undecided> {
-        let mut children = self.cx.read.indexed::<ClusterQuota>(parent, None)?;
+    fn children_of(&self, parent: &str) -> Result<Vec<(Key, &'a ClusterGpuQuota)>, Undecided> {
+        let mut children = self.cx.read.indexed::<ClusterGpuQuota>(parent, None)?;
         children.retain(|(key, _)| key.name != self.name);
         Ok(children)
     }

@@ -2,13 +2,13 @@
 
 use admitd_core::store::{Namespace, Source};
 use admitd_quota::amount::{Measure, in_gib};
-use admitd_quota::tree::quota::Terms;
+use admitd_quota::tree::spec::QuotaSpec;
 use admitd_quota::usage::UsageView;
 
 use crate::policy::{Context, Report};
 
-pub(super) fn advise(terms: &Terms, cx: &Context, report: &mut Report) {
-    let Some(UsageView { usage, store }) = cx.view.reliable_usage().filter(|_| !terms.is_default) else {
+pub(super) fn advise(spec: &QuotaSpec, cx: &Context, report: &mut Report) {
+    let Some(UsageView { usage, store }) = cx.view.reliable_usage().filter(|_| !spec.is_default) else {
         return;
     };
 
@@ -17,13 +17,13 @@ pub(super) fn advise(terms: &Terms, cx: &Context, report: &mut Report) {
         let has_own = table.row("", cx.own_namespace).is_some();
         table.count() > usize::from(has_own)
     });
-    let Some(used) = usage.would_use(terms, store) else {
-        if knows_namespaces && terms.scope != Default::default() {
+    let Some(used) = usage.would_use(spec, store) else {
+        if knows_namespaces && spec.scope != Default::default() {
             report.warn("spec", "it covers no namespace, and so limits nothing yet");
         }
         return;
     };
-    for (measure, limit) in terms
+    for (measure, limit) in spec
         .limits(usage.now())
         .filter(|(measure, limit)| used.get(measure) > *limit)
     {
@@ -36,6 +36,6 @@ pub(super) fn advise(terms: &Terms, cx: &Context, report: &mut Report) {
             shown(limit),
             shown(used.get(measure))
         );
-        report.warn(format!("spec.{}", terms.field(measure)), message);
+        report.warn(format!("spec.{}", spec.field(measure)), message);
     }
 }

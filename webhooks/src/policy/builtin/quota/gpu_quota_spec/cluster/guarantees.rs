@@ -3,7 +3,7 @@
 use admitd_core::admission::violation::Violation;
 use admitd_core::store::Undecided;
 use admitd_quota::amount::{Amount, ByMeasure, Measure, in_gib};
-use admitd_quota::api::cluster_gpu_quota::ClusterQuotaSpec;
+use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuotaSpec;
 use admitd_quota::tree::available::Headroom;
 use admitd_quota::tree::sums::Sum;
 use admitd_quota::usage::Usage;
@@ -13,10 +13,10 @@ use crate::policy::Report;
 
 impl Candidate<'_> {
     pub(super) fn faults_of_guarantees(&self) -> Result<Vec<Violation>, Undecided> {
-        let limits = self.terms.written_limits();
+        let limits = self.parsed.written_limits();
         let below = self.guarantees_under(self.name, "", MAX_DEPTH)?;
         let mut faults = Vec::new();
-        for (measure, guaranteed, limit) in excesses(&self.terms.guaranteed, limits) {
+        for (measure, guaranteed, limit) in excesses(&self.parsed.guaranteed, limits) {
             let message =
                 format!("{guaranteed} is guaranteed, but limits.{measure} is {limit}; lower it or raise the limit");
             faults.push(Violation::new(
@@ -36,13 +36,13 @@ impl Candidate<'_> {
 
     /// Only the nearest ancestor that would be overbooked is named. `below` is guaranteed to its descendants.
     fn faults_in_ancestors(&self, below: &Amount) -> Result<Vec<Violation>, Undecided> {
-        let old: Option<ClusterQuotaSpec> = self.cx.old_spec();
+        let old: Option<ClusterGpuQuotaSpec> = self.cx.old_spec();
         let in_same_place = old.filter(|old| old.parent() == self.spec.parent());
         // What the branch that leads here holds of each ancestor in turn, without this write and with it.
         let mut before = in_same_place
             .map(|old| old.guaranteed.amount().at_least(below))
             .unwrap_or_default();
-        let mut after = self.terms.guaranteed.at_least(below);
+        let mut after = self.parsed.guaranteed.at_least(below);
         let mut branch = self.name;
         let mut next = self.spec.parent();
         let mut faults = Vec::new();
@@ -89,24 +89,24 @@ impl Candidate<'_> {
     }
 
     pub(super) fn warn_of_weak_guarantees(&self, usage: &Usage, report: &mut Report) {
-        let own = &self.terms.guaranteed;
+        let own = &self.parsed.guaranteed;
         let tree = usage.tree();
         let Some(parent) = self
-            .terms
+            .parsed
             .parent
             .as_ref()
-            .and_then(|key| tree.node(key))
+            .and_then(|key| tree.quota(key))
             .filter(|_| !own.is_zero())
         else {
             return;
         };
-        let used = usage.would_use(&self.terms, self.cx.view.store()).unwrap_or_default();
-        let stored = tree.node(&self.terms.id).map(|node| node.terms.guaranteed.clone());
+        let used = usage.would_use(&self.parsed, self.cx.view.store()).unwrap_or_default();
+        let stored = tree.quota(&self.parsed.id).map(|quota| quota.spec.guaranteed.clone());
         let added = own.beyond(used.at_least(stored.unwrap_or_default()));
-        let headroom = Headroom::new(tree.chain(parent), |quota| quota.held[Sum::Used].clone());
+        let headroom = Headroom::new(tree.chain(parent), |quota| quota.committed[Sum::Used].clone());
         for ancestor in tree.chain(parent) {
-            for (measure, limit) in ancestor.terms.limits(usage.now()) {
-                let name = &ancestor.terms.id;
+            for (measure, limit) in ancestor.spec.limits(usage.now()) {
+                let name = &ancestor.spec.id;
                 let is_of_every_gpu = !matches!(measure, Measure::Model(_));
                 if own.get(measure) == 0 && is_of_every_gpu {
                     let message = format!(

@@ -12,20 +12,20 @@ use jiff::Timestamp;
 
 use super::scope::Scope;
 use crate::amount::{Amount, ByMeasure, Measure};
-use crate::api::budget::{Level, MonthlyBudget, Spend, Spent};
-use crate::api::cluster_gpu_quota as cluster_quota;
-use crate::api::cluster_gpu_quota::{ClusterQuota, ClusterQuotaSpec, QuotaMode};
-use crate::api::gpu_quota::{Quota, QuotaSpec};
+use crate::api::budget::{BudgetStatus, Consumption, Level, MonthlyBudget};
+use crate::api::cluster_gpu_quota;
+use crate::api::cluster_gpu_quota::{ClusterGpuQuota, ClusterGpuQuotaSpec, QuotaMode};
+use crate::api::gpu_quota::{GpuQuota, GpuQuotaSpec};
 use crate::api::month::Month;
 use crate::priority::Priority;
-use crate::requests::settings::Rates;
+use crate::requests::settings::GpuSettings;
 
 /// In bytes.
 const MAX_CONTACT: usize = 256;
 
 /// It displays as its kind and its name.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Terms {
+pub struct QuotaSpec {
     pub id: QuotaId,
     pub scope: Scope,
     pub parent: Option<QuotaId>,
@@ -38,7 +38,7 @@ pub struct Terms {
     pub floor: Option<Priority>,
     pub budget: MonthlyBudget,
     /// From its status.
-    pub spent: Option<Spent>,
+    pub spent: Option<BudgetStatus>,
     /// The name of a TokenBudget.
     pub token_budget: Option<String>,
     pub mode: QuotaMode,
@@ -50,8 +50,8 @@ pub struct Terms {
 /// The table that holds a quota.
 pub fn source_of(quota: &QuotaId) -> Source {
     match quota {
-        QuotaId::Cluster(_) => Source::of::<ClusterQuota>(),
-        QuotaId::Namespaced(_) => Source::of::<Quota>(),
+        QuotaId::Cluster(_) => Source::of::<ClusterGpuQuota>(),
+        QuotaId::Namespaced(_) => Source::of::<GpuQuota>(),
     }
 }
 
@@ -60,26 +60,26 @@ pub fn row_of<'a>(quota: &QuotaId, store: &'a Store) -> Option<&'a Row> {
     store.table(&source_of(quota))?.row(quota.namespace(), quota.name())
 }
 
-impl Terms {
+impl QuotaSpec {
     pub fn stored(id: &QuotaId, store: &Store) -> Option<Self> {
         let row = row_of(id, store)?;
-        let terms = match id {
+        let spec = match id {
             QuotaId::Cluster(name) => {
-                let quota = row.salvaged::<ClusterQuota>()?;
+                let quota = row.salvaged::<ClusterGpuQuota>()?;
                 Self {
                     spent: quota.spent.clone(),
                     ..Self::of_cluster_quota(name, &quota.spec)
                 }
             }
-            QuotaId::Namespaced(key) => Self::of_gpu_quota(key, &row.salvaged::<Quota>()?.spec),
+            QuotaId::Namespaced(key) => Self::of_gpu_quota(key, &row.salvaged::<GpuQuota>()?.spec),
         };
         Some(Self {
             fault: row.fault().cloned(),
-            ..terms
+            ..spec
         })
     }
 
-    pub fn of_gpu_quota(key: &Key, spec: &QuotaSpec) -> Self {
+    pub fn of_gpu_quota(key: &Key, spec: &GpuQuotaSpec) -> Self {
         let mut limits = ByMeasure::from([(Measure::Gpus, spec.gpu_limit())]);
         limits.extend(spec.vram_limit().map(|bytes| (Measure::Memory, bytes)));
         Self {
@@ -105,12 +105,16 @@ impl Terms {
         }
     }
 
-    pub fn of_cluster_quota(name: &str, spec: &ClusterQuotaSpec) -> Self {
+    pub fn of_cluster_quota(name: &str, spec: &ClusterGpuQuotaSpec) -> Self {
         let mut scope = Scope {
             selector: spec.namespace_selector.clone(),
             ..Scope::default()
         };
-        for pattern in spec.namespaces.iter().filter_map(|text| cluster_quota::pattern(text)) {
+        for pattern in spec
+            .namespaces
+            .iter()
+            .filter_map(|text| cluster_gpu_quota::pattern(text))
+        {
             match pattern.prefix() {
                 Some(prefix) => scope.prefixes.push(prefix.into()),
                 None => scope.names.push(pattern.as_str().into()),
@@ -175,26 +179,26 @@ impl Terms {
     }
 
     /// What has gone of its budget this month. A default quota knows that only of a `namespace` near the limit.
-    pub fn spend(&self, namespace: Option<&str>, now: Timestamp) -> Spend {
+    pub fn consumption(&self, namespace: Option<&str>, now: Timestamp) -> Consumption {
         let Some(spent) = self.spent.as_ref().filter(|spent| spent.month == Month::at(now)) else {
-            return Spend::default();
+            return Consumption::default();
         };
         let Some(namespace) = namespace.filter(|_| self.is_default) else {
-            return spent.spend;
+            return spent.consumption;
         };
         let own = spent.near_limit.iter().find(|own| own.namespace == namespace);
-        own.map(|own| own.spend).unwrap_or_default()
+        own.map(|own| own.consumption).unwrap_or_default()
     }
 
     pub fn is_spent(&self, namespace: Option<&str>, now: Timestamp) -> bool {
-        self.budget.level(self.spend(namespace, now)) == Level::Spent
+        self.budget.level(self.consumption(namespace, now)) == Level::Spent
     }
 
     /// What keeps its budget from ever being spent, and what to do about that.
-    pub fn why_unmetered(&self, rates: &Rates) -> Option<&'static str> {
-        if !self.budget.is_empty() && !rates.counts_pods {
+    pub fn why_unmetered(&self, gpu_settings: &GpuSettings) -> Option<&'static str> {
+        if !self.budget.is_empty() && !gpu_settings.counts_pods {
             Some(r#"Pods are not counted; set policies.gpu-quota.workloads to ["*"]"#)
-        } else if self.budget.cost.is_some() && !rates.models.iter().any(|model| model.has_price) {
+        } else if self.budget.cost.is_some() && !gpu_settings.models.iter().any(|model| model.has_price) {
             Some("no model has a price; set hourlyCost in policies.gpu-quota.models")
         } else {
             None
@@ -231,7 +235,7 @@ impl Terms {
     }
 }
 
-impl fmt::Display for Terms {
+impl fmt::Display for QuotaSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind(), self.id)
     }

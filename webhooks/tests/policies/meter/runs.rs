@@ -13,7 +13,7 @@ use super::rig::{Leader, Records, finished, pod, time};
 const LAG: i64 = 140;
 
 #[derive(Clone, Debug)]
-struct Life {
+struct PodRun {
     gpus: u64,
     from: i64,
     to: i64,
@@ -21,7 +21,7 @@ struct Life {
     is_deleted: bool,
 }
 
-impl Life {
+impl PodRun {
     /// Its object, as a watch that lags by `lag` shows it. A deletion has no timestamp, so that is seen on time.
     fn seen(&self, name: &str, now: i64, lag: i64) -> Option<Value> {
         let now = if self.is_deleted { now } else { now - lag };
@@ -53,9 +53,9 @@ struct Replica {
 }
 
 impl Replica {
-    fn start(records: &Records, lives: &[Life], now: i64, lag: i64) -> Self {
-        let seen = |(index, life): (usize, &Life)| life.seen(&index.to_string(), now, lag);
-        let pods: Vec<_> = lives.iter().enumerate().filter_map(seen).collect();
+    fn start(records: &Records, runs: &[PodRun], now: i64, lag: i64) -> Self {
+        let seen = |(index, life): (usize, &PodRun)| life.seen(&index.to_string(), now, lag);
+        let pods: Vec<_> = runs.iter().enumerate().filter_map(seen).collect();
         Self {
             leader: Leader::new(records, &[], &pods, now),
             lag,
@@ -63,8 +63,8 @@ impl Replica {
         }
     }
 
-    fn catch_up(&mut self, lives: &[Life], now: i64) {
-        for (index, life) in lives.iter().enumerate() {
+    fn catch_up(&mut self, runs: &[PodRun], now: i64) {
+        for (index, life) in runs.iter().enumerate() {
             let name = index.to_string();
             let has_just_ended = (self.told_up_to + 1..=now).contains(&life.to);
             if life.is_deleted && has_just_ended {
@@ -80,9 +80,9 @@ impl Replica {
     }
 }
 
-fn plain_sum(lives: &[Life], now: i64) -> BTreeMap<String, u64> {
+fn plain_sum(runs: &[PodRun], now: i64) -> BTreeMap<String, u64> {
     let mut sums = BTreeMap::new();
-    for (index, life) in lives.iter().enumerate() {
+    for (index, life) in runs.iter().enumerate() {
         let mut second = life.from;
         while second < life.to.min(now) {
             // The clock starts on a full hour, so no hour spans midnight.
@@ -96,17 +96,17 @@ fn plain_sum(lives: &[Life], now: i64) -> BTreeMap<String, u64> {
 }
 
 /// Returns the records, and the time that they run through.
-fn play(lives: &[Life], steps: &[(i64, usize, Action)]) -> (Records, i64) {
+fn play(runs: &[PodRun], steps: &[(i64, usize, Action)]) -> (Records, i64) {
     let mut records = Records::default();
-    let mut replicas = [Some(Replica::start(&records, lives, -1, 0)), None];
+    let mut replicas = [Some(Replica::start(&records, runs, -1, 0)), None];
     let mut now = 0;
     for &(pause, index, action) in steps {
         now += pause;
         for replica in replicas.iter_mut().flatten() {
-            replica.catch_up(lives, now);
+            replica.catch_up(runs, now);
         }
         match (action, &mut replicas[index]) {
-            (Action::Lead { lag }, vacant @ None) => *vacant = Some(Replica::start(&records, lives, now, lag)),
+            (Action::Lead { lag }, vacant @ None) => *vacant = Some(Replica::start(&records, runs, now, lag)),
             (Action::Crash, replica) => *replica = None,
             (Action::Advance, Some(replica)) => replica.leader.advance(now),
             (Action::Write | Action::WriteUnanswered, Some(replica)) => {
@@ -116,20 +116,20 @@ fn play(lives: &[Life], steps: &[(i64, usize, Action)]) -> (Records, i64) {
             _ => {}
         }
     }
-    now = lives.iter().map(|life| life.to).fold(now, i64::max) + LAG;
+    now = runs.iter().map(|life| life.to).fold(now, i64::max) + LAG;
     let [first, _] = replicas;
-    let mut last = first.unwrap_or_else(|| Replica::start(&records, lives, now, 0));
-    last.catch_up(lives, now);
+    let mut last = first.unwrap_or_else(|| Replica::start(&records, runs, now, 0));
+    last.catch_up(runs, now);
     last.leader.flush(&mut records, now);
     // A rival may have had the last word on a record of which this one had nothing more to say.
-    Replica::start(&records, lives, now, 0).leader.flush(&mut records, now);
+    Replica::start(&records, runs, now, 0).leader.flush(&mut records, now);
     (records, now)
 }
 
-fn check(actions: impl Strategy<Value = (usize, Action)>, holds: impl Fn(&Life, u64, u64) -> bool) {
+fn check(actions: impl Strategy<Value = (usize, Action)>, holds: impl Fn(&PodRun, u64, u64) -> bool) {
     let seconds = || prop_oneof![4 => 0..200_i64, 2 => 0..2000_i64, 1 => 0..40_000_i64];
     let start = prop_oneof![0..1000_i64, 6500..7500_i64, 0..100_000_i64];
-    let life = (1..9_u64, start, seconds(), any::<bool>()).prop_map(|(gpus, from, length, is_deleted)| Life {
+    let life = (1..9_u64, start, seconds(), any::<bool>()).prop_map(|(gpus, from, length, is_deleted)| PodRun {
         gpus,
         from,
         to: from + length,
@@ -143,15 +143,15 @@ fn check(actions: impl Strategy<Value = (usize, Action)>, holds: impl Fn(&Life, 
         ..Config::default()
     };
     let scenario = (prop::collection::vec(life, 1..8), prop::collection::vec(step, 0..40));
-    let outcome = TestRunner::new(config).run(&scenario, |(lives, steps)| {
-        let (records, now) = play(&lives, &steps);
+    let outcome = TestRunner::new(config).run(&scenario, |(runs, steps)| {
+        let (records, now) = play(&runs, &steps);
         let metered = records.seconds();
-        let expected = plain_sum(&lives, now);
+        let expected = plain_sum(&runs, now);
         for key in metered.keys().chain(expected.keys()) {
             let index: usize = key["pods/".len()..].split(' ').next().unwrap().parse().unwrap();
             let [metered, expected] = [&metered, &expected].map(|sums| sums.get(key).copied().unwrap_or(0));
             prop_assert!(
-                holds(&lives[index], metered, expected),
+                holds(&runs[index], metered, expected),
                 "{key}: {metered}, not {expected}"
             );
         }
