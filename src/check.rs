@@ -1,5 +1,4 @@
-//! What the commands beside `serve` work out from manifests or from a snapshot of a cluster, and
-//! their reports. Nothing here writes to a cluster.
+//! The commands that judge objects without storing them: `check`, `audit` and `test`.
 
 pub mod audit;
 pub mod cases;

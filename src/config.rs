@@ -9,7 +9,7 @@ use std::sync::Arc;
 use admitd_core::k8s::core::CONFIG_MAPS;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::Engine;
-use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::settings::ConfigError;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;

@@ -1,4 +1,4 @@
-//! The Kubernetes API: calls, watches, the Lease, and the view that the watches keep.
+//! The Kubernetes API: calls, watches and the Lease.
 
 pub mod access;
 mod client;

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 
 use admitd_core::k8s::json::child_path;
 use admitd_webhooks::config::Config;
-use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::settings::ConfigError;
 use schemars::SchemaGenerator;
 use serde_json::Value;
 

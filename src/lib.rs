@@ -1,8 +1,19 @@
 //! The `admitd` program: everything that does I/O around the policies of `admitd-webhooks`.
 //! Its only stable interface is the command line.
 //!
-//! Each module imports only from those after it: `cli`, `rbac`, `config`, `check`, `server`,
-//! `controller`, `quota`, `kube`, `telemetry`, `outside`.
+//! A module imports only from the rows above it.
+//!
+//! | Module | |
+//! | --- | --- |
+//! | `outside` | Calls to services outside the cluster |
+//! | `telemetry` | Metrics and traces |
+//! | `kube` | The Kubernetes client: calls, watches and the Lease |
+//! | `manifest`, `live` | Objects from files; the view that watches keep |
+//! | `quota`, `controller` | The ledger's store, the quotas' status and the meter's writes; the reconcilers |
+//! | `leader`, `server`, `report` | The leader's tasks; the listeners; the commands that show figures |
+//! | `config` | Loading the config |
+//! | `check`, `rbac` | The commands that judge; the rights that a config needs |
+//! | `cli` | Flags, and a file for each command |
 
 mod check;
 mod cli;

@@ -7,15 +7,25 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, SubAssign};
 use std::sync::Arc;
 
-use crate::priority::{MAX, capped};
-
 pub const GIB: u64 = 1 << 30;
+
+/// Kubernetes' integers are signed, so arithmetic saturates here.
+pub const MAX: u64 = i64::MAX.unsigned_abs();
+
+pub fn capped(number: impl TryInto<u64>) -> u64 {
+    number.try_into().unwrap_or(MAX).min(MAX)
+}
+
+/// A count from a manifest. A negative one is 0.
+pub fn count(number: i64) -> u64 {
+    number.max(0).unsigned_abs()
+}
 
 /// Something that a quota can limit. It displays as its field in an amount.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
     Gpus,
-    /// In bytes.
+    /// GPU memory, in bytes.
     Memory,
     Model(Arc<str>),
 }
@@ -33,15 +43,15 @@ impl fmt::Display for Measure {
 /// A number for some measures, such as those that a quota limits.
 pub type ByMeasure = BTreeMap<Measure, u64>;
 
-/// What a workload costs, or several together. Sums are exact, since a saturated one would be wrong
-/// after the first subtraction; only what is read from them saturates.
+/// The GPUs of a workload, or of several together. Sums are exact, since a saturated one would be wrong after the first
+/// subtraction; only the numbers that are read from them saturate.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Amount {
     gpus: u128,
     bytes: u128,
-    /// How many of the GPUs have an unknown size, and so add no bytes.
+    /// The number of GPUs whose size is unknown, and which add no bytes.
     unsized_gpus: u128,
-    /// By name, and never 0. A GPU counts toward each model that it may be.
+    /// The GPUs of each model, sorted by name, and never 0. A GPU counts toward each model that it may be.
     models: Vec<(Arc<str>, u128)>,
 }
 
@@ -104,7 +114,7 @@ impl Amount {
         self.models.iter().map(|(name, count)| (name, capped(*count)))
     }
 
-    /// Each measure of which it has some.
+    /// The measures that are above 0.
     pub fn by_measure(&self) -> ByMeasure {
         let models = self.models().map(|(name, count)| (Measure::Model(name.clone()), count));
         let all = [(Measure::Gpus, self.gpus()), (Measure::Memory, self.bytes())];
@@ -118,7 +128,7 @@ impl Amount {
         !self.exceeds(Self::NONE)
     }
 
-    /// The same, as if every GPU had a known size.
+    /// This amount, as if every GPU had a known size.
     pub fn without_unsized(self) -> Self {
         Self {
             unsized_gpus: 0,
@@ -130,7 +140,7 @@ impl Amount {
         self.combine(self, |own, _| own.saturating_mul(count.into()).min(MAX.into()))
     }
 
-    /// One of `count` equal parts, rounded up.
+    /// This amount divided into `count` equal parts, rounded up.
     pub fn divided_by(&self, count: u64) -> Self {
         self.combine(self, |own, _| own.div_ceil(count.max(1).into()))
     }
@@ -140,12 +150,12 @@ impl Amount {
         self.combine(other.borrow(), u128::max)
     }
 
-    /// By how much each measure is larger than in `other`.
+    /// The part of this amount that `other` does not cover: 5 GPUs beyond 3 are 2, and 3 beyond 5 are 0.
     pub fn beyond(&self, other: impl Borrow<Self>) -> Self {
         self.combine(other.borrow(), u128::saturating_sub)
     }
 
-    /// Whether it is larger than `other` by any measure.
+    /// Whether this amount is larger than `other` by any measure.
     pub fn exceeds(&self, other: impl Borrow<Self>) -> bool {
         let other = other.borrow();
         let has_more = |(name, count): &(Arc<str>, u128)| *count > other.of_model(name);

@@ -45,10 +45,10 @@ pub struct Behind {
     pub version: u64,
 }
 
-/// What a live GET found of an object.
+/// The answer to a GET of the object of an overdue write.
 #[derive(Clone, Copy, Debug)]
 pub struct Probe {
-    /// When the GET began. It tells nothing about writes whose deadline is later.
+    /// The time at which the GET began. The answer tells nothing about writes whose deadline is later.
     pub started: Timestamp,
     /// `None` if there was no such object.
     pub version: Option<u64>,

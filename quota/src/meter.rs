@@ -39,7 +39,7 @@ use crate::workload::registry::CountedKinds;
 /// Tenants may be able to create any number of GPUQuotas. ClusterGPUQuotas come first, and are all kept.
 const MAX_QUOTAS: usize = 32;
 
-/// What use is booked at.
+/// The prices and labels under which GPU time is recorded.
 #[derive(Clone, Debug, Default)]
 pub struct Billing {
     pub prices: Prices,
@@ -48,7 +48,7 @@ pub struct Billing {
     pub labels: Vec<String>,
 }
 
-/// What the meter follows.
+/// The tables whose events the meter reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MeterSources {
     /// The source of the view's own Pods.
@@ -78,7 +78,7 @@ pub type RecordKey = (Month, String);
 #[derive(Default)]
 struct MeteredNamespace {
     pods: Pods,
-    /// As they last were while the namespace was in the view.
+    /// The quotas and labels as they last were while the namespace was in the view.
     tags: Tags,
     accounts: BTreeMap<Month, Account>,
 }
@@ -90,12 +90,12 @@ pub struct Meter {
     nodes: Store,
     has_all_pods: bool,
     namespaces: BTreeMap<String, MeteredNamespace>,
-    /// The namespaces with news since they were last advanced.
+    /// The namespaces that have had an event since they were last advanced.
     dirty: BTreeSet<String>,
 }
 
 impl Meter {
-    /// Waits for lists of `sources`, and takes news only from them.
+    /// Waits for lists of `sources`, and takes events only from them.
     pub fn follow(&mut self, sources: MeterSources) {
         self.sources = Some(sources);
         self.has_all_pods = false;
@@ -145,7 +145,7 @@ impl Meter {
         self.mark_all_dirty();
     }
 
-    /// Makes every namespace due to be advanced, since Pods run on without news.
+    /// Makes every namespace due to be advanced, since Pods run on without any event.
     pub fn mark_all_dirty(&mut self) {
         self.dirty.extend(self.namespaces.keys().cloned());
     }
@@ -211,7 +211,7 @@ impl Meter {
         own.accounts.insert(record.month, Account::of(record, version));
     }
 
-    /// Takes up that a record has been deleted, so that it is written anew.
+    /// Notes that a record has been deleted, so that it is written anew.
     pub fn recreate(&mut self, (month, namespace): &RecordKey) {
         if let Some(account) = self
             .namespaces
@@ -239,7 +239,7 @@ impl Meter {
         Some(record.manifest(account.version.as_deref()))
     }
 
-    /// Takes up that a record is stored. Returns the GPU-seconds that the write added, with their tags and model.
+    /// Notes that a record is stored. Returns the GPU-seconds that the write added, with their tags and model.
     pub fn written(&mut self, (month, namespace): &RecordKey, version: String) -> Vec<(Arc<Tags>, Arc<str>, u64)> {
         let Some(own) = self.namespaces.get_mut(namespace) else {
             return Vec::new();

@@ -1,21 +1,9 @@
-//! GPUs and their memory, as the ledger and the reports have them; and priorities.
+//! How important a workload is.
 
 use admitd_core::k8s::object::Meta;
 
 /// The label that gives a workload its priority, unless it has a field for that.
 pub const PRIORITY_LABEL: &str = "admitd.dev/priority";
-
-/// Kubernetes' integers are signed, so arithmetic saturates here.
-pub const MAX: u64 = i64::MAX.unsigned_abs();
-
-pub fn capped(number: impl TryInto<u64>) -> u64 {
-    number.try_into().unwrap_or(MAX).min(MAX)
-}
-
-/// A count from a manifest. A negative one is 0.
-pub fn count(number: i64) -> u64 {
-    number.max(0).unsigned_abs()
-}
 
 /// How important a workload is, lowest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +17,7 @@ pub enum Priority {
 }
 
 impl Priority {
-    /// All of them, highest first.
+    /// The five priorities, highest first.
     pub const ALL: [Self; 5] = [Self::Critical, Self::High, Self::Normal, Self::Low, Self::Batch];
 
     /// The name in manifests.
@@ -43,7 +31,7 @@ impl Priority {
         }
     }
 
-    /// The one that [`PRIORITY_LABEL`] gives.
+    /// The priority that [`PRIORITY_LABEL`] gives.
     pub fn labelled(meta: &Meta) -> Option<Self> {
         Self::named(meta.label(PRIORITY_LABEL)?)
     }

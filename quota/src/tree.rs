@@ -1,4 +1,4 @@
-//! All quotas, each under its parent, with what their namespaces use and what is held for their children.
+//! All quotas, each under its parent, with what their namespaces use and what they have committed to their children.
 
 pub mod available;
 mod forecast;
@@ -18,15 +18,17 @@ use self::sums::{Sum, Sums};
 use crate::amount::Amount;
 use crate::api::cluster_gpu_quota::QuotaMode;
 
+/// A GPUQuota or a ClusterGPUQuota, with its place in the tree and its sums.
 #[derive(Debug)]
 pub struct Quota {
     pub spec: QuotaSpec,
     /// `None` also if the parent is missing, or is its descendant.
     parent: Option<Arc<QuotaId>>,
     pub is_in_cycle: bool,
-    /// Of the namespaces that it covers, each once.
+    /// The usage of the namespaces that the quota covers, each counted once.
     pub total: Sums,
-    /// Of those that no child covers, and for each child the larger of its guarantee and what it holds.
+    /// The amount that counts against the limits: the usage of the namespaces that no child covers, and for each child
+    /// the larger of its guarantee and what it has committed. `available` has an example.
     pub committed: Sums,
 }
 
@@ -41,7 +43,7 @@ impl Quota {
         }
     }
 
-    /// One that is broken does, whatever mode it may have been meant to have.
+    /// Whether this quota denies requests. A quota in a cycle of parents always does, even in warn mode.
     pub fn enforces(&self) -> bool {
         self.spec.mode == QuotaMode::Enforce || self.is_in_cycle
     }
@@ -60,11 +62,12 @@ impl Quota {
 /// The quotas over one namespace.
 #[derive(Clone, Debug, Default)]
 pub struct Coverage {
-    /// Those whose own scope has it.
+    /// The quotas whose own scope has the namespace.
     pub direct: Vec<Arc<QuotaId>>,
-    /// Those that apply, in order: with their ancestors, and default ones only if there is no other.
+    /// The quotas that apply, in order: the direct ones with their ancestors, and default ones only if there is no
+    /// other.
     pub quotas: Vec<Arc<QuotaId>>,
-    /// Those of them that have no child among them.
+    /// The quotas that apply and have no child that applies.
     pub leaves: Vec<Arc<QuotaId>>,
 }
 
@@ -77,7 +80,7 @@ impl Coverage {
 #[derive(Debug, Default)]
 pub struct Tree {
     quotas: HashMap<Arc<QuotaId>, Quota>,
-    /// By the parent that they name, whether it exists or not.
+    /// The ids of the quotas that name each parent, whether that parent exists or not.
     children: HashMap<QuotaId, BTreeSet<Arc<QuotaId>>>,
     pub scopes: Scopes,
 }
@@ -106,7 +109,7 @@ impl Tree {
         parent.filter(|(_, parent)| !parent.spec.is_default)
     }
 
-    /// All that `node` is a part of by the parents that are named. In a cycle that includes itself.
+    /// The ancestors of `quota` by the parents that are named. In a cycle they include `quota` itself.
     fn named_ancestors<'a>(&'a self, mut quota: &'a Quota) -> Vec<&'a Arc<QuotaId>> {
         let mut ancestors = Vec::new();
         while let Some((id, parent)) = self.named_parent(quota).filter(|(id, _)| !ancestors.contains(id)) {
@@ -140,7 +143,7 @@ impl Tree {
         }
     }
 
-    /// Takes up that `before` in a namespace has become `after`.
+    /// Updates the sums after `before` in a namespace has become `after`.
     pub fn replace(&mut self, coverage: &Coverage, sum: Sum, before: &Amount, after: &Amount) {
         for id in &coverage.quotas {
             if let Some(quota) = self.quotas.get_mut(id) {
@@ -163,7 +166,7 @@ impl Tree {
         }
     }
 
-    /// Changes terms that leave a quota in its place.
+    /// Replaces the spec of a quota that keeps its place in the tree.
     pub fn amend(&mut self, spec: QuotaSpec) {
         if let Some(quota) = self.quotas.get_mut(&spec.id) {
             quota.spec = spec;
@@ -198,12 +201,12 @@ impl Tree {
         }
     }
 
-    /// `root` and its descendants.
+    /// `top` and its descendants.
     fn subtree(&self, top: &Arc<QuotaId>) -> Vec<Arc<QuotaId>> {
         let mut members = vec![top.clone()];
         let mut next = 0;
         while let Some(parent) = members.get(next).cloned() {
-            // Each has one parent, so a cycle can only lead back to the root.
+            // Each quota has one parent, so a cycle can only lead back to the top.
             members.extend(self.children(&parent).filter(|child| *child != top).cloned());
             next += 1;
         }

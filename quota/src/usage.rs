@@ -37,21 +37,21 @@ pub struct Usage {
     now: Timestamp,
     /// The Pods that are being deleted, by the end of their grace period.
     ending: BTreeSet<(Timestamp, Key)>,
-    /// When the terms of some quota change by themselves.
+    /// The times at which some quota's limits or budget change by themselves.
     deadlines: BTreeSet<Timestamp>,
 }
 
 #[derive(Debug, Default)]
 struct NamespaceUsage {
-    /// Its labels when `coverage` was last worked out in whole.
+    /// The namespace's labels when `coverage` was last worked out in whole.
     labels: LabelFilter,
-    /// By the name of the kind, then of the workload. Only workloads that use something.
+    /// The charge of each workload that uses something, by the name of its kind and then its own.
     charges: BTreeMap<&'static str, BTreeMap<Box<str>, Box<Amount>>>,
     sums: Sums,
-    /// Only where Pods count.
+    /// The namespace's Pods and ResourceClaims, if it has any that count.
     running: Option<Box<Running>>,
     coverage: Coverage,
-    /// When `charges` last changed.
+    /// The revision at which `charges` last changed.
     revision: u64,
 }
 
@@ -87,7 +87,7 @@ impl UsageView<'_> {
 }
 
 impl Usage {
-    /// Adds up all that `store` holds.
+    /// Adds up all the workloads in `store`.
     pub fn new(store: &Store, counted: CountedKinds, now: Timestamp) -> Self {
         let kinds = counted.kinds.clone();
         let mut usage = Self {
@@ -134,7 +134,7 @@ impl Usage {
         self.now
     }
 
-    /// The sum that `quota` holds to its limits, for a write in `namespace`.
+    /// The sum that counts against the limits of `quota`, for a write in `namespace`.
     pub(crate) fn total_for<'a>(&'a self, quota: &'a Quota, namespace: &str, sum: Sum) -> &'a Amount {
         if quota.spec.is_default {
             self.of_namespace(namespace, sum)
@@ -149,7 +149,7 @@ impl Usage {
             .map_or(Amount::NONE, |usage| &usage.sums[sum])
     }
 
-    /// What one workload uses. `kind` is the name of its kind.
+    /// The charge of one workload. `kind` is the name of its kind.
     pub fn charge(&self, kind: &str, namespace: &str, name: &str) -> &Amount {
         let charge = self
             .namespaces
@@ -173,7 +173,7 @@ impl Usage {
         self.revision
     }
 
-    /// The same, as the successor of a usage that got to `revision`.
+    /// This usage as the successor of one that got to `revision`.
     pub fn following(mut self, revision: u64) -> Self {
         self.revision = revision + 1;
         for usage in self.namespaces.values_mut() {
@@ -247,7 +247,7 @@ impl Usage {
         self.forget_if_gone(store, &key.namespace);
     }
 
-    /// Charges a root the larger of what it declares and what its Pods hold.
+    /// Charges a top-level workload the larger of what it declares and what its Pods use.
     fn recharge(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
         let namespace = key.namespace.as_str();
         let name = key.name.as_str();

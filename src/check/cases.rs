@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use admitd_core::admission::review::Operation;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::engine::case::Expect;
-use admitd_webhooks::policy::settings::decode;
+use admitd_webhooks::settings::decode;
 use admitd_webhooks::view::View;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;

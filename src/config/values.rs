@@ -1,7 +1,7 @@
 //! The config that the Helm chart makes of a values file.
 
 use admitd_core::k8s::json::{child_path, remove, slot};
-use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::settings::ConfigError;
 use serde_json::{Value, json};
 
 use crate::manifest;

@@ -5,7 +5,7 @@ use std::future::pending;
 use std::sync::Arc;
 
 use admitd_webhooks::config::Config;
-use admitd_webhooks::policy::settings::{ConfigError, decode, schema_with, take};
+use admitd_webhooks::settings::{ConfigError, decode, schema_with, take};
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
 use schemars::SchemaGenerator;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use admitd_webhooks::config::Config;
-use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::settings::ConfigError;
 use anyhow::Result;
 
 use super::task::{LeaderTask, OnByDefault, Term};

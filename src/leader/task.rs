@@ -5,7 +5,7 @@ use std::sync::Arc;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::policy::Mode;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
-use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::settings::ConfigError;
 use anyhow::Result;
 use parking_lot::Mutex;
 use schemars::JsonSchema;

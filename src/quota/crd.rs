@@ -34,7 +34,7 @@ fn column(name: &str, kind: &str, path: &str) -> Value {
     json!({"name": name, "type": kind, "jsonPath": path, "priority": 0})
 }
 
-/// One that only `kubectl get -o wide` shows.
+/// A column that only `kubectl get -o wide` shows.
 fn wide_column(name: &str, kind: &str, path: &str) -> Value {
     json!({"name": name, "type": kind, "jsonPath": path, "priority": 1})
 }
@@ -109,7 +109,7 @@ pub fn gpu_quota() -> Value {
     definition.manifest()
 }
 
-/// Those of admitd's own API group.
+/// The CRDs of admitd's own API group.
 pub fn own() -> Vec<Value> {
     [cluster_quota(), applied_quota(), gpu_usage()]
         .map(Definition::manifest)
@@ -117,7 +117,7 @@ pub fn own() -> Vec<Value> {
 }
 
 fn cluster_quota() -> Definition {
-    /// What the quota's namespaces use, what is left, and how often it denied a request.
+    /// The usage of the quota's namespaces, the room that is left, and how often the quota denied a request.
     #[derive(JsonSchema)]
     #[expect(dead_code, reason = "it only joins schemas")]
     struct Status {

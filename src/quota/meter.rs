@@ -40,10 +40,10 @@ use crate::telemetry::metrics::Metrics;
 pub const ID: &str = "gpu-usage";
 
 const TICK: Duration = Duration::from_millis(500);
-/// For records, and again for budgets and for old records, in each tick.
+/// The most writes in each tick: for records, and again for budgets and for old records.
 const WRITES: usize = 5;
 const WRITES_AT_HANDOVER: usize = 100;
-/// How often Pods without news are counted. A budget or a change of labels is this late at most.
+/// The period in which Pods without events are counted. A budget or a change of labels is this late at most.
 const SWEEP_PERIOD: Duration = Duration::from_secs(15);
 const RETENTION_PERIOD: Duration = Duration::from_secs(3600);
 const LOAD_RETRY: Duration = Duration::from_secs(5);
@@ -67,7 +67,7 @@ enum Lane {
     All,
 }
 
-/// The running meter. It outlives a reload of the config, as it holds what is not written yet.
+/// The running meter. It outlives a reload of the config, as it has the time that is not written yet.
 pub struct Metering {
     cluster: Cluster,
     live: Arc<LiveView>,
@@ -83,7 +83,7 @@ pub struct Metering {
     records: PacedQueue<RecordKey, Lane>,
     /// The names of the quotas whose `status.spent` is to be written.
     budgets: PacedQueue<String, Lane>,
-    /// By the name of the quota.
+    /// The budget statuses that wait to be written, by the name of the quota.
     spent_updates: BTreeMap<String, BudgetUpdate>,
     /// The names of records that are to be dropped.
     expired: Vec<String>,
@@ -208,7 +208,7 @@ impl Metering {
         is_synced
     }
 
-    /// Counts every namespace, and holds the sums against the budgets.
+    /// Counts every namespace, and compares the sums with the budgets.
     fn sweep(&mut self) {
         self.meter.lock().mark_all_dirty();
         if !self.advance() {

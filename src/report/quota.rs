@@ -48,7 +48,7 @@ fn overview(view: &View, ledger: Ledger) -> Overview {
         .unwrap_or_default()
 }
 
-/// With another config than the server's, these are not the figures that it decides by.
+/// A warning if a quota's status differs from our sums, which means that the server has another config.
 fn disagreement(overview: &Overview, view: &View) -> Option<String> {
     let differs = |quota: &&ClusterQuotaUsage| {
         let stored = ClusterGpuQuota::stored_status(&quota.name, view.store());

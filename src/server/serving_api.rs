@@ -4,7 +4,7 @@ mod router;
 
 use std::time::Duration;
 
-use admitd_webhooks::policy::settings::{ConfigError, decode};
+use admitd_webhooks::settings::{ConfigError, decode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use ureq::tls::TlsConfig;
 use ureq::{Agent, http};
 
-use crate::{PATIENCE, crds, objects, wait_for, wait_until};
+use crate::{PATIENCE, objects, wait_for, wait_until};
 
 /// An HTTP client for loopback, which checks no certificate.
 pub fn agent() -> Agent {
@@ -27,7 +27,7 @@ pub fn agent() -> Agent {
 
 fn collection_of(object: &Value) -> String {
     let version = object["apiVersion"].as_str().unwrap();
-    let plural = crds::plural(object["kind"].as_str().unwrap());
+    let plural = objects::plural(object["kind"].as_str().unwrap());
     let root = if version.contains('/') { "apis" } else { "api" };
     match object["metadata"]["namespace"].as_str() {
         Some(namespace) => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),

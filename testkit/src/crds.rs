@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{Api, objects, wait_until};
+pub use crate::objects::{self, plural};
+use crate::{Api, wait_until};
 
 /// The CRDs that a control plane starts with.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,23 +49,6 @@ const ALL: &str = "
     gateway.networking.k8s.io/v1 HTTPRoute
     kuadrant.io/v1 AuthPolicy
     networking.istio.io/v1alpha3 EnvoyFilter";
-
-/// The plural of a kind, by the rules of English.
-pub fn plural(kind: &str) -> String {
-    let kind = kind.to_lowercase();
-    if kind == "weightsandbiases" {
-        return kind;
-    }
-    if let Some(stem) = kind.strip_suffix('y')
-        && !stem.ends_with('a')
-    {
-        return format!("{stem}ies");
-    }
-    if kind.ends_with('s') {
-        return format!("{kind}es");
-    }
-    format!("{kind}s")
-}
 
 /// The stand-in for one kind.
 pub fn crd(api_version: &str, kind: &str, cluster_scoped: bool) -> Value {

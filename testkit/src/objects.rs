@@ -175,7 +175,7 @@ pub fn review(object: &Value, old: Option<&Value>) -> Value {
         "request": {
             "uid": "705ab4f5-6393-11e8-b7cc-42010a800002",
             "kind": {"group": group, "version": version, "kind": kind},
-            "resource": {"group": group, "version": version, "resource": crate::crds::plural(kind)},
+            "resource": {"group": group, "version": version, "resource": plural(kind)},
             "name": object["metadata"]["name"].as_str().unwrap_or_default(),
             "namespace": object["metadata"]["namespace"].as_str().unwrap_or_default(),
             "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
@@ -225,4 +225,21 @@ pub fn past_usage(month: &str, namespace: &str, workloads: usize, seconds: usize
     });
     let record = gpu_usage(month, namespace).with_spec(spec);
     record.labelled("admitd.dev/month", &month.replace('-', ""))
+}
+
+/// The plural of a kind, by the rules of English.
+pub fn plural(kind: &str) -> String {
+    let kind = kind.to_lowercase();
+    if kind == "weightsandbiases" {
+        return kind;
+    }
+    if let Some(stem) = kind.strip_suffix('y')
+        && !stem.ends_with('a')
+    {
+        return format!("{stem}ies");
+    }
+    if kind.ends_with('s') {
+        return format!("{kind}es");
+    }
+    format!("{kind}s")
 }

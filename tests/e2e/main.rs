@@ -4,6 +4,7 @@
 mod callers;
 mod generated;
 mod headline;
+mod imports;
 mod memory;
 mod offline;
 mod operations;

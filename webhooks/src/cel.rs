@@ -20,7 +20,7 @@ use cel::IdedExpr;
 use self::library::ENV;
 pub(crate) use self::reads::{Reads, Sample};
 pub(crate) use self::scope::{Failure, Input, Scope};
-use crate::policy::settings::ConfigError;
+use crate::settings::ConfigError;
 
 /// Before a variable's own name, it makes the name by which expressions read it.
 const VARIABLES: &str = "variables.";

@@ -17,8 +17,8 @@ pub use self::exception::Exception;
 use crate::policy::builtin::{self, Builtin, Listing};
 use crate::policy::modes::{ModeRule, Modes};
 use crate::policy::rules::{Rule, RuleSpec};
-use crate::policy::settings::{ConfigError, decode, take};
 use crate::policy::{Declaration, Mode, Policy};
+use crate::settings::{ConfigError, decode, take};
 
 /// The configuration of admitd.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -1,21 +1,19 @@
 //! The policies of admitd, as pure functions of a request and a view. No I/O and no async.
 //!
-//! Each module is a layer, and imports only from those below it:
+//! A module imports only from the rows above it.
 //!
-//! | | |
+//! | Module | |
 //! | --- | --- |
-//! | [`engine`], [`config`] | The one evaluation path, and the config file that it is made from |
+//! | [`settings`], [`view`] | Reading a part of the config file; the stored objects and the GPU usage that they add up to |
+//! | `cel` | CEL as Kubernetes has it |
 //! | [`policy`] | The trait, the built-in policies by guarded system, and users' rules |
-//! | [`quota`] | Charges, quotas, sums and the ledger's arithmetic |
-//! | [`view`] | Tables of stored objects, and what is missing from them |
-//! | `admission` | Reviews, hooks, violations and patches |
-//! | `apis` | The operators' names |
-//! | `k8s` | Objects, selectors and quantities |
+//! | [`config`], [`vap`] | The config file; ValidatingAdmissionPolicies, for checks without a cluster |
+//! | [`engine`] | The one evaluation path |
 
 mod cel;
 pub mod config;
 pub mod engine;
 pub mod policy;
+pub mod settings;
 pub mod vap;
-
 pub mod view;

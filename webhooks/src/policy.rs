@@ -5,7 +5,6 @@ mod context;
 pub(crate) mod inputs;
 pub(crate) mod modes;
 pub mod rules;
-pub mod settings;
 
 use std::any::Any;
 

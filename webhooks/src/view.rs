@@ -9,10 +9,10 @@ use admitd_quota::usage::{Usage, UsageView};
 use admitd_quota::workload::registry::CountedKinds;
 use jiff::Timestamp;
 
-/// What a view must hold.
+/// The tables and sums that a view must have.
 #[derive(Clone, Debug, Default)]
 pub struct ViewSpec {
-    /// Its tables.
+    /// The view's tables.
     pub sources: Vec<Source>,
     /// How to charge workloads, if GPU usage is wanted.
     pub charges: Option<CountedKinds>,
@@ -97,7 +97,7 @@ impl View {
         &self.store
     }
 
-    /// Applies news about one source.
+    /// Applies an event of one source.
     pub fn apply(&mut self, source: &Source, update: Update, now: Timestamp) {
         let changed = self.store.apply(source, update, now);
         self.pass_time(now);

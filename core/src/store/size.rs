@@ -16,7 +16,7 @@ const MAX_SPEC_VALUES: usize = 20_000;
 /// `#[derive(Hash)]` visits every field and none of their names, so this counts what a hasher is given.
 ///
 /// ```
-/// # use crate::store::size::size_of;
+/// # use admitd_core::store::size::size_of;
 /// assert_eq!(size_of(&vec!["nvidia.com/gpu"]), 8 + 14 + 8);
 /// ```
 pub fn size_of(value: &impl Hash) -> usize {

@@ -76,16 +76,14 @@ spec:
             description: A cap on the GPUs of some namespaces, which may be part of a larger one.
             properties:
               budget:
-                description: >-
-                  What may be used in a calendar month (UTC). Once either is reached, nothing may
-                  grow.
+                description: The limits for a calendar month (UTC). Once either is reached, nothing may grow.
                 properties:
                   cost:
-                    description: Those hours times the hourlyCost of their models.
+                    description: The GPU-hours times the hourlyCost of their models.
                     format: double
                     type: number
                   gpuHours:
-                    description: GPUs times the hours for which Pods hold them.
+                    description: The number of GPUs times the hours for which Pods have them.
                     format: double
                     type: number
                 type: object
@@ -94,24 +92,24 @@ spec:
                 type: string
               default:
                 description: >-
-                  If true, the limits apply to each namespace on its own that no other quota
+                  Whether the limits apply separately to each namespace that no other quota
                   covers.
                 type: boolean
               guaranteed:
-                description: What the parent holds for this quota, in use or not.
+                description: The amount that the parent keeps for this quota, in use or not.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
               limits:
@@ -122,13 +120,13 @@ spec:
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
               minPriority:
@@ -141,13 +139,15 @@ spec:
                 - batch
                 type: string
               mode:
-                description: With warn, what this quota alone would deny is admitted with a warning.
+                description: >-
+                  The quota's mode. With warn, a request that this quota alone would deny is
+                  admitted with a warning.
                 enum:
                 - enforce
                 - warn
                 type: string
               namespaceSelector:
-                description: It also covers the namespaces that this selects. An empty selector selects all.
+                description: Selects further namespaces that the quota covers. An empty selector selects all.
                 properties:
                   matchExpressions:
                     description: Further conditions on labels.
@@ -196,19 +196,19 @@ spec:
                       format: int64
                       type: integer
                     memory:
-                      description: Their memory, as a quantity such as 640Gi.
+                      description: GPU memory, as a quantity such as 640Gi.
                       x-kubernetes-int-or-string: true
                     models:
                       additionalProperties:
                         format: int64
                         type: integer
-                      description: By the names of the models in admitd's config.
+                      description: The number of GPUs of each model, by the names in admitd's config.
                       type: object
                     reason:
-                      description: What it is for.
+                      description: The purpose of the raise.
                       type: string
                     until:
-                      description: When it ends, such as 2027-01-08T00:00:00Z.
+                      description: The end of the raise, such as 2027-01-08T00:00:00Z.
                       format: date-time
                       type: string
                   required:
@@ -224,40 +224,40 @@ spec:
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
             type: object
           status:
             description: >-
-              What the quota's namespaces use, what is left, and how often it denied a
-              request.
+              The usage of the quota's namespaces, the room that is left, and how often the
+              quota denied a request.
             properties:
               admissionDenials:
-                description: How many requests the quota has denied.
+                description: The number of requests that the quota has denied.
                 format: int64
                 type: integer
               available:
-                description: What could be admitted now, after ancestors, guarantees and raises.
+                description: The amount that could be admitted now, after ancestors, guarantees and raises.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
               conditions:
@@ -276,7 +276,7 @@ spec:
                   type: object
                 type: array
               lastDenial:
-                description: When it last denied one.
+                description: The time of the last denial.
                 format: date-time
                 type: string
               limits:
@@ -287,36 +287,36 @@ spec:
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
               running:
-                description: What live Pods and claims hold.
+                description: The GPUs of live Pods and ResourceClaims.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
               spent:
                 description: >-
-                  What has been metered against the budget. The leader writes it, and every
-                  replica judges by it.
+                  The use that has been metered against the budget. The leader writes it, and
+                  every replica judges by it.
                 properties:
                   cost:
                     format: double
@@ -328,7 +328,7 @@ spec:
                     description: The month that it is about.
                     type: string
                   nearLimit:
-                    description: For a default quota, the namespaces that have used 80 % of the budget or more.
+                    description: The namespaces that have used 80 % of a default quota's budget or more.
                     items:
                       description: One namespace's part of a month.
                       properties:
@@ -350,21 +350,21 @@ spec:
                 type: object
               used:
                 description: >-
-                  What the workloads are charged. For a default quota, in the namespace that uses
-                  most.
+                  The charges of the workloads. For a default quota, those of the namespace that
+                  uses most.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
             type: object
@@ -450,33 +450,31 @@ spec:
               it.
             properties:
               available:
-                description: What this quota and its ancestors would let this namespace add now.
+                description: The amount that this quota and its ancestors would let this namespace add now.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
               budget:
-                description: >-
-                  What may be used in a calendar month (UTC). Once either is reached, nothing may
-                  grow.
+                description: The limits for a calendar month (UTC). Once either is reached, nothing may grow.
                 properties:
                   cost:
-                    description: Those hours times the hourlyCost of their models.
+                    description: The GPU-hours times the hourlyCost of their models.
                     format: double
                     type: number
                   gpuHours:
-                    description: GPUs times the hours for which Pods hold them.
+                    description: The number of GPUs times the hours for which Pods have them.
                     format: double
                     type: number
                 type: object
@@ -484,30 +482,30 @@ spec:
                 description: Whom to ask.
                 type: string
               limits:
-                description: Its limits, with the raises that have not ended.
+                description: The quota's limits, with the raises that have not ended.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
               mode:
-                description: With warn, the quota denies nothing.
+                description: The quota's mode. With warn, it denies nothing.
                 enum:
                 - enforce
                 - warn
                 type: string
               moreWorkloads:
-                description: How many smaller ones are left out.
+                description: The number of smaller workloads that are left out.
                 format: int64
                 type: integer
               quota:
@@ -521,9 +519,9 @@ spec:
                     type: string
                 type: object
               spent:
-                description: >-
-                  What has gone of the budget this month. A default quota's is for each
-                  namespace, so see spentHere.
+                description: |-
+                  The part of the budget that is spent this month. A default quota has a budget for each namespace, so see
+                  spentHere.
                 properties:
                   cost:
                     format: double
@@ -533,7 +531,7 @@ spec:
                     type: number
                 type: object
               spentHere:
-                description: What this namespace's Pods have used this month.
+                description: The GPU-hours and cost of this namespace's Pods this month.
                 properties:
                   cost:
                     format: double
@@ -543,61 +541,61 @@ spec:
                     type: number
                 type: object
               used:
-                description: What all its namespaces use together.
+                description: The usage of all the quota's namespaces together.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
               usedHere:
-                description: What this namespace uses.
+                description: The usage of this namespace.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
                     format: int64
                     type: integer
                   memory:
-                    description: Their memory, as a quantity such as 640Gi.
+                    description: GPU memory, as a quantity such as 640Gi.
                     x-kubernetes-int-or-string: true
                   models:
                     additionalProperties:
                       format: int64
                       type: integer
-                    description: By the names of the models in admitd's config.
+                    description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
               workloads:
                 description: This namespace's workloads that have GPUs, the largest first.
                 items:
-                  description: A root, and its charge.
+                  description: A top-level workload, and its charge.
                   properties:
                     gpus:
                       description: Whole devices, slices and shares alike.
                       format: int64
                       type: integer
                     memory:
-                      description: Their memory, as a quantity such as 640Gi.
+                      description: GPU memory, as a quantity such as 640Gi.
                       x-kubernetes-int-or-string: true
                     models:
                       additionalProperties:
                         format: int64
                         type: integer
-                      description: By the names of the models in admitd's config.
+                      description: The number of GPUs of each model, by the names in admitd's config.
                       type: object
                     name:
                       type: string
                     resource:
-                      description: As plural.group.
+                      description: The workload's resource, as plural.group.
                       type: string
                   type: object
                 type: array
@@ -643,10 +641,10 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
-            description: What the Pods of one namespace used in one month.
+            description: The GPU time of one namespace's Pods in one month.
             properties:
               currency:
-                description: What the prices are in.
+                description: The currency of the prices.
                 type: string
               ended:
                 additionalProperties:
@@ -659,7 +657,7 @@ spec:
                 description: "The Pods that had only just ended: the Unix times between which each is counted."
                 type: object
               format:
-                description: The version of this layout.
+                description: The version of this format.
                 format: int64
                 type: integer
               gaps:
@@ -688,7 +686,7 @@ spec:
                     labels:
                       additionalProperties:
                         type: string
-                      description: Those of its labels that the config asks for.
+                      description: The namespace's labels that the config asks for.
                       type: object
                     quotas:
                       description: The quotas that covered it. A GPUQuota is namespace/name.
@@ -697,7 +695,7 @@ spec:
                       type: array
                     workloads:
                       items:
-                        description: What one root used of one model, at one price.
+                        description: The GPU time of one top-level workload on one model, at one price.
                         properties:
                           gpuSeconds:
                             description: The GPU-seconds of each day from the first, with commas between them.
@@ -707,10 +705,12 @@ spec:
                             format: double
                             type: number
                           model:
-                            description: Its name in the config, or unknown.
+                            description: The model's name in the config, or unknown.
                             type: string
                           workload:
-                            description: As plural.group/name, or other for the small ones that were folded together.
+                            description: >-
+                              The workload as plural.group/name, or other for the small ones that were folded
+                              together.
                             type: string
                         required:
                         - workload
@@ -723,7 +723,7 @@ spec:
                   type: object
                 type: array
               month:
-                description: In UTC, such as 2026-12.
+                description: The month in UTC, such as 2026-12.
                 type: string
               namespace:
                 description: Whose Pods it is about.

@@ -56,8 +56,8 @@ spec:
                 type: string
               gpuCount:
                 description: >-
-                  How many GPUs may be in use. A slice or a shared seat counts as one; 0 allows
-                  none.
+                  The number of GPUs that may be in use. A slice or a shared seat counts as one;
+                  0 allows none.
                 format: int32
                 minimum: 0
                 type: integer
@@ -115,14 +115,14 @@ spec:
             - message: set exactly one of selector and namespaceRef
               rule: has(self.selector) != (has(self.namespaceRef) && self.namespaceRef != '')
           status:
-            description: What the quota's namespaces use, and how often it denied a request.
+            description: The usage of the quota's namespaces, and how often it denied a request.
             properties:
               admissionDenials:
-                description: How many requests the quota has denied.
+                description: The number of requests that the quota has denied.
                 format: int64
                 type: integer
               lastDenial:
-                description: When it last denied one.
+                description: The time of the last denial.
                 format: date-time
                 type: string
               usedGPUCount:

@@ -8,25 +8,26 @@ pub struct AffectedWorkload {
     /// The name of its kind.
     pub kind: &'static str,
     pub name: String,
-    /// What messages call it.
+    /// The workload's name in messages, such as `Job sweep`.
     pub label: String,
     pub old: Assessment,
     pub new: Assessment,
-    /// What a view charges for it until the write is stored. `old` is less if the write counts as all growth.
+    /// The workload's charge in a view that does not show the write yet. `old` is less if the write counts as all
+    /// growth.
     pub counted: Amount,
     /// The Pods or claims that the write gives it.
     pub start: Option<Start>,
-    /// What Pods that it takes over are charged as roots of their own.
+    /// The charges of the ownerless Pods that this workload takes over, which are counted on their own until then.
     pub absorbed: Amount,
 }
 
-/// A rise in what the Pods of a root hold.
+/// A rise in the GPUs of a top-level workload's Pods.
 #[derive(Clone, Debug, Default)]
 pub struct Start {
     pub added: Amount,
     /// The part of it that a view counts already, for an object of the same name.
     pub replaced: Amount,
-    /// What the same Pods hold in the view before the write.
+    /// The charge that the view has for the same Pods before the write.
     pub kept: Amount,
 }
 
@@ -44,7 +45,7 @@ impl AffectedWorkload {
         }
     }
 
-    /// Whether it needs room.
+    /// Whether the workload needs room.
     pub fn grows(&self) -> bool {
         self.declares_more() || self.start.is_some()
     }
@@ -77,13 +78,13 @@ impl AffectedWorkload {
         unbounded.filter(|component| self.grows() || !self.old.demand.unbounded.contains(component))
     }
 
-    /// What the write takes away from a workload that may be running on GPUs.
+    /// The object, such as a Model, that the write takes away from a workload that may be running on GPUs.
     pub fn stalls_on(&self) -> Option<&str> {
         let was_running = self.old.demand.charge.gpus() > 0 && self.old.stalled_on.is_none();
         self.new.stalled_on.as_deref().filter(|_| was_running)
     }
 
-    /// Each replica field that is removed while above 1, with its old number.
+    /// The replica fields that the write removes while they are above 1, each with its old number.
     pub fn dropped_replicas(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let unset = self.new.replica_fields.iter().filter(|field| field.replicas.is_none());
         unset.filter_map(|new| {

@@ -23,7 +23,7 @@ use crate::workload::kind::{Role, TEMPLATE_KIND, WorkloadKind};
 use crate::workload::kinds::resource_claim::{ResourceClaim, ResourceClaimTemplate};
 use crate::workload::owner_reference::ObjectId;
 
-/// In bytes. No valid one is longer.
+/// The longest `generateName` that is kept, in bytes. No valid one is longer.
 const MAX_PREFIX: usize = 253;
 
 /// A write to a workload, or to something that workloads refer to.
@@ -31,13 +31,13 @@ const MAX_PREFIX: usize = 253;
 pub struct Change {
     /// The written object.
     pub key: Key,
-    /// Its source.
+    /// The table of the written object.
     pub source: Source,
     /// Which attempt this is.
     pub stamp: Stamp,
     /// The kind of the workloads that it affects; the first, if there are several.
     pub kind: &'static WorkloadKind,
-    /// Only a claim template has others.
+    /// The further kinds that the write affects. Only a claim template has any.
     other_kinds: Vec<&'static WorkloadKind>,
     subject: Subject,
     /// The `generateName` of a new object, which each retry gives another name.
@@ -98,7 +98,7 @@ impl Change {
         ObjectId::new(if is_template { TEMPLATE_KIND } else { self.kind.name }, &self.key.name)
     }
 
-    /// Whether it creates an object whose name the API server makes up.
+    /// Whether the write creates an object whose name the API server makes up.
     pub(crate) fn has_generated_name(&self) -> bool {
         self.prefix.is_some()
     }
@@ -113,7 +113,7 @@ impl Change {
         }
     }
 
-    /// What to do if it does not fit.
+    /// The advice that ends a denial for lack of room.
     pub(crate) fn remedy(&self, gpu_settings: &GpuSettings) -> &'static str {
         let data = match &self.subject {
             Subject::PodOrClaim(data) => Some(&**data as _),
@@ -161,7 +161,7 @@ impl Change {
         }
     }
 
-    /// The roots that it affects, by what they declare or by what their Pods hold. All are in its own namespace.
+    /// The top-level workloads whose declared GPUs or Pods the write changes. All are in the write's own namespace.
     pub fn affected_workloads(&self, usage: &Usage, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
         let mut affected = self.declarations(&usage.counted().gpu_settings, read)?;
         self.add_pod_charges(&mut affected, usage, read)?;

@@ -1,4 +1,4 @@
-//! Holding the workloads that a change affects against each quota.
+//! The checks of a write against each quota that covers its namespace.
 
 mod budgets;
 pub mod hidden_gpus;
@@ -14,14 +14,14 @@ use super::projected::{ProjectedUsage, Proposal};
 use crate::amount::Measure;
 use crate::tree::Quota;
 
-/// How many workloads a denial names.
+/// The most workloads that a denial names.
 pub(crate) const NAMES_SHOWN: usize = 20;
 
-/// What the quotas over a namespace have against a change.
+/// The denials and warnings that the quotas over a namespace give for a write.
 #[derive(Default)]
 pub struct Findings {
     pub violations: Vec<Violation>,
-    /// Those of the quotas in `warn` mode, and budgets that are nearly spent.
+    /// The denials of the quotas in `warn` mode, and the notices of budgets that are nearly spent.
     pub warnings: Vec<Violation>,
 }
 
@@ -45,7 +45,7 @@ impl Findings {
     }
 }
 
-/// One change before the quotas that cover its namespace.
+/// Checks one write against all the quotas that cover its namespace.
 pub struct Judge<'a> {
     pub proposal: Proposal<'a>,
     pub quotas: &'a [&'a Quota],
@@ -88,7 +88,7 @@ pub fn names(workloads: &[AffectedWorkload]) -> String {
     }
 }
 
-/// One change before one quota.
+/// Checks one write against one quota.
 struct QuotaCheck<'a> {
     judge: &'a Judge<'a>,
     quota: &'a Quota,

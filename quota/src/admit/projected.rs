@@ -16,7 +16,7 @@ use crate::tree::{Coverage, Forecast, Quota};
 use crate::usage::Usage;
 use crate::usage::reservations::Reservations;
 
-/// A change, and what it is held against.
+/// A write, together with the usage and the reservations that it is checked against.
 #[derive(Clone, Copy)]
 pub struct Proposal<'a> {
     pub change: &'a Change,
@@ -34,7 +34,7 @@ pub struct Step {
     pub after: Amount,
 }
 
-/// One of the two sums of every quota, with the writes in flight, and apart from what the change is about.
+/// Each quota's used or running total, including reservations, without the workloads that this request changes.
 pub struct ProjectedUsage<'a> {
     pub sum: Sum,
     pub step: Step,
@@ -43,15 +43,15 @@ pub struct ProjectedUsage<'a> {
     now: Timestamp,
     /// The new Pod, if it may use a quota's surge.
     surging: Option<Amount>,
-    /// What the view counts for the workloads that `step` stands for.
+    /// The view's charge for the workloads that this request changes.
     own: Amount,
-    /// What the writes in flight add, by namespace.
+    /// The amounts that the writes in flight add, by namespace.
     reserved: Vec<(&'a str, Cow<'a, Coverage>, Amount)>,
-    /// Before the change.
+    /// The room under each quota before the write.
     headroom: Headroom<'a>,
 }
 
-/// A measure by which a change takes what a quota holds past its limit.
+/// A limit that a write would break.
 pub struct Overrun<'a> {
     pub measure: &'a Measure,
     pub limit: u64,
@@ -64,7 +64,8 @@ impl<'a> Proposal<'a> {
         &self.change.key.namespace
     }
 
-    /// A root is charged the larger of what it declares and what its Pods hold.
+    /// The charge of a top-level workload before and after the write: the larger of what it declares and what its Pods
+    /// use.
     pub fn step_of(&self, workload: &AffectedWorkload) -> Step {
         let start = workload.start.clone().unwrap_or_default();
         let namespace = self.namespace();
@@ -80,7 +81,7 @@ impl<'a> Proposal<'a> {
         }
     }
 
-    /// Whether the root takes GPUs that it has not had, unlike a replacement Pod or one of a rollout.
+    /// Whether the workload takes GPUs that it has not had, unlike a replacement Pod or one of a rollout.
     pub fn expands(&self, workload: &AffectedWorkload) -> bool {
         let Step { before, after } = self.step_of(workload);
         let is_rollout =
@@ -118,7 +119,7 @@ impl<'a> Proposal<'a> {
         Some(self.projected(Sum::Running, step, own, reserved))
     }
 
-    /// What is reserved for an earlier try of the same write does not count against it.
+    /// Whether a reservation is for an earlier try of the same write, which does not count against it.
     fn is_own(&self, kind: &str, name: &str) -> bool {
         let is_written = name == self.change.key.name && kind == self.change.source.resource.to_string();
         is_written
@@ -141,7 +142,7 @@ impl<'a> Proposal<'a> {
         projected.with_headroom(store)
     }
 
-    /// Only the Pods of a root that declares a charge may surge.
+    /// The charge of the new Pod, if it may use a quota's surge. Only the Pods of a workload that declares GPUs may.
     fn surging_pod(&self) -> Option<Amount> {
         let [workload] = self.affected else { return None };
         let start = workload.start.as_ref()?;
@@ -151,7 +152,7 @@ impl<'a> Proposal<'a> {
 }
 
 impl<'a> ProjectedUsage<'a> {
-    /// The used sums, for a root that is charged `own` and is about to replace its Pods by ones like `pod`.
+    /// The used totals for a workload that is charged `own`, and is about to replace its Pods by ones like `pod`.
     pub fn of_rollout(
         own: Amount,
         pod: Amount,
@@ -232,7 +233,7 @@ impl<'a> ProjectedUsage<'a> {
         overruns
     }
 
-    /// What `quota` has committed, guarantees included: before the change, and after it.
+    /// The amount that `quota` has committed, guarantees included: before the write, and after it.
     pub fn committed(&self, quota: &Quota, measure: &Measure) -> [u64; 2] {
         [0, self.added(measure, &self.step.after)].map(|added| self.headroom.committed_with(quota, measure, added))
     }
@@ -246,7 +247,7 @@ impl<'a> ProjectedUsage<'a> {
         self.headroom.children_of(quota).count() > 1
     }
 
-    /// What the writes in flight hold under `quota`.
+    /// The amount that the writes in flight have reserved under `quota`.
     pub fn reserved(&self, quota: &Quota) -> Amount {
         let mut reserved = Amount::default();
         for (namespace, coverage, amount) in &self.reserved {
@@ -257,7 +258,7 @@ impl<'a> ProjectedUsage<'a> {
         reserved
     }
 
-    /// What all else under `quota` has, reservations included.
+    /// The amount that all other workloads under `quota` have, reservations included.
     pub fn others(&self, quota: &Quota) -> Amount {
         let total = self.usage.total_for(quota, self.namespace, self.sum);
         total.beyond(&self.own) + self.reserved(quota)

@@ -16,30 +16,31 @@ pub const APPLIED_QUOTAS: Resource = Resource::custom(GROUP, "appliedgpuquotas",
 pub struct AppliedStatus {
     /// The quota that it shows.
     pub quota: QuotaReference,
-    /// Its limits, with the raises that have not ended.
+    /// The quota's limits, with the raises that have not ended.
     pub limits: Amounts,
-    /// What all its namespaces use together.
+    /// The usage of all the quota's namespaces together.
     pub used: Amounts,
-    /// What this namespace uses.
+    /// The usage of this namespace.
     pub used_here: Amounts,
-    /// What this quota and its ancestors would let this namespace add now.
+    /// The amount that this quota and its ancestors would let this namespace add now.
     pub available: Amounts,
     #[serde(skip_serializing_if = "MonthlyBudget::is_empty")]
     pub budget: MonthlyBudget,
-    /// What has gone of the budget this month. A default quota's is for each namespace, so see spentHere.
+    /// The part of the budget that is spent this month. A default quota has a budget for each namespace, so see
+    /// spentHere.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent: Option<Consumption>,
-    /// What this namespace's Pods have used this month.
+    /// The GPU-hours and cost of this namespace's Pods this month.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent_here: Option<Consumption>,
-    /// With warn, the quota denies nothing.
+    /// The quota's mode. With warn, it denies nothing.
     pub mode: QuotaMode,
     /// Whom to ask.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contact: Option<String>,
     /// This namespace's workloads that have GPUs, the largest first.
     pub workloads: Vec<AppliedWorkload>,
-    /// How many smaller ones are left out.
+    /// The number of smaller workloads that are left out.
     #[schemars(with = "i64")]
     pub more_workloads: usize,
 }
@@ -54,11 +55,11 @@ pub struct QuotaReference {
     pub name: String,
 }
 
-/// A root, and its charge.
+/// A top-level workload, and its charge.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct AppliedWorkload {
-    /// As plural.group.
+    /// The workload's resource, as plural.group.
     pub resource: String,
     pub name: String,
     #[serde(flatten)]

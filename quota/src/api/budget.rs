@@ -26,7 +26,7 @@ impl Decimal {
     /// The rate of one hour for each hour.
     const ONE: Self = Self { millionths: MILLION };
 
-    /// What `seconds` come to, if this is the rate for an hour.
+    /// The price of `seconds`, if this number is the price of an hour.
     pub fn for_seconds(self, seconds: u64) -> Self {
         let millionths = (i128::from(self.millionths) * i128::from(seconds) + HOUR / 2) / HOUR;
         Self {
@@ -34,7 +34,7 @@ impl Decimal {
         }
     }
 
-    /// In millionths.
+    /// The number times a million.
     pub fn millionths(self) -> i64 {
         self.millionths
     }
@@ -86,7 +86,7 @@ impl Metered {
         }
     }
 
-    /// As people count it.
+    /// The same use in GPU-hours, as people count it.
     pub fn consumption(self) -> Consumption {
         Consumption {
             gpu_hours: Decimal::ONE.for_seconds(self.gpu_seconds),
@@ -110,14 +110,14 @@ pub struct Consumption {
     pub cost: Decimal,
 }
 
-/// What may be used in a calendar month (UTC). Once either is reached, nothing may grow.
+/// The limits for a calendar month (UTC). Once either is reached, nothing may grow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MonthlyBudget {
-    /// GPUs times the hours for which Pods hold them.
+    /// The number of GPUs times the hours for which Pods have them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu_hours: Option<Decimal>,
-    /// Those hours times the hourlyCost of their models.
+    /// The GPU-hours times the hourlyCost of their models.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Decimal>,
 }
@@ -133,7 +133,7 @@ pub enum Level {
 /// One number of a budget, and what has been used of it.
 #[derive(Clone, Copy)]
 pub struct BudgetLine {
-    /// Its field in the budget.
+    /// The name of the field in the budget.
     pub field: &'static str,
     pub limit: Decimal,
     pub spent: Decimal,
@@ -152,12 +152,12 @@ impl BudgetLine {
 }
 
 impl MonthlyBudget {
-    /// Whether it limits nothing.
+    /// Whether the budget limits nothing.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
-    /// Each number that it gives.
+    /// The limits that the budget sets, each with what has been used of it.
     pub fn lines(self, consumption: Consumption) -> impl Iterator<Item = BudgetLine> {
         let both = [
             ("gpuHours", self.gpu_hours, consumption.gpu_hours),
@@ -175,16 +175,16 @@ impl MonthlyBudget {
     }
 }
 
-/// What has been metered against the budget. The leader writes it, and every replica judges by it.
+/// The use that has been metered against the budget. The leader writes it, and every replica judges by it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BudgetStatus {
     /// The month that it is about.
     pub month: Month,
-    /// For a default quota, the most of any one namespace.
+    /// The month's use. For a default quota, it is the most of any one namespace.
     #[serde(flatten)]
     pub consumption: Consumption,
-    /// For a default quota, the namespaces that have used 80 % of the budget or more.
+    /// The namespaces that have used 80 % of a default quota's budget or more.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub near_limit: Vec<NamespaceConsumption>,

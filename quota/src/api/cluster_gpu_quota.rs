@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::budget::{BudgetStatus, Consumption, MonthlyBudget};
-use crate::amount::{Amount, ByMeasure, Measure};
-use crate::priority::{Priority, count};
+use crate::amount::{Amount, ByMeasure, Measure, count};
+use crate::priority::Priority;
 
 /// The API group of admitd's own kinds.
 pub const GROUP: &str = "admitd.dev";
@@ -30,10 +30,10 @@ pub struct Amounts {
     /// Whole devices, slices and shares alike.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpus: Option<i64>,
-    /// Their memory, as a quantity such as 640Gi.
+    /// GPU memory, as a quantity such as 640Gi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Quantity>,
-    /// By the names of the models in admitd's config.
+    /// The number of GPUs of each model, by the names in admitd's config.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub models: BTreeMap<String, i64>,
 }
@@ -109,11 +109,11 @@ pub struct ClusterGpuQuotaSpec {
     pub parent: Option<String>,
     /// The namespaces that it covers, beside those of its children. A final * makes a prefix.
     pub namespaces: Vec<String>,
-    /// It also covers the namespaces that this selects. An empty selector selects all.
+    /// Selects further namespaces that the quota covers. An empty selector selects all.
     pub namespace_selector: Option<Selector>,
     /// The cap. A measure that is absent has no limit.
     pub limits: Amounts,
-    /// What the parent holds for this quota, in use or not.
+    /// The amount that the parent keeps for this quota, in use or not.
     pub guaranteed: Amounts,
     /// Room above the limits, only for the Pods of a rollout.
     pub(crate) surge: Amounts,
@@ -123,9 +123,9 @@ pub struct ClusterGpuQuotaSpec {
     pub budget: MonthlyBudget,
     /// Additions to the limits, each for a time.
     pub raises: Vec<Raise>,
-    /// If true, the limits apply to each namespace on its own that no other quota covers.
+    /// Whether the limits apply separately to each namespace that no other quota covers.
     pub default: bool,
-    /// With warn, what this quota alone would deny is admitted with a warning.
+    /// The quota's mode. With warn, a request that this quota alone would deny is admitted with a warning.
     pub mode: QuotaMode,
     /// Whom to ask. It ends each denial.
     pub contact: Option<String>,
@@ -145,10 +145,10 @@ pub enum QuotaMode {
 pub struct Raise {
     #[serde(flatten)]
     pub amounts: Amounts,
-    /// When it ends, such as 2027-01-08T00:00:00Z.
+    /// The end of the raise, such as 2027-01-08T00:00:00Z.
     #[schemars(extend("format" = "date-time"))]
     until: String,
-    /// What it is for.
+    /// The purpose of the raise.
     reason: String,
 }
 
@@ -163,7 +163,7 @@ impl ClusterGpuQuotaSpec {
         self.parent.as_deref().filter(|name| !name.is_empty())
     }
 
-    /// Each of its amounts, with its path.
+    /// The spec's amounts, each with its path.
     pub fn amounts(&self) -> Vec<(String, &Amounts)> {
         let own = [
             ("limits", &self.limits),
@@ -178,7 +178,7 @@ impl ClusterGpuQuotaSpec {
             .collect()
     }
 
-    /// What makes it unreadable, since passing over it could lift a limit that someone meant to set.
+    /// The faults that make the quota unreadable. Passing over one could lift a limit that someone meant to set.
     pub fn faults(&self) -> Vec<Fault> {
         let mut faults: Vec<Fault> = self
             .amounts()
@@ -243,17 +243,17 @@ pub fn pattern(text: &str) -> Option<Pattern> {
     is_dns_label(&example).then_some(pattern)
 }
 
-/// What the quota's namespaces use, and what is left.
+/// The usage of the quota's namespaces, and the room that is left.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterGpuQuotaStatus {
     /// The limits, with the raises that have not ended.
     pub limits: Amounts,
-    /// What the workloads are charged. For a default quota, in the namespace that uses most.
+    /// The charges of the workloads. For a default quota, those of the namespace that uses most.
     pub used: Amounts,
-    /// What live Pods and claims hold.
+    /// The GPUs of live Pods and ResourceClaims.
     pub running: Amounts,
-    /// What could be admitted now, after ancestors, guarantees and raises.
+    /// The amount that could be admitted now, after ancestors, guarantees and raises.
     pub available: Amounts,
     /// Ready is false while the quota cannot work as it is written.
     pub conditions: Vec<Condition>,
@@ -270,9 +270,9 @@ pub struct MeterFields {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DenialFields {
-    /// How many requests the quota has denied.
+    /// The number of requests that the quota has denied.
     pub admission_denials: Option<i64>,
-    /// When it last denied one.
+    /// The time of the last denial.
     #[schemars(extend("format" = "date-time"))]
     pub last_denial: Option<String>,
 }

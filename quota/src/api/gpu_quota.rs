@@ -7,7 +7,8 @@ use admitd_core::store::{Projection, size};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::priority::{Priority, count};
+use crate::amount::count;
+use crate::priority::Priority;
 
 /// A cap on the GPUs of one namespace, or of several together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
@@ -21,7 +22,7 @@ pub struct GpuQuotaSpec {
     pub namespace_ref: Option<String>,
     /// Selects the namespaces that share the quota. An empty selector selects all.
     pub selector: Option<Selector>,
-    /// How many GPUs may be in use. A slice or a shared seat counts as one; 0 allows none.
+    /// The number of GPUs that may be in use. A slice or a shared seat counts as one; 0 allows none.
     #[schemars(with = "Option<i32>", range(min = 0))]
     pub gpu_count: Option<i64>,
     /// How much GPU memory may be in use. 0 is no cap.
@@ -61,7 +62,7 @@ impl GpuQuotaSpec {
     }
 }
 
-/// What the quota's namespaces use, and how often it denied a request.
+/// The usage of the quota's namespaces, and how often it denied a request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GpuQuotaStatus {
@@ -71,9 +72,9 @@ pub struct GpuQuotaStatus {
     /// The GPU memory in use.
     #[serde(rename = "usedVRAMBytes")]
     pub used_vram_bytes: Option<i64>,
-    /// How many requests the quota has denied.
+    /// The number of requests that the quota has denied.
     pub admission_denials: Option<i64>,
-    /// When it last denied one.
+    /// The time of the last denial.
     #[schemars(extend("format" = "date-time"))]
     pub last_denial: Option<String>,
 }
@@ -81,9 +82,9 @@ pub struct GpuQuotaStatus {
 /// A GPUQuota.
 #[derive(Debug, Hash)]
 pub struct GpuQuota {
-    /// Its limits and scope.
+    /// The quota's limits and scope.
     pub spec: GpuQuotaSpec,
-    /// Its status as stored. Decisions never read it.
+    /// The status as it is stored. Decisions never read it.
     pub status: GpuQuotaStatus,
 }
 
@@ -117,7 +118,7 @@ impl Projection for GpuQuota {
         if spec.min_priority.as_ref().is_some_and(|name| !name.is_empty()) && spec.floor().is_none() {
             return fault("spec.minPriority", "expected critical, high, normal, low or batch");
         }
-        // Whatever is in the status, the limits hold.
+        // A status that cannot be read does not lift the limits.
         Ok(Self::new(spec, object.status().unwrap_or_default()))
     }
 

@@ -17,25 +17,25 @@ use super::month::{Month, Second};
 
 /// GPUUsage records.
 pub const GPU_USAGES: Resource = Resource::custom(GROUP, "gpuusages", "GPUUsage", &["v1alpha1"]).cluster_scoped();
-/// It holds [`Month::number`].
+/// The label of a GPUUsage that has its [`Month::number`].
 pub const MONTH_LABEL: &str = "admitd.dev/month";
 
 pub(crate) const FORMAT: i64 = 1;
 
-/// What the Pods of one namespace used in one month.
+/// The GPU time of one namespace's Pods in one month.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-map-type" = "atomic", "x-kubernetes-preserve-unknown-fields" = true))]
 pub struct GpuUsage {
-    /// The version of this layout.
+    /// The version of this format.
     pub format: i64,
     /// Whose Pods it is about.
     pub namespace: String,
-    /// In UTC, such as 2026-12.
+    /// The month in UTC, such as 2026-12.
     pub month: Month,
     /// The instant up to which Pods are counted.
     #[schemars(with = "String")]
     pub through: Timestamp,
-    /// What the prices are in.
+    /// The currency of the prices.
     pub currency: String,
     /// The totals.
     pub groups: Vec<Group>,
@@ -50,14 +50,14 @@ pub struct GpuUsage {
     pub gaps: Vec<Gap>,
 }
 
-/// What was true of a namespace while its GPUs were held.
+/// The quotas and labels that a namespace had while its GPUs were in use.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tags {
     /// The quotas that covered it. A GPUQuota is namespace/name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub quotas: Vec<String>,
-    /// Those of its labels that the config asks for.
+    /// The namespace's labels that the config asks for.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
 }
@@ -70,13 +70,13 @@ pub struct Group {
     pub workloads: Vec<WorkloadUsage>,
 }
 
-/// What one root used of one model, at one price.
+/// The GPU time of one top-level workload on one model, at one price.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadUsage {
-    /// As plural.group/name, or other for the small ones that were folded together.
+    /// The workload as plural.group/name, or other for the small ones that were folded together.
     pub workload: Arc<str>,
-    /// Its name in the config, or unknown.
+    /// The model's name in the config, or unknown.
     pub model: Arc<str>,
     /// The model's price at the time.
     #[serde(default)]
@@ -111,7 +111,7 @@ impl Days {
         self.0.iter().fold(0, |sum, seconds| sum.saturating_add(*seconds))
     }
 
-    /// Each day's cost is rounded by itself, so that sums agree however they are grouped.
+    /// The total at `hourly_cost`. Each day's cost is rounded by itself, so that sums agree however they are grouped.
     pub fn at(&self, hourly_cost: Decimal) -> Metered {
         let mut total = Metered::default();
         for (_, seconds) in self.iter() {
@@ -152,7 +152,7 @@ impl From<Days> for String {
 }
 
 impl WorkloadUsage {
-    /// Each day of `month` on which it used something.
+    /// The days of `month` on which the workload used something.
     pub fn days(&self, month: Month) -> impl Iterator<Item = (Date, Metered)> {
         self.gpu_seconds.iter().filter_map(move |(index, seconds)| {
             let day = month.first_day().with().day(index as i8 + 1).build().ok()?;

@@ -9,7 +9,7 @@ use jiff::{Timestamp, ToSpan};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-/// Since 1970.
+/// A time in seconds since 1970.
 pub(crate) type Second = i64;
 
 /// The day in UTC.
@@ -25,14 +25,14 @@ pub struct Month {
 }
 
 impl Month {
-    /// The one that has `day`.
+    /// The month of `day`.
     pub fn of(day: Date) -> Self {
         Self {
             first_day: day.first_of_month(),
         }
     }
 
-    /// The one that has `time`.
+    /// The month of `time`.
     pub fn at(time: Timestamp) -> Self {
         Self::of(day_of(time))
     }
@@ -46,12 +46,12 @@ impl Month {
         self.first_day
     }
 
-    /// As `202612`, which a label selector can compare.
+    /// The month as a number such as `202612`, which a label selector can compare.
     pub fn number(self) -> i32 {
         i32::from(self.first_day.year()) * 100 + i32::from(self.first_day.month())
     }
 
-    /// When the next one begins.
+    /// The start of the next month.
     pub fn end(self) -> Timestamp {
         self.plus(1).start()
     }

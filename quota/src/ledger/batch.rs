@@ -22,17 +22,17 @@ use crate::workload::kinds::resource_claim::ResourceClaimTemplate;
 /// An entry names this many workloads. More share one charge, so that its size is bounded.
 const NAMED_WORKLOADS: usize = 4;
 
-/// How many times a round holds a workload of one namespace against a quota, since all tenants wait for it.
+/// The most checks of a workload against a quota that a round makes for one namespace, since all tenants wait for it.
 const CHECKS_PER_NAMESPACE: usize = 1000;
 
-/// What comes of a claim.
+/// The ledger's answer to a request for a reservation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It fits.
+    /// The write fits.
     Granted,
-    /// It does not fit.
+    /// The write does not fit.
     Denied(Vec<Violation>),
-    /// Its namespace has had its share of the ledger, or of this round. Try again soon.
+    /// The namespace has had its fair share of the ledger, or of this round. Try again soon.
     Crowded,
 }
 
@@ -47,8 +47,8 @@ struct Batch<'a> {
 }
 
 impl Ledger {
-    /// Judges `claims` in order, once [`Self::catch_up`] has passed. If the entries change, the
-    /// outcomes hold only once the ledger is stored. `capacity` is the store's, in bytes.
+    /// Judges `requests` in order, once [`Self::catch_up`] has passed. If the entries change, the outcomes are valid
+    /// only once the ledger is stored. `capacity` is the store's, in bytes.
     pub fn judge(
         &mut self,
         view: UsageView,
@@ -121,8 +121,8 @@ impl<'a> Batch<'a> {
         Ok(self.add(entry))
     }
 
-    /// What must be reserved for each root that a view could count too low: what a Pod or a claim
-    /// adds to it, or else its new charge.
+    /// The reservation for each top-level workload that a view could count too low: the amount that a Pod or a
+    /// ResourceClaim adds to it, or else its new charge.
     fn charges(&self, change: &Change, affected: &[AffectedWorkload]) -> Vec<Reserved> {
         let mut named = Vec::new();
         let mut uncounted = Amount::default();
@@ -145,7 +145,7 @@ impl<'a> Batch<'a> {
                 uncounted += beyond;
             }
         }
-        // A template raises both what roots declare and what their Pods hold, and one number must do for both.
+        // A template raises both what workloads declare and what their Pods use, and one number must do for both.
         let is_template = change.source == Source::of::<ResourceClaimTemplate>();
         if named.is_empty() || (named.len() <= NAMED_WORKLOADS && !is_template) {
             return named;

@@ -56,7 +56,7 @@ struct Rule {
 }
 
 impl OtherWebhooks {
-    /// In seconds: the longest that one of them may take over a create.
+    /// The longest that one of these webhooks may take over a create of `resource`, in seconds.
     fn timeout_for(&self, resource: &Resource) -> u8 {
         let takes_creates = |rule: &Rule| {
             let is_create = |operation: &String| operation == "CREATE" || operation == "*";

@@ -1,7 +1,7 @@
-//! Sharing the ledger's bytes out, so that no namespace can fill it or make it slow.
+//! Fair shares of the ledger's bytes, so that no namespace can fill it or make it slow.
 //!
-//! A namespace may hold a fraction of what is *free*. Shares thus shrink as more namespaces press,
-//! and some room always stays for one that holds nothing.
+//! A namespace may take a fraction of what is *free*. Shares thus shrink as more namespaces press, and some room always
+//! stays for a namespace that has no entry.
 
 use std::collections::HashMap;
 
@@ -10,7 +10,7 @@ use super::format::Entry;
 /// The bytes of entries that the store can take. A ConfigMap has 1 MiB.
 pub const CAPACITY: usize = 900 << 10;
 
-/// The most entries that one namespace can hold.
+/// The most entries that one namespace can have.
 pub const NAMESPACE_ENTRIES: usize = 200;
 
 #[derive(Clone, Copy, Default)]

@@ -40,13 +40,13 @@ pub struct Ledger {
 pub struct Entry {
     /// The write.
     pub write: Write,
-    /// What each workload that grows will cost in all, if the write succeeds. For a Pod, a claim or a
-    /// claim template, it is what the write adds to the workload's Pods.
+    /// The whole charge of each workload that grows, if the write succeeds. For a Pod, a ResourceClaim or a claim
+    /// template, it is the amount that the write adds to the workload's Pods.
     pub charges: Vec<Reserved>,
-    /// For a ResourceClaim, the name of the Pod that owns it. A Pod's claims are admitted one at a time.
+    /// The name of the Pod that owns the written ResourceClaim. A Pod's claims are admitted one at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner_pod: Option<String>,
-    /// When the write is sure to be over.
+    /// The time by which the write is sure to be over.
     pub deadline: Timestamp,
 }
 
@@ -59,7 +59,7 @@ pub struct Reserved {
     pub name: String,
     pub gpus: u64,
     pub vram_bytes: u64,
-    /// How many of the GPUs may be of each model.
+    /// The number of GPUs that may be of each model.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub models: BTreeMap<Arc<str>, u64>,
 }
@@ -103,7 +103,7 @@ impl Ledger {
         })
     }
 
-    /// What the entries hold.
+    /// The entries, added up by workload.
     pub fn reservations(&self) -> Reservations {
         let mut reservations = Reservations::default();
         for entry in &self.entries {

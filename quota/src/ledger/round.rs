@@ -37,7 +37,7 @@ pub struct Stored<V> {
     pub version: V,
 }
 
-/// What the driver must do next. After any failure it begins a new round.
+/// The next step for the driver. After any failure it begins a new round.
 pub enum Next<V> {
     /// Read the ledger, and pass it to [`Rounds::was_read`].
     Read(How),
@@ -57,9 +57,9 @@ pub enum Next<V> {
 #[derive(Debug, PartialEq)]
 pub enum How {
     Now,
-    /// It is another replica's turn.
+    /// Pause first, since it is another replica's turn.
     AfterPause,
-    /// By a write that puts this note beside the ledger.
+    /// Read by a write that puts this note beside the ledger.
     AskingForTurn(String),
 }
 
@@ -101,9 +101,9 @@ pub trait Probes {
     fn start(&mut self, overdue: Vec<(Source, Write)>);
 }
 
-/// What one replica remembers from round to round.
+/// The state that one replica keeps from round to round.
 pub struct Rounds<V> {
-    /// What tells this replica's notes from the others'.
+    /// A random number that tells this replica's notes from the others'.
     identity: u64,
     /// The bytes of entries that the store can take.
     capacity: usize,
@@ -129,7 +129,7 @@ impl<V> Rounds<V> {
         }
     }
 
-    /// How many entries the ledger had when the last round ended.
+    /// The number of entries that the ledger had when the last round ended.
     pub fn entries(&self) -> usize {
         self.entries
     }

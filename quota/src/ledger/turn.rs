@@ -12,7 +12,7 @@ const LOSSES_BEFORE_ASKING: u32 = 2;
 /// How long a round holds back. Whoever asked may be dead, or may be losing to a replica that takes no turns.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(1);
 
-/// One replica's side of it.
+/// One replica's state in taking turns.
 #[derive(Debug, Default)]
 pub struct Turns {
     losses: u32,

@@ -1,6 +1,6 @@
-//! One record while it is being added to.
+//! One GPUUsage record while it is being added to.
 //!
-//! It knows the stretch for which each recent Pod is counted, and books only the difference from what the
+//! An account knows the interval for which each recent Pod is counted, and books only the difference from what the
 //! Pod's timestamps now say. So it does not matter how late, how often or in which order they are seen.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,17 +13,17 @@ use super::totals::{Line, Totals};
 use crate::api::gpu_usage::{FORMAT, Gap, GpuUsage, Tags};
 use crate::api::month::{Month, Second};
 
-/// How late the news of a Pod may come. A record forgets the Pods that ended longer ago than this, and so
-/// takes an unknown Pod as counted up to then.
+/// The longest that a Pod's event may be late. A record forgets the Pods that ended longer ago than this, and so takes
+/// an unknown Pod as counted up to then.
 const LATE: Second = 300;
 const MAX_GAPS: usize = 32;
 
 /// Why a record should be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pending {
-    /// Its Pods have run on. A crash would lose nothing.
+    /// The record's Pods have run on. A crash would lose nothing.
     Time,
-    /// It counts a Pod that has ended, and whose object may soon be gone.
+    /// The record counts a Pod that has ended, and whose object may soon be gone.
     Ending,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Account {
     month: Month,
     through: Second,
     pub totals: Totals,
-    /// By the id of the Pod.
+    /// The interval that is counted of each recent Pod, by the Pod's id.
     counted: BTreeMap<String, Counted>,
     gaps: Vec<Gap>,
     /// The `resourceVersion` of the record that it goes on from.
@@ -104,7 +104,7 @@ impl Account {
         record
     }
 
-    /// Whether it has no record, and nothing to put in one.
+    /// Whether the account has no record, and nothing to put in one.
     pub fn is_blank(&self) -> bool {
         self.version.is_none() && self.pending.is_none()
     }
@@ -214,7 +214,7 @@ impl Account {
         self.gaps.push(gap);
     }
 
-    /// Takes up that it is now stored at `version`. Returns the seconds that this has added.
+    /// Notes that the record is now stored at `version`. Returns the seconds that this has added.
     pub fn written(&mut self, version: String) -> Vec<(Arc<Tags>, Arc<str>, u64)> {
         self.version = Some(version);
         self.pending = None;

@@ -16,7 +16,7 @@ pub struct ConsumptionByQuota {
     by_quota: BTreeMap<String, ByNamespace>,
 }
 
-/// What the status of a ClusterGPUQuota should say, and does not.
+/// A new `status.spent` for a ClusterGPUQuota.
 pub struct BudgetUpdate {
     pub quota: String,
     /// `None` if it no longer has a budget.
@@ -25,7 +25,7 @@ pub struct BudgetUpdate {
 }
 
 impl Meter {
-    /// What a namespace has used in `month`.
+    /// The GPU-hours and cost of a namespace in `month`.
     pub fn consumption_of(&self, namespace: &str, month: Month) -> Consumption {
         let account = self.namespaces.get(namespace).and_then(|own| own.accounts.get(&month));
         let mut total = Metered::default();
@@ -38,7 +38,7 @@ impl Meter {
         total.consumption()
     }
 
-    /// What has been used in `month`, by quota.
+    /// The GPU-hours and cost under each quota in `month`.
     pub fn consumption_by_quota(&self, month: Month) -> ConsumptionByQuota {
         let mut by_quota: BTreeMap<String, ByNamespace> = BTreeMap::new();
         for (namespace, own) in &self.namespaces {
@@ -99,7 +99,7 @@ fn spent_under(spec: &QuotaSpec, by_namespace: ByNamespace, month: Month) -> Bud
     }
 }
 
-/// All of `spent` that decides between a denial, a warning and neither.
+/// The part of `spent` that decides between a denial, a warning and neither.
 fn levels(budget: MonthlyBudget, spent: Option<&BudgetStatus>) -> (Level, Vec<(&str, Level)>) {
     let near_limit = spent.into_iter().flat_map(|spent| &spent.near_limit);
     (

@@ -14,7 +14,7 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
-    /// It is empty unless `from` comes first.
+    /// The interval is empty unless `from` comes first.
     pub fn new(from: Second, to: Second) -> Self {
         Self { from, to: to.max(from) }
     }
@@ -31,7 +31,7 @@ impl Interval {
         Self::new(self.from.max(other.from), self.to.min(other.to))
     }
 
-    /// What lies before `other`, and what lies after it.
+    /// The part of this interval before `other`, and the part after it.
     pub fn without(self, other: Self) -> [Self; 2] {
         [
             Self::new(self.from, self.to.min(other.from)),
@@ -39,7 +39,7 @@ impl Interval {
         ]
     }
 
-    /// Its seconds on each day that it touches, with the number of days since `midnight`.
+    /// The interval's seconds on each day that it touches, with the number of days since `midnight`.
     pub fn by_day(self, midnight: Second) -> impl Iterator<Item = (usize, u64)> {
         let days = (self.from - midnight) / DAY..=(self.to - midnight) / DAY;
         days.filter_map(move |day| {

@@ -1,4 +1,4 @@
-//! The bound Pods of one namespace: from when to when each holds what, and for which root.
+//! The bound Pods of one namespace: from when to when each has which GPUs, and for which workload.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -16,11 +16,11 @@ use crate::workload::owner_reference::ObjectId;
 
 /// The characters of a uid that a record keeps. They are its random ones.
 const ID_LENGTH: usize = 12;
-/// How many deleted Pods are kept while their record cannot be written. They are counted in it already, and
-/// are needed again only if the write loses its compare-and-swap.
+/// The most deleted Pods that are kept while their record cannot be written. They are counted in it already, and are
+/// needed again only if the write loses its compare-and-swap.
 const MAX_DELETED: usize = 2000;
 
-/// All that an account needs to know of a Pod.
+/// The time and the GPUs of one Pod, as an account needs them.
 pub(super) struct PodRun<'a> {
     pub id: &'a str,
     pub created: Second,
@@ -28,7 +28,7 @@ pub(super) struct PodRun<'a> {
     /// The greatest there is, while no end is in sight.
     pub until: Second,
     pub workload: &'a Arc<str>,
-    /// By model.
+    /// The number of GPUs of each model.
     pub gpus: &'a [(Arc<str>, u64)],
 }
 
@@ -40,7 +40,7 @@ struct Tracked {
     is_gone: bool,
     workload: Option<Arc<str>>,
     gpus: Vec<(Arc<str>, u64)>,
-    /// Whether it has ended, and has been looked up since.
+    /// Whether the Pod has ended, and has been looked up since.
     is_settled: bool,
 }
 
@@ -50,7 +50,7 @@ impl Tracked {
         self.deleted.min(finished.unwrap_or(Second::MAX))
     }
 
-    /// Its owners, claims and Node may go before it does. Then what was known stays.
+    /// Finds the Pod's workload and GPUs. Its owners, claims and Node may go before it does; then what was known stays.
     fn look_up(&mut self, pod_charges: PodCharges, nodes: &Table) {
         let Some((pod, Binding { node, .. })) = bound_pod(&self.row) else {
             return;
@@ -75,7 +75,7 @@ impl Tracked {
 #[derive(Default)]
 pub(super) struct Pods {
     by_id: BTreeMap<String, Tracked>,
-    /// Of those that exist, by name.
+    /// The ids of the Pods that exist, by name.
     ids: HashMap<String, String>,
 }
 
@@ -163,7 +163,7 @@ impl Pods {
         runs.collect()
     }
 
-    /// For when all that has been counted is stored.
+    /// Drops the Pods that are gone. Call it when all that has been counted is stored.
     pub fn forget_deleted(&mut self) {
         self.by_id.retain(|_, pod| !pod.is_gone || !pod.is_settled);
     }

@@ -8,14 +8,14 @@ use admitd_core::k8s::quota_id::QuotaId;
 use crate::api::budget::{Decimal, Metered};
 use crate::api::gpu_usage::{Days, Group, Tags, WorkloadUsage};
 
-/// The name of the roots that were folded together.
+/// The name of the workloads that were folded together.
 const OTHER: &str = "other";
 const MAX_WORKLOADS: usize = 200;
-/// A root has a line for each model, price and set of tags.
+/// A workload has a line for each model, price and set of tags.
 const MAX_LINES: usize = 400;
 const MAX_GROUPS: usize = 32;
 
-/// What seconds are booked under.
+/// The key under which seconds are added up.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Line {
     pub workload: Arc<str>,
@@ -101,7 +101,7 @@ impl Totals {
         self.lines.retain(|_, days| days.total() > 0);
     }
 
-    /// Folds the smallest roots into one. Those that still run go last, as they may yet grow.
+    /// Folds the smallest workloads into one. Those that still run go last, as they may yet grow.
     pub fn fold(&mut self, running: &BTreeSet<&str>) {
         if self.lines.len() <= MAX_WORKLOADS {
             return;

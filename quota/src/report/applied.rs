@@ -54,7 +54,7 @@ impl UsageView<'_> {
         applied
     }
 
-    /// The largest, and how many others there are.
+    /// The largest workloads of `namespace`, and how many others there are.
     fn workloads_in(&self, namespace: &str) -> (Vec<AppliedWorkload>, usize) {
         let mut all: Vec<_> = self.usage.charges_in(namespace).collect();
         all.sort_by_key(|(_, _, charge)| Reverse(charge.gpus()));

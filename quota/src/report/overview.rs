@@ -88,7 +88,7 @@ impl Overview {
     }
 }
 
-/// What the writes in flight add to each quota that has some.
+/// The amount that the writes in flight add to each quota that has some.
 fn reserved_by_quota(UsageView { usage, store }: UsageView, ledger: &Ledger) -> BTreeMap<QuotaId, Amount> {
     let mut sums: BTreeMap<QuotaId, Amount> = BTreeMap::new();
     for (namespace, amount) in ledger.reservations().used(usage, |_, _, _| false) {

@@ -23,7 +23,7 @@ pub struct Summary {
     /// The limits, with the raises that have not ended.
     pub limits: ByMeasure,
     pub guaranteed: ByMeasure,
-    /// What its workloads are charged. For a default quota, this and `running` are the most of any one namespace.
+    /// The charges of the quota's workloads. For a default quota, this and `running` are the most of any one namespace.
     pub used: ByMeasure,
     pub running: ByMeasure,
     pub available: ByMeasure,
@@ -35,7 +35,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// As the status of a ClusterGPUQuota.
+    /// The summary as the status of a ClusterGPUQuota.
     pub fn status(&self) -> ClusterGpuQuotaStatus {
         let (reason, message) = match &self.problem {
             Some((reason, problem)) => (*reason, format!("it {problem}")),

@@ -37,7 +37,7 @@ impl From<&ByMeasure> for Charge {
 /// A workload, a Pod or a ResourceClaim, and what it is charged.
 #[derive(Serialize)]
 pub struct Consumer {
-    /// Its resource, as `plural.group`.
+    /// The object's resource, as `plural.group`.
     pub resource: &'static str,
     pub namespace: String,
     pub name: String,

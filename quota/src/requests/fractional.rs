@@ -39,7 +39,7 @@ pub(crate) fn of_container(amount: impl Fn(&str) -> Option<u64>, placed: Placed)
     charges
 }
 
-/// What a Pod's annotations ask for. One that we cannot read may still get it a device.
+/// The fractional GPUs that a Pod's annotations ask for. An annotation that we cannot read may still get it a device.
 pub fn of_annotations(meta: &Meta, placed: Placed) -> Amount {
     let number = |key| meta.annotation(key)?.parse::<f64>().ok();
     let asks = |key| meta.annotation(key).is_some() && number(key) != Some(0.0);
@@ -51,7 +51,7 @@ pub fn of_annotations(meta: &Meta, placed: Placed) -> Amount {
     share(USUAL_RESOURCE, whole(MEMORY), positive(FRACTION), placed).times(whole(DEVICES).unwrap_or(1))
 }
 
-/// One share of `mebibytes`, else of a `part` of the device, else of all of it.
+/// One fractional GPU of `mebibytes`, else of a `part` of the device, else of all of it.
 fn share(resource_name: &str, mebibytes: Option<u64>, part: Option<f64>, placed: Placed) -> Amount {
     let device = Device::Resource(resource_name);
     let bytes = match (mebibytes, part) {

@@ -6,7 +6,7 @@ use admitd_core::k8s::object::Labels;
 
 use super::resource_names::{USUAL_CLASS, is_count};
 
-/// One bit of [`Eligible`] stands for each.
+/// The most models that a config can have, since each is one bit of [`Eligible`].
 pub const MAX_MODELS: usize = u128::BITS as usize;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

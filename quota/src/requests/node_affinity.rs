@@ -5,7 +5,7 @@ use admitd_core::k8s::selector::Requirement;
 use admitd_core::store::size::size_of;
 use serde::Deserialize;
 
-/// In bytes. A longer selector or affinity is not kept, and so rules nothing out.
+/// The longest selector or affinity that is kept, in bytes. A longer one rules nothing out.
 const MAX_SIZE: usize = 2 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -38,7 +38,7 @@ impl NodeSelector {
     }
 }
 
-/// The terms of a required node affinity, of which one must hold. `None` if none is given.
+/// The terms of a required node affinity, of which one must be met. `None` if none is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "AffinitySpec")]
 pub struct Affinity(Option<Vec<Term>>);

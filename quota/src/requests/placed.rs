@@ -18,7 +18,7 @@ impl GpuSettings {
     }
 }
 
-/// The rates for the requests of one Pod.
+/// The settings for a Pod, together with the models that it may get.
 #[derive(Clone, Copy)]
 pub struct Placed<'a> {
     pub gpu_settings: &'a GpuSettings,

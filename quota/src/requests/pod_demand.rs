@@ -11,9 +11,9 @@ use crate::amount::Amount;
 /// The GPUs of one Pod, as far as it says itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodDemand {
-    /// By its containers' resources.
+    /// The GPUs that its containers' resources ask for.
     pub requests: Amount,
-    /// By its annotations.
+    /// The fractional GPUs that its annotations ask for.
     pub shares: Amount,
     pub eligible: Eligible,
     /// The name of a claim template for each entry that has one.
@@ -43,7 +43,7 @@ impl PodDemand {
         self.requests.gpus() > 0 || self.shares.gpus() > 0 || !self.templates.is_empty() || !self.claims.is_empty()
     }
 
-    /// The most that is kept for it, in bytes. Each template may come to have a claim of the longest name.
+    /// The most bytes that the view keeps for this demand. Each template may come to have a claim of the longest name.
     pub fn size(&self) -> usize {
         const PER_NAME: usize = 256;
         let names = self.templates.iter().chain(&self.claims);

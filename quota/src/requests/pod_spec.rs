@@ -50,7 +50,7 @@ impl Resources {
         self.requests.overlay(&later.requests);
     }
 
-    /// For each name the limit, else the request.
+    /// The limit of each resource, else its request.
     fn effective(&self) -> impl Iterator<Item = &(String, u64)> {
         let unlimited = self.requests.0.iter().filter(|(name, _)| !self.limits.has(name));
         self.limits.0.iter().chain(unlimited)
@@ -162,7 +162,7 @@ impl PodSpec {
         gpu_settings.eligible(&self.node_selector, &self.affinity)
     }
 
-    /// As the scheduler counts: the most that runs at any one time, and the overhead.
+    /// The Pod's GPUs as the scheduler counts them: the most that runs at any one time, and the overhead.
     pub fn charge(&self, gpu_settings: &GpuSettings) -> Amount {
         let placed = gpu_settings.on(self.eligible(gpu_settings));
         let mut running = Charges::new();

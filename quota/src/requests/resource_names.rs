@@ -34,19 +34,19 @@ pub const USUAL_RESOURCE: &str = "nvidia.com/gpu";
 
 pub const USUAL_CLASS: &str = "gpu.nvidia.com";
 
-/// Before a profile, it makes the resource of a MIG slice.
+/// The resource of a MIG slice is this prefix and its profile, as in `nvidia.com/mig-1g.10gb`.
 pub const MIG_PREFIX: &str = "nvidia.com/mig-";
 
-/// Before the name of a device class, it makes a container resource.
+/// A container asks for a DRA device by this prefix and the name of the device class.
 pub const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 
 /// The container resources by which one scheduler is asked for shares.
 pub struct Scheme {
-    /// How many. The first is what a container has one of if it gives only a size.
+    /// The resources that give the number of GPUs. A container that gives only a size gets one of the first.
     pub counts: &'static [&'static str],
     pub mebibytes: &'static [&'static str],
     pub percent: &'static str,
-    /// These give no memory, but ask for a share all the same.
+    /// The resources that ask for a fraction of a GPU without giving its memory.
     pub others: &'static [&'static str],
 }
 
@@ -80,7 +80,7 @@ pub fn is_size(resource_name: &str) -> bool {
     sizes().any(|size| size == resource_name)
 }
 
-/// Whether it asks for NVIDIA's GPUs, whole or in shares.
+/// Whether the resource asks for NVIDIA's GPUs, whole or in fractions.
 pub fn is_count(resource_name: &str) -> bool {
     SCHEMES.iter().any(|scheme| scheme.counts.contains(&resource_name))
 }

@@ -22,7 +22,7 @@ pub struct GpuSettings {
     pub models: Vec<GpuModel>,
 }
 
-/// What KServe puts before the names of its presets, unless it is told otherwise.
+/// The prefix of the names of KServe's presets, unless KServe is told otherwise.
 pub const DEFAULT_PRESET_PREFIX: &str = "kserve-";
 
 impl GpuSettings {
@@ -30,7 +30,7 @@ impl GpuSettings {
         self.models.iter().find(|model| *model.name == *name)
     }
 
-    /// In bytes; 0 if it is unknown.
+    /// The memory of `model` in bytes; 0 if it is unknown.
     pub(crate) fn memory_of(&self, model: &GpuModel) -> u64 {
         model.memory_bytes.unwrap_or(self.device_bytes())
     }

@@ -15,14 +15,13 @@ use admitd_core::store::Reader;
 use jiff::Timestamp;
 
 use super::Quota;
-use crate::amount::{Amount, ByMeasure, Measure};
+use crate::amount::{Amount, ByMeasure, Measure, capped};
 use crate::api::token_budget::TokenBudget;
-use crate::priority::capped;
 
 /// The quotas over one namespace, each with what it has committed.
 #[derive(Default)]
 pub struct Headroom<'a> {
-    /// In the order of their ids.
+    /// The quotas in the order of their ids, each with what it has committed.
     quotas: Vec<(&'a Quota, Amount)>,
 }
 
@@ -41,12 +40,13 @@ impl<'a> Headroom<'a> {
         rise == 0 || self.committed(quota, measure) + rise <= limit.into()
     }
 
-    /// What `quota` would have committed if the namespace added `added`.
+    /// The amount that `quota` would have committed if the namespace added `added`.
     pub fn committed_with(&self, quota: &Quota, measure: &Measure, added: u128) -> u64 {
         capped(self.committed(quota, measure) + self.rise(quota, measure, added))
     }
 
-    /// What `quota` and its ancestors would let the namespace add now, by each measure that one of them limits.
+    /// The amount that `quota` and its ancestors would let the namespace add now, by each measure that one of them
+    /// limits.
     pub fn available(&self, quota: &Quota, namespace: Option<&str>, read: Reader, now: Timestamp) -> ByMeasure {
         let mut available = ByMeasure::new();
         for other in std::iter::successors(Some(quota), |other| self.parent_of(other)) {
@@ -83,7 +83,7 @@ impl<'a> Headroom<'a> {
         most
     }
 
-    /// By how much what `quota` has committed rises if the namespace adds `added`.
+    /// The rise in what `quota` has committed if the namespace adds `added`.
     fn rise(&self, quota: &Quota, measure: &Measure, added: u128) -> u128 {
         let through = |child| {
             self.rise(child, measure, added)
@@ -141,7 +141,7 @@ fn admits_no_growth(quota: &Quota, namespace: Option<&str>, read: Reader, now: T
     quota.defect().is_some() || spec.is_spent(namespace, now) || spec.token_budget.iter().any(lacks_tokens)
 }
 
-/// The largest number from `low` to `high` for which `fits` holds, which it must for all below that one too.
+/// The largest number from `low` to `high` that `fits`. All numbers below one that fits must fit too.
 pub fn largest_fitting<E>(mut low: u64, mut high: u64, mut fits: impl FnMut(u64) -> Result<bool, E>) -> Result<u64, E> {
     while low < high {
         let middle = low + (high - low).div_ceil(2);

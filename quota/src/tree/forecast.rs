@@ -1,4 +1,4 @@
-//! What quotas would hold after some changes, without making them.
+//! The amounts that quotas would have committed after some changes, without making them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ impl<'a> Forecast<'a> {
         }
     }
 
-    /// Has `quota` hold `after` in place of `before`. Its parent feels only what lies beyond its guarantee.
+    /// Makes `id` commit `after` in place of `before`. Its parent changes only by what lies beyond its guarantee.
     pub fn replace(&mut self, id: &QuotaId, before: &Amount, after: &Amount) {
         let mut before = before.clone();
         let mut after = after.clone();

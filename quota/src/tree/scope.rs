@@ -27,7 +27,7 @@ impl Scope {
             || self.prefixes.iter().any(|prefix| namespace.starts_with(prefix))
     }
 
-    /// Whether it covers only the namespaces that it names in full.
+    /// Whether the scope has only namespaces that it names in full.
     pub fn is_explicit(&self) -> bool {
         self.prefixes.is_empty() && self.selector.is_none()
     }

@@ -13,17 +13,16 @@ use jiff::Timestamp;
 use super::scope::Scope;
 use crate::amount::{Amount, ByMeasure, Measure};
 use crate::api::budget::{BudgetStatus, Consumption, Level, MonthlyBudget};
-use crate::api::cluster_gpu_quota;
-use crate::api::cluster_gpu_quota::{ClusterGpuQuota, ClusterGpuQuotaSpec, QuotaMode};
+use crate::api::cluster_gpu_quota::{self, ClusterGpuQuota, ClusterGpuQuotaSpec, QuotaMode};
 use crate::api::gpu_quota::{GpuQuota, GpuQuotaSpec};
 use crate::api::month::Month;
 use crate::priority::Priority;
 use crate::requests::settings::GpuSettings;
 
-/// In bytes.
+/// The longest contact that is shown, in bytes.
 const MAX_CONTACT: usize = 256;
 
-/// It displays as its kind and its name.
+/// The spec of a GPUQuota or a ClusterGPUQuota. It displays as the quota's kind and name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QuotaSpec {
     pub id: QuotaId,
@@ -32,12 +31,12 @@ pub struct QuotaSpec {
     pub is_default: bool,
     pub guaranteed: Amount,
     limits: ByMeasure,
-    /// Each with its end.
+    /// The end and the amount of each raise.
     pub raises: Vec<(Timestamp, Amount)>,
     pub surge: Amount,
     pub floor: Option<Priority>,
     pub budget: MonthlyBudget,
-    /// From its status.
+    /// The use against the budget, from the quota's status.
     pub spent: Option<BudgetStatus>,
     /// The name of a TokenBudget.
     pub token_budget: Option<String>,
@@ -47,7 +46,7 @@ pub struct QuotaSpec {
     pub fault: Option<DecodeError>,
 }
 
-/// The table that holds a quota.
+/// The table that has the quota's stored object.
 pub fn source_of(quota: &QuotaId) -> Source {
     match quota {
         QuotaId::Cluster(_) => Source::of::<ClusterGpuQuota>(),
@@ -156,12 +155,12 @@ impl QuotaSpec {
         source_of(&self.id).resource.kind
     }
 
-    /// Its limits as they are written.
+    /// The limits without any raises.
     pub fn written_limits(&self) -> &ByMeasure {
         &self.limits
     }
 
-    /// Each limit, with the raises that have not ended.
+    /// The limits, with the raises that have not ended.
     pub fn limits(&self, now: Timestamp) -> impl Iterator<Item = (&Measure, u64)> {
         self.limits.iter().map(move |(measure, limit)| {
             let current = self.raises.iter().filter(|(until, _)| now < *until);
@@ -172,13 +171,14 @@ impl QuotaSpec {
         })
     }
 
-    /// When a raise ends, or what has been spent lapses.
+    /// The times at which a raise ends, or a month's spending lapses.
     pub fn deadlines(&self) -> impl Iterator<Item = Timestamp> {
         let raises = self.raises.iter().map(|(until, _)| *until);
         raises.chain(self.spent.as_ref().map(|spent| spent.month.end()))
     }
 
-    /// What has gone of its budget this month. A default quota knows that only of a `namespace` near the limit.
+    /// The part of the budget that is spent this month. A default quota knows that only of a `namespace` near the
+    /// limit.
     pub fn consumption(&self, namespace: Option<&str>, now: Timestamp) -> Consumption {
         let Some(spent) = self.spent.as_ref().filter(|spent| spent.month == Month::at(now)) else {
             return Consumption::default();
@@ -194,7 +194,7 @@ impl QuotaSpec {
         self.budget.level(self.consumption(namespace, now)) == Level::Spent
     }
 
-    /// What keeps its budget from ever being spent, and what to do about that.
+    /// The reason why the budget could never be spent, and what to do about that.
     pub fn why_unmetered(&self, gpu_settings: &GpuSettings) -> Option<&'static str> {
         if !self.budget.is_empty() && !gpu_settings.counts_pods {
             Some(r#"Pods are not counted; set policies.gpu-quota.workloads to ["*"]"#)
@@ -217,7 +217,7 @@ impl QuotaSpec {
             .saturating_add(self.surge.gpus().saturating_mul(for_each_gpu))
     }
 
-    /// The field that holds the limit for `measure`.
+    /// The name of the field that has the limit for `measure`.
     pub fn field(&self, measure: &Measure) -> String {
         match measure {
             Measure::Gpus if !self.id.is_cluster() => "gpuCount".into(),
@@ -226,7 +226,7 @@ impl QuotaSpec {
         }
     }
 
-    /// Whether the two cover the same namespaces, and hold the same of their parent.
+    /// Whether the two cover the same namespaces, and have the same parent and guarantee.
     pub fn has_place_of(&self, other: &Self) -> bool {
         self.scope == other.scope
             && self.parent == other.parent

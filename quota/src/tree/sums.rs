@@ -1,4 +1,4 @@
-//! The two sums that a quota holds to its cap.
+//! The two sums that must stay within a quota's limits.
 
 use std::ops::{Index, IndexMut};
 
@@ -6,9 +6,9 @@ use crate::amount::Amount;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sum {
-    /// Of the roots' charges.
+    /// The sum of the top-level workloads' charges.
     Used,
-    /// Of what live Pods and claims hold.
+    /// The sum of the GPUs of live Pods and ResourceClaims.
     Running,
 }
 

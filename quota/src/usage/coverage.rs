@@ -40,7 +40,7 @@ impl Usage {
         covered.map(|(namespace, _)| &**namespace)
     }
 
-    /// What a quota with these terms would use. `None` if it would cover no namespace. This scans.
+    /// The usage of a quota with this spec. `None` if it would cover no namespace. This scans.
     pub fn would_use(&self, spec: &QuotaSpec, store: &Store) -> Option<Amount> {
         let mut covered = self.may_be_in(&spec.scope);
         covered.retain(|namespace| with_labels(namespace, store, |labels| spec.scope.covers(namespace, labels)));

@@ -1,4 +1,4 @@
-//! What a live Pod or a claim holds, and for which root.
+//! The GPUs of a live Pod or a ResourceClaim, and the top-level workload that they count for.
 
 use admitd_core::store::Undecided;
 use jiff::Timestamp;
@@ -26,7 +26,7 @@ pub struct PodCharges<'a> {
 }
 
 impl PodCharges<'_> {
-    /// What the object `id` holds, as the view has it.
+    /// The charge of the Pod or ResourceClaim `id`, as the view has it.
     pub fn stored(&self, id: &ObjectId) -> Result<Option<PodCharge>, Undecided> {
         let Some(row) = self.owners.row(id) else {
             return Ok(None);
@@ -52,7 +52,7 @@ impl PodCharges<'_> {
         Ok(Some(PodCharge { workload, charge }))
     }
 
-    /// A claim is a root, unless a live Pod pays for it.
+    /// A claim is charged as a top-level workload, unless a live Pod pays for it.
     pub fn of_claim(&self, id: &ObjectId, claim: &ResourceClaim) -> Result<Option<PodCharge>, Undecided> {
         if self.payer(claim)?.is_some() {
             return Ok(None);
@@ -82,7 +82,7 @@ impl PodCharges<'_> {
         rows.map(|(name, _)| ObjectId::new(POD_KIND, name)).collect()
     }
 
-    /// What a Pod is charged, and also the claims that it names and that are charged by themselves.
+    /// The charge of a Pod, plus the claims that it names and that are charged by themselves.
     pub fn used_by(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Amount, Undecided> {
         let Owners {
             namespace,

@@ -1,4 +1,4 @@
-//! What the writes in flight hold.
+//! The GPUs that are reserved for the writes in flight.
 
 use std::collections::BTreeMap;
 
@@ -9,21 +9,22 @@ use crate::workload::owner_reference::ObjectId;
 /// The name of a kind or a resource, and that of an object.
 type Named = (String, String);
 
-/// What the writes in flight may give each workload: by namespace, kind and name.
+/// The reservations of each workload, by namespace, kind and name.
 #[derive(Debug, Default)]
 pub struct Reservations(BTreeMap<String, BTreeMap<Named, Pending>>);
 
-/// What is in flight for one root.
+/// The reservations of one top-level workload.
 #[derive(Debug, Default)]
 struct Pending {
-    /// The most that a write may make it declare.
+    /// The most that a write may make the workload declare.
     declared: Amount,
-    /// What each new object adds to its Pods. Of two creates under one name, at most one is there at a time.
+    /// The amount that each new object adds to the workload's Pods. Of two creates under one name, at most one is
+    /// stored at a time.
     started: BTreeMap<ObjectId, Amount>,
 }
 
 impl Pending {
-    /// What its Pods will hold beyond what the view counts, if all objects but `except` are stored.
+    /// The GPUs that the workload's Pods will have beyond what the view counts, if all objects but `except` are stored.
     fn started(&self, namespace: &str, workload: &Named, usage: &Usage, except: Option<&ObjectId>) -> Amount {
         let mut started = Amount::default();
         for (id, charge) in self.started.iter().filter(|(id, _)| Some(*id) != except) {
@@ -35,7 +36,7 @@ impl Pending {
         started
     }
 
-    /// What it adds to the root's charge in the view.
+    /// The amount that these reservations add to the workload's charge in the view.
     fn beyond_usage(&self, namespace: &str, workload: &Named, usage: &Usage) -> Amount {
         let (kind, name) = workload;
         let mut running = self.started(namespace, workload, usage, None);
@@ -54,7 +55,7 @@ impl Reservations {
         pending.declared = pending.declared.at_least(charge);
     }
 
-    /// Notes that the new object `id` adds `charge` to the Pods of a root.
+    /// Notes that the new object `id` adds `charge` to the Pods of a top-level workload.
     pub fn start(&mut self, namespace: &str, kind: &str, name: &str, id: ObjectId, charge: Amount) {
         let largest = self.pending_mut(namespace, kind, name).started.entry(id).or_default();
         *largest = largest.at_least(charge);
@@ -65,7 +66,7 @@ impl Reservations {
         workloads.entry((kind.into(), name.into())).or_default()
     }
 
-    /// What they add to each namespace's usage. `skip` picks workloads to leave out, by namespace, kind and name.
+    /// The amount that is reserved in each namespace. `skip` picks workloads to leave out, by namespace, kind and name.
     pub fn used(&self, usage: &Usage, skip: impl Fn(&str, &str, &str) -> bool) -> Vec<(&str, Amount)> {
         self.by_namespace(|namespace, workload, pending| {
             let is_counted = !skip(namespace, &workload.0, &workload.1);
@@ -73,7 +74,7 @@ impl Reservations {
         })
     }
 
-    /// What they add to each namespace's running sum, earlier tries to create `id` in `own_namespace` aside.
+    /// The reserved part of each namespace's running sum, without earlier tries to create `id` in `own_namespace`.
     pub fn running(&self, usage: &Usage, own_namespace: &str, id: &ObjectId) -> Vec<(&str, Amount)> {
         self.by_namespace(|namespace, workload, pending| {
             let except = (namespace == own_namespace).then_some(id);
@@ -81,7 +82,7 @@ impl Reservations {
         })
     }
 
-    /// What they add to the Pods of one root, earlier tries to create `id` aside.
+    /// The amount that is reserved for the Pods of one workload, without earlier tries to create `id`.
     pub(crate) fn started_for(&self, namespace: &str, kind: &str, name: &str, usage: &Usage, id: &ObjectId) -> Amount {
         let Some(workloads) = self.0.get(namespace) else {
             return Amount::default();

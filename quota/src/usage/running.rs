@@ -1,4 +1,4 @@
-//! The live Pods and the claims of one namespace, each under its root.
+//! The live Pods and the ResourceClaims of one namespace, each under its top-level workload.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,16 +24,16 @@ pub struct Running {
     pod_charges: BTreeMap<ObjectId, PodCharge>,
     by_workload: BTreeMap<ObjectId, Amount>,
     inputs: BTreeMap<ObjectId, ChargeInputs>,
-    /// The roots that use something, by their GPUs, so that a denial names the largest without a scan.
+    /// The workloads that use something, by their GPUs, so that a denial names the largest without a scan.
     ranking: BTreeSet<(Reverse<u64>, ObjectId)>,
 }
 
-/// All that other objects' holdings read of an object, so that a change of its status recounts none of them.
+/// The fields of an object that other Pods' charges depend on. Those Pods are recounted only when one changes.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct ChargeInputs {
     uid_hash: u64,
     owner: Option<Arc<Owner>>,
-    /// When a Pod that is still live will end.
+    /// The time at which a Pod that is still live will end.
     pub ends_at: Option<Timestamp>,
     has_ended: bool,
     backs_requests: bool,
@@ -57,7 +57,7 @@ impl ChargeInputs {
         })
     }
 
-    /// The other objects whose holdings may change when the ties of `id` go from `old` to `new`.
+    /// The other objects whose charges may change when the inputs of `id` go from `old` to `new`.
     pub fn reach(id: &ObjectId, old: Option<&Self>, new: Option<&Self>, pod_charges: PodCharges) -> Vec<ObjectId> {
         let mut reached = Vec::new();
         for inputs in old.into_iter().chain(new) {
@@ -81,12 +81,12 @@ impl Running {
         self.pod_charges.iter()
     }
 
-    /// What the Pods of a root hold together.
+    /// The GPUs of all the Pods of a top-level workload.
     pub fn running_for(&self, workload: &ObjectId) -> &Amount {
         self.by_workload.get(workload).unwrap_or(Amount::NONE)
     }
 
-    /// Its roots and their GPUs, largest first.
+    /// The top-level workloads and their GPUs, largest first.
     pub fn largest(&self) -> impl Iterator<Item = (&ObjectId, u64)> {
         self.ranking.iter().map(|(Reverse(gpus), workload)| (workload, *gpus))
     }
@@ -95,7 +95,7 @@ impl Running {
         self.inputs.is_empty() && self.pod_charges.is_empty() && self.ranking.is_empty()
     }
 
-    /// Returns the ties that `id` had.
+    /// Returns the inputs that `id` had.
     fn set_inputs(&mut self, id: &ObjectId, inputs: Option<ChargeInputs>) -> Option<ChargeInputs> {
         match inputs {
             Some(inputs) => self.inputs.insert(id.clone(), inputs),
@@ -103,7 +103,7 @@ impl Running {
         }
     }
 
-    /// Returns the holding that `id` had.
+    /// Returns the charge that `id` had.
     pub fn set_pod_charge(&mut self, id: &ObjectId, pod_charge: Option<PodCharge>) -> Option<PodCharge> {
         let old = self.pod_charges.remove(id);
         if let Some(old) = &old
@@ -149,12 +149,12 @@ impl Usage {
         self.namespaces.get(namespace)?.running.as_deref()
     }
 
-    /// What the view counts for one Pod or claim.
+    /// The view's charge for one Pod or ResourceClaim.
     pub(crate) fn pod_charge(&self, namespace: &str, id: &ObjectId) -> Option<&PodCharge> {
         self.running_in(namespace)?.pod_charge(id)
     }
 
-    /// What the Pods of one root hold.
+    /// The GPUs of all the Pods of a top-level workload.
     pub(crate) fn running_for(&self, namespace: &str, kind: &'static str, name: &str) -> Amount {
         match self.running_in(namespace) {
             Some(running) => running

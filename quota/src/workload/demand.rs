@@ -3,18 +3,18 @@
 use crate::amount::Amount;
 use crate::priority::Priority;
 
-/// What a workload asks of a quota.
+/// A workload's GPUs, and the other facts that a quota checks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Demand {
-    /// What it costs at its largest.
+    /// The workload's GPUs at its largest.
     pub charge: Amount,
     /// How important it is.
     pub priority: Priority,
-    /// Its components that have GPUs and no upper bound on their replicas.
+    /// The components that have GPUs and no upper bound on their replicas.
     pub unbounded: Vec<&'static str>,
-    /// Whether it is in a Kueue queue.
+    /// Whether the workload is in a Kueue queue.
     pub queued: bool,
-    /// Whether it takes seats on shared GPUs.
+    /// Whether the workload takes seats on shared GPUs.
     pub shared: bool,
 }
 
@@ -22,11 +22,11 @@ pub struct Demand {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Assessment {
     pub demand: Demand,
-    /// What it lacks, such as `Model "llama"`. Its operator then leaves its Pods as they are.
+    /// The object that the workload lacks, such as `Model "llama"`. Its operator then leaves its Pods as they are.
     pub stalled_on: Option<String>,
-    /// Its running components under Knative.
+    /// The running components under Knative.
     pub revisions: Vec<Revision>,
-    /// Its running parts that keep their number of Pods when the field is removed.
+    /// The running parts that keep their number of Pods when their `replicas` field is removed.
     pub replica_fields: Vec<ReplicaField>,
     pub scaling: Option<Scaling>,
 }
@@ -38,12 +38,12 @@ pub struct Scaling {
     pub replicas: u64,
     /// The charge of one.
     pub each: Amount,
-    /// Below this, another field decides the charge.
+    /// The fewest replicas for which this field decides the charge.
     pub fewest: u64,
 }
 
 impl Scaling {
-    /// For a part that has `replicas`, or up to `max_replicas`. Each comes with the name of its field.
+    /// The scaling of a part that has `replicas`, or up to `max_replicas`. Each comes with the name of its field.
     pub fn new(each: Amount, replicas: (&'static str, u64), max_replicas: (&'static str, u64)) -> Self {
         let has_range = max_replicas.1 >= replicas.1.max(1);
         let ((field, most), (_, fewest)) = if has_range {
@@ -80,7 +80,7 @@ impl Assessment {
 pub struct Revision {
     /// The component's key in `spec`.
     pub component: &'static str,
-    /// Its Pod times its replicas.
+    /// The GPUs of the revision's Pod times its replicas.
     pub charge: Amount,
     /// Whether the revision before it still gets traffic.
     pub is_split: bool,

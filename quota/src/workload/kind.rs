@@ -22,20 +22,20 @@ pub(crate) const TEMPLATE_KIND: &str = "resourceclaimtemplates.resource.k8s.io";
 
 /// Something that runs on GPUs.
 pub trait Workload {
-    /// What it asks for, given the objects that it refers to.
+    /// The workload's demand, given the objects that it refers to.
     fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided>;
 
-    /// The same workload after a write to its `/scale`.
+    /// This workload after a write to its `/scale`.
     fn scaled_to(&self, _replicas: u64) -> Option<Box<dyn Workload>> {
         None
     }
 
-    /// Its controller, if that is of a counted kind.
+    /// The workload's controller, if that is of a counted kind.
     fn owner(&self) -> Option<&Arc<Owner>> {
         None
     }
 
-    /// Its parts that replace their Pods as a Deployment does.
+    /// The parts that replace their Pods as a Deployment does.
     fn rollouts(&self, _assessor: Assessor) -> Result<Vec<Rollout>, Undecided> {
         Ok(Vec::new())
     }
@@ -43,7 +43,7 @@ pub trait Workload {
 
 /// A part of a workload that starts a new Pod before it stops an old one, unless its strategy says otherwise.
 pub struct Rollout {
-    /// Its key in `spec`. `None` is `spec` itself.
+    /// The part's key in `spec`. `None` is `spec` itself.
     pub part: Option<&'static str>,
     /// The key of its strategy in that part.
     pub strategy: &'static str,
@@ -51,20 +51,20 @@ pub struct Rollout {
     pub replicas: u64,
 }
 
-/// What the objects of a kind are to a quota.
+/// The way in which the objects of a kind count.
 #[derive(Clone, Copy)]
 pub enum Role {
-    /// A model service, which is always a root.
+    /// A model service, which is always top-level.
     Service,
-    /// It has Pod templates.
+    /// A kind with Pod templates, such as a Job.
     Templated(&'static dyn PodSetReader),
-    /// It only stands between others.
+    /// A kind that declares no Pods, and only stands between an owner and what it owns, such as a Knative Revision.
     Intermediate,
     Pod,
     ResourceClaim,
 }
 
-/// What a workload is assessed against.
+/// The settings and the objects that a workload's demand depends on.
 #[derive(Clone, Copy)]
 pub struct Assessor<'a> {
     /// The workload's namespace.
@@ -81,21 +81,21 @@ fn equality<T: Any + PartialEq>(one: &dyn Any, other: &dyn Any) -> bool {
 
 /// A row of the table of kinds: where the workloads of one kind come from, and what else their charge reads.
 pub struct WorkloadKind {
-    /// Its resource, as `plural.group`.
+    /// The kind's resource, as `plural.group`.
     pub name: &'static str,
     pub role: Role,
-    /// Its objects, which are indexed by the names of what they refer to.
+    /// The table of the kind's objects, which are indexed by the names of what they refer to.
     pub source: Source,
     pub references: Vec<Reference>,
-    /// Its operator's own settings, which bear on every workload.
+    /// The operator's own settings, which bear on every workload of the kind.
     pub(crate) operator_settings: Vec<Source>,
     /// The namespace whose objects serve workloads in all others.
     pub(crate) shared_namespace: fn(&GpuSettings, Reader) -> Option<String>,
     /// The field that gives a workload its priority.
     pub(crate) priority_path: String,
-    /// Whether it has the subresource `scale`. Its workloads then implement [`Workload::scaled_to`].
+    /// Whether the kind has the subresource `scale`. Its workloads then implement [`Workload::scaled_to`].
     pub has_scale: bool,
-    /// For a service: the kinds that its operator makes, Pods aside.
+    /// The kinds that a service's operator makes, Pods aside.
     pub(crate) owns: &'static [&'static str],
     pub(crate) equal: Equality,
     downcast: fn(&dyn Any) -> Option<&dyn Workload>,
@@ -107,7 +107,7 @@ pub struct Reference {
     pub source: Source,
     /// The field that a denial points at.
     pub path: &'static str,
-    /// Whether its workloads cannot start without it, so that creating it is all growth.
+    /// Whether workloads cannot start without the object, so that creating it is all growth.
     pub is_prerequisite: bool,
     /// Whether the object of this name may be used by workloads that do not name it.
     pub may_be_implied: fn(&str) -> bool,
@@ -153,12 +153,12 @@ impl WorkloadKind {
             .chain(self.operator_settings.iter().copied())
     }
 
-    /// Whether its objects hold GPUs themselves, and do not only declare them.
+    /// Whether the kind's objects have GPUs themselves, and do not only declare them.
     pub fn is_pod_or_claim(&self) -> bool {
         matches!(self.role, Role::Pod | Role::ResourceClaim)
     }
 
-    /// Its reference to the objects of `source`, if it has one.
+    /// The kind's reference to the objects of `source`, if it has one.
     pub(crate) fn reference_to(&self, source: &Source) -> Option<&Reference> {
         self.references.iter().find(|reference| reference.source == *source)
     }

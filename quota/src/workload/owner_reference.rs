@@ -6,7 +6,7 @@ use admitd_core::k8s::object::Meta;
 use admitd_core::k8s::resource::Resource;
 use admitd_core::k8s::text::clipped;
 
-/// In bytes. No stored object has a longer name or uid.
+/// The longest name or uid that is kept, in bytes. No stored object has a longer one.
 const MAX_TEXT: usize = 253;
 
 /// An object of a counted kind, within its namespace.
@@ -60,7 +60,7 @@ impl Owner {
         }))
     }
 
-    /// Whether it is the object that has `uid`. Files may give none.
+    /// Whether the owner is the object that has `uid`. Files may give none.
     pub fn has_uid(&self, uid: &str) -> bool {
         !uid.is_empty() && *self.uid == *uid
     }

@@ -1,4 +1,4 @@
-//! Following owners up to the root at the top of their chain, and down again.
+//! Following owner references up to the top-level workload, and down again.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use admitd_core::store::{Reader, Row, Undecided};
 use super::owner_reference::{ObjectId, Owner};
 use super::registry::CountedKinds;
 
-/// Longer than any operator's chain. One that goes on, or loops, has no root.
+/// The most owners that are followed, which is more than any operator's chain has. A longer chain, or a loop, has no
+/// top.
 const MAX_CHAIN: usize = 12;
 
 /// The owners in one namespace.
@@ -69,7 +70,7 @@ impl<'a> Owners<'a> {
         Ok(None)
     }
 
-    /// The highest in the chain from `id` that is known by name, and whether that is the root.
+    /// The highest object in the chain from `id` that is known by name, and whether it is the top-level workload.
     pub fn highest_known(&self, id: &ObjectId, mut owner: Option<&'a Arc<Owner>>) -> (ObjectId, bool) {
         let mut highest = id;
         for _ in 0..MAX_CHAIN {

@@ -14,7 +14,7 @@ use crate::amount::Amount;
 pub trait PodSetReader: Sync {
     fn pod_sets(&self, object: &Object) -> Result<Vec<PodSet>, DecodeError>;
 
-    /// Whether it is suspended or finished, and so declares nothing.
+    /// Whether the object is suspended or finished, and so declares nothing.
     fn is_idle(&self, object: &Object) -> Result<bool, DecodeError>;
 
     /// Where its templates are, if that is the same in every object.
@@ -25,18 +25,18 @@ pub trait PodSetReader: Sync {
 
 /// The Pods that are made from one template.
 pub struct PodSet {
-    /// The field that holds the template.
+    /// The path of the template, for messages.
     pub path: String,
     /// A PodTemplateSpec.
     pub template: Value,
     pub count: Count,
 }
 
-/// How many Pods a group can have.
+/// The number of Pods that a Pod set can have.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Count {
     replicas: u64,
-    /// What the kind calls them.
+    /// The name of the field that gives `replicas`, such as `parallelism`.
     field: &'static str,
     /// Whether `/scale` writes `replicas`.
     is_scaled: bool,

@@ -28,9 +28,9 @@ pub struct CountedKinds {
 }
 
 impl CountedKinds {
-    /// Counts the `built_in` kinds and the user's `custom` ones; Pods and claims too if `rates` say so.
+    /// Counts the `built_in` kinds and the user's `custom` ones; Pods and claims too if `gpu_settings` say so.
     ///
-    /// What it makes is never freed, as sources are copied about. So call it once for each distinct config.
+    /// The result is never freed, as sources are copied about. So call this once for each distinct config.
     pub fn assemble(built_in: &BTreeSet<String>, custom: Vec<TemplatedKind>, gpu_settings: GpuSettings) -> Self {
         let services: Vec<_> = service_kinds()
             .iter()
@@ -108,10 +108,10 @@ pub fn service_kinds() -> &'static [WorkloadKind] {
     &*SERVICES
 }
 
-/// In `workloads`, it stands for Pods and every other kind.
+/// The entry of the setting `workloads` that stands for Pods and every other kind.
 pub const EVERY_KIND: &str = "*";
 
-/// What `workloads` can name, the user's own kinds aside.
+/// The names that the setting `workloads` can have, the user's own kinds aside.
 pub fn kind_names() -> Vec<String> {
     let services = service_kinds().iter().map(|kind| kind.name.into());
     let rows = KindRow::counted().map(|row| row.resource.to_string());
@@ -130,7 +130,7 @@ pub fn counts_pods(workloads: &[String]) -> bool {
     names(workloads, POD_KIND)
 }
 
-/// The built-in kinds that count. With Pods, a kind brings in all that it owns, or they would be roots beside it.
+/// The built-in kinds that count. With Pods, a kind brings in all that it owns, or those would be charged beside it.
 pub fn counted(workloads: &[String]) -> BTreeSet<String> {
     let mut counted = BTreeSet::new();
     let mut named = kind_names();

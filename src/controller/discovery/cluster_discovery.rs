@@ -12,7 +12,7 @@ use admitd_core::k8s::object::Meta;
 use admitd_core::k8s::resource::Resource;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::policy::builtin::discovery::discovery_config::{CONFIGS, DiscoveryConfig, Filters, NAME, Spec};
-use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::settings::ConfigError;
 use anyhow::anyhow;
 use jiff::Timestamp;
 use schemars::JsonSchema;

@@ -1,7 +1,7 @@
 //! What a reconciler implements.
 
 use admitd_webhooks::config::Config;
-use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::settings::ConfigError;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::store::NAME;
 
-/// What stands against a request, or why it could not be judged.
+/// The denials of a request, or the reason why it could not be judged.
 pub(super) type Answer = Result<Vec<Violation>, String>;
 
 pub(super) struct Waiter {

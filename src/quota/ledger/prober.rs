@@ -41,7 +41,7 @@ pub(super) struct Prober {
 
 struct Shared {
     live: Arc<LiveView>,
-    /// Apart from those of reviews, which a backlog would hold up.
+    /// The prober's own GETs, apart from those of reviews, which a backlog would delay.
     lookups: Lookups,
     /// Kept until a swap has stored their effect.
     probes: Mutex<HashMap<ObjectId, Probe>>,

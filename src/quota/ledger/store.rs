@@ -10,7 +10,7 @@ use crate::kube::{ApiError, ApiResult, Change, Cluster, Collection, decode, foun
 
 pub const NAME: &str = "admitd-ledger";
 const LEDGER_KEY: &str = "ledger.json";
-/// Holds the note of a replica that asks for its turn.
+/// The ConfigMap's key for the note of a replica that asks for its turn.
 const TURN_KEY: &str = "turn";
 
 /// The ledger, with the rest of its ConfigMap to swap it in.

@@ -34,7 +34,7 @@ fn read(text: &str) -> ApiResult<Stored> {
     Ok((record, object.meta.resource_version))
 }
 
-/// One that cannot be read is passed over here, and fails when it is to be written.
+/// Loads the stored records. An unreadable one is passed over here, and fails when it is to be written.
 pub(super) async fn load(cluster: &Cluster, months: [Month; 2], mut each: impl FnMut(Stored)) -> ApiResult<()> {
     let collection = of_months(months[0], months[1]);
     let listed = cluster.list(&collection, |text| read(text).into_iter().for_each(&mut each));

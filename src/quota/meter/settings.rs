@@ -5,7 +5,7 @@ use std::time::Duration;
 use admitd_core::k8s::names::is_label_key;
 use admitd_quota::api::budget::Prices;
 use admitd_quota::meter::Billing;
-use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::settings::ConfigError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,11 +18,11 @@ const MAX_LABELS: usize = 16;
 pub struct MeterSettings {
     /// The least time between two writes of a record. Default: 60.
     flush_seconds: u16,
-    /// What the models' hourlyCost is in, as an ISO 4217 code. Default: USD.
+    /// The currency of the models' hourlyCost, as an ISO 4217 code. Default: USD.
     currency: String,
     /// The namespace labels whose values are recorded, such as cost-center.
     labels: Vec<String>,
-    /// How many months are kept, the current one included. Default: all.
+    /// The number of months that are kept, the current one included. Default: all.
     pub(super) retention_months: Option<i16>,
     // They come from the models of `gpu-quota`.
     #[serde(skip)]

@@ -24,9 +24,9 @@ use crate::kube::{ApiResult, Collection, Reflector, found};
 use crate::quota::meter::MonthToDate;
 use crate::quota::queue::PacedQueue;
 
-/// For each lane, in each period.
+/// The most writes for each lane in each period.
 const WRITES: usize = 5;
-/// How many namespaces are compared with the view in each period.
+/// The number of namespaces that are compared with the view in each period.
 const COMPARISONS: usize = 250;
 
 pub(super) fn permissions() -> Vec<Permission> {
@@ -35,7 +35,7 @@ pub(super) fn permissions() -> Vec<Permission> {
     permissions
 }
 
-/// What one AppliedGPUQuota needs.
+/// A write to one AppliedGPUQuota.
 struct Write {
     key: Key,
     /// `None` deletes it.
@@ -45,7 +45,7 @@ struct Write {
     only_in_totals: bool,
 }
 
-/// What AppliedGPUQuotas are made from, and compared with.
+/// The usage that AppliedGPUQuotas are made from, and the stored ones that they are compared with.
 #[derive(Clone, Copy)]
 struct Known<'a> {
     view: &'a View,

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::{Publisher, pause};
 use crate::quota::queue::PacedQueue;
 
-/// For each lane, in each period.
+/// The most writes for each lane in each period.
 const WRITES: usize = 5;
 
 /// A quota whose status differs from the view.

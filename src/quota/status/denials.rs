@@ -16,7 +16,7 @@ use crate::live::LiveView;
 
 const RETRIES_ON_CONFLICT: usize = 5;
 
-/// With its uid, since a quota that is recreated starts again from 0.
+/// A quota with its uid, since a quota that is recreated starts again from 0 denials.
 #[derive(PartialEq, Eq, Hash)]
 struct CountedQuota {
     id: QuotaId,

@@ -15,7 +15,7 @@ use tracing::warn;
 use super::{Publisher, pause};
 use crate::quota::queue::PacedQueue;
 
-/// For each period.
+/// The most writes in each period.
 const WRITES: usize = 50;
 
 #[derive(PartialEq, Serialize)]

@@ -22,7 +22,7 @@ pub fn figure(measure: &Measure, number: Option<&u64>) -> String {
     }
 }
 
-/// Its name, what is spent, the limit, a bar, and what is left.
+/// The cells of a budget's row: its name, what is spent, the limit, a bar, and what is left.
 pub fn budget_cells(line: BudgetLine) -> [String; 5] {
     let BudgetLine {
         field, limit, spent, ..

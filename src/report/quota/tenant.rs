@@ -28,7 +28,7 @@ pub struct TenantReport {
 }
 
 impl TenantReport {
-    /// From the namespace's AppliedGPUQuotas, which are all that this reads.
+    /// The report of a namespace from its AppliedGPUQuotas, which are all that this reads.
     pub async fn of_cluster(cluster: &Cluster, namespace: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Stored {

@@ -56,7 +56,7 @@ fn budget_row(line: BudgetLine) -> Row {
     ]
 }
 
-/// Its own rows and those of its descendants. `branch` comes before its name, and `indent` before all below that.
+/// Adds the rows of a quota and its descendants. `branch` comes before its name, and `indent` before all below that.
 fn add_rows(quota: &ClusterQuotaUsage, branch: &str, indent: &str, by_parent: &ByParent, rows: &mut Vec<Row>) {
     let children = by_parent.get(&Some(quota.name.as_str())).map_or(&[][..], Vec::as_slice);
     let of_measures = measures(quota).into_iter().map(|measure| row(quota, &measure));

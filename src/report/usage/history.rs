@@ -86,7 +86,7 @@ impl History {
         Ok(history)
     }
 
-    /// Of two backups of one record, the later counts.
+    /// Adds a record. Of two backups of one record, the later counts.
     fn add(&mut self, record: GpuUsage) {
         let [first, last] = self.period.months();
         if !(first..=last).contains(&record.month) {

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use jiff::civil::Date;
 
-/// From the first day to the last, both included.
+/// The days of a report, the first and the last included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period {
     pub from: Date,
@@ -13,7 +13,7 @@ pub struct Period {
 }
 
 impl Period {
-    /// Without `from`, it starts with the month of `to`. Without `to`, it ends today. Without any, it is this month.
+    /// The period of the flags. It starts with the month of `to` unless `from` is given, and ends today unless `to` is.
     pub fn new(month: Option<Month>, from: Option<Date>, to: Option<Date>) -> Result<Self> {
         let whole = month.unwrap_or(Month::of(today())).first_day();
         let period = match (from, to) {

@@ -10,7 +10,7 @@ use admitd_quota::api::gpu_usage::{GpuUsage, Tags, WorkloadUsage};
 
 use super::period::Period;
 
-/// What the rows of a report differ by. It displays as it is typed.
+/// A column by which the rows of a report differ. It displays as it is typed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum By {
     Namespace,
@@ -51,9 +51,9 @@ impl fmt::Display for By {
 pub struct Sums<'a> {
     pub by: &'a [By],
     pub period: Period,
-    /// By a value for each of `by`. No quota, or no such label, is an empty one.
+    /// The sums, by a value for each of `by`. The value is empty where there is no quota, or no such label.
     pub rows: BTreeMap<Vec<String>, Metered>,
-    /// Each second once, although it is in a row for each quota that covered it.
+    /// The total, which has each second once, although that is in a row for each quota that covered it.
     pub total: Metered,
 }
 

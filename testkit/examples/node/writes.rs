@@ -47,9 +47,11 @@ fn too_large() -> Value {
 }
 
 /// Whether a replica has refused a call that was registered by the other release. The released one cannot say
-/// to try again, since it answers a path that it does not know with a 404.
+/// to try again, since it answers a path that it does not know with a 404. Nor can it read a newer ledger.
 fn is_from_other_release(reply: &Reply) -> bool {
-    reply.is_denial("try again") || reply.message().ends_with("could not find the requested resource")
+    reply.is_denial("try again")
+        || reply.is_denial("it has format 2")
+        || reply.message().ends_with("could not find the requested resource")
 }
 
 /// The outcomes of the writes during one step.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::policy::Context;
-use crate::policy::settings::{ConfigError, check_selector};
+use crate::settings::{ConfigError, check_selector};
 
 const EVERY_POLICY: &str = "*";
 

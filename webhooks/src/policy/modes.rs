@@ -6,8 +6,8 @@ use admitd_core::store::Undecided;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::settings::{ConfigError, check_namespaces, check_selector};
 use super::{Context, Mode};
+use crate::settings::{ConfigError, check_namespaces, check_selector};
 
 /// The mode in some namespaces. If both are given, both must match.
 #[derive(Clone, Deserialize, JsonSchema)]

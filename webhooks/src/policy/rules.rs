@@ -28,9 +28,9 @@ pub(crate) use self::scale::Stored;
 use self::schema::Schema;
 pub use self::templates::{pod_templates, scalable_resources};
 use super::modes::ModeRule;
-use super::settings::ConfigError;
 use super::{Context, Declaration, Mode, Policy, Report};
 use crate::policy::Revision;
+use crate::settings::ConfigError;
 
 /// A policy of your own.
 #[derive(Deserialize, JsonSchema)]

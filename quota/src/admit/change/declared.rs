@@ -113,7 +113,7 @@ impl Change {
         Ok(affected)
     }
 
-    /// What a write to something that workloads refer to does to the one in `row`.
+    /// The effect on the workload in `row` of a write to something that it refers to, such as its Model.
     pub(crate) fn dependent(
         &self,
         kind: &WorkloadKind,

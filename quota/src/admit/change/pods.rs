@@ -1,4 +1,4 @@
-//! What a change does to the GPUs that live Pods and claims hold.
+//! The effect of a write on the GPUs of live Pods and ResourceClaims.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -17,7 +17,7 @@ use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::resource_claim::{ResourceClaim, ResourceClaimTemplate};
 use crate::workload::owner_reference::ObjectId;
 
-/// A Pod or a claim that needs room for what it will hold.
+/// A Pod or a ResourceClaim whose charge rises, and so needs room.
 struct Rise {
     id: ObjectId,
     before: Amount,
@@ -83,7 +83,8 @@ impl Change {
         let Some(claim) = data.downcast_ref::<ResourceClaim>() else {
             return Ok(Vec::new());
         };
-        // Its Pod is judged even if it pays no more. Or claims could be forged and disowned without end.
+        // Check the owning Pod even if its charge does not rise. Otherwise a tenant could keep creating claims under
+        // one Pod, and then detach them.
         let mut pods: Vec<ObjectId> = pod_charges.payer(claim)?.into_iter().collect();
         if claim.charges_borrowers(&usage.counted().gpu_settings) {
             pods.extend(pod_charges.pods_naming(&self.key.name));
@@ -95,7 +96,7 @@ impl Change {
         Ok(rises)
     }
 
-    /// What stored `pods` hold as the written object goes from `before` to `after`.
+    /// The charges of the stored `pods` as the written object goes from `before` to `after`.
     fn rises_of(
         &self,
         pods: Vec<ObjectId>,
@@ -132,7 +133,7 @@ impl Change {
         }
     }
 
-    /// `root` as it is, without the faults that are not its Pods' to answer for.
+    /// A workload whose Pods change while it does not. Its own faults, such as unbounded replicas, are not its Pods'.
     fn unchanged_workload(
         &self,
         workload: &ObjectId,
@@ -168,7 +169,8 @@ impl Change {
         ))
     }
 
-    /// A link that loses its owner becomes a root, but what it runs was counted before.
+    /// An owned workload that loses its owner becomes top-level. The Pods that it runs were counted before, so they are
+    /// no growth.
     fn keep_charge_of_orphan(
         &self,
         workload: &mut AffectedWorkload,

@@ -14,7 +14,7 @@ use crate::workload::kind::{Reference, WorkloadKind};
 pub struct Written<'a> {
     pub request: &'a Request<'a>,
     pub key: Key,
-    /// On DELETE, the object that goes.
+    /// The written object. On DELETE, it is the object that goes.
     pub object: &'a Object<'a>,
     pub old: Option<&'a Object<'a>>,
 }
@@ -53,7 +53,7 @@ impl Written<'_> {
         self.request.resource.resource == source.resource.plural && self.request.resource.group == source.resource.group
     }
 
-    /// What it does to the workloads of `kind`. `None` if nothing that counts.
+    /// The request's effect on the workloads of `kind`. `None` if it changes nothing that counts.
     pub(super) fn subject(&self, kind: &'static WorkloadKind) -> Result<Option<(Source, Subject)>, DecodeError> {
         if self.is_to(&kind.source) {
             let subject = match &*self.request.sub_resource {
@@ -89,7 +89,7 @@ impl Written<'_> {
         }))
     }
 
-    /// What a Pod or a claim holds is settled when it is created.
+    /// The charge of a Pod or a ResourceClaim is settled when it is created.
     fn pod_or_claim(&self, kind: &WorkloadKind) -> Result<Option<Subject>, DecodeError> {
         if self.request.operation != Operation::Create {
             return Ok(None);

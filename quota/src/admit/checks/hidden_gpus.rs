@@ -52,7 +52,7 @@ fn is_harmed(workload: &AffectedWorkload) -> bool {
     workload.stalls_on().is_some() || workload.changes_charge()
 }
 
-/// What each of `quotas` has against a deletion that has `users`.
+/// The denial that each of `quotas` gives for deleting an object that `users` still need.
 pub fn findings_of_deletion(deletion: &Change, users: &[AffectedWorkload], quotas: &[&Quota]) -> Findings {
     let kind = deletion.source.resource.kind;
     let users = names(users);

@@ -7,7 +7,7 @@ use crate::admit::projected::{Overrun, ProjectedUsage};
 use crate::amount::{Measure, in_gib};
 use crate::tree::sums::Sum;
 
-/// How many of the largest consumers a denial names.
+/// The number of other workloads that a denial names as using the quota.
 const CONSUMERS_SHOWN: usize = 3;
 
 impl QuotaCheck<'_> {
@@ -101,7 +101,7 @@ impl QuotaCheck<'_> {
         }
     }
 
-    /// The kind of the written object, if it is a Pod or a claim that belongs to another root.
+    /// The kind of the written object, if it is a Pod or a ResourceClaim of another workload.
     fn new_part(&self) -> Option<&'static str> {
         let change = self.judge.proposal.change;
         let is_top_level = self.affected.iter().any(|workload| change.writes(workload));

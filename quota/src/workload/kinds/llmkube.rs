@@ -8,8 +8,8 @@ use admitd_core::k8s::text::Quoted;
 use admitd_core::store::{Projection, Source, Undecided, size};
 use serde::Deserialize;
 
-use crate::amount::{Amount, GIB};
-use crate::priority::{Priority, count};
+use crate::amount::{Amount, GIB, count};
+use crate::priority::Priority;
 use crate::requests::model::Device;
 use crate::requests::node_affinity::{Affinity, NodeSelector};
 use crate::requests::resource_names::{MIG_PREFIX, USUAL_RESOURCE, gib_before_gb};
@@ -117,7 +117,8 @@ impl Service {
 impl Projection for Service {
     const RESOURCE: Resource = resource("inferenceservices", "InferenceService");
 
-    /// Only what admission sees, so that no other write can make an admitted service unreadable, and so free.
+    /// The size counts only what admission sees, so that no other write can make an admitted service unreadable, and so
+    /// free.
     fn size(&self) -> usize {
         self.model.len() + self.sharing.profile.len()
     }
@@ -206,7 +207,7 @@ pub struct Model {
     vendor: String,
     /// The extended resource to request in place of the vendor's usual one.
     pub resource_name: String,
-    /// Its DRA claims.
+    /// The service's DRA claims.
     pub resource_claims: Vec<Unread>,
 }
 

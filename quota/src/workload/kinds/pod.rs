@@ -1,4 +1,4 @@
-//! Pods that may hold GPUs.
+//! Pods that may have GPUs.
 
 pub(crate) mod binding;
 
@@ -22,17 +22,17 @@ use crate::workload::demand::{Assessment, Demand};
 use crate::workload::kind::{Assessor, Role, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
 
-/// A Pod that may have GPUs, or may own Pods that do. One that has finished holds nothing, and is kept for the meter.
+/// A Pod that may have GPUs, or may own Pods that do. A finished Pod is charged nothing, and is kept for the meter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LivePod {
     pub demand: PodDemand,
     /// The claims that its status gives for its templates.
     generated_claims: Box<[Box<str>]>,
     pub owner: Option<Arc<Owner>>,
-    /// When its grace period is over, if it is being deleted.
+    /// The end of the grace period, if the Pod is being deleted.
     pub ends_at: Option<Timestamp>,
     has_finished: bool,
-    /// Only for a Pod that may have GPUs.
+    /// The Pod's Node and times, if it is bound and may have GPUs.
     pub binding: Option<Binding>,
     priority: Priority,
     queued: bool,
@@ -107,7 +107,7 @@ impl Status {
     }
 }
 
-/// Of the Pods that the StatefulSet controller makes, only those of a LeaderWorkerSet own others.
+/// Whether the Pod belongs to a StatefulSet outside a LeaderWorkerSet. Only a LeaderWorkerSet's Pods own others.
 fn is_of_plain_stateful_set(meta: &Meta) -> bool {
     meta.label("statefulset.kubernetes.io/pod-name").is_some()
         && meta.label("leaderworkerset.sigs.k8s.io/name").is_none()
@@ -127,7 +127,7 @@ impl Projector for PodProjector {
 
         let meta = &object.meta;
         let demand = PodDemand::new(meta, &spec, &self.gpu_settings);
-        // A Pod that has finished holds nothing, and so is never unreadable.
+        // A Pod that has finished is charged nothing, and so is never unreadable.
         if status.has_finished() && size::check_kept(demand.size()).is_err() {
             return Ok(None);
         }

@@ -9,8 +9,8 @@ use admitd_core::k8s::resource::Resource;
 use admitd_core::store::{Data, Projection, Projector, Source, Undecided, size};
 use serde::Deserialize;
 
-use crate::amount::Amount;
-use crate::priority::{Priority, count};
+use crate::amount::{Amount, count};
+use crate::priority::Priority;
 use crate::requests::model::{Device, Eligible};
 use crate::requests::placed::Placed;
 use crate::requests::settings::GpuSettings;
@@ -18,9 +18,9 @@ use crate::workload::demand::{Assessment, Demand};
 use crate::workload::kind::{Assessor, POD_KIND, Reference, Role, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
 
-/// On the claim that the scheduler makes for a Pod's resource requests.
+/// The annotation on the claim that the scheduler makes for a Pod's resource requests.
 pub const BACKS_REQUESTS: &str = "resource.kubernetes.io/extended-resource-claim";
-/// The most devices that a claim can hold.
+/// The most devices that a claim can be allocated.
 pub(crate) const MAX_DEVICES: u64 = 32;
 
 #[derive(Debug, Default, PartialEq, Hash, Deserialize)]
@@ -73,7 +73,7 @@ impl Request {
         self.exactly.iter().chain(&self.first_available)
     }
 
-    /// The most of any alternative, by each measure.
+    /// The largest of the request's alternatives, by each measure.
     fn charge(&self, placed: Placed) -> Amount {
         let charge = |one: &Exactly| placed.whole(Device::Class(&one.device_class_name), one.gpus(placed.gpu_settings));
         let charges = self.alternatives().map(charge);
@@ -107,7 +107,7 @@ impl ResourceClaimTemplate {
         }
     }
 
-    /// What the templates of these names come to for one Pod. A missing one is 0.
+    /// The GPUs that the templates of these names give one Pod. A missing template gives none.
     pub fn charge_of(names: &[Box<str>], eligible: Eligible, assessor: Assessor) -> Result<Amount, Undecided> {
         let mut charge = Amount::default();
         for name in names {
@@ -139,9 +139,9 @@ impl Projection for ResourceClaimTemplate {
 #[derive(Debug, PartialEq)]
 pub struct ResourceClaim {
     spec: Spec,
-    /// Only a Pod counts as its owner.
+    /// The Pod that owns the claim. No other kind counts as its owner.
     pub owner: Option<Arc<Owner>>,
-    /// Whether it stands for its owner's resource requests, and not for one of its templates.
+    /// Whether the claim stands for its owner's resource requests, and not for one of its templates.
     pub backs_requests: bool,
     priority: Priority,
 }

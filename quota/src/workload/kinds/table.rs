@@ -11,16 +11,16 @@ use crate::workload::pod_sets::{Count, PodSet, PodSetReader};
 
 pub struct KindRow {
     pub resource: Resource,
-    /// Without any, it only stands between others, and has no hook.
+    /// The places of the kind's Pod templates. A kind without any only stands between others, and has no hook.
     pub pods: &'static [Pods],
     pub has_scale: bool,
     pub(crate) idle_when: &'static [Idle],
     /// The kinds that its operator makes, Pods aside.
     pub owns: &'static [&'static str],
     pub kept: Kept,
-    /// Whether it replaces its Pods by a `strategy` that can surge.
+    /// Whether the kind replaces its Pods by a `strategy` that can surge.
     pub surges: bool,
-    /// If not, quotas count only what it makes, and the row is for rules on Pod templates.
+    /// Whether quotas count the kind. If not, they count only what it makes, and the row is for rules on Pod templates.
     pub is_counted: bool,
 }
 
@@ -291,7 +291,7 @@ fn replicated_job(job: &Field, _: &Field) -> Result<Count, DecodeError> {
     Ok(Count::fixed(job.count("replicas")?).times(job_pods(&job.at("template.spec"))?))
 }
 
-/// Without a template of its own, the leader is one more worker.
+/// The number of a LeaderWorkerSet's workers. A leader without a template of its own is one more worker.
 fn lws_workers(spec: &Field, _: &Field) -> Result<Count, DecodeError> {
     let size = spec.count("leaderWorkerTemplate.size")?.max(1);
     let workers = size - u64::from(spec.at(LEADER).exists());

@@ -24,7 +24,7 @@ use crate::workload::pod_sets::{Count, PodSetReader};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kept {
     WithGpus,
-    /// Also those without GPUs that are links.
+    /// The objects with GPUs, and those without that have an owner of a counted kind.
     IfOwned,
     Always,
 }
@@ -42,9 +42,9 @@ pub struct TemplatedKind {
 
 #[derive(Clone, Debug, PartialEq)]
 struct Templated {
-    /// With one it is a link, which is never charged.
+    /// The controller. A workload that has one is never charged itself.
     owner: Option<Arc<Owner>>,
-    /// Only those that may have GPUs.
+    /// The Pod sets that may have GPUs.
     pod_sets: Vec<(PodDemand, Count)>,
     is_idle: bool,
     surges: bool,
@@ -53,7 +53,7 @@ struct Templated {
 }
 
 impl Templated {
-    /// One Pod of each group that runs, and how many there are.
+    /// The GPUs of one Pod of each Pod set that runs, and the number of its Pods.
     fn pods(&self, assessor: Assessor) -> Result<Vec<(Amount, Count)>, Undecided> {
         let mut pods = Vec::new();
         if self.owner.is_some() || self.is_idle {

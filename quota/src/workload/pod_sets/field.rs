@@ -5,17 +5,17 @@ use admitd_core::k8s::object::{DecodeError, decode_tree};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::priority::count;
+use crate::amount::count;
 
 #[derive(Clone)]
 pub struct Field<'a> {
     /// Null if it is absent.
     pub value: &'a Value,
-    /// As messages write it, such as `spec.tasks[0]`.
+    /// The field's path as messages write it, such as `spec.tasks[0]`.
     pub path: String,
-    /// As JSON patches write it, such as `/spec/tasks/0`.
+    /// The field's path as JSON patches write it, such as `/spec/tasks/0`.
     pub pointer: String,
-    /// Its key, if it is a value of a map.
+    /// The field's key, if it is a value of a map.
     pub key: &'a str,
 }
 

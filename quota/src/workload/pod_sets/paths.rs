@@ -62,7 +62,7 @@ impl Pods {
 pub(crate) enum Idle {
     /// This field of `spec` is true.
     Flag(&'static str),
-    /// It has this annotation, with any value.
+    /// The object has this annotation, with any value.
     Annotation(&'static str),
     /// One of these conditions is true.
     Conditions(&'static [&'static str]),

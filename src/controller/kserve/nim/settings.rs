@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use admitd_webhooks::config::Config;
 use admitd_webhooks::policy::builtin::kserve::nim_account::NimAccount;
-use admitd_webhooks::policy::settings::ConfigError;
+use admitd_webhooks::settings::ConfigError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -24,7 +24,7 @@ pub(super) fn name_for(quota: &QuotaReference) -> String {
 #[derive(PartialEq, Eq)]
 pub(super) struct Digests {
     whole: u64,
-    /// Of all that neither other namespaces' workloads nor time change.
+    /// A hash of the fields that neither other namespaces' workloads nor time change.
     pub own: u64,
 }
 

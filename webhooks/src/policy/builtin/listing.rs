@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::policy::modes::ModeRule;
-use crate::policy::settings::{ConfigError, decode, schema_with};
 use crate::policy::{Mode, Policy};
+use crate::settings::{ConfigError, decode, schema_with};
 
 /// A policy that ships with admitd. Its doc comment, and those of its fields, are what
 /// `admitd print policies` and `admitd print schema` say about it.

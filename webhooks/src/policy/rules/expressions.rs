@@ -10,7 +10,7 @@ use super::{RuleSpec, VariablesSpec};
 use crate::cel::{Failure, Input, Program, Reads, Sample, Scope, Variables};
 use crate::policy::Context;
 use crate::policy::inputs::{self, NAMESPACE_OBJECT, OBJECT, OLD_OBJECT, REQUEST};
-use crate::policy::settings::ConfigError;
+use crate::settings::ConfigError;
 
 const POD_SPEC: &str = "podSpec";
 const POD_METADATA: &str = "podMetadata";

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{resources, templates};
-use crate::policy::settings::{ConfigError, check_namespaces, check_selector};
+use crate::settings::{ConfigError, check_namespaces, check_selector};
 
 /// The cluster needs these to run, so a rule applies in them only if it spells out their names.
 const SYSTEM_NAMESPACES: [&str; 2] = ["kube-system", "kube-node-lease"];

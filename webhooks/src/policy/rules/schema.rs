@@ -9,7 +9,7 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 use super::piece::Piece;
-use crate::policy::settings::ConfigError;
+use crate::settings::ConfigError;
 
 /// More would only cost memory: a denial shows a hundred lines.
 const MAX_VIOLATIONS: usize = 1000;

@@ -14,7 +14,7 @@ use crate::workload::demand::Demand;
 
 const CONFIG_NAME: &str = "inferenceservice-config";
 
-/// What a service's labels and annotations say.
+/// The settings in a service's labels and annotations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct ServiceMeta {
     priority: Priority,
@@ -51,7 +51,7 @@ pub fn is_knative(mode: &str) -> Option<bool> {
     Some(*is_knative)
 }
 
-/// Each with whether it is Knative's.
+/// KServe's deployment modes, each with whether it is Knative's.
 pub const DEPLOYMENT_MODES: [(&str, bool); 5] = [
     ("Standard", false),
     ("RawDeployment", false),

@@ -54,7 +54,8 @@ pub struct Isvc {
 impl Projection for Isvc {
     const RESOURCE: Resource = ISVCS;
 
-    /// Only what admission sees, so that no other write can make an admitted service unreadable, and so free.
+    /// The size counts only what admission sees, so that no other write can make an admitted service unreadable, and so
+    /// free.
     fn size(&self) -> usize {
         size::size_of(&self.components)
     }

@@ -10,13 +10,14 @@ use admitd_core::store::{Projection, Source, Undecided, size};
 use serde::Deserialize;
 
 use super::common::{self, ServiceMeta};
-use crate::priority::{Priority, count};
+use crate::amount::count;
+use crate::priority::Priority;
 use crate::requests::pod_spec::PodSpec;
 use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, ReplicaField, Scaling};
 use crate::workload::kind::{Assessor, Reference, Rollout, UNNAMED, Workload, WorkloadKind};
 
-/// What the name of every preset starts with, after the installation's prefix.
+/// The start of every preset's name, after the installation's prefix.
 const PRESET: &str = "config-llm-";
 
 const SINGLE_NODE: &str = "template";
@@ -187,7 +188,8 @@ impl Projection for LlmConfig {
 impl Projection for LlmService {
     const RESOURCE: Resource = LLMS;
 
-    /// Only what admission sees, so that no other write can make an admitted service unreadable, and so free.
+    /// The size counts only what admission sees, so that no other write can make an admitted service unreadable, and so
+    /// free.
     fn size(&self) -> usize {
         size::size_of(&self.spec)
     }

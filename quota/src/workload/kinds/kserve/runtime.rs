@@ -6,7 +6,7 @@ use admitd_core::k8s::resource::Resource;
 use admitd_core::store::{Projection, size};
 use serde::Deserialize;
 
-use crate::priority::count;
+use crate::amount::count;
 use crate::requests::model::Eligible;
 use crate::requests::node_affinity::{Affinity, NodeSelector};
 use crate::requests::pod_spec::{Container, PodSpec, Resources};
@@ -81,7 +81,7 @@ pub(super) struct Workers {
 }
 
 impl Runtime {
-    /// What it lays under a component's Pod.
+    /// The Pod spec that the runtime lays under a component's own.
     pub fn pod(&self) -> PodSpec {
         PodSpec {
             containers: self.containers.clone(),
@@ -165,8 +165,8 @@ impl Runtime {
 
 /// The whole devices of a model that spans nodes.
 pub(super) struct MultiNodeGpus {
-    /// Of one head and all the workers.
+    /// The GPUs of one head and all the workers.
     pub group: u64,
-    /// Of the head alone.
+    /// The GPUs of the head alone.
     pub head: u64,
 }

@@ -11,7 +11,7 @@ pub struct Binding {
     pub node: Box<str>,
     pub created: Second,
     pub bound: Second,
-    /// When its last container ended.
+    /// The time at which the Pod's last container ended.
     pub finished: Option<Second>,
 }
 

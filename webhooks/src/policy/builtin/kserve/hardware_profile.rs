@@ -1,6 +1,7 @@
 //! The `hardware-profile` policy.
 
 mod profile;
+mod read_back;
 mod resources;
 mod scheduling;
 mod written;

@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::policy::builtin::listing::Builtin;
-use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
+use crate::settings::ConfigError;
 
 /// Lets the steps of an InferenceGraph call only Services of their own namespace, as the router
 /// can forward the caller's credentials.

@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::policy::builtin::listing::Builtin;
-use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report};
+use crate::settings::ConfigError;
 
 const ANNOTATIONS: [&str; 6] = [
     "requester",

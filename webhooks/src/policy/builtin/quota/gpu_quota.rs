@@ -28,8 +28,8 @@ use self::custom_kind::CustomKind;
 use self::models::Models;
 use self::validate::Verdicts;
 use crate::policy::builtin::listing::Builtin;
-use crate::policy::settings::ConfigError;
 use crate::policy::{Context, Declaration, Policy, Report, Revision};
+use crate::settings::ConfigError;
 
 const AUTOSCALERS: [&str; 2] = [
     "system:serviceaccount:kube-system:horizontal-pod-autoscaler",
@@ -59,7 +59,7 @@ pub struct GpuQuotaPolicy {
     deny_visible_devices: bool,
     /// The users whose scale-up is cut to what fits, and not denied. Default: Kubernetes' own autoscaler.
     autoscalers: Vec<String>,
-    /// What becomes of a GPU Pod or claim while admitd cannot be reached. Default: Fail.
+    /// The failure policy for GPU Pods and claims while admitd cannot be reached. Default: Fail.
     pod_failure_policy: FailurePolicy,
     /// Whether workloads in a Kueue queue pass unchecked; they still count as used. Default: false.
     defer_to_kueue: bool,
@@ -68,7 +68,7 @@ pub struct GpuQuotaPolicy {
     kserve_namespace: String,
     /// The mode of services for which neither they nor KServe's ConfigMap name one. Default: Standard.
     kserve_deployment_mode: String,
-    /// What comes before the names of KServe's presets. Default: kserve-.
+    /// The prefix of the names of KServe's presets. Default: kserve-.
     kserve_preset_prefix: String,
 }
 
@@ -125,7 +125,7 @@ impl GpuQuotaPolicy {
         models::prices(&self.models)
     }
 
-    /// The same settings, but counting every kind.
+    /// These settings, but counting every kind.
     pub fn counting_everything(&self) -> Self {
         Self {
             workloads: vec![EVERY_KIND.into()],
@@ -150,7 +150,7 @@ impl GpuQuotaPolicy {
     }
 }
 
-/// What asks for a model is a GPU, whether the patterns say so or not.
+/// Adds the models' `names` to `patterns`: whatever asks for a model is a GPU, whether the patterns say so or not.
 fn including<'a>(mut patterns: Vec<Pattern>, names: impl Iterator<Item = &'a str>) -> Vec<Pattern> {
     for name in names {
         if !any_matches(&patterns, name) {

@@ -5,8 +5,7 @@ use admitd_core::k8s::object::Labels;
 use admitd_core::store::size;
 use serde::Deserialize;
 
-use crate::amount::Amount;
-use crate::priority::count;
+use crate::amount::{Amount, count};
 use crate::requests::node_affinity::{Affinity, NodeSelector};
 use crate::requests::pod_spec::{Container, PodSpec, ResourceList, Resources};
 use crate::workload::demand::Scaling;
@@ -18,7 +17,7 @@ const AUTOSCALER_CLASS: &str = "serving.kserve.io/autoscalerClass";
 /// A predictor, transformer, explainer or canary.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Component {
-    /// Its key in `spec`. A canary has none.
+    /// The component's key in `spec`. A canary has none.
     pub key: Option<&'static str>,
     /// At least 1.
     pub min_replicas: u64,
@@ -106,7 +105,7 @@ struct ComponentSpec {
 }
 
 impl Spec {
-    /// Its components, in a service that has `annotations`.
+    /// The components of a service that has this spec and `annotations`.
     pub fn components(&self, annotations: &Labels) -> Box<[Component]> {
         let mut components = vec![self.predictor.component("predictor", annotations)];
         if let Some(transformer) = &self.transformer {
@@ -183,7 +182,7 @@ impl ComponentSpec {
 }
 
 impl Canary {
-    /// Its own predictor, laid over the `stable` one.
+    /// The canary's own predictor, laid over the `stable` one.
     fn component(&self, stable: &ComponentSpec, of_service: &Labels) -> Component {
         let own = &self.predictor;
         let stable_replicas = stable.min_replicas.map_or(1, count);

@@ -5,7 +5,7 @@ use admitd_quota::amount::Measure;
 
 use crate::policy::Report;
 
-/// Tells a root that grows what room it leaves: on a dry run, or if that is under a tenth of a cap.
+/// Tells a workload that grows what room it leaves: on a dry run, or if that is under a tenth of a cap.
 pub(super) fn room_left(judge: &Judge, dry_run: bool, report: &mut Report) {
     let Judge { proposal, used, .. } = judge;
     if !proposal

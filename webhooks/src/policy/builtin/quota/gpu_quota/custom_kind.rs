@@ -3,20 +3,20 @@
 use admitd_core::k8s::names::{is_dns_label, is_dns_subdomain};
 use admitd_core::k8s::object::{DecodeError, Object, ROOT};
 use admitd_core::k8s::resource::Resource;
-use admitd_quota::priority::count;
+use admitd_quota::amount::count;
 use admitd_quota::workload::kinds::templated::{Kept, TemplatedKind};
 use admitd_quota::workload::pod_sets::{Count, PodSet, PodSetReader};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cel::{Input, Program, Scope, Variables};
-use crate::policy::settings::ConfigError;
+use crate::settings::ConfigError;
 
 /// A kind of workload that admitd does not know by itself.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CustomKind {
-    /// As plural.group.
+    /// The kind's resource, as plural.group.
     pub resource: String,
     /// The API version that the expressions are written for, such as v1.
     version: String,
@@ -45,7 +45,7 @@ enum Replicas {
 }
 
 pub(super) struct CelPodSets {
-    /// Each template, and its replicas.
+    /// The expressions for each template and its replicas.
     pods: Vec<(Expression, Expression)>,
     suspended: Option<Expression>,
 }
@@ -95,7 +95,7 @@ impl CustomKind {
         })
     }
 
-    /// What this makes is never freed.
+    /// Compiles the kind. The result is never freed.
     pub fn declare(&self) -> Result<TemplatedKind, ConfigError> {
         let reader = self.compile()?;
         let lasting = |text: &str| &*text.to_owned().leak();

@@ -7,8 +7,8 @@ use admitd_quota::workload::kind::{Role, WorkloadKind};
 use admitd_quota::workload::pod_sets::PodSetReader;
 use admitd_quota::workload::registry::CountedKinds;
 
-use super::match_conditions::MatchConditions;
-use super::{FailurePolicy, GpuQuotaPolicy, match_conditions};
+use super::match_conditions::{self, MatchConditions};
+use super::{FailurePolicy, GpuQuotaPolicy};
 
 impl GpuQuotaPolicy {
     pub(super) fn hooks(&self, counted: &CountedKinds) -> Vec<Hook> {

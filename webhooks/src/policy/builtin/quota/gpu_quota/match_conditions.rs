@@ -55,7 +55,7 @@ impl MatchConditions<'_> {
         )
     }
 
-    /// For a claim or a template that has its devices under `spec`.
+    /// Whether a claim or a template that has its devices under `spec` asks for GPUs.
     pub fn claim(&self, spec: &str) -> String {
         let is_gpu = matches_any(
             "d.?deviceClassName.orValue('')",
@@ -67,7 +67,7 @@ impl MatchConditions<'_> {
         )
     }
 
-    /// Whether the object is no link.
+    /// Whether the object has no controller of a counted kind.
     pub fn is_top_level(&self) -> String {
         let mut owners = Vec::new();
         for kind in self

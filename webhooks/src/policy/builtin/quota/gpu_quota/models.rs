@@ -11,7 +11,7 @@ use admitd_quota::requests::model::{GpuModel, MAX_MODELS};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::policy::settings::ConfigError;
+use crate::settings::ConfigError;
 
 /// No GPU has less, so a smaller size has lost its unit.
 const LEAST_MEMORY: u64 = 1 << 20;
@@ -27,7 +27,7 @@ pub(super) struct ModelSettings {
     resource: Option<String>,
     /// The DRA device class that asks for it.
     device_class: Option<String>,
-    /// Its memory, such as 80Gi. Default: vramPerDeviceGiB.
+    /// The model's memory, such as 80Gi. Default: vramPerDeviceGiB.
     memory: Option<Quantity>,
     /// The price of an hour, for usage reports and budgets.
     hourly_cost: Option<f64>,

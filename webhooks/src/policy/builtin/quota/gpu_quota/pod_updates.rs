@@ -1,4 +1,4 @@
-//! What a Pod or a claim holds is judged when it is created, so no update may add to it.
+//! The charge of a Pod or a ResourceClaim is judged when it is created, so no update may add to it.
 
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::json::child_path;

@@ -78,7 +78,7 @@ impl Update<'_> {
         Ok(())
     }
 
-    /// What one version of the workload declares, and its rollouts that have GPUs.
+    /// The charge that one version of the workload declares, and its rollouts that have GPUs.
     fn read(&self, object: &Object) -> Result<(Amount, Vec<Rollout>), Undecided> {
         let data = self.kind.source.project(object)?;
         let Some(workload) = self.kind.workload(&*data) else {
@@ -108,7 +108,7 @@ impl Update<'_> {
     }
 }
 
-/// The most that a rollout must hold at once: the Pods that stay `available`, one of them old, and a new one.
+/// The most that a rollout needs at once: the Pods that stay `available`, one of them old, and a new one.
 fn peak(old_pod: &Amount, new_pod: &Amount, available: u64) -> Amount {
     old_pod + old_pod.at_least(new_pod).times(available - 1) + new_pod
 }
@@ -144,7 +144,7 @@ enum IntOrPercent {
     Percent(String),
 }
 
-/// How many Pods must be ready throughout.
+/// The number of Pods that must be ready throughout.
 fn min_available(strategy: &Value, replicas: u64) -> u64 {
     const DEFAULT_PERCENT: u64 = 25;
     let strategy = Strategy::deserialize(strategy).unwrap_or_default();

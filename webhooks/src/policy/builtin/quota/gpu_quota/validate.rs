@@ -19,8 +19,8 @@ use admitd_quota::workload::kind::{Assessor, Role, WorkloadKind};
 use serde_json::Value;
 
 use super::rollout::Update;
-use super::visible_devices::{Search, VARIABLE};
-use super::{GpuQuotaPolicy, advice, pod_updates, visible_devices};
+use super::visible_devices::{self, Search, VARIABLE};
+use super::{GpuQuotaPolicy, advice, pod_updates};
 use crate::policy::{Context, Report};
 
 type Quotas<'a> = Vec<&'a Quota>;
@@ -29,7 +29,7 @@ pub(super) struct Verdicts<'a> {
     policy: &'a GpuQuotaPolicy,
     cx: &'a Context<'a>,
     usage: &'a Usage,
-    /// Only the ledger knows of writes in flight.
+    /// Always empty, since only the ledger knows of writes in flight.
     no_reservations: Reservations,
 }
 
@@ -91,7 +91,7 @@ impl<'a> Verdicts<'a> {
         Ok(Some(scale))
     }
 
-    /// The most, from the old number up to the one that is asked for.
+    /// The most replicas that fit, from the old number up to the one that is asked for.
     fn replicas_that_fit(&self) -> Result<Option<u64>, Undecided> {
         let quotas = self.quotas()?;
         let Some(mut change) = self.change()?.filter(|_| !quotas.is_empty()) else {
@@ -151,7 +151,7 @@ impl<'a> Verdicts<'a> {
         Ok(())
     }
 
-    /// What matters about a Pod or its template, beside its charge.
+    /// Checks what matters about a Pod or its template beside its charge.
     fn check_pod_specs(
         &self,
         kind: &'static WorkloadKind,
@@ -183,7 +183,8 @@ impl<'a> Verdicts<'a> {
         Ok(!report.violations.is_empty())
     }
 
-    /// A Pod within its root's charge needs only the running sum, so a kind that cannot be listed stops no replacement.
+    /// Makes sure that the tables can be relied on. A Pod within its workload's charge needs only the running sum, so a
+    /// kind that cannot be listed stops no replacement.
     fn require_tables(&self, proposal: &Proposal) -> Result<(), Undecided> {
         let rises = |workload| {
             let step = proposal.step_of(workload);

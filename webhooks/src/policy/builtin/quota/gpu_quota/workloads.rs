@@ -8,7 +8,7 @@ use admitd_quota::workload::kind::CLAIM_KIND;
 use admitd_quota::workload::registry::{self, CountedKinds, EVERY_KIND, counts_pods, kind_names, names};
 
 use super::custom_kind::CustomKind;
-use crate::policy::settings::ConfigError;
+use crate::settings::ConfigError;
 
 pub(super) fn check(workloads: &[String], custom_kinds: &[CustomKind]) -> Result<(), ConfigError> {
     let mut known = kind_names();

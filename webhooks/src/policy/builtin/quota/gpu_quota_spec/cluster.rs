@@ -235,7 +235,7 @@ impl<'a> Candidate<'a> {
         }
     }
 
-    /// One that cannot be read says nothing against this one.
+    /// The stored quota of this name. An unreadable one says nothing against the candidate.
     fn stored(&self, name: &str) -> Result<Option<&'a ClusterGpuQuota>, Undecided> {
         match self.cx.read.get("", name) {
             Err(Undecided::Failed(_)) => Ok(None),

@@ -34,11 +34,12 @@ impl Candidate<'_> {
         Ok(faults)
     }
 
-    /// Only the nearest ancestor that would be overbooked is named. `below` is guaranteed to its descendants.
+    /// The fault of the nearest ancestor that would be overbooked. `below` is guaranteed to the candidate's
+    /// descendants.
     fn faults_in_ancestors(&self, below: &Amount) -> Result<Vec<Violation>, Undecided> {
         let old: Option<ClusterGpuQuotaSpec> = self.cx.old_spec();
         let in_same_place = old.filter(|old| old.parent() == self.spec.parent());
-        // What the branch that leads here holds of each ancestor in turn, without this write and with it.
+        // The guarantees of the branch that leads here, in each ancestor in turn, without this write and with it.
         let mut before = in_same_place
             .map(|old| old.guaranteed.amount().at_least(below))
             .unwrap_or_default();
@@ -76,7 +77,8 @@ impl Candidate<'_> {
         Ok(faults)
     }
 
-    /// What `parent` holds for its idle descendants, those of the child `except` aside. Stored ones may form a cycle.
+    /// The amount that `parent` keeps for its descendants while they are idle, without those of the child `except`.
+    /// Stored quotas may form a cycle.
     fn guarantees_under(&self, parent: &str, except: &str, levels: usize) -> Result<Amount, Undecided> {
         let mut total = Amount::default();
         for (key, child) in self.children_of(parent)? {
@@ -122,7 +124,7 @@ impl Candidate<'_> {
     }
 }
 
-/// Each measure by which `amount` is over `limits`, with both numbers as people write them.
+/// The measures by which `amount` is over `limits`, with both numbers as people write them.
 fn excesses<'a>(amount: &Amount, limits: &'a ByMeasure) -> Vec<(&'a Measure, String, String)> {
     let mut found = Vec::new();
     for (measure, &limit) in limits.iter().filter(|(measure, limit)| amount.get(measure) > **limit) {

@@ -3,10 +3,17 @@
 use std::fmt;
 
 use admitd_core::k8s::decode::without_value;
-use admitd_core::k8s::json::{child_path, join_path, path_of, path_steps, slot};
-use admitd_core::k8s::names::{Pattern, is_dns_label};
+use admitd_core::k8s::json::child_path;
+use admitd_core::k8s::json::join_path;
+use admitd_core::k8s::json::path_of;
+use admitd_core::k8s::json::path_steps;
+use admitd_core::k8s::json::slot;
+use admitd_core::k8s::names::Pattern;
+use admitd_core::k8s::names::is_dns_label;
 use admitd_core::k8s::selector::Selector;
-use admitd_core::k8s::text::{Quoted, listed, nearest};
+use admitd_core::k8s::text::Quoted;
+use admitd_core::k8s::text::listed;
+use admitd_core::k8s::text::nearest;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
