@@ -1,7 +1,7 @@
 //! Reserving GPUs in the ledger that all replicas share.
 //!
 //! ```text
-//! reviews ──requests──▶ LedgerClient ──▶ LedgerWriter ──read, swap──▶ the ConfigMap
+//! reviews ──────────▶ LedgerClient ──▶ LedgerWriter ──read, swap──▶ the ConfigMap
 //!                                           ▲
 //!                                        Prober: GETs for overdue entries, off the path of any request
 //! ```

@@ -24,6 +24,7 @@ use axum::{Extension, Router};
 use http::{HeaderValue, header};
 use serde_json::Value;
 use tokio::net::TcpListener;
+use tokio::time::{Instant, sleep_until};
 use tokio_rustls::TlsAcceptor;
 
 use self::call::Call;
@@ -53,7 +54,10 @@ const LIMITS: Limits = Limits {
 /// The bytes that reviews may hold while they wait for the ledger: of one namespace, and of all.
 const WAITING_SHARE: usize = 4 << 20;
 const WAITING_TOTAL: usize = 16 << 20;
-/// About what a waiting review holds in its claim, its summary and its task.
+/// How long a denial for lack of room is delayed. A client that ignores `Retry-After` would else send its large objects
+/// as fast as the API server can decode them, and slow every other tenant down.
+const PAUSE_WHEN_BUSY: Duration = Duration::from_secs(3);
+/// About what a waiting review holds in its reservation, its summary and its task.
 const WAITING_REVIEW: usize = 16 << 10;
 
 pub struct Admission {
@@ -81,7 +85,7 @@ struct Judged {
 
 enum Progress {
     Answered(Bytes),
-    Claims(Box<Judged>, ReservationRequest),
+    Reserving(Box<Judged>, ReservationRequest),
 }
 
 async fn handle(
@@ -109,6 +113,9 @@ async fn handle(
             // Closing the connection on a body that is still being sent would break the call off.
             if !body.discard(call.deadline + TIMEOUT_MARGIN / 2).await {
                 tokens.request_change();
+            }
+            if rejection.is_lack_of_room() {
+                sleep_until(call.deadline.min(Instant::now() + PAUSE_WHEN_BUSY)).await;
             }
             rejection.respond_with_denial(body.start(), metrics)
         }
@@ -174,7 +181,7 @@ impl Admission {
         };
         match progress {
             Progress::Answered(answer) => Ok(answer),
-            Progress::Claims(judged, request) => Box::pin(self.reserve(judged, request)).await,
+            Progress::Reserving(judged, request) => Box::pin(self.reserve(judged, request)).await,
         }
     }
 
@@ -231,7 +238,7 @@ impl Admission {
         };
         match judged.verdict.reservation.take() {
             Some(request) if self.ledger.is_some() && judged.call.caller == Caller::Authenticated => {
-                Ok(Progress::Claims(Box::new(judged), request))
+                Ok(Progress::Reserving(Box::new(judged), request))
             }
             _ => Ok(Progress::Answered(self.conclude(&judged)?)),
         }
@@ -242,7 +249,7 @@ impl Admission {
             let bytes = WAITING_REVIEW + text_bytes(&judged.verdict);
             let _place = self.waiting_for_ledger.enter(&judged.summary.namespace, bytes)?;
             let refusal = ledger.reserve(request, judged.call.deadline).await;
-            judged.verdict.refuse_claim(GpuQuotaPolicy::ID, refusal);
+            judged.verdict.refuse_reservation(GpuQuotaPolicy::ID, refusal);
         }
         self.conclude(&judged)
     }

@@ -76,6 +76,10 @@ impl Rejection {
             .into_response()
     }
 
+    pub fn is_lack_of_room(&self) -> bool {
+        matches!(self, Self::Busy | Self::Crowded)
+    }
+
     fn status_and_label(&self) -> (StatusCode, &'static str) {
         match self {
             Self::Path => (StatusCode::NOT_FOUND, "path"),

@@ -1,6 +1,6 @@
 //! The one task of a replica that reads and writes the ledger.
 //!
-//! It does the I/O and the waiting for [`Rounds`]. Claims that arrive during a round are judged together in the next
+//! It does the I/O and the waiting for [`Rounds`]. Requests that arrive during a round are judged together in the next
 //! one, and share one write.
 
 use std::ops::Range;
@@ -46,7 +46,7 @@ pub struct LedgerWriter {
     queue: mpsc::UnboundedReceiver<Waiter>,
     /// The requests of the next round.
     waiting: Vec<Waiter>,
-    /// Claims that sit rounds out until `retry_crowded_at`, so that other tenants do not wait for them.
+    /// Requests that sit rounds out until `retry_crowded_at`, so that other tenants do not wait for them.
     crowded: Vec<Waiter>,
     retry_crowded_at: Instant,
     rounds: Rounds<ConfigMap>,
@@ -133,7 +133,7 @@ impl LedgerWriter {
                     self.rounds.was_read(stored, Timestamp::now())
                 }
                 Next::Judge(draft) => {
-                    let requests = self.gather_claims();
+                    let requests = self.gather_requests();
                     let view = &self.live.read().view;
                     self.rounds
                         .judge(draft, view.usage_view(), &requests, &mut self.prober, Timestamp::now())
@@ -168,7 +168,7 @@ impl LedgerWriter {
     }
 
     /// The requests of `self.waiting`, after taking in those that have come or are due again.
-    fn gather_claims(&mut self) -> Vec<ReservationRequest> {
+    fn gather_requests(&mut self) -> Vec<ReservationRequest> {
         if Instant::now() >= self.retry_crowded_at {
             self.waiting.append(&mut self.crowded);
         }
@@ -213,7 +213,7 @@ impl LedgerWriter {
                 "cannot use the ledger; GPU growth is denied"
             );
         }
-        self.gather_claims();
+        self.gather_requests();
         if error.is_transient() {
             return sleep(AFTER_ERROR).await;
         }

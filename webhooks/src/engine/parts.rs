@@ -79,11 +79,11 @@ impl Engine {
     }
 
     fn runs_rules(&self, route: &Route, request: &Request) -> bool {
-        // Only a claim brings in the policies of other entries.
+        // Only a reservation brings in the policies of other entries.
         let takes = |index: &usize| self.active[*index].hook(route.phase, request);
         let is_rule = |index: &usize| self.active[*index].is_rule() && takes(index).is_some();
-        let may_claim = || route.policies.iter().filter_map(takes).any(|hook| hook.reserves);
-        self.has_rules && (route.policies.iter().any(is_rule) || (route.elsewhere.iter().any(is_rule) && may_claim()))
+        let may_reserve = || route.policies.iter().filter_map(takes).any(|hook| hook.reserves);
+        self.has_rules && (route.policies.iter().any(is_rule) || (route.elsewhere.iter().any(is_rule) && may_reserve()))
     }
 
     /// Whether rules or modes for this resource go by the labels of its namespace.

@@ -132,8 +132,8 @@ impl Verdict {
         self.findings.iter().filter(|finding| finding.effect == Effect::Denied)
     }
 
-    /// Denies the request because the ledger did not grant its claim.
-    pub fn refuse_claim(&mut self, policy: &str, violations: Vec<Violation>) {
+    /// Denies the request because the ledger did not grant its reservation.
+    pub fn refuse_reservation(&mut self, policy: &str, violations: Vec<Violation>) {
         for violation in violations {
             self.findings.push(Finding {
                 policy: policy.into(),

@@ -137,7 +137,7 @@ fn without_shares_one_can() {
 }
 
 #[test]
-fn with_the_gets_in_the_way_of_claims_one_can() {
+fn with_the_gets_in_the_way_of_requests_one_can() {
     assert_breaks(
         a_quiet_tenant_gets_its_room,
         Without::ProbesOffThePath,
@@ -185,7 +185,7 @@ fn without_turns_the_far_one_does() {
 }
 
 #[test]
-fn waiting_claims_share_one_swap() {
+fn waiting_requests_share_one_swap() {
     let mut world = World::new(Without::Nothing);
     for index in 0..3 {
         world.create(0, "a", &index.to_string());

@@ -1,4 +1,4 @@
-//! What single claims leave in the ledger.
+//! What single writes leave in the ledger.
 
 use admitd_core::admission::hook::Phase;
 use admitd_core::store::Answers;
@@ -76,7 +76,7 @@ fn a_model_of_many_services_has_a_small_entry_that_holds_all_their_growth() {
 }
 
 #[test]
-fn a_namespace_whose_claims_are_costly_to_judge_does_not_get_the_whole_round() {
+fn a_namespace_whose_writes_are_costly_to_judge_does_not_get_the_whole_round() {
     let quota = |namespace, index| json!({"is": format!("quota {namespace}/q{index}"), "spec": {"namespaceRef": namespace, "gpuCount": 9}});
     let view = view_with((0..1000).map(|index| quota("team", index)).chain([quota("quiet", 0)]));
     let requests = ["first", "second", "quiet/third"].map(|name| request(&view, service(name, 1)));

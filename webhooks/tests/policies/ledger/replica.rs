@@ -182,7 +182,7 @@ impl Replica {
             self.rounds.lost_swap(now);
             return None;
         }
-        self.assert_only_granted_claims_add(&api.config_map.ledger, &stored.ledger, &outcomes);
+        self.assert_only_granted_requests_add(&api.config_map.ledger, &stored.ledger, &outcomes);
         if stored.ledger.to_json().unwrap().len() > CONFIG_MAP_BYTES {
             return Some(Next::Answer(vec![Outcome::Denied(Vec::new()); outcomes.len()]));
         }
@@ -198,7 +198,7 @@ impl Replica {
         (!answer_is_lost).then(|| self.rounds.was_swapped(stored, outcomes, now))
     }
 
-    fn assert_only_granted_claims_add(&self, before: &Ledger, after: &Ledger, outcomes: &[Outcome]) {
+    fn assert_only_granted_requests_add(&self, before: &Ledger, after: &Ledger, outcomes: &[Outcome]) {
         let judged = self.waiting.iter().map(|(request, _)| request).zip(outcomes);
         let granted = judged.filter(|(request, outcome)| **outcome == Outcome::Granted && !request.dry_run);
         let writes: Vec<_> = granted.map(|(request, _)| request.change.write()).collect();
