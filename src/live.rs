@@ -187,9 +187,9 @@ impl LiveView {
                 reach(source, *version).await?;
                 Ok(Answer::Reached)
             }
-            Need::Permission(source, key) => {
+            Need::Permission(verb, resource, key) => {
                 let lookups = self.lookups.as_ref().ok_or_else(|| format!("{need} takes a cluster"))?;
-                let is_allowed = lookups.may_get(user, source.resource, key).await;
+                let is_allowed = lookups.allows(user, verb, resource, key).await;
                 is_allowed
                     .map(Answer::Permission)
                     .map_err(|error| format!("{need} failed: {error}"))

@@ -8,3 +8,4 @@ pub mod affected;
 pub mod change;
 pub mod checks;
 pub mod projected;
+mod replacement;

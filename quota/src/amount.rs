@@ -40,6 +40,25 @@ impl fmt::Display for Measure {
     }
 }
 
+/// A slice counts toward its card's model by its part of the card, so models are counted in millionths of a GPU.
+const WHOLE_GPU: u128 = 1_000_000;
+
+impl Measure {
+    /// `number` in the unit of [`Amount::exactly`].
+    pub fn exactly(&self, number: u64) -> u128 {
+        u128::from(number) * self.unit()
+    }
+
+    /// A number from [`Amount::exactly`] in whole GPUs or bytes, rounded up.
+    pub fn rounded(&self, exact: u128) -> u64 {
+        capped(exact.div_ceil(self.unit()))
+    }
+
+    fn unit(&self) -> u128 {
+        if matches!(self, Self::Model(_)) { WHOLE_GPU } else { 1 }
+    }
+}
+
 /// A number for some measures, such as those that a quota limits.
 pub type ByMeasure = BTreeMap<Measure, u64>;
 
@@ -51,7 +70,7 @@ pub struct Amount {
     bytes: u128,
     /// The number of GPUs whose size is unknown, and which add no bytes.
     unsized_gpus: u128,
-    /// The GPUs of each model, sorted by name, and never 0. A GPU counts toward each model that it may be.
+    /// The millionths of GPUs of each model, sorted by name, and never 0. A GPU counts toward each model that it may be.
     models: Vec<(Arc<str>, u128)>,
 }
 
@@ -76,20 +95,35 @@ impl Amount {
 
     /// `number` of one measure, and nothing of the others.
     pub fn of(measure: &Measure, number: u64) -> Self {
+        Self::of_exactly(measure, measure.exactly(number))
+    }
+
+    /// Like [`Self::of`], in the unit of [`Self::exactly`].
+    pub fn of_exactly(measure: &Measure, number: u128) -> Self {
         let mut amount = Self::default();
         match measure {
-            Measure::Gpus => amount.gpus = number.into(),
-            Measure::Memory => amount.bytes = number.into(),
+            Measure::Gpus => amount.gpus = number,
+            Measure::Memory => amount.bytes = number,
             Measure::Model(_) if number == 0 => {}
-            Measure::Model(name) => amount.models.push((name.clone(), number.into())),
+            Measure::Model(name) => amount.models.push((name.clone(), number)),
         }
         amount
     }
 
-    pub fn get(&self, measure: &Measure) -> u64 {
-        capped(self.exactly(measure))
+    /// The part of one GPU of `model` that a slice of `bytes` is, if the card has `card_bytes`.
+    pub fn part_of(model: &Arc<str>, bytes: u64, card_bytes: u64) -> Self {
+        let part = (WHOLE_GPU * u128::from(bytes))
+            .checked_div(card_bytes.into())
+            .filter(|part| *part > 0);
+        Self::of_exactly(&Measure::Model(model.clone()), part.unwrap_or(WHOLE_GPU).min(WHOLE_GPU))
     }
 
+    /// One measure, rounded up to whole GPUs.
+    pub fn get(&self, measure: &Measure) -> u64 {
+        measure.rounded(self.exactly(measure))
+    }
+
+    /// One measure without rounding: GPUs, bytes, or millionths of a model's GPUs.
     pub fn exactly(&self, measure: &Measure) -> u128 {
         match measure {
             Measure::Gpus => self.gpus,
@@ -110,8 +144,23 @@ impl Amount {
         capped(self.unsized_gpus)
     }
 
+    /// The GPUs of each model, rounded up.
     pub fn models(&self) -> impl Iterator<Item = (&Arc<str>, u64)> {
+        self.models
+            .iter()
+            .map(|(name, count)| (name, capped(count.div_ceil(WHOLE_GPU))))
+    }
+
+    /// The millionths of GPUs of each model.
+    pub fn exact_models(&self) -> impl Iterator<Item = (&Arc<str>, u64)> {
         self.models.iter().map(|(name, count)| (name, capped(*count)))
+    }
+
+    /// The GPUs of each model, without the slices that do not add up to a card.
+    pub fn whole_models(&self) -> impl Iterator<Item = (&Arc<str>, u64)> {
+        self.models
+            .iter()
+            .map(|(name, count)| (name, capped(count / WHOLE_GPU)))
     }
 
     /// The measures that are above 0.
@@ -148,6 +197,29 @@ impl Amount {
     /// The larger by each measure.
     pub fn at_least(&self, other: impl Borrow<Self>) -> Self {
         self.combine(other.borrow(), u128::max)
+    }
+
+    /// This amount, cut down to `limits`. A limit on GPUs is also one on each model.
+    pub fn at_most(&self, limits: &ByMeasure) -> Self {
+        let limit = |measure: &Measure| limits.get(measure).map_or(u128::MAX, |limit| measure.exactly(*limit));
+        let gpus = limit(&Measure::Gpus);
+        let mut cut = Self {
+            gpus: self.gpus.min(gpus),
+            bytes: self.bytes.min(limit(&Measure::Memory)),
+            ..self.clone()
+        };
+        for (name, count) in &mut cut.models {
+            *count = limit(&Measure::Model(name.clone()))
+                .min(gpus.saturating_mul(WHOLE_GPU))
+                .min(*count);
+        }
+        cut.models.retain(|(_, count)| *count > 0);
+        cut
+    }
+
+    /// Whether `other` has some of every model that this amount has.
+    pub fn has_only_models_of(&self, other: &Self) -> bool {
+        self.models.iter().all(|(name, _)| other.of_model(name) > 0)
     }
 
     /// The part of this amount that `other` does not cover: 5 GPUs beyond 3 are 2, and 3 beyond 5 are 0.

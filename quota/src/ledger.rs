@@ -107,7 +107,7 @@ impl Ledger {
 
 /// The tables that usage depends on, by resource.
 fn tables(view: UsageView<'_>) -> BTreeMap<String, &Table> {
-    let sources = view.usage.sources();
+    let sources = view.usage.counted().workload_sources();
     let table = |source: &Source| Some((source.resource.to_string(), view.store.table(source)?));
     sources.iter().filter_map(table).collect()
 }

@@ -1,7 +1,7 @@
 //! GPU-hours, as a pure function of Pod events and a clock.
 //!
 //! ```text
-//! Pod and Node events ──observe──▶ Pods ──advance──▶ an Account for each namespace and month
+//! Pod events ───────────observe──▶ Pods ──advance──▶ an Account for each namespace and month
 //!                                                       │ manifest        ▲ adopt
 //!                                                       ▼                 │
 //!                                              a GPUUsage, written by compare-and-swap
@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use admitd_core::k8s::resource::Key;
-use admitd_core::store::{Feed, Namespace, Reader, Row, Source, Store, Update};
+use admitd_core::store::{Namespace, Reader, Row, Source, Store, Update};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -32,8 +32,8 @@ use crate::api::budget::Prices;
 use crate::api::gpu_usage::{GpuUsage, Tags};
 use crate::api::month::Month;
 use crate::usage::{Usage, UsageView};
-use crate::workload::kind::POD_KIND;
 use crate::workload::kinds::pod::LivePod;
+use crate::workload::owner_reference::POD_KIND;
 use crate::workload::registry::CountedKinds;
 
 /// Tenants may be able to create any number of GPUQuotas. ClusterGPUQuotas come first, and are all kept.
@@ -48,28 +48,15 @@ pub struct Billing {
     pub labels: Vec<String>,
 }
 
-/// The tables whose events the meter reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MeterSources {
-    /// The source of the view's own Pods.
-    pub pods: Source,
-    pub nodes: Source,
+/// The table whose events the meter reads. `None` unless Pods count.
+pub fn source_of_pods(counted: &CountedKinds) -> Option<Source> {
+    Some(counted.kind(POD_KIND)?.source)
 }
 
-impl MeterSources {
-    /// `None` unless Pods count.
-    pub fn of(counted: &CountedKinds) -> Option<Self> {
-        Some(Self {
-            pods: counted.kind(POD_KIND)?.source,
-            nodes: counted.nodes?,
-        })
-    }
-
-    /// The meter's copy of a Pod's row, which it needs after the view has dropped it. `None` unless the Pod is bound.
-    pub fn copy_of_pod(row: &Row) -> Option<Row> {
-        row.typed::<LivePod>()?.binding.as_ref()?;
-        row.copied::<LivePod>()
-    }
+/// The meter's copy of a Pod's row, which it needs after the view has dropped it. `None` unless the Pod is bound.
+pub fn copy_of_pod(row: &Row) -> Option<Row> {
+    row.typed::<LivePod>()?.binding.as_ref()?;
+    row.copied::<LivePod>()
 }
 
 /// The month and the namespace of a record.
@@ -86,8 +73,7 @@ struct MeteredNamespace {
 /// The use of this month and the one before. Older records are closed.
 #[derive(Default)]
 pub struct Meter {
-    sources: Option<MeterSources>,
-    nodes: Store,
+    source: Option<Source>,
     has_all_pods: bool,
     namespaces: BTreeMap<String, MeteredNamespace>,
     /// The namespaces that have had an event since they were last advanced.
@@ -95,20 +81,14 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// Waits for lists of `sources`, and takes events only from them.
-    pub fn follow(&mut self, sources: MeterSources) {
-        self.sources = Some(sources);
+    /// Waits for a list of the Pods of `source`, and counts only beside a view that has the same.
+    pub fn follow(&mut self, source: Source) {
+        self.source = Some(source);
         self.has_all_pods = false;
-        self.nodes = Store::default();
-        self.nodes.declare(&[sources.nodes], |_| Feed::Watch);
     }
 
-    /// Takes an event of the Nodes, or a [copy](MeterSources::copy_of_pod) of one of the Pods.
-    pub fn observe(&mut self, source: &Source, update: Update, now: Timestamp) {
-        if self.sources.is_none_or(|sources| sources.pods != *source) {
-            self.nodes.apply(source, update, now);
-            return;
-        }
+    /// Takes a [copy](copy_of_pod) of an event of the Pods.
+    pub fn observe(&mut self, update: Update, now: Timestamp) {
         match update {
             Update::Put(Key { namespace, name }, row) => {
                 let own = self.namespaces.entry(namespace.clone()).or_default();
@@ -154,16 +134,9 @@ impl Meter {
     /// False if none is, or if not all is known that counting needs.
     pub fn advance_next(&mut self, view: UsageView, billing: &Billing, now: Timestamp) -> bool {
         let UsageView { usage, store } = view;
-        if !view.is_reliable() {
+        if !view.is_reliable() || !self.has_all_pods || self.source != source_of_pods(usage.counted()) {
             return false;
         }
-        let sources = self
-            .sources
-            .filter(|own| MeterSources::of(usage.counted()) == Some(*own));
-        let nodes = sources.and_then(|sources| self.nodes.table(&sources.nodes));
-        let Some(nodes) = nodes.filter(|nodes| self.has_all_pods && nodes.health().is_reliable()) else {
-            return false;
-        };
         let Some(namespace) = self.dirty.pop_first() else {
             return false;
         };
@@ -174,7 +147,7 @@ impl Meter {
             own.tags = tags;
         }
         let pod_charges = usage.pod_charges(&namespace, Reader::as_is(store));
-        let runs = own.pods.runs(pod_charges, nodes, now.as_second());
+        let runs = own.pods.runs(pod_charges, now.as_second());
         let open_months = Self::open_months(now);
         // A Pod that vanished in one month may have run into the next.
         let mut gaps = Vec::new();

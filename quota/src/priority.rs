@@ -8,6 +8,8 @@ pub const PRIORITY_LABEL: &str = "admitd.dev/priority";
 /// How important a workload is, lowest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
+    /// A name that is none of the five. It meets no floor, since it may be a misspelt `low`.
+    Unknown,
     Batch,
     Low,
     #[default]
@@ -23,6 +25,7 @@ impl Priority {
     /// The name in manifests.
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Unknown => "unknown",
             Self::Batch => "batch",
             Self::Low => "low",
             Self::Normal => "normal",
@@ -33,7 +36,8 @@ impl Priority {
 
     /// The priority that [`PRIORITY_LABEL`] gives.
     pub fn labelled(meta: &Meta) -> Option<Self> {
-        Self::named(meta.label(PRIORITY_LABEL)?)
+        meta.label(PRIORITY_LABEL)
+            .map(|name| Self::named(name).unwrap_or(Self::Unknown))
     }
 
     /// Where [`PRIORITY_LABEL`] is, for a denial.

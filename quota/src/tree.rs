@@ -2,6 +2,7 @@
 
 pub mod available;
 mod forecast;
+mod quota;
 pub(crate) mod scope;
 pub mod spec;
 pub mod sums;
@@ -10,62 +11,23 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use admitd_core::k8s::quota_id::QuotaId;
+use jiff::Timestamp;
 
 pub(crate) use self::forecast::Forecast;
+use self::quota::InParent;
+pub use self::quota::Quota;
 use self::scope::Scopes;
 use self::spec::QuotaSpec;
-use self::sums::{Sum, Sums};
+use self::sums::Sum;
 use crate::amount::Amount;
-use crate::api::cluster_gpu_quota::QuotaMode;
-
-/// A GPUQuota or a ClusterGPUQuota, with its place in the tree and its sums.
-#[derive(Debug)]
-pub struct Quota {
-    pub spec: QuotaSpec,
-    /// `None` also if the parent is missing, or is its descendant.
-    parent: Option<Arc<QuotaId>>,
-    pub is_in_cycle: bool,
-    /// The usage of the namespaces that the quota covers, each counted once.
-    pub total: Sums,
-    /// The amount that counts against the limits: the usage of the namespaces that no child covers, and for each child
-    /// the larger of its guarantee and what it has committed. `available` has an example.
-    pub committed: Sums,
-}
-
-impl Quota {
-    pub fn new(spec: QuotaSpec) -> Self {
-        Self {
-            spec,
-            parent: None,
-            is_in_cycle: false,
-            total: Sums::default(),
-            committed: Sums::default(),
-        }
-    }
-
-    /// Whether this quota denies requests. A quota in a cycle of parents always does, even in warn mode.
-    pub fn enforces(&self) -> bool {
-        self.spec.mode == QuotaMode::Enforce || self.is_in_cycle
-    }
-
-    /// Why nothing under it may grow.
-    pub fn defect(&self) -> Option<String> {
-        match &self.spec.fault {
-            Some(fault) => Some(format!("is unreadable at {fault}")),
-            None => self
-                .is_in_cycle
-                .then(|| "is its own ancestor, by a cycle of parents".into()),
-        }
-    }
-}
 
 /// The quotas over one namespace.
 #[derive(Clone, Debug, Default)]
 pub struct Coverage {
     /// The quotas whose own scope has the namespace.
     pub direct: Vec<Arc<QuotaId>>,
-    /// The quotas that apply, in order: the direct ones with their ancestors, and default ones only if there is no
-    /// other.
+    /// The quotas that apply, in order: the direct ones with their ancestors. Default ones apply unless another
+    /// [replaces](QuotaSpec::replaces_default_in) them.
     pub quotas: Vec<Arc<QuotaId>>,
     /// The quotas that apply and have no child that applies.
     pub leaves: Vec<Arc<QuotaId>>,
@@ -119,13 +81,20 @@ impl Tree {
         ancestors
     }
 
-    pub fn coverage(&self, direct: Vec<Arc<QuotaId>>) -> Coverage {
-        let own = || direct.iter().filter_map(|id| Some((id, self.quotas.get(id)?)));
-        let has_own_quota = own().any(|(_, quota)| !quota.spec.is_default);
+    /// The quotas that apply in `namespace`, given those whose own scope has it.
+    pub fn coverage(&self, namespace: &str, direct: Vec<Arc<QuotaId>>) -> Coverage {
+        let stored = direct.iter().filter_map(|id| Some((id, self.quotas.get(id)?)));
+        let (defaults, own): (Vec<_>, Vec<_>) = stored.partition(|(_, quota)| quota.spec.is_default);
         let mut quotas = BTreeSet::new();
-        for (id, quota) in own().filter(|(_, quota)| !quota.spec.is_default || !has_own_quota) {
+        for (id, quota) in own {
             quotas.insert(id);
             quotas.extend(self.named_ancestors(quota));
+        }
+        if !quotas
+            .iter()
+            .any(|id| self.quotas[*id].spec.replaces_default_in(namespace))
+        {
+            quotas.extend(defaults.into_iter().map(|(id, _)| id));
         }
         let parents: HashSet<_> = quotas
             .iter()
@@ -152,29 +121,41 @@ impl Tree {
             }
         }
         for leaf in &coverage.leaves {
-            self.replace_committed(leaf, sum, before, after);
+            self.change(leaf, |quota| {
+                quota.committed[sum] = (&quota.committed[sum] + after).beyond(before)
+            });
         }
     }
 
-    fn replace_committed(&mut self, id: &QuotaId, sum: Sum, before: &Amount, after: &Amount) {
-        let mut forecast = Forecast::new(self, sum);
-        forecast.replace(id, before, after);
-        for (id, committed) in forecast.into_changes() {
-            if let Some(quota) = self.quotas.get_mut(&id) {
-                quota.committed[sum] = committed;
-            }
+    /// Changes one quota, and then each ancestor by what that does to it.
+    fn change(&mut self, id: &QuotaId, edit: impl FnOnce(&mut Quota)) {
+        let mut next = self.quotas.get_mut(id).and_then(|quota| quota.edited(edit));
+        while let Some((parent, before, after)) = next {
+            next = self
+                .quotas
+                .get_mut(&parent)
+                .and_then(|parent| parent.edited(|parent| parent.replace_child(&before, &after)));
         }
     }
 
     /// Replaces the spec of a quota that keeps its place in the tree.
-    pub fn amend(&mut self, spec: QuotaSpec) {
-        if let Some(quota) = self.quotas.get_mut(&spec.id) {
+    pub fn amend(&mut self, spec: QuotaSpec, now: Timestamp) {
+        self.change(&spec.id.clone(), |quota| {
             quota.spec = spec;
+            quota.pass_time(now);
+        });
+    }
+
+    /// Lets raises end.
+    pub fn pass_time(&mut self, now: Timestamp) {
+        let raised = self.quotas.iter().filter(|(_, quota)| !quota.spec.raises.is_empty());
+        for id in raised.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.change(&id, |quota| quota.pass_time(now));
         }
     }
 
     /// Adds, moves or removes a quota. The sums of the namespaces under it must have been taken out.
-    pub fn set(&mut self, id: &Arc<QuotaId>, spec: Option<QuotaSpec>) {
+    pub fn set(&mut self, id: &Arc<QuotaId>, spec: Option<QuotaSpec>, now: Timestamp) {
         let subtree = self.subtree(id);
         for member in &subtree {
             self.detach_from_parent(member);
@@ -194,7 +175,7 @@ impl Tree {
             if let Some(parent) = &spec.parent {
                 self.children.entry(parent.clone()).or_default().insert(id.clone());
             }
-            self.quotas.insert(id.clone(), Quota::new(spec));
+            self.quotas.insert(id.clone(), Quota::new(spec, now));
         }
         for member in &subtree {
             self.attach_to_parent(member);
@@ -214,13 +195,10 @@ impl Tree {
     }
 
     fn detach_from_parent(&mut self, id: &QuotaId) {
-        let Some(parent) = self.quotas.get_mut(id).and_then(|quota| quota.parent.take()) else {
-            return;
-        };
-        for sum in Sum::BOTH {
-            let committed = self.committed_by_parent(id, sum);
-            self.replace_committed(&parent, sum, &committed, &Amount::default());
-        }
+        let Some(quota) = self.quotas.get_mut(id) else { return };
+        let Some(parent) = quota.parent.take() else { return };
+        let before = quota.in_parent();
+        self.change(&parent, |parent| parent.replace_child(&before, &InParent::default()));
     }
 
     fn attach_to_parent(&mut self, id: &Arc<QuotaId>) {
@@ -230,19 +208,12 @@ impl Tree {
             .named_parent(quota)
             .filter(|_| !is_in_cycle)
             .map(|(id, _)| id.clone());
-        if let Some(quota) = self.quotas.get_mut(id) {
-            quota.is_in_cycle = is_in_cycle;
-            quota.parent.clone_from(&parent);
+        let Some(quota) = self.quotas.get_mut(id) else { return };
+        quota.is_in_cycle = is_in_cycle;
+        quota.parent.clone_from(&parent);
+        let after = quota.in_parent();
+        if let Some(parent) = parent {
+            self.change(&parent, |parent| parent.replace_child(&InParent::default(), &after));
         }
-        let Some(parent) = parent else { return };
-        for sum in Sum::BOTH {
-            let committed = self.committed_by_parent(id, sum);
-            self.replace_committed(&parent, sum, &Amount::default(), &committed);
-        }
-    }
-
-    fn committed_by_parent(&self, id: &QuotaId, sum: Sum) -> Amount {
-        let committed = |quota: &Quota| quota.committed[sum].at_least(&quota.spec.guaranteed);
-        self.quotas.get(id).map(committed).unwrap_or_default()
     }
 }

@@ -1,26 +1,32 @@
 //! Running totals of charges, kept in step with the store one change at a time.
 
 mod coverage;
+pub mod hardware;
 pub(crate) mod pod_charge;
 pub mod reservations;
 mod running;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_core::k8s::resource::Key;
-use admitd_core::store::{Namespace, Reader, Source, Store, Table};
+use admitd_core::store::{Namespace, Reader, Source, Store, Table, Undecided};
 use jiff::Timestamp;
 
+use self::hardware::{Discovered, Placements};
 use self::running::Running;
 use crate::amount::Amount;
 use crate::api::cluster_gpu_quota::ClusterGpuQuota;
 use crate::api::gpu_quota::GpuQuota;
 use crate::api::token_budget::TokenBudget;
+use crate::requests::device_class::GpuClasses;
+use crate::requests::node_index::NodeIndex;
 use crate::tree::scope::{LabelFilter, stored_namespace};
 use crate::tree::sums::{Sum, Sums};
 use crate::tree::{Coverage, Quota, Tree};
-use crate::workload::kind::{Assessor, WorkloadKind};
+use crate::workload::demand::Demand;
+use crate::workload::kind::{Assessor, Role, WorkloadKind};
 use crate::workload::owner_reference::ObjectId;
 use crate::workload::registry::CountedKinds;
 
@@ -30,6 +36,10 @@ pub struct Usage {
     counted: CountedKinds,
     sources: Vec<Source>,
 
+    nodes: NodeIndex,
+    classes: GpuClasses,
+    placements: Placements,
+    discovered: Arc<Discovered>,
     tree: Tree,
     /// Every namespace that is in the view or uses something.
     namespaces: HashMap<Box<str>, NamespaceUsage>,
@@ -89,8 +99,11 @@ impl UsageView<'_> {
 impl Usage {
     /// Adds up all the workloads in `store`.
     pub fn new(store: &Store, counted: CountedKinds, now: Timestamp) -> Self {
-        let kinds = counted.kinds.clone();
         let mut usage = Self {
+            nodes: NodeIndex::new(counted.gpu_settings.models.len()),
+            classes: GpuClasses::named_in(&counted.gpu_settings),
+            placements: Placements::default(),
+            discovered: Arc::default(),
             sources: counted.sources(),
             counted,
 
@@ -101,27 +114,26 @@ impl Usage {
             ending: BTreeSet::new(),
             deadlines: BTreeSet::new(),
         };
+        usage.read_hardware(store);
         for source in [
             Source::of::<GpuQuota>(),
             Source::of::<ClusterGpuQuota>(),
             Source::of::<Namespace>(),
         ] {
             for (key, _) in store.table(&source).into_iter().flat_map(Table::rows) {
-                usage.follow(store, &source, &key);
+                usage.follow_object(store, &source, &key);
             }
         }
-        for kind in kinds {
-            usage.refresh_all(store, kind);
-        }
+        usage.refresh_everything(store);
         usage
     }
 
-    /// How it charges.
+    /// The kinds that count.
     pub fn counted(&self) -> &CountedKinds {
         &self.counted
     }
 
-    /// Everything that it depends on.
+    /// The tables that the usage depends on.
     pub fn sources(&self) -> &[Source] {
         &self.sources
     }
@@ -135,11 +147,11 @@ impl Usage {
     }
 
     /// The sum that counts against the limits of `quota`, for a write in `namespace`.
-    pub(crate) fn total_for<'a>(&'a self, quota: &'a Quota, namespace: &str, sum: Sum) -> &'a Amount {
+    pub(crate) fn total_for(&self, quota: &Quota, namespace: &str, sum: Sum) -> Amount {
         if quota.spec.is_default {
-            self.of_namespace(namespace, sum)
+            self.of_namespace(namespace, sum).clone()
         } else {
-            &quota.total[sum]
+            quota.total(sum)
         }
     }
 
@@ -197,12 +209,23 @@ impl Usage {
         self.end_pods(store);
         while self.deadlines.first().is_some_and(|until| *until <= self.now) {
             self.deadlines.pop_first();
+            self.tree.pass_time(self.now);
             self.revision += 1;
         }
     }
 
-    /// Catches up with a change to the object `key` of `source`.
-    pub fn follow(&mut self, store: &Store, source: &Source, key: &Key) {
+    /// Catches up with a change to some objects of `source`.
+    pub fn follow(&mut self, store: &Store, source: &Source, keys: &[Key]) {
+        if keys.is_empty() || self.follow_hardware(store, source, keys) {
+            return;
+        }
+        for key in keys {
+            self.follow_object(store, source, key);
+        }
+        self.prune_placements(store);
+    }
+
+    fn follow_object(&mut self, store: &Store, source: &Source, key: &Key) {
         if *source == Source::of::<Namespace>() {
             return self.cover_namespace(store, &key.name);
         }
@@ -235,6 +258,12 @@ impl Usage {
         }
     }
 
+    fn refresh_everything(&mut self, store: &Store) {
+        for kind in self.counted.kinds.clone() {
+            self.refresh_all(store, kind);
+        }
+    }
+
     fn refresh_all(&mut self, store: &Store, kind: &'static WorkloadKind) {
         let Some(table) = store.table(&kind.source) else { return };
         for (key, _) in table.rows() {
@@ -251,8 +280,15 @@ impl Usage {
     fn recharge(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
         let namespace = key.namespace.as_str();
         let name = key.name.as_str();
-        let declared = self.stored_charge(store, kind, key).unwrap_or_default();
-        let after = declared.at_least(self.running_for(namespace, kind.name, name));
+        let declared = self.noting_placements(namespace, |usage, hardware| {
+            let assessor = Assessor {
+                namespace,
+                hardware,
+                read: Reader::as_is(store),
+            };
+            usage.stored_demand(kind, name, assessor).unwrap_or_default().charge
+        });
+        let after = declared.at_least(self.pods_of(namespace, kind.name, name).largest());
         let before = self.charge(kind.name, namespace, name);
         if after == *before {
             return;
@@ -282,15 +318,28 @@ impl Usage {
         self.revision += 1;
     }
 
-    fn stored_charge(&self, store: &Store, kind: &WorkloadKind, key: &Key) -> Option<Amount> {
-        let row = store.table(&kind.source)?.row(&key.namespace, &key.name)?;
-        let assessor = Assessor {
-            namespace: &key.namespace,
-            gpu_settings: &self.counted.gpu_settings,
-            read: Reader::as_is(store),
+    /// The demand of a stored workload. One that is being deleted starts no more Pods, and so declares nothing: that
+    /// leaves room for the workloads that it may orphan.
+    pub(crate) fn stored_demand(
+        &self,
+        kind: &WorkloadKind,
+        name: &str,
+        assessor: Assessor,
+    ) -> Result<Demand, Undecided> {
+        let row = assessor
+            .read
+            .store()
+            .table(&kind.source)
+            .and_then(|table| table.row(assessor.namespace, name));
+        let Some((row, workload)) = row.and_then(|row| Some((row, kind.workload(row.untyped()?)?))) else {
+            return Ok(Demand::default());
         };
-        let assessment = kind.workload(row.untyped()?)?.assess(assessor).ok()?;
-        Some(assessment.demand.charge)
+        let mut demand = workload.assess(assessor)?.demand;
+        // Where Pods do not count, only its declaration stands for those of a service that is slow to go.
+        if row.terminating && (self.counted.counts_pods() || !matches!(kind.role, Role::Service)) {
+            demand.charge = Amount::default();
+        }
+        Ok(demand)
     }
 
     fn forget_if_gone(&mut self, store: &Store, namespace: &str) {

@@ -3,7 +3,7 @@
 //! A *top-level workload* has no controller of a counted kind, and is the one that is charged. An *owned workload*,
 //! such as that Deployment's ReplicaSet, only stands between it and its Pods.
 
-pub(crate) mod demand;
+pub mod demand;
 pub mod kind;
 pub mod kinds;
 pub mod owner_reference;

@@ -6,6 +6,7 @@ use std::io::Write;
 use admitd_core::admission::hook::{Hook, Phase};
 use admitd_core::k8s::text::{listed, one_line};
 use admitd_webhooks::config::Config;
+use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use anyhow::Result;
 use clap::CommandFactory;
 use schemars::JsonSchema;
@@ -69,7 +70,7 @@ fn webhooks(settings: &Settings, namespace: &str, address: &Address, out: &mut d
     let engine = settings.engine(namespace);
     let target = address.target(namespace).unwrap_or_else(|| Target::usual(namespace));
     for phase in [Phase::Mutate, Phase::Validate] {
-        write_yaml(&target.configuration(&engine, phase, "", None), out)?;
+        write_yaml(&target.configuration(engine.entries(), phase, "", None), out)?;
     }
     Ok(())
 }
@@ -91,7 +92,7 @@ async fn models(flags: &Models, out: &mut dyn Write) -> Result<()> {
     } else {
         view_of_files(&flags.state.state, &spec)?
     };
-    let fleet = Fleet::of(&view);
+    let fleet = Fleet::of(&view, &GpuQuotaPolicy::default().counted_kinds().gpu_settings);
     for warning in fleet.warnings() {
         let _ = writeln!(std::io::stderr(), "warning: {}", one_line(&warning));
     }

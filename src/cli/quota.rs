@@ -76,11 +76,11 @@ async fn list_uncounted(flags: &Quota, cluster: Option<&Cluster>, policy: &GpuQu
     } else {
         view_of_files(&flags.state.state, &spec)?
     };
-    let pod_charges = uncounted::find(&view, &policy.counted_kinds());
+    let report = uncounted::Report::new(&view, &policy.counted_kinds());
     let mut out = std::io::stdout().lock();
     match flags.output {
-        Style::Json => write_json(&json!({"uncounted": pod_charges}), &mut out)?,
-        Style::Text => uncounted::write(&pod_charges, &mut out)?,
+        Style::Json => write_json(&json!(report), &mut out)?,
+        Style::Text => report.write(&mut out)?,
     }
     Ok(())
 }

@@ -70,10 +70,13 @@ impl Cluster {
                 namespace,
                 name,
             } => {
+                // RBAC writes a subresource after its resource, as in `workloads/status`.
+                let mut path = resource.plural.split('/').map(String::from);
                 spec.resource_attributes = Some(ResourceAttributes {
                     verb: Some(verb.into()),
                     group: Some(resource.group.into()),
-                    resource: Some(resource.plural.into()),
+                    resource: path.next(),
+                    subresource: path.next(),
                     namespace: Some(namespace.into()),
                     name: name.map(String::from),
                     ..Default::default()

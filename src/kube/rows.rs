@@ -65,7 +65,8 @@ async fn readable_versions(cluster: &Cluster, source: &Source) -> Vec<&'static s
     }
 
     let mut versions = source.resource.versions.to_vec();
-    if versions.len() > 1
+    if source.resource.custom
+        && versions.len() > 1
         && let Ok(Some(Crd { spec })) = cluster
             .get_as(&Collection::of(&CRDS), &source.resource.to_string())
             .await

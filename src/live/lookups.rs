@@ -62,22 +62,28 @@ impl Lookups {
         answer
     }
 
-    /// Whether `user` may `get` an object.
-    pub async fn may_get(&self, user: &review::UserInfo<'_>, resource: &Resource, key: &Key) -> ApiResult<bool> {
+    /// Whether `user` may do `verb` to an object; to all of `resource` if the key is empty.
+    pub async fn allows(
+        &self,
+        user: &review::UserInfo<'_>,
+        verb: &str,
+        resource: &Resource,
+        key: &Key,
+    ) -> ApiResult<bool> {
         let user = UserInfo {
             username: Some(user.username.to_string()),
             uid: Some(user.uid.to_string()),
             groups: Some(user.groups.clone()),
             extra: user.extra.map(|extra| decode(extra.get())).transpose()?,
         };
-        let get = Action::OnResource {
-            verb: "get",
+        let action = Action::OnResource {
+            verb,
             resource,
             namespace: &key.namespace,
-            name: Some(&key.name),
+            name: Some(key.name.as_str()).filter(|name| !name.is_empty()),
         };
         let _permit = self.permits.acquire().await;
-        self.cluster.allows(user, get).await
+        self.cluster.allows(user, action).await
     }
 }
 

@@ -107,6 +107,7 @@ impl Identity {
             object: None,
             old_object: None,
             dry_run: false,
+            options: None,
         }
     }
 }

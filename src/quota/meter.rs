@@ -5,21 +5,20 @@
 
 mod month_to_date;
 
+mod pod_events;
 pub mod records;
 mod settings;
-mod watches;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_core::k8s::core::NODES;
 use admitd_core::store::{Projection, Source};
 use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuota;
 use admitd_quota::api::gpu_quota::GpuQuota;
 use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage};
 use admitd_quota::api::month::Month;
-use admitd_quota::meter::{Billing, BudgetUpdate, Meter, MeterSources, Pending, RecordKey};
+use admitd_quota::meter::{Billing, BudgetUpdate, Meter, Pending, RecordKey, source_of_pods};
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -28,9 +27,9 @@ use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 pub use self::month_to_date::MonthToDate;
+use self::pod_events::PodEvents;
 use self::records::Outcome;
 pub use self::settings::MeterSettings;
-use self::watches::Watches;
 use super::queue::PacedQueue;
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Change, Cluster, Collection, found};
@@ -52,7 +51,6 @@ const LOAD_RETRY: Duration = Duration::from_secs(5);
 pub fn permissions() -> Vec<Permission> {
     let mut permissions = vec![
         Permission::new(&GPU_USAGES, &["get", "list", "create", "update", "delete"]),
-        Permission::new(&NODES, &["list", "watch"]),
         Permission::new(&ClusterGpuQuota::RESOURCE, &["patch"]).on_subresource("status"),
     ];
     permissions.extend(Permission::to_read(&Source::of::<GpuQuota>()));
@@ -77,7 +75,7 @@ pub struct Metering {
     billing: Billing,
     meter: Arc<Mutex<Meter>>,
     is_loaded: bool,
-    watches: Option<Watches>,
+    pod_events: Option<PodEvents>,
     next_sweep: Instant,
     next_retention: Instant,
     records: PacedQueue<RecordKey, Lane>,
@@ -105,7 +103,7 @@ impl Metering {
             billing: Billing::default(),
             meter: Arc::default(),
             is_loaded: false,
-            watches: None,
+            pod_events: None,
             next_sweep: Instant::now(),
             next_retention: Instant::now(),
             records: PacedQueue::default(),
@@ -166,24 +164,21 @@ impl Metering {
 
     /// A new config may read Pods in another way.
     fn follow_view(&mut self) {
-        let usage_sources = |live: &LiveView| MeterSources::of(live.read().view.usage()?.counted());
-        if let Some(sources) = usage_sources(&self.live)
-            && self.watches.as_ref().is_none_or(|watches| watches.sources != sources)
+        let counted_pods = |live: &LiveView| source_of_pods(live.read().view.usage()?.counted());
+        if let Some(source) = counted_pods(&self.live)
+            && self
+                .pod_events
+                .as_ref()
+                .is_none_or(|pod_events| pod_events.source != source)
         {
             self.deliver_events();
-            self.watches = Some(Watches::start(
-                sources,
-                &self.meter,
-                &self.live,
-                &self.cluster,
-                &self.metrics,
-            ));
+            self.pod_events = Some(PodEvents::start(source, &mut self.meter.lock(), &self.live));
         }
     }
 
     fn deliver_events(&mut self) {
-        if let Some(watches) = &mut self.watches {
-            watches.deliver(&mut self.meter.lock());
+        if let Some(pod_events) = &mut self.pod_events {
+            pod_events.deliver(&mut self.meter.lock());
         }
     }
 
@@ -192,9 +187,9 @@ impl Metering {
         self.deliver_events();
         let mut meter = self.meter.lock();
         let is_current = self
-            .watches
+            .pod_events
             .as_ref()
-            .is_some_and(|watches| !watches.are_stale(&self.live));
+            .is_some_and(|pod_events| !pod_events.are_stale(&self.live));
         // The view is locked for one namespace at a time, as reviews wait behind its writers.
         while is_current
             && let Some(view) = self.live.read().view.usage_view()

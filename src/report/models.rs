@@ -8,14 +8,15 @@ use admitd_core::k8s::quantity::Quantity;
 use admitd_core::k8s::resource::Resource;
 use admitd_core::k8s::text::listed;
 use admitd_core::store::{Projection, Reader, Source};
-use admitd_quota::requests::resource_names::{MIG_PREFIX, USUAL_RESOURCE};
+use admitd_quota::requests::resource_names::{USUAL_RESOURCE, is_count};
+use admitd_quota::requests::settings::GpuSettings;
 use admitd_webhooks::view::{View, ViewSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// How the nodes that offer a resource say which model they have.
+/// How the Nodes that offer some resources say which model they have.
 struct Vendor {
-    resource: &'static str,
+    resources: &'static [&'static str],
     /// The labels that name the product, the most exact first.
     products: &'static [&'static str],
     /// The label that gives the memory of one, and the unit that it lacks.
@@ -25,35 +26,27 @@ struct Vendor {
 /// What time-slicing may rename a GPU to.
 const SHARED: &str = "nvidia.com/gpu.shared";
 
-const NVIDIA: Vendor = Vendor {
-    resource: USUAL_RESOURCE,
-    products: &[
-        "nvidia.com/gpu.product",
-        "cloud.google.com/gke-accelerator",
-        "k8s.amazonaws.com/accelerator",
-        "karpenter.k8s.aws/instance-gpu-name",
-    ],
-    memory: Some(("nvidia.com/gpu.memory", "Mi")),
-};
-const VENDORS: [Vendor; 5] = [
-    NVIDIA,
+const VENDORS: [Vendor; 3] = [
     Vendor {
-        resource: SHARED,
-        ..NVIDIA
+        resources: &[USUAL_RESOURCE, SHARED],
+        products: &[
+            "nvidia.com/gpu.product",
+            "cloud.google.com/gke-accelerator",
+            "k8s.amazonaws.com/accelerator",
+            "karpenter.k8s.aws/instance-gpu-name",
+            "eks.amazonaws.com/instance-gpu-name",
+            "karpenter.azure.com/sku-gpu-name",
+        ],
+        memory: Some(("nvidia.com/gpu.memory", "Mi")),
     },
     Vendor {
-        resource: "amd.com/gpu",
+        resources: &["amd.com/gpu"],
         products: &["amd.com/gpu.product-name"],
         // As in 192G.
         memory: Some(("amd.com/gpu.vram", "i")),
     },
     Vendor {
-        resource: "gpu.intel.com/i915",
-        products: &["gpu.intel.com/product"],
-        memory: None,
-    },
-    Vendor {
-        resource: "gpu.intel.com/xe",
+        resources: &["gpu.intel.com/i915", "gpu.intel.com/xe"],
         products: &["gpu.intel.com/product"],
         memory: None,
     },
@@ -106,7 +99,7 @@ pub struct Fleet {
     /// Each with the most memory that a node gives for it, in bytes.
     models: BTreeMap<Model, u64>,
     /// The nodes whose GPUs no label names, by resource.
-    unlabelled: BTreeMap<&'static str, Vec<String>>,
+    unlabelled: BTreeMap<String, Vec<String>>,
 }
 
 impl Fleet {
@@ -116,11 +109,16 @@ impl Fleet {
         spec
     }
 
-    pub fn of(view: &View) -> Self {
+    pub fn of(view: &View, settings: &GpuSettings) -> Self {
         let mut fleet = Self::default();
         for (name, node) in Reader::as_is(view.store()).list::<Node>("").unwrap_or_default() {
-            for resource in &node.resources {
-                fleet.add(name, node, resource);
+            for resource in node
+                .resources
+                .iter()
+                .filter(|resource| settings.names_resource(resource))
+            {
+                // HAMi and Volcano share out NVIDIA's cards under names of their own.
+                fleet.add(name, node, if is_count(resource) { USUAL_RESOURCE } else { resource });
             }
         }
         fleet
@@ -131,16 +129,13 @@ impl Fleet {
             node_labels: Labels::new(),
             resource: resource.into(),
         };
-        if resource.starts_with(MIG_PREFIX) {
-            // Its name gives its size.
+        let Some(vendor) = VENDORS.iter().find(|vendor| vendor.resources.contains(&resource)) else {
+            // The resource's own name is the model, as with a MIG slice or a Gaudi.
             self.models.insert(model, 0);
-            return;
-        }
-        let Some(vendor) = VENDORS.iter().find(|vendor| vendor.resource == resource) else {
             return;
         };
         let Some((key, product)) = vendor.products.iter().find_map(|key| node.labels.get_key_value(*key)) else {
-            self.unlabelled.entry(vendor.resource).or_default().push(name.into());
+            self.unlabelled.entry(resource.into()).or_default().push(name.into());
             return;
         };
         model.node_labels.insert(key.clone(), product.clone());
@@ -218,12 +213,17 @@ impl Model {
         words.map(String::from).collect()
     }
 
-    /// `h100` for `NVIDIA-H100-80GB-HBM3`.
+    /// `h100` for `NVIDIA-H100-80GB-HBM3`, and `a100-mig-1g.10gb` for `NVIDIA-A100-SXM4-80GB-MIG-1g.10gb`.
     fn short_name(&self) -> String {
         let words = self.words();
         let numbered = words
             .iter()
             .position(|word| word.contains(|c: char| c.is_ascii_digit()));
-        words[..numbered.map_or(words.len(), |index| index + 1)].join("-")
+        let (card, rest) = words.split_at(numbered.map_or(words.len(), |index| index + 1));
+        let slice = rest
+            .iter()
+            .position(|word| word == "mig")
+            .map_or(&[][..], |start| &rest[start..]);
+        [card, slice].concat().join("-")
     }
 }

@@ -52,7 +52,7 @@ fn overview(view: &View, ledger: Ledger) -> Overview {
 fn disagreement(overview: &Overview, view: &View) -> Option<String> {
     let differs = |quota: &&ClusterQuotaUsage| {
         let stored = ClusterGpuQuota::stored_status(&quota.name, view.store());
-        stored.is_some_and(|(_, status)| status.used.gpus.is_some() && status.used != quota.status.used)
+        stored.is_some_and(|(_, _, status)| status.used.gpus.is_some() && status.used != quota.status.used)
     };
     let name = &overview.cluster_quotas.iter().find(differs)?.name;
     Some(format!(

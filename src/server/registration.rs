@@ -12,13 +12,14 @@ use std::time::Duration;
 
 use admitd_core::admission::hook::Phase;
 use admitd_core::k8s::object::Meta;
-use admitd_webhooks::engine::Engine;
+use admitd_quota::usage::hardware::Discovered;
+use admitd_webhooks::engine::{Engine, Entry};
 use anyhow::{Result, bail};
 use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{info, warn};
 
 pub use self::configuration::{NAME, Target, resource};
@@ -26,6 +27,7 @@ use self::repairs::Repairs;
 use super::tls::CaBundle;
 use super::tokens::{self, Signer, Tokens};
 use crate::kube::{ApiError, Change, Cluster, Collection, decode};
+use crate::live::LiveView;
 use crate::telemetry::metrics::Metrics;
 
 /// The break-glass annotation.
@@ -71,7 +73,7 @@ impl Stored {
 
 /// What a configuration should be made from.
 struct Inputs {
-    engine: Arc<Engine>,
+    entries: Vec<Entry>,
     ca_bundle: String,
     signer: Signer,
     leading: Option<bool>,
@@ -100,6 +102,7 @@ pub struct Registrar {
     pub cluster: Cluster,
     pub target: Target,
     pub engine: watch::Receiver<Arc<Engine>>,
+    pub live: Arc<LiveView>,
     pub leading: watch::Receiver<Option<bool>>,
     pub ca_bundle: Arc<CaBundle>,
     pub metrics: Arc<Metrics>,
@@ -120,8 +123,13 @@ impl Registrar {
                 let _ = signers.changed().await;
                 continue;
             };
+            let discovered = self.discovered();
+            let engine = engines.borrow_and_update().clone();
             let inputs = Inputs {
-                engine: engines.borrow_and_update().clone(),
+                entries: discovered.as_ref().map_or_else(
+                    || engine.entries().to_vec(),
+                    |discovered| engine.entries_with(discovered),
+                ),
                 ca_bundle: bundles.borrow_and_update().clone(),
                 signer,
                 leading: *leadership.borrow_and_update(),
@@ -143,11 +151,23 @@ impl Registrar {
             }
             tokio::select! {
                 () = self.wait_for(next) => {}
+                () = self.until_discovered_differs(&discovered) => {}
                 Ok(()) = engines.changed() => {}
                 Ok(()) = leadership.changed() => {}
                 Ok(()) = bundles.changed() => {}
                 Ok(()) = signers.changed() => {}
             }
+        }
+    }
+
+    fn discovered(&self) -> Option<Arc<Discovered>> {
+        Some(self.live.read().view.usage()?.discovered().clone())
+    }
+
+    /// Polls, since the view changes many times a second and this next to never.
+    async fn until_discovered_differs(&self, known: &Option<Arc<Discovered>>) {
+        while self.discovered() == *known {
+            sleep(RETRY).await;
         }
     }
 
@@ -166,7 +186,7 @@ impl Registrar {
     fn configuration(&self, inputs: &Inputs, generation: u64) -> Value {
         let signer = inputs.signer.at(generation);
         self.target
-            .configuration(&inputs.engine, self.phase, &inputs.ca_bundle, Some(&signer))
+            .configuration(&inputs.entries, self.phase, &inputs.ca_bundle, Some(&signer))
     }
 
     async fn pass(&self, inputs: &Inputs, repairs: &mut Repairs) -> Result<NextPass> {

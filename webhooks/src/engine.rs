@@ -17,6 +17,7 @@ use std::sync::Arc;
 use admitd_core::admission::hook::{Hook, Phase};
 use admitd_core::k8s::resource::{Resource, ResourceName};
 use admitd_core::store::{Feed, Namespace, Source};
+use admitd_quota::usage::hardware::Discovered;
 
 use self::active::ActivePolicy;
 use self::entries::BuiltinHook;
@@ -42,6 +43,7 @@ pub struct Engine {
     empty_view: View,
 
     entries: Vec<Entry>,
+    builtin_hooks: Vec<BuiltinHook>,
     routes: Routes,
     /// Each resource that has a hook, with its name as text.
     guarded: BTreeMap<ResourceName, Arc<str>>,
@@ -103,8 +105,8 @@ impl Engine {
             rules_view,
             empty_view: View::for_files(&view_spec),
             active,
-
             view_spec,
+            builtin_hooks,
         }
     }
 
@@ -128,6 +130,22 @@ impl Engine {
     /// The entries of the two webhook configurations.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// The same entries, with conditions that also know the ways to ask for a GPU that `discovered` has.
+    pub fn entries_with(&self, discovered: &Discovered) -> Vec<Entry> {
+        let mut active = self.active.clone();
+        for policy in &mut active {
+            let Some(hooks) = policy.policy.hooks_with(discovered) else {
+                continue;
+            };
+            policy.hooks = hooks;
+            policy
+                .hooks
+                .iter_mut()
+                .for_each(|hook| exempt_vital_namespaces(hook, &self.own_namespace));
+        }
+        entries::build(&entries::group(&active, &self.builtin_hooks))
     }
 
     /// Whether `route` is an entry whose writes fail when admitd does not answer.

@@ -12,6 +12,7 @@ use admitd_core::admission::hook::Hook;
 use admitd_core::admission::violation::Violation;
 use admitd_core::store::{Projection, Source, Undecided};
 use admitd_quota::ledger::ReservationRequest;
+use admitd_quota::usage::hardware::Discovered;
 use admitd_quota::workload::registry::CountedKinds;
 use schemars::JsonSchema;
 use serde::de::Error;
@@ -96,6 +97,11 @@ impl Declaration {
 pub trait Policy: Any + Send + Sync {
     /// What it guards and reads.
     fn declare(&self) -> Declaration;
+
+    /// The hooks of the declaration with wider conditions, if those depend on what the cluster has.
+    fn hooks_with(&self, _discovered: &Discovered) -> Option<Vec<Hook>> {
+        None
+    }
 
     /// The hooks that other settings would give it. Their paths are served all the same, since
     /// another replica may take up those settings a moment earlier.

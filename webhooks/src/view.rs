@@ -102,9 +102,7 @@ impl View {
         let changed = self.store.apply(source, update, now);
         self.pass_time(now);
         if let Some(usage) = &mut self.usage {
-            for key in &changed {
-                usage.follow(&self.store, source, key);
-            }
+            usage.follow(&self.store, source, &changed);
         }
     }
 

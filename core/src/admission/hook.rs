@@ -63,6 +63,10 @@ pub struct Hook {
     pub reserves: bool,
     /// Whether it only tells early what the hook on Pods enforces later, and so must hold up no write for long.
     pub is_early_check: bool,
+    /// The name of a webhook entry for this hook alone, which follows the policy's id.
+    pub own_entry: Option<&'static str>,
+    /// Whether it also sees updates that only take finalizers off an object that is being deleted.
+    pub guards_finalizers: bool,
 }
 
 impl Hook {
@@ -82,6 +86,8 @@ impl Hook {
             fail_open: false,
             reserves: false,
             is_early_check: false,
+            own_entry: None,
+            guards_finalizers: false,
         }
     }
 
@@ -135,6 +141,12 @@ impl Hook {
     pub fn early_check(mut self) -> Self {
         self.is_early_check = true;
         self.fail_open()
+    }
+
+    /// Gives it an [entry of its own](Self::own_entry), with its own conditions and failure policy.
+    pub fn in_entry(mut self, name: &'static str) -> Self {
+        self.own_entry = Some(name);
+        self
     }
 
     /// Declares that admitting can write to the ledger.

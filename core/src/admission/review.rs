@@ -105,6 +105,9 @@ pub struct Request<'a, O = Sent<'a>> {
     pub old_object: Option<O>,
     #[serde(default)]
     pub dry_run: bool,
+    /// The options of the call, such as the DeleteOptions of a DELETE.
+    #[serde(borrow, default, skip_serializing_if = "Option::is_none")]
+    pub options: Option<&'a RawValue>,
 }
 
 impl Request<'_> {
@@ -169,6 +172,7 @@ impl<'a, O> Review<'a, O> {
                 object: request.object.map(new),
                 old_object: request.old_object.map(old),
                 dry_run: request.dry_run,
+                options: request.options,
             },
         }
     }

@@ -16,10 +16,21 @@ pub const SECRETS: Resource = Resource::built_in("", "secrets", "Secret");
 pub const CONFIG_MAPS: Resource = Resource::built_in("", "configmaps", "ConfigMap");
 
 /// DRA's claims.
-pub const CLAIMS: Resource = Resource::built_in("resource.k8s.io", "resourceclaims", "ResourceClaim");
+pub const CLAIMS: Resource = dra("resourceclaims", "ResourceClaim");
 /// What Kubernetes makes a claim for each Pod from.
-pub const CLAIM_TEMPLATES: Resource =
-    Resource::built_in("resource.k8s.io", "resourceclaimtemplates", "ResourceClaimTemplate");
+pub const CLAIM_TEMPLATES: Resource = dra("resourceclaimtemplates", "ResourceClaimTemplate");
+/// The classes of devices that claims ask for.
+pub const DEVICE_CLASSES: Resource = dra("deviceclasses", "DeviceClass").cluster_scoped();
+/// LimitRanges.
+pub const LIMIT_RANGES: Resource = Resource::built_in("", "limitranges", "LimitRange");
+
+/// Kubernetes serves DRA as `v1` from 1.34, and in beta versions from 1.32.
+const fn dra(plural: &'static str, kind: &'static str) -> Resource {
+    Resource {
+        versions: &["v1", "v1beta2", "v1beta1"],
+        ..Resource::built_in("resource.k8s.io", plural, kind)
+    }
+}
 
 /// The label that holds a Namespace's own name.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";

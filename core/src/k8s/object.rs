@@ -23,7 +23,7 @@ pub struct Object<'a> {
 }
 
 /// A field of which only the presence matters.
-#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "IgnoredAny")]
 pub struct Unread;
 

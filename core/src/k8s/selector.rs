@@ -99,6 +99,15 @@ impl Selector {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
+    /// The selector without its malformed parts. It selects all that the whole may have been meant to.
+    pub fn sound_parts(mut self) -> Self {
+        self.match_labels
+            .retain(|key, value| label_fault(key, [&*value]).is_none());
+        self.match_expressions
+            .retain(|requirement| requirement.fault().is_none());
+        self
+    }
+
     /// What the API server would refuse in it: the field below the selector, and why.
     pub fn faults(&self) -> Vec<(String, String)> {
         let mut faults = Vec::new();

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Projection, Row, Source};
 use crate::admission::violation::Violation;
 use crate::k8s::object::DecodeError;
-use crate::k8s::resource::Key;
+use crate::k8s::resource::{Key, Resource};
 
 /// Something that only the cluster can supply.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,8 +14,9 @@ pub enum Need {
     Object(Source, Key),
     /// Let the store reach this version of the source. Version 0 is its first list.
     Version(Source, u64),
-    /// Ask the API server whether the user who sent the request may `get` this object.
-    Permission(Source, Key),
+    /// Ask the API server whether the user who sent the request may do this verb to this object. With an empty key,
+    /// it asks about all objects of the resource.
+    Permission(&'static str, &'static Resource, Key),
 }
 
 impl fmt::Display for Need {
@@ -23,7 +24,9 @@ impl fmt::Display for Need {
         match self {
             Self::Object(source, key) => write!(f, "looking up {} {key}", source.resource.kind),
             Self::Version(source, _) => write!(f, "catching up with {}", source.resource),
-            Self::Permission(source, key) => write!(f, "asking for the right to get {} {key}", source.resource.kind),
+            Self::Permission(verb, resource, key) => {
+                write!(f, "asking for the right to {verb} {} {key}", resource.kind)
+            }
         }
     }
 }

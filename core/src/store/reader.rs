@@ -7,7 +7,7 @@ use std::any::Any;
 
 use super::{Answer, Answers, Feed, Health, Need, Projection, Row, Source, Store, Table, Undecided};
 use crate::admission::violation::Violation;
-use crate::k8s::resource::Key;
+use crate::k8s::resource::{Key, Resource};
 
 /// An object that a reader shows instead of the stored one.
 #[derive(Clone, Copy)]
@@ -114,23 +114,6 @@ impl<'a> Reader<'a> {
         Ok(self.row(source, namespace, name)?.and_then(Row::typed))
     }
 
-    /// The objects of a namespace that have an index term, and the substitute whatever its terms.
-    pub fn candidates<T: Any>(&self, source: Source, namespace: &str, term: &str) -> Vec<&'a T> {
-        let substitute = self.substitute_in(source, namespace);
-        let mut found: Vec<&T> = substitute.and_then(|(_, data)| data).into_iter().collect();
-        for (name, row) in self
-            .store
-            .table(&source)
-            .into_iter()
-            .flat_map(|table| table.rows_with(term, namespace))
-        {
-            if substitute.is_none_or(|(substituted, _)| substituted != name) {
-                found.extend(row.typed::<T>());
-            }
-        }
-        found
-    }
-
     /// Like [`Self::get`], for a projection of any type.
     pub fn row(&self, source: Source, namespace: &str, name: &str) -> Result<Option<&'a Row>, Undecided> {
         let Some(table) = self.table(source)? else {
@@ -174,12 +157,23 @@ impl<'a> Reader<'a> {
     /// `check` on files or on a snapshot has read the object already.
     pub fn user_may_get<T: Projection>(&self, key: &Key) -> Result<bool, Undecided> {
         let source = Source::of::<T>();
-        let is_watched = self.table(source)?.is_some_and(|table| table.feed() == Feed::Watch);
+        self.table(source)?;
+        Ok(self.user_may("get", source.resource, key)?.unwrap_or(true))
+    }
+
+    /// Whether RBAC lets the user who sent the request do `verb` to an object. `None` if there is no cluster to ask.
+    pub fn user_may(
+        &self,
+        verb: &'static str,
+        resource: &'static Resource,
+        key: &Key,
+    ) -> Result<Option<bool>, Undecided> {
+        let is_watched = self.store.tables().iter().any(|table| table.feed() == Feed::Watch);
         let Some(answers) = self.answers.filter(|_| is_watched) else {
-            return Ok(true);
+            return Ok(None);
         };
-        let answer = answers.to(Need::Permission(source, key.clone()))?;
-        Ok(matches!(answer, Answer::Permission(true)))
+        let answer = answers.to(Need::Permission(verb, resource, key.clone()))?;
+        Ok(Some(matches!(answer, Answer::Permission(true))))
     }
 
     /// Whether an object is known not to exist. For warnings: a failed lookup gives none.

@@ -296,6 +296,10 @@ spec:
                     description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                type: integer
               running:
                 description: The GPUs of live Pods and ResourceClaims.
                 properties:

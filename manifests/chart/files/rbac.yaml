@@ -905,13 +905,6 @@ reconciler/gpu-quota-status:
 reconciler/gpu-usage:
   cluster:
   - apiGroups:
-    - ""
-    resources:
-    - nodes
-    verbs:
-    - list
-    - watch
-  - apiGroups:
     - admitd.dev
     resources:
     - gpuusages
@@ -1674,6 +1667,15 @@ scaled/replicationcontrollers:
     verbs:
     - get
   namespace: []
+scaled/rollouts.argoproj.io:
+  cluster:
+  - apiGroups:
+    - argoproj.io
+    resources:
+    - rollouts
+    verbs:
+    - get
+  namespace: []
 scaled/statefulsets.apps:
   cluster:
   - apiGroups:
@@ -1691,6 +1693,74 @@ serving-api:
     - gateways
     verbs:
     - list
+  namespace: []
+workload-beside-pods/appwrappers.workload.codeflare.dev:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - appwrappers.workload.codeflare.dev
+    - jobsets.jobset.x-k8s.io
+    - pytorchjobs.kubeflow.org
+    - rayclusters.ray.io
+    - rayjobs.ray.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - pytorchjobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters
+    - rayjobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
+    verbs:
+    - get
+    - list
+    - watch
   namespace: []
 workload-beside-pods/configurations.serving.knative.dev:
   cluster:
@@ -1829,6 +1899,27 @@ workload-beside-pods/inferenceservices.serving.kserve.io:
     - clusterservingruntimes
     - inferenceservices
     - servingruntimes
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/jaxjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - jaxjobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - jaxjobs
     verbs:
     - get
     - list
@@ -1975,6 +2066,75 @@ workload-beside-pods/llminferenceservices.serving.kserve.io:
     - list
     - watch
   namespace: []
+workload-beside-pods/mpijobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - mpijobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - mpijobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/nimservices.apps.nvidia.com:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - leaderworkersets.leaderworkerset.x-k8s.io
+    - nimservices.apps.nvidia.com
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps.nvidia.com
+    resources:
+    - nimservices
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
 workload-beside-pods/notebooks.kubeflow.org:
   cluster:
   - apiGroups:
@@ -1999,6 +2159,27 @@ workload-beside-pods/notebooks.kubeflow.org:
     - kubeflow.org
     resources:
     - notebooks
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/paddlejobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - paddlejobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - paddlejobs
     verbs:
     - get
     - list
@@ -2158,6 +2339,36 @@ workload-beside-pods/revisions.serving.knative.dev:
     - list
     - watch
   namespace: []
+workload-beside-pods/rollouts.argoproj.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - rollouts.argoproj.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - argoproj.io
+    resources:
+    - rollouts
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
 workload-beside-pods/services.serving.knative.dev:
   cluster:
   - apiGroups:
@@ -2192,12 +2403,167 @@ workload-beside-pods/services.serving.knative.dev:
     - list
     - watch
   namespace: []
+workload-beside-pods/sparkapplications.sparkoperator.k8s.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - sparkapplications.sparkoperator.k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
 workload-beside-pods/statefulsets.apps:
   cluster:
   - apiGroups:
     - apps
     resources:
     - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/tfjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - tfjobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - tfjobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/trainjobs.trainer.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - clustertrainingruntimes.trainer.kubeflow.org
+    - jobsets.jobset.x-k8s.io
+    - trainingruntimes.trainer.kubeflow.org
+    - trainjobs.trainer.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - clustertrainingruntimes
+    - trainingruntimes
+    - trainjobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/workflows.argoproj.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - workflows.argoproj.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - argoproj.io
+    resources:
+    - workflows
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload-beside-pods/xgboostjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - xgboostjobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - xgboostjobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/appwrappers.workload.codeflare.dev:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - appwrappers.workload.codeflare.dev
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
     verbs:
     - get
     - list
@@ -2305,6 +2671,35 @@ workload/inferenceservices.serving.kserve.io:
     - clusterservingruntimes
     - inferenceservices
     - servingruntimes
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/jaxjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - jaxjobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - jaxjobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
     verbs:
     - get
     - list
@@ -2448,6 +2843,64 @@ workload/llminferenceservices.serving.kserve.io:
     - list
     - watch
   namespace: []
+workload/mpijobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - mpijobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - mpijobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/nimservices.apps.nvidia.com:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - nimservices.apps.nvidia.com
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - apps.nvidia.com
+    resources:
+    - nimservices
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
 workload/notebooks.kubeflow.org:
   cluster:
   - apiGroups:
@@ -2477,11 +2930,42 @@ workload/notebooks.kubeflow.org:
     - list
     - watch
   namespace: []
+workload/paddlejobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - paddlejobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - paddlejobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
 workload/pods:
   cluster:
   - apiGroups:
     - ""
     resources:
+    - limitranges
+    - nodes
     - pods
     verbs:
     - get
@@ -2490,6 +2974,7 @@ workload/pods:
   - apiGroups:
     - resource.k8s.io
     resources:
+    - deviceclasses
     - resourceclaims
     - resourceclaimtemplates
     verbs:
@@ -2675,6 +3160,35 @@ workload/revisions.serving.knative.dev:
     - list
     - watch
   namespace: []
+workload/rollouts.argoproj.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - rollouts.argoproj.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - argoproj.io
+    resources:
+    - rollouts
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
 workload/services.serving.knative.dev:
   cluster:
   - apiGroups:
@@ -2696,12 +3210,145 @@ workload/services.serving.knative.dev:
     - list
     - watch
   namespace: []
+workload/sparkapplications.sparkoperator.k8s.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - sparkapplications.sparkoperator.k8s.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
 workload/statefulsets.apps:
   cluster:
   - apiGroups:
     - apps
     resources:
     - statefulsets
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/tfjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - tfjobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - tfjobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - resource.k8s.io
+    resources:
+    - resourceclaimtemplates
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/trainjobs.trainer.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - clustertrainingruntimes.trainer.kubeflow.org
+    - trainingruntimes.trainer.kubeflow.org
+    - trainjobs.trainer.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - clustertrainingruntimes
+    - trainingruntimes
+    - trainjobs
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/workflows.argoproj.io:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - workflows.argoproj.io
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - argoproj.io
+    resources:
+    - workflows
+    verbs:
+    - get
+    - list
+    - watch
+  namespace: []
+workload/xgboostjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - apiextensions.k8s.io
+    resourceNames:
+    - xgboostjobs.kubeflow.org
+    resources:
+    - customresourcedefinitions
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - xgboostjobs
     verbs:
     - get
     - list

@@ -1,6 +1,7 @@
 //! A workload before and after a write, and the ways in which it can get worse for a quota.
 
 use crate::amount::Amount;
+use crate::tree::sums::Sums;
 use crate::workload::demand::{Assessment, Revision};
 
 #[derive(Clone, Debug)]
@@ -15,20 +16,19 @@ pub struct AffectedWorkload {
     /// The workload's charge in a view that does not show the write yet. `old` is less if the write counts as all
     /// growth.
     pub counted: Amount,
-    /// The Pods or claims that the write gives it.
-    pub start: Option<Start>,
-    /// The charges of the ownerless Pods that this workload takes over, which are counted on their own until then.
+    /// The Pod or the claim of this workload whose charge the write raises.
+    pub rise: Option<Rise>,
+    /// The charges of the Pods that this workload takes over, which are counted elsewhere until then.
     pub absorbed: Amount,
 }
 
-/// A rise in the GPUs of a top-level workload's Pods.
+/// The charge of one Pod or ResourceClaim, which a write raises.
 #[derive(Clone, Debug, Default)]
-pub struct Start {
-    pub added: Amount,
-    /// The part of it that a view counts already, for an object of the same name.
-    pub replaced: Amount,
-    /// The charge that the view has for the same Pods before the write.
-    pub kept: Amount,
+pub struct Rise {
+    pub before: Sums,
+    pub after: Sums,
+    /// The charge that the view has for an object of the same name, which `before` and `after` replace.
+    pub in_view: Sums,
 }
 
 impl AffectedWorkload {
@@ -40,14 +40,14 @@ impl AffectedWorkload {
             name,
             old,
             new,
-            start: None,
+            rise: None,
             absorbed: Amount::default(),
         }
     }
 
     /// Whether the workload needs room.
     pub fn grows(&self) -> bool {
-        self.declares_more() || self.start.is_some()
+        self.declares_more() || self.rise.is_some()
     }
 
     /// Whether what it declares rises by any measure.

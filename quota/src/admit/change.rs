@@ -16,10 +16,11 @@ use self::request::Subject;
 pub use self::request::Written;
 pub use self::write::{Stamp, Write};
 use super::affected::AffectedWorkload;
-use crate::requests::settings::GpuSettings;
+use crate::requests::hardware::Hardware;
 use crate::usage::Usage;
-use crate::workload::demand::Assessment;
-use crate::workload::kind::{Role, TEMPLATE_KIND, WorkloadKind};
+use crate::workload::demand::{Assessment, Queueing};
+use crate::workload::kind::{Role, WorkloadKind};
+use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::resource_claim::{ResourceClaim, ResourceClaimTemplate};
 use crate::workload::owner_reference::ObjectId;
 
@@ -42,7 +43,6 @@ pub struct Change {
     subject: Subject,
     /// The `generateName` of a new object, which each retry gives another name.
     prefix: Option<String>,
-    defer_to_kueue: bool,
 }
 
 // Its projections are never changed once they are read.
@@ -51,11 +51,7 @@ impl RefUnwindSafe for Change {}
 
 impl Change {
     /// Reads a request. `None` means that it leaves the workloads of `kinds` as they are.
-    pub fn of(
-        written: Written,
-        kinds: &[&'static WorkloadKind],
-        defer_to_kueue: bool,
-    ) -> Result<Option<Self>, DecodeError> {
+    pub fn of(written: Written, kinds: &[&'static WorkloadKind]) -> Result<Option<Self>, DecodeError> {
         for (index, &kind) in kinds.iter().enumerate() {
             let Some((source, subject)) = written.subject(kind)? else {
                 continue;
@@ -77,7 +73,6 @@ impl Change {
                     .filter(|kind| kind.reference_to(&source).is_some())
                     .collect(),
                 subject,
-                defer_to_kueue,
             }));
         }
         Ok(None)
@@ -92,10 +87,25 @@ impl Change {
         }
     }
 
-    /// The written object, as reservations name the Pods, claims and templates that are in flight.
+    /// The written object, if it is of a counted kind.
     pub(crate) fn object_id(&self) -> ObjectId {
-        let is_template = self.source == Source::of::<ResourceClaimTemplate>();
-        ObjectId::new(if is_template { TEMPLATE_KIND } else { self.kind.name }, &self.key.name)
+        ObjectId::new(self.kind.name, &self.key.name)
+    }
+
+    /// The written Pod as it is stored.
+    pub fn old_pod(&self) -> Option<&LivePod> {
+        match &self.subject {
+            Subject::PodOrClaim(edit) => edit.before()?.downcast_ref(),
+            _ => None,
+        }
+    }
+
+    /// The written Pod as it will be.
+    pub fn pod(&self) -> Option<&LivePod> {
+        match &self.subject {
+            Subject::PodOrClaim(edit) => edit.after()?.downcast_ref(),
+            _ => None,
+        }
     }
 
     /// Whether the write creates an object whose name the API server makes up.
@@ -114,16 +124,15 @@ impl Change {
     }
 
     /// The advice that ends a denial for lack of room.
-    pub(crate) fn remedy(&self, gpu_settings: &GpuSettings) -> &'static str {
+    pub(crate) fn remedy(&self, hardware: Hardware) -> &'static str {
         let data = match &self.subject {
-            Subject::PodOrClaim(data) => Some(&**data as _),
-            Subject::Reference(_, edit) => edit.after(),
+            Subject::PodOrClaim(edit) | Subject::Reference(_, edit) => edit.after(),
             Subject::Workload(_) | Subject::Scale { .. } => None,
         };
         let claim = data.and_then(|data| data.downcast_ref::<ResourceClaim>());
         let template = data.and_then(|data| data.downcast_ref::<ResourceClaimTemplate>());
-        if claim.is_some_and(|claim| claim.takes_all(gpu_settings))
-            || template.is_some_and(|template| template.takes_all(gpu_settings))
+        if claim.is_some_and(|claim| claim.allocation.is_none() && claim.requests.takes_all(hardware))
+            || template.is_some_and(|template| template.spec.takes_all(hardware))
         {
             "allocationMode All counts as the most that a claim can hold, so give a count"
         } else if matches!(self.subject, Subject::PodOrClaim(_)) {
@@ -163,29 +172,46 @@ impl Change {
 
     /// The top-level workloads whose declared GPUs or Pods the write changes. All are in the write's own namespace.
     pub fn affected_workloads(&self, usage: &Usage, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
-        let mut affected = self.declarations(&usage.counted().gpu_settings, read)?;
+        let mut affected = self.declarations(usage.hardware(), read)?;
         self.add_pod_charges(&mut affected, usage, read)?;
         for workload in &mut affected {
             self.label(workload, usage);
         }
-        Ok(self.without_queued(affected))
+        Ok(self.without_queued(affected, usage))
     }
 
     /// The workloads whose declarations it affects.
     pub(crate) fn affected_declarations(
         &self,
-        gpu_settings: &GpuSettings,
+        hardware: Hardware,
         read: Reader,
     ) -> Result<Vec<AffectedWorkload>, Undecided> {
-        Ok(self.without_queued(self.declarations(gpu_settings, read)?))
+        self.declarations(hardware, read)
     }
 
-    fn without_queued(&self, mut affected: Vec<AffectedWorkload>) -> Vec<AffectedWorkload> {
-        if self.defer_to_kueue {
-            affected.retain(|workload| !workload.new.demand.queued);
-            for leaving_its_queue in affected.iter_mut().filter(|workload| workload.old.demand.queued) {
-                leaving_its_queue.old = Assessment::default();
+    /// Leaves out what Kueue answers for: a model service in a queue, and a Pod that a workload in a queue has declared,
+    /// if Kueue suspends that workload until it has room.
+    fn without_queued(&self, mut affected: Vec<AffectedWorkload>, usage: &Usage) -> Vec<AffectedWorkload> {
+        if !usage.counted().gpu_settings.defer_to_kueue {
+            return affected;
+        }
+        let is_service = matches!(self.kind.role, Role::Service);
+        affected.retain(|workload| match (&workload.rise, workload.new.demand.queued) {
+            (Some(rise), Some(Queueing::Suspension)) => {
+                let others = usage
+                    .pods_of(&self.key.namespace, workload.kind, &workload.name)
+                    .beyond(&rise.in_view);
+                others.plus(&rise.after).largest().exceeds(&workload.new.demand.charge)
             }
+            (None, Some(_)) => !is_service,
+            _ => true,
+        });
+        // A workload that leaves its queue needs room for all that it has.
+        for workload in affected
+            .iter_mut()
+            .filter(|workload| workload.old.demand.queued.is_some() && workload.new.demand.queued.is_none())
+        {
+            workload.old = Assessment::default();
         }
         affected
     }
@@ -197,7 +223,7 @@ impl Change {
         };
         if let Some(prefix) = self.prefix.as_ref().filter(|_| self.writes(workload)) {
             workload.label = format!("{} {prefix}*", kind.source.resource.kind);
-        } else if kind.source.is_sparse() || workload.start.is_some() {
+        } else if kind.source.is_sparse() || workload.rise.is_some() {
             workload.label = format!("{} {}", kind.source.resource.kind, workload.name);
         }
     }

@@ -12,6 +12,7 @@ use admitd_core::store::Undecided;
 use super::affected::AffectedWorkload;
 use super::projected::{ProjectedUsage, Proposal};
 use crate::amount::Measure;
+use crate::priority::Priority;
 use crate::tree::Quota;
 
 /// The most workloads that a denial names.
@@ -106,6 +107,7 @@ impl QuotaCheck<'_> {
             Some(defect) => self.broken(&defect),
             None => self.room(),
         }
+        self.unknown_models();
         self.unsized_gpus();
         self.priorities();
         self.stalls();
@@ -139,6 +141,13 @@ impl QuotaCheck<'_> {
         }
     }
 
+    /// The quota's other limits are known, so this stops no replacement Pod and no rollout.
+    fn unknown_models(&mut self) {
+        if let Some(problem) = self.quota.unknown_models().filter(|_| self.expands()) {
+            self.broken(&problem);
+        }
+    }
+
     fn unsized_gpus(&mut self) {
         let quota = &self.quota.spec;
         let step = &self.judge.used.step;
@@ -165,10 +174,14 @@ impl QuotaCheck<'_> {
         let Some(floor) = self.quota.spec.floor else { return };
         for workload in self.affected {
             let new = &workload.new.demand;
-            let is_below = new.priority < floor && (new.charge.gpus() > 0 || workload.start.is_some());
+            let is_below = new.priority < floor && (new.charge.gpus() > 0 || workload.rise.is_some());
             if is_below && (self.judge.proposal.expands(workload) || workload.old.demand.priority > new.priority) {
+                let advice = match new.priority {
+                    Priority::Unknown => format!("use one of {}", listed(Priority::ALL.map(Priority::as_str))),
+                    _ => "raise its priority".into(),
+                };
                 let message = format!(
-                    "{} has priority {}, minPriority of {} is {}; raise its priority",
+                    "{} has priority {}, minPriority of {} is {}; {advice}",
                     workload.label,
                     new.priority.as_str(),
                     self.quota.spec,

@@ -9,12 +9,14 @@ use jiff::Timestamp;
 
 use super::affected::AffectedWorkload;
 use super::change::Change;
+use super::replacement::Replacement;
 use crate::amount::{Amount, Measure};
 use crate::tree::available::Headroom;
 use crate::tree::sums::Sum;
 use crate::tree::{Coverage, Forecast, Quota};
 use crate::usage::Usage;
 use crate::usage::reservations::Reservations;
+use crate::workload::owner_reference::ObjectId;
 
 /// A write, together with the usage and the reservations that it is checked against.
 #[derive(Clone, Copy)]
@@ -67,28 +69,60 @@ impl<'a> Proposal<'a> {
     /// The charge of a top-level workload before and after the write: the larger of what it declares and what its Pods
     /// use.
     pub fn step_of(&self, workload: &AffectedWorkload) -> Step {
-        let start = workload.start.clone().unwrap_or_default();
+        let rise = workload.rise.clone().unwrap_or_default();
         let namespace = self.namespace();
-        let id = self.change.object_id();
-        let stored = self.usage.running_for(namespace, workload.kind, &workload.name);
-        let in_flight = self
-            .reservations
-            .started_for(namespace, workload.kind, &workload.name, self.usage, &id);
-        let running = stored.beyond(start.replaced) + in_flight;
+        let stored = self.usage.pods_of(namespace, workload.kind, &workload.name);
+        let in_flight = self.reservations.started_for(
+            namespace,
+            workload.kind,
+            &workload.name,
+            self.usage,
+            &self.change.object_id(),
+        );
+        let other_pods = stored.beyond(&rise.in_view).plus(&in_flight);
         Step {
-            before: workload.old.demand.charge.at_least(&running),
-            after: workload.new.demand.charge.at_least(running + start.added),
+            before: workload
+                .old
+                .demand
+                .charge
+                .at_least(other_pods.plus(&rise.before).largest()),
+            after: workload
+                .new
+                .demand
+                .charge
+                .at_least(other_pods.plus(&rise.after).largest()),
         }
     }
 
     /// Whether the workload takes GPUs that it has not had, unlike a replacement Pod or one of a rollout.
     pub fn expands(&self, workload: &AffectedWorkload) -> bool {
         let Step { before, after } = self.step_of(workload);
-        let is_rollout =
-            !workload.declares_more() && after.gpus() <= workload.new.demand.charge.gpus().saturating_mul(2);
+        if workload.rise.is_some() {
+            return after.exceeds(before) && !self.replaces_a_pod(workload, &after);
+        }
         // A move to another model that is no larger takes nothing more.
-        let takes_more = after.gpus() > before.gpus() || after.bytes() > before.bytes();
-        takes_more && !is_rollout
+        after.gpus() > before.gpus() || after.bytes() > before.bytes()
+    }
+
+    /// Whether the written Pod, which takes its workload to `total`, is beyond the declaration only for a while.
+    fn replaces_a_pod(&self, workload: &AffectedWorkload, total: &Amount) -> bool {
+        let (Some(pod), Some(rise)) = (self.change.pod(), &workload.rise) else {
+            return false;
+        };
+        let declared = &workload.new.demand.charge;
+        let replacement = Replacement {
+            id: self.change.object_id(),
+            pod,
+            gpus: rise.after[Sum::Used].gpus(),
+        };
+        total.gpus() <= declared.gpus().saturating_mul(2)
+            && rise.after[Sum::Used].has_only_models_of(declared)
+            && replacement.is_due(
+                &ObjectId::new(workload.kind, &workload.name),
+                declared.gpus(),
+                self.usage,
+                self.usage.owners(self.namespace(), self.read),
+            )
     }
 
     pub fn used(&self) -> ProjectedUsage<'a> {
@@ -104,15 +138,11 @@ impl<'a> Proposal<'a> {
         self.projected(Sum::Used, step, own, self.reservations.used(self.usage, is_own))
     }
 
-    /// `None` unless the change starts a Pod or a claim.
+    /// `None` unless the write lets a Pod start or allocates a claim.
     pub fn running(&self) -> Option<ProjectedUsage<'a>> {
-        let starts = || self.affected.iter().filter_map(|workload| workload.start.as_ref());
-        starts().next()?;
-        let step = Step {
-            before: Amount::default(),
-            after: starts().map(|start| &start.kept + &start.added).sum(),
-        };
-        let own = starts().map(|start| &start.kept + &start.replaced).sum();
+        let rise = self.affected.first()?.rise.as_ref()?;
+        let [before, after, own] = [&rise.before, &rise.after, &rise.in_view].map(|sums| sums[Sum::Running].clone());
+        let step = Some(Step { before, after }).filter(|step| step.after.exceeds(&step.before))?;
         let reserved = self
             .reservations
             .running(self.usage, self.namespace(), &self.change.object_id());
@@ -142,12 +172,18 @@ impl<'a> Proposal<'a> {
         projected.with_headroom(store)
     }
 
-    /// The charge of the new Pod, if it may use a quota's surge. Only the Pods of a workload that declares GPUs may.
+    /// The charge of the written Pod or claim, if it may use a quota's surge: it is within what its workload declares,
+    /// or replaces another Pod.
     fn surging_pod(&self) -> Option<Amount> {
         let [workload] = self.affected else { return None };
-        let start = workload.start.as_ref()?;
-        let may_surge = self.change.kind.is_pod_or_claim() && workload.new.demand.charge.gpus() > 0;
-        may_surge.then(|| &start.kept + &start.added)
+        let rise = workload.rise.as_ref()?;
+        let coverage = self.usage.coverage(self.namespace(), self.read.store());
+        let has_surge = coverage
+            .quotas
+            .iter()
+            .filter_map(|id| self.usage.tree().quota(id))
+            .any(|quota| !quota.spec.surge.is_zero());
+        (has_surge && workload.new.demand.charge.gpus() > 0 && !self.expands(workload)).then(|| rise.after.largest())
     }
 }
 

@@ -34,6 +34,12 @@ impl Decimal {
         }
     }
 
+    pub fn from_millionths(millionths: u64) -> Self {
+        Self {
+            millionths: millionths.try_into().unwrap_or(i64::MAX),
+        }
+    }
+
     /// The number times a million.
     pub fn millionths(self) -> i64 {
         self.millionths

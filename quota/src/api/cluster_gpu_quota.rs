@@ -257,6 +257,9 @@ pub struct ClusterGpuQuotaStatus {
     pub available: Amounts,
     /// Ready is false while the quota cannot work as it is written.
     pub conditions: Vec<Condition>,
+    /// The generation of the spec that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
 }
 
 /// The part of the status that the meter writes.
@@ -291,15 +294,17 @@ pub struct Condition {
 #[derive(Debug)]
 pub struct ClusterGpuQuota {
     pub spec: ClusterGpuQuotaSpec,
+    generation: i64,
     status: ClusterGpuQuotaStatus,
     pub spent: Option<BudgetStatus>,
 }
 
 impl ClusterGpuQuota {
-    /// The uid and the status of a quota, readable or not. Decisions never read these.
-    pub fn stored_status<'a>(name: &str, store: &'a Store) -> Option<(&'a str, &'a ClusterGpuQuotaStatus)> {
+    /// The uid, the generation and the status of a quota, readable or not. Decisions never read these.
+    pub fn stored_status<'a>(name: &str, store: &'a Store) -> Option<(&'a str, i64, &'a ClusterGpuQuotaStatus)> {
         let row = store.table(&Source::of::<Self>())?.row("", name)?;
-        Some((&row.uid, &row.salvaged::<Self>()?.status))
+        let quota = row.salvaged::<Self>()?;
+        Some((&row.uid, quota.generation, &quota.status))
     }
 }
 
@@ -314,6 +319,7 @@ impl Projection for ClusterGpuQuota {
         }
         Ok(Self {
             spec,
+            generation: object.meta.generation,
             status: object.status().unwrap_or_default(),
             spent: object.status::<MeterFields>().unwrap_or_default().spent,
         })
@@ -325,17 +331,19 @@ impl Projection for ClusterGpuQuota {
         }
 
         let spec: Value = object.spec().ok()?;
-        let selector: Option<Selector> = field(&spec, "namespaceSelector");
+        // A selector that cannot be read at all may be meant for any namespace.
+        let selector = Option::deserialize(&spec["namespaceSelector"]).unwrap_or(Some(Selector::default()));
         let namespaces: Vec<Value> = field(&spec, "namespaces");
         Some(Self {
             spec: ClusterGpuQuotaSpec {
                 parent: field(&spec, "parent"),
                 namespaces: namespaces.iter().filter_map(Value::as_str).map(String::from).collect(),
-                namespace_selector: selector.filter(|selector| selector.faults().is_empty()),
+                namespace_selector: selector.map(Selector::sound_parts),
                 default: field(&spec, "default"),
                 contact: field(&spec, "contact"),
                 ..ClusterGpuQuotaSpec::default()
             },
+            generation: object.meta.generation,
             status: object.status().unwrap_or_default(),
             spent: None,
         })

@@ -88,14 +88,6 @@ pub struct GpuQuota {
     pub status: GpuQuotaStatus,
 }
 
-impl GpuQuota {
-    fn new(mut spec: GpuQuotaSpec, status: GpuQuotaStatus) -> Self {
-        // A malformed selector covers nothing.
-        spec.selector.take_if(|selector| !selector.faults().is_empty());
-        Self { spec, status }
-    }
-}
-
 impl Projection for GpuQuota {
     const RESOURCE: Resource = Resource::custom("inference.llmkube.dev", "gpuquotas", "GPUQuota", &["v1alpha1"]);
 
@@ -118,8 +110,14 @@ impl Projection for GpuQuota {
         if spec.min_priority.as_ref().is_some_and(|name| !name.is_empty()) && spec.floor().is_none() {
             return fault("spec.minPriority", "expected critical, high, normal, low or batch");
         }
+        if let Some((path, cause)) = spec.selector.iter().flat_map(Selector::faults).next() {
+            return fault(&format!("spec.selector.{path}"), &cause);
+        }
         // A status that cannot be read does not lift the limits.
-        Ok(Self::new(spec, object.status().unwrap_or_default()))
+        Ok(Self {
+            spec,
+            status: object.status().unwrap_or_default(),
+        })
     }
 
     fn salvage(object: &Object) -> Option<Self> {
@@ -135,9 +133,15 @@ impl Projection for GpuQuota {
 
         let scope = GpuQuotaSpec {
             namespace_ref: object.spec::<Named>().unwrap_or_default().namespace_ref,
-            selector: object.spec::<Selecting>().unwrap_or_default().selector,
+            // A selector that cannot be read at all may be meant for any namespace.
+            selector: object.spec::<Selecting>().map_or(Some(Selector::default()), |spec| {
+                spec.selector.map(Selector::sound_parts)
+            }),
             ..GpuQuotaSpec::default()
         };
-        Some(Self::new(scope, GpuQuotaStatus::default()))
+        Some(Self {
+            spec: scope,
+            status: GpuQuotaStatus::default(),
+        })
     }
 }

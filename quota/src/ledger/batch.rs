@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use admitd_core::admission::violation::Violation;
-use admitd_core::k8s::names::is_dns_subdomain;
-use admitd_core::store::{Reader, Source, Undecided};
+use admitd_core::store::{Reader, Undecided};
 use jiff::Timestamp;
 
 use super::ReservationRequest;
@@ -17,7 +16,6 @@ use crate::admit::projected::Proposal;
 use crate::amount::Amount;
 use crate::usage::reservations::Reservations;
 use crate::usage::{Usage, UsageView};
-use crate::workload::kinds::resource_claim::ResourceClaimTemplate;
 
 /// An entry names this many workloads. More share one charge, so that its size is bounded.
 const NAMED_WORKLOADS: usize = 4;
@@ -86,14 +84,6 @@ impl<'a> Batch<'a> {
         let affected = change.affected_workloads(self.usage, self.read)?;
         *checks += quotas.len() * affected.len();
 
-        // A Pod pays the larger of its templates and its claims, so each claim must see those before it.
-        if let Some(pod) = change.owning_pod()
-            && self
-                .reservations
-                .has_sibling(&change.key.namespace, pod, &change.object_id())
-        {
-            return Ok(Outcome::Crowded);
-        }
         let proposal = Proposal {
             change,
             affected: &affected,
@@ -106,48 +96,37 @@ impl<'a> Batch<'a> {
         if !violations.is_empty() {
             return Ok(Outcome::Denied(violations));
         }
-        // The tenant writes the owner's name, which may be one that no Pod can have.
-        let owner_pod = change.owning_pod().filter(|pod| is_dns_subdomain(&pod.name));
         let entry = Entry {
             write: change.write(),
             charges: self.charges(change, &affected),
-            owner_pod: owner_pod.map(|pod| pod.name.to_string()),
+
             deadline: self.now.saturating_add(change.lifetime(self.read)).unwrap_or(self.now),
         };
-        let holds_nothing = entry.charges.is_empty() && entry.owner_pod.is_none();
-        if request.dry_run || holds_nothing || !entry.write.could_be_stored() {
+
+        if request.dry_run || entry.charges.is_empty() || !entry.write.could_be_stored() {
             return Ok(Outcome::Granted);
         }
         Ok(self.add(entry))
     }
 
-    /// The reservation for each top-level workload that a view could count too low: the amount that a Pod or a
-    /// ResourceClaim adds to it, or else its new charge.
+    /// The reservation for each top-level workload that a view could count too low: the charge of its written Pod or
+    /// claim, or else its own new charge.
     fn charges(&self, change: &Change, affected: &[AffectedWorkload]) -> Vec<Reserved> {
         let mut named = Vec::new();
         let mut uncounted = Amount::default();
         for workload in affected.iter().filter(|workload| workload.grows()) {
-            let declared = &workload.new.demand.charge;
-            let started = workload.start.as_ref().map(|start| &start.added);
-            let mut beyond = started.cloned().unwrap_or_default();
-            if workload.declares_more() {
-                let in_view = self.usage.charge(workload.kind, &change.key.namespace, &workload.name);
-                beyond = beyond
-                    .at_least(declared.beyond(in_view))
-                    .at_least(declared.beyond(&workload.counted));
+            if let Some(rise) = &workload.rise {
+                return vec![Reserved::of_pod_or_claim(workload.kind, &workload.name, &rise.after)];
             }
+            let declared = &workload.new.demand.charge;
+            let in_view = self.usage.charge(workload.kind, &change.key.namespace, &workload.name);
+            let beyond = declared.beyond(in_view).at_least(declared.beyond(&workload.counted));
             if !beyond.is_zero() {
-                named.push(Reserved::new(
-                    workload.kind,
-                    &workload.name,
-                    started.unwrap_or(declared),
-                ));
+                named.push(Reserved::new(workload.kind, &workload.name, declared));
                 uncounted += beyond;
             }
         }
-        // A template raises both what workloads declare and what their Pods use, and one number must do for both.
-        let is_template = change.source == Source::of::<ResourceClaimTemplate>();
-        if named.is_empty() || (named.len() <= NAMED_WORKLOADS && !is_template) {
+        if named.len() <= NAMED_WORKLOADS {
             return named;
         }
         vec![Reserved::new(

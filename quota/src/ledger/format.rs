@@ -3,7 +3,7 @@
 //! ```json
 //! {"format": 2, "watermark": {"pods": 811}, "entries": [{
 //!     "write": {"resource": "pods", "object": {"namespace": "team", "name": "sweep-x7k2p"}, "stamp": {"uid": "4f1c…"}},
-//!     "charges": [{"kind": "jobs.batch", "name": "sweep", "gpus": 2, "vramBytes": 0, "models": {"h100": 2}}],
+//!     "charges": [{"kind": "jobs.batch", "name": "sweep", "gpus": 2, "vramBytes": 0, "models": {"h100": 2.0}}],
 //!     "deadline": "2027-01-15T08:01:00Z"
 //! }]}
 //! ```
@@ -17,10 +17,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::admit::change::Write;
-use crate::amount::{Amount, Measure};
+use crate::amount::{Amount, Measure, count};
+use crate::api::budget::Decimal;
+use crate::tree::sums::{Sum, Sums};
 use crate::usage::reservations::Reservations;
-use crate::workload::kind::{CLAIM_KIND, POD_KIND, TEMPLATE_KIND};
-use crate::workload::owner_reference::ObjectId;
+use crate::workload::owner_reference::{CLAIM_KIND, ObjectId, POD_KIND};
 
 /// The version of the stored format that this release writes. It reads all earlier ones too.
 pub const FORMAT: u64 = 2;
@@ -40,12 +41,9 @@ pub struct Ledger {
 pub struct Entry {
     /// The write.
     pub write: Write,
-    /// The whole charge of each workload that grows, if the write succeeds. For a Pod, a ResourceClaim or a claim
-    /// template, it is the amount that the write adds to the workload's Pods.
+    /// The whole charge of each workload that grows, if the write succeeds. For a Pod or a ResourceClaim, it is that
+    /// object's own charge, under the name of its workload.
     pub charges: Vec<Reserved>,
-    /// The name of the Pod that owns the written ResourceClaim. A Pod's claims are admitted one at a time.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub owner_pod: Option<String>,
     /// The time by which the write is sure to be over.
     pub deadline: Timestamp,
 }
@@ -57,11 +55,21 @@ pub struct Reserved {
     /// The workload's resource, as `plural.group`.
     pub kind: String,
     pub name: String,
+    #[serde(flatten)]
+    pub used: StoredAmount,
+    /// The part of a Pod's or a claim's charge that counts as running, if that differs from `used`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running: Option<StoredAmount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StoredAmount {
     pub gpus: u64,
     pub vram_bytes: u64,
-    /// The number of GPUs that may be of each model.
+    /// The number of GPUs that may be of each model. A slice is a part of one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub models: BTreeMap<Arc<str>, u64>,
+    pub models: BTreeMap<Arc<str>, Decimal>,
 }
 
 /// Why stored text is no ledger that we may use or replace.
@@ -116,36 +124,50 @@ impl Ledger {
 impl Entry {
     pub(super) fn add_to(&self, reservations: &mut Reservations) {
         let Write { resource, object, .. } = &self.write;
-        let starting_kind = [POD_KIND, CLAIM_KIND, TEMPLATE_KIND]
-            .into_iter()
-            .find(|kind| kind == resource);
-        for reserved in &self.charges {
-            let (kind, name, amount) = (&reserved.kind, &reserved.name, reserved.amount());
-            match starting_kind.map(|starting| ObjectId::new(starting, &object.name)) {
-                Some(id) => reservations.start(&object.namespace, kind, name, id, amount),
-                None => reservations.declare(&object.namespace, kind, name, amount),
+        let pod_or_claim = [POD_KIND, CLAIM_KIND].into_iter().find(|kind| kind == resource);
+        for Reserved {
+            kind,
+            name,
+            used,
+            running,
+        } in &self.charges
+        {
+            match pod_or_claim {
+                Some(own_kind) => {
+                    let sums = Sums::new(used.into(), running.as_ref().unwrap_or(used).into());
+                    reservations.start(
+                        &object.namespace,
+                        kind,
+                        name,
+                        ObjectId::new(own_kind, &object.name),
+                        &sums,
+                    );
+                }
+                None => reservations.declare(&object.namespace, kind, name, used.into()),
             }
-        }
-        if let Some(pod) = &self.owner_pod {
-            let claim = ObjectId::new(CLAIM_KIND, &object.name);
-            reservations.start(&object.namespace, POD_KIND, pod, claim, Amount::default());
         }
     }
 
-    /// About how many bytes it takes in the stored form, and never fewer.
+    /// About how many bytes the entry takes in the stored form, and never fewer.
     pub(super) fn size(&self) -> usize {
         // The keys, the punctuation and the longest stamp, deadline and numbers.
         const OF_ENTRY: usize = 180;
-        const OF_OWNER: usize = 15;
         const OF_CHARGE: usize = 100;
-        const OF_MODEL: usize = 24;
+        const OF_MODEL: usize = 28;
 
         let Write { resource, object, .. } = &self.write;
         let mut size = OF_ENTRY + resource.len() + object.namespace.len() + object.name.len();
-        size += self.owner_pod.as_ref().map_or(0, |pod| OF_OWNER + pod.len());
-        for Reserved { kind, name, models, .. } in &self.charges {
-            size += OF_CHARGE + kind.len() + name.len();
-            size += models.keys().map(|model| OF_MODEL + model.len()).sum::<usize>();
+        for Reserved {
+            kind,
+            name,
+            used,
+            running,
+        } in &self.charges
+        {
+            size += kind.len() + name.len();
+            for amount in running.iter().chain([used]) {
+                size += OF_CHARGE + amount.models.keys().map(|model| OF_MODEL + model.len()).sum::<usize>();
+            }
         }
         size
     }
@@ -156,15 +178,39 @@ impl Reserved {
         Self {
             kind: kind.into(),
             name: name.into(),
-            gpus: amount.gpus(),
-            vram_bytes: amount.bytes(),
-            models: amount.models().map(|(model, gpus)| (model.clone(), gpus)).collect(),
+            used: amount.into(),
+            running: None,
         }
     }
 
-    fn amount(&self) -> Amount {
-        let of_model = |(model, gpus): (&Arc<str>, &u64)| Amount::of(&Measure::Model(model.clone()), *gpus);
-        let models: Amount = self.models.iter().map(of_model).sum();
-        models + Amount::of(&Measure::Gpus, self.gpus) + Amount::of(&Measure::Memory, self.vram_bytes)
+    pub(super) fn of_pod_or_claim(kind: &str, name: &str, sums: &Sums) -> Self {
+        let (used, running) = (&sums[Sum::Used], &sums[Sum::Running]);
+        Self {
+            running: (running != used).then(|| running.into()),
+            ..Self::new(kind, name, used)
+        }
+    }
+}
+
+impl From<&Amount> for StoredAmount {
+    fn from(amount: &Amount) -> Self {
+        let models = amount
+            .exact_models()
+            .map(|(model, millionths)| (model.clone(), Decimal::from_millionths(millionths)));
+        Self {
+            gpus: amount.gpus(),
+            vram_bytes: amount.bytes(),
+            models: models.collect(),
+        }
+    }
+}
+
+impl From<&StoredAmount> for Amount {
+    fn from(stored: &StoredAmount) -> Self {
+        let of_model = |(model, gpus): (&Arc<str>, &Decimal)| {
+            Self::of_exactly(&Measure::Model(model.clone()), count(gpus.millionths()).into())
+        };
+        let models: Self = stored.models.iter().map(of_model).sum();
+        models + Self::of(&Measure::Gpus, stored.gpus) + Self::of(&Measure::Memory, stored.vram_bytes)
     }
 }

@@ -3,17 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use admitd_core::k8s::object::Labels;
-use admitd_core::store::{Row, Table};
+use admitd_core::store::Row;
 
+use crate::amount::Amount;
 use crate::api::month::Second;
-use crate::requests::node::NodeModels;
 use crate::usage::pod_charge::PodCharges;
-use crate::workload::kind::POD_KIND;
 use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::pod::binding::Binding;
-use crate::workload::owner_reference::ObjectId;
+use crate::workload::owner_reference::{ObjectId, POD_KIND};
 
+const UNKNOWN_MODEL: &str = "unknown";
 /// The characters of a uid that a record keeps. They are its random ones.
 const ID_LENGTH: usize = 12;
 /// The most deleted Pods that are kept while their record cannot be written. They are counted in it already, and are
@@ -35,9 +34,11 @@ pub(super) struct PodRun<'a> {
 struct Tracked {
     name: String,
     row: Row,
-    /// The end of its grace period, or when it was seen to go.
-    deleted: Second,
-    is_gone: bool,
+    /// The time at which the Pod was seen to go.
+    gone_at: Option<Second>,
+    /// The last time at which the Pod was seen to be live although it was being deleted.
+    live_at: Second,
+    is_on_ready_node: bool,
     workload: Option<Arc<str>>,
     gpus: Vec<(Arc<str>, u64)>,
     /// Whether the Pod has ended, and has been looked up since.
@@ -45,31 +46,63 @@ struct Tracked {
 }
 
 impl Tracked {
+    /// The Pod ends as it does for the quotas: its grace period counts only on a Node that is not Ready. A tenant can
+    /// date that back, so it never takes back time for which the Pod was seen to be live.
     fn until(&self) -> Second {
-        let finished = bound_pod(&self.row).and_then(|(_, binding)| binding.finished);
-        self.deleted.min(finished.unwrap_or(Second::MAX))
+        let Some((pod, binding)) = bound_pod(&self.row) else {
+            return Second::MIN;
+        };
+        let lost = pod
+            .ends_at
+            .filter(|_| !self.is_on_ready_node)
+            .map(|end| end.as_second().max(self.live_at));
+        [self.gone_at, binding.finished, lost]
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(Second::MAX)
     }
 
     /// Finds the Pod's workload and GPUs. Its owners, claims and Node may go before it does; then what was known stays.
-    fn look_up(&mut self, pod_charges: PodCharges, nodes: &Table) {
-        let Some((pod, Binding { node, .. })) = bound_pod(&self.row) else {
+    fn look_up(&mut self, mut charges: PodCharges, now: Second) {
+        charges.hardware.is_for_bill = true;
+        let Some((pod, _)) = bound_pod(&self.row) else {
             return;
         };
-        let id = ObjectId::new(POD_KIND, &self.name);
-        let (top, is_top_level) = pod_charges.owners.highest_known(&id, pod.owner.as_ref());
-        if is_top_level || self.workload.is_none() {
-            self.workload = Some(format!("{}/{}", top.kind, top.name).into());
+        let PodCharges { owners, hardware, .. } = charges;
+        self.is_on_ready_node = pod.is_on_ready_node(hardware.nodes);
+        if pod
+            .ends_at
+            .is_some_and(|end| self.is_on_ready_node || now < end.as_second())
+        {
+            self.live_at = now;
         }
-        let charge = pod_charges.used_by(&id, &self.row.uid, pod).unwrap_or_default();
-        let known: u64 = self.gpus.iter().map(|(_, count)| count).sum();
-        match nodes.row("", node).and_then(Row::typed::<NodeModels>) {
-            Some(models) if charge.gpus() >= known => self.gpus = models.split(&charge),
-            None if charge.gpus() > known => {
-                self.gpus = NodeModels::of(&Labels::new(), &pod_charges.owners.counted.gpu_settings).split(&charge);
-            }
-            _ => {}
+
+        let (top, is_top_level) = owners.highest_known(&ObjectId::new(POD_KIND, &self.name), pod.owner.as_ref());
+        if is_top_level || self.workload.is_none() {
+            let billed = owners.scheduled_by(&top).unwrap_or(&top);
+            self.workload = Some(format!("{}/{}", billed.kind, billed.name).into());
+        }
+        let on_node = pod.node.as_ref().and_then(|node| hardware.on_node(node));
+        let (charge, is_exact) = charges.in_use_by(pod, on_node.unwrap_or(hardware.on_unlabelled_node()));
+        if self.gpus.is_empty() || (is_exact && on_node.is_some() && !charge.is_zero()) {
+            self.gpus = by_model(&charge);
         }
     }
+}
+
+/// The GPUs of `charge`, each under one model.
+fn by_model(charge: &Amount) -> Vec<(Arc<str>, u64)> {
+    let mut left = charge.gpus();
+    let mut gpus = Vec::new();
+    for (model, count) in charge.whole_models() {
+        let count = count.min(left);
+        left -= count;
+        gpus.push((model.clone(), count));
+    }
+    gpus.push((UNKNOWN_MODEL.into(), left));
+    gpus.retain(|(_, count)| *count > 0);
+    gpus
 }
 
 #[derive(Default)]
@@ -89,29 +122,34 @@ impl Pods {
     }
 
     pub fn put(&mut self, name: String, row: Row, now: Second) {
-        let Some((pod, _)) = bound_pod(&row) else {
+        if bound_pod(&row).is_none() {
             return self.delete(&name, now);
-        };
+        }
         let id = id_of(&row.uid);
-        let deleted = pod.ends_at.map_or(Second::MAX, |time| time.as_second());
         self.ids.insert(name.clone(), id.clone());
         let new = match self.by_id.remove(&id) {
-            Some(old) => Tracked {
-                row,
-                // Cutting a grace period short dates its end back, but gives no time back.
-                deleted: match old.deleted {
-                    Second::MAX => deleted,
-                    earlier => deleted.max(earlier.min(now)),
-                },
-                is_gone: false,
-                is_settled: false,
-                ..old
-            },
+            Some(old) => {
+                // A second delete may cut the grace period short, but not from before this event.
+                let was_stopping = bound_pod(&old.row).is_some_and(|(pod, _)| pod.ends_at.is_some());
+                let live_at = if was_stopping && old.until() > now {
+                    now
+                } else {
+                    old.live_at
+                };
+                Tracked {
+                    row,
+                    gone_at: None,
+                    live_at,
+                    is_settled: false,
+                    ..old
+                }
+            }
             None => Tracked {
                 name,
                 row,
-                deleted,
-                is_gone: false,
+                gone_at: None,
+                live_at: Second::MIN,
+                is_on_ready_node: false,
                 workload: None,
                 gpus: Vec::new(),
                 is_settled: false,
@@ -122,30 +160,35 @@ impl Pods {
 
     pub fn delete(&mut self, name: &str, now: Second) {
         if let Some(pod) = self.ids.remove(name).and_then(|id| self.by_id.get_mut(&id)) {
-            pod.deleted = pod.deleted.min(now);
-            pod.is_gone = true;
+            pod.gone_at = Some(now);
             pod.is_settled = false;
         }
     }
 
     /// Takes a list. A Pod that it lacks went unseen, so it is dropped unless its end is known.
     pub fn replace(&mut self, listed: Vec<(String, Row)>, now: Second) {
-        self.ids.clear();
-        for pod in self.by_id.values_mut() {
-            pod.is_gone = true;
-        }
+        let known = std::mem::take(&mut self.ids);
         for (name, row) in listed {
             self.put(name, row, now);
         }
-        self.by_id.retain(|_, pod| !pod.is_gone || pod.until() <= now);
+        for (_, id) in known
+            .into_iter()
+            .filter(|(name, id)| self.ids.get(name) != Some(id))
+            .collect::<Vec<_>>()
+        {
+            match self.by_id.get_mut(&id) {
+                Some(pod) if pod.until() <= now => pod.gone_at = Some(now),
+                _ => drop(self.by_id.remove(&id)),
+            }
+        }
     }
 
-    pub fn runs(&mut self, pod_charges: PodCharges, nodes: &Table, now: Second) -> Vec<PodRun<'_>> {
+    pub fn runs(&mut self, pod_charges: PodCharges, now: Second) -> Vec<PodRun<'_>> {
         if self.by_id.len() > self.ids.len() + MAX_DELETED {
             self.forget_deleted();
         }
         for pod in self.by_id.values_mut().filter(|pod| !pod.is_settled) {
-            pod.look_up(pod_charges, nodes);
+            pod.look_up(pod_charges, now);
             pod.is_settled = pod.until() <= now;
         }
         let with_gpus = self.by_id.iter().filter(|(_, pod)| !pod.gpus.is_empty());
@@ -165,7 +208,7 @@ impl Pods {
 
     /// Drops the Pods that are gone. Call it when all that has been counted is stored.
     pub fn forget_deleted(&mut self) {
-        self.by_id.retain(|_, pod| !pod.is_gone || !pod.is_settled);
+        self.by_id.retain(|_, pod| pod.gone_at.is_none() || !pod.is_settled);
     }
 }
 

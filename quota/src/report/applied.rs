@@ -39,7 +39,7 @@ impl UsageView<'_> {
                     name: spec.id.name().into(),
                 },
                 limits: Amounts::from(&self.limits(quota)),
-                used: Amounts::from(&shown(usage.total_for(quota, namespace, Sum::Used), quota)),
+                used: Amounts::from(&shown(&usage.total_for(quota, namespace, Sum::Used), quota)),
                 used_here: Amounts::from(&shown(here, quota)),
                 available: Amounts::from(&available),
                 budget: spec.budget,

@@ -1,7 +1,7 @@
 //! Where each quota stands, whatever its kind.
 
 use admitd_core::k8s::quota_id::QuotaId;
-use admitd_core::k8s::text::{Quoted, listed};
+use admitd_core::k8s::text::Quoted;
 use admitd_core::store::Reader;
 
 use crate::amount::{Amount, ByMeasure, Measure};
@@ -52,6 +52,7 @@ impl Summary {
                 reason: reason.into(),
                 message,
             }],
+            observed_generation: None,
         }
     }
 }
@@ -91,7 +92,7 @@ impl UsageView<'_> {
 
     fn total(&self, quota: &Quota, sum: Sum) -> Amount {
         if !quota.spec.is_default {
-            return quota.total[sum].clone();
+            return quota.total(sum);
         }
         let namespaces = self.usage.namespaces_under(&quota.spec.id);
         let each = namespaces.map(|namespace| self.usage.of_namespace(namespace, sum));
@@ -112,6 +113,9 @@ impl UsageView<'_> {
             };
             return Some((reason, format!("{defect}; nothing under it can grow")));
         }
+        if let Some(problem) = quota.unknown_models() {
+            return Some(("UnknownModel", format!("{problem}; nothing under it can grow")));
+        }
         if let Some(parent) = quota
             .spec
             .parent
@@ -123,19 +127,8 @@ impl UsageView<'_> {
                 format!("has the parent {}, which does not exist", Quoted(parent.name())),
             ));
         }
-        if let Some(cause) = quota.spec.why_unmetered(&self.usage.counted().gpu_settings) {
-            return Some(("NotMetered", format!("has a budget that never runs out: {cause}")));
-        }
-        let mut unknown = Vec::new();
-        for measure in quota.spec.written_limits().keys() {
-            if let Measure::Model(name) = measure
-                && self.usage.counted().gpu_settings.model(name).is_none()
-            {
-                unknown.push(Quoted(name));
-            }
-        }
-        let message = || format!("limits the model {}, which the config does not have", listed(&unknown));
-        (!unknown.is_empty()).then(|| ("UnknownModel", message()))
+        let cause = quota.spec.why_unmetered(&self.usage.counted().gpu_settings)?;
+        Some(("NotMetered", format!("has a budget that never runs out: {cause}")))
     }
 }
 

@@ -1,12 +1,17 @@
 //! The workloads and the Pods behind a quota's totals. These scan, so they are for commands and not for decisions.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::store::Table;
 use serde::Serialize;
 
 use crate::amount::{Amount, ByMeasure, Measure};
+use crate::requests::resource_names::is_size;
 use crate::usage::UsageView;
+use crate::workload::kind::Role;
+use crate::workload::kinds::pod::LivePod;
 
 /// GPUs and their memory, as JSON output has them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -52,7 +57,49 @@ pub struct WorkloadName {
     pub name: String,
 }
 
+/// An extended resource that does not count as a GPU, and how much of it is in use.
+#[derive(Default, Serialize)]
+pub struct OtherResource {
+    pub resource: String,
+    pub pods: u64,
+    pub devices: u64,
+}
+
 impl UsageView<'_> {
+    /// The extended resources that Nodes offer and live Pods use, but that do not count as GPUs.
+    pub fn other_resources(&self) -> Vec<OtherResource> {
+        let hardware = self.usage.hardware();
+        let offered: BTreeSet<&str> = hardware
+            .nodes
+            .nodes()
+            .flat_map(|node| &node.resources)
+            .map(AsRef::as_ref)
+            .collect();
+        let tables = self
+            .usage
+            .counted()
+            .kinds
+            .iter()
+            .filter(|kind| matches!(kind.role, Role::Pod))
+            .filter_map(|kind| self.store.table(&kind.source));
+        let pods = tables
+            .flat_map(Table::rows)
+            .filter_map(|(_, row)| row.typed::<LivePod>());
+
+        let mut by_name: BTreeMap<&str, OtherResource> = BTreeMap::new();
+        for pod in pods.filter(|pod| pod.is_live(self.usage.now(), hardware.nodes)) {
+            for (resource, count) in pod.demand.requests.counts() {
+                if offered.contains(resource) && !hardware.is_gpu(resource) && !is_size(resource) {
+                    let used = by_name.entry(resource).or_default();
+                    used.resource = resource.into();
+                    used.pods += 1;
+                    used.devices = used.devices.saturating_add(count);
+                }
+            }
+        }
+        by_name.into_values().collect()
+    }
+
     /// Every top-level workload that uses some of `quota`, the largest first.
     pub fn workloads_under(&self, quota: &QuotaId) -> Vec<Consumer> {
         let mut workloads = Vec::new();
@@ -94,7 +141,7 @@ impl UsageView<'_> {
                 resource: id.kind,
                 namespace: namespace.into(),
                 name: id.name.to_string(),
-                charge: Charge::from(&pod_charge.charge),
+                charge: Charge::from(&pod_charge.sums.largest()),
             };
             let workload = WorkloadName {
                 resource: pod_charge.workload.kind,

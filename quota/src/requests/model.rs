@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use admitd_core::k8s::object::Labels;
 
-use super::resource_names::{USUAL_CLASS, is_count};
-
 /// The most models that a config can have, since each is one bit of [`Eligible`].
 pub const MAX_MODELS: usize = u128::BITS as usize;
 
@@ -20,20 +18,15 @@ pub struct GpuModel {
     pub has_price: bool,
 }
 
-/// How a GPU is asked for.
-#[derive(Clone, Copy)]
-pub enum Device<'a> {
-    Resource(&'a str),
-    Class(&'a str),
-}
-
 impl GpuModel {
-    pub fn fits(&self, device: Device) -> bool {
-        let is_usual = self.resource.is_none() && self.device_class.is_none();
-        match device {
-            Device::Resource(name) => self.resource.as_deref() == Some(name) || (is_usual && is_count(name)),
-            Device::Class(name) => self.device_class.as_deref() == Some(name) || (is_usual && name == USUAL_CLASS),
-        }
+    /// Whether it is a whole GPU of NVIDIA's, however that is asked for.
+    pub fn is_usual(&self) -> bool {
+        self.resource.is_none() && self.device_class.is_none()
+    }
+
+    /// Whether a Node with these labels has it. A model without `nodeLabels` may be on any.
+    pub fn is_on(&self, node: &Labels) -> bool {
+        self.node_labels.iter().all(|(key, value)| node.get(key) == Some(value))
     }
 }
 
@@ -56,6 +49,10 @@ impl Eligible {
 
     pub fn has(self, index: usize) -> bool {
         self.0 & (1 << index) != 0
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
     }
 
     pub fn or(self, other: Self) -> Self {

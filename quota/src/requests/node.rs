@@ -1,71 +1,108 @@
-//! The GPU models that a Node has.
+//! What the view keeps of a Node: whether it is Ready, its models, and the labels of one that has GPUs.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use admitd_core::k8s::core::NODES;
-use admitd_core::k8s::object::{DecodeError, Labels, Object};
+use admitd_core::k8s::core::{Condition, NODES};
+use admitd_core::k8s::object::{DecodeError, Object};
+use admitd_core::k8s::quantity::Quantity;
 use admitd_core::store::{Data, Projector, Source};
+use serde::Deserialize;
 
-use super::model::GpuModel;
+use super::model::Eligible;
 use super::settings::GpuSettings;
-use crate::amount::Amount;
 
-const UNKNOWN_MODEL: &str = "unknown";
-
-/// The source of the Nodes that have a model of their own. What this makes is never freed.
-pub fn source(gpu_settings: &GpuSettings) -> Source {
-    let mut nodes = Source::sparse(&NODES, Box::leak(Box::new(NodeProjector(gpu_settings.clone()))));
-    nodes.metadata_only = true;
-    nodes
+/// The source of the Nodes, whose rows are `Arc<Node>`s. The result is never freed.
+pub fn source(settings: &GpuSettings) -> Source {
+    let projector = NodeProjector {
+        settings: settings.clone(),
+        labels: Mutex::default(),
+    };
+    Source::sparse(&NODES, Box::leak(Box::new(projector)))
 }
 
-/// The models that a Node has: for each way of asking for a GPU, the first by name.
-#[derive(PartialEq)]
-pub(crate) struct NodeModels(Vec<Arc<str>>);
+/// A key and its value.
+pub type Label = Arc<(Box<str>, Box<str>)>;
 
-impl NodeModels {
-    pub fn of(labels: &Labels, gpu_settings: &GpuSettings) -> Self {
-        let mut found: Vec<&GpuModel> = Vec::new();
-        for model in &gpu_settings.models {
-            let is_on_node = model
-                .node_labels
-                .iter()
-                .all(|(key, value)| labels.get(key) == Some(value));
-            let is_asked_alike =
-                |other: &&GpuModel| other.resource == model.resource && other.device_class == model.device_class;
-            if is_on_node && !found.iter().any(is_asked_alike) {
-                found.push(model);
-            }
-        }
-        Self(found.into_iter().map(|model| model.name.clone()).collect())
-    }
-
-    /// The GPUs of `charge`, which counts each toward every model that it may be, by the model that they are.
-    pub fn split(&self, charge: &Amount) -> Vec<(Arc<str>, u64)> {
-        let mut left = charge.gpus();
-        let mut gpus = Vec::new();
-        for (model, count) in charge.models().filter(|(model, _)| self.0.contains(model)) {
-            let count = count.min(left);
-            left -= count;
-            gpus.push((model.clone(), count));
-        }
-        gpus.push((UNKNOWN_MODEL.into(), left));
-        gpus.retain(|(_, count)| *count > 0);
-        gpus
-    }
+/// A Node. A heartbeat changes none of these fields.
+#[derive(Debug, PartialEq)]
+pub struct Node {
+    pub is_ready: bool,
+    pub models: Eligible,
+    /// Empty unless the Node has GPUs and the config tells models apart by labels.
+    pub labels: Box<[Label]>,
+    /// The extended resources of which the Node has some.
+    pub resources: Box<[Box<str>]>,
 }
 
-struct NodeProjector(GpuSettings);
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    capacity: BTreeMap<String, Quantity>,
+    conditions: Vec<Condition>,
+}
+
+struct NodeProjector {
+    settings: GpuSettings,
+    labels: Mutex<LabelPool>,
+}
 
 impl Projector for NodeProjector {
     fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
-        let models = NodeModels::of(&object.meta.labels, &self.0);
-        let has_own_models = models != NodeModels::of(&Labels::new(), &self.0);
-        Ok(has_own_models.then(|| Box::new(models) as Data))
+        let Status {
+            mut capacity,
+            conditions,
+        } = object.status()?;
+        capacity.retain(|name, amount| name.contains('/') && amount.ceiling() > 0);
+        let labels = &object.meta.labels;
+        let labelled_models = || {
+            self.settings
+                .models
+                .iter()
+                .filter(|model| !model.node_labels.is_empty())
+        };
+        let offers_gpus = capacity.keys().any(|name| self.settings.names_resource(name));
+        let keeps_labels = labelled_models().any(|model| offers_gpus || model.is_on(labels));
+        let mut pool = self.labels.lock().unwrap_or_else(PoisonError::into_inner);
+        let node = Node {
+            is_ready: Condition::holds(&conditions, "Ready"),
+            models: self.settings.models_on(labels),
+            labels: labels
+                .iter()
+                .filter(|_| keeps_labels)
+                .map(|(key, value)| pool.shared(key, value))
+                .collect(),
+            resources: capacity.into_keys().map(String::into_boxed_str).collect(),
+        };
+        Ok(Some(Box::new(Arc::new(node))))
     }
 
     fn index_terms<'a>(&self, _: &'a dyn Any) -> Vec<&'a str> {
         Vec::new()
+    }
+}
+
+/// One copy of each label. A GPU Node has about a hundred, and nearly all are those of its neighbours.
+#[derive(Default)]
+struct LabelPool {
+    labels: HashSet<Label>,
+    /// The size at which the labels that no Node has any more are dropped.
+    prune_at: usize,
+}
+
+impl LabelPool {
+    fn shared(&mut self, key: &str, value: &str) -> Label {
+        let label = (key.into(), value.into());
+        if let Some(known) = self.labels.get(&label) {
+            return known.clone();
+        }
+        if self.labels.len() >= self.prune_at {
+            self.labels.retain(|label| Arc::strong_count(label) > 1);
+            self.prune_at = 2 * self.labels.len();
+        }
+        let label = Arc::new(label);
+        self.labels.insert(label.clone());
+        label
     }
 }

@@ -8,6 +8,34 @@ use serde::Deserialize;
 /// The longest selector or affinity that is kept, in bytes. A longer one rules nothing out.
 const MAX_SIZE: usize = 2 << 10;
 
+/// The key under which `matchFields` name a Node.
+pub const NODE_NAME: &str = "metadata.name";
+
+/// The Nodes that a Pod may run on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Placement {
+    pub selector: NodeSelector,
+    pub affinity: Affinity,
+}
+
+impl Placement {
+    pub fn new(selector: &NodeSelector, affinity: &Affinity) -> Self {
+        Self {
+            selector: selector.clone(),
+            affinity: affinity.clone(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.selector.labels().next().is_none() && self.affinity.terms().is_empty()
+    }
+
+    /// Whether a Node with these labels, and any others, would do.
+    pub fn allows(&self, node: &Labels) -> bool {
+        self.selector.allows(node) && self.affinity.allows(node)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "Labels")]
 pub struct NodeSelector {
@@ -31,10 +59,15 @@ impl NodeSelector {
         self.is_too_long |= later.is_too_long;
     }
 
-    /// Whether a node with these labels, and any others, would do.
+    /// The labels that a Node must have.
+    pub fn labels(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.labels.iter().filter(|_| !self.is_too_long)
+    }
+
+    /// Whether a Node with these labels, and any others, would do.
     pub fn allows(&self, node: &Labels) -> bool {
-        let agrees = |(key, value)| node.get(key).is_none_or(|own| own == value);
-        self.is_too_long || self.labels.iter().all(agrees)
+        self.labels()
+            .all(|(key, value)| node.get(key).is_none_or(|own| own == value))
     }
 }
 
@@ -45,8 +78,28 @@ pub struct Affinity(Option<Vec<Term>>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Term {
+pub struct Term {
     match_expressions: Vec<Requirement>,
+    match_fields: Vec<Requirement>,
+}
+
+impl Term {
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.match_expressions.iter().chain(&self.match_fields)
+    }
+
+    /// The one Node that the term names.
+    pub fn node_name(&self) -> Option<&str> {
+        match &self
+            .match_fields
+            .iter()
+            .find(|field| field.key == NODE_NAME && field.operator == "In")?
+            .values[..]
+        {
+            [name] => Some(name),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -61,10 +114,11 @@ struct NodeAffinity {
     required_during_scheduling_ignored_during_execution: Option<Required>,
 }
 
+/// A NodeSelector, as a required affinity and an allocation have it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Required {
-    node_selector_terms: Vec<Term>,
+pub struct Required {
+    pub node_selector_terms: Vec<Term>,
 }
 
 impl From<AffinitySpec> for Affinity {
@@ -82,27 +136,35 @@ impl Affinity {
         }
     }
 
-    pub fn allows(&self, node: &Labels) -> bool {
-        let terms = self.0.as_deref().unwrap_or_default();
-        let holds = |term: &Term| {
-            term.match_expressions
-                .iter()
-                .all(|requirement| may_hold(requirement, node))
+    pub fn terms(&self) -> &[Term] {
+        self.0.as_deref().unwrap_or_default()
+    }
+
+    fn allows(&self, node: &Labels) -> bool {
+        // The Node may have any labels beside those that are known.
+        let may_meet = |requirement: &Requirement| {
+            node.get(&requirement.key)
+                .is_none_or(|value| is_met_by(requirement, value))
         };
-        terms.is_empty() || terms.iter().any(holds)
+        self.terms().is_empty() || self.terms().iter().any(|term| term.requirements().all(may_meet))
     }
 }
 
-/// The node may have any labels beside those that are known.
-fn may_hold(requirement: &Requirement, node: &Labels) -> bool {
-    let Some(value) = node.get(&requirement.key) else {
-        return true;
+/// Whether a Node whose label `requirement.key` has `value` meets the requirement.
+pub fn is_met_by(requirement: &Requirement, value: &str) -> bool {
+    let numbers = || {
+        Some((
+            value.parse::<i64>().ok()?,
+            requirement.values.first()?.parse::<i64>().ok()?,
+        ))
     };
-    let number = |text: &String| text.parse::<i64>().ok();
-    let numbers = number(value).zip(requirement.values.first().and_then(number));
+    let is_listed = || requirement.values.iter().any(|listed| listed == value);
     match requirement.operator.as_str() {
-        "Gt" => numbers.is_some_and(|(value, bound)| value > bound),
-        "Lt" => numbers.is_some_and(|(value, bound)| value < bound),
-        _ => requirement.holds(node),
+        "In" => is_listed(),
+        "NotIn" => !is_listed(),
+        "Exists" => true,
+        "Gt" => numbers().is_some_and(|(value, bound)| value > bound),
+        "Lt" => numbers().is_some_and(|(value, bound)| value < bound),
+        _ => false,
     }
 }

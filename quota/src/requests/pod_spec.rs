@@ -1,114 +1,21 @@
-//! The GPUs of containers and Pod templates, and how KServe lays one template over another.
+//! The devices that the containers of a Pod ask for together.
 
 use std::collections::BTreeMap;
 
-use admitd_core::k8s::quantity::Quantity;
+use admitd_core::k8s::object::Unread;
 use serde::Deserialize;
 
-use super::fractional;
+use super::container::{Container, ResourceList, overlay};
+use super::fractional::Fractions;
+use super::hardware::{Hardware, Placed};
 use super::model::Eligible;
-use super::node_affinity::{Affinity, NodeSelector};
-use super::placed::Placed;
+use super::node_affinity::{Affinity, NodeSelector, Placement};
+use super::resource_names::{USUAL_RESOURCE, is_size};
 use super::settings::GpuSettings;
 use crate::amount::Amount;
 
-/// Amounts of extended resources. Every GPU is one, and CPU and memory need not be kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(from = "BTreeMap<String, Quantity>")]
-pub struct ResourceList(Vec<(String, u64)>);
-
-impl From<BTreeMap<String, Quantity>> for ResourceList {
-    fn from(all: BTreeMap<String, Quantity>) -> Self {
-        let extended = all.into_iter().filter(|(name, _)| name.contains('/'));
-        let mut kept: Vec<_> = extended.map(|(name, amount)| (name, amount.ceiling())).collect();
-        kept.shrink_to_fit();
-        Self(kept)
-    }
-}
-
-impl ResourceList {
-    pub fn overlay(&mut self, later: &Self) {
-        self.0.retain(|(name, _)| !later.has(name));
-        self.0.extend(later.0.iter().cloned());
-    }
-
-    fn has(&self, name: &str) -> bool {
-        self.0.iter().any(|(own, _)| own == name)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default)]
-pub struct Resources {
-    limits: ResourceList,
-    requests: ResourceList,
-}
-
-impl Resources {
-    pub fn overlay(&mut self, later: &Self) {
-        self.limits.overlay(&later.limits);
-        self.requests.overlay(&later.requests);
-    }
-
-    /// The limit of each resource, else its request.
-    fn effective(&self) -> impl Iterator<Item = &(String, u64)> {
-        let unlimited = self.requests.0.iter().filter(|(name, _)| !self.limits.has(name));
-        self.limits.0.iter().chain(unlimited)
-    }
-
-    /// The charge for each resource name that is a GPU.
-    pub fn charges<'a>(&'a self, placed: Placed) -> Charges<'a> {
-        let mut charges = charges_of(self.effective(), placed);
-        let amount = |name: &str| self.effective().find(|(own, _)| own == name).map(|(_, amount)| *amount);
-        charges.extend(fractional::of_container(amount, placed));
-        charges
-    }
-
-    /// The first of its resources that is a GPU.
-    pub fn gpu_resource(&self, gpu_settings: &GpuSettings) -> Option<&str> {
-        let mut names = self.effective().map(|(name, _)| name.as_str());
-        names.find(|name| gpu_settings.is_gpu(name))
-    }
-
-    pub fn requested_gpus(&self, gpu_settings: &GpuSettings) -> u64 {
-        let gpus = self.requests.0.iter().filter(|(name, _)| gpu_settings.is_gpu(name));
-        gpus.fold(0, |sum, (_, count)| sum.saturating_add(*count))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Container {
-    pub name: String,
-    pub resources: Resources,
-    pub restart_policy: Option<String>,
-}
-
-impl Container {
-    fn is_sidecar(&self) -> bool {
-        self.restart_policy.as_deref() == Some("Always")
-    }
-}
-
-/// Lays `later` over `containers`, matching them by name. New ones go first, as in a strategic merge.
-pub(crate) fn overlay(containers: &mut Vec<Container>, later: &[Container]) {
-    // Containers of one list never merge with each other, even if they have no names.
-    let mut unmatched: BTreeMap<String, usize> = containers.iter().map(|c| c.name.clone()).zip(0..).collect();
-    let mut added = Vec::new();
-    for container in later {
-        match unmatched
-            .remove(&container.name)
-            .and_then(|index| containers.get_mut(index))
-        {
-            Some(earlier) => {
-                earlier.resources.overlay(&container.resources);
-                earlier.restart_policy = container.restart_policy.clone().or(earlier.restart_policy.take());
-            }
-            None => added.push(container.clone()),
-        }
-    }
-    containers.splice(..0, added);
-}
+/// The most resources that are kept of one Pod. No Node offers more kinds of GPU.
+const MAX_RESOURCES: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -119,6 +26,8 @@ pub struct PodSpec {
     pub node_selector: NodeSelector,
     pub affinity: Affinity,
     pub resource_claims: Vec<PodClaim>,
+    /// The PodGroup of the Pod, which may share its claims with the group's other Pods.
+    pub scheduling_group: Option<Unread>,
 }
 
 /// An entry of a Pod's `spec.resourceClaims`.
@@ -130,25 +39,6 @@ pub struct PodClaim {
     pub resource_claim_template_name: Option<Box<str>>,
 }
 
-/// A charge for each resource name.
-type Charges<'a> = BTreeMap<&'a str, Amount>;
-
-fn charges_of<'a>(amounts: impl Iterator<Item = &'a (String, u64)>, placed: Placed) -> Charges<'a> {
-    let charges = amounts.map(|(name, count)| (name.as_str(), placed.charge_for(name, *count)));
-    charges.filter(|(_, charge)| charge.gpus() > 0).collect()
-}
-
-fn add<'a>(totals: &mut Charges<'a>, charges: Charges<'a>) {
-    for (name, charge) in charges {
-        *totals.entry(name).or_default() += charge;
-    }
-}
-
-fn raise<'a>(totals: &mut Charges<'a>, name: &'a str, charge: Amount) {
-    let total = totals.entry(name).or_default();
-    *total = total.at_least(charge);
-}
-
 impl PodSpec {
     pub fn overlay(&mut self, later: &Self) {
         overlay(&mut self.containers, &later.containers);
@@ -158,32 +48,168 @@ impl PodSpec {
         self.affinity.overlay(&later.affinity);
     }
 
-    pub fn eligible(&self, gpu_settings: &GpuSettings) -> Eligible {
-        gpu_settings.eligible(&self.node_selector, &self.affinity)
+    pub fn placement(&self) -> Placement {
+        Placement::new(&self.node_selector, &self.affinity)
     }
 
-    /// The Pod's GPUs as the scheduler counts them: the most that runs at any one time, and the overhead.
-    pub fn charge(&self, gpu_settings: &GpuSettings) -> Amount {
-        let placed = gpu_settings.on(self.eligible(gpu_settings));
-        let mut running = Charges::new();
-        let mut peak = Charges::new();
-        for container in &self.init_containers {
-            if container.is_sidecar() {
-                add(&mut running, container.resources.charges(placed));
-                continue;
+    pub fn eligible(&self, hardware: Hardware) -> Eligible {
+        hardware.eligible(&self.placement())
+    }
+
+    /// The GPUs of the containers, before the Pod is bound.
+    pub fn charge(&self, hardware: Hardware) -> Amount {
+        self.requests(hardware.settings)
+            .charge(hardware.on(self.eligible(hardware)))
+    }
+
+    /// The Pod's devices as the scheduler counts them: the most that runs at any one time, and the overhead.
+    pub fn requests(&self, settings: &GpuSettings) -> Requests {
+        let mut all: BTreeMap<Box<str>, Request> = BTreeMap::new();
+        let init_containers = self
+            .init_containers
+            .iter()
+            .map(|container| (container, container.is_sidecar()));
+        for (container, keeps_running) in
+            init_containers.chain(self.containers.iter().map(|container| (container, true)))
+        {
+            for (name, devices) in Devices::of(&container.resources.effective(), settings) {
+                let request = all.entry(name).or_default();
+                if keeps_running {
+                    request.running = request.running.plus(devices);
+                } else {
+                    request.starting = request.starting.at_least(request.running.plus(devices));
+                }
             }
-            for (name, charge) in container.resources.charges(placed) {
-                let sidecars = running.get(name).unwrap_or(Amount::NONE);
-                raise(&mut peak, name, charge + sidecars);
-            }
         }
-        for container in &self.containers {
-            add(&mut running, container.resources.charges(placed));
+        for (name, devices) in Devices::of(&self.overhead, settings) {
+            let request = all.entry(name).or_default();
+            request.running = request.running.plus(devices);
+            request.starting = request.starting.plus(devices);
         }
-        for (name, charge) in peak {
-            raise(&mut running, name, charge);
+        Requests::bounded(all.into_iter().collect(), settings)
+    }
+}
+
+/// The extended resources of one Pod. Some may be no GPUs: a DeviceClass can make one into a GPU at any time.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Requests(Box<[(Box<str>, Request)]>);
+
+/// The devices of one resource in the two phases of a Pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Request {
+    /// The most while an init container runs.
+    starting: Devices,
+    running: Devices,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Devices {
+    whole: u64,
+    fractions: Fractions,
+}
+
+impl Requests {
+    /// A tenant can list any number of resources. The GPUs among the surplus ones count as whole NVIDIA GPUs.
+    fn bounded(mut all: Vec<(Box<str>, Request)>, settings: &GpuSettings) -> Self {
+        if all.len() > MAX_RESOURCES {
+            all.sort_by_key(|(name, _)| !settings.names_resource(name));
+            let gpus = all
+                .drain(MAX_RESOURCES..)
+                .filter(|(name, _)| settings.names_resource(name));
+            let whole = gpus.map(|(_, request)| request.count()).fold(0, u64::saturating_add);
+            let running = Devices {
+                whole,
+                ..Devices::default()
+            };
+            all.push((
+                USUAL_RESOURCE.into(),
+                Request {
+                    running,
+                    starting: running,
+                },
+            ));
         }
-        add(&mut running, charges_of(self.overhead.0.iter(), placed));
-        running.into_values().sum()
+        Self(all.into())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each resource with the number of its devices.
+    pub fn counts(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.0.iter().map(|(name, request)| (&**name, request.count()))
+    }
+
+    /// Whether a container asks for a part of a GPU.
+    pub fn has_fractions(&self) -> bool {
+        self.0
+            .iter()
+            .any(|(_, request)| request.running.at_least(request.starting).fractions.count > 0)
+    }
+
+    pub fn charge(&self, placed: Placed) -> Amount {
+        let gpus = self.0.iter().filter(|(name, _)| placed.hardware.is_gpu(name));
+        gpus.map(|(name, request)| {
+            request
+                .running
+                .charge(name, placed)
+                .at_least(request.starting.charge(name, placed))
+        })
+        .sum()
+    }
+}
+
+impl Request {
+    fn count(&self) -> u64 {
+        self.running.count().max(self.starting.count())
+    }
+}
+
+impl Devices {
+    /// The devices of each resource of which a container asks for some.
+    fn of(resources: &ResourceList, settings: &GpuSettings) -> BTreeMap<Box<str>, Self> {
+        let mut all = BTreeMap::new();
+        for (name, whole) in resources.iter().filter(|(name, _)| !is_size(name)) {
+            all.insert(
+                name.into(),
+                Self {
+                    whole,
+                    ..Self::default()
+                },
+            );
+        }
+        for (name, fractions) in Fractions::of_container(|name| resources.get(name), settings.share_memory_factor) {
+            all.insert(name.into(), Self { whole: 0, fractions });
+        }
+        all.retain(|_, devices| devices.count() > 0);
+        all
+    }
+
+    fn count(self) -> u64 {
+        self.whole.saturating_add(self.fractions.count)
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            whole: self.whole.saturating_add(other.whole),
+            fractions: self.fractions.plus(other.fractions),
+        }
+    }
+
+    fn at_least(self, other: Self) -> Self {
+        Self {
+            whole: self.whole.max(other.whole),
+            fractions: self.fractions.at_least(other.fractions),
+        }
+    }
+
+    fn charge(self, resource: &str, placed: Placed) -> Amount {
+        let fractions = self.fractions.charge(resource, placed);
+        if self.whole == 0 {
+            fractions
+        } else {
+            fractions + placed.charge_for(resource, self.whole)
+        }
     }
 }

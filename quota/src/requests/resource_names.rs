@@ -1,7 +1,7 @@
 //! The names of the container resources and device classes by which Pods ask for GPUs.
 
 /// The container resources that are GPUs, unless the config names others. A final `*` makes a prefix.
-pub const GPU_RESOURCES: [&str; 16] = [
+pub const GPU_RESOURCES: [&str; 35] = [
     "nvidia.com/gpu",
     "nvidia.com/gpu.shared",
     "nvidia.com/mig-*",
@@ -18,21 +18,58 @@ pub const GPU_RESOURCES: [&str; 16] = [
     "gpu.intel.com/dxg",
     "volcano.sh/vgpu-number",
     "volcano.sh/gpu-number",
+    "intel.com/gaudi",
+    "aws.amazon.com/neuron",
+    "aws.amazon.com/neuroncore",
+    "birentech.com/gpu",
+    "cambricon.com/mlu",
+    "cambricon.com/vmlu",
+    "enflame.com/gcu",
+    "enflame.com/drs-gcu",
+    "huawei.com/Ascend*",
+    "hygon.com/dcu",
+    "hygon.com/dcunum",
+    "ibm.com/spyre_*",
+    "iluvatar.ai/*",
+    "kunlunxin.com/xpu",
+    "kunlunxin.com/vxpu",
+    "metax-tech.com/gpu",
+    "metax-tech.com/sgpu",
+    "mthreads.com/vgpu",
+    "vastaitech.com/va",
 ];
 
-/// The DRA device classes that are GPUs, unless the config names others.
-pub const GPU_DEVICE_CLASSES: [&str; 5] = [
-    "gpu.nvidia.com",
-    "mig.nvidia.com",
-    "vfio.gpu.nvidia.com",
-    "gpu.amd.com",
-    "gpu.intel.com",
+/// The endings of the resources that give the size of an Ascend or an Iluvatar device, and are no devices themselves.
+const SIZE_SUFFIXES: [&str; 4] = ["-memory", "-core", ".vMem", ".vCore"];
+
+/// The DRA device classes that are GPUs unless the config names others, each with its driver.
+pub const GPU_DEVICE_CLASSES: [(&str, &str); 7] = [
+    (USUAL_CLASS, USUAL_DRIVER),
+    (MIG_CLASS, USUAL_DRIVER),
+    ("vfio.gpu.nvidia.com", USUAL_DRIVER),
+    ("gpu.amd.com", "gpu.amd.com"),
+    ("gpu.intel.com", "gpu.intel.com"),
+    ("gpu-vfio.intel.com", "gpu.intel.com"),
+    ("gaudi.intel.com", "gaudi.intel.com"),
+];
+
+/// The DRA driver that hands out the same devices as each resource of a device plugin.
+pub const DRIVERS_OF_RESOURCES: [(&str, &str); 7] = [
+    (USUAL_RESOURCE, USUAL_DRIVER),
+    ("amd.com/gpu", "gpu.amd.com"),
+    ("intel.com/gpu", "gpu.intel.com"),
+    ("gpu.intel.com/i915", "gpu.intel.com"),
+    ("gpu.intel.com/xe", "gpu.intel.com"),
+    ("habana.ai/gaudi", "gaudi.intel.com"),
+    ("intel.com/gaudi", "gaudi.intel.com"),
 ];
 
 /// The resource of a model that names neither a resource nor a device class.
 pub const USUAL_RESOURCE: &str = "nvidia.com/gpu";
 
 pub const USUAL_CLASS: &str = "gpu.nvidia.com";
+pub const USUAL_DRIVER: &str = "gpu.nvidia.com";
+pub const MIG_CLASS: &str = "mig.nvidia.com";
 
 /// The resource of a MIG slice is this prefix and its profile, as in `nvidia.com/mig-1g.10gb`.
 pub const MIG_PREFIX: &str = "nvidia.com/mig-";
@@ -46,6 +83,8 @@ pub struct Scheme {
     pub counts: &'static [&'static str],
     pub mebibytes: &'static [&'static str],
     pub percent: &'static str,
+    /// Whether the scheduler goes by the percentage where a container gives both sizes.
+    pub prefers_percent: bool,
     /// The resources that ask for a fraction of a GPU without giving its memory.
     pub others: &'static [&'static str],
 }
@@ -55,12 +94,14 @@ pub const SCHEMES: [Scheme; 2] = [
         counts: &[USUAL_RESOURCE],
         mebibytes: &["nvidia.com/gpumem"],
         percent: "nvidia.com/gpumem-percentage",
+        prefers_percent: false,
         others: &["nvidia.com/gpucores"],
     },
     Scheme {
         counts: &["volcano.sh/vgpu-number", "volcano.sh/gpu-number"],
         mebibytes: &["volcano.sh/vgpu-memory", "volcano.sh/gpu-memory"],
         percent: "volcano.sh/vgpu-memory-percentage",
+        prefers_percent: true,
         others: &[],
     },
 ];
@@ -77,7 +118,7 @@ pub fn sizes() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn is_size(resource_name: &str) -> bool {
-    sizes().any(|size| size == resource_name)
+    sizes().any(|size| size == resource_name) || SIZE_SUFFIXES.iter().any(|suffix| resource_name.ends_with(suffix))
 }
 
 /// Whether the resource asks for NVIDIA's GPUs, whole or in fractions.

@@ -1,9 +1,10 @@
 //! The settings that turn a manifest into a charge.
 
 use admitd_core::k8s::names::{Pattern, any_matches};
+use admitd_core::k8s::object::Labels;
 
 use super::model::{Eligible, GpuModel};
-use super::node_affinity::{Affinity, NodeSelector};
+use super::node_affinity::Placement;
 use super::resource_names::{DEVICE_CLASS_PREFIX, is_size};
 use crate::amount::GIB;
 
@@ -20,6 +21,9 @@ pub struct GpuSettings {
     pub counts_pods: bool,
     pub gpu_device_classes: Vec<Pattern>,
     pub models: Vec<GpuModel>,
+    /// The MiB in one unit of the sizes that HAMi and Volcano are given.
+    pub share_memory_factor: u64,
+    pub defer_to_kueue: bool,
 }
 
 /// The prefix of the names of KServe's presets, unless KServe is told otherwise.
@@ -39,20 +43,24 @@ impl GpuSettings {
         self.vram_per_device_gib.saturating_mul(GIB)
     }
 
-    pub(crate) fn eligible(&self, selector: &NodeSelector, affinity: &Affinity) -> Eligible {
-        let is_allowed = |model: &GpuModel| selector.allows(&model.node_labels) && affinity.allows(&model.node_labels);
-        Eligible::of(self.models.iter().map(is_allowed))
+    /// The models whose own `nodeLabels` do not contradict `placement`.
+    pub(crate) fn eligible(&self, placement: &Placement) -> Eligible {
+        Eligible::of(self.models.iter().map(|model| placement.allows(&model.node_labels)))
     }
 
-    pub fn is_gpu(&self, resource_name: &str) -> bool {
-        if is_size(resource_name) {
-            return false;
-        }
-        let device_class = resource_name.strip_prefix(DEVICE_CLASS_PREFIX);
-        any_matches(&self.gpu_resource_names, resource_name) || device_class.is_some_and(|name| self.is_gpu_class(name))
+    /// The models that a Node with these labels has.
+    pub(crate) fn models_on(&self, node: &Labels) -> Eligible {
+        Eligible::of(self.models.iter().map(|model| model.is_on(node)))
     }
 
-    pub(crate) fn is_gpu_class(&self, device_class: &str) -> bool {
+    /// Whether the config names the resource as a GPU. A DeviceClass can make others into GPUs too.
+    pub fn names_resource(&self, resource: &str) -> bool {
+        let class = resource.strip_prefix(DEVICE_CLASS_PREFIX);
+        (any_matches(&self.gpu_resource_names, resource) && !is_size(resource))
+            || class.is_some_and(|class| self.names_class(class))
+    }
+
+    pub(crate) fn names_class(&self, device_class: &str) -> bool {
         any_matches(&self.gpu_device_classes, device_class)
     }
 }

@@ -14,7 +14,7 @@ use std::convert::Infallible;
 use admitd_core::store::Reader;
 use jiff::Timestamp;
 
-use super::Quota;
+use super::quota::Quota;
 use crate::amount::{Amount, ByMeasure, Measure, capped};
 use crate::api::token_budget::TokenBudget;
 
@@ -33,16 +33,16 @@ impl<'a> Headroom<'a> {
         Self { quotas }
     }
 
-    /// Whether `quota` stays within `limit` if the namespace adds `added`. A quota that is over its limit already
+    /// Whether `quota` stays within `limit` if the namespace adds `added`, which is [exact](Amount::exactly). A quota that is over its limit already
     /// still takes growth that commits nothing more.
     pub fn fits(&self, quota: &Quota, measure: &Measure, limit: u64, added: u128) -> bool {
         let rise = self.rise(quota, measure, added);
-        rise == 0 || self.committed(quota, measure) + rise <= limit.into()
+        rise == 0 || self.committed(quota, measure) + rise <= measure.exactly(limit)
     }
 
     /// The amount that `quota` would have committed if the namespace added `added`.
     pub fn committed_with(&self, quota: &Quota, measure: &Measure, added: u128) -> u64 {
-        capped(self.committed(quota, measure) + self.rise(quota, measure, added))
+        measure.rounded(self.committed(quota, measure) + self.rise(quota, measure, added))
     }
 
     /// The amount that `quota` and its ancestors would let the namespace add now, by each measure that one of them
@@ -74,9 +74,9 @@ impl<'a> Headroom<'a> {
     }
 
     fn most_that_fits(&self, quota: &Quota, measure: &Measure, limit: u64) -> u64 {
-        let free = u128::from(limit).saturating_sub(self.committed(quota, measure));
-        let at_most = capped(free + self.unused_below(quota, measure));
-        let fits = |added: u64| Ok::<_, Infallible>(self.fits(quota, measure, limit, added.into()));
+        let free = measure.exactly(limit).saturating_sub(self.committed(quota, measure));
+        let at_most = capped((free + self.unused_below(quota, measure)) / measure.exactly(1));
+        let fits = |added: u64| Ok::<_, Infallible>(self.fits(quota, measure, limit, measure.exactly(added)));
         // It is less only where two children cover the namespace, so that each GPU is committed twice.
         let at_least = if fits(at_most) == Ok(true) { at_most } else { 0 };
         let Ok(most) = largest_fitting(at_least, at_most, fits);
@@ -138,7 +138,10 @@ fn admits_no_growth(quota: &Quota, namespace: Option<&str>, read: Reader, now: T
         let budget = read.get::<TokenBudget>(spec.id.namespace(), name).unwrap_or_default();
         budget.is_none_or(TokenBudget::is_spent)
     };
-    quota.defect().is_some() || spec.is_spent(namespace, now) || spec.token_budget.iter().any(lacks_tokens)
+    quota.defect().is_some()
+        || quota.unknown_models().is_some()
+        || spec.is_spent(namespace, now)
+        || spec.token_budget.iter().any(lacks_tokens)
 }
 
 /// The largest number from `low` to `high` that `fits`. All numbers below one that fits must fit too.

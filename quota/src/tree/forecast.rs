@@ -41,20 +41,13 @@ impl<'a> Forecast<'a> {
         while let Some((id, quota)) = next.filter(|_| before != after) {
             let old = self.committed.get(id).unwrap_or(&quota.committed[self.sum]);
             let new = (old + after).beyond(before);
-            before = old.at_least(&quota.spec.guaranteed);
-            after = new.at_least(&quota.spec.guaranteed);
+            before = quota.taken_of_parent(self.sum, old);
+            after = quota.taken_of_parent(self.sum, &new);
             self.committed.insert(id, new);
             next = quota
                 .parent
                 .as_ref()
                 .and_then(|parent| self.tree.quotas.get_key_value(parent));
         }
-    }
-
-    pub(super) fn into_changes(self) -> Vec<(Arc<QuotaId>, Amount)> {
-        self.committed
-            .into_iter()
-            .map(|(id, committed)| (id.clone(), committed))
-            .collect()
     }
 }

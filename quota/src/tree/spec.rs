@@ -1,6 +1,7 @@
 //! What a quota of either kind says, in the one form that is judged.
 
 use std::fmt;
+use std::sync::Arc;
 
 use admitd_core::k8s::object::DecodeError;
 use admitd_core::k8s::quota_id::QuotaId;
@@ -44,6 +45,10 @@ pub struct QuotaSpec {
     pub contact: Option<String>,
     /// Why it cannot be read. Then only its scope and its place in the tree are known.
     pub fault: Option<DecodeError>,
+    /// The models that the quota limits and the config lacks.
+    pub unknown_models: Vec<Arc<str>>,
+    /// Whether the limits leave no GPU unlimited: they have one on GPUs, on memory, or on each model.
+    limits_all_gpus: bool,
 }
 
 /// The table that has the quota's stored object.
@@ -60,7 +65,7 @@ pub fn row_of<'a>(quota: &QuotaId, store: &'a Store) -> Option<&'a Row> {
 }
 
 impl QuotaSpec {
-    pub fn stored(id: &QuotaId, store: &Store) -> Option<Self> {
+    pub fn stored(id: &QuotaId, store: &Store, settings: &GpuSettings) -> Option<Self> {
         let row = row_of(id, store)?;
         let spec = match id {
             QuotaId::Cluster(name) => {
@@ -72,8 +77,21 @@ impl QuotaSpec {
             }
             QuotaId::Namespaced(key) => Self::of_gpu_quota(key, &row.salvaged::<GpuQuota>()?.spec),
         };
+        let limits = |measure| spec.limits.contains_key(&measure);
+        let limits_each_model = settings
+            .models
+            .iter()
+            .all(|model| limits(Measure::Model(model.name.clone())));
+        let unknown_model = |measure: &Measure| match measure {
+            Measure::Model(name) if settings.model(name).is_none() => Some(name.clone()),
+            _ => None,
+        };
         Some(Self {
             fault: row.fault().cloned(),
+            unknown_models: spec.limits.keys().filter_map(unknown_model).collect(),
+            limits_all_gpus: limits(Measure::Gpus)
+                || limits(Measure::Memory)
+                || (limits_each_model && !settings.models.is_empty()),
             ..spec
         })
     }
@@ -101,6 +119,8 @@ impl QuotaSpec {
             mode: QuotaMode::Enforce,
             contact: None,
             fault: None,
+            unknown_models: Vec::new(),
+            limits_all_gpus: false,
         }
     }
 
@@ -148,6 +168,8 @@ impl QuotaSpec {
                 .filter(|text| !text.is_empty())
                 .map(|text| clipped(text, MAX_CONTACT)),
             fault: None,
+            unknown_models: Vec::new(),
+            limits_all_gpus: false,
         }
     }
 
@@ -226,12 +248,23 @@ impl QuotaSpec {
         }
     }
 
+    /// Whether default quotas give way to this one in `namespace`. Otherwise a trial in warn mode, a mere budget, or a
+    /// GPUQuota that a tenant has made in their own namespace would lift the only cap.
+    pub fn replaces_default_in(&self, namespace: &str) -> bool {
+        self.caps_gpus() && self.id.namespace() != namespace
+    }
+
+    fn caps_gpus(&self) -> bool {
+        self.mode == QuotaMode::Enforce && self.limits_all_gpus
+    }
+
     /// Whether the two cover the same namespaces, and have the same parent and guarantee.
     pub fn has_place_of(&self, other: &Self) -> bool {
         self.scope == other.scope
             && self.parent == other.parent
             && self.is_default == other.is_default
             && self.guaranteed == other.guaranteed
+            && self.caps_gpus() == other.caps_gpus()
     }
 }
 

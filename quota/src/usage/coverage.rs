@@ -87,14 +87,17 @@ impl Usage {
     pub(crate) fn coverage(&self, namespace: &str, store: &Store) -> Cow<'_, Coverage> {
         match self.namespaces.get(namespace) {
             Some(usage) => Cow::Borrowed(&usage.coverage),
-            None => Cow::Owned(self.tree.coverage(self.tree.scopes.covering(namespace, store))),
+            None => Cow::Owned(
+                self.tree
+                    .coverage(namespace, self.tree.scopes.covering(namespace, store)),
+            ),
         }
     }
 
     pub(super) fn namespace_mut(&mut self, store: &Store, namespace: &str) -> &mut NamespaceUsage {
         let tree = &self.tree;
         let unused = || NamespaceUsage {
-            coverage: tree.coverage(tree.scopes.covering(namespace, store)),
+            coverage: tree.coverage(namespace, tree.scopes.covering(namespace, store)),
             labels: LabelFilter::of_namespace(namespace, store),
             ..NamespaceUsage::default()
         };
@@ -111,7 +114,7 @@ impl Usage {
 
     pub(super) fn cover_by_quota(&mut self, store: &Store, key: &QuotaId) {
         let old = self.tree.quota(key).map(|quota| &quota.spec);
-        let new = QuotaSpec::stored(key, store);
+        let new = QuotaSpec::stored(key, store, &self.counted.gpu_settings);
         // Most changes are to a quota's status.
         if old == new.as_ref() {
             return;
@@ -119,7 +122,7 @@ impl Usage {
         self.revision += 1;
         self.deadlines.extend(new.iter().flat_map(QuotaSpec::deadlines));
         match (old, new) {
-            (Some(old), Some(new)) if old.has_place_of(&new) => self.tree.amend(new),
+            (Some(old), Some(new)) if old.has_place_of(&new) => self.tree.amend(new, self.now),
             (_, new) => self.move_quota(store, Arc::new(key.clone()), new),
         }
     }
@@ -137,7 +140,7 @@ impl Usage {
         for namespace in &affected {
             scopes.push(self.take_out(namespace));
         }
-        self.tree.set(&key, new);
+        self.tree.set(&key, new, self.now);
         for (namespace, mut direct) in affected.iter().zip(scopes) {
             direct.retain(|other| *other != key);
             if with_labels(namespace, store, |labels| new_scope.covers(namespace, labels)) {
@@ -195,7 +198,7 @@ impl Usage {
             return;
         };
         self.revision += 1;
-        usage.coverage = self.tree.coverage(direct);
+        usage.coverage = self.tree.coverage(namespace, direct);
         for sum in Sum::BOTH {
             self.tree
                 .replace(&usage.coverage, sum, &Amount::default(), &usage.sums[sum]);

@@ -1,148 +1,182 @@
 //! The GPUs of a live Pod or a ResourceClaim, and the top-level workload that they count for.
+//!
+//! | | Counts as used | Counts as running |
+//! | --- | --- | --- |
+//! | A Pod | Its requests, and its claim templates | Its requests, unless it has a scheduling gate |
+//! | A Pod that waits behind our gate, or in Kueue | Nothing | Nothing |
+//! | A claim that a Pod owns | Nothing, since the Pod's template stands for it | Its allocation |
+//! | Any other claim | Its allocation, or before that its requests | Its allocation |
+
+use std::any::Any;
 
 use admitd_core::store::Undecided;
 use jiff::Timestamp;
 
 use crate::amount::Amount;
+use crate::requests::hardware::{Hardware, Placed};
 use crate::requests::model::Eligible;
-use crate::workload::kind::{Assessor, CLAIM_KIND, POD_KIND};
+use crate::tree::sums::Sums;
+use crate::workload::kind::Assessor;
 use crate::workload::kinds::pod::LivePod;
-use crate::workload::kinds::resource_claim::{ResourceClaim, ResourceClaimTemplate};
-use crate::workload::owner_reference::ObjectId;
+use crate::workload::kinds::resource_claim::{Allocation, ResourceClaim, ResourceClaimTemplate};
+use crate::workload::owner_reference::{CLAIM_KIND, ObjectId, Owner};
 use crate::workload::owners::Owners;
 
-/// One object's part of the running sum.
+/// The part that one Pod or ResourceClaim has in its workload's sums.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodCharge {
     pub workload: ObjectId,
-    pub charge: Amount,
+    pub sums: Sums,
 }
 
 /// The Pods and claims of one namespace, at one time.
 #[derive(Clone, Copy)]
 pub struct PodCharges<'a> {
     pub owners: Owners<'a>,
+    pub hardware: Hardware<'a>,
     pub now: Timestamp,
 }
 
-impl PodCharges<'_> {
+impl<'a> PodCharges<'a> {
     /// The charge of the Pod or ResourceClaim `id`, as the view has it.
     pub fn stored(&self, id: &ObjectId) -> Result<Option<PodCharge>, Undecided> {
-        let Some(row) = self.owners.row(id) else {
-            return Ok(None);
+        self.of(id, self.owners.row(id).and_then(|row| row.untyped()))
+    }
+
+    /// The charge of `id`, if `object` is its projection. `None` if it has no GPUs.
+    pub fn of(&self, id: &ObjectId, object: Option<&dyn Any>) -> Result<Option<PodCharge>, Undecided> {
+        let Some(object) = object else { return Ok(None) };
+        let (sums, owner) = match (object.downcast_ref::<LivePod>(), object.downcast_ref::<ResourceClaim>()) {
+            (Some(pod), _) => (self.sums_of_pod(pod)?, None),
+            (_, Some(claim)) => (self.sums_of_claim(claim)?, claim.owner.as_deref()),
+            _ => return Ok(None),
         };
-        if let Some(pod) = row.typed() {
-            return self.of_pod(id, &row.uid, pod);
-        }
-        match row.typed() {
-            Some(claim) => self.of_claim(id, claim),
-            None => Ok(None),
-        }
-    }
-
-    pub(crate) fn of_pod(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Option<PodCharge>, Undecided> {
-        if !pod.is_live(self.now) {
+        if sums.is_zero() {
             return Ok(None);
         }
-        let charge = self.charge_of_pod(id, uid, pod)?;
-        if charge.gpus() == 0 {
-            return Ok(None);
-        }
-        let workload = self.owners.top_level(pod.owner.as_ref())?.unwrap_or_else(|| id.clone());
-        Ok(Some(PodCharge { workload, charge }))
-    }
-
-    /// A claim is charged as a top-level workload, unless a live Pod pays for it.
-    pub fn of_claim(&self, id: &ObjectId, claim: &ResourceClaim) -> Result<Option<PodCharge>, Undecided> {
-        if self.payer(claim)?.is_some() {
-            return Ok(None);
-        }
-        Ok(Some(PodCharge {
-            workload: id.clone(),
-            charge: claim.charge(self.owners.counted.gpu_settings.on(Eligible::ALL)),
-        }))
-    }
-
-    /// The live Pod that owns `claim`.
-    pub fn payer(&self, claim: &ResourceClaim) -> Result<Option<ObjectId>, Undecided> {
-        let Some(owner) = &claim.owner else { return Ok(None) };
-        let pod = self.owners.find(owner)?.and_then(|row| row.typed::<LivePod>());
-        Ok(pod.filter(|pod| pod.is_live(self.now)).map(|_| owner.id.clone()))
-    }
-
-    /// The Pods that may use the claim or the template `name`.
-    pub fn pods_naming(&self, name: &str) -> Vec<ObjectId> {
-        let Owners {
-            namespace,
-            counted,
-            read,
-        } = self.owners;
-        let table = counted.kind(POD_KIND).and_then(|pods| read.store().table(&pods.source));
-        let rows = table.into_iter().flat_map(|table| table.rows_with(name, namespace));
-        rows.map(|(name, _)| ObjectId::new(POD_KIND, name)).collect()
-    }
-
-    /// The charge of a Pod, plus the claims that it names and that are charged by themselves.
-    pub fn used_by(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Amount, Undecided> {
-        let Owners {
-            namespace,
-            counted,
-            read,
-        } = self.owners;
-        let mut used = self.charge_of_pod(id, uid, pod)?;
-        let Some(claims) = counted.kind(CLAIM_KIND) else {
-            return Ok(used);
+        // A claim goes with the workload of its Pod.
+        let (id, pod) = match owner {
+            Some(owner) => self
+                .owners
+                .find(owner)?
+                .and_then(|row| row.typed())
+                .map_or((id, None), |pod| (&owner.id, Some(pod))),
+            None => (id, object.downcast_ref::<LivePod>()),
         };
-        for name in &pod.demand.claims {
-            let claim = read.get_from::<ResourceClaim>(claims.source, namespace, name)?;
-            if let Some(claim) = claim.filter(|claim| claim.owner.is_none()) {
-                used += claim.charge(counted.gpu_settings.on(pod.demand.eligible));
-            }
-        }
-        Ok(used)
+        let workload = self
+            .owners
+            .top_level(pod.and_then(|pod| pod.owner.as_ref()))?
+            .unwrap_or_else(|| id.clone());
+        Ok(Some(PodCharge { workload, sums }))
     }
 
-    fn charge_of_pod(&self, id: &ObjectId, uid: &str, pod: &LivePod) -> Result<Amount, Undecided> {
-        let Owners {
-            namespace,
-            counted,
-            read,
-        } = self.owners;
-        let gpu_settings = &counted.gpu_settings;
-        let placed = gpu_settings.on(pod.demand.eligible);
-        let is_own = |claim: &ResourceClaim| {
-            let owner = claim.owner.as_ref();
-            owner.is_some_and(|owner| owner.id == *id && owner.has_uid(uid))
-        };
-        let mut for_requests = Amount::default();
-        let mut for_templates = Amount::default();
-        let mut borrowed = Amount::default();
-        if let Some(claims) = counted.kind(CLAIM_KIND) {
-            let candidates = read.candidates::<ResourceClaim>(claims.source, namespace, &id.name);
-            for claim in candidates.into_iter().filter(|claim| is_own(claim)) {
-                if claim.backs_requests {
-                    for_requests += claim.charge(placed);
-                } else {
-                    for_templates += claim.charge(placed);
-                }
-            }
-            for name in pod.claims() {
-                let Some(claim) = read.get_from::<ResourceClaim>(claims.source, namespace, name)? else {
-                    continue;
-                };
-                let is_for_own_template = is_own(claim) && !claim.backs_requests;
-                if claim.charges_borrowers(gpu_settings) && !is_for_own_template {
-                    borrowed += claim.charge(placed);
-                }
-            }
+    pub fn is_live(&self, pod: &LivePod) -> bool {
+        pod.is_live(self.now, self.hardware.nodes)
+    }
+
+    fn sums_of_pod(&self, pod: &LivePod) -> Result<Sums, Undecided> {
+        let waits = pod.gates.quota || (pod.gates.kueue && self.hardware.settings.defer_to_kueue);
+        if waits || !self.is_live(pod) {
+            return Ok(Sums::default());
         }
+        let placed = pod.placed(self.hardware);
+        let requests = pod.demand.charge(placed);
+        let used = self.of_templates(pod, placed)? + &requests;
+        Ok(Sums::new(
+            used,
+            if pod.gates.is_empty() {
+                requests
+            } else {
+                Amount::default()
+            },
+        ))
+    }
+
+    fn of_templates(&self, pod: &LivePod, placed: Placed) -> Result<Amount, Undecided> {
         let assessor = Assessor {
-            namespace,
-            gpu_settings,
-            read,
+            namespace: self.owners.namespace,
+            hardware: self.hardware,
+            read: self.owners.read,
         };
-        let templates = ResourceClaimTemplate::charge_of(&pod.demand.templates, pod.demand.eligible, assessor)?;
-        let requests = pod.demand.requests.at_least(for_requests);
-        Ok(requests + &pod.demand.shares + templates.at_least(for_templates) + borrowed)
+        ResourceClaimTemplate::charge_of(&pod.demand.templates, placed, assessor)
+    }
+
+    fn sums_of_claim(&self, claim: &ResourceClaim) -> Result<Sums, Undecided> {
+        let running = match &claim.allocation {
+            Some(allocation) if self.is_in_use(allocation) => allocation
+                .charge(self.hardware)
+                .beyond(self.backed_requests(claim, allocation)?),
+            _ => Amount::default(),
+        };
+        let used = match (&claim.owner, &claim.allocation) {
+            (Some(_), _) => Amount::default(),
+            (None, Some(_)) => running.clone(),
+            (None, None) => claim.requests.charge(self.hardware.on(Eligible::ALL)),
+        };
+        Ok(Sums::new(used, running))
+    }
+
+    /// Whether the devices count. They do unless all that they are reserved for is known to have ended, as a Pod has
+    /// whose grace period is over on a lost Node.
+    pub fn is_in_use(&self, allocation: &Allocation) -> bool {
+        let has_ended = |pod: &Owner| {
+            let row = self.owners.row(&pod.id).filter(|row| pod.has_uid(&row.uid));
+            row.and_then(|row| row.typed()).is_some_and(|pod| !self.is_live(pod))
+        };
+        allocation.has_other_consumers || allocation.pods.is_empty() || !allocation.pods.iter().all(has_ended)
+    }
+
+    /// The resource requests that the scheduler meets through `claim`, and that their Pod is charged already.
+    ///
+    /// The scheduler reserves a claim for a Pod that does not name it only to meet such requests.
+    fn backed_requests(&self, claim: &ResourceClaim, allocation: &Allocation) -> Result<Amount, Undecided> {
+        let owner = claim
+            .owner
+            .as_deref()
+            .filter(|owner| claim.says_it_backs_requests && allocation.pods.contains(owner));
+        let Some(owner) = owner else {
+            return Ok(Amount::default());
+        };
+        // The view may lack the newest of the claims that the Pod names.
+        let pod = self.owners.fetch(owner)?.and_then(|row| row.typed::<LivePod>());
+        let Some(pod) = pod.filter(|pod| self.is_live(pod) && !pod.may_name(&claim.name)) else {
+            return Ok(Amount::default());
+        };
+        Ok(pod.demand.requests.charge(pod.placed(self.hardware)))
+    }
+
+    /// The GPUs that a bound Pod uses on the hardware of `placed`, shared claims included, and whether all are known
+    /// from allocations. Those of a claim that is no longer allocated are taken from its requests.
+    pub fn in_use_by(&self, pod: &LivePod, placed: Placed) -> (Amount, bool) {
+        let Owners {
+            namespace,
+            counted,
+            read,
+        } = self.owners;
+        let claim = |name| {
+            read.get_from::<ResourceClaim>(counted.kind(CLAIM_KIND)?.source, namespace, name)
+                .ok()?
+        };
+        let allocated: Option<Amount> = pod
+            .claims()
+            .map(|name| Some(claim(name)?.allocation.as_ref()?.charge(self.hardware)))
+            .sum();
+        let requests = pod.demand.charge(placed);
+        match allocated.filter(|_| pod.claims().count() >= pod.demand.claims.len() + pod.demand.templates.len()) {
+            Some(allocated) => (requests + allocated, true),
+            None => {
+                let named: Amount = pod
+                    .demand
+                    .claims
+                    .iter()
+                    .filter_map(|name| claim(name))
+                    .map(|claim| claim.requests.charge(placed))
+                    .sum();
+                (
+                    requests + named + self.of_templates(pod, placed).unwrap_or_default(),
+                    false,
+                )
+            }
+        }
     }
 }

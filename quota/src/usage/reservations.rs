@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Usage;
 use crate::amount::Amount;
+use crate::tree::sums::{Sum, Sums};
 use crate::workload::owner_reference::ObjectId;
 
 /// The name of a kind or a resource, and that of an object.
@@ -18,20 +19,20 @@ pub struct Reservations(BTreeMap<String, BTreeMap<Named, Pending>>);
 struct Pending {
     /// The most that a write may make the workload declare.
     declared: Amount,
-    /// The amount that each new object adds to the workload's Pods. Of two creates under one name, at most one is
+    /// The charge that each Pod or claim will have once it is written. Of two writes under one name, at most one is
     /// stored at a time.
-    started: BTreeMap<ObjectId, Amount>,
+    started: BTreeMap<ObjectId, Sums>,
 }
 
 impl Pending {
     /// The GPUs that the workload's Pods will have beyond what the view counts, if all objects but `except` are stored.
-    fn started(&self, namespace: &str, workload: &Named, usage: &Usage, except: Option<&ObjectId>) -> Amount {
-        let mut started = Amount::default();
-        for (id, charge) in self.started.iter().filter(|(id, _)| Some(*id) != except) {
-            let namesake = usage.pod_charge(namespace, id);
-            let namesake = namesake
-                .filter(|pod_charge| pod_charge.workload.kind == workload.0 && *pod_charge.workload.name == workload.1);
-            started += charge.beyond(namesake.map_or(Amount::NONE, |pod_charge| &pod_charge.charge));
+    fn started(&self, namespace: &str, workload: &Named, usage: &Usage, except: Option<&ObjectId>) -> Sums {
+        let mut started = Sums::default();
+        for (id, sums) in self.started.iter().filter(|(id, _)| Some(*id) != except) {
+            let in_view = usage
+                .pod_charge(namespace, id)
+                .filter(|stored| stored.workload.kind == workload.0 && *stored.workload.name == workload.1);
+            started = started.plus(&in_view.map_or_else(|| sums.clone(), |stored| sums.beyond(&stored.sums)));
         }
         started
     }
@@ -39,12 +40,12 @@ impl Pending {
     /// The amount that these reservations add to the workload's charge in the view.
     fn beyond_usage(&self, namespace: &str, workload: &Named, usage: &Usage) -> Amount {
         let (kind, name) = workload;
-        let mut running = self.started(namespace, workload, usage, None);
-        if let Some(kind) = usage.counted().kind(kind).filter(|_| !running.is_zero()) {
-            running += usage.running_for(namespace, kind.name, name);
+        let mut pods = self.started(namespace, workload, usage, None);
+        if let Some(kind) = usage.counted().kind(kind).filter(|_| !pods.is_zero()) {
+            pods = pods.plus(&usage.pods_of(namespace, kind.name, name));
         }
         self.declared
-            .at_least(running)
+            .at_least(pods.largest())
             .beyond(usage.charge(kind, namespace, name))
     }
 }
@@ -55,8 +56,8 @@ impl Reservations {
         pending.declared = pending.declared.at_least(charge);
     }
 
-    /// Notes that the new object `id` adds `charge` to the Pods of a top-level workload.
-    pub fn start(&mut self, namespace: &str, kind: &str, name: &str, id: ObjectId, charge: Amount) {
+    /// Notes that the Pod or claim `id` of a top-level workload will have `charge`.
+    pub fn start(&mut self, namespace: &str, kind: &str, name: &str, id: ObjectId, charge: &Sums) {
         let largest = self.pending_mut(namespace, kind, name).started.entry(id).or_default();
         *largest = largest.at_least(charge);
     }
@@ -78,26 +79,19 @@ impl Reservations {
     pub fn running(&self, usage: &Usage, own_namespace: &str, id: &ObjectId) -> Vec<(&str, Amount)> {
         self.by_namespace(|namespace, workload, pending| {
             let except = (namespace == own_namespace).then_some(id);
-            Some(pending.started(namespace, workload, usage, except))
+            Some(pending.started(namespace, workload, usage, except)[Sum::Running].clone())
         })
     }
 
     /// The amount that is reserved for the Pods of one workload, without earlier tries to create `id`.
-    pub(crate) fn started_for(&self, namespace: &str, kind: &str, name: &str, usage: &Usage, id: &ObjectId) -> Amount {
+    pub(crate) fn started_for(&self, namespace: &str, kind: &str, name: &str, usage: &Usage, id: &ObjectId) -> Sums {
         let Some(workloads) = self.0.get(namespace) else {
-            return Amount::default();
+            return Sums::default();
         };
         match workloads.get_key_value(&(kind.into(), name.into())) {
             Some((workload, pending)) => pending.started(namespace, workload, usage, Some(id)),
-            None => Amount::default(),
+            None => Sums::default(),
         }
-    }
-
-    /// Whether another object of the kind of `id` is being created for `pod`.
-    pub(crate) fn has_sibling(&self, namespace: &str, pod: &ObjectId, id: &ObjectId) -> bool {
-        let key = (pod.kind.into(), pod.name.to_string());
-        let pending = self.0.get(namespace).and_then(|workloads| workloads.get(&key));
-        pending.is_some_and(|pending| pending.started.keys().any(|other| other.kind == id.kind && other != id))
     }
 
     fn by_namespace(&self, amount_of: impl Fn(&str, &Named, &Pending) -> Option<Amount>) -> Vec<(&str, Amount)> {

@@ -12,17 +12,16 @@ use jiff::Timestamp;
 use super::Usage;
 use super::pod_charge::{PodCharge, PodCharges};
 use crate::amount::Amount;
-use crate::tree::sums::Sum;
-use crate::workload::kind::{POD_KIND, WorkloadKind};
+use crate::tree::sums::{Sum, Sums};
+use crate::workload::kind::WorkloadKind;
 use crate::workload::kinds::pod::LivePod;
-use crate::workload::kinds::resource_claim::ResourceClaim;
-use crate::workload::owner_reference::{ObjectId, Owner};
+use crate::workload::owner_reference::{CLAIM_KIND, ObjectId, Owner, POD_KIND};
 use crate::workload::owners::Owners;
 
 #[derive(Debug, Default)]
 pub struct Running {
     pod_charges: BTreeMap<ObjectId, PodCharge>,
-    by_workload: BTreeMap<ObjectId, Amount>,
+    by_workload: BTreeMap<ObjectId, Sums>,
     inputs: BTreeMap<ObjectId, ChargeInputs>,
     /// The workloads that use something, by their GPUs, so that a denial names the largest without a scan.
     ranking: BTreeSet<(Reverse<u64>, ObjectId)>,
@@ -33,42 +32,23 @@ pub struct Running {
 pub(super) struct ChargeInputs {
     uid_hash: u64,
     owner: Option<Arc<Owner>>,
-    /// The time at which a Pod that is still live will end.
+    /// The end of a Pod's grace period, while that is still to come.
     pub ends_at: Option<Timestamp>,
     has_ended: bool,
-    backs_requests: bool,
-    charges_borrowers: bool,
 }
 
 impl ChargeInputs {
     pub fn of(id: &ObjectId, pod_charges: PodCharges) -> Option<Self> {
         let row = pod_charges.owners.row(id)?;
         let pod = row.typed::<LivePod>();
-        let claim = row.typed::<ResourceClaim>();
-        let has_ended = pod.is_some_and(|pod| !pod.is_live(pod_charges.now));
         Some(Self {
             uid_hash: BuildHasherDefault::<DefaultHasher>::default().hash_one(&row.uid),
             owner: pod_charges.owners.owner_in(id.kind, row).cloned(),
-            ends_at: pod.and_then(|pod| pod.ends_at).filter(|_| !has_ended),
-            has_ended,
-            backs_requests: claim.is_some_and(|claim| claim.backs_requests),
-            charges_borrowers: claim
-                .is_some_and(|claim| claim.charges_borrowers(&pod_charges.owners.counted.gpu_settings)),
+            ends_at: pod
+                .and_then(|pod| pod.ends_at)
+                .filter(|ends_at| *ends_at > pod_charges.now),
+            has_ended: pod.is_some_and(|pod| !pod_charges.is_live(pod)),
         })
-    }
-
-    /// The other objects whose charges may change when the inputs of `id` go from `old` to `new`.
-    pub fn reach(id: &ObjectId, old: Option<&Self>, new: Option<&Self>, pod_charges: PodCharges) -> Vec<ObjectId> {
-        let mut reached = Vec::new();
-        for inputs in old.into_iter().chain(new) {
-            // A Pod pays for the claims that it owns.
-            reached.extend(inputs.owner.iter().map(|owner| owner.id.clone()));
-            if inputs.charges_borrowers {
-                reached.extend(pod_charges.pods_naming(&id.name));
-            }
-        }
-        reached.extend(pod_charges.owners.descendants(id));
-        reached
     }
 }
 
@@ -79,11 +59,6 @@ impl Running {
 
     pub fn pod_charges(&self) -> impl Iterator<Item = (&ObjectId, &PodCharge)> {
         self.pod_charges.iter()
-    }
-
-    /// The GPUs of all the Pods of a top-level workload.
-    pub fn running_for(&self, workload: &ObjectId) -> &Amount {
-        self.by_workload.get(workload).unwrap_or(Amount::NONE)
     }
 
     /// The top-level workloads and their GPUs, largest first.
@@ -109,13 +84,14 @@ impl Running {
         if let Some(old) = &old
             && let Some(total) = self.by_workload.get_mut(&old.workload)
         {
-            *total -= &old.charge;
+            *total = total.beyond(&old.sums);
             if total.is_zero() {
                 self.by_workload.remove(&old.workload);
             }
         }
         if let Some(pod_charge) = pod_charge {
-            *self.by_workload.entry(pod_charge.workload.clone()).or_default() += &pod_charge.charge;
+            let total = self.by_workload.entry(pod_charge.workload.clone()).or_default();
+            *total = total.plus(&pod_charge.sums);
             self.pod_charges.insert(id.clone(), pod_charge);
         }
         old
@@ -141,6 +117,7 @@ impl Usage {
     pub fn pod_charges<'a>(&'a self, namespace: &'a str, read: Reader<'a>) -> PodCharges<'a> {
         PodCharges {
             owners: self.owners(namespace, read),
+            hardware: self.hardware(),
             now: self.now,
         }
     }
@@ -154,15 +131,12 @@ impl Usage {
         self.running_in(namespace)?.pod_charge(id)
     }
 
-    /// The GPUs of all the Pods of a top-level workload.
-    pub(crate) fn running_for(&self, namespace: &str, kind: &'static str, name: &str) -> Amount {
-        match self.running_in(namespace) {
-            Some(running) => running
-                .running_for(&ObjectId::new(kind, name))
-                .clone()
-                .without_unsized(),
-            None => Amount::default(),
-        }
+    /// The sums of all the Pods and claims of a top-level workload.
+    pub(crate) fn pods_of(&self, namespace: &str, kind: &'static str, name: &str) -> Sums {
+        let sums = self
+            .running_in(namespace)
+            .and_then(|running| running.by_workload.get(&ObjectId::new(kind, name)));
+        sums.map(Sums::without_unsized).unwrap_or_default()
     }
 
     /// Every live Pod and claim with its namespace and its charge. This scans, so it is for reports.
@@ -173,7 +147,7 @@ impl Usage {
         })
     }
 
-    /// Stops counting the Pods whose grace period is over.
+    /// Recounts the Pods whose grace period is over.
     pub(crate) fn end_pods(&mut self, store: &Store) {
         while self.ending.first().is_some_and(|(ends_at, _)| *ends_at <= self.now) {
             if let Some((_, key)) = self.ending.pop_first()
@@ -198,9 +172,19 @@ impl Usage {
             if let Some(ends_at) = new.as_ref().and_then(|inputs| inputs.ends_at) {
                 self.ending.insert((ends_at, key.clone()));
             }
-            let pod_charges = self.pod_charges(namespace, Reader::as_is(store));
-            for reached in ChargeInputs::reach(&id, old.as_ref(), new.as_ref(), pod_charges) {
-                self.recount(store, namespace, &reached);
+            for descendant in self.owners(namespace, Reader::as_is(store)).descendants(&id) {
+                self.recount(store, namespace, &descendant);
+            }
+        }
+        // A claim counts by the state of the Pods that it is reserved for.
+        if let Some(claims) = self
+            .counted
+            .kind(CLAIM_KIND)
+            .filter(|_| kind.name == POD_KIND)
+            .and_then(|claims| store.table(&claims.source))
+        {
+            for (name, _) in claims.rows_with(&key.name, namespace) {
+                self.recount(store, namespace, &ObjectId::new(CLAIM_KIND, name));
             }
         }
         let usage = self.namespace_mut(store, namespace);
@@ -212,16 +196,21 @@ impl Usage {
     }
 
     fn recount(&mut self, store: &Store, namespace: &str, id: &ObjectId) {
-        let pod_charges = self.pod_charges(namespace, Reader::as_is(store));
-        let new = pod_charges.stored(id).unwrap_or_default();
+        let new = self.noting_placements(namespace, |usage, hardware| {
+            let charges = PodCharges {
+                hardware,
+                ..usage.pod_charges(namespace, Reader::as_is(store))
+            };
+            charges.stored(id).unwrap_or_default()
+        });
         if new.as_ref() == self.pod_charge(namespace, id) {
             return;
         }
         let old = self.running_mut(store, namespace).set_pod_charge(id, new.clone());
-        let [before, after] = [&old, &new].map(|pod_charge| {
-            pod_charge
+        let [before, after] = [&old, &new].map(|charge| {
+            charge
                 .as_ref()
-                .map_or(Amount::NONE, |pod_charge| &pod_charge.charge)
+                .map_or(Amount::NONE, |charge| &charge.sums[Sum::Running])
         });
         self.replace_in_sum(store, namespace, Sum::Running, before, after);
         for PodCharge { workload, .. } in old.into_iter().chain(new) {

@@ -1,5 +1,8 @@
 //! All that a quota looks at in one version of a workload.
 
+use admitd_core::apis::kserve::QUEUE_LABEL;
+use admitd_core::k8s::object::Meta;
+
 use crate::amount::Amount;
 use crate::priority::Priority;
 
@@ -12,10 +15,26 @@ pub struct Demand {
     pub priority: Priority,
     /// The components that have GPUs and no upper bound on their replicas.
     pub unbounded: Vec<&'static str>,
-    /// Whether the workload is in a Kueue queue.
-    pub queued: bool,
+    /// How Kueue makes the workload wait, if it is in a queue.
+    pub queued: Option<Queueing>,
     /// Whether the workload takes seats on shared GPUs.
     pub shared: bool,
+}
+
+/// The way in which Kueue keeps a kind of workload from starting until it has room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queueing {
+    /// Kueue suspends the workload, and later resumes it, as with a Job.
+    Suspension,
+    /// Kueue puts a scheduling gate on each Pod, as with a Deployment.
+    Gates,
+}
+
+impl Queueing {
+    /// `self`, if the object has Kueue's queue label.
+    pub fn if_labelled(self, meta: &Meta) -> Option<Self> {
+        meta.label(QUEUE_LABEL).map(|_| self)
+    }
 }
 
 /// A workload's demand, and the facts by which its operator may keep Pods that the demand no longer covers.

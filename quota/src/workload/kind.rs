@@ -8,17 +8,14 @@ use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Projection, Reader, Source, Store, Undecided};
 
 use super::demand::Assessment;
-use super::owner_reference::Owner;
+use super::owner_reference::{ObjectId, Owner};
 use super::pod_sets::PodSetReader;
 use crate::amount::Amount;
+use crate::requests::hardware::Hardware;
 use crate::requests::settings::GpuSettings;
 
 /// The index term of a workload that may use an object without naming it.
 pub(crate) const UNNAMED: &str = "";
-
-pub(crate) const POD_KIND: &str = "pods";
-pub const CLAIM_KIND: &str = "resourceclaims.resource.k8s.io";
-pub(crate) const TEMPLATE_KIND: &str = "resourceclaimtemplates.resource.k8s.io";
 
 /// Something that runs on GPUs.
 pub trait Workload {
@@ -32,6 +29,11 @@ pub trait Workload {
 
     /// The workload's controller, if that is of a counted kind.
     fn owner(&self) -> Option<&Arc<Owner>> {
+        None
+    }
+
+    /// The CronJob that made this workload. Each of its Jobs is checked by itself, but the bill has one line for all.
+    fn scheduled_by(&self) -> Option<&ObjectId> {
         None
     }
 
@@ -69,13 +71,13 @@ pub enum Role {
 pub struct Assessor<'a> {
     /// The workload's namespace.
     pub namespace: &'a str,
-    pub gpu_settings: &'a GpuSettings,
+    pub hardware: Hardware<'a>,
     pub read: Reader<'a>,
 }
 
 type Equality = fn(&dyn Any, &dyn Any) -> bool;
 
-fn equality<T: Any + PartialEq>(one: &dyn Any, other: &dyn Any) -> bool {
+pub(crate) fn equality<T: Any + PartialEq>(one: &dyn Any, other: &dyn Any) -> bool {
     one.downcast_ref::<T>() == other.downcast_ref::<T>()
 }
 

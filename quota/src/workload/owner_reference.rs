@@ -9,6 +9,9 @@ use admitd_core::k8s::text::clipped;
 /// The longest name or uid that is kept, in bytes. No stored object has a longer one.
 const MAX_TEXT: usize = 253;
 
+pub const POD_KIND: &str = "pods";
+pub const CLAIM_KIND: &str = "resourceclaims.resource.k8s.io";
+
 /// An object of a counted kind, within its namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ObjectId {
@@ -58,6 +61,14 @@ impl Owner {
             id: ObjectId::new(kind.name, &clipped(&reference.name, MAX_TEXT)),
             uid: clipped(&reference.uid, MAX_TEXT).into(),
         }))
+    }
+
+    /// The Pod that a ResourceClaim is reserved for.
+    pub fn pod(name: &str, uid: &str) -> Self {
+        Self {
+            id: ObjectId::new(POD_KIND, &clipped(name, MAX_TEXT)),
+            uid: clipped(uid, MAX_TEXT).into(),
+        }
     }
 
     /// Whether the owner is the object that has `uid`. Files may give none.

@@ -86,6 +86,14 @@ impl<'a> Owners<'a> {
         (highest.clone(), false)
     }
 
+    /// The CronJob that made the top-level workload `id`.
+    pub fn scheduled_by(&self, id: &ObjectId) -> Option<&'a ObjectId> {
+        self.counted
+            .kind(id.kind)?
+            .workload(self.row(id)?.untyped()?)?
+            .scheduled_by()
+    }
+
     /// The objects that name `id` as their owner, whatever uid they give.
     pub fn children(&self, id: &ObjectId) -> Vec<ObjectId> {
         let mut children = Vec::new();

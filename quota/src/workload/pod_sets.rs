@@ -2,6 +2,7 @@
 
 pub(crate) mod field;
 pub mod paths;
+pub(crate) mod stages;
 
 use admitd_core::k8s::object::{DecodeError, Object};
 use serde_json::Value;
@@ -30,6 +31,19 @@ pub struct PodSet {
     /// A PodTemplateSpec.
     pub template: Value,
     pub count: Count,
+    /// The earlier Pod sets that have finished before this one starts, as a bit for the index of each.
+    pub starts_after: u64,
+}
+
+impl PodSet {
+    pub fn new(path: String, template: Value, count: Count) -> Self {
+        Self {
+            path,
+            template,
+            count,
+            starts_after: 0,
+        }
+    }
 }
 
 /// The number of Pods that a Pod set can have.

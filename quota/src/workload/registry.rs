@@ -5,16 +5,20 @@ use std::sync::LazyLock;
 
 use admitd_core::k8s::core::PODS;
 use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::resource::Resource;
 use admitd_core::store::{Namespace, Source};
 
-use super::kind::{CLAIM_KIND, POD_KIND, Role, WorkloadKind};
+use super::kind::{Role, WorkloadKind};
 use super::kinds::kserve::{isvc, llmisvc};
-use super::kinds::table::KindRow;
-use super::kinds::templated::{Kept, TemplatedKind};
-use super::kinds::{llmkube, pod, resource_claim};
-use super::owner_reference::OwnerKind;
+use super::kinds::row::KindRow;
+use super::kinds::table::{CRON_JOBS, DEPLOYMENTS, ROLLOUTS, TRAIN_JOBS, counted_rows};
+use super::kinds::templated::{Kept, Related, TemplatedKind};
+use super::kinds::{llmkube, pod, resource_claim, train_job};
+use super::owner_reference::{CLAIM_KIND, OwnerKind, POD_KIND};
 use crate::api::cluster_gpu_quota::ClusterGpuQuota;
 use crate::api::gpu_quota::GpuQuota;
+use crate::requests::device_class::DeviceClass;
+use crate::requests::limit_range::LimitRange;
 use crate::requests::node;
 use crate::requests::settings::GpuSettings;
 
@@ -23,7 +27,7 @@ use crate::requests::settings::GpuSettings;
 pub struct CountedKinds {
     pub kinds: Vec<&'static WorkloadKind>,
     pub gpu_settings: GpuSettings,
-    /// The Nodes, by their models. Only where Pods count.
+    /// The table of Nodes, where Pods count or the config has models.
     pub nodes: Option<Source>,
 }
 
@@ -36,8 +40,13 @@ impl CountedKinds {
             .iter()
             .filter(|kind| built_in.contains(kind.name))
             .collect();
-        let rows = KindRow::counted().filter(|row| built_in.contains(&row.resource.to_string()));
-        let declared: Vec<_> = rows.map(TemplatedKind::from).chain(custom).collect();
+        // A kind that the user has described takes the place of its row.
+        let is_custom = |row: &KindRow| custom.iter().any(|kind| kind.resource.name() == row.resource.name());
+        let rows = counted_rows().filter(|row| built_in.contains(&row.resource.to_string()) && !is_custom(row));
+        let mut declared: Vec<_> = rows.map(TemplatedKind::from).collect();
+        let rows = declared.len();
+        declared.extend(custom);
+
         let service_resources = services.iter().map(|kind| kind.source.resource);
         let resources = service_resources.chain(declared.iter().map(|kind| kind.resource));
         let mut owners: Vec<OwnerKind> = resources.map(OwnerKind::new).collect();
@@ -45,18 +54,36 @@ impl CountedKinds {
             owners.push(OwnerKind::new(&PODS));
         }
 
-        let mut made: Vec<WorkloadKind> = declared.iter().map(|kind| kind.build(&gpu_settings, &owners)).collect();
+        let mut made: Vec<WorkloadKind> = Vec::new();
+        for (index, kind) in declared.iter().enumerate() {
+            let is_row_of = |resource: Resource| index < rows && *kind.resource == resource;
+            let deployments = made
+                .iter()
+                .map(|kind| kind.source)
+                .find(|source| *source.resource == DEPLOYMENTS);
+            let related = Related {
+                owners: owners.clone(),
+                cron_jobs: OwnerKind::new(&CRON_JOBS),
+                deployments: deployments.filter(|_| is_row_of(ROLLOUTS)),
+            };
+            made.push(match kind.reader {
+                Some(row) if is_row_of(TRAIN_JOBS) => train_job::kind(row, &owners),
+                _ => kind.build(&gpu_settings, related),
+            });
+        }
         if gpu_settings.counts_pods {
-            let with_leaders = declared.iter().filter(|kind| kind.kept != Kept::WithGpus);
+            let with_leaders = declared
+                .iter()
+                .filter(|kind| kind.kept != Kept::WithGpus && kind.reader.is_some());
             let leaders = with_leaders.map(|kind| OwnerKind::new(kind.resource)).collect();
             made.push(pod::kind(&gpu_settings, &owners, leaders));
-            made.push(resource_claim::kind(&gpu_settings, &owners));
+            made.push(resource_claim::kind());
         }
         let mut kinds = services;
         kinds.extend(made.leak().iter());
         Self {
             kinds,
-            nodes: gpu_settings.counts_pods.then(|| node::source(&gpu_settings)),
+            nodes: (gpu_settings.counts_pods || !gpu_settings.models.is_empty()).then(|| node::source(&gpu_settings)),
             gpu_settings,
         }
     }
@@ -88,6 +115,20 @@ impl CountedKinds {
 
     /// Everything that usage depends on.
     pub fn sources(&self) -> Vec<Source> {
+        [self.workload_sources(), self.hardware_sources()].concat()
+    }
+
+    /// The tables that turn requests into GPUs. Only administrators and kubelets write them.
+    fn hardware_sources(&self) -> Vec<Source> {
+        let mut sources: Vec<_> = self.nodes.into_iter().collect();
+        if self.counts_pods() {
+            sources.extend([Source::of::<DeviceClass>(), Source::of::<LimitRange>()]);
+        }
+        sources
+    }
+
+    /// The tables of the quotas and the workloads, on which the replicas must agree before they grant room.
+    pub fn workload_sources(&self) -> Vec<Source> {
         let mut sources = vec![
             Source::of::<Namespace>(),
             Source::of::<GpuQuota>(),
@@ -114,7 +155,7 @@ pub const EVERY_KIND: &str = "*";
 /// The names that the setting `workloads` can have, the user's own kinds aside.
 pub fn kind_names() -> Vec<String> {
     let services = service_kinds().iter().map(|kind| kind.name.into());
-    let rows = KindRow::counted().map(|row| row.resource.to_string());
+    let rows = counted_rows().map(|row| row.resource.to_string());
     services
         .chain(rows)
         .chain([POD_KIND.into(), CLAIM_KIND.into()])
@@ -146,7 +187,7 @@ pub fn counted(workloads: &[String]) -> BTreeSet<String> {
 
 fn owned_by(kind: &str) -> &'static [&'static str] {
     let service = service_kinds().iter().find(|service| service.name == kind);
-    let row = KindRow::counted().find(|row| row.resource.to_string() == kind);
+    let row = counted_rows().find(|row| row.resource.to_string() == kind);
     service
         .map(|service| service.owns)
         .or(row.map(|row| row.owns))

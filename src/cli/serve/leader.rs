@@ -90,6 +90,7 @@ impl LeaderTasks {
             cluster: self.cluster.clone(),
             target: target.clone(),
             engine: self.replica.config.engine.clone(),
+            live: self.replica.shared.live.clone(),
             leading: self.lease.leading(),
             ca_bundle: self.replica.ca_bundle.clone(),
             metrics: self.replica.shared.metrics.clone(),

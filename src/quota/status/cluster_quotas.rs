@@ -8,7 +8,7 @@ use admitd_core::store::{Projection, Source};
 use admitd_quota::api::cluster_gpu_quota::{ClusterGpuQuota, ClusterGpuQuotaStatus};
 use admitd_quota::usage::UsageView;
 use admitd_webhooks::view::View;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Publisher, pause};
 use crate::quota::queue::PacedQueue;
@@ -46,7 +46,13 @@ pub(super) async fn keep(publisher: Publisher<'_>) {
             let batch = queues.next_batch(lane, &publisher.live.read().view);
             for (key, Outdated { uid, wanted, .. }) in batch {
                 let outcome = publisher
-                    .apply_status(&ClusterGpuQuota::RESOURCE, &key, &uid, json!(wanted), true)
+                    .apply_status(
+                        &ClusterGpuQuota::RESOURCE,
+                        &key,
+                        &uid,
+                        without_empty_maps(&wanted),
+                        true,
+                    )
                     .await;
                 if outcome.is_err() {
                     queues.quotas.push(lane, key);
@@ -56,6 +62,15 @@ pub(super) async fn keep(publisher: Publisher<'_>) {
         }
         pause(has_failed).await;
     }
+}
+
+/// To an apply, an empty map in place of one that had fields means null, which the CRD's schema refuses.
+fn without_empty_maps(status: &ClusterGpuQuotaStatus) -> Value {
+    let mut status = json!(status);
+    if let Value::Object(fields) = &mut status {
+        fields.retain(|_, value| *value != json!({}));
+    }
+    status
 }
 
 impl Queues {
@@ -89,8 +104,9 @@ impl Queues {
 }
 
 fn outdated(key: &Key, view: &View) -> Option<Outdated> {
-    let (uid, stored) = ClusterGpuQuota::stored_status(&key.name, view.store())?;
-    let wanted = view.usage_view()?.summary(&QuotaId::of(key))?.status();
+    let (uid, generation, stored) = ClusterGpuQuota::stored_status(&key.name, view.store())?;
+    let mut wanted = view.usage_view()?.summary(&QuotaId::of(key))?.status();
+    wanted.observed_generation = Some(generation);
     if *stored == wanted {
         return None;
     }

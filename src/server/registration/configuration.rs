@@ -5,7 +5,7 @@
 use admitd_core::admission::hook::Phase;
 use admitd_core::k8s::resource::Resource;
 use admitd_core::k8s::selector::{Requirement, Selector};
-use admitd_webhooks::engine::{Engine, Entry, EntryRule};
+use admitd_webhooks::engine::{Entry, EntryRule};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     MatchCondition, MutatingWebhook, MutatingWebhookConfiguration, RuleWithOperations, ServiceReference,
@@ -57,14 +57,14 @@ impl Target {
     }
 
     /// A whole configuration. An empty `ca_bundle` is left out, and without a `signer` so are the tokens.
-    pub fn configuration(&self, engine: &Engine, phase: Phase, ca_bundle: &str, signer: Option<&Signer>) -> Value {
+    pub fn configuration(&self, entries: &[Entry], phase: Phase, ca_bundle: &str, signer: Option<&Signer>) -> Value {
         let metadata = ObjectMeta {
             name: Some(NAME.into()),
             // Else AKS rewrites every namespaceSelector.
             annotations: Some([("admissions.enforcer/disabled".into(), "true".into())].into()),
             ..Default::default()
         };
-        let entries = engine.entries().iter().filter(|entry| entry.phase == phase);
+        let entries = entries.iter().filter(|entry| entry.phase == phase);
         let webhooks = entries.map(|entry| webhook(entry, self.client_config(entry, ca_bundle, signer)));
         match phase {
             Phase::Mutate => json!(MutatingWebhookConfiguration {

@@ -1,10 +1,10 @@
 //! What a tenant's Pod and Prometheus get from admitd's ports, and the tokens by which the API server is known.
 
-use admitd_testkit::Prometheus;
 use admitd_testkit::objects::{With, gpu_pod, isvc, named, namespace, pod, quota, review, secret};
+use admitd_testkit::{Prometheus, agent};
 use serde_json::{Value, json};
 
-use crate::cluster::{BUSYBOX, CHART, Cluster, eventually, usual_values};
+use crate::cluster::{BUSYBOX, CHART, Cluster, eventually, is_ready, usual_values};
 use crate::writes::{Promise, during, until_guarded};
 
 const VICTIM: &str = "project-x";
@@ -19,11 +19,11 @@ pub fn tell_prometheus_from_a_tenant(cluster: &Cluster) {
     cluster.create_all([&connection, &quota(VICTIM, 2)]);
     cluster.until_denied(&gpu_pod(VICTIM, "large", 3), "gpuCount");
 
-    call_as_tenant(cluster);
     if cluster.can_dial_pods() {
+        call_as_tenant(cluster);
         scrape_as_the_service_monitor_says(cluster);
     } else {
-        println!("  Prometheus was not run, since this host has no route to the Pods");
+        println!("  the tenant and Prometheus were not run, since this host has no route to the Pods");
     }
     change_tokens_under_writes(cluster);
 }
@@ -33,41 +33,58 @@ fn replica_addresses(cluster: &Cluster) -> Vec<String> {
     cluster.replicas().iter().map(address).collect()
 }
 
-/// Posts two forged reviews from a Pod, and asks for the metrics without a token and with the Pod's own.
-fn call_as_tenant(cluster: &Cluster) {
-    let connected = isvc(VICTIM, "forged").annotated("opendatahub.io/connections", "store");
-    let script = r#"
-        get() { busybox wget -q -O - --no-check-certificate "$@" 2>&1; echo; }
-        get --post-data "$SERVICE" "https://$REPLICA:10250/mutate"
-        get --post-data "$GPU_POD" "https://$REPLICA:10250/validate/gpu-quota.pods"
-        get "http://$REPLICA:8080/metrics"
-        get "https://$REPLICA:8080/metrics"
-        token=$(cat /var/run/secrets/kubernetes.io/serviceaccount/token)
-        get --header "Authorization: Bearer $token" "https://$REPLICA:8080/metrics"
-    "#;
-    let env = [
-        ("REPLICA", replica_addresses(cluster).remove(0)),
-        ("SERVICE", review(&connected, None).to_string()),
-        ("GPU_POD", review(&gpu_pod(VICTIM, "forged", 2), None).to_string()),
-    ];
-    let env = env.map(|(name, value)| json!({"name": name, "value": value}));
-    let container = json!({"name": "main", "image": BUSYBOX, "command": ["sh", "-c", script], "env": env});
+/// Starts a tenant's Pod that passes connections on to the two ports of a replica, and returns its address.
+/// BusyBox's own TLS cannot talk to admitd, so the calls are made here, and come to the replica from that Pod.
+fn start_relay(cluster: &Cluster) -> String {
+    let replica = replica_addresses(cluster).remove(0);
+    let relay = |port: u16| format!("busybox nc -ll -p {port} -e busybox nc {replica} {port}");
+    let script = format!("{} & {} & wait", relay(10250), relay(8080));
+    let probe = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});
+    let container = json!({"name": "main", "image": BUSYBOX, "command": ["sh", "-c", script], "readinessProbe": probe});
     cluster.prepare(&namespace("tenant"));
-    let caller = pod("tenant", "caller").with_spec(json!({"containers": [container], "restartPolicy": "Never"}));
+    let caller =
+        pod("tenant", "caller").with_spec(json!({"containers": [container], "terminationGracePeriodSeconds": 1}));
     cluster.create(&caller).ok();
-    cluster.kubectl("wait -n tenant pod/caller --for=jsonpath={.status.phase}=Succeeded --timeout=10m");
+    let ready = eventually("the tenant's Pod", || cluster.get(&caller).filter(is_ready));
+    ready["status"]["podIP"].as_str().unwrap().into()
+}
 
-    let printed = cluster.kubectl("logs -n tenant caller");
-    for (words, times) in [
-        ("\"allowed\":false", 2),
-        ("--allow-unauthenticated", 2),
-        ("\nadmitd_leader ", 2),
-        ("403 Forbidden", 1),
-        ("\"patch\"", 0),
-        (VICTIM, 0),
+/// Posts two forged reviews through a tenant's Pod, and asks for the metrics without a token and with the Pod's own.
+fn call_as_tenant(cluster: &Cluster) {
+    let relay = start_relay(cluster);
+    let connected = isvc(VICTIM, "forged").annotated("opendatahub.io/connections", "store");
+    for (path, object) in [
+        ("mutate", connected),
+        ("validate/gpu-quota.pods", gpu_pod(VICTIM, "forged", 2)),
     ] {
-        assert_eq!(printed.matches(words).count(), times, "{words} in {printed}");
+        let mut reply = agent()
+            .post(format!("https://{relay}:10250/{path}"))
+            .send(review(&object, None).to_string())
+            .unwrap();
+        let answer = reply.body_mut().read_to_string().unwrap();
+        assert!(
+            answer.contains(r#""allowed":false"#) && answer.contains("--allow-unauthenticated"),
+            "{answer}"
+        );
+        assert!(
+            !answer.contains(r#""patch""#) && !answer.contains("hunter2"),
+            "{answer}"
+        );
     }
+    for scheme in ["http", "https"] {
+        let mut reply = agent().get(format!("{scheme}://{relay}:8080/metrics")).call().unwrap();
+        let metrics = reply.body_mut().read_to_string().unwrap();
+        assert!(
+            metrics.contains("\nadmitd_leader ") && !metrics.contains(VICTIM),
+            "{metrics}"
+        );
+    }
+    let token = format!("Bearer {}", cluster.kubectl("create token -n tenant default").trim());
+    let with_token = agent()
+        .get(format!("https://{relay}:8080/metrics"))
+        .header("authorization", token);
+    assert_eq!(with_token.call().unwrap().status(), 403);
+    cluster.kubectl("delete -n tenant pod/caller");
     // The forged Pod has reserved nothing.
     cluster.dry_run(&gpu_pod(VICTIM, "real", 2)).ok();
 }

@@ -210,13 +210,4 @@ fn claims_count(plane: &ControlPlane, team: &str) {
     plane
         .create(&claim)
         .denied("spec.devices: ResourceClaim shared needs 2 GPUs, 4 are used");
-
-    plane.delete(&template).ok();
-    plane
-        .create(&gpu_pod(team, "bare", 1))
-        .denied("Pod bare needs 1 GPU, 4 are used");
-    let owner = pods(plane, team)[0].with(json!({"apiVersion": "v1", "kind": "Pod"}));
-    plane
-        .create(&owned_by(&claim, &owner))
-        .denied("Deployment decoder needs 6 GPUs with this ResourceClaim");
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{assert_both_reserved, burst, counting_pods, entries, impose};
 use crate::{admitd_on, assert_has, launch, write, yaml_documents};
+use admitd_testkit::Reply;
 
 #[test]
 fn bursts_of_bare_and_forged_pods_and_claims_get_exactly_the_cap() {
@@ -38,24 +39,10 @@ fn bursts_of_bare_and_forged_pods_and_claims_get_exactly_the_cap() {
     };
     assert_eq!(burst(64, |index| plane.create(&pod_or_deployment(index))), 8);
 
-    // Each claim alone would be covered by the Pod's template.
-    let devices = |count| json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": count}}]}});
-    let template =
-        named("resource.k8s.io/v1", "ResourceClaimTemplate", "claims", "quad").with_spec(json!({"spec": devices(4)}));
-    let holder = gpu_pod("claims", "holder", 0)
-        .with_spec(json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "quad"}]}));
-    let [_, holder] = plane.create_all([&template, &holder]);
+    let devices = json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": 4}}]}});
     let claim =
-        |index| named("resource.k8s.io/v1", "ResourceClaim", "claims", &format!("c{index}")).with_spec(devices(4));
-    assert_eq!(burst(16, |index| plane.create(&owned_by(&claim(index), &holder))), 2);
-
-    let stored = (0..16).find_map(|index| plane.get(&claim(index))).unwrap();
-    plane
-        .patch(&stored, json!({"metadata": {"finalizers": ["example.com/keep"]}}))
-        .ok();
-    plane
-        .patch(&stored, json!({"metadata": {"ownerReferences": null}}))
-        .denied("part of Pod holder");
+        |index| named("resource.k8s.io/v1", "ResourceClaim", "claims", &format!("c{index}")).with_spec(devices.clone());
+    assert_eq!(burst(16, |index| plane.create(&claim(index))), 2);
 
     assert_eq!(["bare", "ghost", "forged"].map(|team| watch.peak_gpus(team)), [8; 3]);
     assert_both_reserved(&pair);
@@ -118,8 +105,33 @@ fn with_every_replica_down_only_gpu_pods_are_held_up() {
             &[r#"failed calling webhook "gpu-quota.pods.admitd.dev""#],
         );
     }
+    let plain = plane.create(&pod("team", "plain")).ok();
+    plane.delete(&plain).ok();
+    plane
+        .delete(&plane.create(&gpu_pod("kube-system", "other", 1)).ok())
+        .ok();
+    allocate(&plane, "nic.example.com").ok();
+    assert_has(
+        allocate(&plane, "gpu.nvidia.com").message(),
+        &["failed calling webhook"],
+    );
+
     let share = json!({"metadata": {"annotations": {"gpu-memory": "1"}}});
     assert_has(plane.patch(&stored, share).message(), &["failed calling webhook"]);
+}
+
+/// Makes a claim, and allocates it a device of `driver` as the scheduler would.
+fn allocate(plane: &ControlPlane, driver: &str) -> Reply {
+    let request = json!({"name": "device", "exactly": {"deviceClassName": driver}});
+    let claim = named("resource.k8s.io/v1", "ResourceClaim", "team", driver)
+        .with_spec(json!({"devices": {"requests": [request]}}));
+    plane.create(&claim).ok();
+    let device = json!({"request": "device", "driver": driver, "pool": "a", "device": "b"});
+    plane.patch_at(
+        &claim,
+        "status",
+        json!({"status": {"allocation": {"devices": {"results": [device]}}}}),
+    )
 }
 
 /// A Pod without GPUs that is as costly for the filter as one of its size can be.

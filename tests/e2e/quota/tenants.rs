@@ -118,7 +118,7 @@ fn the_namespace_that_changed_is_written_before_the_others() {
 fn a_reader_needs_no_right_to_a_kind_that_is_not_installed() {
     let plane = ControlPlane::bare();
     let built_in = "namespaces,configmaps,pods,replicationcontrollers,deployments,replicasets,statefulsets,jobs,\
-                    resourceclaims,resourceclaimtemplates";
+                    resourceclaims,resourceclaimtemplates,deviceclasses,limitranges,nodes";
     plane.kubectl_line(&format!(
         "create clusterrole reader --verb=get,list --resource={built_in}"
     ));

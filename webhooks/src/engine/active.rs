@@ -13,6 +13,7 @@ use crate::policy::modes::Modes;
 use crate::policy::{Context, Mode, Policy};
 
 /// A built-in policy or a rule that is not off.
+#[derive(Clone)]
 pub(super) struct ActivePolicy {
     pub id: Arc<str>,
     pub mode: Mode,

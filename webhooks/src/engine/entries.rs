@@ -116,7 +116,9 @@ fn entry_key(policy: &str, hook: &Hook, builtin_hooks: &[BuiltinHook]) -> EntryK
     };
     let is_open_mutator = |hook: &Hook| hook.phase == Phase::Mutate && hook.fail_open;
     let would_close_mutators = hook.known.is_none() && hook.phase == Phase::Mutate && guards().any(is_open_mutator);
-    let name = if hook.reserves && !hook.is_on_known_custom_resource() {
+    let name = if let Some(own) = hook.own_entry {
+        format!("{policy}.{own}")
+    } else if hook.reserves && !hook.is_on_known_custom_resource() {
         match hook.subresource {
             "" => format!("{policy}.{resource}"),
             subresource => format!("{policy}.{subresource}.{resource}"),

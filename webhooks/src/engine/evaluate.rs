@@ -88,7 +88,12 @@ impl<'a> Evaluation<'a> {
                 return Ok(verdict);
             }
         };
-        if is_probe(&cx) || only_releases(&cx) {
+        let guards_finalizers = |policy: &ActivePolicy| {
+            policy
+                .hook(self.route.phase, self.request)
+                .is_some_and(|hook| hook.guards_finalizers)
+        };
+        if is_probe(&cx) || (only_releases(&cx) && !self.hooked(&self.route.policies).any(guards_finalizers)) {
             return Ok(verdict);
         }
 

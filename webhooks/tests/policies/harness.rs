@@ -50,6 +50,19 @@ const TYPES: &str = "
     revision serving.knative.dev/v1 Revision revisions
     claim resource.k8s.io/v1 ResourceClaim resourceclaims
     claim-template resource.k8s.io/v1 ResourceClaimTemplate resourceclaimtemplates
+    device-class resource.k8s.io/v1 DeviceClass deviceclasses
+    train-job trainer.kubeflow.org/v1alpha1 TrainJob trainjobs
+    train-runtime trainer.kubeflow.org/v1alpha1 ClusterTrainingRuntime clustertrainingruntimes
+    mpi kubeflow.org/v2beta1 MPIJob mpijobs
+    app-wrapper workload.codeflare.dev/v1beta2 AppWrapper appwrappers
+    rollout argoproj.io/v1alpha1 Rollout rollouts
+    workflow argoproj.io/v1alpha1 Workflow workflows
+    spark sparkoperator.k8s.io/v1beta2 SparkApplication sparkapplications
+    nim apps.nvidia.com/v1alpha1 NIMService nimservices
+    ray-service ray.io/v1 RayService rayservices
+    cron-job batch/v1 CronJob cronjobs
+    limit-range v1 LimitRange limitranges
+    node v1 Node nodes
     trainer acme.io/v1 Trainer trainers
     webhooks admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration validatingwebhookconfigurations
     namespace v1 Namespace namespaces
@@ -91,7 +104,7 @@ pub fn thing(mut short: Value) -> Thing {
     let (namespace, name) = key.split_once('/').unwrap_or(("team", key));
     let [api_version, kind, plural] = type_of(shorthand);
     let mut json = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
-    if shorthand == "cluster-quota" {
+    if ["cluster-quota", "node", "device-class", "train-runtime"].contains(&shorthand) {
         json["metadata"]["namespace"] = "".into();
     }
     for map in ["labels", "annotations"] {

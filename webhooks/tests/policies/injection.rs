@@ -238,7 +238,7 @@ fn a_profile_in_another_teams_namespace_takes_the_right_to_get_it() {
     let if_allowed = |name: &str, is_allowed: bool| {
         let mut answers = Answers::default();
         let need = judge("other", name, &answers).unwrap_err();
-        assert!(matches!(&need, Need::Permission(_, key) if key.namespace == "other" && key.name == name));
+        assert!(matches!(&need, Need::Permission("get", _, key) if key.namespace == "other" && key.name == name));
         answers.record(need, Ok(Answer::Permission(is_allowed)));
         judge("other", name, &answers).unwrap()
     };

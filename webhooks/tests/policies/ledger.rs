@@ -5,6 +5,7 @@ mod api_server;
 mod entries;
 mod pods;
 mod replica;
+mod tenant;
 mod tree;
 mod world;
 

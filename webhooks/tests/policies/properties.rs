@@ -147,7 +147,9 @@ fn fields_that_we_do_not_know_survive_a_patch() {
         let engine = engine(case.config.clone());
         let view = view(&engine, &case.state);
         let mut maps = pointers(&case.new.json);
-        maps.retain(|pointer| pointer.resolve(&case.new.json).unwrap().is_object());
+        // That variable is removed whole, and on purpose.
+        let stays = |map: &Value| map.is_object() && map["name"] != "NVIDIA_VISIBLE_DEVICES";
+        maps.retain(|pointer| stays(pointer.resolve(&case.new.json).unwrap()));
         let most = maps.len().min(2);
         check(&case.name, seed, 10, subsequence(maps, 1..=most), |extended| {
             let mut new = case.new.clone();

@@ -154,11 +154,7 @@ fn only_the_hooks_that_nothing_backs_up_fail_closed() {
     };
     assert_eq!(
         closed(json!({})),
-        [
-            "gpu-quota.pods",
-            "gpu-quota.resourceclaims.resource.k8s.io",
-            "gpu-quota.resourceclaimtemplates.resource.k8s.io"
-        ]
+        ["gpu-quota.pods", "gpu-quota.status.resourceclaims.resource.k8s.io"]
     );
     assert_eq!(closed(json!({"podFailurePolicy": "Ignore"})), [""; 0]);
 }

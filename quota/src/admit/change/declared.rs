@@ -9,19 +9,15 @@ use super::Change;
 use super::request::{Edit, Subject};
 use crate::admit::affected::AffectedWorkload;
 use crate::amount::Amount;
-use crate::requests::settings::GpuSettings;
+use crate::requests::hardware::Hardware;
 use crate::workload::demand::Assessment;
 use crate::workload::kind::{Assessor, Workload, WorkloadKind};
 
 impl Change {
-    pub(super) fn declarations(
-        &self,
-        gpu_settings: &GpuSettings,
-        read: Reader,
-    ) -> Result<Vec<AffectedWorkload>, Undecided> {
+    pub(super) fn declarations(&self, hardware: Hardware, read: Reader) -> Result<Vec<AffectedWorkload>, Undecided> {
         let assessor = Assessor {
             namespace: &self.key.namespace,
-            gpu_settings,
+            hardware,
             read,
         };
         match &self.subject {

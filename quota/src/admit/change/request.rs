@@ -22,13 +22,9 @@ pub struct Written<'a> {
 #[derive(Debug)]
 pub(super) enum Subject {
     Workload(Edit),
-    Scale {
-        old: u64,
-        new: u64,
-    },
+    Scale { old: u64, new: u64 },
     Reference(&'static Reference, Edit),
-    /// A new Pod or claim.
-    PodOrClaim(Data),
+    PodOrClaim(Edit),
 }
 
 /// An object's projection before and after. `None` is no object.
@@ -57,7 +53,7 @@ impl Written<'_> {
     pub(super) fn subject(&self, kind: &'static WorkloadKind) -> Result<Option<(Source, Subject)>, DecodeError> {
         if self.is_to(&kind.source) {
             let subject = match &*self.request.sub_resource {
-                _ if kind.is_pod_or_claim() => self.pod_or_claim(kind)?,
+                _ if kind.is_pod_or_claim() => self.edit(&kind.source, kind.equal)?.map(Subject::PodOrClaim),
                 "scale" => self.scale_up()?,
                 _ => self.edit(&kind.source, kind.equal)?.map(Subject::Workload),
             };
@@ -87,14 +83,6 @@ impl Written<'_> {
             old,
             new: Some(projection),
         }))
-    }
-
-    /// The charge of a Pod or a ResourceClaim is settled when it is created.
-    fn pod_or_claim(&self, kind: &WorkloadKind) -> Result<Option<Subject>, DecodeError> {
-        if self.request.operation != Operation::Create {
-            return Ok(None);
-        }
-        Ok(Some(Subject::PodOrClaim(kind.source.project(self.object)?)))
     }
 
     fn scale_up(&self) -> Result<Option<Subject>, DecodeError> {

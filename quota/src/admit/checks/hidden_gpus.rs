@@ -9,25 +9,25 @@ use admitd_core::store::{Reader, Undecided};
 use super::{Findings, NAMES_SHOWN, QuotaCheck, names};
 use crate::admit::affected::AffectedWorkload;
 use crate::admit::change::Change;
-use crate::requests::settings::GpuSettings;
+use crate::requests::hardware::Hardware;
 use crate::tree::Quota;
 use crate::workload::kind::Assessor;
 
 /// The workloads that `deletion` would stall while they have GPUs, or charge differently.
 pub fn users_of_deleted(
     deletion: &Change,
-    gpu_settings: &GpuSettings,
+    hardware: Hardware,
     read: Reader,
 ) -> Result<Vec<AffectedWorkload>, Undecided> {
     let namespace = &deletion.key.namespace;
     let assessor = Assessor {
         namespace,
-        gpu_settings,
+        hardware,
         read,
     };
     let mut users = Vec::new();
     for in_view in deletion
-        .affected_declarations(gpu_settings, read)?
+        .affected_declarations(hardware, read)?
         .into_iter()
         .filter(is_harmed)
     {

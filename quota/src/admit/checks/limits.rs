@@ -70,7 +70,7 @@ impl QuotaCheck<'_> {
             message += &format!(" with a surge of {surge}");
         }
         message += &self.consumers();
-        message += &format!("; {}", proposal.change.remedy(&proposal.usage.counted().gpu_settings));
+        message += &format!("; {}", proposal.change.remedy(proposal.usage.hardware()));
 
         let mut notes = Vec::new();
         if *measure == Measure::Memory {
@@ -105,7 +105,7 @@ impl QuotaCheck<'_> {
     fn new_part(&self) -> Option<&'static str> {
         let change = self.judge.proposal.change;
         let is_top_level = self.affected.iter().any(|workload| change.writes(workload));
-        (self.judge.running.is_some() && !is_top_level).then_some(change.source.resource.kind)
+        (change.kind.is_pod_or_claim() && !is_top_level).then_some(change.source.resource.kind)
     }
 
     /// Who else uses the quota. Other tenants' workloads are not for the requester to see.

@@ -8,6 +8,7 @@ use crate::amount::{Amount, Measure};
 use crate::requests::model::GpuModel;
 use crate::requests::node_affinity::NodeSelector;
 use crate::tree::available::largest_fitting;
+use crate::tree::sums::Sum;
 
 impl Judge<'_> {
     /// Whether the quotas that have a say have room if the change asks for `instead` in place of `asked`.
@@ -35,7 +36,7 @@ impl Judge<'_> {
             .new
             .scaling
             .as_ref()
-            .filter(|scaling| scaling.replicas > 1 && workload.start.is_none())?;
+            .filter(|scaling| scaling.replicas > 1 && workload.rise.is_none())?;
         let field = scaling.field;
         let mut text = format!("{} × {field} {}", counted(scaling.each.gpus(), "GPU"), scaling.replicas);
         if let Some(old) = workload
@@ -61,9 +62,9 @@ impl Judge<'_> {
             return None;
         };
         let asked = workload
-            .start
+            .rise
             .as_ref()
-            .map_or(&workload.new.demand.charge, |start| &start.added);
+            .map_or(&workload.new.demand.charge, |rise| &rise.after[Sum::Used]);
         let gpu_settings = &self.proposal.usage.counted().gpu_settings;
         let candidates: Vec<&GpuModel> = asked
             .models()
@@ -75,7 +76,7 @@ impl Judge<'_> {
             let mut size = 0;
             for left in candidates.iter().filter(|other| selector.allows(&other.node_labels)) {
                 let measure = Measure::Model(left.name.clone());
-                amount += Amount::of(&measure, asked.get(&measure));
+                amount += Amount::of_exactly(&measure, asked.exactly(&measure));
                 size = size.max(gpu_settings.memory_of(left));
             }
             // A slice or a share keeps its own size.

@@ -7,15 +7,14 @@
 //! | `chat` | The service `chat`, of the kind that the charge gives. |
 //! | `jobs.batch/sweep` | The Job `sweep`. |
 //! | `jobs.batch/sweep/h100=4,l4=4`, without GPUs | The models of the charge before it. |
-//! | `pods/train-0`, without GPUs, last in a ResourceClaim's entry | The Pod that owns the claim. |
+//! | `pods/train-0`, without GPUs, last in a ResourceClaim's entry | The Pod that owns the claim, which reserves nothing. |
 
 use std::collections::BTreeMap;
 
-use admitd_core::k8s::names::is_dns_subdomain;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Entry, Ledger, Reserved};
+use super::{Entry, Ledger, Reserved, StoredAmount};
 use crate::admit::change::Write;
 
 #[derive(Deserialize)]
@@ -55,7 +54,7 @@ fn migrate_entry(old: OldEntry) -> Entry {
     let mut entry = Entry {
         write: old.write,
         charges: Vec::new(),
-        owner_pod: None,
+
         deadline: old.deadline,
     };
     for OldReserved { kind, name, charge } in &old.charges {
@@ -67,18 +66,21 @@ fn migrate_entry(old: OldEntry) -> Entry {
                 let before = entry.charges.last_mut();
                 if let Some(before) = before.filter(|before| before.kind == kind && before.name == name) {
                     let pairs = models.split(',').filter_map(|pair| pair.split_once('='));
-                    before.models = pairs
-                        .filter_map(|(model, gpus)| Some((model.into(), gpus.parse().ok()?)))
+                    before.used.models = pairs
+                        .filter_map(|(model, gpus)| Some((model.into(), gpus.parse::<f64>().ok()?.into())))
                         .collect();
                 }
             }
-            None if is_empty && kind == "pods" => entry.owner_pod = is_dns_subdomain(rest).then(|| rest.into()),
+            None if is_empty && kind == "pods" => {}
             None => entry.charges.push(Reserved {
                 kind: kind.into(),
                 name: rest.into(),
-                gpus: charge.gpus,
-                vram_bytes: charge.vram_bytes,
-                models: BTreeMap::new(),
+                used: StoredAmount {
+                    gpus: charge.gpus,
+                    vram_bytes: charge.vram_bytes,
+                    models: BTreeMap::new(),
+                },
+                running: None,
             }),
         }
     }

@@ -1,6 +1,5 @@
 //! LLMKube's InferenceServices and Models.
 
-use admitd_core::apis::kserve::QUEUE_LABEL;
 use admitd_core::k8s::object::{DecodeError, Object, Unread};
 use admitd_core::k8s::quantity::Quantity;
 use admitd_core::k8s::resource::Resource;
@@ -10,11 +9,10 @@ use serde::Deserialize;
 
 use crate::amount::{Amount, GIB, count};
 use crate::priority::Priority;
-use crate::requests::model::Device;
-use crate::requests::node_affinity::{Affinity, NodeSelector};
+use crate::requests::hardware::{Device, Hardware};
+use crate::requests::node_affinity::{Affinity, NodeSelector, Placement};
 use crate::requests::resource_names::{MIG_PREFIX, USUAL_RESOURCE, gib_before_gb};
-use crate::requests::settings::GpuSettings;
-use crate::workload::demand::{Assessment, Demand, Scaling};
+use crate::workload::demand::{Assessment, Demand, Queueing, Scaling};
 use crate::workload::kind::{Assessor, Reference, Workload, WorkloadKind};
 
 const fn resource(plural: &'static str, kind: &'static str) -> Resource {
@@ -83,7 +81,7 @@ pub struct Service {
     gpus: u64,
     suspended: bool,
     priority: Priority,
-    queued: bool,
+    queued: Option<Queueing>,
     node_selector: NodeSelector,
     affinity: Affinity,
 }
@@ -97,16 +95,15 @@ impl Service {
             .unwrap_or(self.gpus)
     }
 
-    fn charge_of_replica(&self, model: Option<&Model>, gpu_settings: &GpuSettings) -> Amount {
-        let placed = gpu_settings.on(gpu_settings.eligible(&self.node_selector, &self.affinity));
+    fn charge_of_replica(&self, model: Option<&Model>, hardware: Hardware) -> Amount {
+        let placed = hardware.on(hardware.eligible(&Placement::new(&self.node_selector, &self.affinity)));
         let device = Device::Resource(model.map_or(USUAL_RESOURCE, Model::resource));
         let gpus = self.gpus_per_replica(model);
         match (self.sharing.mode, count(self.sharing.memory_limit_gib)) {
             (SharingMode::Exclusive, _) => placed.whole(device, gpus),
             (SharingMode::Partitioned, _) => {
-                let slice = format!("{MIG_PREFIX}{}", self.sharing.profile.trim());
-                let gib = self.sharing.profile_gib().unwrap_or(0);
-                placed.sized(Device::Resource(&slice), gpus, gib.saturating_mul(GIB))
+                let profile = self.sharing.profile.trim();
+                placed.slices(Device::Resource(&format!("{MIG_PREFIX}{profile}")), profile, gpus)
             }
             (SharingMode::Shared, 0) => placed.sized(device, gpus, model.and_then(Model::memory_bytes).unwrap_or(0)),
             (SharingMode::Shared, gib) => placed.sized(device, gpus, gib.saturating_mul(GIB)),
@@ -157,7 +154,7 @@ impl Projection for Service {
             gpus: count(spec.resources.gpu),
             suspended: spec.suspend,
             priority: Priority::named(&spec.priority).unwrap_or_default(),
-            queued: object.meta.label(QUEUE_LABEL).is_some(),
+            queued: Queueing::Gates.if_labelled(&object.meta),
             node_selector: spec.node_selector,
             affinity: spec.affinity,
         })
@@ -178,7 +175,7 @@ impl Workload for Service {
             ..Demand::default()
         });
         if !self.suspended {
-            let each = self.charge_of_replica(model, assessor.gpu_settings);
+            let each = self.charge_of_replica(model, assessor.hardware);
             assessment.add_part(Scaling::new(
                 each,
                 ("replicas", self.replicas),
@@ -243,11 +240,11 @@ impl Projection for Model {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Spec {
-            hardware: Hardware,
+            hardware: ModelHardware,
         }
         #[derive(Default, Deserialize)]
         #[serde(default)]
-        struct Hardware {
+        struct ModelHardware {
             gpu: Model,
         }
 

@@ -1,26 +1,40 @@
 //! Pods that may have GPUs.
 
 pub(crate) mod binding;
+pub mod stopping;
 
 use std::any::Any;
 use std::sync::Arc;
 
-use admitd_core::apis::kserve::QUEUE_LABEL;
 use admitd_core::k8s::core::PODS;
 use admitd_core::k8s::object::{DecodeError, Meta, Object};
-use admitd_core::store::{Data, Projector, Source, Undecided, size};
+use admitd_core::store::{Data, Projector, Source, Undecided};
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use self::binding::Binding;
+use self::stopping::Stopping;
 use super::resource_claim::ResourceClaimTemplate;
 use crate::priority::Priority;
-use crate::requests::pod_demand::PodDemand;
+use crate::requests::hardware::{Hardware, Placed};
+use crate::requests::node_index::NodeIndex;
+use crate::requests::pod_demand::{MAX_CLAIMS, PodDemand, kept_names};
 use crate::requests::pod_spec::{PodClaim, PodSpec};
 use crate::requests::settings::GpuSettings;
-use crate::workload::demand::{Assessment, Demand};
+use crate::workload::demand::{Assessment, Demand, Queueing};
 use crate::workload::kind::{Assessor, Role, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
+
+/// The scheduling gate behind which a Pod waits for room under its quotas.
+pub const QUOTA_GATE: &str = "admitd.dev/quota";
+/// The scheduling gate behind which a Pod waits in a queue of Kueue's.
+const KUEUE_GATE: &str = "kueue.x-k8s.io/admission";
+
+/// The labels that tell the Pods of one version of a StatefulSet or a LeaderWorkerSet from those of another.
+const REVISION_LABELS: [&str; 2] = [
+    "leaderworkerset.sigs.k8s.io/template-revision-hash",
+    "controller-revision-hash",
+];
 
 /// A Pod that may have GPUs, or may own Pods that do. A finished Pod is charged nothing, and is kept for the meter.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,40 +43,74 @@ pub struct LivePod {
     /// The claims that its status gives for its templates.
     generated_claims: Box<[Box<str>]>,
     pub owner: Option<Arc<Owner>>,
+    pub node: Option<Box<str>>,
+    pub gates: Gates,
+    pub created: Timestamp,
     /// The end of the grace period, if the Pod is being deleted.
     pub ends_at: Option<Timestamp>,
+    /// A long time that the kubelet gives the containers to stop.
+    pub stopping: Option<Box<Stopping>>,
     has_finished: bool,
-    /// The Pod's Node and times, if it is bound and may have GPUs.
+    /// The Pod's times on its Node, if it is bound and may have GPUs.
     pub binding: Option<Binding>,
+    pub revision: Option<Box<str>>,
     priority: Priority,
-    queued: bool,
+    queued: Option<Queueing>,
 }
 
-impl LivePod {
-    fn new(object: &Object, demand: PodDemand, status: Status, owner: Option<Arc<Owner>>) -> Self {
-        let meta = &object.meta;
-        let has_finished = status.has_finished();
-        let statuses = status.resource_claim_statuses.into_iter();
+/// The scheduling gates of a Pod. No scheduler looks at a Pod that has any, and none can be added later.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gates {
+    pub quota: bool,
+    pub kueue: bool,
+    pub others: bool,
+}
+
+impl Gates {
+    fn of(gates: &[Gate]) -> Self {
+        let names = || gates.iter().map(|gate| gate.name.as_str());
         Self {
-            has_finished,
-            binding: demand
-                .may_have_gpus()
-                .then(|| Binding::of(object, has_finished))
-                .flatten(),
-            generated_claims: statuses.filter_map(|entry| entry.resource_claim_name).collect(),
-            demand,
-            owner,
-            ends_at: meta.deletion_timestamp.as_ref().and_then(|text| text.parse().ok()),
-            priority: Priority::labelled(meta).unwrap_or_default(),
-            queued: meta.label(QUEUE_LABEL).is_some(),
+            quota: names().any(|name| name == QUOTA_GATE),
+            kueue: names().any(|name| name == KUEUE_GATE),
+            others: names().any(|name| name != QUOTA_GATE && name != KUEUE_GATE),
         }
     }
 
-    pub fn is_live(&self, now: Timestamp) -> bool {
-        !self.has_finished && self.ends_at.is_none_or(|ends_at| now < ends_at)
+    pub fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+}
+
+impl LivePod {
+    /// Whether the Pod's containers may be running, now or later.
+    ///
+    /// A tenant can date a `deletionTimestamp` back, while the kubelet lets the containers run on. So the end of the
+    /// grace period counts only where no kubelet will say that they have stopped.
+    pub fn is_live(&self, now: Timestamp, nodes: &NodeIndex) -> bool {
+        !self.has_finished && (self.ends_at.is_none_or(|ends_at| now < ends_at) || self.is_on_ready_node(nodes))
     }
 
-    /// The claims whose devices it gets.
+    pub fn is_on_ready_node(&self, nodes: &NodeIndex) -> bool {
+        self.node
+            .as_ref()
+            .and_then(|name| nodes.get(name))
+            .is_some_and(|node| node.is_ready)
+    }
+
+    /// The hardware of the Pod's Node, or else all that the Pod may get.
+    pub fn placed<'a>(&self, hardware: Hardware<'a>) -> Placed<'a> {
+        self.node
+            .as_ref()
+            .and_then(|name| hardware.on_node(name))
+            .unwrap_or_else(|| self.demand.placed(hardware))
+    }
+
+    /// Whether the Pod names the claim, or has more claims than are kept.
+    pub fn may_name(&self, claim: &str) -> bool {
+        self.claims().any(|name| name == claim) || self.claims().count() >= MAX_CLAIMS
+    }
+
+    /// The claims whose devices the Pod gets, but for the one that may stand behind its resource requests.
     pub fn claims(&self) -> impl Iterator<Item = &str> {
         self.demand
             .claims
@@ -89,9 +137,28 @@ impl Workload for LivePod {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Fields {
+struct Resources {
     spec: PodSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Scheduling {
+    spec: SchedulingSpec,
     status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SchedulingSpec {
+    node_name: Box<str>,
+    scheduling_gates: Vec<Gate>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Gate {
+    name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -101,12 +168,6 @@ struct Status {
     resource_claim_statuses: Vec<PodClaim>,
 }
 
-impl Status {
-    fn has_finished(&self) -> bool {
-        matches!(&*self.phase, "Succeeded" | "Failed")
-    }
-}
-
 /// Whether the Pod belongs to a StatefulSet outside a LeaderWorkerSet. Only a LeaderWorkerSet's Pods own others.
 fn is_of_plain_stateful_set(meta: &Meta) -> bool {
     meta.label("statefulset.kubernetes.io/pod-name").is_some()
@@ -114,39 +175,59 @@ fn is_of_plain_stateful_set(meta: &Meta) -> bool {
 }
 
 struct PodProjector {
-    gpu_settings: GpuSettings,
+    settings: GpuSettings,
     owner_kinds: Vec<OwnerKind>,
     /// The kinds whose Pods may own others in turn, and so are kept without GPUs too.
     leader_kinds: Vec<OwnerKind>,
 }
 
 impl Projector for PodProjector {
+    /// No Pod that the API server stores is unreadable, however large it is, since that would make it free.
     fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
-        // Updates are not checked, so nothing that they can add may make a Pod unreadable, and thus free.
-        let Fields { spec, status } = object.pick()?;
-
         let meta = &object.meta;
-        let demand = PodDemand::new(meta, &spec, &self.gpu_settings);
-        // A Pod that has finished is charged nothing, and so is never unreadable.
-        if status.has_finished() && size::check_kept(demand.size()).is_err() {
+        let demand = PodDemand::new(meta, &object.pick::<Resources>()?.spec, &self.settings);
+        let may_have_gpus = demand.may_have_gpus();
+        let owner = Owner::of(
+            meta,
+            if may_have_gpus {
+                &self.owner_kinds
+            } else {
+                &self.leader_kinds
+            },
+        );
+        if !may_have_gpus && (owner.is_none() || is_of_plain_stateful_set(meta)) {
             return Ok(None);
         }
-        size::check_kept(demand.size())?;
-        if !demand.may_have_gpus() && is_of_plain_stateful_set(meta) {
+
+        let Scheduling { spec, status } = object.pick()?;
+        let has_finished = matches!(&*status.phase, "Succeeded" | "Failed");
+        let node = Some(spec.node_name).filter(|name| !name.is_empty());
+        let runs_gpus = may_have_gpus && node.is_some();
+        let binding = runs_gpus.then(|| Binding::of(object, has_finished)).flatten();
+        if has_finished && binding.is_none() {
             return Ok(None);
         }
-        let owner_kinds = if demand.may_have_gpus() {
-            &self.owner_kinds
-        } else {
-            &self.leader_kinds
-        };
-        let owner = Owner::of(&object.meta, owner_kinds);
-        if !demand.may_have_gpus() && owner.is_none() {
-            return Ok(None);
-        }
-        let pod = LivePod::new(object, demand, status, owner);
-        let matters = !pod.has_finished || pod.binding.is_some();
-        Ok(matters.then(|| Box::new(pod) as Data))
+        let time = |text: &Option<String>| text.as_ref()?.parse().ok();
+        Ok(Some(Box::new(LivePod {
+            demand: if node.is_some() { demand.bound() } else { demand },
+            generated_claims: kept_names(
+                status
+                    .resource_claim_statuses
+                    .iter()
+                    .map(|entry| &entry.resource_claim_name),
+            ),
+            owner,
+            node,
+            gates: Gates::of(&spec.scheduling_gates),
+            created: time(&meta.creation_timestamp).unwrap_or(Timestamp::MAX),
+            ends_at: time(&meta.deletion_timestamp),
+            stopping: runs_gpus.then(|| Stopping::of(object)).flatten().map(Box::new),
+            has_finished,
+            binding,
+            revision: REVISION_LABELS.iter().find_map(|key| meta.label(key)).map(Box::from),
+            priority: Priority::labelled(meta).unwrap_or_default(),
+            queued: Queueing::Gates.if_labelled(meta),
+        })))
     }
 
     fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str> {
@@ -154,14 +235,15 @@ impl Projector for PodProjector {
             return Vec::new();
         };
         let owner = pod.owner.iter().map(|owner| &*owner.id.name);
-        let templates = pod.demand.templates.iter().map(AsRef::as_ref);
-        owner.chain(templates).chain(pod.claims()).collect()
+        owner
+            .chain(pod.demand.templates.iter().chain(&pod.node).map(AsRef::as_ref))
+            .collect()
     }
 }
 
-pub fn kind(gpu_settings: &GpuSettings, owner_kinds: &[OwnerKind], leader_kinds: Vec<OwnerKind>) -> WorkloadKind {
+pub fn kind(settings: &GpuSettings, owner_kinds: &[OwnerKind], leader_kinds: Vec<OwnerKind>) -> WorkloadKind {
     let projector = PodProjector {
-        gpu_settings: gpu_settings.clone(),
+        settings: settings.clone(),
         owner_kinds: owner_kinds.to_vec(),
         leader_kinds,
     };

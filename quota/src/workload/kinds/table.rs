@@ -1,147 +1,55 @@
 //! The kinds that run Pods from templates. A new one is a row here.
 
-use admitd_core::k8s::object::{DecodeError, Object};
 use admitd_core::k8s::resource::Resource;
-use serde_json::Value;
 
-use super::templated::{Kept, TemplatedKind};
-use crate::workload::pod_sets::field::Field;
-use crate::workload::pod_sets::paths::{Each, Idle, Pods, ReadCount};
-use crate::workload::pod_sets::{Count, PodSet, PodSetReader};
+use super::row::{KindRow, one, template};
+use super::templated::Kept;
+use super::{app_wrapper, jobs, kubeflow, nim, ray, spark};
+use crate::workload::demand::Queueing;
+use crate::workload::pod_sets::Count;
+use crate::workload::pod_sets::paths::{Each, Idle, Pods};
 
-pub struct KindRow {
-    pub resource: Resource,
-    /// The places of the kind's Pod templates. A kind without any only stands between others, and has no hook.
-    pub pods: &'static [Pods],
-    pub has_scale: bool,
-    pub(crate) idle_when: &'static [Idle],
-    /// The kinds that its operator makes, Pods aside.
-    pub owns: &'static [&'static str],
-    pub kept: Kept,
-    /// Whether the kind replaces its Pods by a `strategy` that can surge.
-    pub surges: bool,
-    /// Whether quotas count the kind. If not, they count only what it makes, and the row is for rules on Pod templates.
-    pub is_counted: bool,
-}
+/// The controller of a job that MultiKueue runs in another cluster, and that makes no Pods in this one.
+const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
+const SUSPENDED: Idle = Idle::Flag("suspend");
+const RUNS_ELSEWHERE: Idle = Idle::Spec("managedBy", MULTIKUEUE);
 
-impl KindRow {
-    const fn new(resource: Resource, pods: &'static [Pods]) -> Self {
-        Self {
-            resource,
-            pods,
-            has_scale: false,
-            idle_when: &[],
-            owns: &[],
-            kept: Kept::WithGpus,
-            surges: false,
-            is_counted: true,
-        }
-    }
-
-    /// `spec.template` times `spec.replicas`.
-    const fn replicated(group: &'static str, plural: &'static str, kind: &'static str) -> Self {
-        const PODS: &[Pods] = &[template("template", |spec, _| {
-            Ok(Count::scaled(spec.count("replicas")?))
-        })];
-        Self {
-            has_scale: true,
-            ..Self::new(Resource::built_in(group, plural, kind), PODS)
-        }
-    }
-
-    const fn knative(plural: &'static str, kind: &'static str, owns: &'static [&'static str]) -> Self {
-        Self {
-            owns,
-            kept: Kept::Always,
-            ..Self::new(Resource::custom("serving.knative.dev", plural, kind, &["v1"]), &[])
-        }
-    }
-
-    /// The rows of the kinds that quotas count.
-    pub fn counted() -> impl Iterator<Item = &'static Self> {
-        TABLE.iter().filter(|row| row.is_counted)
-    }
-
-    /// The path and the JSON pointer of each Pod template in `object`.
-    pub fn templates_in(&self, object: &Value) -> Vec<(String, String)> {
-        let found = self
-            .pods
-            .iter()
-            .flat_map(|pods| pods.find(&object["spec"]).unwrap_or_default());
-        let templates = found
-            .map(|found| found.template)
-            .filter(|template| template.value.is_object());
-        templates.map(|template| (template.path, template.pointer)).collect()
-    }
-}
-
-impl From<&'static KindRow> for TemplatedKind {
-    fn from(row: &'static KindRow) -> Self {
-        Self {
-            resource: &row.resource,
-            reader: (!row.pods.is_empty()).then_some(row as &dyn PodSetReader),
-            has_scale: row.has_scale,
-            surges: row.surges,
-            kept: row.kept,
-        }
-    }
-}
-
-impl PodSetReader for KindRow {
-    fn pod_sets(&self, object: &Object) -> Result<Vec<PodSet>, DecodeError> {
-        let spec: Value = object.spec()?;
-        let mut pod_sets = Vec::new();
-        for pods in self.pods {
-            for found in pods.find(&spec)? {
-                pod_sets.push(PodSet {
-                    count: pods.count(&found)?,
-                    template: found.template.value.clone(),
-                    path: found.template.path,
-                });
-            }
-        }
-        Ok(pod_sets)
-    }
-
-    fn is_idle(&self, object: &Object) -> Result<bool, DecodeError> {
-        for sign in self.idle_when {
-            if sign.is_met(object)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn paths(&self) -> Option<&'static [Pods]> {
-        Some(self.pods)
-    }
-}
+pub const DEPLOYMENTS: Resource = Resource::built_in("apps", "deployments", "Deployment");
+pub const CRON_JOBS: Resource = Resource::built_in("batch", "cronjobs", "CronJob");
+pub const ROLLOUTS: Resource = Resource::custom("argoproj.io", "rollouts", "Rollout", &["v1alpha1"]);
+pub const TRAIN_JOBS: Resource = Resource::custom("trainer.kubeflow.org", "trainjobs", "TrainJob", &["v1alpha1"]);
 
 pub static TABLE: &[KindRow] = &[
     KindRow {
         owns: &["replicasets.apps"],
         surges: true,
-        ..KindRow::replicated("apps", "deployments", "Deployment")
+        queueing: Some(Queueing::Gates),
+        ..replicated(DEPLOYMENTS)
     },
-    KindRow::replicated("apps", "replicasets", "ReplicaSet"),
+    replicated(Resource::built_in("apps", "replicasets", "ReplicaSet")),
     KindRow {
         // A LeaderWorkerSet's leaders may have no GPUs, and each owns the StatefulSet of its workers.
         kept: Kept::IfOwned,
-        ..KindRow::replicated("apps", "statefulsets", "StatefulSet")
+        queueing: Some(Queueing::Gates),
+        ..replicated(Resource::built_in("apps", "statefulsets", "StatefulSet"))
     },
-    KindRow::replicated("", "replicationcontrollers", "ReplicationController"),
+    replicated(Resource::built_in(
+        "",
+        "replicationcontrollers",
+        "ReplicationController",
+    )),
     KindRow {
-        idle_when: &[Idle::Flag("suspend"), Idle::Conditions(&["Complete", "Failed"])],
-        ..KindRow::new(
+        read: Some(jobs::of_job),
+        ..job(
             Resource::built_in("batch", "jobs", "Job"),
-            &[template("template", |spec, _| {
-                Ok(Count::fixed(job_pods(spec)?).called("parallelism"))
-            })],
+            jobs::JOB,
+            &[SUSPENDED, RUNS_ELSEWHERE, Idle::Conditions(&["Complete", "Failed"])],
         )
     },
     KindRow {
         has_scale: true,
         owns: &["statefulsets.apps"],
+        queueing: Some(Queueing::Gates),
         ..KindRow::new(
             Resource::custom(
                 "leaderworkerset.x-k8s.io",
@@ -150,55 +58,55 @@ pub static TABLE: &[KindRow] = &[
                 &["v1"],
             ),
             &[
-                template(LEADER, |spec, _| Ok(Count::scaled(spec.count("replicas")?))),
-                template("leaderWorkerTemplate.workerTemplate", lws_workers),
+                template(LEADER, |found| Ok(Count::scaled(found.group.count("replicas")?))),
+                template("leaderWorkerTemplate.workerTemplate", |found| {
+                    // A leader without a template of its own is one more worker.
+                    let size = found.group.count("leaderWorkerTemplate.size")?.max(1);
+                    let workers = size - u64::from(found.group.at(LEADER).exists());
+                    Ok(Count::scaled(found.group.count("replicas")?).times(workers))
+                }),
             ],
         )
     },
     KindRow {
-        idle_when: &[Idle::Flag("suspend"), Idle::Conditions(&["Completed", "Failed"])],
         owns: &["jobs.batch"],
-        ..KindRow::new(
+        read: Some(jobs::of_job_set),
+        ..job(
             Resource::custom("jobset.x-k8s.io", "jobsets", "JobSet", &["v1alpha2"]),
-            &[Pods {
-                each: Each::ItemOf("replicatedJobs"),
-                ..template("template.spec.template", replicated_job)
-            }],
+            jobs::JOB_SET,
+            &[SUSPENDED, RUNS_ELSEWHERE, Idle::Conditions(&["Completed", "Failed"])],
         )
     },
+    job(
+        Resource::custom("ray.io", "rayclusters", "RayCluster", &["v1"]),
+        &ray::cluster(""),
+        &[SUSPENDED, RUNS_ELSEWHERE],
+    ),
     KindRow {
-        idle_when: &[Idle::Flag("suspend")],
-        ..KindRow::new(
-            Resource::custom("ray.io", "rayclusters", "RayCluster", &["v1"]),
-            &[ray_head(""), ray_workers("")],
-        )
-    },
-    KindRow {
-        idle_when: &[
-            Idle::Flag("suspend"),
-            Idle::Status("jobDeploymentStatus", &["Complete", "Failed", "ValidationFailed"]),
-        ],
         owns: &["rayclusters.ray.io", "jobs.batch"],
-        ..KindRow::new(
+        ..job(
             Resource::custom("ray.io", "rayjobs", "RayJob", &["v1"]),
+            ray::JOB,
             &[
-                ray_head("rayClusterSpec"),
-                ray_workers("rayClusterSpec"),
-                template("submitterPodTemplate", one),
+                SUSPENDED,
+                RUNS_ELSEWHERE,
+                Idle::Status("jobDeploymentStatus", &["Complete", "Failed", "ValidationFailed"]),
             ],
         )
     },
     KindRow {
-        idle_when: &[Idle::Flag("suspend")],
         owns: &["rayclusters.ray.io"],
-        ..KindRow::new(
+        ..job(
             Resource::custom("ray.io", "rayservices", "RayService", &["v1"]),
-            &[ray_head("rayClusterConfig"), ray_workers("rayClusterConfig")],
+            &ray::cluster("rayClusterConfig"),
+            &[SUSPENDED, RUNS_ELSEWHERE, Idle::Flag("rayClusterConfig.suspend")],
         )
     },
     KindRow {
         idle_when: &[Idle::Annotation("kubeflow-resource-stopped")],
         owns: &["statefulsets.apps"],
+        // The Notebook's labels go to its Pod, which Kueue then gates.
+        queueing: Some(Queueing::Gates),
         ..KindRow::new(
             Resource::custom("kubeflow.org", "notebooks", "Notebook", &["v1"]),
             &[template("template", one)],
@@ -206,16 +114,71 @@ pub static TABLE: &[KindRow] = &[
     },
     KindRow {
         has_scale: true,
-        idle_when: &[
-            Idle::Flag("runPolicy.suspend"),
-            Idle::Conditions(&["Succeeded", "Failed"]),
-        ],
-        ..KindRow::new(
-            Resource::custom("kubeflow.org", "pytorchjobs", "PyTorchJob", &["v1"]),
-            &[Pods {
-                each: Each::ValueOf("pytorchReplicaSpecs"),
-                ..template("template", pytorch_replicas)
-            }],
+        ..kubeflow_job("pytorchjobs", "PyTorchJob", &["v1"], kubeflow::PYTORCH)
+    },
+    KindRow {
+        owns: &["jobs.batch"],
+        ..kubeflow_job(
+            "mpijobs",
+            "MPIJob",
+            &["v2beta1", "v1"],
+            &kubeflow::roles("mpiReplicaSpecs"),
+        )
+    },
+    kubeflow_job("tfjobs", "TFJob", &["v1"], &kubeflow::roles("tfReplicaSpecs")),
+    kubeflow_job("jaxjobs", "JAXJob", &["v1"], &kubeflow::roles("jaxReplicaSpecs")),
+    kubeflow_job(
+        "xgboostjobs",
+        "XGBoostJob",
+        &["v1"],
+        &kubeflow::roles("xgbReplicaSpecs"),
+    ),
+    kubeflow_job(
+        "paddlejobs",
+        "PaddleJob",
+        &["v1"],
+        &kubeflow::roles("paddleReplicaSpecs"),
+    ),
+    KindRow {
+        owns: &["jobsets.jobset.x-k8s.io"],
+        // Its Pods are those of its runtime, which `train_job` reads.
+        read: Some(|_, _| Ok(Vec::new())),
+        ..job(
+            TRAIN_JOBS,
+            &[],
+            &[SUSPENDED, RUNS_ELSEWHERE, Idle::Conditions(&["Complete", "Failed"])],
+        )
+    },
+    KindRow {
+        owns: app_wrapper::WRAPPED_KINDS,
+        kept: Kept::Always,
+        read: Some(app_wrapper::pod_sets),
+        ..job(
+            Resource::custom("workload.codeflare.dev", "appwrappers", "AppWrapper", &["v1beta2"]),
+            &[],
+            &[
+                SUSPENDED,
+                RUNS_ELSEWHERE,
+                Idle::Status("phase", &["Succeeded", "Failed"]),
+            ],
+        )
+    },
+    KindRow {
+        // Its driver Pod, which may have no GPUs, owns the executors.
+        kept: Kept::IfOwned,
+        read: Some(spark::pod_sets),
+        ..job(
+            Resource::custom(
+                "sparkoperator.k8s.io",
+                "sparkapplications",
+                "SparkApplication",
+                &["v1beta2"],
+            ),
+            &[],
+            &[
+                SUSPENDED,
+                Idle::Status("applicationState.state", &["COMPLETED", "FAILED"]),
+            ],
         )
     },
     KindRow {
@@ -227,12 +190,34 @@ pub static TABLE: &[KindRow] = &[
             Resource::custom("batch.volcano.sh", "jobs", "Job", &["v1alpha1"]),
             &[Pods {
                 each: Each::ItemOf("tasks"),
-                ..template("template", |task, _| {
-                    Ok(Count::fixed(task.number("replicas")?.unwrap_or(0)))
+                ..template("template", |task| {
+                    Ok(Count::fixed(task.group.number("replicas")?.unwrap_or(0)))
                 })
             }],
         )
     },
+    KindRow {
+        owns: &["replicasets.apps", "deployments.apps"],
+        ..replicated(ROLLOUTS)
+    },
+    KindRow {
+        owns: &["deployments.apps", "leaderworkersets.leaderworkerset.x-k8s.io"],
+        read: Some(nim::pod_sets),
+        ..KindRow::new(
+            Resource::custom("apps.nvidia.com", "nimservices", "NIMService", &["v1alpha1"]),
+            &[],
+        )
+    },
+    KindRow::owner_only(
+        Resource::custom("argoproj.io", "workflows", "Workflow", &["v1alpha1"]),
+        &[],
+    ),
+    KindRow::owner_only(knative("services", "Service"), &["configurations.serving.knative.dev"]),
+    KindRow::owner_only(
+        knative("configurations", "Configuration"),
+        &["revisions.serving.knative.dev"],
+    ),
+    KindRow::owner_only(knative("revisions", "Revision"), &["deployments.apps"]),
     KindRow {
         is_counted: false,
         ..KindRow::new(
@@ -242,79 +227,55 @@ pub static TABLE: &[KindRow] = &[
     },
     KindRow {
         is_counted: false,
-        ..KindRow::new(
-            Resource::built_in("batch", "cronjobs", "CronJob"),
-            &[template("jobTemplate.spec.template", one)],
-        )
+        ..KindRow::new(CRON_JOBS, jobs::CRON_JOB)
     },
-    KindRow::knative("services", "Service", &["configurations.serving.knative.dev"]),
-    KindRow::knative("configurations", "Configuration", &["revisions.serving.knative.dev"]),
-    KindRow::knative("revisions", "Revision", &["deployments.apps"]),
 ];
 
 const LEADER: &str = "leaderWorkerTemplate.leaderTemplate";
 
-const fn template(template: &'static str, count: ReadCount) -> Pods {
-    Pods {
-        under: "",
-        each: Each::Itself,
-        template,
-        count,
+/// The rows of the kinds that quotas count.
+pub fn counted_rows() -> impl Iterator<Item = &'static KindRow> {
+    TABLE.iter().filter(|row| row.is_counted)
+}
+
+/// A kind that runs `spec.replicas` Pods from `spec.template`.
+const fn replicated(resource: Resource) -> KindRow {
+    const PODS: &[Pods] = &[template("template", |found| {
+        Ok(Count::scaled(found.group.count("replicas")?))
+    })];
+    KindRow {
+        has_scale: true,
+        ..KindRow::new(resource, PODS)
     }
 }
 
-const fn ray_head(under: &'static str) -> Pods {
-    Pods {
-        under,
-        ..template("headGroupSpec.template", one)
+/// A kind that Kueue suspends.
+const fn job(resource: Resource, pods: &'static [Pods], idle_when: &'static [Idle]) -> KindRow {
+    KindRow {
+        idle_when,
+        queueing: Some(Queueing::Suspension),
+        ..KindRow::new(resource, pods)
     }
 }
 
-const fn ray_workers(under: &'static str) -> Pods {
-    Pods {
-        under,
-        each: Each::ItemOf("workerGroupSpecs"),
-        ..template("template", ray_group)
-    }
+const fn kubeflow_job(
+    plural: &'static str,
+    kind: &'static str,
+    versions: &'static [&'static str],
+    pods: &'static [Pods],
+) -> KindRow {
+    const IDLE_WHEN: &[Idle] = &[
+        Idle::Flag("runPolicy.suspend"),
+        Idle::Spec("runPolicy.managedBy", MULTIKUEUE),
+        Idle::Conditions(&["Succeeded", "Failed"]),
+    ];
+    job(
+        Resource::custom("kubeflow.org", plural, kind, versions),
+        pods,
+        IDLE_WHEN,
+    )
 }
 
-fn one(_: &Field, _: &Field) -> Result<Count, DecodeError> {
-    Ok(Count::fixed(1))
-}
-
-fn job_pods(spec: &Field) -> Result<u64, DecodeError> {
-    let completions = spec.number("completions")?.unwrap_or(u64::MAX);
-    Ok(spec.count("parallelism")?.min(completions))
-}
-
-fn replicated_job(job: &Field, _: &Field) -> Result<Count, DecodeError> {
-    Ok(Count::fixed(job.count("replicas")?).times(job_pods(&job.at("template.spec"))?))
-}
-
-/// The number of a LeaderWorkerSet's workers. A leader without a template of its own is one more worker.
-fn lws_workers(spec: &Field, _: &Field) -> Result<Count, DecodeError> {
-    let size = spec.count("leaderWorkerTemplate.size")?.max(1);
-    let workers = size - u64::from(spec.at(LEADER).exists());
-    Ok(Count::scaled(spec.count("replicas")?).times(workers))
-}
-
-fn ray_group(group: &Field, cluster: &Field) -> Result<Count, DecodeError> {
-    let min = group.number("minReplicas")?.unwrap_or(0);
-    let max = group.number("maxReplicas")?.unwrap_or(i32::MAX.unsigned_abs().into());
-    let count = if group.flag("suspend")? {
-        Count::fixed(0)
-    } else if cluster.flag("enableInTreeAutoscaling")? {
-        Count::fixed(min.min(max)).up_to(max)
-    } else {
-        Count::fixed(group.number("replicas")?.unwrap_or(0).max(min).min(max))
-    };
-    Ok(count.times(group.count("numOfHosts")?))
-}
-
-fn pytorch_replicas(role: &Field, spec: &Field) -> Result<Count, DecodeError> {
-    let replicas = role.count("replicas")?;
-    if !role.key.eq_ignore_ascii_case("Worker") {
-        return Ok(Count::fixed(replicas));
-    }
-    Ok(Count::scaled(replicas).up_to(spec.number("elasticPolicy.maxReplicas")?.unwrap_or(0)))
+const fn knative(plural: &'static str, kind: &'static str) -> Resource {
+    Resource::custom("serving.knative.dev", plural, kind, &["v1"])
 }

@@ -3,21 +3,21 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use admitd_core::apis::kserve::QUEUE_LABEL;
 use admitd_core::k8s::object::{DecodeError, Meta, Object, decode_tree};
 use admitd_core::k8s::resource::Resource;
 use admitd_core::store::{Data, Projector, Source, Undecided, size};
 use serde::Deserialize;
 
 use super::resource_claim::ResourceClaimTemplate;
-use crate::amount::Amount;
+use crate::amount::{Amount, count};
 use crate::priority::Priority;
 use crate::requests::pod_demand::PodDemand;
 use crate::requests::pod_spec::PodSpec;
 use crate::requests::settings::GpuSettings;
-use crate::workload::demand::{Assessment, Demand};
-use crate::workload::kind::{Assessor, Role, Rollout, Workload, WorkloadKind};
-use crate::workload::owner_reference::{Owner, OwnerKind};
+use crate::workload::demand::{Assessment, Demand, Queueing};
+use crate::workload::kind::{Assessor, Reference, Role, Rollout, Workload, WorkloadKind, equality};
+use crate::workload::owner_reference::{ObjectId, Owner, OwnerKind};
+use crate::workload::pod_sets::stages::{self, Stage};
 use crate::workload::pod_sets::{Count, PodSetReader};
 
 /// Which objects of a kind the view keeps.
@@ -33,35 +33,63 @@ pub enum Kept {
 #[derive(Clone, Copy)]
 pub struct TemplatedKind {
     pub resource: &'static Resource,
-    /// `None` if it declares nothing.
+    /// `None` if the kind declares nothing.
     pub reader: Option<&'static dyn PodSetReader>,
     pub has_scale: bool,
     pub surges: bool,
     pub kept: Kept,
+    pub queueing: Option<Queueing>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 struct Templated {
     /// The controller. A workload that has one is never charged itself.
     owner: Option<Arc<Owner>>,
+    cron_job: Option<Arc<Owner>>,
     /// The Pod sets that may have GPUs.
-    pod_sets: Vec<(PodDemand, Count)>,
+    pod_sets: Vec<(PodDemand, Count, Stage)>,
+    borrowed: Option<Box<BorrowedTemplate>>,
     is_idle: bool,
     surges: bool,
     priority: Priority,
-    queued: bool,
+    queued: Option<Queueing>,
+}
+
+/// The template of the Deployment that an Argo Rollout names in `workloadRef`.
+#[derive(Clone, Debug, PartialEq)]
+struct BorrowedTemplate {
+    deployments: Source,
+    name: Box<str>,
+    count: Count,
 }
 
 impl Templated {
     /// The GPUs of one Pod of each Pod set that runs, and the number of its Pods.
-    fn pods(&self, assessor: Assessor) -> Result<Vec<(Amount, Count)>, Undecided> {
-        let mut pods = Vec::new();
-        if self.owner.is_some() || self.is_idle {
-            return Ok(pods);
+    fn pods(&self, assessor: Assessor) -> Result<Vec<(Amount, Count, Stage)>, Undecided> {
+        // Kueue's backlog must not fill the quota, so such a workload is charged only the Pods that Kueue lets go.
+        let is_left_to_kueue = assessor.hardware.settings.defer_to_kueue && self.queued == Some(Queueing::Gates);
+        if self.owner.is_some() || self.is_idle || is_left_to_kueue {
+            return Ok(Vec::new());
         }
-        for (pod, count) in &self.pod_sets {
-            let claimed = ResourceClaimTemplate::charge_of(&pod.templates, pod.eligible, assessor)?;
-            pods.push((claimed + &pod.requests + &pod.shares, *count));
+        let mut pod_sets: Vec<_> = self
+            .pod_sets
+            .iter()
+            .map(|(pod, count, stage)| (pod, *count, *stage))
+            .collect();
+        if let Some(BorrowedTemplate {
+            deployments,
+            name,
+            count,
+        }) = self.borrowed.as_deref()
+            && let Some(deployment) = assessor.read.get_from::<Self>(*deployments, assessor.namespace, name)?
+        {
+            pod_sets.extend(deployment.pod_sets.iter().map(|(pod, _, stage)| (pod, *count, *stage)));
+        }
+        let mut pods = Vec::new();
+        for (pod, count, stage) in pod_sets {
+            let placed = pod.placed(assessor.hardware);
+            let claimed = ResourceClaimTemplate::charge_of(&pod.templates, placed, assessor)?;
+            pods.push((claimed + pod.charge(placed), count, stage));
         }
         Ok(pods)
     }
@@ -74,15 +102,25 @@ impl Workload for Templated {
             queued: self.queued,
             ..Demand::default()
         });
-        for (pod, count) in self.pods(assessor)? {
-            assessment.add_part(count.scaling(&pod));
+        let pods = self.pods(assessor)?;
+        for (pod, count, _) in &pods {
+            assessment.add_part(count.scaling(pod));
+        }
+        if pods.iter().any(|(_, _, stage)| stage.waits()) {
+            let stages: Vec<_> = pods
+                .iter()
+                .map(|(pod, count, stage)| (*stage, pod.times(count.pods())))
+                .collect();
+            assessment.demand.charge = stages::peak(&stages);
+            assessment.scaling = None;
         }
         Ok(assessment)
     }
 
     fn scaled_to(&self, replicas: u64) -> Option<Box<dyn Workload>> {
         let mut scaled = self.clone();
-        for (_, count) in &mut scaled.pod_sets {
+        let counts = scaled.pod_sets.iter_mut().map(|(_, count, _)| count);
+        for count in counts.chain(scaled.borrowed.as_mut().map(|borrowed| &mut borrowed.count)) {
             count.scale_to(replicas);
         }
         Some(Box::new(scaled))
@@ -92,11 +130,15 @@ impl Workload for Templated {
         self.owner.as_ref()
     }
 
+    fn scheduled_by(&self) -> Option<&ObjectId> {
+        self.cron_job.as_ref().map(|cron_job| &cron_job.id)
+    }
+
     fn rollouts(&self, assessor: Assessor) -> Result<Vec<Rollout>, Undecided> {
         if !self.surges {
             return Ok(Vec::new());
         }
-        let rollout = |(pod, count): (Amount, Count)| Rollout {
+        let rollout = |(pod, count, _): (Amount, Count, Stage)| Rollout {
             part: None,
             strategy: "strategy",
             pod,
@@ -113,10 +155,19 @@ struct PodTemplate {
     spec: PodSpec,
 }
 
+/// The other kinds that the objects of a templated kind may name.
+#[derive(Clone)]
+pub struct Related {
+    pub owners: Vec<OwnerKind>,
+    pub cron_jobs: OwnerKind,
+    /// The table of Deployments, for a kind that has `workloadRef`.
+    pub deployments: Option<Source>,
+}
+
 struct TemplatedProjector {
     kind: TemplatedKind,
-    gpu_settings: GpuSettings,
-    owner_kinds: Vec<OwnerKind>,
+    settings: GpuSettings,
+    related: Related,
 }
 
 impl TemplatedProjector {
@@ -124,76 +175,119 @@ impl TemplatedProjector {
         &self,
         object: &Object,
         reader: &dyn PodSetReader,
-        declared: &mut Templated,
+        workload: &mut Templated,
     ) -> Result<(), DecodeError> {
         match size::check_spec(object) {
             // It may have no GPUs at all, and its Pods are checked anyway.
-            Err(_) if self.gpu_settings.counts_pods => return Ok(()),
+            Err(_) if self.settings.counts_pods => return Ok(()),
             checked => checked?,
         }
         let mut priority = Priority::labelled(&object.meta);
-        for pod_set in reader.pod_sets(object)? {
+        let mut queued = Some(Queueing::Gates);
+        for (index, pod_set) in reader.pod_sets(object)?.into_iter().enumerate() {
             let template: PodTemplate = decode_tree(&pod_set.path, pod_set.template)?;
-            let pod = PodDemand::new(&template.metadata, &template.spec, &self.gpu_settings);
+            let pod = PodDemand::new(&template.metadata, &template.spec, &self.settings);
             if pod.may_have_gpus() {
                 priority = priority.or(Priority::labelled(&template.metadata));
-                declared.pod_sets.push((pod, pod_set.count));
+                // Kueue also gates each labelled Pod of a workload that it does not manage.
+                queued = queued.and_then(|gates| gates.if_labelled(&template.metadata));
+                workload
+                    .pod_sets
+                    .push((pod, pod_set.count, Stage::new(index, pod_set.starts_after)));
             }
         }
-        size::check_kept(declared.pod_sets.iter().map(|(pod, _)| pod.size()).sum())?;
-        declared.pod_sets.shrink_to_fit();
-        declared.priority = priority.unwrap_or_default();
-        declared.is_idle = !declared.pod_sets.is_empty() && reader.is_idle(object)?;
+        size::check_kept(workload.pod_sets.iter().map(|(pod, ..)| pod.size()).sum())?;
+        workload.pod_sets.shrink_to_fit();
+        workload.priority = priority.unwrap_or_default();
+        if !workload.pod_sets.is_empty() {
+            workload.is_idle = reader.is_idle(object)?;
+            workload.queued = workload.queued.or(queued);
+        }
         Ok(())
+    }
+
+    fn borrowed_template(&self, object: &Object) -> Result<Option<BorrowedTemplate>, DecodeError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Spec {
+            workload_ref: Option<WorkloadRef>,
+            replicas: Option<i64>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct WorkloadRef {
+            kind: String,
+            name: Box<str>,
+        }
+
+        let Some(deployments) = self.related.deployments else {
+            return Ok(None);
+        };
+        let Spec { workload_ref, replicas } = object.spec()?;
+        let Some(WorkloadRef { name, .. }) = workload_ref.filter(|named| named.kind == deployments.resource.kind)
+        else {
+            return Ok(None);
+        };
+        size::check_kept(name.len())?;
+        Ok(Some(BorrowedTemplate {
+            deployments,
+            name,
+            count: Count::scaled(replicas.map_or(1, count)),
+        }))
     }
 }
 
 impl Projector for TemplatedProjector {
     fn project(&self, object: &Object) -> Result<Option<Data>, DecodeError> {
-        let mut declared = Templated {
-            owner: None,
+        let meta = &object.meta;
+        let mut workload = Templated {
+            owner: Owner::of(meta, &self.related.owners),
+            cron_job: Owner::of(meta, std::slice::from_ref(&self.related.cron_jobs)),
             pod_sets: Vec::new(),
+            borrowed: self.borrowed_template(object)?.map(Box::new),
             is_idle: false,
             surges: self.kind.surges,
-            priority: Priority::labelled(&object.meta).unwrap_or_default(),
-            queued: object.meta.label(QUEUE_LABEL).is_some(),
+            priority: Priority::labelled(meta).unwrap_or_default(),
+            queued: self.kind.queueing.and_then(|queueing| queueing.if_labelled(meta)),
         };
         if let Some(reader) = self.kind.reader {
-            self.read_pod_sets(object, reader, &mut declared)?;
+            self.read_pod_sets(object, reader, &mut workload)?;
         }
-        let has_gpus = !declared.pod_sets.is_empty();
-        if !has_gpus && self.kind.kept == Kept::WithGpus {
-            return Ok(None);
-        }
-        declared.owner = Owner::of(&object.meta, &self.owner_kinds);
-        if !has_gpus && self.kind.kept == Kept::IfOwned && declared.owner.is_none() {
-            return Ok(None);
-        }
-        Ok(Some(Box::new(declared)))
+        let has_gpus = !workload.pod_sets.is_empty() || workload.borrowed.is_some();
+        let is_kept = match self.kind.kept {
+            Kept::WithGpus => has_gpus,
+            Kept::IfOwned => has_gpus || workload.owner.is_some(),
+            Kept::Always => true,
+        };
+        Ok(is_kept.then(|| Box::new(workload) as Data))
     }
 
     fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str> {
-        let Some(declared) = data.downcast_ref::<Templated>() else {
+        let Some(workload) = data.downcast_ref::<Templated>() else {
             return Vec::new();
         };
-        match &declared.owner {
-            Some(owner) => vec![&owner.id.name],
-            None => declared
-                .pod_sets
-                .iter()
-                .flat_map(|(pod, _)| &pod.templates)
-                .map(AsRef::as_ref)
-                .collect(),
+        if let Some(owner) = &workload.owner {
+            return vec![&owner.id.name];
         }
+        let templates = workload.pod_sets.iter().flat_map(|(pod, ..)| &pod.templates);
+        templates
+            .chain(workload.borrowed.iter().map(|borrowed| &borrowed.name))
+            .map(AsRef::as_ref)
+            .collect()
     }
 }
 
 impl TemplatedKind {
-    pub fn build(self, gpu_settings: &GpuSettings, owner_kinds: &[OwnerKind]) -> WorkloadKind {
+    pub fn build(self, settings: &GpuSettings, related: Related) -> WorkloadKind {
+        let to_deployments = related.deployments.map(|source| Reference {
+            source,
+            equal: equality::<Templated>,
+            ..ResourceClaimTemplate::reference()
+        });
         let projector = TemplatedProjector {
             kind: self,
-            gpu_settings: gpu_settings.clone(),
-            owner_kinds: owner_kinds.to_vec(),
+            settings: settings.clone(),
+            related,
         };
         let mut source = Source::sparse(self.resource, Box::leak(Box::new(projector)));
         source.metadata_only = self.reader.is_none();
@@ -201,7 +295,10 @@ impl TemplatedKind {
         kind.role = self.reader.map_or(Role::Intermediate, Role::Templated);
         kind.has_scale = self.has_scale;
         if self.reader.is_some() {
-            kind.references = vec![ResourceClaimTemplate::reference()];
+            kind.references = [ResourceClaimTemplate::reference()]
+                .into_iter()
+                .chain(to_deployments)
+                .collect();
         }
         kind
     }

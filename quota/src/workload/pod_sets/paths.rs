@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::Count;
 use super::field::Field;
 
-/// Reads the count of a group from the group itself, and from the field that it is under.
-pub(crate) type ReadCount = fn(&Field, &Field) -> Result<Count, DecodeError>;
+/// Reads the number of Pods that are made from a template.
+pub(crate) type ReadCount = fn(&Found) -> Result<Count, DecodeError>;
 
 /// Where Pod templates are: `spec.<under>.<each>.<template>`. Paths are keys with dots between them.
 pub struct Pods {
@@ -28,13 +28,17 @@ pub enum Each {
 /// A Pod template in an object.
 pub struct Found<'a> {
     pub template: Field<'a>,
-    group: Field<'a>,
-    parent: Field<'a>,
+    /// The item or the value that has the template, such as one of a RayCluster's worker groups.
+    pub group: Field<'a>,
+    /// The field at [`Pods::under`].
+    pub parent: Field<'a>,
+    /// The object's `status`.
+    pub status: Field<'a>,
 }
 
 impl Pods {
-    /// The templates that `spec` has at this path.
-    pub fn find<'a>(&self, spec: &'a Value) -> Result<Vec<Found<'a>>, DecodeError> {
+    /// The templates that an object has at this path.
+    pub fn find<'a>(&self, spec: &'a Value, status: &'a Value) -> Result<Vec<Found<'a>>, DecodeError> {
         let parent = Field::new("spec", spec).at(self.under);
         let groups = match self.each {
             Each::Itself => vec![parent.clone()],
@@ -45,6 +49,7 @@ impl Pods {
             template: group.at(self.template),
             group,
             parent: parent.clone(),
+            status: Field::new("status", status),
         };
         Ok(groups
             .into_iter()
@@ -52,16 +57,14 @@ impl Pods {
             .filter(|found| found.template.exists())
             .collect())
     }
-
-    pub fn count(&self, found: &Found) -> Result<Count, DecodeError> {
-        (self.count)(&found.group, &found.parent)
-    }
 }
 
 /// A sign that an object runs nothing.
 pub(crate) enum Idle {
     /// This field of `spec` is true.
     Flag(&'static str),
+    /// This field of `spec` has this value.
+    Spec(&'static str, &'static str),
     /// The object has this annotation, with any value.
     Annotation(&'static str),
     /// One of these conditions is true.
@@ -76,6 +79,7 @@ impl Idle {
         let status = || object.status::<Value>().unwrap_or_default();
         Ok(match *self {
             Self::Flag(path) => Field::new("spec", &object.spec()?).flag(path)?,
+            Self::Spec(path, value) => Field::new("spec", &object.spec()?).at(path).value == value,
             Self::Annotation(key) => object.meta.annotations.contains_key(key),
             Self::Conditions(types) => {
                 let conditions: Vec<Condition> =

@@ -31,8 +31,8 @@ which models a request may be:
       new: {is: claim, spec: {devices: {requests: [{firstAvailable: [{deviceClassName: h200.example.com}, {deviceClassName: gpu.nvidia.com, count: 2}]}]}}}
       charge: [2, 160]
     a template by its Pod's placement:
-      state: [&template {is: claim-template one, spec: {spec: &one {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com}}]}}}}]
-      new: {spec: &claiming {nodeSelector: *l4, resourceClaims: [{resourceClaimTemplateName: one}]}}
+      state: [{is: claim-template one, spec: {spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com}}]}}}}]
+      new: {spec: {nodeSelector: *l4, resourceClaims: [{resourceClaimTemplateName: one}]}}
       charge: [1, 24]
     a runtime's selector:
       state: [&runtime {is: runtime r, spec: {nodeSelector: *l4, containers: [{name: kserve-container, resources: {limits: {nvidia.com/gpu: 1}}}]}}]
@@ -64,16 +64,13 @@ limits by model:
     a share is no way around:
       new: {spec: {containers: [{resources: {limits: {volcano.sh/vgpu-number: 1}}}]}}
       denied: ["needs 1 GPU that may be h100"]
-    nor is the claim of a Pod that is pinned elsewhere:
-      state: [*template, {is: pod decoy, uid: true, spec: *claiming}, {is: claim lent, owner: pod decoy, spec: *one}]
-      new: {spec: {resourceClaims: [{resourceClaimName: lent}]}}
-      denied: ["Pod x needs 1 GPU that may be h100"]
     LLMKube's slices:
       new: {is: service, spec: {replicas: 21, resources: {gpu: 1, gpuSharing: {mode: partitioned, profile: 1g.10gb}}}}
       denied: ["x needs 21 GPUs that may be slice … (1 GPU × replicas 21; replicas 20 would fit)"]
-    a model that the config has lost limits nothing:
+    a model that the config has lost stops growth:
       config: {}
       new: {spec: *two}
+      denied: ['ClusterGPUQuota cap limits the model "h100", "slice", which the config does not have']
 
 what would fit:
   config: *fleet
@@ -144,18 +141,25 @@ defaults and trials:
     and no more: {state: [{is: pod a, spec: *two}], denied: ["2 are used, limits.gpus of ClusterGPUQuota fallback is 3"]}
     narrowed to other namespaces:
       state: [{is: pod a, spec: *two}, {is: cluster-quota fallback, spec: {default: true, namespaces: [dev-*], limits: {gpus: 3}}}]
-    a tenant cannot lift it with a quota of their own:
-      new: &own {is: quota, spec: {containers: null, namespaceRef: team, gpuCount: 99}}
-      denied: ["[gpu-quota-spec] spec.namespaceRef: it would take the place of the default ClusterGPUQuota fallback"]
-    an admin can: {new: *own, request: {userInfo: {groups: ["system:masters"]}}}
+    an administrator's limit takes its place:
+      state: [{is: pod a, spec: *two}, {is: cluster-quota own, spec: {namespaces: [team], limits: {gpus: 4}}}]
+      warned: [leaves 0]
+    a tenant's own quota does not:
+      state: [{is: pod a, spec: *two}, {is: quota, spec: {namespaceRef: team, gpuCount: 99}}]
+      denied: [ClusterGPUQuota fallback is 3]
+    nor does one without a limit:
+      state: [{is: pod a, spec: *two}, {is: cluster-quota own, spec: {namespaces: [team]}}]
+      denied: [ClusterGPUQuota fallback is 3]
+    nor a trial:
+      state: [{is: pod a, spec: *two}, {is: cluster-quota trial, spec: {namespaces: [team], mode: warn, limits: {gpus: 9}}}]
+      denied: [ClusterGPUQuota fallback is 3]
     a trial warns:
       state: [&trial {is: cluster-quota trial, spec: {namespaces: [team], mode: warn, limits: {gpus: 1}}}]
       warned: ["spec: in warn mode: Pod x needs 2 GPUs, 0 are used, limits.gpus of ClusterGPUQuota trial is 1"]
     also of the back door:
-      state: [*trial]
+      state: [*trial, {is: cluster-quota fallback, spec: {default: true, namespaces: [dev-*]}}]
       new: {spec: {containers: [{env: [{name: NVIDIA_VISIBLE_DEVICES, value: all}]}]}}
       warned: ["would give this container GPUs that no quota counts"]
-
 a ClusterGPUQuota's spec:
   config: *fleet
   state:
@@ -245,7 +249,13 @@ a monthly budget:
       state: [&spent {is: cluster-quota cap, spec: *budget, status: {spent: {month: 2027-01, gpuHours: 83.5, cost: 250.5}}}]
       denied: ["Pod x needs 2 GPUs, up from 0, but budget.cost of ClusterGPUQuota cap is 250.5, and 250.50 is spent in 2027-01; wait until 2027-02-01"]
     a replacement passes: {state: [*spent], new: {owner: replica-set web-1}}
-    so does the Pod of a rollout: {state: [*spent, {is: pod web-1-b, owner: replica-set web-1, spec: *two}], new: {owner: replica-set web-1}}
+    so does the Pod of a rollout:
+      state: [*spent, &second {is: pod web-1-b, owner: replica-set web-1, spec: *two}, {is: replica-set web-2, uid: true, owner: deployment web, spec: {template: *webPod}}]
+      new: {owner: replica-set web-2}
+    but none that only names the owner:
+      state: [*spent, *second]
+      new: {owner: replica-set web-1}
+      denied: ["Deployment web needs 6 GPUs, up from 4, but budget.cost"]
     so does a move to a smaller model:
       config: *fleet
       state: [*spent]

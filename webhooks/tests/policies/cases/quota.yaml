@@ -22,8 +22,9 @@ gpuCount:
       warned: [leaves 0 of the 8 GPUs]
     shrinking while over: {old: {spec: {replicas: 9}}, new: {spec: {replicas: 8}}}
     numbers do not wrap: {new: {spec: {replicas: 4294967296, resources: {gpu: 4294967296}}}, denied: ["9223372036854775807 GPUs"]}
-    a malformed selector covers nothing:
-      state: [{is: quota ops/ml, spec: {selector: {matchExpressions: [{key: org, operator: NotIn}]}, gpuCount: 0}}]
+    a malformed selector stops growth:
+      state: [{is: quota ops/unreadable, spec: {selector: {matchExpressions: [{key: org, operator: NotIn}]}, gpuCount: 0}}]
+      denied: ["GPUQuota ops/unreadable is unreadable at spec.selector"]
     a scale:
       state: [{is: service, spec: {replicas: 1, resources: {gpu: 2}}}]
       request: {subResource: scale}

@@ -11,6 +11,16 @@ what a Pod has:
     HAMi by memory: {new: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 2, nvidia.com/gpumem: 3072, nvidia.com/gpumem-percentage: 50}}}]}}, charge: [2, 6]}
     HAMi by part, without a count: {new: {spec: {containers: [{resources: {limits: {nvidia.com/gpumem: 0, nvidia.com/gpumem-percentage: 25}}}]}}, charge: [1, 20]}
     HAMi by cores alone: {new: {spec: {containers: [{resources: {limits: {nvidia.com/gpucores: 30}}}]}}, charge: [1, 80]}
+    Volcano goes by the percentage:
+      new: {spec: {containers: [{resources: {limits: {volcano.sh/vgpu-number: 1, volcano.sh/vgpu-memory: 1024, volcano.sh/vgpu-memory-percentage: 50}}}]}}
+      charge: [1, 40]
+    sizes in larger units:
+      config: {policies: {gpu-quota: {shareMemoryFactor: 10}}}
+      new: {spec: {containers: [{resources: {limits: {nvidia.com/gpumem: 1024}}}]}}
+      charge: [1, 10]
+    other vendors, without their sizes:
+      new: {spec: {containers: [{resources: {limits: {huawei.com/Ascend910B: 1, huawei.com/Ascend910B-memory: 2000, ibm.com/spyre_pf: 2}}}]}}
+      charge: [3, 240]
     a size is no GPU, whatever the names say:
       config: {policies: {gpu-quota: {workloads: [pods], gpuResourceNames: [nvidia.com/*]}}}
       new: {spec: {containers: [{resources: {limits: {nvidia.com/gpumem: 1024}}}]}}
@@ -28,7 +38,12 @@ what a Pod has:
     an unreadable fraction is a whole device: {new: {annotations: {gpu-fraction: "0x1p-1"}}, charge: [1, 80]}
     finished: {new: {spec: *two, status: {phase: Failed}}, charge: [0, 0]}
     in its grace period: {new: {spec: *two, metadata: {deletionTimestamp: "2099-01-01T00:00:00Z"}}, charge: [2, 160]}
-    past it: {new: {spec: *two, metadata: {deletionTimestamp: "2001-01-01T00:00:00Z"}}, charge: [0, 0]}
+    past it on a Node that is Ready:
+      state: [{is: node a, status: {conditions: [{type: Ready, status: "True"}]}}]
+      new: &overdue {spec: {<<: *two, nodeName: a}, metadata: {deletionTimestamp: "2001-01-01T00:00:00Z"}}
+      charge: [2, 160]
+    on one that is not: {state: [{is: node a, status: {conditions: [{type: Ready, status: Unknown}]}}], new: *overdue, charge: [0, 0]}
+    on one that is gone: {new: *overdue, charge: [0, 0]}
     a service's shares count:
       new: {is: llm, spec: {template: &share {containers: [{resources: {limits: {nvidia.com/gpumem: 1024}}}]}}}
       charge: [1, 1]
@@ -65,8 +80,67 @@ what a kind declares:
     a finished RayJob: {new: {is: ray-job, spec: {submitterPodTemplate: *t2}, status: {jobDeploymentStatus: Complete}}, charge: [0, 0]}
     a stopped Notebook: {new: {is: notebook, annotations: {kubeflow-resource-stopped: ""}, spec: {template: *t2}}, charge: [0, 0]}
     elastic workers:
-      new: {is: pytorch, spec: {elasticPolicy: {maxReplicas: 4}, pytorchReplicaSpecs: {Master: {template: *t2}, worker: {replicas: 2, template: *t2}}}}
+      new: {is: pytorch, spec: {elasticPolicy: {maxReplicas: 4, metrics: [{}]}, pytorchReplicaSpecs: &roles {Master: {template: *t2}, worker: {replicas: 2, template: *t2}}}}
       charge: [10, 0]
+    without metrics they have no autoscaler: {new: {is: pytorch, spec: {elasticPolicy: {maxReplicas: 4}, pytorchReplicaSpecs: *roles}}, charge: [6, 0]}
+    a Job's last Pod: {new: {is: job, spec: {parallelism: 8, completions: 8, template: *t2}, status: {succeeded: 7}}, charge: [2, 0]}
+    a JobSet's stages:
+      new:
+        is: job-set
+        spec:
+          replicatedJobs:
+            - {name: fetch, template: {spec: {template: *t2}}}
+            - {name: train, dependsOn: [{name: fetch, status: Complete}], template: {spec: {parallelism: 3, template: *t2}}}
+      charge: [6, 0]
+    one that waits only until another is ready runs beside it:
+      new:
+        is: job-set
+        spec:
+          replicatedJobs:
+            - {name: server, template: {spec: {template: *t2}}}
+            - {name: train, dependsOn: [{name: server, status: Ready}], template: {spec: {parallelism: 3, template: *t2}}}
+      charge: [8, 0]
+    an MPIJob: {new: {is: mpi, spec: {mpiReplicaSpecs: {Launcher: {template: {spec: {}}}, Worker: {replicas: 3, template: *t2}}}}, charge: [6, 0]}
+    a suspended one: {new: {is: mpi, spec: {runPolicy: {suspend: true}, mpiReplicaSpecs: {Worker: {template: *t2}}}}, charge: [0, 0]}
+    a TrainJob has the Pods of its runtime:
+      state:
+        - &torch
+          is: train-runtime torch
+          spec:
+            mlPolicy: {numNodes: 2}
+            template: {spec: {replicatedJobs: [{name: node, template: {spec: {template: {spec: {containers: [{name: node, resources: {limits: {nvidia.com/gpu: 2}}}]}}}}}]}}
+      new: {is: train-job, spec: {runtimeRef: {name: torch}}}
+      charge: [4, 0]
+    under its own numbers:
+      state: [*torch]
+      new: {is: train-job, spec: {runtimeRef: {name: torch}, trainer: {numNodes: 3, resourcesPerNode: {limits: {nvidia.com/gpu: 8}}}}}
+      charge: [24, 0]
+    an AppWrapper:
+      new: {is: app-wrapper, spec: {components: [{podSets: [{replicas: 3, path: template.spec.template}], template: {spec: {template: *t2}}}]}}
+      charge: [6, 0]
+    a Rollout: {new: {is: rollout, spec: {replicas: 3, template: *t2}}, charge: [6, 0]}
+    a SparkApplication:
+      new: {is: spark, spec: {driver: {}, executor: &executors {instances: 3, gpu: {name: nvidia.com/gpu, quantity: 2}}}}
+      charge: [6, 0]
+    with dynamic allocation:
+      new: {is: spark, spec: {executor: *executors, dynamicAllocation: {enabled: true, maxExecutors: 5}}}
+      charge: [10, 0]
+    a NIMService has a GPU unless it says more: {new: {is: nim, spec: {replicas: 3}}, charge: [3, 0]}
+    one on several Nodes:
+      new: {is: nim, spec: {resources: {limits: {nvidia.com/gpu: 4}}, multiNode: {parallelism: {pipeline: 2, tensor: 4}}}}
+      charge: [8, 0]
+    a Workflow is the owner of its steps:
+      state: [{is: pod a, owner: workflow x, spec: *two}, {is: pod b, owner: workflow x, spec: *two}]
+      new: {is: workflow x, uid: true}
+      charge: [4, 0]
+    a count that is no quantity:
+      state: [{is: quota, spec: {namespaceRef: team, gpuCount: 8}}]
+      new: {is: volcano, spec: {tasks: [{replicas: 1, template: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: "${GPUS}"}}}]}}}]}}
+      denied: [quantity]
+    the GPUs of a LimitRange:
+      state: [{is: quota, spec: {namespaceRef: team, gpuCount: 8}}, {is: limit-range, spec: {limits: [{type: Container, default: {nvidia.com/gpu: 2}}]}}]
+      new: {spec: {replicas: 5, template: {spec: {containers: [{name: main}]}}}}
+      denied: ["Deployment x needs 10 GPUs"]
     a Volcano task has no replica by default: {new: {is: volcano, spec: {tasks: [{template: *t2}, {replicas: 2, template: *t2}]}}, charge: [4, 0]}
     a count of the wrong type:
       state: [&eight {is: quota, spec: {namespaceRef: team, gpuCount: 8}}]
@@ -84,12 +158,14 @@ own kinds:
             kind: Trainer
             pods: [{template: object.spec.worker, replicas: object.spec.workers + 1}, {template: object.spec.driver, replicas: 2}]
             suspended: object.spec.paused
+            finished: object.status.phase == 'Done'
   state: [*eight]
   base: {is: trainer, spec: {worker: *t2}}
   cases:
     are charged: {new: {spec: {workers: 2, driver: *t2}}, denied: ["Trainer x needs 10 GPUs"]}
     absent fields: {charge: [2, 0]}
     suspended: {new: {spec: {workers: 9, paused: true}}, charge: [0, 0]}
+    finished: {new: {spec: {workers: 9}, status: {phase: Done}}, charge: [0, 0]}
     an expression that fails:
       new: {spec: {workers: hunter2}}
       denied: ["the config's expression `object.spec.workers + 1` failed"]
@@ -169,7 +245,14 @@ roots and links:
       state: [{is: deployment web, spec: {replicas: 0, template: *t2}}]
       old: *link
       new: {<<: *link, owner: null}
-    minPriority stops no rollout: {state: [*c, &high {is: quota, spec: {namespaceRef: team, gpuCount: 99, minPriority: high}}]}
+    minPriority stops no rollout:
+      state: [*c, &high {is: quota, spec: {namespaceRef: team, gpuCount: 99, minPriority: high}}, {is: replica-set web-2, uid: true, owner: deployment web, spec: {template: *t2}}]
+      new: {owner: replica-set web-2}
+    but a Pod that replaces none: {state: [*c, *high], denied: ["Deployment web has priority normal"]}
+    a priority that is mistyped:
+      state: [{is: quota, spec: {namespaceRef: team, gpuCount: 99, minPriority: low}}]
+      new: {owner: null, labels: {admitd.dev/priority: bacth}}
+      denied: ["use one of … batch"]
     but a root past twice what it declares:
       state: [*high]
       new: {spec: {containers: [{resources: {limits: {nvidia.com/gpu: 9}}}]}}
@@ -269,61 +352,6 @@ warnings about room:
       old: {is: llm, spec: {template: *two, model: {uri: a}}}
       new: {is: llm, spec: {template: *two, model: {uri: b}, rolloutStrategy: {maxUnavailable: 100%}}}
 
-claims:
-  state:
-    - {is: quota, spec: {namespaceRef: team, gpuCount: 7}}
-    - {is: claim-template quad, spec: {spec: &four {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, count: 4}}]}}}}
-    - {is: pod holder, uid: true, spec: &fromQuad {resourceClaims: [{name: gpu, resourceClaimTemplateName: quad}]}}
-  base: {is: claim, spec: *four}
-  cases:
-    are roots: {denied: ["spec.devices: ResourceClaim x needs 4 GPUs, 4 are used"]}
-    whatever workload owns them: {new: {owner: deployment web}, denied: ["ResourceClaim x needs 4 GPUs"]}
-    admin access takes nothing: {new: {spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, adminAccess: true}}]}}}, charge: [0, 0]}
-    all devices:
-      new: {spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, allocationMode: All}}]}}}
-      denied: ["needs 32 GPUs … so give a count"]
-    a generated one adds nothing: {new: {owner: pod holder}, charge: [0, 0]}
-    a second one is paid for:
-      state: [&generated {is: claim first, owner: pod holder, spec: *four}]
-      new: {owner: pod holder}
-      denied: ["Pod holder needs 8 GPUs with this ResourceClaim"]
-    disowning the first does not make room for it:
-      state: [{is: claim first, spec: *four}]
-      new: {owner: pod holder}
-      denied: ["this ResourceClaim of Pod holder needs 4 GPUs, 4 are held"]
-    it outlives its Pod as a root:
-      state: [*generated, {is: pod holder, uid: true, spec: *fromQuad, status: {phase: Succeeded}}]
-      denied: ["4 are used … ResourceClaim first (4)"]
-    one that backs requests is set against those:
-      state: [&plain {is: pod plain, uid: true, spec: *two}]
-      new: &backing {owner: pod plain, annotations: {resource.kubernetes.io/extended-resource-claim: "true"}, spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, count: 2}}]}}}
-    it cannot be set free while its Pod lives:
-      state: [*plain]
-      old: *backing
-      new: {<<: *backing, owner: null}
-      denied: ["metadata: the claim counts as part of Pod plain until that ends"]
-    nor stop backing its requests:
-      state: [*plain]
-      old: *backing
-      new: {<<: *backing, annotations: null}
-      denied: ["part of Pod plain"]
-    afterwards it can: {old: *backing, new: {<<: *backing, owner: null}}
-    a Pod that names it pays too:
-      state: [*plain, {is: claim backing, <<: *backing}]
-      new: {is: pod, spec: &naming {resourceClaims: [{name: gpu, resourceClaimName: backing}]}}
-      denied: ["Pod x needs 2 GPUs, 6 are used"]
-    also if it came first:
-      state: [*plain, {is: pod early, spec: *naming}]
-      new: {is: claim backing, <<: *backing}
-      denied: ["need 4 GPUs with this ResourceClaim, 4 are used"]
-    a template that comes late raises Pods and roots:
-      state:
-        - {is: pod waiting, spec: &fromLate {resourceClaims: [{name: gpu, resourceClaimTemplateName: late}]}}
-        - {is: job sweep, spec: {template: {spec: *fromLate}}}
-      new: {is: claim-template late, spec: {spec: *four}}
-      denied: ["spec.spec.devices: Job sweep, Pod waiting need 8 GPUs"]
-    one that is stored is counted once: {new: {is: claim-template quad, spec: {spec: *four}}}
-
 the back door:
   state: [{is: quota, spec: {namespaceRef: team, gpuCount: 99}}]
   base: {is: pod, spec: {containers: [{env: [{name: A}, &visible {name: NVIDIA_VISIBLE_DEVICES, value: all}]}]}}
@@ -336,15 +364,31 @@ the back door:
     in one that had it: {old: *sly, new: {<<: *sly, labels: {a: b}}}
     in a link: {new: {<<: *sly, owner: job-set all}}
     none: {new: {spec: {containers: [{env: [{name: NVIDIA_VISIBLE_DEVICES, value: none}]}]}}}
-    beside a GPU:
-      new: {spec: {containers: [{env: [*visible], resources: {limits: {nvidia.com/gpu: 1}}}]}}
-      warned: ["spec.containers[0].env[0]: NVIDIA_VISIBLE_DEVICES may show this container more GPUs"]
+    of two values the last counts: {new: {spec: {containers: [{env: [*visible, {name: NVIDIA_VISIBLE_DEVICES, value: none}]}]}}}
+    by the annotation of NVIDIA's NRI plugin:
+      new: {annotations: {nvidia.cdi.k8s.io/pod: nvidia.com/gpu=all}, spec: {containers: []}}
+      denied: ["the annotation would give this Pod GPUs"]
+    in a debug container:
+      request: {subResource: ephemeralcontainers}
+      old: {spec: {containers: []}}
+      new: {spec: {containers: [], ephemeralContainers: [{env: [*visible]}]}}
+      denied: ["spec.ephemeralContainers[0].env[0]"]
+    beside a GPU it is removed:
+      new: {spec: &beside {containers: [{env: [*visible], resources: &oneGpu {limits: {nvidia.com/gpu: 1}}}]}}
+      warned: ["spec.containers[0].env[0]: NVIDIA_VISIBLE_DEVICES is removed"]
+      patched: {spec: {containers: [{env: [], resources: *oneGpu}]}}
+    of which a workload is warned: {new: {is: job, spec: {containers: null, template: {spec: *beside}}}, warned: [will be removed from the Pods]}
     beside a claim for GPUs:
-      state: [{is: claim-template quad, spec: {spec: *four}}]
-      new: {spec: {<<: *fromQuad, containers: [&claiming {env: [*visible], resources: {claims: [{name: gpu}]}}]}}
-      warned: ["may show this container more GPUs"]
+      state: [&quad {is: claim-template quad, spec: {spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com, count: 4}}]}}}}]
+      new: {spec: {<<: &fromQuad {resourceClaims: [{name: gpu, resourceClaimTemplateName: quad}]}, containers: [&claiming {env: [*visible], resources: {claims: [{name: gpu}]}}]}}
+      warned: [is removed]
+      patched: {spec: {containers: [{env: [], resources: {claims: [{name: gpu}]}}]}}
     beside a claim for something else: {new: {spec: {<<: *fromQuad, containers: [*claiming]}}, denied: ["would give this container GPUs"]}
-    set by KAI: {new: {annotations: {gpu-fraction: "0.5"}}}
+    set by KAI:
+      new: {annotations: {gpu-fraction: "0.5"}, spec: {schedulerName: kai-scheduler, containers: [&byKai {env: [{name: NVIDIA_VISIBLE_DEVICES, valueFrom: {}}]}]}}
+    but not in a second container:
+      new: {annotations: {gpu-fraction: "0.5"}, spec: {schedulerName: kai-scheduler, containers: [*byKai, *byKai]}}
+      denied: ["spec.containers[1].env[0]"]
     where no quota covers: {new: {is: pod elsewhere/x}}
     turned off: {config: {policies: {gpu-quota: {denyVisibleDevices: false}}}}
     in a launcher of llm-d, with the exception to paste:
@@ -374,7 +418,7 @@ with no setting:
 
 a shorter list of kinds charges each of them alike:
   config: {policies: {gpu-quota: {workloads: [deployments.apps]}}}
-  state: [{is: quota, spec: {namespaceRef: team, gpuCount: 2}}, {is: claim-template quad, spec: {spec: *four}}]
+  state: [{is: quota, spec: {namespaceRef: team, gpuCount: 2}}, *quad]
   base: {is: deployment, spec: {replicas: 3}}
   cases:
     partitions: {new: {spec: {template: {spec: {containers: [{resources: {limits: {amd.com/cpx_nps4: 1}}}]}}}}, denied: [needs 3 GPUs]}

@@ -169,10 +169,9 @@ fn a_pods_entry_names_its_workload_by_kind() {
 }
 
 #[test]
-fn the_name_of_a_claims_owner_reserves_nothing() {
-    let request = json!({"exactly": {"deviceClassName": "gpu.nvidia.com"}});
-    let request = json!({"is": "claim", "metadata": {"uid": "1"}, "owner": "pod x/h100=1000", "spec": {"devices": {"requests": [request]}}});
-    let stored = ledger_after(&[], request).to_json().unwrap();
+fn the_name_of_a_pods_owner_is_only_text() {
+    let pod = json!({"is": "pod", "metadata": {"uid": "1"}, "owner": "job x/h100=1000", "spec": one_gpu()});
+    let stored = ledger_after(&[], pod).to_json().unwrap();
     assert!(stored.contains(r#""gpus":1,"#) && !stored.contains("h100"), "{stored}");
 }
 
@@ -196,18 +195,18 @@ fn a_ledger_of_format_1_opens_with_every_reservation() {
         let [charge] = &entry.charges[..] else {
             panic!("{entry:?}")
         };
-        let (workload, gib) = (format!("{}/{}", charge.kind, charge.name), charge.vram_bytes >> 30);
-        json!([workload, charge.gpus, gib, charge.models, entry.owner_pod])
+        let (workload, gib) = (format!("{}/{}", charge.kind, charge.name), charge.used.vram_bytes >> 30);
+        json!([workload, charge.used.gpus, gib, charge.used.models])
     };
-    let both = |gpus| json!({"h100": gpus, "l4": gpus});
+    let both = |gpus: f64| json!({"h100": gpus, "l4": gpus});
     let expected = [
-        json!(["jobs.batch/sweep", 2, 160, both(2), null]),
-        json!(["pods/bare", 1, 24, {"l4": 1}, null]),
-        json!(["deployments.apps/web", 3, 240, both(3), null]),
-        json!(["inferenceservices.inference.llmkube.dev/chat", 4, 320, both(4), null]),
-        json!(["resourceclaims.resource.k8s.io/train-0-gpu", 1, 80, both(1), "train-0"]),
+        json!(["jobs.batch/sweep", 2, 160, both(2.0)]),
+        json!(["pods/bare", 1, 24, {"l4": 1.0}]),
+        json!(["deployments.apps/web", 3, 240, both(3.0)]),
+        json!(["inferenceservices.inference.llmkube.dev/chat", 4, 320, both(4.0)]),
+        json!(["resourceclaims.resource.k8s.io/train-0-gpu", 1, 80, both(1.0)]),
         // Its owner is named `x/h100=1000`.
-        json!(["resourceclaims.resource.k8s.io/forged", 1, 80, both(1), null]),
+        json!(["resourceclaims.resource.k8s.io/forged", 1, 80, both(1.0)]),
     ];
     assert_eq!(ledger.entries.iter().map(described).collect::<Vec<_>>(), expected);
 

@@ -191,7 +191,7 @@ impl Replica {
         }
         if self.without == Without::ModelsInEntries {
             let charges = stored.ledger.entries.iter_mut().flat_map(|entry| &mut entry.charges);
-            charges.for_each(|reserved| reserved.models.clear());
+            charges.for_each(|reserved| reserved.used.models.clear());
         }
         stored.version += 1;
         api.config_map = stored.clone();

@@ -225,7 +225,7 @@ impl World {
     }
 
     /// The first pass, against the view alone.
-    fn evaluate(&mut self, replica: usize, review: &Value) -> Verdict {
+    pub fn evaluate(&mut self, replica: usize, review: &Value) -> Verdict {
         let replica = &mut self.replicas[replica];
         let skips_waits = self.without == Without::WaitForScaleBase && review["request"]["subResource"] == "scale";
         let mut answers = Answers::default();

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use admitd_core::k8s::object::Object;
 use admitd_core::k8s::resource::Key;
-use admitd_core::store::Update;
+use admitd_core::store::{Source, Update};
 use admitd_quota::api::gpu_usage::GpuUsage;
-use admitd_quota::meter::{Billing, Meter, MeterSources, RecordKey};
+use admitd_quota::meter::{Billing, Meter, RecordKey, copy_of_pod, source_of_pods};
 use admitd_webhooks::view::View;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -86,23 +86,21 @@ pub struct Leader {
     pub meter: Meter,
     pub view: View,
     pub billing: Billing,
-    sources: MeterSources,
+    source: Source,
 }
 
 impl Leader {
     /// It starts from `records`, with `state` in its view and `pods` as its first list.
     pub fn new(records: &Records, state: &[Value], pods: &[Value], now: i64) -> Self {
-        let state: Vec<_> = state.iter().cloned().map(thing).collect();
+        let node = json!({"is": "node big", "labels": {"product": "h100", "family": "hopper"}});
+        let state: Vec<_> = [node].into_iter().chain(state.iter().cloned()).map(thing).collect();
         let view = view(&engine(config()), &state);
-        let sources = MeterSources::of(view.usage().unwrap().counted()).unwrap();
+        let source = source_of_pods(view.usage().unwrap().counted()).unwrap();
         let mut meter = Meter::default();
         for (record, version) in records.0.keys().map(|key| records.read(key)) {
             meter.adopt(record, version);
         }
-        meter.follow(sources);
-        let node = json!({"metadata": {"name": "big", "labels": {"product": "h100", "family": "hopper"}}});
-        let nodes = vec![sources.nodes.row(&node.to_string()).unwrap()];
-        meter.observe(&sources.nodes, Update::List(nodes, 1), time(now));
+        meter.follow(source);
         let billing = Billing {
             currency: "EUR".into(),
             ..Billing::default()
@@ -111,32 +109,27 @@ impl Leader {
             meter,
             view,
             billing,
-            sources,
+            source,
         };
         leader.list(pods, now);
         leader
     }
 
     pub fn list(&mut self, pods: &[Value], now: i64) {
-        let source = self.sources.pods;
+        let source = self.source;
         let row = |pod: &Value| source.row(&thing(pod.clone()).json.to_string()).unwrap();
         let list = Update::List(pods.iter().map(row).collect(), 1);
-        self.meter
-            .observe(&source, list.copied(MeterSources::copy_of_pod), time(now));
+        self.meter.observe(list.copied(copy_of_pod), time(now));
     }
 
     pub fn put(&mut self, pod: &Value, now: i64) {
-        let (key, row) = self.sources.pods.row(&thing(pod.clone()).json.to_string()).unwrap();
-        self.meter.observe(
-            &self.sources.pods,
-            Update::Put(key, row).copied(MeterSources::copy_of_pod),
-            time(now),
-        );
+        let (key, row) = self.source.row(&thing(pod.clone()).json.to_string()).unwrap();
+        self.meter.observe(Update::Put(key, row).copied(copy_of_pod), time(now));
     }
 
     pub fn delete(&mut self, name: &str, now: i64) {
         let deletion = Update::Delete(Key::new("team", name), 1);
-        self.meter.observe(&self.sources.pods, deletion, time(now));
+        self.meter.observe(deletion, time(now));
     }
 
     pub fn advance(&mut self, now: i64) {

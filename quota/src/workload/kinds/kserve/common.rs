@@ -1,6 +1,6 @@
 //! What both of KServe's kinds share: their metadata, and the way that KServe is installed.
 
-use admitd_core::apis::kserve::{QUEUE_LABEL, STOP};
+use admitd_core::apis::kserve::STOP;
 use admitd_core::apis::platform::Platform;
 use admitd_core::k8s::core::CONFIG_MAPS;
 use admitd_core::k8s::object::{DecodeError, Meta, Object};
@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::priority::Priority;
 use crate::requests::settings::GpuSettings;
-use crate::workload::demand::Demand;
+use crate::workload::demand::{Demand, Queueing};
 
 const CONFIG_NAME: &str = "inferenceservice-config";
 
@@ -18,7 +18,7 @@ const CONFIG_NAME: &str = "inferenceservice-config";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct ServiceMeta {
     priority: Priority,
-    queued: bool,
+    queued: Option<Queueing>,
     pub stopped: bool,
 }
 
@@ -26,7 +26,7 @@ impl ServiceMeta {
     pub fn of(meta: &Meta) -> Self {
         Self {
             priority: Priority::labelled(meta).unwrap_or_default(),
-            queued: meta.label(QUEUE_LABEL).is_some(),
+            queued: Queueing::Gates.if_labelled(meta),
             stopped: meta.annotation(STOP).is_some_and(means_stop),
         }
     }

@@ -15,11 +15,9 @@ use super::common::{self, KserveConfig, ServiceMeta};
 use super::runtime::{ClusterRuntime, LocalRuntime, Runtime};
 use crate::amount::Amount;
 use crate::priority::Priority;
-use crate::requests::model::Device;
-use crate::requests::pod_spec as pod;
-use crate::requests::pod_spec::Container;
+use crate::requests::container::{self, Container};
+use crate::requests::hardware::{Device, Hardware};
 use crate::requests::resource_names::USUAL_RESOURCE;
-use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, Revision};
 use crate::workload::kind::{Assessor, Reference, Rollout, Workload, WorkloadKind};
 
@@ -89,7 +87,7 @@ impl Workload for Isvc {
         if let Some(is_knative) = self.is_knative {
             return self.assess_in_mode(is_knative, assessor);
         }
-        let undecided = match common::is_knative_by_default(assessor.gpu_settings, assessor.read) {
+        let undecided = match common::is_knative_by_default(assessor.hardware.settings, assessor.read) {
             Ok(is_knative) => return self.assess_in_mode(is_knative, assessor),
             Err(undecided) => undecided,
         };
@@ -104,7 +102,7 @@ impl Workload for Isvc {
 
     fn rollouts(&self, assessor: Assessor) -> Result<Vec<Rollout>, Undecided> {
         let mut rollouts = Vec::new();
-        let by_default = || common::is_knative_by_default(assessor.gpu_settings, assessor.read);
+        let by_default = || common::is_knative_by_default(assessor.hardware.settings, assessor.read);
         if self.is_knative.map_or_else(by_default, Ok)? {
             return Ok(rollouts);
         }
@@ -114,7 +112,7 @@ impl Workload for Isvc {
             .filter(|component| component.key.is_some() && !component.stopped)
         {
             let runtimes = candidate_runtimes(component, assessor)?;
-            let all = highest_charge(component, &runtimes, false, assessor.gpu_settings);
+            let all = highest_charge(component, &runtimes, false, assessor.hardware);
             rollouts.push(Rollout {
                 part: component.key,
                 strategy: "deploymentStrategy",
@@ -137,7 +135,7 @@ impl Isvc {
             if component.stopped {
                 continue;
             }
-            let charge = highest_charge(component, &runtimes, is_knative, assessor.gpu_settings);
+            let charge = highest_charge(component, &runtimes, is_knative, assessor.hardware);
             let is_split = is_knative && component.splits_traffic;
             let all_revisions = charge.times(if is_split { 2 } else { 1 });
             let each = all_revisions.divided_by(component.most_replicas(is_knative));
@@ -199,20 +197,15 @@ fn candidate_runtimes<'a>(component: &Component, assessor: Assessor<'a>) -> Resu
         .collect())
 }
 
-fn highest_charge(
-    component: &Component,
-    runtimes: &[&Runtime],
-    is_knative: bool,
-    gpu_settings: &GpuSettings,
-) -> Amount {
-    let charge_on = |runtime: &Runtime| charge(component, runtime, is_knative, gpu_settings);
+fn highest_charge(component: &Component, runtimes: &[&Runtime], is_knative: bool, hardware: Hardware) -> Amount {
+    let charge_on = |runtime: &Runtime| charge(component, runtime, is_knative, hardware);
     let charges = runtimes.iter().map(|runtime| charge_on(runtime));
     let highest = charges.reduce(|most, charge| most.at_least(charge));
     highest.unwrap_or_else(|| charge_on(&Runtime::default()))
 }
 
 /// The charge of all replicas of `component` on one runtime.
-fn charge(component: &Component, runtime: &Runtime, is_knative: bool, gpu_settings: &GpuSettings) -> Amount {
+fn charge(component: &Component, runtime: &Runtime, is_knative: bool, hardware: Hardware) -> Amount {
     let mut pod = runtime.pod();
     pod.overlay(&component.pod);
     if let Some(model) = &component.model {
@@ -221,11 +214,11 @@ fn charge(component: &Component, runtime: &Runtime, is_knative: bool, gpu_settin
             resources: model.resources.clone(),
             restart_policy: None,
         };
-        pod::overlay(&mut pod.containers, &[container]);
+        container::overlay(&mut pod.containers, &[container]);
     }
     let replicas = component.most_replicas(is_knative);
     let Some(workers) = component.workers.as_ref().filter(|_| !is_knative) else {
-        return pod.charge(gpu_settings).times(replicas);
+        return pod.charge(hardware).times(replicas);
     };
 
     // KServe works out the GPUs of the head and the workers itself, and replicas repeat only the head.
@@ -236,13 +229,13 @@ fn charge(component: &Component, runtime: &Runtime, is_knative: bool, gpu_settin
     let head = head
         .map(|container| std::mem::take(&mut container.resources))
         .unwrap_or_default();
-    let gpus = runtime.multi_node_gpus(&head, workers, gpu_settings);
+    let gpus = runtime.multi_node_gpus(&head, workers, hardware);
     let worker = runtime.worker_resources(workers);
-    let resource = head.gpu_resource(gpu_settings).or(worker.gpu_resource(gpu_settings));
+    let resource = head.gpu_resource(hardware).or(worker.gpu_resource(hardware));
     let device = Device::Resource(resource.unwrap_or(USUAL_RESOURCE));
-    let placed = gpu_settings.on(pod
-        .eligible(gpu_settings)
-        .or(runtime.eligible_for_workers(workers, gpu_settings)));
+    let placed = hardware.on(pod
+        .eligible(hardware)
+        .or(runtime.eligible_for_workers(workers, hardware)));
     let further_heads = placed.whole(device, gpus.head).times(replicas - 1);
-    placed.whole(device, gpus.group) + further_heads + pod.charge(gpu_settings).times(replicas)
+    placed.whole(device, gpus.group) + further_heads + pod.charge(hardware).times(replicas)
 }

@@ -12,8 +12,8 @@ use serde::Deserialize;
 use super::common::{self, ServiceMeta};
 use crate::amount::count;
 use crate::priority::Priority;
+use crate::requests::hardware::Hardware;
 use crate::requests::pod_spec::PodSpec;
-use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, ReplicaField, Scaling};
 use crate::workload::kind::{Assessor, Reference, Rollout, UNNAMED, Workload, WorkloadKind};
 
@@ -149,13 +149,9 @@ impl Overlay<'_> {
             .collect()
     }
 
-    fn scaling(&self, gpu_settings: &GpuSettings) -> Scaling {
-        let leader = self
-            .pod(|spec| spec.template.as_ref())
-            .map(|pod| pod.charge(gpu_settings));
-        let worker = self
-            .pod(|spec| spec.worker.as_ref())
-            .map(|pod| pod.charge(gpu_settings));
+    fn scaling(&self, hardware: Hardware) -> Scaling {
+        let leader = self.pod(|spec| spec.template.as_ref()).map(|pod| pod.charge(hardware));
+        let worker = self.pod(|spec| spec.worker.as_ref()).map(|pod| pod.charge(hardware));
         let size = self.data_parallel_size().or(self.pipeline_size()).unwrap_or(1);
         let group = match worker {
             Some(worker) => worker.times(size.saturating_sub(1)) + leader.unwrap_or(worker),
@@ -221,10 +217,10 @@ impl Projection for LlmService {
 }
 
 impl LlmService {
-    fn name_of_preset(&self, preset: &str, gpu_settings: &GpuSettings) -> String {
+    fn name_of_preset(&self, preset: &str, hardware: Hardware) -> String {
         match self.pinned_presets.iter().find(|(pinned, _)| pinned == preset) {
             Some((_, name)) => name.clone(),
-            None => format!("{}{preset}", gpu_settings.kserve_preset_prefix),
+            None => format!("{}{preset}", hardware.settings.kserve_preset_prefix),
         }
     }
 }
@@ -233,11 +229,11 @@ impl LlmService {
 fn config<'a>(name: &str, assessor: Assessor<'a>) -> Result<Option<&'a Spec>, Undecided> {
     let Assessor {
         namespace,
-        gpu_settings,
+        hardware,
         read,
     } = assessor;
     let found = match read.get::<LlmConfig>(namespace, name)? {
-        None => read.get::<LlmConfig>(common::namespace(gpu_settings, read)?, name)?,
+        None => read.get::<LlmConfig>(common::namespace(hardware.settings, read)?, name)?,
         local => local,
     };
     Ok(found.map(|config| &config.0))
@@ -268,7 +264,7 @@ impl LlmService {
 
         let mut whole = Overlay(Vec::new());
         for preset in own.presets() {
-            let name = self.name_of_preset(&preset, assessor.gpu_settings);
+            let name = self.name_of_preset(&preset, assessor.hardware);
             whole.0.extend(config(&name, assessor)?);
         }
         whole.0.extend(own.0);
@@ -289,7 +285,7 @@ impl Workload for LlmService {
             ("spec.prefill.replicas", resolved.prefill),
         ] {
             let Some(part) = part else { continue };
-            assessment.add_part(part.scaling(assessor.gpu_settings));
+            assessment.add_part(part.scaling(assessor.hardware));
             assessment.replica_fields.push(ReplicaField {
                 path,
                 replicas: part.replicas(),
@@ -306,7 +302,7 @@ impl Workload for LlmService {
             let Some(part) = part.filter(|part| part.shape() == Some(SINGLE_NODE)) else {
                 continue;
             };
-            let Scaling { each, replicas, .. } = part.scaling(assessor.gpu_settings);
+            let Scaling { each, replicas, .. } = part.scaling(assessor.hardware);
             rollouts.push(Rollout {
                 part: key,
                 strategy: "rolloutStrategy",

@@ -7,10 +7,11 @@ use admitd_core::store::{Projection, size};
 use serde::Deserialize;
 
 use crate::amount::count;
+use crate::requests::container::{Container, Resources};
+use crate::requests::hardware::Hardware;
 use crate::requests::model::Eligible;
 use crate::requests::node_affinity::{Affinity, NodeSelector};
-use crate::requests::pod_spec::{Container, PodSpec, Resources};
-use crate::requests::settings::GpuSettings;
+use crate::requests::pod_spec::PodSpec;
 
 /// A ServingRuntime.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -91,13 +92,13 @@ impl Runtime {
         }
     }
 
-    pub fn eligible_for_workers(&self, workers: &Workers, gpu_settings: &GpuSettings) -> Eligible {
+    pub fn eligible_for_workers(&self, workers: &Workers, hardware: Hardware) -> Eligible {
         let mut placement = PodSpec::default();
         for spec in self.worker_spec.iter().chain([workers]) {
             placement.node_selector.overlay(&spec.node_selector);
             placement.affinity.overlay(&spec.affinity);
         }
-        placement.eligible(gpu_settings)
+        placement.eligible(hardware)
     }
 
     /// Whether KServe might choose it for a model that names no runtime.
@@ -111,7 +112,7 @@ impl Runtime {
     }
 
     /// How KServe spreads a model over nodes, given the resources of its head.
-    pub fn multi_node_gpus(&self, head: &Resources, workers: &Workers, gpu_settings: &GpuSettings) -> MultiNodeGpus {
+    pub fn multi_node_gpus(&self, head: &Resources, workers: &Workers, hardware: Hardware) -> MultiNodeGpus {
         let tensor_size = self.parallel_size(workers, |spec| spec.tensor_parallel_size);
         let pipeline_size = self.parallel_size(workers, |spec| spec.pipeline_parallel_size);
         let needed = tensor_size.saturating_mul(pipeline_size);
@@ -121,8 +122,8 @@ impl Runtime {
                 head: tensor_size,
             };
         }
-        let head = head.requested_gpus(gpu_settings);
-        let worker = self.worker_resources(workers).requested_gpus(gpu_settings);
+        let head = head.requested_gpus(hardware);
+        let worker = self.worker_resources(workers).requested_gpus(hardware);
         if head == 0 {
             MultiNodeGpus {
                 group: needed,

@@ -8,7 +8,6 @@ use crate::api::month::Second;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Binding {
-    pub node: Box<str>,
     pub created: Second,
     pub bound: Second,
     /// The time at which the Pod's last container ended.
@@ -16,20 +15,19 @@ pub struct Binding {
 }
 
 impl Binding {
-    /// `None` if the Pod is not bound, or `has_finished` at no time that can be true. The meter then ends it as it
+    /// `None` if the Pod `has_finished` at no time that can be true. The meter then ends it as it
     /// does a deleted one: when that is seen.
     pub fn of(pod: &Object, has_finished: bool) -> Option<Self> {
-        let Fields { spec, status } = pod.pick().ok()?;
+        let Fields { status } = pod.pick().ok()?;
         let created = pod.meta.creation_timestamp.as_ref();
         let created: Option<Timestamp> = created.and_then(|text| text.parse().ok());
         // A Pod that names its Node from the start has no condition until the kubelet sets it.
-        let bound = status.scheduled().or(created).filter(|_| !spec.node_name.is_empty())?;
+        let bound = status.scheduled().or(created)?;
         let finished = match has_finished {
             true => Some(status.finished().filter(|time| *time >= bound)?),
             false => None,
         };
         Some(Self {
-            node: spec.node_name,
             created: created.unwrap_or(bound).as_second(),
             bound: bound.as_second(),
             finished: finished.map(|time| time.as_second()),
@@ -40,14 +38,7 @@ impl Binding {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Fields {
-    spec: Spec,
     status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    node_name: Box<str>,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,15 +1,21 @@
 //! The `gpu-quota` policy.
 
 mod advice;
+mod claim_protection;
 mod custom_kind;
+mod default_gpus;
+mod forced_deletion;
+mod fractions;
 mod hooks;
+mod kueue;
 mod match_conditions;
 mod models;
-mod pod_updates;
 mod rollout;
 mod validate;
 mod visible_devices;
 mod workloads;
+
+use std::num::NonZeroU32;
 
 use admitd_core::admission::hook::Hook;
 use admitd_core::k8s::names::{Pattern, any_matches};
@@ -19,6 +25,7 @@ use admitd_quota::api::token_budget::TokenBudget;
 use admitd_quota::ledger::expiry::OtherWebhooks;
 use admitd_quota::requests::resource_names::{GPU_DEVICE_CLASSES, GPU_RESOURCES};
 use admitd_quota::requests::settings::{DEFAULT_PRESET_PREFIX, GpuSettings};
+use admitd_quota::usage::hardware::Discovered;
 use admitd_quota::workload::kinds::kserve::common::{DEPLOYMENT_MODES, is_knative};
 use admitd_quota::workload::registry::{CountedKinds, EVERY_KIND, counts_pods, kind_names};
 use schemars::JsonSchema;
@@ -50,12 +57,14 @@ pub struct GpuQuotaPolicy {
     /// The memory of a whole device of no model. Default: 0, unknown.
     #[serde(rename = "vramPerDeviceGiB")]
     vram_per_device_gib: u32,
-    /// The container resources that are GPUs; a final `*` makes a prefix. Default: those of NVIDIA
-    /// (with MIG and time slices), AMD, Intel and Gaudi.
+    /// The container resources that are GPUs; a final `*` makes a prefix. Default: those of NVIDIA (with MIG and time
+    /// slices), AMD, Intel, IBM, and the vendors that HAMi supports.
     gpu_resource_names: Vec<Pattern>,
-    /// The DRA device classes that are GPUs. Default: those of NVIDIA, AMD and Intel.
+    /// The DRA device classes that are GPUs. Other classes of their drivers count too. Default: those of NVIDIA, AMD and Intel.
     gpu_device_classes: Vec<Pattern>,
-    /// Whether to deny NVIDIA_VISIBLE_DEVICES in a container without a GPU. Default: true.
+    /// The MiB in one unit of the sizes that HAMi and Volcano are given: their memoryFactor. Default: 1.
+    share_memory_factor: NonZeroU32,
+    /// Whether to keep NVIDIA_VISIBLE_DEVICES and CDI annotations from giving a Pod GPUs. Default: true.
     deny_visible_devices: bool,
     /// The users whose scale-up is cut to what fits, and not denied. Default: Kubernetes' own autoscaler.
     autoscalers: Vec<String>,
@@ -87,7 +96,8 @@ impl Default for GpuQuotaPolicy {
             models: Models::new(),
             vram_per_device_gib: 0,
             gpu_resource_names: GPU_RESOURCES.map(Pattern::trusted).into(),
-            gpu_device_classes: GPU_DEVICE_CLASSES.map(Pattern::trusted).into(),
+            gpu_device_classes: GPU_DEVICE_CLASSES.map(|(class, _)| Pattern::trusted(class)).into(),
+            share_memory_factor: NonZeroU32::MIN,
             deny_visible_devices: true,
             autoscalers: AUTOSCALERS.map(String::from).into(),
             pod_failure_policy: FailurePolicy::Fail,
@@ -146,6 +156,8 @@ impl GpuQuotaPolicy {
             counts_pods: counts_pods(&self.workloads),
             gpu_device_classes: including(self.gpu_device_classes.clone(), classes),
             models,
+            share_memory_factor: self.share_memory_factor.get().into(),
+            defer_to_kueue: self.defer_to_kueue,
         }
     }
 }
@@ -162,23 +174,25 @@ fn including<'a>(mut patterns: Vec<Pattern>, names: impl Iterator<Item = &'a str
 
 impl Policy for GpuQuotaPolicy {
     fn declare(&self) -> Declaration {
-        let counted = self.counted_kinds();
-        let mut declaration = Declaration::new(self.hooks(&counted))
+        let mut declaration = Declaration::new(self.hooks(None))
             .reading::<TokenBudget>()
             .reading::<OtherWebhooks>();
-        declaration.charges = Some(counted);
+        declaration.charges = Some(self.counted_kinds());
         declaration
     }
 
+    fn hooks_with(&self, discovered: &Discovered) -> Option<Vec<Hook>> {
+        Some(self.hooks(Some(discovered)))
+    }
+
     fn dormant_hooks(&self) -> Vec<Hook> {
-        let everything = Self::default();
-        let mut hooks = everything.hooks(&everything.counted_kinds());
+        let mut hooks = Self::default().hooks(None);
         hooks.retain(|hook| !hook.is_on_known_custom_resource());
         hooks
     }
 
     fn mutate(&self, cx: &Context, report: &mut Report) -> Result<Option<Revision>, Undecided> {
-        Ok(Verdicts::new(self, cx)?.cut_scale(report)?.map(Revision::Object))
+        Ok(Verdicts::new(self, cx)?.mutate(report)?.map(Revision::Object))
     }
 
     fn validate(&self, cx: &Context, report: &mut Report) -> Result<(), Undecided> {

@@ -106,21 +106,6 @@ fn field_reaching_out(spec: &GpuQuotaSpec, own_namespace: &str) -> Option<&'stat
     None
 }
 
-/// A default quota gives way to any other, so a tenant's own would be a way around it.
-fn lifted_defaults(cx: &Context) -> Result<Vec<Violation>, Undecided> {
-    let Some(usage) = cx.view.usage() else {
-        return Ok(Vec::new());
-    };
-    let mut violations = Vec::new();
-    for quota in usage.covering(cx.namespace, cx.read)? {
-        if quota.spec.is_default {
-            let message = format!("it would take the place of the default {}; ask an admin", quota.spec);
-            violations.push(Violation::new("scope", "spec.namespaceRef", message));
-        }
-    }
-    Ok(violations)
-}
-
 impl Policy for GpuQuotaSpecPolicy {
     fn declare(&self) -> Declaration {
         let hooks = [GpuQuota::RESOURCE, ClusterGpuQuota::RESOURCE].map(Hook::validate);
@@ -137,7 +122,7 @@ impl Policy for GpuQuotaSpecPolicy {
             return Ok(());
         }
         report.deny_new(field_faults(&spec), old.as_ref().map(field_faults));
-        let is_new_here = old.as_ref().is_none_or(|old| old.namespace() != spec.namespace());
+
         let selector_changes = old.is_none_or(|old| old.selector != spec.selector);
         if selector_changes && let Some(selector) = &spec.selector {
             for (path, fault) in selector.faults() {
@@ -153,9 +138,6 @@ impl Policy for GpuQuotaSpecPolicy {
                 Quoted(cx.namespace)
             );
             report.deny("scope", path, message);
-        }
-        if is_new_here && spec.namespace() == Some(cx.namespace) && !self.may_cover_others(cx) {
-            report.deny_all(lifted_defaults(cx)?);
         }
         reach::advise(&QuotaSpec::of_gpu_quota(&cx.key(), &spec), cx, report);
         Ok(())

@@ -6,8 +6,9 @@ use admitd_core::store::size;
 use serde::Deserialize;
 
 use crate::amount::{Amount, count};
+use crate::requests::container::{Container, ResourceList, Resources};
 use crate::requests::node_affinity::{Affinity, NodeSelector};
-use crate::requests::pod_spec::{Container, PodSpec, ResourceList, Resources};
+use crate::requests::pod_spec::PodSpec;
 use crate::workload::demand::Scaling;
 use crate::workload::kinds::kserve::common::means_stop;
 use crate::workload::kinds::kserve::runtime::Workers;

@@ -4,6 +4,7 @@ use admitd_core::k8s::names::{is_dns_label, is_dns_subdomain};
 use admitd_core::k8s::object::{DecodeError, Object, ROOT};
 use admitd_core::k8s::resource::Resource;
 use admitd_quota::amount::count;
+use admitd_quota::workload::demand::Queueing;
 use admitd_quota::workload::kinds::templated::{Kept, TemplatedKind};
 use admitd_quota::workload::pod_sets::{Count, PodSet, PodSetReader};
 use schemars::JsonSchema;
@@ -26,6 +27,8 @@ pub(super) struct CustomKind {
     pods: Vec<CustomPods>,
     /// CEL over `object` that is true while it runs nothing.
     suspended: Option<String>,
+    /// CEL over `object` that is true once it has finished, such as `object.status.phase == 'Done'`.
+    finished: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
@@ -47,7 +50,8 @@ enum Replicas {
 pub(super) struct CelPodSets {
     /// The expressions for each template and its replicas.
     pods: Vec<(Expression, Expression)>,
-    suspended: Option<Expression>,
+    /// The expressions of which each means that the object runs nothing.
+    idle_when: Vec<Expression>,
 }
 
 struct Expression(Program);
@@ -85,14 +89,16 @@ impl CustomKind {
                 Expression::compile(&format!("pods[{index}].replicas"), &replicas)?,
             ));
         }
-        let suspended = self
-            .suspended
-            .as_ref()
-            .map(|source| Expression::compile("suspended", source));
-        Ok(CelPodSets {
-            pods,
-            suspended: suspended.transpose()?,
-        })
+        let mut idle_when = Vec::new();
+        for (path, source) in [("suspended", &self.suspended), ("finished", &self.finished)] {
+            idle_when.extend(
+                source
+                    .as_ref()
+                    .map(|source| Expression::compile(path, source))
+                    .transpose()?,
+            );
+        }
+        Ok(CelPodSets { pods, idle_when })
     }
 
     /// Compiles the kind. The result is never freed.
@@ -109,6 +115,7 @@ impl CustomKind {
             surges: false,
             // We do not know what its operator puts between it and its Pods.
             kept: Kept::Always,
+            queueing: Some(Queueing::Suspension),
         })
     }
 
@@ -163,19 +170,20 @@ impl PodSetReader for CelPodSets {
                 path: template.path(),
                 template: value.json().map_err(|_| template.fault("gives no Pod template"))?,
                 count: Count::fixed(replicas),
+                starts_after: 0,
             });
         }
         Ok(pod_sets)
     }
 
     fn is_idle(&self, object: &Object) -> Result<bool, DecodeError> {
-        let Some(suspended) = &self.suspended else {
-            return Ok(false);
-        };
-        match suspended.value(&Input::from(object.to_value()?))? {
-            Some(cel::Value::Bool(is_suspended)) => Ok(is_suspended),
-            Some(_) => Err(suspended.fault("gives no boolean")),
-            None => Ok(false),
+        for sign in &self.idle_when {
+            match sign.value(&Input::from(object.to_value()?))? {
+                Some(cel::Value::Bool(true)) => return Ok(true),
+                Some(cel::Value::Bool(false)) | None => {}
+                Some(_) => return Err(sign.fault("gives no boolean")),
+            }
         }
+        Ok(false)
     }
 }

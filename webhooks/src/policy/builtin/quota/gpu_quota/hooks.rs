@@ -2,18 +2,26 @@
 
 use admitd_core::admission::hook::{Hook, Phase};
 use admitd_core::admission::review::Operation;
-use admitd_core::k8s::core::CLAIM_TEMPLATES;
+use admitd_core::k8s::core::{CLAIM_TEMPLATES, CLAIMS, PODS};
+use admitd_quota::requests::device_class::GpuClasses;
+use admitd_quota::usage::hardware::Discovered;
 use admitd_quota::workload::kind::{Role, WorkloadKind};
 use admitd_quota::workload::pod_sets::PodSetReader;
-use admitd_quota::workload::registry::CountedKinds;
 
-use super::match_conditions::{self, MatchConditions};
+use super::match_conditions::{self, MatchConditions, claims};
 use super::{FailurePolicy, GpuQuotaPolicy};
 
 impl GpuQuotaPolicy {
-    pub(super) fn hooks(&self, counted: &CountedKinds) -> Vec<Hook> {
-        let filters = MatchConditions {
+    /// Without `discovered`, the conditions know only the device classes that the config names.
+    pub(super) fn hooks(&self, discovered: Option<&Discovered>) -> Vec<Hook> {
+        let counted = &self.counted_kinds();
+        let from_config = Discovered {
+            classes: GpuClasses::named_in(&counted.gpu_settings),
+            ..Discovered::default()
+        };
+        let conditions = MatchConditions {
             counted,
+            discovered: discovered.unwrap_or(&from_config),
             with_visible_devices: self.deny_visible_devices,
         };
         let mut hooks = Vec::new();
@@ -21,25 +29,81 @@ impl GpuQuotaPolicy {
             let hook = Hook::validate(*kind.source.resource).reserving();
             match kind.role {
                 Role::Service => hooks.extend(for_service(kind, hook)),
-                Role::Templated(reader) => hooks.extend(self.early_checks(kind, hook, reader, &filters)),
+                Role::Templated(reader) => hooks.extend(self.early_checks(kind, hook, reader, &conditions)),
                 Role::Intermediate => {}
-                Role::Pod => hooks.push(self.pod_check(hook).when(filters.pod())),
-                Role::ResourceClaim => {
-                    let templates = Hook::validate(CLAIM_TEMPLATES).reserving().only(Operation::Create);
-                    let hook = hook.when(match_conditions::may_leave_its_pod());
-                    for (hook, spec) in [(hook, "spec"), (templates, "spec.spec")] {
-                        hooks.push(self.pod_check(hook).when(filters.claim(spec)));
-                    }
-                }
+                Role::Pod => hooks.extend(self.for_pods(&conditions)),
+                Role::ResourceClaim => hooks.extend(self.for_claims(&conditions)),
             }
         }
         hooks
     }
 
-    /// Nothing stands behind such a hook.
-    fn pod_check(&self, mut hook: Hook) -> Hook {
+    /// Makes `hook` one that no later check stands behind, and that thus goes by `podFailurePolicy`.
+    fn last_check(&self, mut hook: Hook) -> Hook {
         hook.fail_open = self.pod_failure_policy == FailurePolicy::Ignore;
         hook
+    }
+
+    fn for_pods(&self, conditions: &MatchConditions) -> Vec<Hook> {
+        let pods = Hook::validate(PODS);
+        let evictions = pods.clone().subresource("eviction").only(Operation::Create);
+        let mut hooks = vec![
+            self.last_check(pods.clone().reserving()).when(conditions.pod()),
+            // If this one is skipped, the one above denies what it would have mended.
+            Hook::mutate(PODS)
+                .only(Operation::Create)
+                .early_check()
+                .in_entry("pods")
+                .when(conditions.asks_for_gpus("object")),
+            pods.clone()
+                .only(Operation::Delete)
+                .early_check()
+                .in_entry("delete.pods")
+                .when(match_conditions::cuts_long_grace_period()),
+            evictions
+                .early_check()
+                .in_entry("eviction.pods")
+                .when(match_conditions::EVICTS_WITH_GRACE_PERIOD),
+        ];
+        if self.deny_visible_devices {
+            let debug_containers = pods
+                .subresource("ephemeralcontainers")
+                .in_entry("ephemeralcontainers.pods");
+            hooks.push(
+                self.last_check(debug_containers)
+                    .when(match_conditions::debug_container_shows_devices()),
+            );
+        }
+        hooks
+    }
+
+    fn for_claims(&self, conditions: &MatchConditions) -> [Hook; 4] {
+        let hook = Hook::validate(CLAIMS);
+        let protection = Hook {
+            operations: vec![Operation::Update, Operation::Delete],
+            guards_finalizers: true,
+            ..hook.clone()
+        };
+        let templates = Hook::validate(CLAIM_TEMPLATES)
+            .only(Operation::Create)
+            .reserving()
+            .early_check();
+        [
+            hook.clone()
+                .only(Operation::Create)
+                .reserving()
+                .early_check()
+                .when(claims::HAS_NO_POD)
+                .when(claims::asks_for_gpus(conditions, "spec")),
+            templates.when(claims::asks_for_gpus(conditions, "spec.spec")),
+            self.last_check(hook.subresource("status").reserving())
+                .when(claims::GETS_DEVICES_OR_PODS)
+                .when(claims::has_gpus(conditions, "object")),
+            self.last_check(protection)
+                .in_entry("finalizers.resourceclaims")
+                .when(claims::loses_protection())
+                .when(claims::has_gpus(conditions, "oldObject")),
+        ]
     }
 
     /// The hooks that say no at `kubectl apply`. The hook on Pods stands behind them.
@@ -48,15 +112,15 @@ impl GpuQuotaPolicy {
         kind: &WorkloadKind,
         hook: Hook,
         reader: &dyn PodSetReader,
-        filters: &MatchConditions,
+        conditions: &MatchConditions,
     ) -> Vec<Hook> {
         let hook = hook.early_check();
         let mut writes = hook
             .clone()
             .when(match_conditions::may_change_charge())
-            .when(filters.is_top_level());
+            .when(conditions.is_top_level());
         if let Some(paths) = reader.paths() {
-            writes = writes.when(filters.templates(paths));
+            writes = writes.when(conditions.templates(kind, paths));
         }
         let mut hooks = vec![writes];
         if kind.has_scale {

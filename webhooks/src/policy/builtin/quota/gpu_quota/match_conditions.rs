@@ -1,21 +1,27 @@
 //! The `matchConditions` by which the API server calls us only about GPUs.
 
+pub(super) mod claims;
+
 use admitd_core::admission::hook::Hook;
 use admitd_core::k8s::names::Pattern;
 use admitd_quota::requests::fractional;
 use admitd_quota::requests::resource_names::{self, DEVICE_CLASS_PREFIX};
-use admitd_quota::workload::kind::Role;
-use admitd_quota::workload::kinds::resource_claim::BACKS_REQUESTS;
+use admitd_quota::usage::hardware::Discovered;
+use admitd_quota::workload::kind::{Role, WorkloadKind};
+use admitd_quota::workload::kinds::pod::stopping::MAX_SECONDS_UNSEEN;
+use admitd_quota::workload::kinds::table::ROLLOUTS;
 use admitd_quota::workload::pod_sets::paths::{Each, Pods};
 use admitd_quota::workload::registry::CountedKinds;
 use serde_json::json;
 
-use super::visible_devices::{HARMLESS_VALUES, VARIABLE};
+use super::visible_devices::{CDI_ANNOTATION, HARMLESS_VALUES, VARIABLE};
 
 // A condition that runs out of its budget refuses the Pod. Past these lengths it calls us without looking.
 const MAX_CONTAINERS: usize = 32;
 const MAX_VARIABLES: usize = 1000;
 const MAX_RESOURCES: usize = 16;
+const MAX_ANNOTATIONS: usize = 1000;
+const MAX_NAMESPACES: usize = 200;
 
 pub(super) const SCALES_UP: &str = "object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)";
 
@@ -31,40 +37,61 @@ pub(super) fn may_change_charge() -> String {
     )
 }
 
-pub(super) fn may_leave_its_pod() -> String {
+/// Whether a delete may shorten a long grace period that a kubelet is keeping to.
+pub(super) fn cuts_long_grace_period() -> String {
     format!(
-        "request.operation != 'UPDATE' || has(oldObject.metadata.ownerReferences) \
-         && (object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences \
-         || object.metadata.?annotations[?'{BACKS_REQUESTS}'] != oldObject.metadata.?annotations[?'{BACKS_REQUESTS}'])"
+        "has(request.options.gracePeriodSeconds) && !request.userInfo.username.startsWith('system:node:') \
+             && (oldObject.metadata.?deletionGracePeriodSeconds.orValue(0) > {MAX_SECONDS_UNSEEN} || has(oldObject.spec.activeDeadlineSeconds) \
+             && oldObject.spec.?terminationGracePeriodSeconds.orValue(0) > {MAX_SECONDS_UNSEEN})"
+    )
+}
+
+pub(super) const EVICTS_WITH_GRACE_PERIOD: &str = "object.?deleteOptions.?gracePeriodSeconds.hasValue()";
+
+pub(super) fn debug_container_shows_devices() -> String {
+    let containers = field("object", "spec.ephemeralContainers", "[]");
+    format!(
+        "size({containers}) > {MAX_CONTAINERS} || {containers}.exists(c, {})",
+        sets_variable()
+    )
+}
+
+/// Whether the container `c` may set NVIDIA_VISIBLE_DEVICES to something that shows GPUs.
+fn sets_variable() -> String {
+    let harmless = json!(HARMLESS_VALUES);
+    format!(
+        "has(c.env) && (size(c.env) > {MAX_VARIABLES} || c.env.exists(e, e.name == '{VARIABLE}' \
+         && (has(e.valueFrom) || !(e.?value.orValue('') in {harmless}))))"
     )
 }
 
 pub(super) struct MatchConditions<'a> {
     pub counted: &'a CountedKinds,
+    pub discovered: &'a Discovered,
     pub with_visible_devices: bool,
 }
 
 impl MatchConditions<'_> {
+    /// Whether a Pod with GPUs is created, or is updated in a way that can raise its charge.
     pub fn pod(&self) -> String {
-        let keys = json!(fractional::ANNOTATIONS);
-        let share_changes =
-            format!("{keys}.exists(k, object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])");
+        let annotations = |pod| field(pod, "metadata.annotations", "{}");
+        let (new, old) = (annotations("object"), annotations("oldObject"));
+        let mut annotation_changes = format!("{}.exists(k, {new}[?k] != {old}[?k])", json!(fractional::ANNOTATIONS));
+        if self.with_visible_devices {
+            annotation_changes += &format!(" || {new} != {old} && ({})", has_cdi_annotation("object"));
+        }
+        // Only a Pod with a gate can change its selector. Removing our own gate as well as the last one is growth.
+        let gated_pod_changes = "has(oldObject.spec.schedulingGates) && object.spec != oldObject.spec";
         format!(
-            "request.operation == 'CREATE' ? {} : {share_changes}",
+            "(request.operation == 'CREATE' || {gated_pod_changes}) && {} || request.operation == 'UPDATE' && ({annotation_changes})",
             self.asks_for_gpus("object")
         )
     }
 
-    /// Whether a claim or a template that has its devices under `spec` asks for GPUs.
-    pub fn claim(&self, spec: &str) -> String {
-        let is_gpu = matches_any(
-            "d.?deviceClassName.orValue('')",
-            &self.counted.gpu_settings.gpu_device_classes,
-        );
-        let requests = field("object", &format!("{spec}.devices.requests"), "[]");
-        format!(
-            "{requests}.exists(r, ([r.?exactly.orValue({{}})] + r.?firstAvailable.orValue([])).exists(d, {is_gpu}))"
-        )
+    /// The device classes that give GPUs.
+    fn classes(&self) -> Vec<Pattern> {
+        let named = self.counted.gpu_settings.gpu_device_classes.clone();
+        super::including(named, self.discovered.classes.classes.keys().map(String::as_str))
     }
 
     /// Whether the object has no controller of a counted kind.
@@ -91,18 +118,27 @@ impl MatchConditions<'_> {
         )
     }
 
-    /// Whether one of the templates at `paths` asks for GPUs.
-    pub fn templates(&self, paths: &[Pods]) -> String {
+    /// Whether one of the templates at `paths` asks for GPUs, or may get some from elsewhere.
+    pub fn templates(&self, kind: &WorkloadKind, paths: &[Pods]) -> String {
         let lists: Vec<String> = paths.iter().map(list_of_templates).collect();
-        format!("({}).exists(t, {})", lists.join(" + "), self.asks_for_gpus("t"))
+        let mut test = format!("({}).exists(t, {})", lists.join(" + "), self.asks_for_gpus("t"));
+        if *kind.source.resource == ROLLOUTS {
+            test += " || object.?spec.?workloadRef.hasValue()";
+        }
+        match &self.discovered.with_default_gpus {
+            namespaces if namespaces.is_empty() => test,
+            namespaces if namespaces.len() > MAX_NAMESPACES => "true".into(),
+            namespaces => format!("request.namespace in {} || {test}", json!(namespaces)),
+        }
     }
 
-    fn asks_for_gpus(&self, pod: &str) -> String {
+    /// Whether the Pod or the template `pod` asks for GPUs in any way.
+    pub fn asks_for_gpus(&self, pod: &str) -> String {
         let containers = field(pod, "spec.containers", "[]");
         let init_containers = field(pod, "spec.initContainers", "[]");
         let in_container = self.container_asks();
         let annotations = field(pod, "metadata.annotations", "{}");
-        let tests = [
+        let mut tests = vec![
             format!(
                 "[{containers}, {init_containers}].exists(l, size(l) > {MAX_CONTAINERS} || l.exists(c, {in_container}))"
             ),
@@ -114,6 +150,7 @@ impl MatchConditions<'_> {
             format!("size({}) > 0", field(pod, "spec.resourceClaims", "[]")),
             format!("{}.exists(k, k in {annotations})", json!(fractional::ANNOTATIONS)),
         ];
+        tests.extend(self.with_visible_devices.then(|| has_cdi_annotation(pod)));
         format!("({})", tests.join(" || "))
     }
 
@@ -122,11 +159,7 @@ impl MatchConditions<'_> {
         let requests = field("c", "resources.requests", "{}");
         let mut test = format!("[{limits}, {requests}].exists(r, {})", self.has_gpu_resource());
         if self.with_visible_devices {
-            let harmless = json!(HARMLESS_VALUES);
-            test += &format!(
-                " || has(c.env) && (size(c.env) > {MAX_VARIABLES} || c.env.exists(e, e.name == '{VARIABLE}' \
-                 && (has(e.valueFrom) || !(e.?value.orValue('') in {harmless}))))"
-            );
+            test += &format!(" || {}", sets_variable());
         }
         test
     }
@@ -137,10 +170,22 @@ impl MatchConditions<'_> {
         let mut names = gpu_settings.gpu_resource_names.clone();
         names.extend(resource_names::sizes().map(Pattern::trusted));
         let as_resource = |class| Pattern::trusted(&format!("{DEVICE_CLASS_PREFIX}{class}"));
-        names.extend(gpu_settings.gpu_device_classes.iter().map(as_resource));
+        names.extend(self.classes().into_iter().map(as_resource));
+        names.extend(
+            self.discovered
+                .classes
+                .resources
+                .keys()
+                .map(|name| Pattern::trusted(name)),
+        );
         let is_gpu = matches_any("n", &names);
         format!("size(r) > {MAX_RESOURCES} || r.exists(n, n.contains('/') && ({is_gpu}) && string(r[n]) != '0')")
     }
+}
+
+fn has_cdi_annotation(pod: &str) -> String {
+    let annotations = field(pod, "metadata.annotations", "{}");
+    format!("size({annotations}) > {MAX_ANNOTATIONS} || {annotations}.exists(k, k.startsWith('{CDI_ANNOTATION}'))")
 }
 
 /// The field at `path` below `parent`, or `default` if it is absent.

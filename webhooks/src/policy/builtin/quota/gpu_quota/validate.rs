@@ -5,9 +5,10 @@ use std::sync::Arc;
 use admitd_core::admission::review::Operation;
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::json::slot;
+use admitd_core::k8s::object::Object;
 use admitd_core::store::Undecided;
 use admitd_quota::admit::affected::AffectedWorkload;
-use admitd_quota::admit::change::Change;
+use admitd_quota::admit::change::{Change, Written};
 use admitd_quota::admit::checks::{Findings, Judge, hidden_gpus};
 use admitd_quota::admit::projected::Proposal;
 use admitd_quota::ledger::ReservationRequest;
@@ -16,11 +17,12 @@ use admitd_quota::tree::available::largest_fitting;
 use admitd_quota::usage::Usage;
 use admitd_quota::usage::reservations::Reservations;
 use admitd_quota::workload::kind::{Assessor, Role, WorkloadKind};
+use admitd_quota::workload::kinds::pod::LivePod;
 use serde_json::Value;
 
 use super::rollout::Update;
-use super::visible_devices::{self, Search, VARIABLE};
-use super::{GpuQuotaPolicy, advice, pod_updates};
+use super::visible_devices::VisibleDevices;
+use super::{GpuQuotaPolicy, advice, claim_protection, default_gpus, forced_deletion, fractions, kueue};
 use crate::policy::{Context, Report};
 
 type Quotas<'a> = Vec<&'a Quota>;
@@ -45,9 +47,9 @@ impl<'a> Verdicts<'a> {
     }
 
     pub fn validate(&self, report: &mut Report) -> Result<(), Undecided> {
-        let outcome = match self.cx.request.operation {
-            Operation::Delete => self.validate_deletion(report),
-            _ => self.validate_write(report),
+        let outcome = match self.is_deletion() {
+            true => self.validate_deletion(report),
+            false => self.validate_write(report),
         };
         match outcome {
             Err(Undecided::Failed(violation)) if self.passes_undecided() || self.only_warns() => {
@@ -55,7 +57,9 @@ impl<'a> Verdicts<'a> {
             }
             outcome => outcome?,
         }
-        if (report.reservation.is_some() || !report.violations.is_empty()) && self.only_warns() {
+        let has_a_say = report.reservation.is_some() || report.missing_patch.is_some() || !report.violations.is_empty();
+        if has_a_say && self.only_warns() {
+            warn_of(report.missing_patch.take(), report);
             report.reservation = None;
             warn_of(std::mem::take(&mut report.violations), report);
         }
@@ -71,23 +75,49 @@ impl<'a> Verdicts<'a> {
     /// A namespace must be able to go, and a `/scale` does not show whether it is about GPUs at all.
     fn passes_undecided(&self) -> bool {
         let is_declared = self.kind().is_some_and(|kind| matches!(kind.role, Role::Templated(_)));
-        self.cx.request.operation == Operation::Delete || (is_declared && self.cx.request.sub_resource == "scale")
+        self.is_deletion() || (is_declared && self.cx.request.sub_resource == "scale")
+    }
+
+    fn is_deletion(&self) -> bool {
+        self.cx.request.operation == Operation::Delete || self.cx.request.sub_resource == "eviction"
+    }
+
+    /// The object as it should be: a new Pod, or an autoscaler's `/scale`. Whatever stays undecided is left to `validate`.
+    pub fn mutate(&self, report: &mut Report) -> Result<Option<Value>, Undecided> {
+        report.patch_restricts = true;
+        let patched = match self.kind() {
+            Some(kind) if kind.is_pod_or_claim() => self.mend_pod(kind, report),
+            _ => self.cut_scale(),
+        };
+        match patched {
+            Err(Undecided::Failed(_)) => Ok(None),
+            patched => patched,
+        }
+    }
+
+    fn mend_pod(&self, kind: &WorkloadKind, report: &mut Report) -> Result<Option<Value>, Undecided> {
+        if !self.policy.deny_visible_devices || !self.quotas()?.iter().any(|quota| quota.enforces()) {
+            return Ok(None);
+        }
+        VisibleDevices {
+            cx: self.cx,
+            kind,
+            usage: self.usage,
+        }
+        .without_variable(report)
     }
 
     /// An autoscaler gets the replicas that fit, and not none.
-    pub fn cut_scale(&self, report: &mut Report) -> Result<Option<Value>, Undecided> {
+    fn cut_scale(&self) -> Result<Option<Value>, Undecided> {
         let user = &self.cx.request.user_info.username;
         if !self.policy.autoscalers.iter().any(|autoscaler| autoscaler == user) {
             return Ok(None);
         }
-        let replicas = match self.replicas_that_fit() {
-            Ok(Some(replicas)) => replicas,
-            Ok(None) | Err(Undecided::Failed(_)) => return Ok(None),
-            Err(need) => return Err(need),
+        let Some(replicas) = self.replicas_that_fit()? else {
+            return Ok(None);
         };
         let mut scale = self.cx.object.to_value()?;
         *slot(&mut scale, &["spec", "replicas"]) = replicas.into();
-        report.patch_restricts = true;
         Ok(Some(scale))
     }
 
@@ -115,7 +145,10 @@ impl<'a> Verdicts<'a> {
         if quotas.as_ref().is_ok_and(Vec::is_empty) {
             return Ok(());
         }
-        if let Some(kind) = self.kind().filter(|_| self.cx.request.sub_resource.is_empty()) {
+        if let Some(kind) = self
+            .kind()
+            .filter(|_| !["scale", "status"].contains(&&*self.cx.request.sub_resource))
+        {
             match &quotas {
                 Ok(quotas) => self.check_pod_specs(kind, quotas, report)?,
                 // What would be denied under a quota must not pass because no quota can be read.
@@ -123,11 +156,21 @@ impl<'a> Verdicts<'a> {
                 Err(_) => {}
             }
         }
-        let Some(change) = self.change()? else {
+        let with_defaults = self.change_with_default_gpus()?;
+        // The view will not have the defaults, so no reservation could be settled. The Pods are checked as they come.
+        let reserves = with_defaults.is_none();
+        let change = match with_defaults {
+            Some(change) => change,
+            None => self.change()?,
+        };
+        let Some(change) = change else {
             return Ok(());
         };
         let affected = change.affected_workloads(self.usage, self.cx.read)?;
         if affected.iter().all(AffectedWorkload::is_harmless) {
+            return Ok(());
+        }
+        if self.policy.defer_to_kueue && kueue::is_admission(self.cx, &change, &affected)? {
             return Ok(());
         }
         let grows = affected.iter().any(AffectedWorkload::grows);
@@ -138,7 +181,7 @@ impl<'a> Verdicts<'a> {
         let quotas = quotas?;
         let judge = Judge::new(proposal, &quotas);
         let findings = judge.findings()?;
-        if grows && findings.violations.is_empty() {
+        if grows && reserves && findings.violations.is_empty() {
             change.reach_base(self.cx.read)?;
             let dry_run = self.cx.request.dry_run;
             advice::room_left(&judge, dry_run, report);
@@ -158,12 +201,31 @@ impl<'a> Verdicts<'a> {
         quotas: &Quotas,
         report: &mut Report,
     ) -> Result<(), Undecided> {
-        if kind.is_pod_or_claim() && !self.cx.is_create() {
-            report.deny_all(pod_updates::violations(self.cx, kind, self.usage)?);
-            return Ok(());
-        }
         if self.policy.deny_visible_devices {
-            self.check_visible_devices(kind, report)?;
+            VisibleDevices {
+                cx: self.cx,
+                kind,
+                usage: self.usage,
+            }
+            .check(report)?;
+        }
+        match (kind.role, self.cx.old) {
+            (Role::ResourceClaim, _) => report.deny_all(claim_protection::violation(self.cx, kind, self.usage)?),
+            (Role::Pod, Some(old)) => report.deny_all(fractions::changed_annotations(old, self.cx.object)),
+            (Role::Pod, None) if self.cx.object.spec_text().contains("nodeName") => {
+                let pod = kind.source.project(self.cx.object)?;
+                // A Pod that is stored, as `audit` sees it, has had its scheduler.
+                let is_new = self.cx.object.meta.version() == 0;
+                report.deny_all(
+                    pod.downcast_ref::<LivePod>()
+                        .filter(|_| is_new)
+                        .and_then(fractions::without_scheduler),
+                );
+            }
+            _ => {}
+        }
+        if kind.is_pod_or_claim() {
+            return Ok(());
         }
         let update = Update {
             cx: self.cx,
@@ -180,7 +242,7 @@ impl<'a> Verdicts<'a> {
     fn has_faulty_pod_specs(&self, kind: &'static WorkloadKind) -> Result<bool, Undecided> {
         let mut report = Report::default();
         self.check_pod_specs(kind, &Quotas::new(), &mut report)?;
-        Ok(!report.violations.is_empty())
+        Ok(!report.violations.is_empty() || report.missing_patch.is_some())
     }
 
     /// Makes sure that the tables can be relied on. A Pod within its workload's charge needs only the running sum, so a
@@ -196,48 +258,11 @@ impl<'a> Verdicts<'a> {
             }
             return Ok(());
         }
-        let pod_charges = self.usage.counted().kinds.iter().filter(|kind| kind.is_pod_or_claim());
-        for source in pod_charges.flat_map(|kind| kind.sources()) {
+        let pods_and_claims = self.usage.counted().kinds.iter().filter(|kind| kind.is_pod_or_claim());
+        for source in pods_and_claims.flat_map(|kind| kind.sources()) {
             self.cx.read.table(source)?;
         }
         Ok(())
-    }
-
-    fn check_visible_devices(&self, kind: &WorkloadKind, report: &mut Report) -> Result<(), Undecided> {
-        let search = Search {
-            counted: self.usage.counted(),
-            assessor: self.assessor(),
-        };
-        let found = search.run(self.cx.object, kind)?;
-        if found.without_gpus.is_empty() && found.beside_gpus.is_empty() || self.is_owned(kind) {
-            return Ok(());
-        }
-        let old = self
-            .cx
-            .old
-            .and_then(|old| search.run(old, kind).ok())
-            .unwrap_or_default();
-        for path in found
-            .beside_gpus
-            .into_iter()
-            .filter(|path| !old.beside_gpus.contains(path))
-        {
-            report.warn(
-                path,
-                format!("{VARIABLE} may show this container more GPUs than it is charged for; remove it"),
-            );
-        }
-        for mut violation in found.without_gpus {
-            if !old.without_gpus.contains(&violation) {
-                violation.message += &visible_devices::advice_for_launcher(self.cx).unwrap_or_default();
-                report.violations.push(violation);
-            }
-        }
-        Ok(())
-    }
-
-    fn is_owned(&self, kind: &WorkloadKind) -> bool {
-        !kind.is_pod_or_claim() && self.usage.counted().has_counted_owner(&self.cx.object.meta)
     }
 
     fn validate_deletion(&self, report: &mut Report) -> Result<(), Undecided> {
@@ -245,10 +270,18 @@ impl<'a> Verdicts<'a> {
         if quotas.is_empty() {
             return Ok(());
         }
+        if let Some(kind) = self.kind().filter(|kind| kind.is_pod_or_claim()) {
+            report.deny_all(match kind.role {
+                Role::ResourceClaim => claim_protection::violation(self.cx, kind, self.usage)?,
+                _ if self.cx.is_create() => forced_deletion::of_eviction(self.cx, kind, self.usage)?,
+                _ => forced_deletion::of_delete(self.cx, kind, self.usage)?,
+            });
+            return Ok(());
+        }
         let Some(change) = self.change()? else {
             return Ok(());
         };
-        let users = hidden_gpus::users_of_deleted(&change, &self.usage.counted().gpu_settings, self.cx.read)?;
+        let users = hidden_gpus::users_of_deleted(&change, self.usage.hardware(), self.cx.read)?;
         if !users.is_empty() {
             record(hidden_gpus::findings_of_deletion(&change, &users, &quotas), report);
         }
@@ -267,19 +300,33 @@ impl<'a> Verdicts<'a> {
     fn assessor(&self) -> Assessor<'a> {
         Assessor {
             namespace: self.cx.namespace,
-            gpu_settings: &self.usage.counted().gpu_settings,
+            hardware: self.usage.hardware(),
             read: self.cx.read,
         }
     }
 
     fn change(&self) -> Result<Option<Change>, Undecided> {
-        // Kueue has no say in a deletion, and what it has admitted must go on counting.
-        let defer_to_kueue = self.policy.defer_to_kueue && self.cx.request.operation != Operation::Delete;
-        Ok(Change::of(
-            self.cx.written(),
-            &self.usage.counted().kinds,
-            defer_to_kueue,
-        )?)
+        Ok(Change::of(self.cx.written(), &self.usage.counted().kinds)?)
+    }
+
+    /// The change with the GPUs that a LimitRange will add. The outer `None` means that it adds none.
+    fn change_with_default_gpus(&self) -> Result<Option<Option<Change>>, Undecided> {
+        let Some(new) = default_gpus::filled_in(self.cx.object, self.cx, self.usage)? else {
+            return Ok(None);
+        };
+        let old = self
+            .cx
+            .old
+            .map(|old| default_gpus::filled_in(old, self.cx, self.usage))
+            .transpose()?
+            .flatten();
+        let old = old.as_deref().map(Object::parse).transpose()?;
+        let written = Written {
+            object: &Object::parse(&new)?,
+            old: old.as_ref().or(self.cx.old),
+            ..self.cx.written()
+        };
+        Ok(Some(Change::of(written, &self.usage.counted().kinds)?))
     }
 
     fn proposal<'b>(&'b self, change: &'b Change, affected: &'b [AffectedWorkload]) -> Proposal<'b> {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
 use admitd_quota::requests::settings::GpuSettings;
-use admitd_quota::workload::kind::CLAIM_KIND;
+use admitd_quota::workload::kinds::table::counted_rows;
+use admitd_quota::workload::owner_reference::CLAIM_KIND;
 use admitd_quota::workload::registry::{self, CountedKinds, EVERY_KIND, counts_pods, kind_names, names};
 
 use super::custom_kind::CustomKind;
@@ -15,7 +16,12 @@ pub(super) fn check(workloads: &[String], custom_kinds: &[CustomKind]) -> Result
     for (index, kind) in custom_kinds.iter().enumerate() {
         let locate = |error: ConfigError| error.below(&format!("kinds[{index}]"));
         kind.compile().map_err(locate)?;
-        if known.contains(&kind.resource) {
+        // A config may describe a kind that a later release learns. Its description then takes the place of the row.
+        let replaces_row = counted_rows().any(|row| row.resource.custom && row.resource.to_string() == kind.resource);
+        let is_repeated = custom_kinds[..index]
+            .iter()
+            .any(|earlier| earlier.resource == kind.resource);
+        if is_repeated || (known.contains(&kind.resource) && !replaces_row) {
             return Err(locate(ConfigError::new("resource", "admitd knows this kind already")));
         }
         if !names(workloads, &kind.resource) {
