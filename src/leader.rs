@@ -5,6 +5,7 @@
 
 mod gpu_usage;
 mod listing;
+mod quota_gates;
 mod quota_status;
 mod reconciler;
 mod task;
@@ -20,6 +21,7 @@ use serde_json::Value;
 pub use self::listing::{Enabled, Listing};
 pub use self::task::{OnByDefault, Term};
 use crate::controller::{discovery, kserve, llmd, wandb};
+use crate::quota::gates::Gates;
 use crate::quota::meter::MeterSettings;
 use crate::quota::status::QuotaStatus;
 
@@ -40,6 +42,7 @@ pub const ALL: &[Listing] = &[
     Listing::of::<discovery::cluster_discovery::ClusterDiscovery>(),
     Listing::of::<wandb::ingress::WandbIngress>(),
     Listing::of::<wandb::services::WandbServices>(),
+    Listing::of::<Gates>(),
     Listing::of::<QuotaStatus>(),
     Listing::of::<MeterSettings>(),
 ];

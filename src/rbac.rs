@@ -132,6 +132,7 @@ impl Feature {
     fn on_by_default(mut self, when: OnByDefault) -> Self {
         let (policy, modes): (_, &[_]) = match when {
             OnByDefault::Never => return self,
+            OnByDefault::Always => (GpuQuotaPolicy::ID, &["enforce", "warn", "audit", "off"]),
             OnByDefault::WhenEnforced(policy) => (policy, &["enforce"]),
             OnByDefault::WhenQuotasAreOn | OnByDefault::WhenPodsAreCounted => {
                 (GpuQuotaPolicy::ID, &["enforce", "warn", "audit"])

@@ -4,6 +4,7 @@ mod burst;
 mod idle;
 mod latency;
 mod size;
+mod waiting;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -35,11 +36,13 @@ fn main() {
         .skip(1)
         .filter(|argument| argument != "--bench")
         .collect();
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 10] = [
         ("latency", latency::of_a_service),
         ("pod-latency", latency::of_a_pod_without_gpus),
         ("burst", burst::services),
         ("pod-burst", burst::pods),
+        ("release", waiting::release),
+        ("rollouts", waiting::rollouts),
         ("publish", size::writes_after_a_change),
         ("watch", size::memory_by_watch),
         ("pod-watch", size::memory_with_pods),

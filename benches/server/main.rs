@@ -23,11 +23,12 @@ fn main() {
     {
         return floor::serve(port.parse().unwrap());
     }
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("peers", peers::run),
         ("scale", scale::run),
         ("tree", scale::tree),
         ("pods", scale::pods),
+        ("nodes", scale::nodes),
         ("churn", churn::run),
         ("memory", memory::run),
         ("check", scale::check),

@@ -139,7 +139,7 @@ pub fn run() {
         }
         let denial = ask(url, &overruns).unwrap();
         let message = denial["status"]["message"].as_str().unwrap();
-        assert!(message.contains("chat needs 29 GPUs, 100 are used"));
+        assert!(message.contains("chat needs 29 GPUs") && message.contains("100 are used"));
     }
     assert!(ask(&mutate.url, &ray).unwrap()["patch"].is_string());
 

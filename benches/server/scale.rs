@@ -4,10 +4,10 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use admitd_testkit::measure::{fleet, heading, median, organisation, quota_tree, running_pods};
-use admitd_testkit::objects::{gpu_pod, owned_by, quota, service, with_two_models};
+use admitd_testkit::measure::{fleet, gpu_node, heading, median, organisation, quota_tree, running_pods};
+use admitd_testkit::objects::{With, gpu_pod, owned_by, quota, service, with_two_models};
 use admitd_testkit::{Admitd, Launch, run as execute};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::load::{Figures, ROUNDS, ask, realistic, send};
 use crate::program_to_measure;
@@ -39,9 +39,13 @@ impl Server {
     }
 }
 
-/// Prints a row for each server.
-fn compare(mut servers: Vec<Server>) {
-    let body = realistic(&service("team-0", "chat", 1));
+fn compare(servers: Vec<Server>) {
+    compare_on(&service("team-0", "chat", 1), servers);
+}
+
+/// Prints a row for each server, which must admit `object`.
+fn compare_on(object: &Value, mut servers: Vec<Server>) {
+    let body = realistic(object);
     for server in &servers {
         assert_eq!(ask(&server.url, &body).unwrap()["allowed"], true);
     }
@@ -132,6 +136,25 @@ pub fn pods() {
             server.count
         );
     }
+}
+
+pub fn nodes() {
+    heading(
+        "With more GPU Nodes of 100 labels, loaded from files",
+        "Nodes | CPU µs to admit a Pod that selects a pool | start-up s | MiB",
+    );
+    let server = |count| {
+        let mut state: Vec<Value> = (0..count).map(gpu_node).collect();
+        state.push(quota("team", 8));
+        Server::launch(
+            count,
+            &Launch::new(program_to_measure())
+                .config(with_two_models())
+                .state(&state),
+        )
+    };
+    let pod = gpu_pod("team", "next", 1).with_spec(json!({"nodeSelector": {"pool": "pool-1"}}));
+    compare_on(&pod, vec![server(10), server(5000)]);
 }
 
 pub fn write_manifests(folder: &Path, objects: &[Value]) {

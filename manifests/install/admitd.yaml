@@ -94,6 +94,7 @@ rules:
   - {"apiGroups":[""],"resources":["serviceaccounts"],"verbs":["create","delete","get","list","patch","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["inferenceservices.serving.kserve.io","llminferenceservices.serving.kserve.io"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":["serving.kserve.io"],"resources":["inferenceservices","llminferenceservices"],"verbs":["get","list","watch"]}
+  - {"apiGroups":[""],"resources":["pods"],"verbs":["list","patch"]}
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","list","patch","watch"]}
   - {"apiGroups":["apiextensions.k8s.io"],"resourceNames":["inferenceserverconfigs.fma.llm-d.ai","inferenceserverconfigs.inferenceextension.alibabacloud.com"],"resources":["customresourcedefinitions"],"verbs":["get","list","watch"]}
   - {"apiGroups":[""],"resources":["namespaces","secrets"],"verbs":["get"]}

@@ -9,3 +9,4 @@ pub mod change;
 pub mod checks;
 pub mod projected;
 mod replacement;
+pub mod waiting;

@@ -5,6 +5,7 @@ pub mod hardware;
 pub(crate) mod pod_charge;
 pub mod reservations;
 mod running;
+pub mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use jiff::Timestamp;
 
 use self::hardware::{Discovered, Placements};
 use self::running::Running;
+use self::waiting::Waiting;
 use crate::amount::Amount;
 use crate::api::cluster_gpu_quota::ClusterGpuQuota;
 use crate::api::gpu_quota::GpuQuota;
@@ -43,6 +45,7 @@ pub struct Usage {
     tree: Tree,
     /// Every namespace that is in the view or uses something.
     namespaces: HashMap<Box<str>, NamespaceUsage>,
+    waiting: BTreeMap<Box<str>, Waiting>,
     revision: u64,
     now: Timestamp,
     /// The Pods that are being deleted, by the end of their grace period.
@@ -109,6 +112,7 @@ impl Usage {
 
             tree: Tree::default(),
             namespaces: HashMap::new(),
+            waiting: BTreeMap::new(),
             revision: 0,
             now,
             ending: BTreeSet::new(),
@@ -280,15 +284,18 @@ impl Usage {
     fn recharge(&mut self, store: &Store, kind: &'static WorkloadKind, key: &Key) {
         let namespace = key.namespace.as_str();
         let name = key.name.as_str();
-        let declared = self.noting_placements(namespace, |usage, hardware| {
+        let demand = self.noting_placements(namespace, |usage, hardware| {
             let assessor = Assessor {
                 namespace,
                 hardware,
                 read: Reader::as_is(store),
             };
-            usage.stored_demand(kind, name, assessor).unwrap_or_default().charge
+            usage.stored_demand(kind, name, assessor).unwrap_or_default()
         });
-        let after = declared.at_least(self.pods_of(namespace, kind.name, name).largest());
+        self.update_place(namespace, kind.name, name, &demand);
+        let after = demand
+            .charge
+            .at_least(self.pods_of(namespace, kind.name, name).largest());
         let before = self.charge(kind.name, namespace, name);
         if after == *before {
             return;

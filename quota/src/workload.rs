@@ -7,6 +7,6 @@ pub mod demand;
 pub mod kind;
 pub mod kinds;
 pub mod owner_reference;
-pub(crate) mod owners;
+pub mod owners;
 pub mod pod_sets;
 pub mod registry;

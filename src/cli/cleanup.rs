@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use admitd_core::admission::hook::Phase;
 use admitd_core::k8s::core::{CONFIG_MAPS, SECRETS};
+use admitd_quota::workload::kinds::pod::QUOTA_GATE;
 use admitd_webhooks::config::Config;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -14,6 +15,7 @@ use crate::controller::runtime::Declaration;
 use crate::controller::runtime::cleanup::{self, SetBy};
 use crate::kube::{Cluster, Collection, LEASE_NAME, LEASES, Lease};
 use crate::leader;
+use crate::quota::gates::removal::gated_pods;
 use crate::quota::ledger;
 use crate::server::{registration, tls, tokens};
 
@@ -56,6 +58,7 @@ async fn after_uninstall(cluster: &Cluster, flags: &Cleanup) -> Result<()> {
         until_stopped(cluster, &namespace).await?;
     }
 
+    remove_gates(cluster, flags).await?;
     let config = Config::parse(Value::Null)?;
     let mut left = Vec::new();
     for listing in leader::ALL {
@@ -93,6 +96,23 @@ async fn until_stopped(cluster: &Cluster, namespace: &str) -> Result<()> {
         }
         seconds += 1;
         tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    Ok(())
+}
+
+async fn remove_gates(cluster: &Cluster, flags: &Cleanup) -> Result<()> {
+    for pod in gated_pods(cluster).await.context("cannot list Pods")? {
+        if !flags.dry_run {
+            pod.remove_gate(cluster)
+                .await
+                .with_context(|| format!("cannot patch Pod {}", pod.key))?;
+        }
+        writeln!(
+            std::io::stdout(),
+            "{} the scheduling gate {QUOTA_GATE} of Pod {}",
+            verb(flags),
+            pod.key
+        )?;
     }
     Ok(())
 }

@@ -30,6 +30,8 @@ const LARGE_ANSWER: u64 = 256 << 10;
 pub enum Change {
     /// A JSON merge patch. It never creates.
     Merge,
+    /// Like `Merge`, but the items of a built-in list go by their names.
+    StrategicMerge,
     /// Server-side apply.
     Apply { manager: &'static str, force: bool },
 }
@@ -162,6 +164,7 @@ impl Cluster {
         let name = path_segment(name)?;
         let (params, patch) = match how {
             Change::Merge => (PatchParams::apply(MANAGER), Patch::Merge(body)),
+            Change::StrategicMerge => (PatchParams::apply(MANAGER), Patch::Strategic(body)),
             Change::Apply { manager, force } => (
                 PatchParams {
                     force,

@@ -1,12 +1,18 @@
 //! Warning Events.
 
+use std::time::Duration;
+
 use admitd_core::k8s::resource::Resource;
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::{Cluster, Collection};
 
 pub const EVENTS: Resource = Resource::built_in("", "events", "Event");
 
 const MAX_MESSAGE_CHARS: usize = 1000;
+const QUEUE: usize = 50;
 
 /// An Event about the object that `involved` refers to. It still needs its `metadata`.
 pub fn warning(involved: Value, component: &str, reason: &str, message: &str) -> Value {
@@ -22,4 +28,22 @@ pub fn warning(involved: Value, component: &str, reason: &str, message: &str) ->
         "lastTimestamp": now,
         "count": 1,
     })
+}
+
+/// A namespace, and an Event to create in it.
+pub type Queued = (String, Value);
+
+/// A queue of Events, and the task that writes one after each `pause`. What an Event says is elsewhere too, so one that
+/// is lost is not worth a line in the log.
+pub fn queue(cluster: Cluster, pause: Duration) -> (mpsc::Sender<Queued>, impl Future<Output = ()>) {
+    let (queue, mut queued) = mpsc::channel::<Queued>(QUEUE);
+    let write = async move {
+        while let Some((namespace, mut event)) = queued.recv().await {
+            event["metadata"] = json!({"generateName": "admitd."});
+            let _ = cluster.swap(&Collection::of(&EVENTS).within(&namespace), &event).await;
+            tokio::time::sleep(pause).await;
+        }
+        std::future::pending().await
+    };
+    (queue, write)
 }

@@ -62,6 +62,7 @@ pub struct Term {
 #[derive(Clone, Copy)]
 pub enum OnByDefault {
     Never,
+    Always,
     /// When the policy of this id is enforced.
     WhenEnforced(&'static str),
     WhenQuotasAreOn,
@@ -73,6 +74,7 @@ impl OnByDefault {
         let (quota_mode, quota) = config.builtin::<GpuQuotaPolicy>();
         match self {
             Self::Never => false,
+            Self::Always => true,
             Self::WhenEnforced(id) => config
                 .policies
                 .iter()
@@ -86,6 +88,7 @@ impl OnByDefault {
     pub fn describe(self) -> String {
         match self {
             Self::Never => "false".into(),
+            Self::Always => "true".into(),
             Self::WhenEnforced(policy) => format!("when {policy} is enforced"),
             Self::WhenQuotasAreOn => "unless gpu-quota is off".into(),
             Self::WhenPodsAreCounted => "when gpu-quota counts Pods".into(),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::objects::{With, cluster_quota, deployment, gpu_pod, namespace, owned_by, quota, service};
+use crate::objects::{With, cluster_quota, deployment, gpu_pod, named, namespace, owned_by, quota, service};
 
 /// Whether etcd and the API server are to keep their defaults, as in a cluster. Tests trade
 /// durability and memory for time.
@@ -60,6 +60,21 @@ pub fn running_pods(count: usize) -> Vec<Value> {
         objects.extend([root, link]);
     }
     objects
+}
+
+/// A Node of one of ten pools. Like one that the GPU operator has labelled, it has about 100 labels, of which few are its own.
+pub fn gpu_node(index: usize) -> Value {
+    let name = format!("node-{index}");
+    let mut node = named("v1", "Node", "", &name)
+        .labelled("kubernetes.io/hostname", &name)
+        .labelled("pool", &format!("pool-{}", index % 10))
+        .labelled("product", ["h100", "l4"][index % 2]);
+    for feature in 0..97 {
+        node["metadata"]["labels"][format!("feature.node.kubernetes.io/cpu-cpuid.F{feature}")] = "true".into();
+    }
+    node.with(
+        json!({"status": {"capacity": {"nvidia.com/gpu": "8"}, "conditions": [{"type": "Ready", "status": "True"}]}}),
+    )
 }
 
 /// `services` of one GPU, spread over labelled `namespaces`, which `quotas` select in equal parts.

@@ -35,7 +35,7 @@ impl PodWatch {
         Self { api, events }
     }
 
-    /// The most GPUs that the live Pods of `namespace` have had at any one time.
+    /// The most GPUs that the live Pods without a scheduling gate of `namespace` have had at any one time.
     pub fn peak_gpus(&self, namespace: &str) -> u64 {
         self.catch_up();
         let mut live = HashMap::new();
@@ -50,7 +50,14 @@ impl PodWatch {
                 .iter()
                 .any(|phase| pod["status"]["phase"] == *phase);
             let has_ended = event["type"] == "DELETED" || has_finished || metadata["deletionGracePeriodSeconds"] == 0;
-            live.insert(metadata["uid"].to_string(), if has_ended { 0 } else { gpus_of(pod) });
+            live.insert(
+                metadata["uid"].to_string(),
+                if has_ended || pod["spec"]["schedulingGates"].is_array() {
+                    0
+                } else {
+                    gpus_of(pod)
+                },
+            );
             peak = peak.max(live.values().sum());
         }
         peak

@@ -45,7 +45,7 @@ fn kubectl_apply_is_denied_or_patched_and_each_denial_is_counted() {
     denied(
         service("team", "chat", 3),
         "gpu-quota",
-        "spec: chat needs 3 GPUs, 6 are used, gpuCount of GPUQuota team/quota is 8",
+        "spec: exceeded quota: chat needs 3 GPUs, and 2 are free (gpuCount of GPUQuota team/quota is 8; 6 are used)",
     );
 
     apply(&ray_pod("team", "head")).ok();

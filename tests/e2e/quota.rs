@@ -1,6 +1,7 @@
 //! GPU quotas in a cluster.
 
 mod controllers;
+mod devices;
 mod failures;
 mod metering;
 mod neighbours;
@@ -10,8 +11,9 @@ mod pods;
 mod races;
 mod status;
 mod tenants;
+mod waiting;
 
-use admitd_testkit::objects::{config_map, service};
+use admitd_testkit::objects::{config_map, pod, service};
 use admitd_testkit::{ControlPlane, Pair, Reply, in_parallel, wait_until};
 use serde_json::{Value, json};
 
@@ -57,6 +59,15 @@ fn counting_pods() -> (ControlPlane, Pair) {
     let plane = ControlPlane::without_operators();
     let pair = Pair::start(&plane, crate::launch());
     (plane, pair)
+}
+
+/// The names of the Pods of `team` that have no scheduling gate.
+fn ungated(plane: &ControlPlane, team: &str) -> Vec<Value> {
+    let pods = plane
+        .list(&pod(team, ""))
+        .into_iter()
+        .filter(|pod| pod["spec"]["schedulingGates"].is_null());
+    pods.map(|pod| pod["metadata"]["name"].clone()).collect()
 }
 
 fn assert_both_reserved(pair: &Pair) {

@@ -133,6 +133,8 @@ pub enum Revision {
 pub struct Report {
     pub(crate) violations: Vec<Violation>,
     pub(crate) remarks: Vec<Remark>,
+    /// The reasons why its patch gives the request less than it asks for.
+    pub(crate) reductions: Vec<Violation>,
     pub(crate) reservation: Option<ReservationRequest>,
     /// Whether its patch stands in for a denial, and so is not made where an exception applies.
     pub(crate) patch_restricts: bool,

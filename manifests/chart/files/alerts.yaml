@@ -86,6 +86,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "ClusterGPUQuota {{ $labels.quota }} is over its limit of {{ $labels.measure }}."
+      - alert: QuotaPodsWaiting
+        expr: max by (quota) (admitd_quota_waiting{measure="gpus"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Pods that need {{ $value }} GPUs are waiting for room under the quota {{ $labels.quota }}."
       - alert: QuotaNotReady
         expr: min by (quota) (admitd_quota_ready) == 0
         for: 15m

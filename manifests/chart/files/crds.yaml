@@ -578,6 +578,49 @@ spec:
                     description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
+              waiting:
+                description: >-
+                  This namespace's workloads that have Pods waiting for room, in the order in
+                  which they get it.
+                items:
+                  description: >-
+                    The Pods of a top-level workload that wait behind the scheduling gate
+                    admitd.dev/quota.
+                  properties:
+                    gpus:
+                      description: Whole devices, slices and shares alike.
+                      format: int64
+                      type: integer
+                    memory:
+                      description: GPU memory, as a quantity such as 640Gi.
+                      x-kubernetes-int-or-string: true
+                    models:
+                      additionalProperties:
+                        format: int64
+                        type: integer
+                      description: The number of GPUs of each model, by the names in admitd's config.
+                      type: object
+                    name:
+                      type: string
+                    pods:
+                      format: int64
+                      type: integer
+                    quota:
+                      description: The quota that it waits for.
+                      type: string
+                    reason:
+                      description: >-
+                        Why the oldest cannot start, such as gpu-count or budget. Empty if it is about
+                        to.
+                      type: string
+                    resource:
+                      description: The workload's resource, as plural.group.
+                      type: string
+                    since:
+                      description: The time at which the oldest was created.
+                      type: string
+                  type: object
+                type: array
               workloads:
                 description: This namespace's workloads that have GPUs, the largest first.
                 items:

@@ -843,6 +843,28 @@ reconciler/gateway-auth:
     verbs:
     - update
   namespace: []
+reconciler/gpu-quota-gates:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - list
+    - patch
+  follows: gpu-quota
+  inModes:
+  - enforce
+  - warn
+  - audit
+  - "off"
+  namespace: []
 reconciler/gpu-quota-status:
   cluster:
   - apiGroups:

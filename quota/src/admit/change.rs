@@ -12,17 +12,17 @@ use admitd_core::k8s::resource::Key;
 use admitd_core::k8s::text::clipped;
 use admitd_core::store::{Reader, Source, Undecided};
 
-use self::request::Subject;
 pub use self::request::Written;
+use self::request::{Edit, Subject};
 pub use self::write::{Stamp, Write};
 use super::affected::AffectedWorkload;
 use crate::requests::hardware::Hardware;
-use crate::usage::Usage;
+use crate::usage::{Usage, UsageView};
 use crate::workload::demand::{Assessment, Queueing};
 use crate::workload::kind::{Role, WorkloadKind};
 use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::resource_claim::{ResourceClaim, ResourceClaimTemplate};
-use crate::workload::owner_reference::ObjectId;
+use crate::workload::owner_reference::{ObjectId, POD_KIND};
 
 /// The longest `generateName` that is kept, in bytes. No valid one is longer.
 const MAX_PREFIX: usize = 253;
@@ -78,6 +78,22 @@ impl Change {
         Ok(None)
     }
 
+    /// The write that would take the gate `admitd.dev/quota` off a stored Pod.
+    pub(crate) fn of_gate_removal(key: Key, view: UsageView) -> Option<Self> {
+        let kind = view.usage.counted().kind(POD_KIND)?;
+        let row = view.store.table(&kind.source)?.row(&key.namespace, &key.name)?;
+        let pod = row.typed::<LivePod>()?;
+        Some(Self {
+            key,
+            source: kind.source,
+            stamp: Stamp::Base(row.version),
+            kind,
+            other_kinds: Vec::new(),
+            subject: Subject::PodOrClaim(Edit::new(Box::new(pod.clone()), Box::new(pod.without_quota_gate()))),
+            prefix: None,
+        })
+    }
+
     /// The write, as the ledger records it.
     pub fn write(&self) -> Write {
         Write {
@@ -123,23 +139,16 @@ impl Change {
         }
     }
 
-    /// The advice that ends a denial for lack of room.
-    pub(crate) fn remedy(&self, hardware: Hardware) -> &'static str {
+    /// Whether the write is of a claim or a template that asks for all the GPUs of a Node.
+    pub(crate) fn takes_all_devices(&self, hardware: Hardware) -> bool {
         let data = match &self.subject {
             Subject::PodOrClaim(edit) | Subject::Reference(_, edit) => edit.after(),
             Subject::Workload(_) | Subject::Scale { .. } => None,
         };
         let claim = data.and_then(|data| data.downcast_ref::<ResourceClaim>());
         let template = data.and_then(|data| data.downcast_ref::<ResourceClaimTemplate>());
-        if claim.is_some_and(|claim| claim.allocation.is_none() && claim.requests.takes_all(hardware))
+        claim.is_some_and(|claim| claim.allocation.is_none() && claim.requests.takes_all(hardware))
             || template.is_some_and(|template| template.spec.takes_all(hardware))
-        {
-            "allocationMode All counts as the most that a claim can hold, so give a count"
-        } else if matches!(self.subject, Subject::PodOrClaim(_)) {
-            "wait for others to end or raise the quota"
-        } else {
-            "lower replicas or raise the quota"
-        }
     }
 
     /// The old and the new number of replicas, if it writes a `/scale`.

@@ -2,7 +2,7 @@
 
 mod budgets;
 pub mod hidden_gpus;
-mod limits;
+pub mod limits;
 mod suggestions;
 
 use admitd_core::admission::violation::Violation;
@@ -32,7 +32,7 @@ impl Findings {
             message = format!("in warn mode: {message}");
         }
         if let Some(contact) = &quota.spec.contact {
-            message += &format!("; contact: {contact}");
+            message = format!("{}. Ask {contact}.", message.trim_end_matches('.'));
         }
         let list = if quota.enforces() {
             &mut self.violations

@@ -43,6 +43,26 @@ pub struct AppliedStatus {
     /// The number of smaller workloads that are left out.
     #[schemars(with = "i64")]
     pub more_workloads: usize,
+    /// This namespace's workloads that have Pods waiting for room, in the order in which they get it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<WaitingPods>,
+}
+
+/// The Pods of a top-level workload that wait behind the scheduling gate admitd.dev/quota.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct WaitingPods {
+    /// The workload, and what those Pods need together.
+    #[serde(flatten)]
+    pub workload: AppliedWorkload,
+    #[schemars(with = "i64")]
+    pub pods: usize,
+    /// The time at which the oldest was created.
+    pub since: String,
+    /// Why the oldest cannot start, such as gpu-count or budget. Empty if it is about to.
+    pub reason: String,
+    /// The quota that it waits for.
+    pub quota: String,
 }
 
 /// A GPUQuota or a ClusterGPUQuota.

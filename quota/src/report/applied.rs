@@ -6,13 +6,16 @@ use admitd_core::store::Reader;
 
 use super::summary::{headroom, shown};
 use crate::amount::Amount;
-use crate::api::applied_gpu_quota::{AppliedStatus, AppliedWorkload, QuotaReference};
+use crate::api::applied_gpu_quota::{AppliedStatus, AppliedWorkload, QuotaReference, WaitingPods};
 use crate::api::cluster_gpu_quota::Amounts;
 use crate::tree::sums::Sum;
 use crate::usage::UsageView;
+use crate::usage::reservations::Reservations;
+use crate::usage::waiting::Place;
 
 /// Keeps an AppliedGPUQuota small.
 const WORKLOADS_SHOWN: usize = 500;
+const WAITING_SHOWN: usize = 20;
 /// Whoever may create GPUQuotas in a namespace must not be able to keep us writing. ClusterGPUQuotas come first.
 const QUOTAS_SHOWN: usize = 32;
 
@@ -28,6 +31,7 @@ impl UsageView<'_> {
         let here = usage.of_namespace(namespace, Sum::Used);
         let headroom = headroom(quotas(), here);
         let (workloads, more_workloads) = self.workloads_in(namespace);
+        let waiting = self.waiting_in(namespace);
         let mut applied = Vec::new();
         for quota in quotas().take(QUOTAS_SHOWN) {
             let spec = &quota.spec;
@@ -49,9 +53,35 @@ impl UsageView<'_> {
                 contact: spec.contact.clone(),
                 workloads: workloads.clone(),
                 more_workloads,
+                waiting: waiting.clone(),
             });
         }
         applied
+    }
+
+    fn waiting_in(&self, namespace: &str) -> Vec<WaitingPods> {
+        let Some(waiting) = self.usage.waiting().get(namespace) else {
+            return Vec::new();
+        };
+        let describe = |place: &Place| {
+            let workload = waiting.workloads.get(&place.workload)?;
+            let obstacle = self.take_turn(place, 1, &mut Reservations::default()).obstacle;
+            Some(WaitingPods {
+                workload: AppliedWorkload {
+                    resource: place.workload.kind.into(),
+                    name: place.workload.name.to_string(),
+                    charge: Amounts::from(&workload.total.by_measure()),
+                },
+                pods: workload.pods.len(),
+                since: format!("{:.0}", place.since),
+                reason: obstacle.as_ref().map_or("", |obstacle| obstacle.reason).into(),
+                quota: obstacle
+                    .and_then(|obstacle| obstacle.quota)
+                    .map(|quota| quota.to_string())
+                    .unwrap_or_default(),
+            })
+        };
+        waiting.places.iter().take(WAITING_SHOWN).filter_map(describe).collect()
     }
 
     /// The largest workloads of `namespace`, and how many others there are.

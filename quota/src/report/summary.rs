@@ -1,5 +1,8 @@
 //! Where each quota stands, whatever its kind.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_core::k8s::text::Quoted;
 use admitd_core::store::Reader;
@@ -26,6 +29,8 @@ pub struct Summary {
     /// The charges of the quota's workloads. For a default quota, this and `running` are the most of any one namespace.
     pub used: ByMeasure,
     pub running: ByMeasure,
+    /// What the Pods that wait in the quota's namespaces need. Only [`UsageView::summaries`] adds that up.
+    pub waiting: ByMeasure,
     pub available: ByMeasure,
     pub budget: MonthlyBudget,
     /// The part of `budget` that has gone this month.
@@ -60,7 +65,17 @@ impl Summary {
 impl UsageView<'_> {
     /// Every quota of either kind, in order.
     pub fn summaries(&self) -> Vec<Summary> {
-        let mut summaries: Vec<_> = self.usage.tree().quotas().map(|quota| self.summarize(quota)).collect();
+        let mut waiting: HashMap<Arc<QuotaId>, Amount> = HashMap::new();
+        for (namespace, pods) in self.usage.waiting() {
+            for quota in &self.usage.coverage(namespace, self.store).quotas {
+                *waiting.entry(quota.clone()).or_default() += &pods.total;
+            }
+        }
+        let summarize = |quota: &Quota| Summary {
+            waiting: shown(waiting.get(&quota.spec.id).unwrap_or(Amount::NONE), quota),
+            ..self.summarize(quota)
+        };
+        let mut summaries: Vec<_> = self.usage.tree().quotas().map(summarize).collect();
         summaries.sort_by(|one, other| one.id.cmp(&other.id));
         summaries
     }
@@ -86,6 +101,7 @@ impl UsageView<'_> {
             spent: quota.spec.consumption(None, now),
             used: shown(&used, quota),
             running: shown(&self.total(quota, Sum::Running), quota),
+            waiting: ByMeasure::new(),
             problem: self.problem(quota),
         }
     }

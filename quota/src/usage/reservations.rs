@@ -11,11 +11,15 @@ use crate::workload::owner_reference::ObjectId;
 type Named = (String, String);
 
 /// The reservations of each workload, by namespace, kind and name.
-#[derive(Debug, Default)]
-pub struct Reservations(BTreeMap<String, BTreeMap<Named, Pending>>);
+#[derive(Clone, Debug, Default)]
+pub struct Reservations {
+    by_namespace: BTreeMap<String, BTreeMap<Named, Pending>>,
+    /// Whether these keep room for waiting Pods, and not for writes in flight.
+    pub are_for_waiting_pods: bool,
+}
 
 /// The reservations of one top-level workload.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Pending {
     /// The most that a write may make the workload declare.
     declared: Amount,
@@ -63,13 +67,13 @@ impl Reservations {
     }
 
     fn pending_mut(&mut self, namespace: &str, kind: &str, name: &str) -> &mut Pending {
-        let workloads = self.0.entry(namespace.into()).or_default();
+        let workloads = self.by_namespace.entry(namespace.into()).or_default();
         workloads.entry((kind.into(), name.into())).or_default()
     }
 
     /// The amount that is reserved in each namespace. `skip` picks workloads to leave out, by namespace, kind and name.
     pub fn used(&self, usage: &Usage, skip: impl Fn(&str, &str, &str) -> bool) -> Vec<(&str, Amount)> {
-        self.by_namespace(|namespace, workload, pending| {
+        self.sum_by_namespace(|namespace, workload, pending| {
             let is_counted = !skip(namespace, &workload.0, &workload.1);
             is_counted.then(|| pending.beyond_usage(namespace, workload, usage))
         })
@@ -77,7 +81,7 @@ impl Reservations {
 
     /// The reserved part of each namespace's running sum, without earlier tries to create `id` in `own_namespace`.
     pub fn running(&self, usage: &Usage, own_namespace: &str, id: &ObjectId) -> Vec<(&str, Amount)> {
-        self.by_namespace(|namespace, workload, pending| {
+        self.sum_by_namespace(|namespace, workload, pending| {
             let except = (namespace == own_namespace).then_some(id);
             Some(pending.started(namespace, workload, usage, except)[Sum::Running].clone())
         })
@@ -85,7 +89,7 @@ impl Reservations {
 
     /// The amount that is reserved for the Pods of one workload, without earlier tries to create `id`.
     pub(crate) fn started_for(&self, namespace: &str, kind: &str, name: &str, usage: &Usage, id: &ObjectId) -> Sums {
-        let Some(workloads) = self.0.get(namespace) else {
+        let Some(workloads) = self.by_namespace.get(namespace) else {
             return Sums::default();
         };
         match workloads.get_key_value(&(kind.into(), name.into())) {
@@ -94,9 +98,9 @@ impl Reservations {
         }
     }
 
-    fn by_namespace(&self, amount_of: impl Fn(&str, &Named, &Pending) -> Option<Amount>) -> Vec<(&str, Amount)> {
+    fn sum_by_namespace(&self, amount_of: impl Fn(&str, &Named, &Pending) -> Option<Amount>) -> Vec<(&str, Amount)> {
         let mut sums = Vec::new();
-        for (namespace, workloads) in &self.0 {
+        for (namespace, workloads) in &self.by_namespace {
             let amounts = workloads
                 .iter()
                 .filter_map(|(workload, pending)| amount_of(namespace, workload, pending));

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use super::Usage;
 use super::pod_charge::{PodCharge, PodCharges};
+use super::waiting::WaitingPod;
 use crate::amount::Amount;
 use crate::tree::sums::{Sum, Sums};
 use crate::workload::kind::WorkloadKind;
@@ -61,9 +62,9 @@ impl Running {
         self.pod_charges.iter()
     }
 
-    /// The top-level workloads and their GPUs, largest first.
-    pub fn largest(&self) -> impl Iterator<Item = (&ObjectId, u64)> {
-        self.ranking.iter().map(|(Reverse(gpus), workload)| (workload, *gpus))
+    /// The top-level workloads, those with the most GPUs first.
+    pub fn largest(&self) -> impl Iterator<Item = &ObjectId> {
+        self.ranking.iter().map(|(_, workload)| workload)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -196,24 +197,28 @@ impl Usage {
     }
 
     fn recount(&mut self, store: &Store, namespace: &str, id: &ObjectId) {
-        let new = self.noting_placements(namespace, |usage, hardware| {
+        let (new, waiting) = self.noting_placements(namespace, |usage, hardware| {
             let charges = PodCharges {
                 hardware,
                 ..usage.pod_charges(namespace, Reader::as_is(store))
             };
-            charges.stored(id).unwrap_or_default()
+            (charges.stored(id).unwrap_or_default(), WaitingPod::of(id, charges))
         });
-        if new.as_ref() == self.pod_charge(namespace, id) {
-            return;
+        let mut workloads = match id.kind {
+            POD_KIND => self.set_waiting(namespace, &id.name, waiting),
+            _ => Vec::new(),
+        };
+        if new.as_ref() != self.pod_charge(namespace, id) {
+            let old = self.running_mut(store, namespace).set_pod_charge(id, new.clone());
+            let [before, after] = [&old, &new].map(|charge| {
+                charge
+                    .as_ref()
+                    .map_or(Amount::NONE, |charge| &charge.sums[Sum::Running])
+            });
+            self.replace_in_sum(store, namespace, Sum::Running, before, after);
+            workloads.extend(old.into_iter().chain(new).map(|charge| charge.workload));
         }
-        let old = self.running_mut(store, namespace).set_pod_charge(id, new.clone());
-        let [before, after] = [&old, &new].map(|charge| {
-            charge
-                .as_ref()
-                .map_or(Amount::NONE, |charge| &charge.sums[Sum::Running])
-        });
-        self.replace_in_sum(store, namespace, Sum::Running, before, after);
-        for PodCharge { workload, .. } in old.into_iter().chain(new) {
+        for workload in workloads {
             if let Some(kind) = self.counted.kind(workload.kind) {
                 self.recharge(store, kind, &Key::new(namespace, &workload.name));
             }

@@ -49,8 +49,19 @@ pub struct Rollout {
     pub part: Option<&'static str>,
     /// The key of its strategy in that part.
     pub strategy: &'static str,
+    pub upgrade: Upgrade,
+    /// The charge of one replica.
     pub pod: Amount,
     pub replicas: u64,
+}
+
+/// The kind whose way of replacing Pods a [`Rollout`] has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Upgrade {
+    Deployment,
+    LeaderWorkerSet,
+    RayService,
+    ArgoRollout,
 }
 
 /// The way in which the objects of a kind count.

@@ -2,7 +2,7 @@
 //! have what a row cannot say.
 
 mod app_wrapper;
-mod jobs;
+pub mod jobs;
 pub mod kserve;
 mod kubeflow;
 pub mod llmkube;

@@ -103,6 +103,10 @@ impl Count {
         Scaling::new(each, (self.field, self.replicas), ("maxReplicas", self.max_replicas))
     }
 
+    pub fn replicas(self) -> u64 {
+        self.replicas
+    }
+
     pub fn pods(self) -> u64 {
         self.replicas
             .max(self.max_replicas)

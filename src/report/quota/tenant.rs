@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use admitd_core::k8s::resource::Key;
 use admitd_core::k8s::text::{listed, one_line};
 use admitd_quota::amount::Measure;
-use admitd_quota::api::applied_gpu_quota::{APPLIED_QUOTAS, AppliedStatus, AppliedWorkload};
+use admitd_quota::api::applied_gpu_quota::{APPLIED_QUOTAS, AppliedStatus, AppliedWorkload, WaitingPods};
 use admitd_quota::api::cluster_gpu_quota::{Amounts, QuotaMode};
 use admitd_webhooks::view::View;
 use anyhow::{Context, Result};
@@ -19,6 +19,7 @@ use crate::report::table::write_table;
 
 const QUOTA_HEADER: [&str; 7] = ["QUOTA", "MEASURE", "HERE", "USED", "LIMIT", "USE", "AVAILABLE"];
 const WORKLOAD_HEADER: [&str; 4] = ["WORKLOAD", "GPUS", "MEMORY", "MAY BE"];
+const WAITING_HEADER: [&str; 5] = ["WAITING", "PODS", "GPUS", "SINCE", "FOR"];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,6 +70,10 @@ impl TenantReport {
         }
         if first.more_workloads > 0 {
             writeln!(out, "and {} smaller ones", first.more_workloads)?;
+        }
+        if !first.waiting.is_empty() {
+            writeln!(out)?;
+            write_table(WAITING_HEADER, first.waiting.iter().map(waiting_row), out)?;
         }
         if let Some(spent) = first.spent_here {
             writeln!(
@@ -126,4 +131,13 @@ fn workload_row(workload: &AppliedWorkload) -> [String; WORKLOAD_HEADER.len()] {
         figure(&Measure::Memory, charge.get(&Measure::Memory)),
         listed(workload.charge.models.keys()),
     ]
+}
+
+fn waiting_row(waiting: &WaitingPods) -> [String; WAITING_HEADER.len()] {
+    let [workload, gpus, ..] = workload_row(&waiting.workload);
+    let cause = match &*waiting.reason {
+        "" => "its turn".into(),
+        reason => format!("{} ({reason})", waiting.quota),
+    };
+    [workload, waiting.pods.to_string(), gpus, waiting.since.clone(), cause]
 }

@@ -65,7 +65,7 @@ impl Observers {
 
     fn count_quota_denials(&self, verdict: &Verdict, shared: &Shared) {
         let quotas: BTreeSet<_> = verdict
-            .denials()
+            .refusals()
             .filter_map(|denial| denial.violation.quota.as_ref())
             .collect();
         for quota in quotas {

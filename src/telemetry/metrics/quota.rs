@@ -19,6 +19,7 @@ pub struct QuotaMetrics {
     limit: Gauges<2, String>,
     used: Gauges<2, String>,
     running: Gauges<2, String>,
+    waiting: Gauges<2, String>,
     guaranteed: Gauges<2, String>,
     budget: Fractions,
     spent: Fractions,
@@ -42,6 +43,11 @@ impl QuotaMetrics {
                 "running",
                 "What the live Pods and the claims under a quota hold",
             ),
+            waiting: add(
+                registry,
+                "waiting",
+                "What the Pods that wait for room under a quota need",
+            ),
             guaranteed: add(registry, "guaranteed", "What a quota's parent holds for it"),
             budget: add(registry, "budget", "A quota's monthly budget, in gpuHours or cost"),
             spent: add(registry, "spent", "What has gone of that budget this month"),
@@ -61,7 +67,7 @@ impl QuotaMetrics {
 
     /// `summaries` are in the order of their ids.
     pub fn mirror(&self, summaries: &[Summary]) {
-        for gauges in [&self.limit, &self.used, &self.running, &self.guaranteed] {
+        for gauges in [&self.limit, &self.used, &self.running, &self.waiting, &self.guaranteed] {
             gauges.clear();
         }
         self.budget.clear();
@@ -79,6 +85,7 @@ impl QuotaMetrics {
             set(&self.limit, quota, &summary.limits);
             set(&self.used, quota, &summary.used);
             set(&self.running, quota, &summary.running);
+            set(&self.waiting, quota, &summary.waiting);
             set(&self.guaranteed, quota, &summary.guaranteed);
             for line in summary.budget.lines(summary.spent) {
                 let labels = [("quota", quota.to_string()), ("measure", line.field.into())];

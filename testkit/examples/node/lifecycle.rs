@@ -1,6 +1,6 @@
 //! From the install to the removal.
 
-use admitd_testkit::objects::{With, config_map, isvc, named, quota};
+use admitd_testkit::objects::{With, config_map, deployment, gpu_pod, isvc, named, namespace, pod, quota};
 use admitd_testkit::path_of;
 use serde_json::{Value, json};
 
@@ -102,7 +102,24 @@ pub fn refuse_a_broken_config(cluster: &Cluster) {
 pub fn uninstall(cluster: &Cluster) {
     cluster.deploy(CHART, &usual_values());
     until_guarded(cluster);
+    cluster.prepare(&namespace("waiting"));
+    cluster.create(&quota("waiting", 1)).ok();
+    cluster.until_denied(&gpu_pod("waiting", "large", 2), "exceeded quota");
+    let web =
+        deployment("waiting", "web", 1).with_spec(json!({"template": {"spec": {"nodeSelector": {"no-such": "node"}}}}));
+    cluster.create(&web).ok();
+    cluster.kubectl("rollout restart -n waiting deployment/web");
+    let gated = || {
+        cluster
+            .list(&pod("waiting", ""))
+            .iter()
+            .filter(|pod| pod["spec"]["schedulingGates"].is_array())
+            .count()
+    };
+    eventually("a Pod that waits", || (gated() == 1).then_some(()));
+
     uninstall_and_clean_up(cluster);
+    assert_eq!(gated(), 0);
 }
 
 fn uninstall_and_clean_up(cluster: &Cluster) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use admitd_testkit::objects::{With, cluster_quota, deployment, gpu_pod, gpu_pod_spec, gpus_of, named, namespace, pod};
-use admitd_testkit::{Process, program};
+use admitd_testkit::{Process, program, run};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -84,6 +84,73 @@ fn run_workloads(cluster: &Cluster) {
     });
 }
 
+/// Two containers that ignore SIGTERM fill the cap, and a tenant deletes their Pods in every way that there is.
+fn outstay_deletion(cluster: &Cluster) {
+    let stubborn = |name: &str, gpus: u64| {
+        let container = json!({
+            "name": "main", "image": BUSYBOX, "command": ["sh", "-c", "trap '' TERM; sleep 60"], "resources": {"limits": {"nvidia.com/gpu": gpus}},
+        });
+        pod("gpus", name).with_spec(json!({"containers": [container], "restartPolicy": "Never"}))
+    };
+    cluster.kubectl("create rolebinding tenant -n gpus --clusterrole=edit --user=tenant");
+    let pods = cluster.create_all([&stubborn("forced", 2), &stubborn("backdated", CAP - 2)]);
+    eventually("both to run", || {
+        pods.iter()
+            .all(|pod| cluster.get(pod).is_some_and(|pod| is_ready(&pod)))
+            .then_some(())
+    });
+
+    let as_tenant = |line: &str, input: &str| {
+        run(
+            cluster
+                .command(&program("kubectl"))
+                .args(["--as=tenant", "-n", "gpus"])
+                .args(line.split(' ')),
+            input,
+        )
+    };
+    as_tenant("delete pod forced --grace-period=86400 --wait=false", "").ok();
+    as_tenant("delete pod backdated --grace-period=100 --wait=false", "").ok();
+    let deleted = Timestamp::now();
+    eventually("the kubelet to start stopping them", || {
+        let events = cluster.list(&named("v1", "Event", "gpus", ""));
+        let is_told = |pod: &Value| {
+            events
+                .iter()
+                .any(|event| event["reason"] == "Killing" && event["involvedObject"]["uid"] == pod["metadata"]["uid"])
+        };
+        pods.iter().all(is_told).then_some(())
+    });
+    let eviction =
+        named("policy/v1", "Eviction", "gpus", "forced").with(json!({"deleteOptions": {"gracePeriodSeconds": 0}}));
+    for refused in [
+        as_tenant("delete pod forced --force --wait=false", ""),
+        as_tenant(
+            "create --raw /api/v1/namespaces/gpus/pods/forced/eviction -f -",
+            &eviction.to_string(),
+        ),
+    ] {
+        assert!(refused.stderr.contains("first grace period"), "{}", refused.stderr);
+    }
+    as_tenant("delete pod backdated --grace-period=1 --wait=false", "").ok();
+
+    let is_running = |pod: &Value| cluster.get(pod).is_some_and(|pod| pod["status"]["phase"] == "Running");
+    eventually("the containers to end", || {
+        let has_room = cluster.dry_run(&gpu_pod("gpus", "next", 1)).is_ok();
+        assert!(
+            !has_room || !pods.iter().all(is_running),
+            "a running container counts for nothing"
+        );
+        has_room.then_some(())
+    });
+    let seconds = Timestamp::now().duration_since(deleted).as_secs();
+    assert!(seconds > 20, "the room was free after {seconds} s");
+    println!("  containers that ignore SIGTERM counted for {seconds} s after their deletion");
+    eventually("the Pods to go", || {
+        cluster.list(&pod("gpus", "")).is_empty().then_some(())
+    });
+}
+
 pub fn hold_the_cap_and_meter_it(cluster: &Cluster) {
     cluster.deploy(CHART, &usual_values());
     cluster.prepare(&namespace("gpus"));
@@ -95,9 +162,10 @@ pub fn hold_the_cap_and_meter_it(cluster: &Cluster) {
     kubectl.args(["get", "pods", "-n", "gpus", "--watch", "-o", "json"]);
     let watch = Process::spawn(&mut kubectl, &folder.path().join("pods"));
     run_workloads(cluster);
+    outstay_deletion(cluster);
 
     let runs = eventually("the end of each Pod", || runs_in(&watch.log()));
-    assert_eq!(runs.len(), 2 + 2 + 1 + 3);
+    assert_eq!(runs.len(), 2 + 2 + 1 + 3 + 2);
     let held_at = |second| {
         let running = runs.iter().filter(|run| (run.started..run.ended).contains(&second));
         running.map(|run| run.gpus).sum::<u64>()

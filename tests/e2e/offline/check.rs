@@ -164,7 +164,7 @@ fn against_a_cluster_it_reads_what_is_there_and_applies_as_kubectl_does() {
     let report = json(&admitd_on(&plane, &["check", "--cluster", &kubeconfig, "-o", "json", &file]).stdout);
     assert_has(
         report["results"][0]["findings"][0]["message"].as_str().unwrap(),
-        &["chat needs 8 GPUs, 0 are used"],
+        &["chat needs 8 GPUs"],
     );
     assert_eq!(report["results"][1]["patchedBy"], json!(["connections"]));
     assert_only_read(&plane);

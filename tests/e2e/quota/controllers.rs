@@ -1,18 +1,19 @@
 //! Kubernetes' own controllers under a quota. Each scene has a namespace of its own.
 
 use admitd_testkit::objects::*;
-use admitd_testkit::{ControlPlane, Controllers, in_parallel, wait_until};
+use admitd_testkit::{ControlPlane, Controllers, STOPPING_MILLISECONDS, in_parallel, wait_until};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{assert_both_reserved, counting_pods, entries, impose};
-use crate::assert_has;
+use crate::{admitd_on, assert_has};
 
 type Scene = fn(&ControlPlane, &str);
 
 /// Each with its namespace, its cap, and the most that its Pods request at one time.
-const SCENES: [(Scene, &str, u32, u64); 7] = [
+const SCENES: [(Scene, &str, u32, u64); 8] = [
     (four_kinds_come_up_at_exactly_the_cap, "kinds", 8, 8),
+    (pods_that_are_slow_to_stop_are_replaced_at_the_cap, "slow", 8, 8),
     (
         a_rollout_at_the_cap_finishes_once_it_may_take_a_pod_down,
         "rollout",
@@ -75,6 +76,51 @@ fn until_replica_failure(plane: &ControlPlane, team: &str, words: &str) {
     });
 }
 
+/// Waits until a Pod and its Deployment have an Event that says `words`, and that `kubectl describe` would show.
+#[track_caller]
+fn until_waiting(plane: &ControlPlane, team: &str, words: &str) {
+    for kind in ["Pod", "Deployment"] {
+        wait_until(&format!("a {kind} that waits with {words:?} in {team}"), || {
+            plane.list(&named("v1", "Event", team, "")).iter().any(|event| {
+                let about = &event["involvedObject"];
+                event["reason"] == "WaitingForQuota"
+                    && about["kind"] == kind
+                    && about["uid"].is_string()
+                    && event["message"].as_str().unwrap().contains(words)
+            })
+        });
+    }
+}
+
+fn pods_that_are_slow_to_stop_are_replaced_at_the_cap(plane: &ControlPlane, team: &str) {
+    let slow = json!({"template": {"metadata": {"annotations": {STOPPING_MILLISECONDS: "500"}}}});
+    let web = deployment(team, "web", 4).with_spec(slow.clone());
+    let shards = deployment(team, "shards", 4)
+        .with_spec(slow)
+        .with(json!({"kind": "StatefulSet"}));
+    for workload in plane.create_all([&web, &shards]) {
+        plane.until(&workload, |workload| workload["status"]["readyReplicas"] == 4);
+        plane.patch(&workload, new_image()).ok();
+    }
+    until_running(plane, team, 8, "next");
+
+    let drained = pods(plane, team);
+    for name in drained.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap()) {
+        let path = format!("/api/v1/namespaces/{team}/pods/{name}/eviction");
+        plane
+            .call(
+                "POST",
+                &path,
+                "application/json",
+                &named("policy/v1", "Eviction", team, name),
+            )
+            .ok();
+    }
+    until_running(plane, team, 8, "next");
+    let events = plane.list(&named("v1", "Event", team, ""));
+    assert!(events.iter().any(|event| event["reason"] == "WaitingForQuota"));
+}
+
 fn new_image() -> Value {
     let mut spec = gpu_pod_spec(1);
     spec["containers"][0]["image"] = "next".into();
@@ -100,12 +146,12 @@ fn four_kinds_come_up_at_exactly_the_cap(plane: &ControlPlane, team: &str) {
 
     plane
         .create(&deployment(team, "more", 1))
-        .denied("Deployment more needs 1 GPU, 8 are used");
+        .denied("Deployment more needs 1 GPU, and 0 are free");
     plane
         .create(&gpu_pod(team, "bare", 1))
-        .denied("Pod bare needs 1 GPU, 8 are used");
+        .denied("Pod bare needs 1 GPU, and 0 are free");
     let scaled = plane.patch_at(&deployment(team, "web", 2), "scale", json!({"spec": {"replicas": 3}}));
-    scaled.denied("spec.replicas: Deployment web needs 3 GPUs, 6 are used");
+    scaled.denied("spec.replicas: exceeded quota: Deployment web needs 3 GPUs, and 2 are free");
 
     // A StatefulSet's Pod comes back under the same name.
     let old = plane.get(&pod(team, "shards-0")).unwrap();
@@ -123,7 +169,15 @@ fn a_rollout_at_the_cap_finishes_once_it_may_take_a_pod_down(plane: &ControlPlan
         &["the rollout will wait", "maxSurge", "maxUnavailable"],
     );
     updated.ok();
-    until_replica_failure(plane, team, "Deployment web needs 4 GPUs with this Pod");
+    until_waiting(plane, team, "Deployment web needs 4 GPUs with this Pod");
+    let shown = plane.until(&applied_quota(team, &format!("{team}.quota")), |quota| {
+        quota["status"]["waiting"][0]["pods"] == 1
+    });
+    assert_eq!(shown["status"]["waiting"][0]["name"], "web");
+    assert_has(
+        &admitd_on(plane, &["quota", "-n", team]).ok(),
+        &["WAITING", "rollout/quota (gpu-count)"],
+    );
 
     let strategy = json!({"strategy": {"rollingUpdate": {"maxUnavailable": 1}}});
     assert_eq!(plane.patch(&web, json!({"spec": strategy})).warnings, [""; 0]);
@@ -144,11 +198,7 @@ fn relabelled_and_orphaned_pods_gain_nothing(plane: &ControlPlane, team: &str) {
     plane
         .patch(&stray, json!({"metadata": {"labels": {"app": "stray"}}}))
         .ok();
-    until_replica_failure(
-        plane,
-        team,
-        "this Pod of Deployment web needs 1 GPU, 2 are held by live Pods",
-    );
+    until_waiting(plane, team, "2 are held by live Pods");
     plane.delete(&stray).ok();
     until_running(plane, team, 2, "example");
 
@@ -158,7 +208,7 @@ fn relabelled_and_orphaned_pods_gain_nothing(plane: &ControlPlane, team: &str) {
     plane.until_gone(&web);
     plane.until_denied(
         &deployment(team, "again", 1),
-        "2 are used, gpuCount of GPUQuota orphans/quota is 2; the largest in this namespace: ReplicaSet web-",
+        "orphans/quota is 2; 2 are used). Largest here: ReplicaSet web-",
     );
     assert_eq!(pods(plane, team).len(), 2);
 }
@@ -172,6 +222,19 @@ fn an_autoscaler_gets_what_there_is(plane: &ControlPlane, team: &str) {
         .ok();
     until_running(plane, team, 5, "example");
     assert_eq!(plane.get(&web).unwrap()["spec"]["replicas"], 5);
+    wait_until("an Event about the cut", || {
+        plane.list(&named("v1", "Event", team, "")).iter().any(|event| {
+            event["involvedObject"]["uid"] == web["metadata"]["uid"]
+                && event["involvedObject"]["kind"] == "Deployment"
+                && event["message"]
+                    .as_str()
+                    .unwrap()
+                    .contains("the autoscaler gets 5 of 7 replicas")
+        })
+    });
+    plane.until(&quota(team, 5), |quota| {
+        quota["status"]["admissionDenials"].as_u64() > Some(0)
+    });
 }
 
 fn creates_that_resource_quota_refuses_do_not_starve_the_retries(plane: &ControlPlane, team: &str) {
@@ -209,5 +272,5 @@ fn claims_count(plane: &ControlPlane, team: &str) {
     wait_until("a claim for each Pod", || plane.list(&claim).len() == 2);
     plane
         .create(&claim)
-        .denied("spec.devices: ResourceClaim shared needs 2 GPUs, 4 are used");
+        .denied("spec.devices: exceeded quota: ResourceClaim shared needs 2 GPUs, and 0 are free");
 }

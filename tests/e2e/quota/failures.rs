@@ -44,7 +44,7 @@ fn a_write_that_another_webhook_denies_stays_reserved_until_its_deadline() {
     // A retry is not charged twice.
     (0..2).for_each(|_| plane.create(&service("team", "doomed", 6)).denied("[veto]"));
     assert_eq!(entries(&plane).len(), 2);
-    let held = "6 are used (6 reserved for writes in flight)";
+    let held = "0 are used, 6 reserved for writes in flight)";
     plane.create(&service("team", "chat", 3)).denied(held);
     assert_eq!(
         json(&admitd_on(&plane, &["quota", "-o", "json"]).ok())["quotas"][0]["reserved"]["gpus"],

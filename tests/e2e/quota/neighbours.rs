@@ -65,7 +65,7 @@ fn an_overdue_entry_whose_get_fails_counts_against_its_own_quota_only() {
 
     admitd.until_logged("cannot look up an overdue write");
     assert_eq!(ask(&admitd, "default", "chat"), None);
-    assert_has(&ask(&admitd, "team", "chat").unwrap(), &["1 is used (1 reserved"]);
+    assert_has(&ask(&admitd, "team", "chat").unwrap(), &["0 are used, 1 reserved"]);
 
     plane.kubectl_line("create clusterrolebinding admin --clusterrole=cluster-admin --user=bob");
     wait_until("the entry to expire", || ask(&admitd, "team", "chat").is_none());

@@ -33,11 +33,11 @@ fn kserves_probe_passes_a_full_quota_and_a_users_dry_run_does_not() {
     let probe = chat.with(json!({"metadata": {"name": null, "generateName": "chat-validation-"}}));
     let controller = kserve_controller(&plane);
     controller.until_admitted(&probe);
-    controller.create(&probe).denied("needs 8 GPUs, 8 are used");
+    controller.create(&probe).denied("is 8; 8 are used");
     let by_user = plane.kubectl(&["create", "--dry-run=server", "-f", "-"], probe.to_string());
     assert_has(
         &by_user.stderr,
-        &["needs 8 GPUs, 8 are used", "minPriority of GPUQuota team/quota is high"],
+        &["is 8; 8 are used", "minPriority of GPUQuota team/quota is high"],
     );
 
     // The API server does not even ask.

@@ -127,7 +127,7 @@ fn a_raise_ends_by_itself_in_the_verdicts_the_status_and_the_metrics() {
     wait_until("the raise to end", || {
         let sent = Timestamp::now();
         let reply = plane.dry_run(&gpu_pod("team", "more", 1));
-        let is_denied = reply.is_denial("6 are used, limits.gpus of ClusterGPUQuota cap is 2");
+        let is_denied = reply.is_denial("limits.gpus of ClusterGPUQuota cap is 2; 6 are used");
         assert!(
             if is_denied {
                 Timestamp::now() >= until

@@ -1,13 +1,12 @@
 //! Counting every kind, on an API server that has no controllers to undo what a tenant forges.
 
 use admitd_testkit::objects::*;
-use admitd_testkit::{ControlPlane, PodWatch, crds, wait_until};
+use admitd_testkit::{ControlPlane, PodWatch, Reply, crds, wait_until};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{assert_both_reserved, burst, counting_pods, entries, impose};
+use super::{assert_both_reserved, burst, counting_pods, entries, impose, ungated};
 use crate::{admitd_on, assert_has, launch, write, yaml_documents};
-use admitd_testkit::Reply;
 
 #[test]
 fn bursts_of_bare_and_forged_pods_and_claims_get_exactly_the_cap() {
@@ -22,16 +21,14 @@ fn bursts_of_bare_and_forged_pods_and_claims_get_exactly_the_cap() {
     assert_eq!(burst(64, |index| plane.create(&pod("bare", index))), 8);
 
     let ghost = deployment("ghost", "ghost", 9).with(json!({"metadata": {"uid": "made-up"}}));
-    assert_eq!(
-        burst(64, |index| plane.create(&owned_by(&pod("ghost", index), &ghost))),
-        8
-    );
+    burst(64, |index| plane.create(&owned_by(&pod("ghost", index), &ghost)));
 
     let owner = plane.create(&deployment("forged", "web", 5)).ok();
-    assert_eq!(
-        burst(64, |index| plane.create(&owned_by(&pod("forged", index), &owner))),
-        8
-    );
+    burst(64, |index| plane.create(&owned_by(&pod("forged", index), &owner)));
+    // The others have a controller, so they wait, unless they lost a race for the last room.
+    for team in ["ghost", "forged"] {
+        wait_until("the cap to fill", || ungated(&plane, team).len() == 8);
+    }
 
     let pod_or_deployment = |index: usize| match index % 2 {
         0 => pod("mixed", index),
@@ -169,7 +166,7 @@ fn each_kind_is_refused_at_apply_once_the_config_counts_it() {
         if api_version.contains('.') && !api_version.starts_with("resource.k8s.io") {
             plane.install_crd(&crds::crd(api_version, kind, false));
         }
-        plane.until_denied(workload, &format!("{kind} six needs 6 GPUs, 0 are used"));
+        plane.until_denied(workload, &format!("{kind} six needs 6 GPUs"));
     }
 
     // An error in a filter would let these pass.
@@ -180,6 +177,10 @@ fn each_kind_is_refused_at_apply_once_the_config_counts_it() {
     plane
         .dry_run(&owned_by(&workloads[0], &owner("v1", "ConfigMap")))
         .denied("needs 6 GPUs");
+    let nightly = json!({"schedule": "0 1 * * *", "jobTemplate": {"spec": {"template": {"spec": gpu_pod_spec(6).with(json!({"restartPolicy": "Never"}))}}}});
+    plane
+        .dry_run(&named("batch/v1", "CronJob", "team", "nightly").with_spec(nightly))
+        .denied("could never start");
     let link = plane.create(&owned_by(&workloads[0], &owner("v1", "Pod"))).ok();
     plane
         .patch(&link, json!({"metadata": {"ownerReferences": null}}))
@@ -191,7 +192,7 @@ fn each_kind_is_refused_at_apply_once_the_config_counts_it() {
         .unwrap();
     plane.create(&group.with_spec(json!({"replicas": 1}))).ok();
     let scaled = plane.patch_at(group, "scale", json!({"spec": {"replicas": 2}}));
-    scaled.denied("spec.replicas: LeaderWorkerSet six needs 6 GPUs");
+    scaled.denied("spec.replicas: exceeded quota: LeaderWorkerSet six needs 6 GPUs");
 
     // A Deployment that gains GPUs was not in the view before.
     let web = plane
@@ -200,7 +201,7 @@ fn each_kind_is_refused_at_apply_once_the_config_counts_it() {
     plane.patch_at(&web, "scale", json!({"spec": {"replicas": 3}})).ok();
     plane
         .patch(&web, deployment("team", "web", 3))
-        .denied("Deployment web needs 3 GPUs, 3 are used");
+        .denied("Deployment web needs 3 GPUs, and 2 are free");
 
     a_pod_counts_until_its_grace_period_is_over(&plane);
     the_commands_follow_the_config(&plane, &config);
@@ -253,9 +254,9 @@ fn the_commands_follow_the_config(plane: &ControlPlane, config: &Value) {
 
     let manifest = write(&folder, "more.json", deployment("team", "more", 1).to_string());
     let checked = admitd_on(plane, &["check", "--cluster", "--config", &config, &manifest]);
-    assert_has(&checked.stdout, &["Deployment more needs 1 GPU, 5 are used"]);
+    assert_has(&checked.stdout, &["Deployment more needs 1 GPU, and 0 are free"]);
     assert_has(&admitd_on(plane, &["audit", "--config", &config]).ok(), &["0 denied"]);
     plane.patch(&quota("team", 5), quota("team", 4)).ok();
     let audited = admitd_on(plane, &["audit", "--config", &config]);
-    assert_has(&audited.stdout, &["Pod bare needs 2 GPUs, 3 are used", "2 denied"]);
+    assert_has(&audited.stdout, &["Pod bare needs 2 GPUs, and 1 is free", "2 denied"]);
 }

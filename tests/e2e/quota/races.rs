@@ -112,7 +112,7 @@ fn killing_a_replica_in_mid_burst_never_overruns() {
             plane.create(&service(team, &format!("late-{index}"), 1))
         });
         assert!((1..=40).contains(&stored_gpus(&plane, team)));
-        plane.create(&service(team, "last", 1)).denied("40 are used");
+        plane.create(&service(team, "last", 1)).denied("and 0 are free");
     }
 }
 
@@ -122,7 +122,7 @@ fn a_name_can_be_reused_at_once() {
     impose(&plane, &pair, &quota("team", 8));
     for _ in 0..30 {
         plane.create(&service("team", "chat", 8)).ok();
-        plane.create(&service("team", "other", 1)).denied("8 are used");
+        plane.create(&service("team", "other", 1)).denied("and 0 are free");
         plane.delete(&service("team", "chat", 8)).ok();
     }
     plane.until_admitted(&service("team", "other", 8));
@@ -142,7 +142,7 @@ fn a_model_counts_for_the_service_that_is_applied_with_it() {
     });
     let applied = plane.kubectl(&["apply", "-f", "-"], pairs.collect::<String>());
     assert_eq!(
-        applied.stderr.matches("needs 16 GPUs, 0 are used").count(),
+        applied.stderr.matches("needs 16 GPUs").count(),
         20,
         "{}",
         applied.stderr
@@ -155,7 +155,7 @@ fn a_model_counts_for_the_service_that_is_applied_with_it() {
     });
     plane
         .patch(&model("team", "model", 1), model("team", "model", 2))
-        .denied("spec.hardware.gpu: chat needs 16 GPUs");
+        .denied("spec.hardware.gpu: exceeded quota: chat needs 16 GPUs");
 }
 
 #[test]

@@ -125,3 +125,70 @@ metadata: {name: six, namespace: team}
 spec:
   workers: 2
   template: {metadata: {labels: {app: six}}, spec: {containers: [{name: main, image: example, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+---
+apiVersion: kubeflow.org/v2beta1
+kind: MPIJob
+metadata: {name: six, namespace: team}
+spec:
+  mpiReplicaSpecs:
+    Worker:
+      replicas: 3
+      template: {spec: {containers: [{name: main, image: example, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+---
+apiVersion: kubeflow.org/v1
+kind: TFJob
+metadata: {name: six, namespace: team}
+spec:
+  tfReplicaSpecs:
+    Worker:
+      replicas: 3
+      template: {spec: {containers: [{name: main, image: example, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+---
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainJob
+metadata: {name: six, namespace: team}
+spec:
+  runtimeRef: {name: torch}
+  trainer: {numNodes: 3, resourcesPerNode: {limits: {nvidia.com/gpu: 2}}}
+---
+apiVersion: workload.codeflare.dev/v1beta2
+kind: AppWrapper
+metadata: {name: six, namespace: team}
+spec:
+  components:
+    - podSets: [{replicas: 3, path: template.spec.template}]
+      template:
+        apiVersion: batch/v1
+        kind: Job
+        metadata: {name: six}
+        spec:
+          parallelism: 3
+          template: {spec: {containers: [{name: main, image: example, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+---
+apiVersion: argoproj.io/v1alpha1
+kind: Rollout
+metadata: {name: six, namespace: team}
+spec:
+  replicas: 3
+  template: {spec: {containers: [{name: main, image: example, resources: {limits: {nvidia.com/gpu: 2}}}]}}
+---
+apiVersion: sparkoperator.k8s.io/v1beta2
+kind: SparkApplication
+metadata: {name: six, namespace: team}
+spec:
+  type: Python
+  sparkVersion: "4.0.0"
+  mainApplicationFile: local:///app.py
+  driver: {}
+  executor: {instances: 3, gpu: {name: nvidia.com/gpu, quantity: 2}}
+---
+apiVersion: apps.nvidia.com/v1alpha1
+kind: NIMService
+metadata: {name: six, namespace: team}
+spec:
+  image: {repository: example, tag: "1"}
+  authSecret: ngc
+  storage: {pvc: {name: models}}
+  expose: {service: {port: 8000}}
+  replicas: 3
+  resources: {limits: {nvidia.com/gpu: 2}}

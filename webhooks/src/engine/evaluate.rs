@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::active::ActivePolicy;
 use super::draft::{self, Draft};
 use super::routes::Route;
-use super::verdict::{Advice, Verdict};
+use super::verdict::{Advice, Effect, Finding, Verdict};
 use crate::config::Exception;
 use crate::policy::builtin::kserve::connections::SecretValues;
 use crate::policy::{Context, Mode, Report, Revision, builtin};
@@ -127,6 +127,17 @@ impl<'a> Evaluation<'a> {
         Ok(verdict)
     }
 
+    /// Whether a violation of the policy `id` would deny the request. What cannot be told is enforced.
+    pub fn enforces(&self, id: &str) -> bool {
+        let Some(policy) = self.active.iter().find(|policy| *policy.id == *id) else {
+            return false;
+        };
+        self.context().is_ok_and(|cx| {
+            policy.mode_for(&cx).ok().is_none_or(|mode| mode == Mode::Enforce)
+                && !matches!(self.exception(policy, &cx, false), Ok(Some(_)))
+        })
+    }
+
     /// Those of the policies at `indexes` that have a hook for the request.
     fn hooked(&self, indexes: &[usize]) -> impl Iterator<Item = &ActivePolicy> {
         let policies = indexes.iter().map(|&index| &self.active[index]);
@@ -233,6 +244,13 @@ impl<'a> Evaluation<'a> {
         }
         if !takes_effect {
             return Ok(None);
+        }
+        for violation in report.reductions {
+            verdict.findings.push(Finding {
+                policy: policy.id.clone(),
+                violation,
+                effect: Effect::Reduced,
+            });
         }
         if excepted.is_none() && report.reservation.is_some() {
             verdict.reservation = report.reservation;

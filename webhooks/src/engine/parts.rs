@@ -4,14 +4,16 @@
 //! Rules get a view of their own that is empty. The few objects that they read are copied into their answers.
 
 use admitd_core::admission::hook::{Hook, Phase};
-use admitd_core::admission::review::Request;
+use admitd_core::admission::review::{Request, Review};
 use admitd_core::k8s::object::Object;
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Answer, Answers, Feed, Namespace, Need, Projection, Source};
+use jiff::Timestamp;
+use serde_json::json;
 
 use super::evaluate::{Evaluation, Part, Surroundings};
 use super::verdict::Verdict;
-use super::{Engine, Route};
+use super::{Caller, Engine, Route};
 use crate::policy::rules::Stored;
 use crate::view::View;
 
@@ -52,6 +54,35 @@ impl Engine {
             around,
         };
         evaluation.verdict()
+    }
+
+    /// Whether the policy `id` denies in `namespace`, by its modes and by the exceptions for whole namespaces.
+    pub fn enforces_in(&self, id: &str, namespace: &str, view: &View, now: Timestamp) -> bool {
+        let request = json!({
+            "uid": "1", "resource": {"group": "", "version": "v1", "resource": "pods"}, "namespace": namespace, "operation": "UPDATE", "object": {},
+        });
+        let body =
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
+        let Ok(review) = Review::parse(body.as_bytes()) else {
+            return true;
+        };
+        let evaluation = Evaluation {
+            active: &self.active,
+            exceptions: &self.config.exceptions,
+            own_namespace: &self.own_namespace,
+            empty_view: &self.empty_view,
+            route: self.everything(Phase::Validate),
+            part: Part::BuiltIn,
+            follows_reservation: false,
+            request: &review.request,
+            around: Surroundings {
+                view,
+                answers: &Answers::default(),
+                now,
+                caller: Caller::Authenticated,
+            },
+        };
+        evaluation.enforces(id)
     }
 
     /// Runs all parts, for a caller that has no lock to let go of between them.

@@ -22,6 +22,8 @@ const MAX_LINES: usize = 100;
 pub enum Effect {
     /// The request is denied.
     Denied,
+    /// The request is patched to ask for less, as when an autoscaler gets fewer replicas.
+    Reduced,
     /// The policy is in `warn` mode.
     Warned,
     /// The policy is in `audit` mode.
@@ -43,6 +45,7 @@ impl Effect {
     pub fn as_str(&self) -> &'static str {
         match self {
             Self::Denied => "denied",
+            Self::Reduced => "reduced",
             Self::Warned => "warned",
             Self::Audited => "audited",
             Self::Excepted(_) => "excepted",
@@ -132,6 +135,13 @@ impl Verdict {
         self.findings.iter().filter(|finding| finding.effect == Effect::Denied)
     }
 
+    /// The findings by which the request does not get what it asks for, in whole or in part.
+    pub fn refusals(&self) -> impl Iterator<Item = &Finding> {
+        self.findings
+            .iter()
+            .filter(|finding| matches!(finding.effect, Effect::Denied | Effect::Reduced))
+    }
+
     /// Denies the request because the ledger did not grant its reservation.
     pub fn refuse_reservation(&mut self, policy: &str, violations: Vec<Violation>) {
         for violation in violations {
@@ -185,7 +195,8 @@ impl Verdict {
 
     /// What the user is warned of.
     pub fn warnings(&self) -> Vec<String> {
-        let is_warning = |finding: &&Finding| matches!(finding.effect, Effect::Warned | Effect::Excepted(_));
+        let is_warning =
+            |finding: &&Finding| matches!(finding.effect, Effect::Reduced | Effect::Warned | Effect::Excepted(_));
         let findings = self.findings.iter().filter(is_warning).map(Finding::to_string);
         let advice = self.advice.iter().map(Advice::to_string);
         capped(findings.chain(advice))

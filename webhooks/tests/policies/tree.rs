@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::Update;
+use admitd_quota::tree::sums::Sum;
 use admitd_webhooks::view::View;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -84,4 +85,24 @@ fn a_tree_that_follows_events_equals_one_that_is_built_afresh() {
         Ok(())
     });
     outcome.unwrap();
+}
+
+#[test]
+fn a_heartbeat_recounts_nothing_and_a_node_that_is_lost_frees_its_overdue_pods() {
+    let node = |status: &str, heartbeat: &str| {
+        let condition = json!({"type": "Ready", "status": status, "lastHeartbeatTime": heartbeat});
+        thing(json!({"is": "node a", "status": {"conditions": [condition]}}))
+    };
+    let spec = json!({"nodeName": "a", "containers": [{"resources": {"limits": {"nvidia.com/gpu": 2}}}]});
+    let overdue = thing(json!({"is": "pod", "metadata": {"deletionTimestamp": "2001-01-01T00:00:00Z"}, "spec": spec}));
+    let mut view = view(&engine(json!({})), &[node("True", "2027-01-01T00:00:00Z"), overdue]);
+    let mut after = |node: Thing| {
+        view.insert(node.group, node.kind, &node.json.to_string()).unwrap();
+        let usage = view.usage().unwrap();
+        (usage.revision(), usage.of_namespace("team", Sum::Running).gpus())
+    };
+    let (revision, gpus) = after(node("True", "2027-01-01T00:00:10Z"));
+    assert_eq!(gpus, 2);
+    assert_eq!(after(node("True", "2027-01-01T00:00:20Z")), (revision, 2));
+    assert_eq!(after(node("Unknown", "2027-01-01T00:00:20Z")).1, 0);
 }

@@ -35,6 +35,13 @@ pub(super) struct Edit {
 }
 
 impl Edit {
+    pub fn new(old: Data, new: Data) -> Self {
+        Self {
+            old: Some(old),
+            new: Some(new),
+        }
+    }
+
     pub fn before(&self) -> Option<&dyn Any> {
         Some(self.old.as_deref()?)
     }

@@ -1,14 +1,119 @@
 //! Denials for lack of room.
 
+use std::cmp::Reverse;
+
+use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::text::{counted, listed};
 
-use super::{QuotaCheck, names};
-use crate::admit::projected::{Overrun, ProjectedUsage};
-use crate::amount::{Measure, in_gib};
+use super::{Judge, QuotaCheck, names};
+use crate::admit::projected::{Overrun, ProjectedUsage, Proposal};
+use crate::amount::{Amount, Measure, in_gib};
+use crate::tree::Quota;
 use crate::tree::sums::Sum;
+use crate::usage::UsageView;
+use crate::workload::owner_reference::ObjectId;
 
-/// The number of other workloads that a denial names as using the quota.
+/// The number of other workloads that a denial names as using the quota, and the number that it looks at.
 const CONSUMERS_SHOWN: usize = 3;
+const CONSUMERS_SEARCHED: usize = 200;
+
+/// The reason of a denial for lack of room.
+pub fn reason_for(measure: &Measure) -> &'static str {
+    match measure {
+        Measure::Gpus => "gpu-count",
+        Measure::Memory => "vram",
+        Measure::Model(_) => "gpu-model",
+    }
+}
+
+fn is_lack_of_room(violation: &Violation) -> bool {
+    [Measure::Gpus, Measure::Memory, Measure::Model("".into())]
+        .iter()
+        .any(|measure| violation.reason == reason_for(measure))
+}
+
+/// The first limit of `quota` that `charge` would pass even if nothing ran, with the most that `namespace` could get.
+pub fn never_fits<'q>(
+    charge: &Amount,
+    quota: &'q Quota,
+    namespace: &str,
+    view: UsageView,
+) -> Option<(&'q Measure, u64)> {
+    let (tree, coverage) = (view.usage.tree(), view.usage.coverage(namespace, view.store));
+    let others = tree
+        .children(&quota.spec.id)
+        .filter(|child| !coverage.has(child))
+        .filter_map(|child| tree.quota(child));
+    let guaranteed: Amount = others.map(|child| child.spec.guaranteed.clone()).sum();
+    let mut most = quota
+        .spec
+        .limits(view.usage.now())
+        .map(|(measure, limit)| (measure, limit.saturating_sub(guaranteed.get(measure))));
+    most.find(|(measure, most)| charge.exactly(measure) > measure.exactly(*most))
+}
+
+/// `8 h100 GPUs`, for the part of `charge` that `measure` is about.
+pub fn in_words(charge: &Amount, measure: &Measure) -> String {
+    let number = charge.get(measure);
+    match measure {
+        Measure::Gpus => counted(number, "GPU"),
+        Measure::Memory => format!("{} GiB of VRAM", in_gib(number)),
+        Measure::Model(name) if charge.models().count() == 1 => counted(number, &format!("{name} GPU")),
+        Measure::Model(name) => format!("{} that may be {name}", counted(number, "GPU")),
+    }
+}
+
+/// `4`, or `80 GiB`.
+fn figure(measure: &Measure, number: u64) -> String {
+    match measure {
+        Measure::Memory => format!("{} GiB", in_gib(number)),
+        _ => number.to_string(),
+    }
+}
+
+fn is_or_are(number: u64) -> &'static str {
+    if number == 1 { "is" } else { "are" }
+}
+
+impl Judge<'_> {
+    /// Whether the quotas that are enforced have room.
+    pub fn has_room(&self) -> bool {
+        let fits = |projected: &ProjectedUsage, quota| projected.overruns(quota, &projected.step.after).is_empty();
+        let mut enforcing = self.quotas.iter().filter(|quota| quota.enforces());
+        enforcing.all(|quota| {
+            [&self.used]
+                .into_iter()
+                .chain(&self.running)
+                .all(|projected| fits(projected, quota))
+        })
+    }
+
+    /// Whether the written Pod would get past all of `obstacles` once other Pods have ended.
+    pub fn would_fit_later(&self, obstacles: &[Violation]) -> bool {
+        let Proposal {
+            change,
+            affected,
+            usage,
+            read,
+            ..
+        } = self.proposal;
+        let Some(charge) = affected
+            .first()
+            .and_then(|workload| Some(workload.rise.as_ref()?.after.largest()))
+        else {
+            return false;
+        };
+        let view = UsageView {
+            usage,
+            store: read.store(),
+        };
+        obstacles.iter().all(|obstacle| {
+            let quota = obstacle.quota.as_ref().and_then(|id| usage.tree().quota(id));
+            is_lack_of_room(obstacle)
+                && quota.is_some_and(|quota| never_fits(&charge, quota, &change.key.namespace, view).is_none())
+        })
+    }
+}
 
 impl QuotaCheck<'_> {
     pub(super) fn room(&mut self) {
@@ -23,18 +128,58 @@ impl QuotaCheck<'_> {
         }
         broken.sort_by_key(|(_, overrun)| overrun.measure);
         for (projected, overrun) in broken {
-            let reason = match overrun.measure {
-                Measure::Gpus => "gpu-count",
-                Measure::Memory => "vram",
-                Measure::Model(_) => "gpu-model",
-            };
             let message = self.lack_of_room(projected, &overrun);
-            self.deny(reason, self.path, message);
+            self.deny(reason_for(overrun.measure), self.path, message);
         }
     }
 
+    /// The answer comes first, then what would fit, then who has the room. Argo Workflows and others know by the words
+    /// `exceeded quota` that they should try again.
     fn lack_of_room(&self, projected: &ProjectedUsage, overrun: &Overrun) -> String {
-        let proposal = &self.judge.proposal;
+        let measure = overrun.measure;
+        let taken_with_guarantees = overrun.committed.saturating_sub(projected.step.after.get(measure));
+        let free = overrun
+            .limit
+            .saturating_add(overrun.surge)
+            .saturating_sub(taken_with_guarantees);
+        // The workload's own GPUs are among those that it could have.
+        let for_it = if projected.step.before.get(measure) > 0 {
+            " for it"
+        } else {
+            ""
+        };
+        let answer = format!(
+            "exceeded quota: {}, and {} {} free{for_it} ({}).",
+            self.request(projected, measure),
+            figure(measure, free),
+            is_or_are(free),
+            self.numbers(projected, overrun)
+        );
+        let sentences = [
+            Some(answer),
+            self.judge.advice(measure),
+            self.largest_here(measure),
+            self.use_elsewhere(measure),
+        ];
+        sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    /// `chat needs 4 GPUs`.
+    fn request(&self, projected: &ProjectedUsage, measure: &Measure) -> String {
+        let amount = in_words(&projected.step.after, measure);
+        match (self.new_part(), projected.sum) {
+            (None, _) => format!(
+                "{} {amount}{}",
+                self.needs(),
+                self.judge.explain_replicas().unwrap_or_default()
+            ),
+            (Some(kind), Sum::Used) => format!("{} {amount} with this {kind}", self.needs()),
+            (Some(kind), Sum::Running) => format!("this {kind} of {} needs {amount}", names(self.affected)),
+        }
+    }
+
+    /// `limits.gpus of ClusterGPUQuota research is 20; 10 are used, 4 guaranteed to others`.
+    fn numbers(&self, projected: &ProjectedUsage, overrun: &Overrun) -> String {
         let Overrun {
             measure,
             limit,
@@ -43,62 +188,41 @@ impl QuotaCheck<'_> {
         } = *overrun;
         let quota = &self.quota.spec;
         let requested = projected.step.after.get(measure);
+        let reserved = projected.reserved(self.quota).get(measure);
         let taken = projected.others(self.quota).get(measure);
-        let verb = |number| if number == 1 { "is" } else { "are" };
+        let used = taken.saturating_sub(reserved);
 
-        let mut message = format!(
-            "{}, {taken} {}",
-            self.request(projected.sum, measure, requested),
-            verb(taken)
-        );
-        message += match (projected.sum, self.new_part()) {
-            (Sum::Running, _) => " held by live Pods",
-            (Sum::Used, Some(_)) => " used by others",
-            (Sum::Used, None) => " used",
+        let mut text = format!("{} of {quota} is {limit}", quota.field(measure));
+        if surge > 0 {
+            text += &format!(" with a surge of {surge}");
+        }
+        text += &format!("; {used} {} ", is_or_are(used));
+        text += match projected.sum {
+            Sum::Running => "held by live Pods",
+            Sum::Used if projected.step.before.is_zero() => "used",
+            Sum::Used => "used by others",
         };
-        if let reserved @ 1.. = projected.reserved(self.quota).get(measure) {
-            message += &format!(" ({reserved} reserved for writes in flight)");
+        if reserved > 0 {
+            let are_waiting = self.judge.proposal.reservations.are_for_waiting_pods;
+            text += &format!(
+                ", {reserved} {}",
+                if are_waiting {
+                    "kept for Pods that wait"
+                } else {
+                    "reserved for writes in flight"
+                }
+            );
         }
         if let for_others @ 1.. = committed.saturating_sub(taken).saturating_sub(requested) {
-            message += &format!(", {for_others} more {} guaranteed to other quotas", verb(for_others));
+            text += &format!(", {for_others} guaranteed to others");
             if projected.is_committed_twice(self.quota) {
-                message += " or held twice, since two of its children cover this namespace";
+                text += " or held twice, since two of its children cover this namespace";
             }
         }
-        message += &format!(", {} of {quota} is {limit}", quota.field(measure));
-        if surge > 0 {
-            message += &format!(" with a surge of {surge}");
-        }
-        message += &self.consumers();
-        message += &format!("; {}", proposal.change.remedy(proposal.usage.hardware()));
-
-        let mut notes = Vec::new();
         if *measure == Measure::Memory {
-            let [requested, taken, limit] = [requested, taken, limit].map(in_gib);
-            notes.push(format!("that is {requested} GiB beside {taken} GiB, of {limit} GiB"));
+            text += &format!(", {requested} needed");
         }
-        notes.extend(self.judge.explain_replicas());
-        if *measure != Measure::Gpus {
-            notes.extend(self.judge.suggest_model());
-        }
-        if !notes.is_empty() {
-            message += &format!(" ({})", notes.join("; "));
-        }
-        message
-    }
-
-    /// `chat needs 4 GPUs`.
-    fn request(&self, sum: Sum, measure: &Measure, number: u64) -> String {
-        let amount = match measure {
-            Measure::Gpus => counted(number, "GPU"),
-            Measure::Memory => format!("{number} bytes of VRAM"),
-            Measure::Model(name) => format!("{} that may be {name}", counted(number, "GPU")),
-        };
-        match (self.new_part(), sum) {
-            (None, _) => format!("{} {amount}", self.needs()),
-            (Some(kind), Sum::Used) => format!("{} {amount} with this {kind}", self.needs()),
-            (Some(kind), Sum::Running) => format!("this {kind} of {} needs {amount}", names(self.affected)),
-        }
+        text
     }
 
     /// The kind of the written object, if it is a Pod or a ResourceClaim of another workload.
@@ -108,37 +232,49 @@ impl QuotaCheck<'_> {
         (change.kind.is_pod_or_claim() && !is_top_level).then_some(change.source.resource.kind)
     }
 
-    /// Who else uses the quota. Other tenants' workloads are not for the requester to see.
-    fn consumers(&self) -> String {
-        let usage = self.judge.proposal.usage;
-        let namespace = &self.judge.proposal.change.key.namespace;
-        let mut largest = Vec::new();
-        for (id, gpus) in usage
-            .running_in(namespace)
-            .into_iter()
-            .flat_map(|running| running.largest())
-        {
-            let is_affected = self
-                .affected
+    /// The other workloads of the namespace that have the most of `measure`.
+    fn largest_here(&self, measure: &Measure) -> Option<String> {
+        let Proposal { usage, change, .. } = self.judge.proposal;
+        let namespace = &change.key.namespace;
+        let is_affected = |id: &ObjectId| {
+            self.affected
                 .iter()
-                .any(|workload| workload.kind == id.kind && *workload.name == *id.name);
-            if let Some(kind) = usage.counted().kind(id.kind).filter(|_| !is_affected) {
-                largest.push(format!("{} {} ({gpus})", kind.source.resource.kind, id.name));
-            }
-            if largest.len() == CONSUMERS_SHOWN {
-                break;
-            }
-        }
-        let total = usage.total_for(self.quota, namespace, Sum::Used);
-        let elsewhere = total.beyond(usage.of_namespace(namespace, Sum::Used));
+                .any(|workload| workload.kind == id.kind && *workload.name == *id.name)
+        };
+        let searched = if *measure == Measure::Gpus {
+            CONSUMERS_SHOWN
+        } else {
+            CONSUMERS_SEARCHED
+        };
+        let others = usage
+            .running_in(namespace)?
+            .largest()
+            .filter(|id| !is_affected(id))
+            .take(searched);
+        let mut holders: Vec<_> = others
+            .map(|id| (usage.charge(id.kind, namespace, &id.name).get(measure), id))
+            .collect();
+        holders.retain(|(number, _)| *number > 0);
+        holders.sort_by_key(|(number, _)| Reverse(*number));
+        let describe = |(number, id): &(u64, &ObjectId)| {
+            let kind = usage.counted().kind(id.kind)?.source.resource.kind;
+            Some(format!("{kind} {} ({})", id.name, figure(measure, *number)))
+        };
+        (!holders.is_empty()).then(|| {
+            format!(
+                "Largest here: {}.",
+                listed(holders.iter().take(CONSUMERS_SHOWN).filter_map(describe))
+            )
+        })
+    }
 
-        let mut text = String::new();
-        if !largest.is_empty() {
-            text += &format!("; the largest in this namespace: {}", listed(largest));
-        }
-        if let gpus @ 1.. = elsewhere.gpus() {
-            text += &format!("; other namespaces use {}", counted(gpus, "GPU"));
-        }
-        text
+    /// Other tenants' workloads are not for the requester to see, so they are one sum.
+    fn use_elsewhere(&self, measure: &Measure) -> Option<String> {
+        let Proposal { usage, change, .. } = self.judge.proposal;
+        let total = usage.total_for(self.quota, &change.key.namespace, Sum::Used);
+        let elsewhere = total
+            .beyond(usage.of_namespace(&change.key.namespace, Sum::Used))
+            .get(measure);
+        (elsewhere > 0).then(|| format!("Other namespaces use {}.", figure(measure, elsewhere)))
     }
 }

@@ -9,11 +9,12 @@ use crate::requests::model::GpuModel;
 use crate::requests::node_affinity::NodeSelector;
 use crate::tree::available::largest_fitting;
 use crate::tree::sums::Sum;
+use crate::workload::demand::Scaling;
 
 impl Judge<'_> {
     /// Whether the quotas that have a say have room if the change asks for `instead` in place of `asked`.
     fn would_fit(&self, asked: &Amount, instead: &Amount) -> bool {
-        let only_warnings = self.has_room_in_enforcing_quotas();
+        let only_warnings = self.has_room();
         let has_room_in = |projected: &ProjectedUsage| {
             let after = projected.step.after.beyond(asked) + instead;
             let mut quotas = self.quotas.iter().filter(|quota| quota.enforces() || only_warnings);
@@ -22,42 +23,49 @@ impl Judge<'_> {
         has_room_in(&self.used) && self.running.iter().all(has_room_in)
     }
 
-    fn has_room_in_enforcing_quotas(&self) -> bool {
-        let mut enforcing = self.quotas.iter().filter(|quota| quota.enforces());
-        enforcing.all(|quota| self.used.overruns(quota, &self.used.step.after).is_empty())
+    /// A sentence on what would fit, if the writer can change anything to that end.
+    pub(super) fn advice(&self, measure: &Measure) -> Option<String> {
+        if self.proposal.change.takes_all_devices(self.proposal.usage.hardware()) {
+            return Some("allocationMode All counts as the most that a claim can hold, so give a count.".into());
+        }
+        let other_model = (*measure != Measure::Gpus).then(|| self.suggest_model()).flatten();
+        let ways: Vec<String> = self.suggest_replicas().into_iter().chain(other_model).collect();
+        (!ways.is_empty()).then(|| format!("It would fit {}.", ways.join(", or ")))
     }
 
-    /// `2 GPUs × maxReplicas 5, 4 now; maxReplicas 4 would fit`.
-    pub(super) fn explain_replicas(&self) -> Option<String> {
+    /// The field that multiplies the written workload's charge, if it is above 1.
+    fn scaling(&self) -> Option<&Scaling> {
         let [workload] = self.proposal.affected else {
             return None;
         };
-        let scaling = workload
+        workload
             .new
             .scaling
             .as_ref()
-            .filter(|scaling| scaling.replicas > 1 && workload.rise.is_none())?;
-        let field = scaling.field;
-        let mut text = format!("{} × {field} {}", counted(scaling.each.gpus(), "GPU"), scaling.replicas);
-        if let Some(old) = workload
-            .old
-            .scaling
-            .as_ref()
-            .filter(|old| old.field == field && old.replicas != scaling.replicas)
-        {
-            text += &format!(", {} now", old.replicas);
-        }
+            .filter(|scaling| scaling.replicas > 1 && workload.rise.is_none() && self.proposal.change.writes(workload))
+    }
+
+    /// ` (2 GPUs × maxReplicas 5)`, where the GPUs are not simply the replicas.
+    pub(super) fn explain_replicas(&self) -> Option<String> {
+        let Scaling {
+            field, replicas, each, ..
+        } = self
+            .scaling()
+            .filter(|scaling| scaling.each.gpus() > 1 || scaling.field != "replicas")?;
+        Some(format!(" ({} × {field} {replicas})", counted(each.gpus(), "GPU")))
+    }
+
+    /// `with maxReplicas: 4`.
+    fn suggest_replicas(&self) -> Option<String> {
+        let scaling = self.scaling()?;
         let asked = scaling.charge();
         let fits = |replicas| Ok::<_, std::convert::Infallible>(self.would_fit(&asked, &scaling.each.times(replicas)));
         let Ok(most) = largest_fitting(0, scaling.replicas, fits);
-        if most >= scaling.fewest.max(1) && most < scaling.replicas {
-            text += &format!("; {field} {most} would fit");
-        }
-        Some(text)
+        (most >= scaling.fewest.max(1) && most < scaling.replicas).then(|| format!("with {}: {most}", scaling.field))
     }
 
     /// A `nodeSelector` that rules out the models that have no room.
-    pub(super) fn suggest_model(&self) -> Option<String> {
+    fn suggest_model(&self) -> Option<String> {
         let [workload] = self.proposal.affected else {
             return None;
         };
@@ -86,9 +94,6 @@ impl Judge<'_> {
         let mut labelled = candidates.iter().filter(|model| !model.node_labels.is_empty());
         let model = labelled.find(|model| self.would_fit(asked, &pinned_to(model)))?;
         let selector = serde_json::json!(model.node_labels);
-        Some(format!(
-            "pinned to {} it would fit, with nodeSelector: {selector}",
-            model.name
-        ))
+        Some(format!("on {} with nodeSelector: {selector}", model.name))
     }
 }

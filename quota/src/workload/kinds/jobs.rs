@@ -9,7 +9,7 @@ use crate::workload::pod_sets::paths::{Each, Found, Pods};
 use crate::workload::pod_sets::{Count, PodSet};
 
 pub(super) const JOB: &[Pods] = &[template("template", job_count)];
-pub(super) const CRON_JOB: &[Pods] = &[Pods {
+pub const CRON_JOB: &[Pods] = &[Pods {
     under: "jobTemplate.spec",
     ..template("template", job_count)
 }];

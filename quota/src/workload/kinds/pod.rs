@@ -90,6 +90,12 @@ impl LivePod {
         !self.has_finished && (self.ends_at.is_none_or(|ends_at| now < ends_at) || self.is_on_ready_node(nodes))
     }
 
+    pub fn without_quota_gate(&self) -> Self {
+        let mut pod = self.clone();
+        pod.gates.quota = false;
+        pod
+    }
+
     pub fn is_on_ready_node(&self, nodes: &NodeIndex) -> bool {
         self.node
             .as_ref()

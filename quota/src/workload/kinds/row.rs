@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::templated::{Kept, TemplatedKind};
 use crate::workload::demand::Queueing;
+use crate::workload::kind::Upgrade;
 use crate::workload::pod_sets::field::Field;
 use crate::workload::pod_sets::paths::{Each, Found, Idle, Pods, ReadCount};
 use crate::workload::pod_sets::{Count, PodSet, PodSetReader};
@@ -19,8 +20,8 @@ pub struct KindRow {
     /// The kinds that its operator makes, Pods aside.
     pub owns: &'static [&'static str],
     pub kept: Kept,
-    /// Whether the kind replaces its Pods by a `strategy` that can surge.
-    pub surges: bool,
+    /// How the kind replaces its Pods, if it may start new ones before it stops the old.
+    pub upgrade: Option<Upgrade>,
     /// Whether quotas count the kind. If not, they count only what it makes, and the row is for rules on Pod templates.
     pub is_counted: bool,
     /// How Kueue makes the kind wait, if Kueue knows it.
@@ -40,7 +41,7 @@ impl KindRow {
             idle_when: &[],
             owns: &[],
             kept: Kept::WithGpus,
-            surges: false,
+            upgrade: None,
             is_counted: true,
             queueing: None,
             read: None,
@@ -76,7 +77,7 @@ impl From<&'static KindRow> for TemplatedKind {
             queueing: row.queueing,
             reader: (!row.pods.is_empty() || row.read.is_some()).then_some(row as &dyn PodSetReader),
             has_scale: row.has_scale,
-            surges: row.surges,
+            upgrade: row.upgrade,
             kept: row.kept,
         }
     }

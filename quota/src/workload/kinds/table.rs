@@ -6,6 +6,7 @@ use super::row::{KindRow, one, template};
 use super::templated::Kept;
 use super::{app_wrapper, jobs, kubeflow, nim, ray, spark};
 use crate::workload::demand::Queueing;
+use crate::workload::kind::Upgrade;
 use crate::workload::pod_sets::Count;
 use crate::workload::pod_sets::paths::{Each, Idle, Pods};
 
@@ -22,7 +23,7 @@ pub const TRAIN_JOBS: Resource = Resource::custom("trainer.kubeflow.org", "train
 pub static TABLE: &[KindRow] = &[
     KindRow {
         owns: &["replicasets.apps"],
-        surges: true,
+        upgrade: Some(Upgrade::Deployment),
         queueing: Some(Queueing::Gates),
         ..replicated(DEPLOYMENTS)
     },
@@ -48,6 +49,7 @@ pub static TABLE: &[KindRow] = &[
     },
     KindRow {
         has_scale: true,
+        upgrade: Some(Upgrade::LeaderWorkerSet),
         owns: &["statefulsets.apps"],
         queueing: Some(Queueing::Gates),
         ..KindRow::new(
@@ -96,6 +98,7 @@ pub static TABLE: &[KindRow] = &[
     },
     KindRow {
         owns: &["rayclusters.ray.io"],
+        upgrade: Some(Upgrade::RayService),
         ..job(
             Resource::custom("ray.io", "rayservices", "RayService", &["v1"]),
             &ray::cluster("rayClusterConfig"),
@@ -198,6 +201,7 @@ pub static TABLE: &[KindRow] = &[
     },
     KindRow {
         owns: &["replicasets.apps", "deployments.apps"],
+        upgrade: Some(Upgrade::ArgoRollout),
         ..replicated(ROLLOUTS)
     },
     KindRow {

@@ -15,7 +15,7 @@ use crate::requests::pod_demand::PodDemand;
 use crate::requests::pod_spec::PodSpec;
 use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, Demand, Queueing};
-use crate::workload::kind::{Assessor, Reference, Role, Rollout, Workload, WorkloadKind, equality};
+use crate::workload::kind::{Assessor, Reference, Role, Rollout, Upgrade, Workload, WorkloadKind, equality};
 use crate::workload::owner_reference::{ObjectId, Owner, OwnerKind};
 use crate::workload::pod_sets::stages::{self, Stage};
 use crate::workload::pod_sets::{Count, PodSetReader};
@@ -36,7 +36,7 @@ pub struct TemplatedKind {
     /// `None` if the kind declares nothing.
     pub reader: Option<&'static dyn PodSetReader>,
     pub has_scale: bool,
-    pub surges: bool,
+    pub upgrade: Option<Upgrade>,
     pub kept: Kept,
     pub queueing: Option<Queueing>,
 }
@@ -50,7 +50,7 @@ struct Templated {
     pod_sets: Vec<(PodDemand, Count, Stage)>,
     borrowed: Option<Box<BorrowedTemplate>>,
     is_idle: bool,
-    surges: bool,
+    upgrade: Option<Upgrade>,
     priority: Priority,
     queued: Option<Queueing>,
 }
@@ -135,16 +135,24 @@ impl Workload for Templated {
     }
 
     fn rollouts(&self, assessor: Assessor) -> Result<Vec<Rollout>, Undecided> {
-        if !self.surges {
+        let Some(upgrade) = self.upgrade else {
             return Ok(Vec::new());
-        }
-        let rollout = |(pod, count, _): (Amount, Count, Stage)| Rollout {
-            part: None,
-            strategy: "strategy",
-            pod,
-            replicas: count.pods(),
         };
-        Ok(self.pods(assessor)?.into_iter().map(rollout).collect())
+        let pods = self.pods(assessor)?;
+        let total: Amount = pods.iter().map(|(pod, count, _)| pod.times(count.pods())).sum();
+        let replicas = pods.first().map_or(0, |(_, count, _)| count.replicas());
+        let (strategy, replicas) = match upgrade {
+            Upgrade::Deployment | Upgrade::ArgoRollout => ("strategy", replicas),
+            Upgrade::LeaderWorkerSet => ("rolloutStrategy", replicas),
+            Upgrade::RayService => ("upgradeStrategy", 1),
+        };
+        Ok(vec![Rollout {
+            part: None,
+            strategy,
+            upgrade,
+            pod: total.divided_by(replicas),
+            replicas,
+        }])
     }
 }
 
@@ -246,7 +254,7 @@ impl Projector for TemplatedProjector {
             pod_sets: Vec::new(),
             borrowed: self.borrowed_template(object)?.map(Box::new),
             is_idle: false,
-            surges: self.kind.surges,
+            upgrade: self.kind.upgrade,
             priority: Priority::labelled(meta).unwrap_or_default(),
             queued: self.kind.queueing.and_then(|queueing| queueing.if_labelled(meta)),
         };

@@ -35,6 +35,7 @@ impl Digests {
             own: digest((
                 &status.limits,
                 &status.workloads,
+                &status.waiting,
                 &status.contact,
                 status.mode,
                 status.budget,

@@ -59,14 +59,14 @@ limits by model:
   cases:
     the denial offers a selector:
       new: {spec: *two}
-      denied: ['spec: Pod x needs 2 GPUs that may be h100, 0 are used, limits.models.h100 of ClusterGPUQuota cap is 0; … (pinned to l4 it would fit, with nodeSelector: {"generation":"8","product":"l4"})']
+      denied: ['Pod x needs 2 GPUs that may be h100 … limits.models.h100 of ClusterGPUQuota cap is 0 … It would fit on l4 with nodeSelector: {"generation":"8","product":"l4"}']
     and that fits: {new: {spec: {<<: *two, nodeSelector: *l4}}}
     a share is no way around:
       new: {spec: {containers: [{resources: {limits: {volcano.sh/vgpu-number: 1}}}]}}
       denied: ["needs 1 GPU that may be h100"]
     LLMKube's slices:
       new: {is: service, spec: {replicas: 21, resources: {gpu: 1, gpuSharing: {mode: partitioned, profile: 1g.10gb}}}}
-      denied: ["x needs 21 GPUs that may be slice … (1 GPU × replicas 21; replicas 20 would fit)"]
+      denied: ["x needs 21 slice GPUs … It would fit with replicas: 20."]
     a model that the config has lost stops growth:
       config: {}
       new: {spec: *two}
@@ -80,18 +80,18 @@ what would fit:
     fewer replicas:
       old: {spec: {predictor: {<<: *onL4, maxReplicas: 4}}}
       new: {spec: {predictor: {<<: *onL4, maxReplicas: 5}}}
-      denied: ["(2 GPUs × maxReplicas 5, 4 now; maxReplicas 4 would fit); contact: #gpus"]
+      denied: ["(2 GPUs × maxReplicas 5) … It would fit with maxReplicas: 4. Ask #gpus."]
     not fewer than minReplicas:
       new: {spec: {predictor: {<<: *onL4, minReplicas: 5, maxReplicas: 6}}}
-      denied: ["(2 GPUs × maxReplicas 6); contact"]
+      denied: ["(2 GPUs × maxReplicas 6) … 0 are used). Ask"]
     what every quota has room for:
       state: [{is: quota, spec: {namespaceRef: team, gpuCount: 5}}]
       new: {is: job, spec: {parallelism: 5, template: {spec: *onL4}}}
-      denied: ["ClusterGPUQuota cap is 9 … parallelism 2 would fit", "GPUQuota team/x is 5 … parallelism 2 would fit"]
+      denied: ["ClusterGPUQuota cap is 9 … with parallelism: 2", "GPUQuota team/x is 5 … with parallelism: 2"]
     sizes in GiB:
       state: [{is: quota, spec: {namespaceRef: team, gpuCount: 9, vramBytes: 107374182400}}]
       new: {spec: {predictor: *two}}
-      denied: ["(that is 160 GiB beside 0 GiB, of 100 GiB; pinned to l4 it would fit"]
+      denied: ["needs 160 GiB of VRAM, and 100 GiB are free … It would fit on l4"]
 
 the tree:
   config: *fleet
@@ -103,16 +103,18 @@ the tree:
   cases:
     a guarantee is held in every ancestor:
       state: [&theirs {is: cluster-quota theirs, spec: {parent: unit, guaranteed: {gpus: 5}}}]
-      denied: ["needs 6 GPUs, 0 are used, 5 more are guaranteed to other quotas, limits.gpus of ClusterGPUQuota company is 10 … replicas 2 would fit"]
+      denied: ["needs 6 GPUs … 5 are free (limits.gpus of ClusterGPUQuota company is 10; 0 are used, 5 guaranteed to others). It would fit with replicas: 2"]
     a Pod is held to it too:
       state: [*theirs, {is: deployment web, uid: true, spec: {replicas: 3, template: {spec: *onL4}}}, {is: pod a, spec: *two}, {is: pod b, spec: *two}]
       new: {is: pod, owner: deployment web, spec: *onL4}
-      denied: ["this Pod of Deployment web needs 2 GPUs, 4 are held by live Pods, 5 more are guaranteed"]
+      patched: {spec: {schedulingGates: [{name: admitd.dev/quota}]}}
+      warned: ["this Pod of Deployment web needs 2 GPUs … 4 are held by live Pods, 5 guaranteed to others"]
     an autoscaler gets what is not guaranteed:
       state: [*theirs, {is: deployment, spec: {replicas: 1, template: {spec: *onL4}}}]
       request: {subResource: scale, userInfo: {username: "system:kube-controller-manager"}}
       old: {spec: {replicas: 1}}
       patched: {spec: {replicas: 2}}
+      warned: [the autoscaler gets 2 of 3 replicas]
     a namespace of two siblings is held twice:
       state: [{is: cluster-quota twin, spec: {parent: unit, namespaces: [te*]}}]
       denied: ["ClusterGPUQuota company is 10"]
@@ -138,7 +140,7 @@ defaults and trials:
   base: {is: pod, spec: *two}
   cases:
     each namespace has its own: {state: [{is: pod other/a, spec: *two}]}
-    and no more: {state: [{is: pod a, spec: *two}], denied: ["2 are used, limits.gpus of ClusterGPUQuota fallback is 3"]}
+    and no more: {state: [{is: pod a, spec: *two}], denied: ["limits.gpus of ClusterGPUQuota fallback is 3; 2 are used"]}
     narrowed to other namespaces:
       state: [{is: pod a, spec: *two}, {is: cluster-quota fallback, spec: {default: true, namespaces: [dev-*], limits: {gpus: 3}}}]
     an administrator's limit takes its place:
@@ -155,7 +157,7 @@ defaults and trials:
       denied: [ClusterGPUQuota fallback is 3]
     a trial warns:
       state: [&trial {is: cluster-quota trial, spec: {namespaces: [team], mode: warn, limits: {gpus: 1}}}]
-      warned: ["spec: in warn mode: Pod x needs 2 GPUs, 0 are used, limits.gpus of ClusterGPUQuota trial is 1"]
+      warned: ["spec: in warn mode: exceeded quota: Pod x needs 2 GPUs, and 1 is free (limits.gpus of ClusterGPUQuota trial is 1"]
     also of the back door:
       state: [*trial, {is: cluster-quota fallback, spec: {default: true, namespaces: [dev-*]}}]
       new: {spec: {containers: [{env: [{name: NVIDIA_VISIBLE_DEVICES, value: all}]}]}}

@@ -10,7 +10,7 @@ gpuCount:
     up to the limit: {new: {spec: {replicas: 3}}, warned: [leaves 0 of the 8 GPUs]}
     past it:
       new: {spec: {replicas: 4}}
-      denied: ["[gpu-quota] spec: x needs 4 GPUs, 5 are used, gpuCount of GPUQuota ops/ml is 8; other namespaces use 5 GPUs; lower replicas or raise the quota"]
+      denied: ["[gpu-quota] spec: exceeded quota: x needs 4 GPUs, and 3 are free (gpuCount of GPUQuota ops/ml is 8; 5 are used). It would fit with replicas: 3. Other namespaces use 5."]
     every covering quota, in order:
       state: [{is: quota a/own, spec: {namespaceRef: team, gpuCount: 2}}]
       new: {spec: {replicas: 4}}
@@ -30,21 +30,21 @@ gpuCount:
       request: {subResource: scale}
       old: {spec: {replicas: 1}}
       new: {spec: {replicas: 2}}
-      denied: ["spec.replicas: x needs 4 GPUs"]
+      denied: ["spec.replicas: exceeded quota: x needs 4 GPUs"]
     a scale of what is unknown: {request: {subResource: scale}, old: {}, new: {spec: {replicas: 1}}, denied: ['spec.replicas … "x"']}
     status is never checked: {request: {subResource: status}, old: {}, new: {spec: {replicas: 99}}}
     a Model grows its services:
       state: [{is: service a, spec: {modelRef: m}}, {is: service b, spec: {modelRef: m}}]
       new: {is: model m, spec: {hardware: {gpu: {count: 2}}}}
-      denied: ["spec.hardware.gpu: a, b need 4 GPUs"]
+      denied: ["spec.hardware.gpu: exceeded quota: a, b need 4 GPUs"]
     a runtime grows those that it changes:
       state: [{is: isvc a, spec: {predictor: {model: {runtime: r}}}}, {is: isvc b, spec: {predictor: {model: {runtime: other}}}}]
       new: {is: runtime r, spec: {containers: [{name: kserve-container, resources: {limits: {nvidia.com/gpu: 4}}}]}}
-      denied: ["spec: a needs 4 GPUs"]
+      denied: ["spec: exceeded quota: a needs 4 GPUs"]
     so does a config:
       state: [{is: llm a, spec: {baseRefs: [{name: c}], template: {containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}}}]
       new: {is: llm-config c, spec: {replicas: 4}}
-      denied: ["spec: a needs 4 GPUs"]
+      denied: ["spec: exceeded quota: a needs 4 GPUs"]
     the Kueue label is no way out: {new: {labels: {kueue.x-k8s.io/queue-name: q}, spec: {replicas: 4}}, denied: [gpuCount]}
     unless it is honoured:
       config: &kueue {policies: {gpu-quota: {deferToKueue: true}}}
@@ -66,7 +66,7 @@ other limits:
   state: [{is: quota, spec: {namespaceRef: team, gpuCount: 8, vramBytes: 2147483648, minPriority: normal}}]
   base: {is: service, spec: {resources: {gpu: 1}}}
   cases:
-    VRAM: {new: {spec: {replicas: 3}}, denied: ["3221225472 bytes … vramBytes … 2147483648"]}
+    VRAM: {new: {spec: {replicas: 3}}, denied: ["3 GiB … vramBytes … 2147483648 … 3221225472 needed"]}
     an unknown device: {config: {}, denied: ["vramBytes … vramPerDeviceGiB"]}
     an unknown seat: {new: {spec: {resources: {gpuSharing: {mode: shared}}}}, denied: ["vramBytes … memoryLimitGiB"]}
     a low priority: {new: {spec: {priority: low}}, denied: ["spec.priority: … low … minPriority … normal"]}

@@ -188,23 +188,26 @@ roots and links:
     a surge Pod with room: {state: [&c {is: pod c, uid: true, owner: replica-set web-1, spec: *two}]}
     one without:
       state: [*c, *other]
-      denied:
-        - "spec: Deployment web needs 8 GPUs with this Pod, 2 are used by others, gpuCount of GPUQuota team/x is 8; the largest in this namespace: Job other (2); wait for others"
+      patched: &gated {spec: {schedulingGates: [{name: admitd.dev/quota}]}}
+      warned: ["Deployment web needs 8 GPUs with this Pod … 2 are used by others). Largest here: Job other (2)."]
     a declared Pod waits for live ones:
       state: [{is: pod stray, spec: {containers: [{resources: {limits: {nvidia.com/gpu: 3}}}]}}]
-      denied: ["this Pod of Deployment web needs 2 GPUs, 7 are held by live Pods, gpuCount of GPUQuota team/x is 8"]
+      patched: *gated
+      warned: ["this Pod of Deployment web needs 2 GPUs … 7 are held by live Pods"]
     a Pod is not counted against its own name: {state: [*c, *other], new: {is: pod c}}
     an owner of another group is none:
       state: [*other]
       new: {metadata: {ownerReferences: [{apiVersion: acme.io/v1, kind: ReplicaSet, name: web-1, uid: replica-set web-1, controller: true}]}}
-      denied: ["Pod x needs 2 GPUs, 8 are used"]
+      patched: *gated
+      warned: ["Pod x needs 2 GPUs … 8 are used"]
     a chain that loops has no root:
       state:
         - *other
         - {is: replica-set hen, uid: true, owner: replica-set egg, spec: {replicas: 9, template: *t2}}
         - {is: replica-set egg, uid: true, owner: replica-set hen, spec: {replicas: 9, template: *t2}}
       new: {owner: replica-set hen}
-      denied: ["Pod x needs 2 GPUs, 8 are used"]
+      patched: *gated
+      warned: ["Pod x needs 2 GPUs … 8 are used"]
     a generated name is given by its prefix:
       state: [*other]
       new: {owner: null, metadata: {generateName: worker-}}
@@ -214,7 +217,7 @@ roots and links:
         - {is: quota ops/all, spec: {selector: {}, gpuCount: 9}}
         - {is: deployment rival/secret-plan, spec: {template: *t2}}
       new: {owner: null}
-      denied: ["ops/all is 9; the largest in this namespace: Deployment web (6); other namespaces use 2 GPUs; wait"]
+      denied: ["ops/all is 9; 8 are used). Largest here: Deployment web (6). Other namespaces use 2."]
     through Knative to a service:
       state:
         - {is: isvc chat, uid: true, spec: {predictor: *two}}
@@ -232,11 +235,11 @@ roots and links:
     a link is never denied: {new: {is: replica-set, owner: deployment web, spec: {replicas: 99, template: *t2}}, charge: [0, 0]}
     a service is a root whoever owns it:
       new: {is: llm, spec: {replicas: 2, template: *two}}
-      denied: ["x needs 4 GPUs, 6 are used"]
+      denied: ["x needs 4 GPUs … 6 are used"]
     disowning a link is growth beyond its Pods:
       old: &link {is: replica-set web-1, owner: deployment web, spec: {replicas: 3, template: *t2}}
       new: {<<: *link, owner: null}
-      denied: ["ReplicaSet web-1 needs 6 GPUs, 6 are used"]
+      denied: ["ReplicaSet web-1 needs 6 GPUs … 6 are used"]
     unless its owner is being deleted:
       state: [{is: deployment web, uid: true, metadata: {deletionTimestamp: "2099-01-01T00:00:00Z"}, spec: {replicas: 3, template: *t2}}]
       old: *link
@@ -287,7 +290,7 @@ scale:
       request: &scale {subResource: scale}
       old: &one {spec: {replicas: 1}}
       new: &nine {spec: {replicas: 9}}
-      denied: ["spec.replicas: Deployment x needs 18 GPUs"]
+      denied: ["spec.replicas: exceeded quota: Deployment x needs 18 GPUs"]
     without GPUs: {state: [{is: deployment, spec: {template: {spec: {}}}}], request: *scale, old: *one, new: *nine}
     of a link: {state: [{is: deployment, owner: isvc chat, spec: {template: *t2}}], request: *scale, old: *one, new: *nine}
     only the workers of a PyTorchJob:
@@ -301,12 +304,14 @@ scale:
       old: *one
       new: *nine
       patched: {spec: {replicas: 4}}
+      warned: ["the autoscaler gets 4 of 9 replicas: exceeded quota"]
     but never less than it had:
       state: [{is: quota, spec: {namespaceRef: team, gpuCount: 0}}]
       request: *hpa
       old: *one
       new: *nine
       patched: *one
+      warned: [the autoscaler gets 1 of 9 replicas]
     and all of it under an exception:
       config: {exceptions: [{policy: gpu-quota, namespaces: [team], reason: launch}]}
       request: *hpa

@@ -70,7 +70,7 @@ fn a_model_of_many_services_has_a_small_entry_that_holds_all_their_growth() {
         panic!("{outcomes:?}")
     };
     assert!(
-        violations[0].message.contains("900 are used (600 reserved"),
+        violations[0].message.contains("300 are used, 600 reserved"),
         "{violations:?}"
     );
 }

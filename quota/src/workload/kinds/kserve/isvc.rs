@@ -19,7 +19,7 @@ use crate::requests::container::{self, Container};
 use crate::requests::hardware::{Device, Hardware};
 use crate::requests::resource_names::USUAL_RESOURCE;
 use crate::workload::demand::{Assessment, Revision};
-use crate::workload::kind::{Assessor, Reference, Rollout, Workload, WorkloadKind};
+use crate::workload::kind::{Assessor, Reference, Rollout, Upgrade, Workload, WorkloadKind};
 
 const DEPLOYMENT_MODE: &str = "serving.kserve.io/deploymentMode";
 
@@ -116,6 +116,7 @@ impl Workload for Isvc {
             rollouts.push(Rollout {
                 part: component.key,
                 strategy: "deploymentStrategy",
+                upgrade: Upgrade::Deployment,
                 pod: all.divided_by(component.most_replicas(false)),
                 replicas: component.min_replicas,
             });

@@ -15,7 +15,7 @@ use crate::priority::Priority;
 use crate::requests::hardware::Hardware;
 use crate::requests::pod_spec::PodSpec;
 use crate::workload::demand::{Assessment, ReplicaField, Scaling};
-use crate::workload::kind::{Assessor, Reference, Rollout, UNNAMED, Workload, WorkloadKind};
+use crate::workload::kind::{Assessor, Reference, Rollout, UNNAMED, Upgrade, Workload, WorkloadKind};
 
 /// The start of every preset's name, after the installation's prefix.
 const PRESET: &str = "config-llm-";
@@ -306,6 +306,7 @@ impl Workload for LlmService {
             rollouts.push(Rollout {
                 part: key,
                 strategy: "rolloutStrategy",
+                upgrade: Upgrade::Deployment,
                 pod: each,
                 replicas,
             });

@@ -2,6 +2,7 @@
 
 mod advice;
 mod claim_protection;
+mod cron_jobs;
 mod custom_kind;
 mod default_gpus;
 mod forced_deletion;
@@ -10,6 +11,7 @@ mod hooks;
 mod kueue;
 mod match_conditions;
 mod models;
+mod mutate;
 mod rollout;
 mod validate;
 mod visible_devices;

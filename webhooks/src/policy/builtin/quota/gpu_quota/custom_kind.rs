@@ -112,7 +112,7 @@ impl CustomKind {
             resource: Box::leak(Box::new(resource)),
             reader: Some(Box::leak(Box::new(reader))),
             has_scale: false,
-            surges: false,
+            upgrade: None,
             // We do not know what its operator puts between it and its Pods.
             kept: Kept::Always,
             queueing: Some(Queueing::Suspension),

@@ -6,8 +6,11 @@ use admitd_core::k8s::core::{CLAIM_TEMPLATES, CLAIMS, PODS};
 use admitd_quota::requests::device_class::GpuClasses;
 use admitd_quota::usage::hardware::Discovered;
 use admitd_quota::workload::kind::{Role, WorkloadKind};
+use admitd_quota::workload::kinds::jobs;
+use admitd_quota::workload::kinds::table::CRON_JOBS;
 use admitd_quota::workload::pod_sets::PodSetReader;
 
+use super::cron_jobs::JOB_KIND;
 use super::match_conditions::{self, MatchConditions, claims};
 use super::{FailurePolicy, GpuQuotaPolicy};
 
@@ -34,6 +37,12 @@ impl GpuQuotaPolicy {
                 Role::Pod => hooks.extend(self.for_pods(&conditions)),
                 Role::ResourceClaim => hooks.extend(self.for_claims(&conditions)),
             }
+        }
+        if counted.kind(JOB_KIND).is_some() {
+            let cron_jobs = Hook::validate(CRON_JOBS)
+                .early_check()
+                .when(match_conditions::may_change_charge());
+            hooks.push(cron_jobs.when(conditions.templates(&CRON_JOBS, jobs::CRON_JOB)));
         }
         hooks
     }
@@ -120,7 +129,7 @@ impl GpuQuotaPolicy {
             .when(match_conditions::may_change_charge())
             .when(conditions.is_top_level());
         if let Some(paths) = reader.paths() {
-            writes = writes.when(conditions.templates(kind, paths));
+            writes = writes.when(conditions.templates(kind.source.resource, paths));
         }
         let mut hooks = vec![writes];
         if kind.has_scale {

@@ -4,10 +4,11 @@ pub(super) mod claims;
 
 use admitd_core::admission::hook::Hook;
 use admitd_core::k8s::names::Pattern;
+use admitd_core::k8s::resource::Resource;
 use admitd_quota::requests::fractional;
 use admitd_quota::requests::resource_names::{self, DEVICE_CLASS_PREFIX};
 use admitd_quota::usage::hardware::Discovered;
-use admitd_quota::workload::kind::{Role, WorkloadKind};
+use admitd_quota::workload::kind::Role;
 use admitd_quota::workload::kinds::pod::stopping::MAX_SECONDS_UNSEEN;
 use admitd_quota::workload::kinds::table::ROLLOUTS;
 use admitd_quota::workload::pod_sets::paths::{Each, Pods};
@@ -119,10 +120,10 @@ impl MatchConditions<'_> {
     }
 
     /// Whether one of the templates at `paths` asks for GPUs, or may get some from elsewhere.
-    pub fn templates(&self, kind: &WorkloadKind, paths: &[Pods]) -> String {
+    pub fn templates(&self, resource: &Resource, paths: &[Pods]) -> String {
         let lists: Vec<String> = paths.iter().map(list_of_templates).collect();
         let mut test = format!("({}).exists(t, {})", lists.join(" + "), self.asks_for_gpus("t"));
-        if *kind.source.resource == ROLLOUTS {
+        if *resource == ROLLOUTS {
             test += " || object.?spec.?workloadRef.hasValue()";
         }
         match &self.discovered.with_default_gpus {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use admitd_core::admission::review::Operation;
 use admitd_core::admission::violation::Violation;
-use admitd_core::k8s::json::slot;
 use admitd_core::k8s::object::Object;
 use admitd_core::store::Undecided;
 use admitd_quota::admit::affected::AffectedWorkload;
@@ -13,12 +12,11 @@ use admitd_quota::admit::checks::{Findings, Judge, hidden_gpus};
 use admitd_quota::admit::projected::Proposal;
 use admitd_quota::ledger::ReservationRequest;
 use admitd_quota::tree::Quota;
-use admitd_quota::tree::available::largest_fitting;
-use admitd_quota::usage::Usage;
 use admitd_quota::usage::reservations::Reservations;
+use admitd_quota::usage::{Usage, UsageView};
 use admitd_quota::workload::kind::{Assessor, Role, WorkloadKind};
 use admitd_quota::workload::kinds::pod::LivePod;
-use serde_json::Value;
+use admitd_quota::workload::kinds::table::CRON_JOBS;
 
 use super::rollout::Update;
 use super::visible_devices::VisibleDevices;
@@ -28,11 +26,9 @@ use crate::policy::{Context, Report};
 type Quotas<'a> = Vec<&'a Quota>;
 
 pub(super) struct Verdicts<'a> {
-    policy: &'a GpuQuotaPolicy,
-    cx: &'a Context<'a>,
-    usage: &'a Usage,
-    /// Always empty, since only the ledger knows of writes in flight.
-    no_reservations: Reservations,
+    pub policy: &'a GpuQuotaPolicy,
+    pub cx: &'a Context<'a>,
+    pub usage: &'a Usage,
 }
 
 impl<'a> Verdicts<'a> {
@@ -42,7 +38,6 @@ impl<'a> Verdicts<'a> {
             policy,
             cx,
             usage: usage.ok_or_else(|| Undecided::because("the view keeps no GPU usage"))?,
-            no_reservations: Reservations::default(),
         })
     }
 
@@ -72,77 +67,24 @@ impl<'a> Verdicts<'a> {
         !quotas.is_empty() && !quotas.iter().any(|quota| quota.enforces())
     }
 
-    /// A namespace must be able to go, and a `/scale` does not show whether it is about GPUs at all.
+    /// A namespace must be able to go, a CronJob starts nothing itself, and a `/scale` does not show whether it is about GPUs.
     fn passes_undecided(&self) -> bool {
         let is_declared = self.kind().is_some_and(|kind| matches!(kind.role, Role::Templated(_)));
-        self.is_deletion() || (is_declared && self.cx.request.sub_resource == "scale")
+        self.is_deletion() || self.cx.is(CRON_JOBS) || (is_declared && self.cx.request.sub_resource == "scale")
     }
 
     fn is_deletion(&self) -> bool {
         self.cx.request.operation == Operation::Delete || self.cx.request.sub_resource == "eviction"
     }
 
-    /// The object as it should be: a new Pod, or an autoscaler's `/scale`. Whatever stays undecided is left to `validate`.
-    pub fn mutate(&self, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        report.patch_restricts = true;
-        let patched = match self.kind() {
-            Some(kind) if kind.is_pod_or_claim() => self.mend_pod(kind, report),
-            _ => self.cut_scale(),
-        };
-        match patched {
-            Err(Undecided::Failed(_)) => Ok(None),
-            patched => patched,
-        }
-    }
-
-    fn mend_pod(&self, kind: &WorkloadKind, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        if !self.policy.deny_visible_devices || !self.quotas()?.iter().any(|quota| quota.enforces()) {
-            return Ok(None);
-        }
-        VisibleDevices {
-            cx: self.cx,
-            kind,
-            usage: self.usage,
-        }
-        .without_variable(report)
-    }
-
-    /// An autoscaler gets the replicas that fit, and not none.
-    fn cut_scale(&self) -> Result<Option<Value>, Undecided> {
-        let user = &self.cx.request.user_info.username;
-        if !self.policy.autoscalers.iter().any(|autoscaler| autoscaler == user) {
-            return Ok(None);
-        }
-        let Some(replicas) = self.replicas_that_fit()? else {
-            return Ok(None);
-        };
-        let mut scale = self.cx.object.to_value()?;
-        *slot(&mut scale, &["spec", "replicas"]) = replicas.into();
-        Ok(Some(scale))
-    }
-
-    /// The most replicas that fit, from the old number up to the one that is asked for.
-    fn replicas_that_fit(&self) -> Result<Option<u64>, Undecided> {
-        let quotas = self.quotas()?;
-        let Some(mut change) = self.change()?.filter(|_| !quotas.is_empty()) else {
-            return Ok(None);
-        };
-        let Some((old, asked)) = change.scale() else {
-            return Ok(None);
-        };
-        let fits = |replicas| {
-            change.scale_to(replicas);
-            let affected = change.affected_workloads(self.usage, self.cx.read)?;
-            let findings = Judge::new(self.proposal(&change, &affected), &quotas).findings()?;
-            Ok(findings.violations.is_empty())
-        };
-        largest_fitting(old, asked, fits).map(Some)
-    }
-
     fn validate_write(&self, report: &mut Report) -> Result<(), Undecided> {
         // Shrinking must work even while the quotas cannot be read.
         let quotas = self.quotas();
         if quotas.as_ref().is_ok_and(Vec::is_empty) {
+            return Ok(());
+        }
+        if self.cx.is(CRON_JOBS) {
+            record(self.check_cron_job(&quotas?)?, report);
             return Ok(());
         }
         if let Some(kind) = self
@@ -174,7 +116,8 @@ impl<'a> Verdicts<'a> {
             return Ok(());
         }
         let grows = affected.iter().any(AffectedWorkload::grows);
-        let proposal = self.proposal(&change, &affected);
+        let kept = self.kept_for_waiting_pods(&change, &affected);
+        let proposal = self.proposal(&change, &affected, &kept);
         if grows {
             self.require_tables(&proposal)?;
         }
@@ -288,16 +231,16 @@ impl<'a> Verdicts<'a> {
         Ok(())
     }
 
-    fn kind(&self) -> Option<&'static WorkloadKind> {
+    pub fn kind(&self) -> Option<&'static WorkloadKind> {
         let mut kinds = self.usage.counted().kinds.iter().copied();
         kinds.find(|kind| self.cx.is(*kind.source.resource))
     }
 
-    fn quotas(&self) -> Result<Quotas<'a>, Undecided> {
+    pub fn quotas(&self) -> Result<Quotas<'a>, Undecided> {
         self.usage.covering(self.cx.namespace, self.cx.read)
     }
 
-    fn assessor(&self) -> Assessor<'a> {
+    pub fn assessor(&self) -> Assessor<'a> {
         Assessor {
             namespace: self.cx.namespace,
             hardware: self.usage.hardware(),
@@ -305,7 +248,7 @@ impl<'a> Verdicts<'a> {
         }
     }
 
-    fn change(&self) -> Result<Option<Change>, Undecided> {
+    pub fn change(&self) -> Result<Option<Change>, Undecided> {
         Ok(Change::of(self.cx.written(), &self.usage.counted().kinds)?)
     }
 
@@ -329,12 +272,31 @@ impl<'a> Verdicts<'a> {
         Ok(Some(Change::of(written, &self.usage.counted().kinds)?))
     }
 
-    fn proposal<'b>(&'b self, change: &'b Change, affected: &'b [AffectedWorkload]) -> Proposal<'b> {
+    pub fn view(&self) -> UsageView<'a> {
+        UsageView {
+            usage: self.usage,
+            store: self.cx.read.store(),
+        }
+    }
+
+    /// The only reservations that a policy knows. Those of writes in flight are in the ledger.
+    pub fn kept_for_waiting_pods(&self, change: &Change, affected: &[AffectedWorkload]) -> Reservations {
+        let mut kept = Reservations::default();
+        self.view().keep_room_ahead_of(change, affected, &mut kept);
+        kept
+    }
+
+    pub fn proposal<'b>(
+        &'b self,
+        change: &'b Change,
+        affected: &'b [AffectedWorkload],
+        reservations: &'b Reservations,
+    ) -> Proposal<'b> {
         Proposal {
             change,
             affected,
             usage: self.usage,
-            reservations: &self.no_reservations,
+            reservations,
             read: self.cx.read,
             now: self.usage.now(),
         }

@@ -1,0 +1,167 @@
+//! How soon Pods that wait for room start.
+
+use std::time::{Duration, Instant};
+
+use admitd_testkit::measure::{heading, median, percentile};
+use admitd_testkit::objects::*;
+use admitd_testkit::{ControlPlane, Controllers, Pair, STOPPING_MILLISECONDS, in_parallel, wait_until, wait_within};
+use serde_json::{Value, json};
+
+use crate::{launch, new_namespace};
+
+const RELEASES: usize = 40;
+const CROWD: usize = 10_000;
+const REPLICAS: u32 = 4;
+const ROUNDS: usize = 3;
+
+fn gated(team: &str, name: &str) -> Value {
+    gpu_pod(team, name, 1).with_spec(json!({"schedulingGates": [{"name": "admitd.dev/quota"}]}))
+}
+
+/// A namespace under the quota `pool`, with a limit of its own.
+fn team_with_cap(plane: &ControlPlane, gpus: u32) -> String {
+    let team = new_namespace(plane);
+    plane
+        .create(&cluster_quota(
+            &team,
+            json!({"parent": "pool", "namespaces": [team], "limits": {"gpus": gpus}}),
+        ))
+        .ok();
+    plane.until_denied(&gpu_pod(&team, "probe", gpus + 1), "exceeded quota");
+    team
+}
+
+/// Polls as fast as the API server answers, which the usual waits do not.
+fn until(holds: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(120), "a Pod never started");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// The milliseconds from the deletion of a Pod to the start of the next, under a cap of one.
+fn release_times(plane: &ControlPlane) -> Vec<f64> {
+    let team = team_with_cap(plane, 1);
+    let mut running = plane.create(&gpu_pod(&team, "first", 1)).ok();
+    let release = |index| {
+        let next = plane.create(&gated(&team, &format!("p{index}"))).ok();
+        std::thread::sleep(Duration::from_millis(100));
+        let started = Instant::now();
+        plane.delete(&running).ok();
+        until(|| plane.get(&next).unwrap()["spec"]["schedulingGates"].is_null());
+        running = next;
+        started.elapsed().as_secs_f64() * 1000.0
+    };
+    (0..RELEASES).map(release).collect()
+}
+
+pub fn release() {
+    let plane = ControlPlane::without_operators();
+    let pair = Pair::start(&plane, launch());
+    plane
+        .create(&cluster_quota("pool", json!({"limits": {"gpus": 1000}})))
+        .ok();
+    heading(
+        "From the end of a Pod to the release of the next, on two replicas",
+        "Pods that wait in a sibling quota | p50 ms | p90 ms",
+    );
+    let print = |waiting: usize| {
+        let times = release_times(&plane);
+        println!("| {waiting} | {:.0} | {:.0} |", median(&times), percentile(&times, 0.9));
+    };
+    print(0);
+
+    // Each of these is a workload of its own, which is the most work for the leader.
+    let crowded = team_with_cap(&plane, 1);
+    plane.create(&gpu_pod(&crowded, "holder", 1)).ok();
+    in_parallel(CROWD, 16, |index| {
+        plane.create(&gated(&crowded, &format!("p{index}"))).ok()
+    });
+    wait_within(Duration::from_secs(300), "both replicas to see them", || {
+        (pair.metric("admitd_quota_waiting", &[("quota", &crowded), ("measure", "gpus")]) == 2.0 * CROWD as f64)
+            .then_some(())
+    });
+    print(CROWD);
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Replacement {
+    Deployment,
+    StatefulSet,
+    Drain,
+}
+
+/// The seconds until all Pods of a workload are new and ready. Each takes two seconds to stop.
+fn seconds_to_replace(plane: &ControlPlane, team: &str, how: Replacement, strategy: Value) -> f64 {
+    let mut workload = deployment(team, "web", REPLICAS)
+        .with_spec(json!({"template": {"metadata": {"annotations": {STOPPING_MILLISECONDS: "2000"}}}}));
+    match how {
+        Replacement::StatefulSet => workload["kind"] = "StatefulSet".into(),
+        _ => workload["spec"]["strategy"] = strategy,
+    }
+    plane.create(&workload).ok();
+    let pods = || plane.list(&pod(team, ""));
+    let are_ready =
+        |pods: &[Value]| pods.len() == REPLICAS as usize && pods.iter().all(|pod| pod["status"]["phase"] == "Running");
+    wait_until("the first Pods", || are_ready(&pods()));
+    let old = pods();
+
+    let started = Instant::now();
+    if let Replacement::Drain = how {
+        for name in old.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap()) {
+            let path = format!("/api/v1/namespaces/{team}/pods/{name}/eviction");
+            plane
+                .call(
+                    "POST",
+                    &path,
+                    "application/json",
+                    &named("policy/v1", "Eviction", team, name),
+                )
+                .ok();
+        }
+    } else {
+        plane
+            .patch(
+                &workload,
+                json!({"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}}),
+            )
+            .ok();
+    }
+    until(|| {
+        std::thread::sleep(Duration::from_millis(20));
+        let pods = pods();
+        are_ready(&pods)
+            && pods
+                .iter()
+                .all(|pod| old.iter().all(|old| old["metadata"]["uid"] != pod["metadata"]["uid"]))
+    });
+    started.elapsed().as_secs_f64()
+}
+
+pub fn rollouts() {
+    let plane = ControlPlane::without_operators();
+    let _pair = Pair::start(&plane, launch());
+    let controllers = Controllers::start(&plane);
+    plane.create(&cluster_quota("pool", json!({}))).ok();
+    heading(
+        "Replacing four Pods that take 2 s to stop",
+        "by | s with maxSurge 0 and no quota | s at the cap | ratio | most GPUs without a gate",
+    );
+    for how in [Replacement::Deployment, Replacement::StatefulSet, Replacement::Drain] {
+        let (mut free, mut capped, mut peak) = (Vec::new(), Vec::new(), 0);
+        for _ in 0..ROUNDS {
+            free.push(seconds_to_replace(
+                &plane,
+                &new_namespace(&plane),
+                how,
+                json!({"rollingUpdate": {"maxSurge": 0}}),
+            ));
+            let team = team_with_cap(&plane, REPLICAS);
+            capped.push(seconds_to_replace(&plane, &team, how, json!({})));
+            peak = peak.max(controllers.pods.peak_gpus(&team));
+        }
+        let [free, capped] = [median(&free), median(&capped)];
+        println!("| {how:?} | {free:.1} | {capped:.1} | {:.2} | {peak} |", capped / free);
+    }
+}

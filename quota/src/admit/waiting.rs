@@ -1,0 +1,195 @@
+//! Which waiting Pods may start, and the room that later Pods must leave them.
+//!
+//! Say 3 GPUs are free, and a Pod of 4 waits. A new Pod of 1 would fit, but if it always got the room, the first would
+//! never start. So the waiting Pod counts like a write in flight against every Pod that comes after it.
+
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::quota_id::QuotaId;
+use admitd_core::k8s::resource::Key;
+use admitd_core::store::{Reader, Undecided};
+use jiff::Timestamp;
+
+use super::affected::AffectedWorkload;
+use super::change::Change;
+use super::checks::Judge;
+use super::projected::Proposal;
+use crate::tree::Quota;
+use crate::usage::UsageView;
+use crate::usage::pod_charge::PodCharge;
+use crate::usage::reservations::Reservations;
+use crate::usage::waiting::{Place, WaitingPod};
+use crate::workload::owner_reference::{ObjectId, POD_KIND};
+
+/// A review looks at this many of the workloads that wait in each namespace, and at this many in all.
+const AHEAD_IN_NAMESPACE: usize = 4;
+const AHEAD: usize = 32;
+
+/// What the leader should do about the waiting Pods of one workload.
+#[derive(Default)]
+pub struct Turn {
+    /// The names of the Pods that have room.
+    pub starting: Vec<Box<str>>,
+    /// The reason why the next one has none.
+    pub obstacle: Option<Violation>,
+}
+
+impl UsageView<'_> {
+    /// Adds the room that the Pods ahead of the written one are waiting for.
+    pub fn keep_room_ahead_of(&self, change: &Change, affected: &[AffectedWorkload], kept: &mut Reservations) {
+        let Some(own) = self.place_of_written(change, affected) else {
+            return;
+        };
+        let Self { usage, store } = *self;
+        let coverage = usage.coverage(&own.namespace, store);
+        let is_shared = |id: &QuotaId, namespace: &str| {
+            let is_one_for_all = |quota: &Quota| !quota.spec.is_default && coverage.has(id);
+            *namespace == *own.namespace || usage.tree().quota(id).is_some_and(is_one_for_all)
+        };
+
+        let mut ahead: Vec<&Place> = Vec::new();
+        for (namespace, waiting) in usage.waiting() {
+            if usage
+                .coverage(namespace, store)
+                .quotas
+                .iter()
+                .any(|id| is_shared(id, namespace))
+            {
+                let earlier = waiting.places.range(..&own).take(AHEAD_IN_NAMESPACE);
+                ahead.extend(earlier.filter(|place| (&place.namespace, &place.pod) != (&own.namespace, &own.pod)));
+            }
+        }
+        if ahead.len() > AHEAD {
+            ahead.select_nth_unstable(AHEAD);
+            ahead.truncate(AHEAD);
+        }
+        ahead.retain(|place| {
+            let needs_room_here = |judge: &Judge| {
+                // Any tenant can make a gated Pod of any size, and must not hold up other namespaces with it for free.
+                let is_paid_for = || {
+                    judge
+                        .proposal
+                        .affected
+                        .iter()
+                        .all(|workload| !judge.proposal.expands(workload))
+                };
+                let obstacles = judge.findings()?.violations;
+                let is_here = |obstacle: &Violation| {
+                    obstacle
+                        .quota
+                        .as_ref()
+                        .is_some_and(|id| is_shared(id, &place.namespace))
+                };
+                Ok((place.namespace == own.namespace || is_paid_for())
+                    && judge.would_fit_later(&obstacles)
+                    && obstacles.iter().all(is_here))
+            };
+            self.judge_start(&place.namespace, &place.pod, None, needs_room_here)
+                .unwrap_or(false)
+        });
+        for place in &ahead {
+            self.reserve(&place.namespace, &place.pod, kept);
+        }
+        kept.are_for_waiting_pods = true;
+    }
+
+    /// Gives room to up to `most` Pods of the workload at `place`. `started` has those that got room before, and gets these.
+    pub fn take_turn(&self, place: &Place, most: usize, started: &mut Reservations) -> Turn {
+        let mut turn = Turn::default();
+        let waiting = self.usage.waiting().get(&place.namespace);
+        let pods = waiting
+            .and_then(|waiting| waiting.workloads.get(&place.workload))
+            .into_iter()
+            .flat_map(|workload| &workload.pods);
+        for (_, name) in pods.take(most) {
+            let obstacles = |judge: &Judge| Ok(judge.findings()?.violations);
+            turn.obstacle = match self.judge_start(&place.namespace, name, Some(started), obstacles) {
+                Ok(obstacles) => obstacles.into_iter().next(),
+                Err(Undecided::Failed(obstacle)) => Some(obstacle),
+                // The webhook can look up what the view lacks.
+                Err(Undecided::Needs(_)) => None,
+            };
+            if turn.obstacle.is_some() {
+                break;
+            }
+            self.reserve(&place.namespace, name, started);
+            turn.starting.push(name.clone());
+        }
+        turn
+    }
+
+    /// Judges the removal of a Pod's gate: as if it were the only write, or in its turn after the Pods that have `started`.
+    fn judge_start<T>(
+        &self,
+        namespace: &str,
+        pod: &str,
+        started: Option<&Reservations>,
+        judge: impl FnOnce(&Judge) -> Result<T, Undecided>,
+    ) -> Result<T, Undecided> {
+        let (usage, read) = (self.usage, Reader::as_is(self.store));
+        let change = Change::of_gate_removal(Key::new(namespace, pod), *self)
+            .ok_or_else(|| Undecided::because("the Pod is gone"))?;
+        let affected = change.affected_workloads(usage, read)?;
+        let quotas = if affected.is_empty() {
+            Vec::new()
+        } else {
+            usage.covering(namespace, read)?
+        };
+        let mut reservations = started.cloned().unwrap_or_default();
+        let proposal = Proposal {
+            change: &change,
+            affected: &affected,
+            usage,
+            reservations: &Reservations::default(),
+            read,
+            now: usage.now(),
+        };
+        // Most Pods that wait have no room even by themselves, which is quick to tell.
+        if started.is_some() && Judge::new(proposal, &quotas).has_room() {
+            self.keep_room_ahead_of(&change, &affected, &mut reservations);
+        }
+        judge(&Judge::new(
+            Proposal {
+                reservations: &reservations,
+                ..proposal
+            },
+            &quotas,
+        ))
+    }
+
+    fn reserve(&self, namespace: &str, name: &str, reservations: &mut Reservations) {
+        if let Some(pod) = self
+            .usage
+            .waiting()
+            .get(namespace)
+            .and_then(|waiting| waiting.pods.get(name))
+        {
+            let PodCharge { workload, sums } = &pod.charge;
+            reservations.start(
+                namespace,
+                workload.kind,
+                &workload.name,
+                ObjectId::new(POD_KIND, name),
+                sums,
+            );
+        }
+    }
+
+    /// The place that the written Pod has, or would get, among those that wait. `None` if none wait.
+    fn place_of_written(&self, change: &Change, affected: &[AffectedWorkload]) -> Option<Place> {
+        let workload = affected
+            .first()
+            .filter(|_| !self.usage.waiting().is_empty() && change.pod().is_some())?;
+        let rise = workload.rise.as_ref()?;
+        let pod = WaitingPod {
+            since: change.old_pod().map_or(Timestamp::MAX, |pod| pod.created),
+            charge: PodCharge {
+                workload: ObjectId::new(workload.kind, &workload.name),
+                sums: rise.after.beyond(&rise.in_view),
+            },
+        };
+        Some(
+            self.usage
+                .place_of(&change.key.namespace, &change.key.name, &pod, &workload.new.demand),
+        )
+    }
+}

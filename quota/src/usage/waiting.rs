@@ -1,0 +1,162 @@
+//! The Pods that wait behind the gate `admitd.dev/quota`, in the order in which they get room.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::Usage;
+use super::pod_charge::{PodCharge, PodCharges};
+use crate::amount::Amount;
+use crate::priority::Priority;
+use crate::tree::sums::Sums;
+use crate::workload::demand::Demand;
+use crate::workload::kinds::pod::LivePod;
+use crate::workload::owner_reference::ObjectId;
+
+/// A Pod's place among all that wait. The least goes first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// Whether the Pod is more than its workload declares, as the surge of a rollout is.
+    pub is_beyond_declared: bool,
+    priority: Reverse<Priority>,
+    pub since: Timestamp,
+    pub namespace: Box<str>,
+    pub pod: Box<str>,
+    pub workload: ObjectId,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WaitingPod {
+    pub since: Timestamp,
+    /// The Pod's charge once the gate is off.
+    pub charge: PodCharge,
+}
+
+/// The waiting Pods of one top-level workload.
+#[derive(Debug, Default)]
+pub struct WaitingWorkload {
+    /// The names of the Pods, the oldest first.
+    pub pods: BTreeSet<(Timestamp, Box<str>)>,
+    pub total: Amount,
+    place: Option<Place>,
+}
+
+/// The waiting Pods of one namespace.
+#[derive(Debug, Default)]
+pub struct Waiting {
+    pub pods: BTreeMap<Box<str>, WaitingPod>,
+    pub workloads: BTreeMap<ObjectId, WaitingWorkload>,
+    /// The place of the oldest Pod of each workload.
+    pub places: BTreeSet<Place>,
+    pub total: Amount,
+}
+
+impl WaitingPod {
+    /// `None` unless `id` is a Pod that waits.
+    pub(super) fn of(id: &ObjectId, charges: PodCharges) -> Option<Self> {
+        let pod = charges
+            .owners
+            .row(id)?
+            .typed::<LivePod>()
+            .filter(|pod| pod.gates.quota && pod.ends_at.is_none())?;
+        let charge = charges.of(id, Some(&pod.without_quota_gate())).unwrap_or_default();
+        // A Pod whose devices no longer count as GPUs must be let go too.
+        let nothing = || PodCharge {
+            workload: id.clone(),
+            sums: Sums::default(),
+        };
+        Some(Self {
+            since: pod.created,
+            charge: charge.unwrap_or_else(nothing),
+        })
+    }
+}
+
+impl Waiting {
+    fn add(&mut self, name: &str, pod: WaitingPod) {
+        let workload = self.workloads.entry(pod.charge.workload.clone()).or_default();
+        workload.pods.insert((pod.since, name.into()));
+        workload.total += pod.charge.sums.largest();
+        self.total += pod.charge.sums.largest();
+        self.pods.insert(name.into(), pod);
+    }
+
+    fn remove(&mut self, name: &str) -> Option<WaitingPod> {
+        let pod = self.pods.remove(name)?;
+        let workload = self.workloads.get_mut(&pod.charge.workload)?;
+        workload.pods.remove(&(pod.since, name.into()));
+        workload.total -= &pod.charge.sums.largest();
+        self.total -= &pod.charge.sums.largest();
+        if let Some(place) = workload.place.take() {
+            self.places.remove(&place);
+        }
+        if workload.pods.is_empty() {
+            self.workloads.remove(&pod.charge.workload);
+        }
+        Some(pod)
+    }
+}
+
+impl Usage {
+    /// Each namespace that has waiting Pods.
+    pub fn waiting(&self) -> &BTreeMap<Box<str>, Waiting> {
+        &self.waiting
+    }
+
+    /// The place of `pod`, whose workload has `demand`.
+    pub(crate) fn place_of(&self, namespace: &str, name: &str, pod: &WaitingPod, demand: &Demand) -> Place {
+        let PodCharge { workload, sums } = &pod.charge;
+        let with_pod = self.pods_of(namespace, workload.kind, &workload.name).plus(sums);
+        Place {
+            is_beyond_declared: with_pod.largest().exceeds(&demand.charge),
+            priority: Reverse(demand.priority),
+            since: pod.since,
+            namespace: namespace.into(),
+            pod: name.into(),
+            workload: workload.clone(),
+        }
+    }
+
+    /// Notes whether a Pod waits. Returns the workloads whose places must be [updated](Self::update_place).
+    pub(super) fn set_waiting(&mut self, namespace: &str, name: &str, new: Option<WaitingPod>) -> Vec<ObjectId> {
+        if new.as_ref() == self.waiting.get(namespace).and_then(|waiting| waiting.pods.get(name)) {
+            return Vec::new();
+        }
+        let waiting = self.waiting.entry(namespace.into()).or_default();
+        let old = waiting.remove(name);
+        let workloads = old.iter().chain(&new).map(|pod| pod.charge.workload.clone()).collect();
+        if let Some(new) = new {
+            waiting.add(name, new);
+        } else if waiting.pods.is_empty() {
+            self.waiting.remove(namespace);
+        }
+        self.revision += 1;
+        if let Some(usage) = self.namespaces.get_mut(namespace) {
+            usage.revision = self.revision;
+        }
+        workloads
+    }
+
+    pub(super) fn update_place(
+        &mut self,
+        namespace: &str,
+        kind: &'static str,
+        name: &str,
+        demand: &Demand,
+    ) -> Option<()> {
+        let waiting = self.waiting.get(namespace)?;
+        let id = ObjectId::new(kind, name);
+        let (_, oldest) = waiting.workloads.get(&id)?.pods.first()?;
+        let place = self.place_of(namespace, oldest, waiting.pods.get(oldest)?, demand);
+
+        let waiting = self.waiting.get_mut(namespace)?;
+        let old = waiting.workloads.get_mut(&id)?.place.replace(place.clone());
+        if old.as_ref() != Some(&place) {
+            old.map(|old| waiting.places.remove(&old));
+            waiting.places.insert(place);
+            self.revision += 1;
+        }
+        Some(())
+    }
+}

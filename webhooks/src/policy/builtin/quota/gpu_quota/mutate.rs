@@ -1,0 +1,124 @@
+//! What `gpu-quota` changes in a request, where a denial would serve its writer worse.
+
+use admitd_core::admission::violation::Violation;
+use admitd_core::k8s::json::slot;
+use admitd_core::store::Undecided;
+use admitd_quota::admit::change::Change;
+use admitd_quota::admit::checks::Judge;
+use admitd_quota::tree::available::largest_fitting;
+use admitd_quota::workload::kind::WorkloadKind;
+use admitd_quota::workload::kinds::pod::QUOTA_GATE;
+use serde_json::{Value, json};
+
+use super::validate::Verdicts;
+use super::visible_devices::VisibleDevices;
+use crate::policy::Report;
+
+impl Verdicts<'_> {
+    /// The object as it should be: a new Pod, or an autoscaler's `/scale`. Whatever stays undecided is left to `validate`.
+    pub fn mutate(&self, report: &mut Report) -> Result<Option<Value>, Undecided> {
+        report.patch_restricts = true;
+        unless_undecided(match self.kind() {
+            Some(kind) if kind.is_pod_or_claim() => self.mend_pod(kind, report),
+            _ => self.cut_scale(report),
+        })
+    }
+
+    fn mend_pod(&self, kind: &WorkloadKind, report: &mut Report) -> Result<Option<Value>, Undecided> {
+        if !self.quotas()?.iter().any(|quota| quota.enforces()) {
+            return Ok(None);
+        }
+        let mut pod = None;
+        if self.policy.deny_visible_devices {
+            pod = VisibleDevices {
+                cx: self.cx,
+                kind,
+                usage: self.usage,
+            }
+            .without_variable(report)?;
+        }
+        let Some(obstacle) = unless_undecided(self.reason_to_wait())? else {
+            return Ok(pod);
+        };
+        let mut pod = pod.map_or_else(|| self.cx.object.to_value(), Ok)?;
+        let gates = slot(&mut pod, &["spec", "schedulingGates"]);
+        let others = gates.as_array().into_iter().flatten().cloned();
+        *gates = others.chain([json!({"name": QUOTA_GATE})]).collect();
+        report.warn(
+            "spec.schedulingGates",
+            format!("the Pod will wait for room: {}", obstacle.message),
+        );
+        Ok(Some(pod))
+    }
+
+    /// The lack of room for which a new Pod should wait. A controller that is denied backs off for up to 1,000 s, and
+    /// free room does not wake it. A person wants the answer at once.
+    fn reason_to_wait(&self) -> Result<Option<Violation>, Undecided> {
+        // A Pod that is stored, as `audit` sees it, can get no gate. Nor can one that names its Node.
+        let meta = &self.cx.object.meta;
+        if meta.controller().is_none() || meta.version() != 0 {
+            return Ok(None);
+        }
+        let Some(change) = self
+            .change()?
+            .filter(|change| change.pod().is_some_and(|pod| pod.node.is_none()))
+        else {
+            return Ok(None);
+        };
+        let (quotas, affected) = (self.quotas()?, change.affected_workloads(self.usage, self.cx.read)?);
+        if affected.is_empty() {
+            return Ok(None);
+        }
+        let kept = self.kept_for_waiting_pods(&change, &affected);
+        let judge = Judge::new(self.proposal(&change, &affected, &kept), &quotas);
+        if judge.has_room() {
+            return Ok(None);
+        }
+        let obstacles = judge.findings()?.violations;
+        Ok(judge
+            .would_fit_later(&obstacles)
+            .then(|| obstacles.into_iter().next())
+            .flatten())
+    }
+
+    /// An autoscaler gets the replicas that fit, and not none.
+    fn cut_scale(&self, report: &mut Report) -> Result<Option<Value>, Undecided> {
+        let user = &self.cx.request.user_info.username;
+        if !self.policy.autoscalers.iter().any(|autoscaler| autoscaler == user) {
+            return Ok(None);
+        }
+        let Some(mut change) = self.change()? else {
+            return Ok(None);
+        };
+        let (Some((old, asked)), Some(mut obstacle)) = (change.scale(), self.first_obstacle(&change)?) else {
+            return Ok(None);
+        };
+        let replicas = largest_fitting(old, asked, |replicas| {
+            change.scale_to(replicas);
+            Ok::<_, Undecided>(self.first_obstacle(&change)?.is_none())
+        })?;
+        // The autoscaler itself will report that it got all that it asked for.
+        obstacle.message = format!(
+            "the autoscaler gets {replicas} of {asked} replicas: {}",
+            obstacle.message
+        );
+        report.reductions.push(obstacle);
+
+        let mut scale = self.cx.object.to_value()?;
+        *slot(&mut scale, &["spec", "replicas"]) = replicas.into();
+        Ok(Some(scale))
+    }
+
+    fn first_obstacle(&self, change: &Change) -> Result<Option<Violation>, Undecided> {
+        let (quotas, affected) = (self.quotas()?, change.affected_workloads(self.usage, self.cx.read)?);
+        let findings = Judge::new(self.proposal(change, &affected, &Default::default()), &quotas).findings()?;
+        Ok(findings.violations.into_iter().next())
+    }
+}
+
+fn unless_undecided<T>(outcome: Result<Option<T>, Undecided>) -> Result<Option<T>, Undecided> {
+    match outcome {
+        Err(Undecided::Failed(_)) => Ok(None),
+        outcome => outcome,
+    }
+}
