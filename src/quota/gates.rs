@@ -227,12 +227,12 @@ impl Gatekeeper<'_> {
             self.events
                 .tell(owners, [place.workload.clone()].into_iter().chain(pods), obstacle);
         }
-        let gated = |name: &Box<str>| {
+        let gated = |name: &str| {
             Some(GatedPod {
                 key: Key::new(namespace, name),
                 uid: owners.row(&ObjectId::new(POD_KIND, name))?.uid.to_string(),
             })
         };
-        Some(turn.starting.iter().filter_map(gated).collect())
+        Some(turn.starting.iter().filter_map(|name| gated(name)).collect())
     }
 }

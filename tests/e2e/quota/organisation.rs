@@ -192,6 +192,12 @@ fn models_are_printed_from_the_nodes_as_a_config_that_loads() {
         ),
         (json!({}), "nvidia.com/gpu"),
         (nvidia("NVIDIA-T4", "15360"), "cpu"),
+        (nvidia("NVIDIA-H200-MIG-1g.18gb", "16384"), "nvidia.com/gpu"),
+        (
+            json!({"eks.amazonaws.com/instance-gpu-name": "a10g"}),
+            "volcano.sh/vgpu-number",
+        ),
+        (json!({}), "habana.ai/gaudi"),
     ];
     for (index, (labels, resource)) in nodes.into_iter().enumerate() {
         let fields = json!({"metadata": {"labels": labels}, "status": {"capacity": {resource: "8"}}});
@@ -207,6 +213,9 @@ fn models_are_printed_from_the_nodes_as_a_config_that_loads() {
         "h100": product("NVIDIA-H100-80GB-HBM3", "80Gi"),
         "a100-sxm4-40gb": product("NVIDIA-A100-SXM4-40GB", "40Gi"),
         "a100-sxm4-80gb": product("NVIDIA-A100-SXM4-80GB", "80Gi"),
+        "h200-mig-1g.18gb": product("NVIDIA-H200-MIG-1g.18gb", "16Gi"),
+        "a10g": {"nodeLabels": {"eks.amazonaws.com/instance-gpu-name": "a10g"}},
+        "gaudi": {"resource": "habana.ai/gaudi"},
         "mig-1g.10gb": {"resource": "nvidia.com/mig-1g.10gb"},
         "l4": {"nodeLabels": {"cloud.google.com/gke-accelerator": "nvidia-l4"}},
         "mi300x": {"nodeLabels": {"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM"}, "resource": "amd.com/gpu", "memory": "192Gi"},

@@ -248,9 +248,19 @@ fn the_commands_follow_the_config(plane: &ControlPlane, config: &Value) {
          free       pods/loose  4     pods/loose  no quota covers the namespace\n\
          team       pods/bare   2     pods/bare   its root's kind is not in gpu-quota.workloads\n"
     );
+    let wafers = json!({"acme.io/wafer": "3"});
+    let container = json!({"name": "main", "image": "example", "resources": {"limits": wafers}});
+    plane.create_all([
+        &named("v1", "Node", "", "odd").with(json!({"status": {"capacity": wafers}})),
+        &pod("free", "odd").with_spec(json!({"containers": [container]})),
+    ]);
     let uncounted = crate::json(&admitd_on(plane, &["quota", "--uncounted", "-o", "json", "--config", &config]).ok());
     assert_eq!(uncounted["uncounted"].as_array().unwrap().len(), 1);
     assert_eq!(uncounted["uncounted"][0]["reason"], "no-quota");
+    assert_eq!(
+        uncounted["otherResources"],
+        json!([{"resource": "acme.io/wafer", "pods": 1, "devices": 3}])
+    );
 
     let manifest = write(&folder, "more.json", deployment("team", "more", 1).to_string());
     let checked = admitd_on(plane, &["check", "--cluster", "--config", &config, &manifest]);

@@ -91,14 +91,14 @@ fn waiting_pods_start_in_order_and_whenever_the_quota_no_longer_holds() {
     plane.delete(&quota("ordered", 1)).ok();
     until_started(&plane, &first);
 
-    admitd.reconfigure(&json!({
+    admitd.reconfigure(json!({
         "policies": {"gpu-quota": {"modes": [{"namespaces": ["trial"], "mode": "warn"}]}},
         "exceptions": [{"policy": "gpu-quota", "namespaces": ["excepted"], "reason": "launch"}],
     }));
     until_started(&plane, &excepted);
     until_started(&plane, &on_trial);
     assert_eq!(ungated(&plane, "unguarded"), ["holder"]);
-    admitd.reconfigure(&json!({"policies": {"gpu-quota": {"mode": "off"}}}));
+    admitd.reconfigure(json!({"policies": {"gpu-quota": {"mode": "off"}}}));
     until_started(&plane, &unguarded);
 
     admitd.stop();

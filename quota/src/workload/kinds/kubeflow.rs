@@ -15,8 +15,18 @@ pub(super) const PYTORCH: &[Pods] = &[Pods {
 pub(super) const fn roles(field: &'static str) -> [Pods; 1] {
     [Pods {
         each: Each::ValueOf(field),
-        ..template("template", |role| Ok(Count::fixed(role.group.count("replicas")?)))
+        ..template("template", role_count)
     }]
+}
+
+/// Where a kind has a `/scale`, that is the number of its workers.
+fn role_count(Found { group, .. }: &Found) -> Result<Count, DecodeError> {
+    let replicas = group.count("replicas")?;
+    Ok(if group.key.eq_ignore_ascii_case("Worker") {
+        Count::scaled(replicas)
+    } else {
+        Count::fixed(replicas)
+    })
 }
 
 fn pytorch_count(Found { group, parent, .. }: &Found) -> Result<Count, DecodeError> {

@@ -129,19 +129,25 @@ pub static TABLE: &[KindRow] = &[
         )
     },
     kubeflow_job("tfjobs", "TFJob", &["v1"], &kubeflow::roles("tfReplicaSpecs")),
-    kubeflow_job("jaxjobs", "JAXJob", &["v1"], &kubeflow::roles("jaxReplicaSpecs")),
+    KindRow {
+        has_scale: true,
+        ..kubeflow_job("jaxjobs", "JAXJob", &["v1"], &kubeflow::roles("jaxReplicaSpecs"))
+    },
     kubeflow_job(
         "xgboostjobs",
         "XGBoostJob",
         &["v1"],
         &kubeflow::roles("xgbReplicaSpecs"),
     ),
-    kubeflow_job(
-        "paddlejobs",
-        "PaddleJob",
-        &["v1"],
-        &kubeflow::roles("paddleReplicaSpecs"),
-    ),
+    KindRow {
+        has_scale: true,
+        ..kubeflow_job(
+            "paddlejobs",
+            "PaddleJob",
+            &["v1"],
+            &kubeflow::roles("paddleReplicaSpecs"),
+        )
+    },
     KindRow {
         owns: &["jobsets.jobset.x-k8s.io"],
         // Its Pods are those of its runtime, which `train_job` reads.
