@@ -8,6 +8,7 @@ mod running;
 pub mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use admitd_core::k8s::quota_id::QuotaId;
@@ -182,6 +183,22 @@ impl Usage {
             .into_iter()
             .flat_map(|usage| &usage.charges);
         by_kind.flat_map(|(kind, charges)| charges.iter().map(|(name, charge)| (*kind, &**name, &**charge)))
+    }
+
+    /// The workloads of one kind that use something, and whose names start with `prefix`.
+    pub(crate) fn charges_by_prefix<'a>(
+        &'a self,
+        namespace: &str,
+        kind: &str,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a Amount)> + use<'a> {
+        let charges = self.namespaces.get(namespace).and_then(|usage| usage.charges.get(kind));
+        let from_prefix = charges
+            .into_iter()
+            .flat_map(move |charges| charges.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)));
+        from_prefix
+            .take_while(move |(name, _)| name.starts_with(prefix))
+            .map(|(name, charge)| (&**name, &**charge))
     }
 
     /// A number that rises whenever a summary may have changed.

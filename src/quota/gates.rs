@@ -222,7 +222,7 @@ impl Gatekeeper<'_> {
         let owners = usage.usage.owners(namespace, Reader::as_is(usage.store));
         if let Some(obstacle) = &turn.obstacle {
             let pods = names()
-                .skip(turn.starting.len())
+                .filter(|name| !turn.starting.contains(name))
                 .map(|name| ObjectId::new(POD_KIND, name));
             self.events
                 .tell(owners, [place.workload.clone()].into_iter().chain(pods), obstacle);

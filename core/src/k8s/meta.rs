@@ -93,7 +93,9 @@ impl Meta {
 
     /// `resourceVersion` as a number; 0 for an object that was never stored.
     pub fn version(&self) -> u64 {
-        self.resource_version.parse().unwrap_or(0)
+        // Rust would read `+1`. The API server does not, and so lets a new object have it.
+        let digits = Some(&self.resource_version).filter(|text| !text.starts_with('+'));
+        digits.and_then(|text| text.parse().ok()).unwrap_or(0)
     }
 }
 fn non_empty<'a>(map: &'a Labels, key: &str) -> Option<&'a str> {

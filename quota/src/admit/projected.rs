@@ -104,6 +104,22 @@ impl<'a> Proposal<'a> {
         after.gpus() > before.gpus() || after.bytes() > before.bytes()
     }
 
+    /// Whether the written Pod replaces one that still runs, having been taken away from the workload. Done again and
+    /// again, that would be growth which no declaration shows.
+    pub(crate) fn replaces_an_orphan(&self, workload: &AffectedWorkload) -> bool {
+        let (Some(rise), declared @ 1..) = (&workload.rise, workload.new.demand.charge.gpus()) else {
+            return false;
+        };
+        let orphans = self
+            .usage
+            .orphans_of(self.namespace(), &ObjectId::new(workload.kind, &workload.name));
+        let others = self
+            .usage
+            .pods_of(self.namespace(), workload.kind, &workload.name)
+            .beyond(&rise.in_view);
+        orphans > 0 && others.plus(&rise.after).largest().gpus().saturating_add(orphans) > declared
+    }
+
     /// Whether the written Pod, which takes its workload to `total`, is beyond the declaration only for a while.
     fn replaces_a_pod(&self, workload: &AffectedWorkload, total: &Amount) -> bool {
         let (Some(pod), Some(rise)) = (self.change.pod(), &workload.rise) else {

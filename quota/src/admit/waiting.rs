@@ -2,6 +2,11 @@
 //!
 //! Say 3 GPUs are free, and a Pod of 4 waits. A new Pod of 1 would fit, but if it always got the room, the first would
 //! never start. So the waiting Pod counts like a write in flight against every Pod that comes after it.
+//!
+//! A Pod beyond what its workload declares is charged nothing while it waits, and may wait for ever, as in a rollout that
+//! cannot take a Pod down. So it keeps room only from new work in its own namespace, and never from another rollout.
+
+use std::cell::LazyCell;
 
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::quota_id::QuotaId;
@@ -35,7 +40,8 @@ pub struct Turn {
 
 impl UsageView<'_> {
     /// Adds the room that the Pods ahead of the written one are waiting for.
-    pub fn keep_room_ahead_of(&self, change: &Change, affected: &[AffectedWorkload], kept: &mut Reservations) {
+    pub fn keep_room_ahead_of(&self, proposal: Proposal, kept: &mut Reservations) {
+        let Proposal { change, affected, .. } = proposal;
         let Some(own) = self.place_of_written(change, affected) else {
             return;
         };
@@ -46,6 +52,10 @@ impl UsageView<'_> {
             *namespace == *own.namespace || usage.tree().quota(id).is_some_and(is_one_for_all)
         };
 
+        let is_new_work = LazyCell::new(|| affected.iter().any(|workload| proposal.expands(workload)));
+        let keeps_room =
+            |place: &&Place| !place.is_beyond_declared || (place.namespace == own.namespace && *is_new_work);
+
         let mut ahead: Vec<&Place> = Vec::new();
         for (namespace, waiting) in usage.waiting() {
             if usage
@@ -54,7 +64,7 @@ impl UsageView<'_> {
                 .iter()
                 .any(|id| is_shared(id, namespace))
             {
-                let earlier = waiting.places.range(..&own).take(AHEAD_IN_NAMESPACE);
+                let earlier = waiting.places.range(..&own).take(AHEAD_IN_NAMESPACE).filter(keeps_room);
                 ahead.extend(earlier.filter(|place| (&place.namespace, &place.pod) != (&own.namespace, &own.pod)));
             }
         }
@@ -64,14 +74,6 @@ impl UsageView<'_> {
         }
         ahead.retain(|place| {
             let needs_room_here = |judge: &Judge| {
-                // Any tenant can make a gated Pod of any size, and must not hold up other namespaces with it for free.
-                let is_paid_for = || {
-                    judge
-                        .proposal
-                        .affected
-                        .iter()
-                        .all(|workload| !judge.proposal.expands(workload))
-                };
                 let obstacles = judge.findings()?.violations;
                 let is_here = |obstacle: &Violation| {
                     obstacle
@@ -79,9 +81,7 @@ impl UsageView<'_> {
                         .as_ref()
                         .is_some_and(|id| is_shared(id, &place.namespace))
                 };
-                Ok((place.namespace == own.namespace || is_paid_for())
-                    && judge.would_fit_later(&obstacles)
-                    && obstacles.iter().all(is_here))
+                Ok(judge.would_fit_later(&judge.used.step.after, &obstacles) && obstacles.iter().all(is_here))
             };
             self.judge_start(&place.namespace, &place.pod, None, needs_room_here)
                 .unwrap_or(false)
@@ -101,15 +101,26 @@ impl UsageView<'_> {
             .into_iter()
             .flat_map(|workload| &workload.pods);
         for (_, name) in pods.take(most) {
-            let obstacles = |judge: &Judge| Ok(judge.findings()?.violations);
-            turn.obstacle = match self.judge_start(&place.namespace, name, Some(started), obstacles) {
-                Ok(obstacles) => obstacles.into_iter().next(),
-                Err(Undecided::Failed(obstacle)) => Some(obstacle),
-                // The webhook can look up what the view lacks.
-                Err(Undecided::Needs(_)) => None,
+            let judge = |judge: &Judge| {
+                let obstacles = judge.findings()?.violations;
+                Ok((
+                    judge.would_fit_later(&judge.charge_of_pod(), &obstacles),
+                    obstacles.into_iter().next(),
+                ))
             };
-            if turn.obstacle.is_some() {
-                break;
+            let (is_next, obstacle) = match self.judge_start(&place.namespace, name, Some(started), judge) {
+                Ok(outcome) => outcome,
+                Err(Undecided::Failed(obstacle)) => (true, Some(obstacle)),
+                // The webhook can look up what the view lacks.
+                Err(Undecided::Needs(_)) => (true, None),
+            };
+            if let Some(obstacle) = obstacle {
+                turn.obstacle.get_or_insert(obstacle);
+                // A Pod that no free room would help holds up no later one.
+                if is_next {
+                    break;
+                }
+                continue;
             }
             self.reserve(&place.namespace, name, started);
             turn.starting.push(name.clone());
@@ -145,7 +156,7 @@ impl UsageView<'_> {
         };
         // Most Pods that wait have no room even by themselves, which is quick to tell.
         if started.is_some() && Judge::new(proposal, &quotas).has_room() {
-            self.keep_room_ahead_of(&change, &affected, &mut reservations);
+            self.keep_room_ahead_of(proposal, &mut reservations);
         }
         judge(&Judge::new(
             Proposal {

@@ -78,6 +78,19 @@ fn waiting_pods_start_in_order_and_whenever_the_quota_no_longer_holds() {
     let [(holder, first), (_, excepted), (_, on_trial), (_, unguarded)] =
         ["ordered", "excepted", "trial", "unguarded"].map(full);
 
+    // A tenant may give the gate to any Pod, and the one that can never fit holds up no other of its workload.
+    let gated = |name, gpus| {
+        gpu_pod("excepted", name, gpus).with_spec(json!({"schedulingGates": [{"name": "admitd.dev/quota"}]}))
+    };
+    let workload = plane.create(&deployment("excepted", "web", 0)).ok();
+    let [_, without_gpus] = plane.create_all([&owned_by(&gated("a-huge", 9), &workload), &gated("plain", 0)]);
+    until_started(&plane, &without_gpus);
+    let small = plane.create(&owned_by(&gated("b-small", 1), &workload)).ok();
+    plane.patch(&quota("excepted", 3), quota("excepted", 3)).ok();
+    until_started(&plane, &small);
+    until_started(&plane, &excepted);
+    let excepted = plane.create(&gated("last", 1)).ok();
+
     let urgent = create_waiting(&plane, "ordered", "urgent");
     plane
         .patch(

@@ -12,9 +12,19 @@ use crate::api::month::Month;
 use crate::api::token_budget::TokenBudget;
 
 impl QuotaCheck<'_> {
+    fn spends_more(&self) -> bool {
+        self.expands() || self.replaces_an_orphan()
+    }
+
+    fn replaces_an_orphan(&self) -> bool {
+        self.affected
+            .iter()
+            .any(|workload| self.judge.proposal.replaces_an_orphan(workload))
+    }
+
     pub(super) fn token_budget(&mut self) -> Result<(), Undecided> {
         let quota = &self.quota.spec;
-        let Some(name) = quota.token_budget.as_ref().filter(|_| self.expands()) else {
+        let Some(name) = quota.token_budget.as_ref().filter(|_| self.spends_more()) else {
             return Ok(());
         };
         let (reason, state) = match self
@@ -42,7 +52,7 @@ impl QuotaCheck<'_> {
 
     pub(super) fn monthly_budget(&mut self) {
         let quota = &self.quota.spec;
-        if quota.budget.is_empty() || !self.expands() {
+        if quota.budget.is_empty() || !self.spends_more() {
             return;
         }
         let proposal = &self.judge.proposal;
@@ -69,6 +79,8 @@ impl QuotaCheck<'_> {
                 let [before, after] = [&step.before, &step.after].map(Amount::gpus);
                 let growth = if after > before {
                     format!("{}, up from {before}", counted(after, "GPU"))
+                } else if self.replaces_an_orphan() {
+                    "more GPUs beside the Pods that were taken away from it".into()
                 } else {
                     "larger GPUs".into()
                 };

@@ -88,21 +88,21 @@ impl Judge<'_> {
         })
     }
 
-    /// Whether the written Pod would get past all of `obstacles` once other Pods have ended.
-    pub fn would_fit_later(&self, obstacles: &[Violation]) -> bool {
+    /// The charge of the written Pod, once it starts.
+    pub fn charge_of_pod(&self) -> Amount {
+        let rises = self
+            .proposal
+            .affected
+            .iter()
+            .filter_map(|workload| workload.rise.as_ref());
+        rises.map(|rise| rise.after.largest()).sum()
+    }
+
+    /// Whether `charge` would get past all of `obstacles` once other Pods have ended.
+    pub fn would_fit_later(&self, charge: &Amount, obstacles: &[Violation]) -> bool {
         let Proposal {
-            change,
-            affected,
-            usage,
-            read,
-            ..
+            change, usage, read, ..
         } = self.proposal;
-        let Some(charge) = affected
-            .first()
-            .and_then(|workload| Some(workload.rise.as_ref()?.after.largest()))
-        else {
-            return false;
-        };
         let view = UsageView {
             usage,
             store: read.store(),
@@ -110,7 +110,7 @@ impl Judge<'_> {
         obstacles.iter().all(|obstacle| {
             let quota = obstacle.quota.as_ref().and_then(|id| usage.tree().quota(id));
             is_lack_of_room(obstacle)
-                && quota.is_some_and(|quota| never_fits(&charge, quota, &change.key.namespace, view).is_none())
+                && quota.is_some_and(|quota| never_fits(charge, quota, &change.key.namespace, view).is_none())
         })
     }
 }

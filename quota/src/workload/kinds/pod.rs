@@ -201,7 +201,9 @@ impl Projector for PodProjector {
                 &self.leader_kinds
             },
         );
-        if !may_have_gpus && (owner.is_none() || is_of_plain_stateful_set(meta)) {
+        let may_own_pods = owner.is_some() && !is_of_plain_stateful_set(meta);
+        // Whoever gave a Pod our gate, it must be let go.
+        if !may_have_gpus && !may_own_pods && !object.spec_text().contains(QUOTA_GATE) {
             return Ok(None);
         }
 

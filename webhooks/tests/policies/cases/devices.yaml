@@ -116,6 +116,10 @@ the Nodes that exist:
       state: [*one]
       new: {spec: {nodeName: small, containers: [{resources: {limits: {nvidia.com/gpu: 1, nvidia.com/gpumem: 1}}}]}}
       denied: ["spec.nodeName: a Pod that names its Node skips the scheduler"]
+    also if the Pod poses as a stored one:
+      state: [*one]
+      new: {metadata: {resourceVersion: "+1"}, spec: {nodeName: small, containers: [{resources: {limits: {nvidia.com/gpu: 1, nvidia.com/gpumem: 1}}}]}}
+      denied: [skips the scheduler]
 
 a second, forced delete:
   state:

@@ -258,6 +258,14 @@ a monthly budget:
       state: [*spent, *second]
       new: {owner: replica-set web-1}
       denied: ["Deployment web needs 6 GPUs, up from 4, but budget.cost"]
+    or another Pod as its owner:
+      state: [*spent, {<<: *second, uid: true}]
+      new: {owner: pod web-1-b}
+      denied: ["Deployment web needs 6 GPUs, up from 4, but budget.cost"]
+    or that replaces a Pod which was relabelled away:
+      state: [*spent, {is: pod web-1-b, spec: *two}]
+      new: {owner: replica-set web-1}
+      denied: ["Deployment web needs more GPUs beside the Pods that were taken away from it, but budget.cost"]
     so does a move to a smaller model:
       config: *fleet
       state: [*spent]

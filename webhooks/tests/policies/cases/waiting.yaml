@@ -68,24 +68,33 @@ room is kept for Pods that wait:
     nor for a Pod that could never fit:
       state: [{is: pod huge, spec: {schedulingGates: [*ours], containers: [{resources: {limits: {nvidia.com/gpu: 9}}}]}}]
     nor for a neighbour's Pod that nothing declares: {state: [{is: pod rival/forged, spec: *fourGated}]}
-    but for one of a neighbour's rollout:
+    nor for one of a neighbour's rollout, which may never end:
       state:
         - {is: pod rival/holder, spec: {containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}}
         - &api {is: deployment rival/api, metadata: {uid: deployment api}, spec: {template: &t4 {spec: &four {containers: [{resources: {limits: {nvidia.com/gpu: 4}}}]}}}}
-        - &oldSet {is: replica-set rival/api-1, metadata: {uid: replica-set api-1}, owner: deployment api, spec: {template: *t4}}
-        - &newSet {is: replica-set rival/api-2, metadata: {uid: replica-set api-2}, owner: deployment api, spec: {template: *t4}}
-        - &oldPod {is: pod rival/old, owner: replica-set api-1, spec: *four}
-        - &newPod {is: pod rival/new, owner: replica-set api-2, metadata: {creationTimestamp: "2027-01-01T00:00:00Z"}, spec: *fourGated}
-      denied: [4 kept for Pods that wait]
-    unless that waits for a quota of its own:
+        - {is: replica-set rival/api-1, metadata: {uid: replica-set api-1}, owner: deployment api, spec: {template: *t4}}
+        - {is: replica-set rival/api-2, metadata: {uid: replica-set api-2}, owner: deployment api, spec: {template: *t4}}
+        - {is: pod rival/old, owner: replica-set api-1, spec: *four}
+        - {is: pod rival/new, owner: replica-set api-2, spec: *fourGated}
+    nor from a rollout:
       state:
-        - {is: pod rival/holder, spec: {containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}}
-        - {is: cluster-quota theirs, spec: {namespaces: [rival], limits: {gpus: 5}}}
+        - *large
+        - {is: deployment web, uid: true, spec: {template: &t1 {spec: &one {containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]}}}}
+        - {is: replica-set web-1, uid: true, owner: deployment web, spec: {template: *t1}}
+        - {is: replica-set web-2, uid: true, owner: deployment web, spec: {template: *t1}}
+        - {is: pod old, owner: replica-set web-1, spec: *one}
+      new: {owner: replica-set web-2, spec: *one}
+    but for one that a neighbour declares:
+      state:
         - *api
-        - *oldSet
-        - *newSet
-        - *oldPod
-        - *newPod
+        - &declared {is: pod rival/new, owner: deployment api, metadata: {creationTimestamp: "2027-01-01T00:00:00Z"}, spec: *fourGated}
+        - &sweep {is: job sweep, uid: true, spec: {template: *t2}}
+      new: {owner: job sweep}
+      patched: *gated
+      warned: ["5 are held by live Pods, 4 kept for Pods that wait"]
+    unless that waits for a quota of its own:
+      state: [*api, *declared, *sweep, {is: cluster-quota theirs, spec: {namespaces: [rival], limits: {gpus: 5}}}]
+      new: {owner: job sweep}
 
 a CronJob:
   state: [{is: cluster-quota cap, spec: {namespaces: [team], limits: {gpus: 4}}}, {is: pod full, spec: *four}]

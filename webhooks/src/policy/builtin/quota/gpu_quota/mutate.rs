@@ -76,7 +76,7 @@ impl Verdicts<'_> {
         }
         let obstacles = judge.findings()?.violations;
         Ok(judge
-            .would_fit_later(&obstacles)
+            .would_fit_later(&judge.charge_of_pod(), &obstacles)
             .then(|| obstacles.into_iter().next())
             .flatten())
     }

@@ -282,7 +282,8 @@ impl<'a> Verdicts<'a> {
     /// The only reservations that a policy knows. Those of writes in flight are in the ledger.
     pub fn kept_for_waiting_pods(&self, change: &Change, affected: &[AffectedWorkload]) -> Reservations {
         let mut kept = Reservations::default();
-        self.view().keep_room_ahead_of(change, affected, &mut kept);
+        self.view()
+            .keep_room_ahead_of(self.proposal(change, affected, &Reservations::default()), &mut kept);
         kept
     }
 
