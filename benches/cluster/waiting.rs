@@ -93,9 +93,10 @@ enum Replacement {
 }
 
 /// The seconds until all Pods of a workload are new and ready. Each takes two seconds to stop.
-fn seconds_to_replace(plane: &ControlPlane, team: &str, how: Replacement, strategy: Value) -> f64 {
+fn seconds_to_replace(plane: &ControlPlane, team: &str, how: Replacement, strategy: Value, node: &str) -> f64 {
     let mut workload = deployment(team, "web", REPLICAS)
         .with_spec(json!({"template": {"metadata": {"annotations": {STOPPING_MILLISECONDS: "2000"}}}}));
+    workload["spec"]["template"]["spec"]["nodeSelector"] = json!({"name": node});
     match how {
         Replacement::StatefulSet => workload["kind"] = "StatefulSet".into(),
         _ => workload["spec"]["strategy"] = strategy,
@@ -139,29 +140,58 @@ fn seconds_to_replace(plane: &ControlPlane, team: &str, how: Replacement, strate
     started.elapsed().as_secs_f64()
 }
 
+/// Returns the Node's name, which is also its label `name`.
+fn add_node(plane: &ControlPlane, name: &str, gpus: u32) -> String {
+    let capacity = json!({"pods": "1000", "nvidia.com/gpu": gpus});
+    let status =
+        json!({"capacity": capacity, "allocatable": capacity, "conditions": [{"type": "Ready", "status": "True"}]});
+    let node = plane
+        .create(
+            &named("v1", "Node", "", name)
+                .labelled("name", name)
+                .with(json!({"status": status})),
+        )
+        .ok();
+    plane.patch(&node, json!({"spec": {"taints": null}})).ok();
+    name.into()
+}
+
+/// Even with `maxSurge: 0`, a Deployment starts a new Pod while the old one is still stopping. So on a large Node it has
+/// more than four GPUs at times, and only a Node of four is like the cap.
 pub fn rollouts() {
     let plane = ControlPlane::without_operators();
     let _pair = Pair::start(&plane, launch());
     let controllers = Controllers::start(&plane);
     plane.create(&cluster_quota("pool", json!({}))).ok();
+    let large = add_node(&plane, "large", 1000);
     heading(
         "Replacing four Pods that take 2 s to stop",
-        "by | s with maxSurge 0 and no quota | s at the cap | ratio | most GPUs without a gate",
+        "by | s at the cap | most GPUs without a gate | s with maxSurge 0 and no quota, on a Node of 4 GPUs | s on a large Node",
     );
     for how in [Replacement::Deployment, Replacement::StatefulSet, Replacement::Drain] {
-        let (mut free, mut capped, mut peak) = (Vec::new(), Vec::new(), 0);
+        let (mut rounds, mut peak) = (Vec::new(), 0);
         for _ in 0..ROUNDS {
-            free.push(seconds_to_replace(
-                &plane,
-                &new_namespace(&plane),
-                how,
-                json!({"rollingUpdate": {"maxSurge": 0}}),
-            ));
-            let team = team_with_cap(&plane, REPLICAS);
-            capped.push(seconds_to_replace(&plane, &team, how, json!({})));
+            let [team, on_small, on_large] = [
+                team_with_cap(&plane, REPLICAS),
+                new_namespace(&plane),
+                new_namespace(&plane),
+            ];
+            let no_surge = json!({"rollingUpdate": {"maxSurge": 0}});
+            rounds.push([
+                seconds_to_replace(&plane, &team, how, json!({}), &large),
+                seconds_to_replace(
+                    &plane,
+                    &on_small,
+                    how,
+                    no_surge.clone(),
+                    &add_node(&plane, &on_small, REPLICAS),
+                ),
+                seconds_to_replace(&plane, &on_large, how, no_surge, &large),
+            ]);
             peak = peak.max(controllers.pods.peak_gpus(&team));
         }
-        let [free, capped] = [median(&free), median(&capped)];
-        println!("| {how:?} | {free:.1} | {capped:.1} | {:.2} | {peak} |", capped / free);
+        let [capped, small, large] =
+            [0, 1, 2].map(|column| median(&rounds.iter().map(|round| round[column]).collect::<Vec<_>>()));
+        println!("| {how:?} | {capped:.1} | {peak} | {small:.1} | {large:.1} |");
     }
 }

@@ -181,6 +181,11 @@ impl ControlPlane {
         self.servers().path(CERTIFICATE)
     }
 
+    /// The key that signs the tokens of ServiceAccounts.
+    pub(crate) fn signing_key(&self) -> PathBuf {
+        self.servers().path("sa.key")
+    }
+
     pub fn client(&self, token: &str) -> Api {
         Api::new(&self.servers().url(self.port), token)
     }

@@ -24,8 +24,9 @@ impl NodeCluster {
         set_up_network();
         let plane = ControlPlane::for_node();
         let root_ca = format!("--root-ca-file={}", plane.certificate().display());
+        let signing_key = format!("--service-account-private-key-file={}", plane.signing_key().display());
         // Under emulation, a busy kubelet is not a dead one.
-        let manager = [&root_ca, "--node-monitor-grace-period=20m"];
+        let manager = [&root_ca, &signing_key, "--node-monitor-grace-period=20m"];
         Self {
             guest: boot(guest, &make_disk(&plane, guest, images), &plane.path("guest.log")),
             _components: [

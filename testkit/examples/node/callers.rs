@@ -95,6 +95,10 @@ fn scrape_as_the_service_monitor_says(cluster: &Cluster) {
     let endpoint = cluster.get(&monitor).unwrap()["spec"]["endpoints"][0].take();
     let read = |selector: &Value| {
         let [name, key] = ["name", "key"].map(|field| selector[field].as_str().unwrap());
+        let secret = named("v1", "Secret", "admitd-system", name);
+        eventually("the Secret to be filled", || {
+            cluster.get(&secret)?["data"].get(key).map(drop)
+        });
         cluster.secret_value("admitd-system", name, key)
     };
     let targets: Vec<String> = replica_addresses(cluster)
