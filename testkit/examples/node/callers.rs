@@ -106,12 +106,14 @@ fn scrape_as_the_service_monitor_says(cluster: &Cluster) {
         .map(|address| format!("{address}:8080"))
         .collect();
     let tls = &endpoint["tlsConfig"];
+    let authority = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&authority, read(&tls["ca"]["secret"])).unwrap();
     let job = json!({
         "job_name": "admitd",
         "scheme": endpoint["scheme"],
         "honor_labels": endpoint["honorLabels"],
         "authorization": {"credentials": read(&endpoint["authorization"]["credentials"])},
-        "tls_config": {"server_name": tls["serverName"], "ca": read(&tls["ca"]["secret"])},
+        "tls_config": {"server_name": tls["serverName"], "ca_file": authority.path()},
         "static_configs": [{"targets": targets}],
     });
     let prometheus = Prometheus::start(&json!({"global": {"scrape_interval": "3s"}, "scrape_configs": [job]}));
