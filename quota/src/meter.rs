@@ -153,7 +153,7 @@ impl Meter {
         let mut gaps = Vec::new();
         for month in open_months {
             let account = own.accounts.entry(month).or_insert_with(|| Account::new(month));
-            gaps.extend(account.advance(&runs, &own.tags, billing, now.as_second()));
+            gaps.extend(account.advance(&namespace, &runs, &own.tags, billing, now.as_second()));
             for gap in &gaps {
                 account.note(*gap);
             }
@@ -238,7 +238,7 @@ fn tags_of(namespace: &str, usage: &Usage, store: &Store, billing: &Billing) -> 
     let Namespace { labels, .. } = Reader::as_is(store).get("", namespace).ok()??;
     let coverage = usage.coverage(namespace, store);
     let numbered = coverage.quotas.iter().enumerate();
-    let kept = numbered.filter(|(index, quota)| *index < MAX_QUOTAS || quota.is_cluster());
+    let kept = numbered.filter(|(index, quota)| *index < MAX_QUOTAS || quota.namespace() != namespace);
     let label = |key: &String| Some((key.clone(), labels.get(key)?.clone()));
     Some(Tags {
         quotas: kept.map(|(_, quota)| quota.to_string()).collect(),

@@ -9,7 +9,7 @@ mod pod_events;
 pub mod records;
 mod settings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -83,6 +83,8 @@ pub struct Metering {
     budgets: PacedQueue<String, Lane>,
     /// The budget statuses that wait to be written, by the name of the quota.
     spent_updates: BTreeMap<String, BudgetUpdate>,
+    /// The records whose last write failed.
+    failing: BTreeSet<RecordKey>,
     /// The names of records that are to be dropped.
     expired: Vec<String>,
 }
@@ -109,6 +111,7 @@ impl Metering {
             records: PacedQueue::default(),
             budgets: PacedQueue::default(),
             spent_updates: BTreeMap::new(),
+            failing: BTreeSet::new(),
             expired: Vec::new(),
         }
     }
@@ -250,6 +253,10 @@ impl Metering {
         let outcomes = join_all(writes.iter().map(send)).await;
         for ((key, _), outcome) in writes.into_iter().zip(outcomes) {
             let (month, namespace) = &key;
+            match outcome {
+                Ok(_) => self.failing.remove(&key),
+                Err(_) => self.failing.insert(key.clone()),
+            };
             match self.note("apply", &GpuUsage::name_for(*month, namespace), outcome) {
                 Some(Outcome::Lost(stored)) => self.meter.lock().adopt(stored.0, stored.1),
                 Some(Outcome::Deleted) => self.meter.lock().recreate(&key),
@@ -263,6 +270,11 @@ impl Metering {
                 None => self.records.note_write(key),
             }
         }
+        let failing = self.failing.len().try_into().unwrap_or(i64::MAX);
+        self.metrics
+            .reconcile_failing
+            .get_or_create(&[("reconciler", ID)])
+            .set(failing);
     }
 
     fn publish(&self, month: Month, namespace: &str) {
@@ -334,5 +346,6 @@ impl Drop for Metering {
     fn drop(&mut self) {
         self.month_to_date.lock().turn_to(None);
         self.metrics.reconcile_synced.remove(&[("reconciler", ID)]);
+        self.metrics.reconcile_failing.remove(&[("reconciler", ID)]);
     }
 }

@@ -6,10 +6,11 @@ mod spreadsheet;
 mod sums;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use admitd_core::k8s::text::{counted, one_line};
-use admitd_quota::api::budget::{Consumption, Metered};
+use admitd_core::k8s::text::{counted, listed, one_line};
+use admitd_quota::api::budget::{Consumption, Decimal, Metered};
 use admitd_quota::api::gpu_usage::Gap;
 use anyhow::Result;
 use clap::ValueEnum;
@@ -36,6 +37,16 @@ pub enum Format {
 
 impl History {
     pub fn write(&self, by: &[By], format: Format, out: &mut dyn Write) -> Result<()> {
+        // Costs in different currencies must never be added up.
+        let by = &[
+            by,
+            if self.currencies().len() > 1 {
+                &[By::Currency]
+            } else {
+                &[]
+            },
+        ]
+        .concat();
         match format {
             Format::Text => self.write_text(&self.sums(by), out)?,
             Format::Json => self.write_json(&self.sums(by), out)?,
@@ -48,9 +59,6 @@ impl History {
     /// What the reader should know, and the report has no place for.
     pub fn notes(&self, by: &[By], format: Format) -> Vec<String> {
         let mut notes = self.warnings.clone();
-        if self.currency().contains(',') {
-            notes.push(format!("costs in {} are added up as they are", self.currency()));
-        }
         for by in by.iter().filter(|_| self.records().next().is_some()) {
             if let By::Label(key) = by
                 && !self.has_label(key)
@@ -80,7 +88,7 @@ impl History {
             writeln!(out, "No GPU usage is recorded {days}.")?;
         } else {
             writeln!(out, "GPU usage {days}\n")?;
-            write_rows(table(sums, &self.currency()), out)?;
+            write_rows(table(sums), out)?;
         }
         if sums.by.contains(&By::Quota) && !sums.rows.is_empty() {
             writeln!(
@@ -101,7 +109,8 @@ impl History {
             to: Date,
             currency: String,
             rows: Vec<JsonRow<'a>>,
-            total: Consumption,
+            total: Total,
+            totals: BTreeMap<&'a str, Consumption>,
             gaps: Vec<NamespaceGap<'a>>,
         }
 
@@ -109,16 +118,35 @@ impl History {
             keys: Keys { by: sums.by, values },
             consumption: metered.consumption(),
         };
+        let mut all = Metered::default();
+        sums.totals.values().for_each(|total| all += *total);
+        let all = all.consumption();
         let report = Report {
             from: self.period.from,
             to: self.period.to,
-            currency: self.currency(),
+            currency: listed(self.currencies()),
             rows: sums.rows.iter().map(row).collect(),
-            total: sums.total.consumption(),
+            total: Total {
+                gpu_hours: all.gpu_hours,
+                cost: (sums.totals.len() <= 1).then_some(all.cost),
+            },
+            totals: sums
+                .totals
+                .iter()
+                .map(|(currency, total)| (currency.as_str(), total.consumption()))
+                .collect(),
             gaps: self.gaps(),
         };
         write_json(&report, out)
     }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Total {
+    gpu_hours: Decimal,
+    /// `None` if there are several currencies.
+    cost: Option<Decimal>,
 }
 
 #[derive(Serialize)]
@@ -141,7 +169,7 @@ impl Serialize for Keys<'_> {
 }
 
 /// The largest first, unless days lead.
-fn table(sums: &Sums, currency: &str) -> Vec<Vec<String>> {
+fn table(sums: &Sums) -> Vec<Vec<String>> {
     let figures = |metered: Metered| {
         let consumption = metered.consumption();
         [
@@ -155,10 +183,17 @@ fn table(sums: &Sums, currency: &str) -> Vec<Vec<String>> {
     }
     let largest = rows.iter().map(|(_, metered)| metered.gpu_seconds).max().unwrap_or(0);
 
+    let is_by_currency = sums.by.contains(&By::Currency);
+    let currency = sums
+        .totals
+        .keys()
+        .next()
+        .filter(|_| !is_by_currency)
+        .map_or("", String::as_str);
     let mut header: Vec<String> = sums.by.iter().map(|by| by.to_string().to_uppercase()).collect();
     header.extend([
         format!("{:>10}", "GPU-HOURS"),
-        format!("{:>10}", format!("COST {currency}")),
+        format!("{:>10}", format!("COST {currency}").trim_end()),
     ]);
     let mut table = vec![header];
     for (values, metered) in rows {
@@ -168,10 +203,13 @@ fn table(sums: &Sums, currency: &str) -> Vec<Vec<String>> {
         row.push(bar(metered.gpu_seconds, 0, largest));
         table.push(row);
     }
-    let mut total = vec!["total".to_owned()];
-    total.resize(sums.by.len(), String::new());
-    total.extend(figures(sums.total));
-    table.push(total);
+    for (currency, metered) in &sums.totals {
+        let mut total = vec!["total".to_owned()];
+        total.resize(sums.by.len() - usize::from(is_by_currency), String::new());
+        total.extend(is_by_currency.then(|| currency.clone()));
+        total.extend(figures(*metered));
+        table.push(total);
+    }
     table
 }
 

@@ -110,12 +110,19 @@ impl Account {
     }
 
     /// Counts `pods` up to `now`. Returns the gap, if Pods that ran have vanished.
-    pub fn advance(&mut self, pods: &[PodRun], tags: &Tags, billing: &Billing, now: Second) -> Option<Gap> {
+    pub fn advance(
+        &mut self,
+        namespace: &str,
+        pods: &[PodRun],
+        tags: &Tags,
+        billing: &Billing,
+        now: Second,
+    ) -> Option<Gap> {
         // Another replica's clock may be ahead of ours.
         let now = now.max(self.through);
         let month = Interval::of_month(self.month);
         let horizon = self.through - LATE;
-        let tags = self.totals.admit(tags);
+        let tags = self.totals.admit(namespace, tags);
         let mut unseen = std::mem::take(&mut self.counted);
         let mut running = BTreeSet::new();
         for pod in pods {

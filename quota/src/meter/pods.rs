@@ -36,7 +36,7 @@ struct Tracked {
     row: Row,
     /// The time at which the Pod was seen to go.
     gone_at: Option<Second>,
-    /// The last time at which the Pod was seen to be live although it was being deleted.
+    /// The last time at which the Pod was seen to be live.
     live_at: Second,
     is_on_ready_node: bool,
     workload: Option<Arc<str>>,
@@ -73,7 +73,7 @@ impl Tracked {
         self.is_on_ready_node = pod.is_on_ready_node(hardware.nodes);
         if pod
             .ends_at
-            .is_some_and(|end| self.is_on_ready_node || now < end.as_second())
+            .is_none_or(|end| self.is_on_ready_node || now < end.as_second())
         {
             self.live_at = now;
         }

@@ -72,16 +72,16 @@ impl Totals {
         sums
     }
 
-    /// `tags`, or with too many groups only their ClusterGPUQuotas. A tenant may be able to change the rest at will.
-    pub fn admit(&self, tags: &Tags) -> Arc<Tags> {
+    /// `tags`, but with too many groups without the GPUQuotas in `namespace` itself, which a tenant may make at will.
+    pub fn admit(&self, namespace: &str, tags: &Tags) -> Arc<Tags> {
         let known: BTreeSet<&Arc<Tags>> = self.lines.keys().map(|line| &line.tags).collect();
         if let Some(same) = known.iter().find(|known| ****known == *tags) {
             return Arc::clone(same);
         }
         let mut tags = tags.clone();
         if known.len() >= MAX_GROUPS {
-            tags.quotas.retain(|quota| QuotaId::parse(quota).is_cluster());
-            tags.labels.clear();
+            tags.quotas
+                .retain(|quota| QuotaId::parse(quota).namespace() != namespace);
         }
         Arc::new(tags)
     }

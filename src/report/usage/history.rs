@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use admitd_core::k8s::object::{DecodeError, Object};
-use admitd_core::k8s::text::listed;
 use admitd_quota::api::gpu_usage::{GPU_USAGES, Gap, GpuUsage};
 use admitd_quota::api::month::day_of;
 use admitd_quota::meter::RecordKey;
@@ -110,10 +109,9 @@ impl History {
         self.records.values()
     }
 
-    /// `USD`; or several, if the setting has changed.
-    pub fn currency(&self) -> String {
-        let all: BTreeSet<&str> = self.records().map(|record| record.currency.as_str()).collect();
-        listed(all)
+    /// There are several if the setting has changed.
+    pub fn currencies(&self) -> BTreeSet<&str> {
+        self.records().map(|record| record.currency.as_str()).collect()
     }
 
     pub fn gaps(&self) -> Vec<NamespaceGap<'_>> {

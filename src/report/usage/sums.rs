@@ -18,6 +18,8 @@ pub enum By {
     Model,
     Workload,
     Day,
+    /// A report has this column by itself where it has several.
+    Currency,
     Label(String),
 }
 
@@ -43,6 +45,7 @@ impl fmt::Display for By {
             Self::Model => "model",
             Self::Workload => "workload",
             Self::Day => "day",
+            Self::Currency => "currency",
             Self::Label(key) => return write!(f, "label:{key}"),
         })
     }
@@ -53,8 +56,8 @@ pub struct Sums<'a> {
     pub period: Period,
     /// The sums, by a value for each of `by`. The value is empty where there is no quota, or no such label.
     pub rows: BTreeMap<Vec<String>, Metered>,
-    /// The total, which has each second once, although that is in a row for each quota that covered it.
-    pub total: Metered,
+    /// The total in each currency, which has each second once, although that is in a row for each quota that covered it.
+    pub totals: BTreeMap<String, Metered>,
 }
 
 impl<'a> Sums<'a> {
@@ -63,7 +66,7 @@ impl<'a> Sums<'a> {
             by,
             period,
             rows: BTreeMap::new(),
-            total: Metered::default(),
+            totals: BTreeMap::new(),
         }
     }
 
@@ -79,7 +82,7 @@ impl<'a> Sums<'a> {
         let mut parts: Vec<(String, Metered)> = Vec::new();
         let is_by_day = self.by.contains(&By::Day);
         for (day, metered) in usage.days(record.month).filter(|(day, _)| self.period.has(*day)) {
-            self.total += metered;
+            *self.totals.entry(record.currency.clone()).or_default() += metered;
             match parts.last_mut() {
                 Some((_, sum)) if !is_by_day => *sum += metered,
                 _ => parts.push((day.to_string(), metered)),
@@ -98,6 +101,7 @@ impl<'a> Sums<'a> {
                     // Two teams' workloads may have one name.
                     By::Workload => format!("{}/{}", record.namespace, usage.workload),
                     By::Day => day.clone(),
+                    By::Currency => record.currency.clone(),
                     By::Label(key) => tags.labels.get(key).cloned().unwrap_or_default(),
                 };
                 *self.rows.entry(self.by.iter().map(value).collect()).or_default() += metered;

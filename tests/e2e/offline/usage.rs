@@ -186,3 +186,54 @@ fn the_guide_shows_what_it_prints() {
         assert_eq!(printed, rest.split("```").next().unwrap());
     }
 }
+
+#[test]
+fn each_currency_has_its_own_rows_and_total() {
+    let record = |month: &str, currency: &str, price: u32| {
+        let train =
+            json!({"workload": "jobs.batch/train", "model": "h100", "hourlyCost": price, "gpuSeconds": "36000"});
+        let spec = json!({
+            "format": 1, "namespace": "team", "month": month, "through": format!("{month}-28T00:00:00Z"), "currency": currency, "groups": [{"workloads": [train]}],
+        });
+        json!({"apiVersion": "admitd.dev/v1alpha1", "kind": "GPUUsage", "metadata": {"name": format!("{month}.team")}, "spec": spec})
+    };
+    let records = format!(
+        "{}\n---\n{}",
+        record("2026-10", "USD", 3),
+        record("2026-11", "JPY", 300)
+    );
+    let report = |format| {
+        admitd(
+            &[
+                "usage",
+                "--state",
+                "-",
+                "--from",
+                "2026-10-01",
+                "--to",
+                "2026-11-30",
+                "-o",
+                format,
+            ],
+            &records,
+        )
+        .ok()
+    };
+    assert_eq!(
+        report("csv"),
+        "namespace,currency,gpuHours,cost\nteam,JPY,10,3000\nteam,USD,10,30\n"
+    );
+    let as_json = json(&report("json"));
+    assert_eq!(as_json["total"], json!({"gpuHours": 20.0, "cost": null}));
+    assert_eq!(as_json["totals"]["JPY"]["cost"], 3000.0);
+    let text = report("text");
+    let totals: Vec<Vec<&str>> = text
+        .lines()
+        .filter(|line| line.starts_with("total"))
+        .map(|line| line.split_whitespace().collect())
+        .collect();
+    assert_eq!(
+        totals,
+        [["total", "JPY", "10.00", "3000.00"], ["total", "USD", "10.00", "30.00"]]
+    );
+}

@@ -232,3 +232,23 @@ fn by_default_pods_are_metered_and_no_record_is_too_old_to_keep() {
     server.stop();
     assert_eq!(plane.get(&old), Some(old));
 }
+
+#[test]
+fn a_record_that_cannot_be_written_shows_in_the_metric_that_the_alert_reads() {
+    let plane = cluster_with_a_node();
+    let api = "admissionregistration.k8s.io/v1";
+    let rule = json!({"apiGroups": ["admitd.dev"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["gpuusages"]});
+    let [_, binding] = plane.create_all([
+        &named(api, "ValidatingAdmissionPolicy", "", "no-usage").with_spec(
+            json!({"validations": [{"expression": "false"}], "matchConstraints": {"resourceRules": [rule]}}),
+        ),
+        &named(api, "ValidatingAdmissionPolicyBinding", "", "no-usage")
+            .with_spec(json!({"policyName": "no-usage", "validationActions": ["Deny"]})),
+    ]);
+    let admitd = launch().config(config(1)).start_behind(&plane);
+    run_pod(&plane, gpu_pod("team", "train", 1), ago(600), None);
+    let failing = || admitd.metric("admitd_reconcile_failing", &[("reconciler", "gpu-usage")]);
+    wait_until("the failure to show", || failing() > 0.0);
+    plane.delete(&binding).ok();
+    wait_until("the record to be written", || failing() == 0.0);
+}

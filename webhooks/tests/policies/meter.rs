@@ -223,3 +223,36 @@ fn a_budget_is_spent_by_its_own_namespaces_and_the_next_month_lifts_it() {
     assert_eq!([denial(&leader, "team"), denial(&leader, "busy")], ["", ""]);
     assert!(leader.view.usage().unwrap().revision() > revision);
 }
+
+#[test]
+fn a_grace_period_that_overflows_gives_no_time_back() {
+    let deletion =
+        json!({"deletionTimestamp": "1759-05-02T04:46:15Z", "deletionGracePeriodSeconds": 9_999_999_999_i64});
+    let deleted = with(pod("train", 1, 0), json!({"metadata": deletion}));
+    let mut records = Records::default();
+    Leader::new(&records, &[], &[pod("train", 1, 0)], 0).flush(&mut records, 100);
+    Leader::new(&records, &[], &[deleted], 100).flush(&mut records, 150);
+    assert_seconds(&records, json!({"pods/train h100 2026-12-31": 150}));
+}
+
+#[test]
+fn a_tenants_own_quotas_take_no_use_off_the_cost_centre() {
+    let state = [
+        json!({"is": "namespace /team", "labels": {"cost-center": "cc-7"}}),
+        json!({"is": "quota admitd-system/limit", "spec": {"namespaceRef": "team", "gpuCount": 8}}),
+    ];
+    let mut records = Records::default();
+    let mut leader = Leader::new(&records, &state, &[pod("train", 1, 0)], 0);
+    leader.billing.labels = vec!["cost-center".into()];
+    for second in 1..=50 {
+        let own = thing(json!({"is": format!("quota own-{}", 99 - second), "spec": {"namespaceRef": "team"}}));
+        leader.view.insert(own.group, own.kind, &own.json.to_string()).unwrap();
+        leader.flush(&mut records, second);
+    }
+    let groups = records.all().remove(0).groups;
+    assert!((30..40).contains(&groups.len()), "{} groups", groups.len());
+    for group in groups {
+        assert_eq!(group.tags.labels["cost-center"], "cc-7");
+        assert!(group.tags.quotas.contains(&"admitd-system/limit".into()));
+    }
+}

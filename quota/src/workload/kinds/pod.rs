@@ -215,6 +215,8 @@ impl Projector for PodProjector {
         if has_finished && binding.is_none() {
             return Ok(None);
         }
+        let stopping = runs_gpus.then(|| Stopping::of(object)).flatten();
+        let is_endless = stopping.as_ref().is_some_and(Stopping::is_endless);
         let time = |text: &Option<String>| text.as_ref()?.parse().ok();
         Ok(Some(Box::new(LivePod {
             demand: if node.is_some() { demand.bound() } else { demand },
@@ -228,8 +230,8 @@ impl Projector for PodProjector {
             node,
             gates: Gates::of(&spec.scheduling_gates),
             created: time(&meta.creation_timestamp).unwrap_or(Timestamp::MAX),
-            ends_at: time(&meta.deletion_timestamp),
-            stopping: runs_gpus.then(|| Stopping::of(object)).flatten().map(Box::new),
+            ends_at: time(&meta.deletion_timestamp).map(|end| if is_endless { Timestamp::MAX } else { end }),
+            stopping: stopping.map(Box::new),
             has_finished,
             binding,
             revision: REVISION_LABELS.iter().find_map(|key| meta.label(key)).map(Box::from),

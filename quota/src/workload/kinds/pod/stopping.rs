@@ -82,6 +82,11 @@ impl Stopping {
         (stopping.grace_seconds > MAX_SECONDS_UNSEEN).then_some(stopping)
     }
 
+    /// Whether the grace period is so long that the Pod's `deletionTimestamp` has overflowed, and may lie in the past.
+    pub(super) fn is_endless(&self) -> bool {
+        self.grace_seconds > LONGEST_GRACE
+    }
+
     /// The seconds until the SIGKILL, if the SIGTERM has been sent.
     pub fn seconds_left(&self, now: Timestamp) -> i64 {
         if now < self.from {
