@@ -1653,12 +1653,30 @@ scaled/inferenceservices.inference.llmkube.dev:
     verbs:
     - get
   namespace: []
+scaled/jaxjobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - jaxjobs
+    verbs:
+    - get
+  namespace: []
 scaled/leaderworkersets.leaderworkerset.x-k8s.io:
   cluster:
   - apiGroups:
     - leaderworkerset.x-k8s.io
     resources:
     - leaderworkersets
+    verbs:
+    - get
+  namespace: []
+scaled/paddlejobs.kubeflow.org:
+  cluster:
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - paddlejobs
     verbs:
     - get
   namespace: []
