@@ -3,6 +3,7 @@
 mod builder;
 pub mod defaults;
 mod document;
+mod export;
 pub mod identity;
 mod json;
 mod kinds;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use admitd_core::k8s::json::get_str;
 
 pub use self::document::{Document, Fault, Origin, Place};
+pub use self::export::read_exports;
 pub use self::kinds::{Kinds, RestMapping};
 use self::package::Package;
 use self::walk::Entry;

@@ -1,6 +1,7 @@
 //! The commands that show figures: `quota`, `usage`, `endpoints` and `print models`. Nothing here writes to a cluster.
 
 mod bar;
+pub mod clusters;
 pub mod endpoints;
 pub mod models;
 pub mod output;

@@ -41,7 +41,7 @@ impl fmt::Display for Measure {
 }
 
 /// A slice counts toward its card's model by its part of the card, so models are counted in millionths of a GPU.
-const WHOLE_GPU: u128 = 1_000_000;
+pub const WHOLE_GPU: u128 = 1_000_000;
 
 impl Measure {
     /// `number` in the unit of [`Amount::exactly`].
@@ -154,13 +154,6 @@ impl Amount {
     /// The millionths of GPUs of each model.
     pub fn exact_models(&self) -> impl Iterator<Item = (&Arc<str>, u64)> {
         self.models.iter().map(|(name, count)| (name, capped(*count)))
-    }
-
-    /// The GPUs of each model, without the slices that do not add up to a card.
-    pub fn whole_models(&self) -> impl Iterator<Item = (&Arc<str>, u64)> {
-        self.models
-            .iter()
-            .map(|(name, count)| (name, capped(count / WHOLE_GPU)))
     }
 
     /// The measures that are above 0.

@@ -3,6 +3,7 @@
 //! A Pod's requests are read once, when it enters the view. They turn into GPUs only against the [`hardware`] that
 //! the cluster has at that time.
 
+mod billed;
 pub mod container;
 pub mod device_class;
 pub mod fractional;
@@ -14,5 +15,6 @@ pub(crate) mod node_affinity;
 pub mod node_index;
 pub(crate) mod pod_demand;
 pub mod pod_spec;
+pub mod product;
 pub mod resource_names;
 pub mod settings;

@@ -11,6 +11,7 @@ use jiff::civil::Date;
 
 pub use self::judging::{Audit, Check, Test};
 use crate::kube::Connection;
+use crate::report::clusters::ClusterFlags;
 use crate::report::usage as gpu_hours;
 use crate::report::usage::By;
 use crate::report::usage::period::{parse_day, parse_month};
@@ -180,8 +181,6 @@ pub struct Quota {
     #[command(flatten)]
     pub config: ConfigFile,
     #[command(flatten)]
-    pub state: State,
-    #[command(flatten)]
     pub namespace: OwnNamespace,
     /// Show the quotas and the workloads of this namespace, which its tenants may read
     #[arg(short = 'n', long, value_name = "NS", value_parser = namespace, conflicts_with = "uncounted")]
@@ -193,7 +192,7 @@ pub struct Quota {
     #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
     pub output: Style,
     #[command(flatten)]
-    pub connection: Connection,
+    pub clusters: ClusterFlags,
 }
 
 #[derive(Args)]
@@ -207,16 +206,17 @@ pub struct Usage {
     /// The last day, which is included [default: today]
     #[arg(long, value_name = "DAY", value_parser = parse_day)]
     pub to: Option<Date>,
-    /// A row for each namespace, quota, model, workload, day or label:KEY; several with commas [default: namespace]
+    /// A row for each cluster, namespace, quota, model, workload, day or label:KEY; several with commas [default: namespace]
     #[arg(long, value_name = "KEYS", value_delimiter = ',')]
     pub by: Vec<By>,
-    #[command(flatten)]
-    pub state: State,
+    /// Price the records anew, by the models and the currency of this config file. Nothing stored changes
+    #[arg(long, value_name = "CONFIG")]
+    pub prices: Option<PathBuf>,
     /// The format
     #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
     pub output: gpu_hours::Format,
     #[command(flatten)]
-    pub connection: Connection,
+    pub clusters: ClusterFlags,
 }
 
 #[derive(Args)]

@@ -5,84 +5,121 @@ use std::io::Write;
 use admitd_core::k8s::text::one_line;
 use admitd_core::store::Source;
 use admitd_quota::api::token_budget::TokenBudget;
+use admitd_quota::report::overview::Overview;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use admitd_webhooks::view::ViewSpec;
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::json;
 
 use super::flags::{Quota, Style};
 use crate::config::Settings;
-use crate::kube::Cluster;
 use crate::live::snapshot::snapshot;
 use crate::manifest::state::view_of_files;
+use crate::report::clusters::{Access, Origin, naming};
 use crate::report::output::write_json;
 use crate::report::quota::tenant::TenantReport;
 use crate::report::{quota as quota_usage, uncounted};
 
+/// The report of one cluster.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Report {
+    Quotas(Overview),
+    Tenant(TenantReport),
+    Uncounted(uncounted::Report),
+}
+
+/// Nothing is printed unless every cluster can be read.
 pub async fn run(flags: &Quota) -> Result<()> {
-    let cluster = match flags.state.state.is_empty() {
-        true => Some(Cluster::connect(&flags.connection).await?),
-        false => None,
-    };
-    let cluster = cluster.as_ref();
+    let mut reports = Vec::new();
+    for Origin { name, access } in flags.clusters.origins().await? {
+        let report = naming(name.as_deref(), report_of(&access, flags).await)?;
+        reports.push((name.unwrap_or_default(), report));
+    }
+    let is_one = reports.len() == 1;
+    for (name, report) in &reports {
+        let Report::Quotas(overview) = report else { continue };
+        let prefix = if is_one { String::new() } else { format!("{name}: ") };
+        for warning in &overview.warnings {
+            let _ = writeln!(
+                std::io::stderr(),
+                "warning: {}",
+                one_line(&format!("{prefix}{warning}"))
+            );
+        }
+    }
+    let mut out = std::io::stdout().lock();
+    match (flags.output, &reports[..]) {
+        (Style::Json, [(_, only)]) => write_json(&json!(only), &mut out)?,
+        (Style::Text, [(_, only)]) => only.write_text(&mut out)?,
+        (Style::Json, _) => {
+            let named = |(name, report): &(String, Report)| {
+                let mut fields = json!(report);
+                fields["cluster"] = name.as_str().into();
+                fields
+            };
+            write_json(
+                &json!({"clusters": reports.iter().map(named).collect::<Vec<_>>()}),
+                &mut out,
+            )?;
+        }
+        (Style::Text, _) => {
+            for (index, (name, report)) in reports.iter().enumerate() {
+                let name = if name.is_empty() { "without a name" } else { name };
+                writeln!(
+                    out,
+                    "{}Cluster {}\n",
+                    if index == 0 { "" } else { "\n" },
+                    one_line(name)
+                )?;
+                report.write_text(&mut out)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Report {
+    fn write_text(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        match self {
+            Self::Quotas(overview) => quota_usage::write_text(overview, out),
+            Self::Tenant(report) => report.write_text(out),
+            Self::Uncounted(report) => report.write(out),
+        }
+    }
+}
+
+async fn report_of(access: &Access, flags: &Quota) -> Result<Report> {
+    let own_namespace = flags.namespace.resolve();
     // A tenant's report comes from the server, whatever the config.
-    let with_config = cluster.filter(|_| flags.tenant.is_none());
-    let settings = Settings::load_for(with_config, flags.config.config.as_deref(), &flags.namespace.resolve()).await?;
+    let with_config = match access {
+        Access::Live(cluster) if flags.tenant.is_none() => Some(cluster),
+        _ => None,
+    };
+    let settings = Settings::load_for(with_config, flags.config.config.as_deref(), &own_namespace).await?;
     let (_, policy) = settings.config.builtin::<GpuQuotaPolicy>();
     if flags.uncounted {
-        return list_uncounted(flags, cluster, &policy).await;
+        let spec = view_spec(&policy.counting_everything());
+        let view = match access {
+            Access::Live(cluster) => snapshot(cluster, &spec).await?,
+            Access::Files(paths) => view_of_files(paths, &spec)?,
+        };
+        return Ok(Report::Uncounted(uncounted::Report::new(
+            &view,
+            &policy.counted_kinds(),
+        )));
     }
-    let spec = view_spec(&policy);
-    if let Some(namespace) = &flags.tenant {
-        return show_namespace(flags, cluster, namespace, &spec).await;
-    }
-    let report = if let Some(cluster) = cluster {
-        quota_usage::of_cluster(cluster, &flags.namespace.resolve(), &spec).await?
-    } else {
-        quota_usage::of_files(&flags.state.state, &spec)?
-    };
-
-    for warning in &report.warnings {
-        let _ = writeln!(std::io::stderr(), "warning: {}", one_line(warning));
-    }
-    let mut out = std::io::stdout().lock();
-    match flags.output {
-        Style::Json => write_json(&json!(report), &mut out)?,
-        Style::Text => quota_usage::write_text(&report, &mut out)?,
-    }
-    Ok(())
-}
-
-async fn show_namespace(flags: &Quota, cluster: Option<&Cluster>, namespace: &str, spec: &ViewSpec) -> Result<()> {
-    let report = if let Some(cluster) = cluster {
-        TenantReport::of_cluster(cluster, namespace).await?
-    } else {
-        let mut spec = spec.clone();
-        spec.extend([Source::of::<TokenBudget>()], None);
-        TenantReport::of_view(&view_of_files(&flags.state.state, &spec)?, namespace)
-    };
-    let mut out = std::io::stdout().lock();
-    match flags.output {
-        Style::Json => write_json(&json!(report), &mut out)?,
-        Style::Text => report.write_text(&mut out)?,
-    }
-    Ok(())
-}
-
-async fn list_uncounted(flags: &Quota, cluster: Option<&Cluster>, policy: &GpuQuotaPolicy) -> Result<()> {
-    let spec = view_spec(&policy.counting_everything());
-    let view = if let Some(cluster) = cluster {
-        snapshot(cluster, &spec).await?
-    } else {
-        view_of_files(&flags.state.state, &spec)?
-    };
-    let report = uncounted::Report::new(&view, &policy.counted_kinds());
-    let mut out = std::io::stdout().lock();
-    match flags.output {
-        Style::Json => write_json(&json!(report), &mut out)?,
-        Style::Text => report.write(&mut out)?,
-    }
-    Ok(())
+    let mut spec = view_spec(&policy);
+    Ok(match (access, &flags.tenant) {
+        (Access::Live(cluster), None) => Report::Quotas(quota_usage::of_cluster(cluster, &own_namespace, &spec).await?),
+        (Access::Files(paths), None) => Report::Quotas(quota_usage::of_files(paths, &spec)?),
+        (Access::Live(cluster), Some(namespace)) => Report::Tenant(TenantReport::of_cluster(cluster, namespace).await?),
+        (Access::Files(paths), Some(namespace)) => {
+            spec.extend([Source::of::<TokenBudget>()], None);
+            Report::Tenant(TenantReport::of_view(&view_of_files(paths, &spec)?, namespace))
+        }
+    })
 }
 
 fn view_spec(policy: &GpuQuotaPolicy) -> ViewSpec {

@@ -6,9 +6,9 @@ use admitd_core::k8s::text::one_line;
 use anyhow::{Result, ensure};
 
 use super::flags::Usage;
-use crate::kube::Cluster;
+use crate::report::clusters::naming;
 use crate::report::usage::period::Period;
-use crate::report::usage::{By, Format, History};
+use crate::report::usage::{By, Format, History, PriceList};
 
 pub async fn run(flags: &Usage) -> Result<()> {
     ensure!(
@@ -25,16 +25,17 @@ pub async fn run(flags: &Usage) -> Result<()> {
         by.push(By::Namespace);
     }
     let period = Period::new(flags.month, flags.from, flags.to)?;
-    let history = if flags.state.state.is_empty() {
-        History::of_cluster(&Cluster::connect(&flags.connection).await?, period).await?
-    } else {
-        History::of_files(&flags.state.state, period)?
-    };
+    let prices = flags.prices.as_deref().map(PriceList::load).transpose()?;
+    let mut history = History::new(period, prices);
+    for origin in flags.clusters.origins().await? {
+        naming(origin.name.as_deref(), history.read(&origin).await)?;
+    }
 
-    for note in history.notes(&by, flags.output) {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    let notes = history.write(by, flags.output, &mut out)?;
+    out.flush()?;
+    for note in notes {
         let _ = writeln!(std::io::stderr(), "warning: {}", one_line(&note));
     }
-    let mut out = BufWriter::new(std::io::stdout().lock());
-    history.write(&by, flags.output, &mut out)?;
-    Ok(out.flush()?)
+    Ok(())
 }

@@ -19,11 +19,16 @@ const DURATION_SECONDS: u16 = 10;
 /// The holder steps down this long after its last renewal, well before anyone may take over.
 const RENEW_WITHIN: Duration = Duration::from_secs(7);
 const PERIOD: Duration = Duration::from_secs(2);
+/// The longer wait of a replica that started after the last renewal. One that ran beside the dead leader goes first,
+/// since it remembers the Pods that the leader had not billed yet.
+const NEWCOMER_DELAY: Duration = Duration::from_secs(2);
 
 /// Expiry goes by how long we have seen the Lease unchanged, so clocks need not agree.
 struct Observed {
     version: Option<String>,
     since: Instant,
+    /// Whether we have seen the Lease change.
+    has_changed: bool,
 }
 
 pub struct Lease {
@@ -74,6 +79,7 @@ impl Lease {
         let mut observed = Observed {
             version: None,
             since: Instant::now(),
+            has_changed: false,
         };
         let mut renewed = Instant::now();
         let mut has_warned = false;
@@ -108,6 +114,7 @@ impl Lease {
         let mut lease: api::Lease = self.cluster.get_as(&self.at, LEASE_NAME).await?.unwrap_or_default();
         if observed.version != lease.metadata.resource_version {
             *observed = Observed {
+                has_changed: observed.version.is_some(),
                 version: lease.metadata.resource_version.clone(),
                 since: Instant::now(),
             };
@@ -117,7 +124,12 @@ impl Lease {
         let holder = spec.holder_identity.as_deref().unwrap_or_default();
         if holder != self.identity {
             let seconds = spec.lease_duration_seconds.unwrap_or(0).unsigned_abs();
-            if !holder.is_empty() && observed.since.elapsed() < Duration::from_secs(seconds.into()) {
+            let delay = if observed.has_changed {
+                Duration::ZERO
+            } else {
+                NEWCOMER_DELAY
+            };
+            if !holder.is_empty() && observed.since.elapsed() < Duration::from_secs(seconds.into()) + delay {
                 return Ok(false);
             }
             spec.holder_identity = Some(self.identity.clone());

@@ -36,7 +36,15 @@ impl LeaderTask for MeterSettings {
 
     async fn run(self: Arc<Self>, term: &Term, metering: &mut Option<Metering>) -> Result<()> {
         let Environment { cluster, metrics, .. } = term.environment.clone();
-        let start = || Metering::new(cluster, term.live.clone(), metrics, term.month_to_date.clone());
+        let start = || {
+            Metering::new(
+                cluster,
+                term.live.clone(),
+                metrics,
+                term.month_to_date.clone(),
+                term.observer.clone(),
+            )
+        };
         metering.get_or_insert_with(start).run(Self::clone(&self)).await;
         Ok(())
     }

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::controller::runtime::{Declaration, Environment};
 use crate::kube::permission::Permission;
 use crate::live::LiveView;
-use crate::quota::meter::MonthToDate;
+use crate::quota::meter::{MonthToDate, Observer};
 
 /// Work that only the leader does. `Self` is its settings, whose doc comments are what `admitd print schema` says.
 /// The task restarts when they change.
@@ -54,6 +54,8 @@ pub struct Term {
     pub live: Arc<LiveView>,
     /// The meter sets it, and the AppliedGPUQuotas show it.
     pub month_to_date: Arc<Mutex<MonthToDate>>,
+    /// The Pods that this replica has seen, also before it led.
+    pub observer: Arc<Mutex<Observer>>,
     /// Cancelled when the leader starts to resign.
     pub resigning: CancellationToken,
 }

@@ -4,7 +4,7 @@
 //! the line of each field, and a limit on aliases: `serde-saphyr` reads `1_0.50`, `12e2` and a `<<` after a key otherwise.
 
 use std::collections::{HashMap, HashSet};
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 
 use admitd_core::admission::review::MAX_DEPTH;
 use admitd_core::k8s::text::Quoted;
@@ -30,34 +30,33 @@ pub struct Built {
 }
 
 pub fn build(text: &str, first_line: u32) -> Result<Built, Error> {
-    let mut parser = Parser::new();
-    // It keeps four bytes for each character of what it is given at a time.
-    parser.set_input(BufReader::new(text.as_bytes()));
-    let mut builder = Builder {
-        parser,
-        first_line,
-        anchors: HashMap::new(),
-        allowance: COPY_ALLOWANCE + 10 * text.len(),
-        warnings: Vec::new(),
-    };
     let mut nodes = Vec::new();
-    loop {
-        match builder.next()? {
-            (Event::StreamEnd, _) => break,
-            (Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. }, _) => {}
-            (event, line) => nodes.push(builder.node(event, line, 0)?),
-        }
+    let mut builder = Builder::new(text.as_bytes(), first_line, text.len());
+    while let Some(node) = builder.document()? {
+        nodes.push(node);
     }
     let warnings = builder.warnings;
     Ok(Built { nodes, warnings })
 }
 
-struct Builder<'a> {
-    parser: Parser<BufReader<&'a [u8]>>,
+/// Hands `each` the documents of `input`, and before a List the items that it had, without keeping any.
+pub fn stream(input: impl Read, each: &mut dyn FnMut(Node)) -> Result<(), Error> {
+    let mut builder = Builder::new(input, 1, 0);
+    builder.each_item = Some(each);
+    while let Some(node) = builder.document()? {
+        builder.hand_on(node);
+    }
+    Ok(())
+}
+
+struct Builder<'a, R> {
+    parser: Parser<BufReader<R>>,
     first_line: u32,
     anchors: HashMap<String, Node>,
     allowance: usize,
     warnings: Vec<Error>,
+    /// Takes the entries of a top-level `items`, which then stays empty.
+    each_item: Option<&'a mut dyn FnMut(Node)>,
 }
 
 fn fail<T>(line: u32, cause: impl Into<String>) -> Result<T, Error> {
@@ -67,7 +66,38 @@ fn fail<T>(line: u32, cause: impl Into<String>) -> Result<T, Error> {
     })
 }
 
-impl Builder<'_> {
+impl<R: Read> Builder<'_, R> {
+    fn new(input: R, first_line: u32, bytes: usize) -> Self {
+        let mut parser = Parser::new();
+        // It keeps four bytes for each character of what it is given at a time.
+        parser.set_input(BufReader::new(input));
+        Self {
+            parser,
+            first_line,
+            anchors: HashMap::new(),
+            allowance: COPY_ALLOWANCE + 10 * bytes,
+            warnings: Vec::new(),
+            each_item: None,
+        }
+    }
+
+    /// The next document; `None` at the end.
+    fn document(&mut self) -> Result<Option<Node>, Error> {
+        loop {
+            match self.next()? {
+                (Event::StreamEnd, _) => return Ok(None),
+                (Event::StreamStart { .. } | Event::DocumentStart { .. } | Event::DocumentEnd { .. }, _) => {}
+                (event, line) => return self.node(event, line, 0).map(Some),
+            }
+        }
+    }
+
+    fn hand_on(&mut self, node: Node) {
+        if let Some(each) = &mut self.each_item {
+            each(node);
+        }
+    }
+
     /// The next event, and its line.
     fn next(&mut self) -> Result<(Event, u32), Error> {
         let first_line = self.first_line;
@@ -98,7 +128,7 @@ impl Builder<'_> {
                 };
                 (Content::Scalar(value), anchor)
             }
-            Event::SequenceStart { anchor, .. } => (self.list(depth)?, anchor),
+            Event::SequenceStart { anchor, .. } => (self.list(depth, false)?, anchor),
             Event::MappingStart { anchor, .. } => (self.map(depth)?, anchor),
             Event::Alias { anchor } => (self.alias(&anchor, line, depth)?, None),
             _ => return fail(line, "broken YAML: a value is missing"),
@@ -130,12 +160,15 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn list(&mut self, depth: usize) -> Result<Content, Error> {
+    fn list(&mut self, depth: usize, is_streamed: bool) -> Result<Content, Error> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
                 (Event::SequenceEnd, _) => return Ok(Content::List(items)),
-                (event, line) => items.push(self.node(event, line, depth + 1)?),
+                (event, line) => match self.node(event, line, depth + 1)? {
+                    item if is_streamed => self.hand_on(item),
+                    item => items.push(item),
+                },
             }
         }
     }
@@ -156,7 +189,11 @@ impl Builder<'_> {
                 _ => return fail(line, "a key must be a string"),
             };
             let (event, value_line) = self.next()?;
-            let content = self.node(event, value_line, depth + 1)?.content;
+            let is_streamed = depth == 0 && key == "items" && self.each_item.is_some();
+            let content = match event {
+                Event::SequenceStart { .. } if is_streamed => self.list(depth + 1, true)?,
+                event => self.node(event, value_line, depth + 1)?.content,
+            };
             if is_merge {
                 entries.extend(merged_entries(content, line)?);
                 continue;

@@ -7,7 +7,7 @@ use admitd_core::k8s::text::one_line;
 use serde_json::Value;
 
 use super::lines::Lines;
-use super::node::Node;
+use super::node::{Content, Node};
 
 /// A place in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,6 +95,12 @@ impl Document {
             source: source.map(Box::new),
         };
         Self { value, origin }
+    }
+
+    /// A document whose faults name only its file.
+    pub(super) fn without_lines(file: Arc<str>, value: Value) -> Self {
+        let content = Content::Scalar(value);
+        Self::new(file, Node { line: 0, content }, None)
     }
 
     pub fn fault(&self, path: &str, cause: impl Into<String>) -> Fault {

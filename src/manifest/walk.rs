@@ -61,18 +61,25 @@ fn is_yaml_or_json(path: &Path) -> bool {
     matches!(extension.to_str(), Some("yaml" | "yml" | "json"))
 }
 
-/// The text of a file or of `-`: UTF-8, or UTF-16 with a BOM, as PowerShell writes it.
-pub fn text(path: &Path) -> io::Result<String> {
+/// A file or `-` as UTF-8. It may be UTF-16 with a BOM, as PowerShell writes it.
+pub fn open(path: &Path) -> io::Result<impl Read + use<>> {
     let input: Box<dyn Read> = match path == Path::new("-") {
         true => Box::new(io::stdin()),
         false => Box::new(File::open(path)?),
     };
-    let mut bytes = Vec::new();
-    DecodeReaderBytesBuilder::new()
+    Ok(DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
         .strip_bom(true)
-        .build(input)
-        .read_to_end(&mut bytes)?;
+        .build(input))
+}
+
+pub fn text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    open(path)?.read_to_end(&mut bytes)?;
+    as_text(bytes)
+}
+
+pub fn as_text(bytes: Vec<u8>) -> io::Result<String> {
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = valid.split(|&byte| byte == b'\n').count();

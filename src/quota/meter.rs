@@ -4,8 +4,7 @@
 //! compare-and-swap, and the meter then goes on from what is stored.
 
 mod month_to_date;
-
-mod pod_events;
+mod observer;
 pub mod records;
 mod settings;
 
@@ -18,16 +17,16 @@ use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuota;
 use admitd_quota::api::gpu_quota::GpuQuota;
 use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage};
 use admitd_quota::api::month::Month;
-use admitd_quota::meter::{Billing, BudgetUpdate, Meter, Pending, RecordKey, source_of_pods};
+use admitd_quota::meter::{Billing, BudgetUpdate, Meter, Pending, RecordKey};
 use futures::future::join_all;
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 pub use self::month_to_date::MonthToDate;
-use self::pod_events::PodEvents;
+pub use self::observer::Observer;
 use self::records::Outcome;
 pub use self::settings::MeterSettings;
 use super::queue::PacedQueue;
@@ -73,9 +72,8 @@ pub struct Metering {
     month_to_date: Arc<Mutex<MonthToDate>>,
     settings: MeterSettings,
     billing: Billing,
-    meter: Arc<Mutex<Meter>>,
+    observer: Arc<Mutex<Observer>>,
     is_loaded: bool,
-    pod_events: Option<PodEvents>,
     next_sweep: Instant,
     next_retention: Instant,
     records: PacedQueue<RecordKey, Lane>,
@@ -95,6 +93,7 @@ impl Metering {
         live: Arc<LiveView>,
         metrics: Arc<Metrics>,
         month_to_date: Arc<Mutex<MonthToDate>>,
+        observer: Arc<Mutex<Observer>>,
     ) -> Self {
         Self {
             cluster,
@@ -103,9 +102,8 @@ impl Metering {
             month_to_date,
             settings: MeterSettings::default(),
             billing: Billing::default(),
-            meter: Arc::default(),
+            observer,
             is_loaded: false,
-            pod_events: None,
             next_sweep: Instant::now(),
             next_retention: Instant::now(),
             records: PacedQueue::default(),
@@ -128,7 +126,6 @@ impl Metering {
             self.load().await;
         }
         loop {
-            self.follow_view();
             if Instant::now() >= self.next_sweep {
                 self.sweep();
             } else {
@@ -145,60 +142,41 @@ impl Metering {
     pub async fn hand_over(&mut self) {
         self.sweep();
         self.write_records(Duration::ZERO, WRITES_AT_HANDOVER).await;
+        // The meter's own record can only vouch for writes that are done.
+        self.meter().mark_progress_due();
+        self.advance();
+        self.write_records(Duration::ZERO, WRITES_AT_HANDOVER).await;
     }
 
     async fn load(&mut self) {
         let months = Meter::open_months(Timestamp::now());
-        let mut namespaces = Vec::new();
-        let adopt = |(record, version): (GpuUsage, String)| {
-            namespaces.push(record.namespace.clone());
-            self.meter.lock().adopt(record, version);
-        };
-        let loaded = records::load(&self.cluster, months, adopt).await;
+        let mut stored = Vec::new();
+        let loaded = records::load(&self.cluster, months, |record| stored.push(record)).await;
         self.is_loaded = self.note("list", "", loaded).is_some();
         if !self.is_loaded {
             return sleep(LOAD_RETRY).await;
         }
+        self.observer.lock().is_counting = true;
+        self.meter().drop_records();
         self.month_to_date.lock().turn_to(Some(months[1]));
-        for namespace in namespaces {
+        for (record, version) in stored {
+            let namespace = record.namespace.clone();
+            self.meter().adopt(record, version);
             self.publish(months[1], &namespace);
         }
     }
 
-    /// A new config may read Pods in another way.
-    fn follow_view(&mut self) {
-        let counted_pods = |live: &LiveView| source_of_pods(live.read().view.usage()?.counted());
-        if let Some(source) = counted_pods(&self.live)
-            && self
-                .pod_events
-                .as_ref()
-                .is_none_or(|pod_events| pod_events.source != source)
-        {
-            self.deliver_events();
-            self.pod_events = Some(PodEvents::start(source, &mut self.meter.lock(), &self.live));
-        }
-    }
-
-    fn deliver_events(&mut self) {
-        if let Some(pod_events) = &mut self.pod_events {
-            pod_events.deliver(&mut self.meter.lock());
-        }
+    fn meter(&self) -> MappedMutexGuard<'_, Meter> {
+        MutexGuard::map(self.observer.lock(), |observer| &mut observer.meter)
     }
 
     /// Counts the namespaces that are due. Returns whether it could.
     fn advance(&mut self) -> bool {
-        self.deliver_events();
-        let mut meter = self.meter.lock();
-        let is_current = self
-            .pod_events
-            .as_ref()
-            .is_some_and(|pod_events| !pod_events.are_stale(&self.live));
-        // The view is locked for one namespace at a time, as reviews wait behind its writers.
-        while is_current
-            && let Some(view) = self.live.read().view.usage_view()
-            && meter.advance_next(view, &self.billing, Timestamp::now())
-        {}
-        let is_synced = is_current && meter.is_up_to_date();
+        let is_synced = self.is_loaded
+            && self
+                .observer
+                .lock()
+                .catch_up(&self.live, &self.billing, Meter::advance_next);
         self.metrics
             .reconcile_synced
             .get_or_create(&[("reconciler", ID)])
@@ -208,14 +186,14 @@ impl Metering {
 
     /// Counts every namespace, and compares the sums with the budgets.
     fn sweep(&mut self) {
-        self.meter.lock().mark_all_dirty();
+        self.meter().mark_all_dirty();
         if !self.advance() {
             return;
         }
         self.next_sweep = Instant::now() + self.settings.flush_period().min(SWEEP_PERIOD);
         let now = Timestamp::now();
         self.month_to_date.lock().turn_to(Some(Month::at(now)));
-        let consumption_by_quota = self.meter.lock().consumption_by_quota(Month::at(now));
+        let consumption_by_quota = self.meter().consumption_by_quota(now, &self.billing);
         let updates = self
             .live
             .read()
@@ -232,7 +210,7 @@ impl Metering {
     async fn write_records(&mut self, period: Duration, most: usize) {
         let mut writes = BTreeMap::new();
         {
-            let meter = self.meter.lock();
+            let meter = &mut self.observer.lock().meter;
             let pending: BTreeMap<RecordKey, Pending> = meter.pending().collect();
             for (key, why) in &pending {
                 self.records.push(Lane::All, key.clone());
@@ -258,10 +236,11 @@ impl Metering {
                 Err(_) => self.failing.insert(key.clone()),
             };
             match self.note("apply", &GpuUsage::name_for(*month, namespace), outcome) {
-                Some(Outcome::Lost(stored)) => self.meter.lock().adopt(stored.0, stored.1),
-                Some(Outcome::Deleted) => self.meter.lock().recreate(&key),
+                Some(Outcome::Lost(stored)) => self.meter().adopt(stored.0, stored.1),
+                Some(Outcome::Deleted) => self.meter().recreate(&key),
                 Some(Outcome::Written(version)) => {
-                    for (tags, model, seconds) in self.meter.lock().written(&key, version) {
+                    let added = self.meter().written(&key, version);
+                    for (tags, model, seconds) in added {
                         self.metrics.gpu_seconds.add(&tags.quotas, &model, seconds);
                     }
                     self.publish(*month, namespace);
@@ -278,7 +257,7 @@ impl Metering {
     }
 
     fn publish(&self, month: Month, namespace: &str) {
-        let consumption = self.meter.lock().consumption_of(namespace, month);
+        let consumption = self.meter().consumption_of(namespace, month, &self.billing);
         self.month_to_date.lock().set(month, namespace, consumption);
     }
 
@@ -344,6 +323,8 @@ impl Metering {
 
 impl Drop for Metering {
     fn drop(&mut self) {
+        self.meter().drop_records();
+        self.observer.lock().is_counting = false;
         self.month_to_date.lock().turn_to(None);
         self.metrics.reconcile_synced.remove(&[("reconciler", ID)]);
         self.metrics.reconcile_failing.remove(&[("reconciler", ID)]);

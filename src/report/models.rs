@@ -8,49 +8,12 @@ use admitd_core::k8s::quantity::Quantity;
 use admitd_core::k8s::resource::Resource;
 use admitd_core::k8s::text::listed;
 use admitd_core::store::{Projection, Reader, Source};
-use admitd_quota::requests::resource_names::{USUAL_RESOURCE, is_count};
+use admitd_quota::requests::product::VENDORS;
+use admitd_quota::requests::resource_names::{TIME_SLICED_RESOURCE, USUAL_RESOURCE, is_count};
 use admitd_quota::requests::settings::GpuSettings;
 use admitd_webhooks::view::{View, ViewSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-/// How the Nodes that offer some resources say which model they have.
-struct Vendor {
-    resources: &'static [&'static str],
-    /// The labels that name the product, the most exact first.
-    products: &'static [&'static str],
-    /// The label that gives the memory of one, and the unit that it lacks.
-    memory: Option<(&'static str, &'static str)>,
-}
-
-/// What time-slicing may rename a GPU to.
-const SHARED: &str = "nvidia.com/gpu.shared";
-
-const VENDORS: [Vendor; 3] = [
-    Vendor {
-        resources: &[USUAL_RESOURCE, SHARED],
-        products: &[
-            "nvidia.com/gpu.product",
-            "cloud.google.com/gke-accelerator",
-            "k8s.amazonaws.com/accelerator",
-            "karpenter.k8s.aws/instance-gpu-name",
-            "eks.amazonaws.com/instance-gpu-name",
-            "karpenter.azure.com/sku-gpu-name",
-        ],
-        memory: Some(("nvidia.com/gpu.memory", "Mi")),
-    },
-    Vendor {
-        resources: &["amd.com/gpu"],
-        products: &["amd.com/gpu.product-name"],
-        // As in 192G.
-        memory: Some(("amd.com/gpu.vram", "i")),
-    },
-    Vendor {
-        resources: &["gpu.intel.com/i915", "gpu.intel.com/xe"],
-        products: &["gpu.intel.com/product"],
-        memory: None,
-    },
-];
 
 const NODES_SHOWN: usize = 5;
 const GIB: u64 = 1 << 30;
@@ -134,16 +97,13 @@ impl Fleet {
             self.models.insert(model, 0);
             return;
         };
-        let Some((key, product)) = vendor.products.iter().find_map(|key| node.labels.get_key_value(*key)) else {
+        let Some((key, product)) = vendor.product_label(&node.labels) else {
             self.unlabelled.entry(resource.into()).or_default().push(name.into());
             return;
         };
         model.node_labels.insert(key.clone(), product.clone());
-        let memory = vendor
-            .memory
-            .and_then(|(key, unit)| Some(Quantity(format!("{}{unit}", node.labels.get(key)?))));
         let most = self.models.entry(model).or_default();
-        *most = memory.map_or(0, |memory| memory.ceiling()).max(*most);
+        *most = vendor.memory(&node.labels).max(*most);
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -184,7 +144,7 @@ impl Fleet {
             } else {
                 model.short_name()
             };
-            if model.resource == SHARED && !wanted.ends_with("-shared") {
+            if model.resource == TIME_SLICED_RESOURCE && !wanted.ends_with("-shared") {
                 wanted += "-shared";
             }
             let is_free = |name: &String| !name.is_empty() && is_label_value(name) && !by_name.contains_key(name);

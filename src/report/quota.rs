@@ -1,6 +1,6 @@
 //! Each quota's use, reservations and largest consumers.
 
-mod figures;
+pub mod figures;
 pub mod tenant;
 mod tree;
 

@@ -4,6 +4,8 @@ mod controllers;
 mod devices;
 mod failures;
 mod metering;
+mod metering_clusters;
+mod metering_takeover;
 mod neighbours;
 mod operators;
 mod organisation;

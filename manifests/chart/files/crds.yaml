@@ -349,6 +349,11 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  runsOutOn:
+                    description: |-
+                      The day of this month on which the budget runs out, if the Pods that run now go on. For a default quota, it is the
+                      first of any namespace.
+                    type: string
                 required:
                 - month
                 type: object
@@ -482,6 +487,11 @@ spec:
                     format: double
                     type: number
                 type: object
+              budgetRunsOutOn:
+                description: >-
+                  The day on which that budget runs out at the present rate, if that is in this
+                  month.
+                type: string
               contact:
                 description: Whom to ask.
                 type: string
@@ -690,6 +700,14 @@ spec:
           spec:
             description: The GPU time of one namespace's Pods in one month.
             properties:
+              cluster:
+                description: >-
+                  The cluster's name in the config, or else its clusterUid. Empty in a record
+                  that format 1 wrote.
+                type: string
+              clusterUid:
+                description: The uid of the namespace kube-system where the record was begun.
+                type: string
               currency:
                 description: The currency of the prices.
                 type: string
@@ -710,7 +728,9 @@ spec:
               gaps:
                 description: Times in which Pods ended unseen.
                 items:
-                  description: Pods that ran at `from` were gone at `to`. They are counted up to `from`.
+                  description: >-
+                    Pods that ran at `from` were gone at `to`, and are counted up to `from`. With 0
+                    pods, no replica watched in that time.
                   properties:
                     from:
                       type: string
@@ -744,15 +764,22 @@ spec:
                       items:
                         description: The GPU time of one top-level workload on one model, at one price.
                         properties:
+                          currency:
+                            description: The currency of that price, if it is not the record's.
+                            type: string
                           gpuSeconds:
                             description: The GPU-seconds of each day from the first, with commas between them.
                             type: string
+                          gpus:
+                            description: The GPUs that were in use at the record's through.
+                            format: double
+                            type: number
                           hourlyCost:
-                            description: The model's price at the time.
+                            description: The model's price at the time, if it had one.
                             format: double
                             type: number
                           model:
-                            description: The model's name in the config, or unknown.
+                            description: The model's name in the config, or else the Node's product, or else unknown.
                             type: string
                           workload:
                             description: >-
@@ -773,7 +800,9 @@ spec:
                 description: The month in UTC, such as 2026-12.
                 type: string
               namespace:
-                description: Whose Pods it is about.
+                description: >-
+                  Whose Pods it is about. Empty in the meter's own record, which has only through
+                  and gaps.
                 type: string
               running:
                 additionalProperties:

@@ -1,6 +1,7 @@
 //! AppliedGPUQuotas, which show tenants the quotas over their namespace. These types also generate the CRD.
 
 use admitd_core::k8s::resource::Resource;
+use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,10 @@ pub struct AppliedStatus {
     /// spentHere.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent: Option<Consumption>,
+    /// The day on which that budget runs out at the present rate, if that is in this month.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub budget_runs_out_on: Option<Date>,
     /// The GPU-hours and cost of this namespace's Pods this month.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent_here: Option<Consumption>,

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::AddAssign;
 
+use jiff::civil::Date;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use super::month::Month;
 
 const MILLION: i64 = 1_000_000;
-const HOUR: i128 = 3600;
+/// An hour in microseconds.
+const HOUR: i128 = 3_600_000_000;
 /// The part of a budget, in percent, from which growth gets a warning.
 const NEARLY_SPENT: i128 = 80;
 
@@ -26,9 +28,13 @@ impl Decimal {
     /// The rate of one hour for each hour.
     const ONE: Self = Self { millionths: MILLION };
 
-    /// The price of `seconds`, if this number is the price of an hour.
-    pub fn for_seconds(self, seconds: u64) -> Self {
-        let millionths = (i128::from(self.millionths) * i128::from(seconds) + HOUR / 2) / HOUR;
+    /// The price of `microseconds`, if this number is the price of an hour.
+    fn for_microseconds(self, microseconds: u128) -> Self {
+        let microseconds = i128::try_from(microseconds).unwrap_or(i128::MAX);
+        let millionths = i128::from(self.millionths)
+            .saturating_mul(microseconds)
+            .saturating_add(HOUR / 2)
+            / HOUR;
         Self {
             millionths: millionths.try_into().unwrap_or(i64::MAX),
         }
@@ -79,31 +85,39 @@ impl JsonSchema for Decimal {
 /// Metered time, and what it cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Metered {
-    pub gpu_seconds: u64,
+    pub gpu_microseconds: u128,
+    /// The part of that time which has no price, and so is not in the cost.
+    pub unpriced_microseconds: u128,
     pub cost: Decimal,
 }
 
 impl Metered {
-    /// `gpu_seconds` at a price for each hour.
-    pub fn at(hourly_cost: Decimal, gpu_seconds: u64) -> Self {
+    /// `gpu_microseconds` at a price for each hour.
+    pub fn at(hourly_cost: Option<Decimal>, gpu_microseconds: u128) -> Self {
         Self {
-            gpu_seconds,
-            cost: hourly_cost.for_seconds(gpu_seconds),
+            gpu_microseconds,
+            unpriced_microseconds: if hourly_cost.is_none() { gpu_microseconds } else { 0 },
+            cost: hourly_cost.unwrap_or_default().for_microseconds(gpu_microseconds),
         }
     }
 
     /// The same use in GPU-hours, as people count it.
     pub fn consumption(self) -> Consumption {
         Consumption {
-            gpu_hours: Decimal::ONE.for_seconds(self.gpu_seconds),
+            gpu_hours: Decimal::ONE.for_microseconds(self.gpu_microseconds),
             cost: self.cost,
         }
+    }
+
+    pub fn unpriced_gpu_hours(self) -> Decimal {
+        Decimal::ONE.for_microseconds(self.unpriced_microseconds)
     }
 }
 
 impl AddAssign for Metered {
     fn add_assign(&mut self, other: Self) {
-        self.gpu_seconds = self.gpu_seconds.saturating_add(other.gpu_seconds);
+        self.gpu_microseconds = self.gpu_microseconds.saturating_add(other.gpu_microseconds);
+        self.unpriced_microseconds = self.unpriced_microseconds.saturating_add(other.unpriced_microseconds);
         self.cost.millionths = self.cost.millionths.saturating_add(other.cost.millionths);
     }
 }
@@ -173,6 +187,20 @@ impl MonthlyBudget {
             .filter_map(|(field, limit, spent)| limit.map(|limit| BudgetLine { field, limit, spent }))
     }
 
+    /// The seconds until a limit is reached, at `hourly` for each hour. `None` if one has been, or none ever will be.
+    pub fn seconds_left(self, consumption: Consumption, hourly: Consumption) -> Option<i64> {
+        let seconds = |(line, rate): (BudgetLine, BudgetLine)| {
+            let left = i128::from(line.limit.millionths) - i128::from(line.spent.millionths);
+            i64::try_from((left * 3600).checked_div(rate.spent.millionths.into())?).ok()
+        };
+        let soonest = self
+            .lines(consumption)
+            .zip(self.lines(hourly))
+            .filter_map(seconds)
+            .min();
+        soonest.filter(|_| self.level(consumption) < Level::Spent)
+    }
+
     pub fn level(self, consumption: Consumption) -> Level {
         self.lines(consumption)
             .map(BudgetLine::level)
@@ -194,6 +222,11 @@ pub struct BudgetStatus {
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub near_limit: Vec<NamespaceConsumption>,
+    /// The day of this month on which the budget runs out, if the Pods that run now go on. For a default quota, it is the
+    /// first of any namespace.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub runs_out_on: Option<Date>,
 }
 
 /// One namespace's part of a month.

@@ -294,6 +294,7 @@ pub struct Condition {
 #[derive(Debug)]
 pub struct ClusterGpuQuota {
     pub spec: ClusterGpuQuotaSpec,
+    pub created: Option<Timestamp>,
     generation: i64,
     status: ClusterGpuQuotaStatus,
     pub spent: Option<BudgetStatus>,
@@ -319,6 +320,11 @@ impl Projection for ClusterGpuQuota {
         }
         Ok(Self {
             spec,
+            created: object
+                .meta
+                .creation_timestamp
+                .as_ref()
+                .and_then(|time| time.parse().ok()),
             generation: object.meta.generation,
             status: object.status().unwrap_or_default(),
             spent: object.status::<MeterFields>().unwrap_or_default().spent,
@@ -343,6 +349,11 @@ impl Projection for ClusterGpuQuota {
                 contact: field(&spec, "contact"),
                 ..ClusterGpuQuotaSpec::default()
             },
+            created: object
+                .meta
+                .creation_timestamp
+                .as_ref()
+                .and_then(|time| time.parse().ok()),
             generation: object.meta.generation,
             status: object.status().unwrap_or_default(),
             spent: None,

@@ -1,5 +1,7 @@
 //! GPUUsage records as they are stored. These types also generate the CRD.
 
+mod days;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -11,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::days::Days;
 use super::budget::{Decimal, Metered};
 use super::cluster_gpu_quota::GROUP;
 use super::month::{Month, Second};
@@ -20,15 +23,25 @@ pub const GPU_USAGES: Resource = Resource::custom(GROUP, "gpuusages", "GPUUsage"
 /// The label of a GPUUsage that has its [`Month::number`].
 pub const MONTH_LABEL: &str = "admitd.dev/month";
 
-pub(crate) const FORMAT: i64 = 1;
+/// The `namespace` of the meter's own record, which says how far it has come and has no use in it.
+pub const NO_NAMESPACE: &str = "";
+
+pub const FORMAT: i64 = 2;
 
 /// The GPU time of one namespace's Pods in one month.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic", "x-kubernetes-preserve-unknown-fields" = true))]
 pub struct GpuUsage {
     /// The version of this format.
     pub format: i64,
-    /// Whose Pods it is about.
+    /// The cluster's name in the config, or else its clusterUid. Empty in a record that format 1 wrote.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cluster: String,
+    /// The uid of the namespace kube-system where the record was begun.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cluster_uid: String,
+    /// Whose Pods it is about. Empty in the meter's own record, which has only through and gaps.
     pub namespace: String,
     /// The month in UTC, such as 2026-12.
     pub month: Month,
@@ -76,17 +89,23 @@ pub struct Group {
 pub struct WorkloadUsage {
     /// The workload as plural.group/name, or other for the small ones that were folded together.
     pub workload: Arc<str>,
-    /// The model's name in the config, or unknown.
+    /// The model's name in the config, or else the Node's product, or else unknown.
     pub model: Arc<str>,
-    /// The model's price at the time.
-    #[serde(default)]
-    pub hourly_cost: Decimal,
+    /// The model's price at the time, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hourly_cost: Option<Decimal>,
+    /// The currency of that price, if it is not the record's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub currency: Option<Arc<str>>,
+    /// The GPUs that were in use at the record's through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<Decimal>,
     /// The GPU-seconds of each day from the first, with commas between them.
     #[schemars(with = "String")]
     pub gpu_seconds: Days,
 }
 
-/// Pods that ran at `from` were gone at `to`. They are counted up to `from`.
+/// Pods that ran at `from` were gone at `to`, and are counted up to `from`. With 0 pods, no replica watched in that time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Gap {
     #[schemars(with = "String")]
@@ -97,74 +116,29 @@ pub struct Gap {
     pub pods: u64,
 }
 
-/// GPU-seconds for each day of a month. As one string, they cost the API server and every reader far less.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Days(Vec<u64>);
-
-impl Days {
-    pub fn iter(&self) -> impl Iterator<Item = (usize, u64)> {
-        self.0.iter().copied().enumerate().filter(|(_, seconds)| *seconds > 0)
-    }
-
-    pub fn total(&self) -> u64 {
-        self.0.iter().fold(0, |sum, seconds| sum.saturating_add(*seconds))
-    }
-
-    /// The total at `hourly_cost`. Each day's cost is rounded by itself, so that sums agree however they are grouped.
-    pub fn at(&self, hourly_cost: Decimal) -> Metered {
-        let mut total = Metered::default();
-        for (_, seconds) in self.iter() {
-            total += Metered::at(hourly_cost, seconds);
-        }
-        total
-    }
-
-    pub fn add(&mut self, day: usize, seconds: u64) {
-        self.0.resize(self.0.len().max(day + 1), 0);
-        self.0[day] = self.0[day].saturating_add(seconds);
-    }
-
-    /// Takes as many of `seconds` as the day has, and returns how many that was.
-    pub fn take(&mut self, day: usize, seconds: u64) -> u64 {
-        let Some(own) = self.0.get_mut(day) else { return 0 };
-        let taken = seconds.min(*own);
-        *own -= taken;
-        taken
-    }
-}
-
-impl TryFrom<String> for Days {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let days: Result<_, _> = text.split(',').map(str::parse).collect();
-        days.map(Self)
-            .map_err(|_| "expected whole numbers with commas between them")
-    }
-}
-
-impl From<Days> for String {
-    fn from(days: Days) -> Self {
-        let numbers: Vec<String> = days.0.iter().map(u64::to_string).collect();
-        numbers.join(",")
-    }
-}
-
 impl WorkloadUsage {
     /// The days of `month` on which the workload used something.
     pub fn days(&self, month: Month) -> impl Iterator<Item = (Date, Metered)> {
-        self.gpu_seconds.iter().filter_map(move |(index, seconds)| {
+        self.gpu_seconds.iter().filter_map(move |(index, microseconds)| {
             let day = month.first_day().with().day(index as i8 + 1).build().ok()?;
-            Some((day, Metered::at(self.hourly_cost, seconds)))
+            Some((day, Metered::at(self.hourly_cost, microseconds.into())))
         })
+    }
+
+    /// The use in `seconds` more, if the Pods that ran go on.
+    pub fn going_on_for(&self, seconds: u64) -> Metered {
+        let millionths = self.gpus.unwrap_or_default().millionths().max(0).unsigned_abs();
+        Metered::at(self.hourly_cost, u128::from(millionths) * u128::from(seconds))
     }
 }
 
 impl GpuUsage {
     /// The name of the one for this month and namespace.
     pub fn name_for(month: Month, namespace: &str) -> String {
-        format!("{month}.{namespace}")
+        match namespace {
+            NO_NAMESPACE => format!("meter.{month}"),
+            _ => format!("{month}.{namespace}"),
+        }
     }
 
     /// Reads a GPUUsage. One of a later format is an error, so that it is neither misread nor overwritten.
@@ -175,19 +149,30 @@ impl GpuUsage {
         }
 
         let Versioned { format } = object.spec()?;
-        if format != FORMAT {
-            let cause = format!("it has format {format}, and this admitd reads only {FORMAT}; use a newer one");
+        if !(1..=FORMAT).contains(&format) {
+            let cause = format!("it has format {format}, and this admitd reads only 1 to {FORMAT}; use a newer one");
             return Err(DecodeError::at("spec.format", cause));
         }
         let record = object.spec::<Option<Self>>()?;
-        let record = record.ok_or_else(|| DecodeError::at("spec", "it is missing"))?;
+        let mut record = record.ok_or_else(|| DecodeError::at("spec", "it is missing"))?;
+        if format == 1 {
+            record.migrate_from_format_1();
+        }
         let days = record.month.first_day().days_in_month() as usize;
         let mut workloads = record.groups.iter().flat_map(|group| &group.workloads);
-        if let Some(WorkloadUsage { workload, .. }) = workloads.find(|usage| usage.gpu_seconds.0.len() > days) {
+        if let Some(WorkloadUsage { workload, .. }) = workloads.find(|usage| usage.gpu_seconds.days() > days) {
             let cause = format!("{workload} has more gpuSeconds than {} has days", record.month);
             return Err(DecodeError::at("spec.groups", cause));
         }
         Ok(record)
+    }
+
+    /// Format 1 had whole seconds, named no cluster, and wrote a price of 0 for a model that had none.
+    fn migrate_from_format_1(&mut self) {
+        self.format = FORMAT;
+        for usage in self.groups.iter_mut().flat_map(|group| &mut group.workloads) {
+            usage.hourly_cost = usage.hourly_cost.filter(|price| *price != Decimal::default());
+        }
     }
 
     /// The GPUUsage that replaces the one at `version`, or a new one.

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 /// A time in seconds since 1970.
-pub(crate) type Second = i64;
+pub type Second = i64;
 
 /// The day in UTC.
 pub fn day_of(time: Timestamp) -> Date {

@@ -3,13 +3,17 @@
 //! An account knows the interval for which each recent Pod is counted, and books only the difference from what the
 //! Pod's timestamps now say. So it does not matter how late, how often or in which order they are seen.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Billing;
+use super::devices::Devices;
 use super::interval::{Interval, timestamp};
 use super::pods::PodRun;
+use super::sharing::Split;
 use super::totals::{Line, Totals};
+use crate::amount::capped;
 use crate::api::gpu_usage::{FORMAT, Gap, GpuUsage, Tags};
 use crate::api::month::{Month, Second};
 
@@ -17,6 +21,8 @@ use crate::api::month::{Month, Second};
 /// an unknown Pod as counted up to then.
 const LATE: Second = 300;
 const MAX_GAPS: usize = 32;
+/// A second in microseconds.
+const SECOND: i128 = 1_000_000;
 
 /// Why a record should be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,9 +39,25 @@ struct Counted {
     is_running: bool,
 }
 
+/// The interval for which a Pod has been counted, and the one for which it should be.
+struct Change<'a> {
+    pod: &'a PodRun<'a>,
+    old: Interval,
+    new: Counted,
+}
+
+impl Change<'_> {
+    fn has_changed(&self) -> bool {
+        self.old != self.new.interval && !(self.old.is_empty() && self.new.interval.is_empty())
+    }
+}
+
 pub(super) struct Account {
     month: Month,
-    through: Second,
+    pub through: Second,
+    /// The `clusterUid` of the stored record. It stays when that is restored in another cluster, so that a report knows
+    /// the backup for the same record.
+    cluster_uid: Option<String>,
     pub totals: Totals,
     /// The interval that is counted of each recent Pod, by the Pod's id.
     counted: BTreeMap<String, Counted>,
@@ -43,8 +65,10 @@ pub(super) struct Account {
     /// The `resourceVersion` of the record that it goes on from.
     pub version: Option<String>,
     pub pending: Option<Pending>,
-    /// The seconds that no write has stored yet, by tags and model. Negative where some were taken back.
-    unwritten: BTreeMap<(Arc<Tags>, Arc<str>), i64>,
+    /// The time up to which the stored record has all ended Pods, if it lacks some.
+    pub unstored_since: Option<Second>,
+    /// The microseconds that no write has stored yet, by tags and model. Negative where some were taken back.
+    unwritten: BTreeMap<(Arc<Tags>, Arc<str>), i128>,
 }
 
 impl Account {
@@ -52,11 +76,13 @@ impl Account {
         Self {
             month,
             through: Interval::of_month(month).from,
+            cluster_uid: None,
             totals: Totals::default(),
             counted: BTreeMap::new(),
             gaps: Vec::new(),
             version: None,
             pending: None,
+            unstored_since: None,
             unwritten: BTreeMap::new(),
         }
     }
@@ -74,7 +100,8 @@ impl Account {
         let ended = ended.map(|(id, [from, to])| (id, entry(from, to, false)));
         Self {
             through,
-            totals: Totals::of(record.groups),
+            cluster_uid: Some(record.cluster_uid).filter(|uid| !uid.is_empty()),
+            totals: Totals::of(record.groups, &record.currency),
             counted: running.chain(ended).collect(),
             gaps: record.gaps,
             version: Some(version),
@@ -82,14 +109,17 @@ impl Account {
         }
     }
 
-    pub fn record(&self, namespace: &str, currency: &str) -> GpuUsage {
+    pub fn record(&self, namespace: &str, billing: &Billing, cluster_uid: &str) -> GpuUsage {
+        let cluster_uid = self.cluster_uid.as_deref().unwrap_or(cluster_uid);
         let mut record = GpuUsage {
             format: FORMAT,
+            cluster: billing.cluster.as_deref().unwrap_or(cluster_uid).into(),
+            cluster_uid: cluster_uid.into(),
             namespace: namespace.into(),
             month: self.month,
             through: timestamp(self.through),
-            currency: currency.into(),
-            groups: self.totals.groups(),
+            currency: billing.currency.to_string(),
+            groups: self.totals.groups(&billing.currency),
             running: BTreeMap::new(),
             ended: BTreeMap::new(),
             gaps: self.gaps.clone(),
@@ -124,7 +154,7 @@ impl Account {
         let horizon = self.through - LATE;
         let tags = self.totals.admit(namespace, tags);
         let mut unseen = std::mem::take(&mut self.counted);
-        let mut running = BTreeSet::new();
+        let mut changes = Vec::new();
         for pod in pods {
             let new = Counted {
                 interval: Interval::new(pod.from, pod.until.min(now)).within(month),
@@ -136,50 +166,64 @@ impl Account {
                 None if pod.created < horizon => new.interval.within(Interval::new(month.from, horizon)),
                 None => Interval::default(),
             };
-            if counted != new.interval {
-                self.book(pod, counted, new, &tags, billing);
-            }
             if old.is_some_and(|old| old.is_running) && !new.is_running {
                 self.pending = Some(Pending::Ending);
             }
             if !new.interval.is_empty() && new.interval.to.max(pod.created) >= now - LATE {
                 self.counted.insert(pod.id.into(), new);
             }
-            if new.is_running {
-                running.insert(&**pod.workload);
-            }
+            changes.push(Change { pod, old: counted, new });
         }
-        self.totals.fold(&running);
+        let mut running = Vec::new();
+        for ((devices, _), users) in users_of_devices(&changes) {
+            let price = billing.prices.get(&*devices.model);
+            let line = |user: &Change| Line {
+                workload: user.pod.workload.clone(),
+                model: devices.model.clone(),
+                price: price.map(|price| (*price, billing.currency.clone())),
+                tags: tags.clone(),
+            };
+            self.book(devices.millionths, &users, line);
+            let live = || users.iter().filter(|user| user.new.is_running);
+            let each = devices.millionths / live().count().max(1) as u64;
+            running.extend(live().map(|user| (line(user), each)));
+        }
+        self.totals.set_running(running);
+        self.totals.fold();
         let gap = self.give_up(unseen, now);
         self.through = now;
         gap
     }
 
-    /// Changes what is counted of `pod` from `old` to `new`.
-    fn book(&mut self, pod: &PodRun, old: Interval, new: Counted, tags: &Arc<Tags>, billing: &Billing) {
+    /// Books the difference between what the `users` of `millionths` of a GPU have paid, and what they owe.
+    fn book(&mut self, millionths: u64, users: &[&Change], line_of: impl Fn(&Change) -> Line) {
+        let changed = || users.iter().filter(|user| user.has_changed());
+        let why = |user: &&Change| {
+            if user.new.is_running {
+                Pending::Time
+            } else {
+                Pending::Ending
+            }
+        };
+        let Some(pending) = changed().map(why).max() else {
+            return;
+        };
+        self.pending = self.pending.max(Some(pending));
+        let paid = Split::among(users.iter().map(|user| user.old));
+        let owed = Split::among(users.iter().map(|user| user.new.interval));
         let midnight = Interval::of_month(self.month).from;
-        let days = |parts: [Interval; 2]| parts.into_iter().flat_map(|part| part.by_day(midnight));
-        let pending = if new.is_running { Pending::Time } else { Pending::Ending };
-        for (model, gpus) in pod.gpus {
-            let line = Line {
-                workload: pod.workload.clone(),
-                model: model.clone(),
-                hourly_cost: billing.prices.get(&**model).copied().unwrap_or_default(),
-                tags: tags.clone(),
-            };
-            let added = days(new.interval.without(old)).map(|day| (day, true));
-            let taken_back = days(old.without(new.interval)).map(|day| (day, false));
-            for ((day, seconds), is_added) in added.chain(taken_back) {
-                let seconds = seconds.saturating_mul(*gpus);
-                let unwritten = self.unwritten.entry((tags.clone(), model.clone())).or_default();
-                if is_added {
-                    self.totals.add(&line, day, seconds);
-                    *unwritten = unwritten.saturating_add_unsigned(seconds);
-                } else {
-                    self.totals.subtract(&line, day, seconds);
-                    *unwritten = unwritten.saturating_sub_unsigned(seconds);
+        for user in users {
+            let line = line_of(user);
+            for (index, day) in user.old.hull(user.new.interval).days(midnight) {
+                let paid = paid.part(user.old.within(day), millionths);
+                let owed = owed.part(user.new.interval.within(day), millionths);
+                match owed.cmp(&paid) {
+                    Ordering::Greater => self.totals.add(&line, index, owed - paid),
+                    Ordering::Less => self.totals.subtract(&line, index, paid - owed),
+                    Ordering::Equal => continue,
                 }
-                self.pending = self.pending.max(Some(pending));
+                let unwritten = self.unwritten.entry((line.tags.clone(), line.model.clone()));
+                *unwritten.or_default() += i128::from(owed) - i128::from(paid);
             }
         }
     }
@@ -221,14 +265,30 @@ impl Account {
         self.gaps.push(gap);
     }
 
-    /// Notes that the record is now stored at `version`. Returns the seconds that this has added.
+    /// Notes that the record is now stored at `version`. Returns the whole seconds that this has added.
     pub fn written(&mut self, version: String) -> Vec<(Arc<Tags>, Arc<str>, u64)> {
         self.version = Some(version);
         self.pending = None;
+        self.unstored_since = None;
+        let mut added = Vec::new();
         // A counter cannot go down, so what was taken back is set against later seconds.
-        let added = self.unwritten.extract_if(.., |_, seconds| *seconds >= 0);
+        for ((tags, model), microseconds) in self.unwritten.iter_mut().filter(|(_, time)| **time >= SECOND) {
+            added.push((tags.clone(), model.clone(), capped(*microseconds / SECOND)));
+            *microseconds %= SECOND;
+        }
+        self.unwritten.retain(|_, microseconds| *microseconds != 0);
         added
-            .map(|((tags, model), seconds)| (tags, model, seconds.unsigned_abs()))
-            .collect()
     }
+}
+
+/// The Pods that use each set of devices. Those of no claim are told apart by the id of their Pod.
+fn users_of_devices<'a>(changes: &'a [Change]) -> BTreeMap<(&'a Devices, &'a str), Vec<&'a Change<'a>>> {
+    let mut users: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for change in changes {
+        for devices in change.pod.devices {
+            let pod = if devices.claim.is_some() { "" } else { change.pod.id };
+            users.entry((devices, pod)).or_default().push(change);
+        }
+    }
+    users
 }

@@ -31,22 +31,25 @@ impl Interval {
         Self::new(self.from.max(other.from), self.to.min(other.to))
     }
 
-    /// The part of this interval before `other`, and the part after it.
-    pub fn without(self, other: Self) -> [Self; 2] {
-        [
-            Self::new(self.from, self.to.min(other.from)),
-            Self::new(self.from.max(other.to), self.to),
-        ]
+    /// The shortest interval that has both.
+    pub fn hull(self, other: Self) -> Self {
+        match (self.is_empty(), other.is_empty()) {
+            (true, _) => other,
+            (_, true) => self,
+            _ => Self::new(self.from.min(other.from), self.to.max(other.to)),
+        }
     }
 
-    /// The interval's seconds on each day that it touches, with the number of days since `midnight`.
-    pub fn by_day(self, midnight: Second) -> impl Iterator<Item = (usize, u64)> {
+    /// The whole days that the interval touches, each with the number of days since `midnight`.
+    pub fn days(self, midnight: Second) -> impl Iterator<Item = (usize, Self)> {
         let days = (self.from - midnight) / DAY..=(self.to - midnight) / DAY;
-        days.filter_map(move |day| {
-            let start = midnight + day * DAY;
-            let part = self.within(Self::new(start, start + DAY));
-            (!part.is_empty()).then_some((day as usize, part.to.abs_diff(part.from)))
-        })
+        let whole = move |day| {
+            (
+                day as usize,
+                Self::new(midnight + day * DAY, midnight + (day + 1) * DAY),
+            )
+        };
+        days.map(whole).filter(move |(_, day)| !self.within(*day).is_empty())
     }
 }
 

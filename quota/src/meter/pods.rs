@@ -5,18 +5,16 @@ use std::sync::Arc;
 
 use admitd_core::store::Row;
 
-use crate::amount::Amount;
+use super::devices::{self, Devices};
 use crate::api::month::Second;
 use crate::usage::pod_charge::PodCharges;
 use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::pod::binding::Binding;
 use crate::workload::owner_reference::{ObjectId, POD_KIND};
 
-const UNKNOWN_MODEL: &str = "unknown";
 /// The characters of a uid that a record keeps. They are its random ones.
 const ID_LENGTH: usize = 12;
-/// The most deleted Pods that are kept while their record cannot be written. They are counted in it already, and are
-/// needed again only if the write loses its compare-and-swap.
+/// The most deleted Pods of a namespace that a replica remembers.
 const MAX_DELETED: usize = 2000;
 
 /// The time and the GPUs of one Pod, as an account needs them.
@@ -27,8 +25,7 @@ pub(super) struct PodRun<'a> {
     /// The greatest there is, while no end is in sight.
     pub until: Second,
     pub workload: &'a Arc<str>,
-    /// The number of GPUs of each model.
-    pub gpus: &'a [(Arc<str>, u64)],
+    pub devices: &'a [Devices],
 }
 
 struct Tracked {
@@ -40,7 +37,7 @@ struct Tracked {
     live_at: Second,
     is_on_ready_node: bool,
     workload: Option<Arc<str>>,
-    gpus: Vec<(Arc<str>, u64)>,
+    devices: Vec<Devices>,
     /// Whether the Pod has ended, and has been looked up since.
     is_settled: bool,
 }
@@ -64,8 +61,7 @@ impl Tracked {
     }
 
     /// Finds the Pod's workload and GPUs. Its owners, claims and Node may go before it does; then what was known stays.
-    fn look_up(&mut self, mut charges: PodCharges, now: Second) {
-        charges.hardware.is_for_bill = true;
+    fn look_up(&mut self, charges: PodCharges, now: Second) {
         let Some((pod, _)) = bound_pod(&self.row) else {
             return;
         };
@@ -83,26 +79,11 @@ impl Tracked {
             let billed = owners.scheduled_by(&top).unwrap_or(&top);
             self.workload = Some(format!("{}/{}", billed.kind, billed.name).into());
         }
-        let on_node = pod.node.as_ref().and_then(|node| hardware.on_node(node));
-        let (charge, is_exact) = charges.in_use_by(pod, on_node.unwrap_or(hardware.on_unlabelled_node()));
-        if self.gpus.is_empty() || (is_exact && on_node.is_some() && !charge.is_zero()) {
-            self.gpus = by_model(&charge);
+        let (devices, is_exact) = devices::of(pod, charges);
+        if self.devices.is_empty() || (is_exact && !devices.is_empty()) {
+            self.devices = devices;
         }
     }
-}
-
-/// The GPUs of `charge`, each under one model.
-fn by_model(charge: &Amount) -> Vec<(Arc<str>, u64)> {
-    let mut left = charge.gpus();
-    let mut gpus = Vec::new();
-    for (model, count) in charge.whole_models() {
-        let count = count.min(left);
-        left -= count;
-        gpus.push((model.clone(), count));
-    }
-    gpus.push((UNKNOWN_MODEL.into(), left));
-    gpus.retain(|(_, count)| *count > 0);
-    gpus
 }
 
 #[derive(Default)]
@@ -151,7 +132,7 @@ impl Pods {
                 live_at: Second::MIN,
                 is_on_ready_node: false,
                 workload: None,
-                gpus: Vec::new(),
+                devices: Vec::new(),
                 is_settled: false,
             },
         };
@@ -183,15 +164,16 @@ impl Pods {
         }
     }
 
-    pub fn runs(&mut self, pod_charges: PodCharges, now: Second) -> Vec<PodRun<'_>> {
-        if self.by_id.len() > self.ids.len() + MAX_DELETED {
-            self.forget_deleted();
-        }
+    /// Looks up the Pods that may have changed, while their owners, claims and Nodes are in the view.
+    pub fn look_up(&mut self, pod_charges: PodCharges, now: Second) {
         for pod in self.by_id.values_mut().filter(|pod| !pod.is_settled) {
             pod.look_up(pod_charges, now);
             pod.is_settled = pod.until() <= now;
         }
-        let with_gpus = self.by_id.iter().filter(|(_, pod)| !pod.gpus.is_empty());
+    }
+
+    pub fn runs(&self) -> Vec<PodRun<'_>> {
+        let with_gpus = self.by_id.iter().filter(|(_, pod)| !pod.devices.is_empty());
         let runs = with_gpus.filter_map(|(id, pod)| {
             let (_, bound) = bound_pod(&pod.row)?;
             Some(PodRun {
@@ -200,15 +182,28 @@ impl Pods {
                 from: bound.bound,
                 until: pod.until(),
                 workload: pod.workload.as_ref()?,
-                gpus: &pod.gpus,
+                devices: &pod.devices,
             })
         });
         runs.collect()
     }
 
-    /// Drops the Pods that are gone. Call it when all that has been counted is stored.
-    pub fn forget_deleted(&mut self) {
-        self.by_id.retain(|_, pod| pod.gone_at.is_none() || !pod.is_settled);
+    /// Drops the Pods that went before `time`, and the oldest beyond [`MAX_DELETED`].
+    /// Returns the last time at which one of them went that had GPUs.
+    pub fn forget_deleted_before(&mut self, time: Second) -> Option<Second> {
+        let mut deleted: Vec<Second> = self.by_id.values().filter_map(|pod| pod.gone_at).collect();
+        let time = match deleted.len().checked_sub(MAX_DELETED + 1) {
+            Some(surplus) => time.max(*deleted.select_nth_unstable(surplus).1 + 1),
+            None => time,
+        };
+        let is_over = |_: &String, pod: &mut Tracked| {
+            pod.is_settled && pod.gone_at.is_some_and(|gone| gone < time || pod.devices.is_empty())
+        };
+        let forgotten = self.by_id.extract_if(.., is_over);
+        forgotten
+            .filter(|(_, pod)| !pod.devices.is_empty())
+            .filter_map(|(_, pod)| pod.gone_at)
+            .max()
     }
 }
 

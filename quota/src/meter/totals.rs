@@ -1,6 +1,7 @@
-//! The GPU-seconds of one namespace and month, kept small enough for one object.
+//! The GPU time of one namespace and month, kept small enough for one object.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::AddAssign;
 use std::sync::Arc;
 
 use admitd_core::k8s::quota_id::QuotaId;
@@ -15,45 +16,75 @@ const MAX_WORKLOADS: usize = 200;
 const MAX_LINES: usize = 400;
 const MAX_GROUPS: usize = 32;
 
-/// The key under which seconds are added up.
+/// The key under which time is added up.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Line {
     pub workload: Arc<str>,
     pub model: Arc<str>,
-    pub hourly_cost: Decimal,
+    /// The price of an hour, and its currency.
+    pub price: Option<(Decimal, Arc<str>)>,
     pub tags: Arc<Tags>,
 }
 
 #[derive(Default)]
+struct Use {
+    days: Days,
+    /// The millionths of a GPU that are in use now.
+    running: u64,
+}
+
+/// The use so far, and what the Pods that run now add in an hour.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Trend {
+    pub spent: Metered,
+    pub hourly: Metered,
+}
+
+impl AddAssign for Trend {
+    fn add_assign(&mut self, other: Self) {
+        self.spent += other.spent;
+        self.hourly += other.hourly;
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Totals {
-    lines: BTreeMap<Line, Days>,
+    lines: BTreeMap<Line, Use>,
 }
 
 impl Totals {
-    pub fn of(groups: Vec<Group>) -> Self {
+    /// The totals of a record in `currency`.
+    pub fn of(groups: Vec<Group>, currency: &str) -> Self {
+        let currency: Arc<str> = currency.into();
         let mut totals = Self::default();
         for Group { tags, workloads } in groups {
             let tags = Arc::new(tags);
             for usage in workloads {
+                let currency = usage.currency.unwrap_or_else(|| currency.clone());
                 let line = Line {
                     workload: usage.workload,
                     model: usage.model,
-                    hourly_cost: usage.hourly_cost,
+                    price: usage.hourly_cost.map(|price| (price, currency)),
                     tags: tags.clone(),
                 };
-                totals.merge(line, &usage.gpu_seconds);
+                let days = usage.gpu_seconds;
+                totals.merge(line, &Use { days, running: 0 });
             }
         }
         totals
     }
 
-    pub fn groups(&self) -> Vec<Group> {
+    /// The groups of a record in `currency`.
+    pub fn groups(&self, currency: &str) -> Vec<Group> {
         let mut by_tags: BTreeMap<&Tags, Vec<WorkloadUsage>> = BTreeMap::new();
-        for (line, days) in &self.lines {
+        for (line, Use { days, running }) in &self.lines {
+            let (hourly_cost, own_currency) = line.price.clone().unzip();
             by_tags.entry(&line.tags).or_default().push(WorkloadUsage {
                 workload: line.workload.clone(),
                 model: line.model.clone(),
-                hourly_cost: line.hourly_cost,
+                hourly_cost,
+                currency: own_currency.filter(|own| **own != *currency),
+                gpus: (*running > 0).then(|| Decimal::from_millionths(*running)),
                 gpu_seconds: days.clone(),
             });
         }
@@ -64,12 +95,38 @@ impl Totals {
         by_tags.into_iter().map(group).collect()
     }
 
-    pub fn by_tags(&self) -> BTreeMap<&Tags, Metered> {
-        let mut sums: BTreeMap<&Tags, Metered> = BTreeMap::new();
-        for (line, days) in &self.lines {
-            *sums.entry(&line.tags).or_default() += days.at(line.hourly_cost);
+    /// The use under each set of tags. Time at a price in another currency adds nothing to the cost.
+    pub fn by_tags(&self, currency: &str) -> BTreeMap<&Tags, Trend> {
+        let mut sums: BTreeMap<&Tags, Trend> = BTreeMap::new();
+        for (line, Use { days, running }) in &self.lines {
+            let price = line.price.as_ref().filter(|(_, own)| **own == *currency);
+            let hourly_cost = price.map(|(hourly_cost, _)| *hourly_cost);
+            *sums.entry(&line.tags).or_default() += Trend {
+                spent: days.at(hourly_cost),
+                hourly: Metered::at(hourly_cost, u128::from(*running) * 3600),
+            };
         }
         sums
+    }
+
+    /// Gives all time so far the `late` quotas, and each of the `late` labels that it has no value for.
+    /// Returns whether that changed anything.
+    pub fn fill_in(&mut self, late: &Tags) -> bool {
+        let lacks_some = |tags: &Tags| {
+            late.labels.keys().any(|key| !tags.labels.contains_key(key))
+                || late.quotas.iter().any(|quota| !tags.quotas.contains(quota))
+        };
+        let lacking: Vec<_> = self.lines.extract_if(.., |line, _| lacks_some(&line.tags)).collect();
+        for (line, used) in &lacking {
+            let mut tags = late.clone();
+            tags.labels.extend(line.tags.labels.clone());
+            tags.quotas.extend(line.tags.quotas.iter().cloned());
+            tags.quotas.sort_by_cached_key(|quota| QuotaId::parse(quota));
+            tags.quotas.dedup();
+            let tags = Arc::new(tags);
+            self.merge(Line { tags, ..line.clone() }, used);
+        }
+        !lacking.is_empty()
     }
 
     /// `tags`, but with too many groups without the GPUQuotas in `namespace` itself, which a tenant may make at will.
@@ -86,23 +143,32 @@ impl Totals {
         Arc::new(tags)
     }
 
-    pub fn add(&mut self, line: &Line, day: usize, seconds: u64) {
-        self.lines.entry(line.clone()).or_default().add(day, seconds);
+    pub fn add(&mut self, line: &Line, day: usize, microseconds: u64) {
+        self.lines.entry(line.clone()).or_default().days.add(day, microseconds);
     }
 
-    /// Takes seconds back. They may have been booked at another price or under other tags, or have been folded.
-    pub fn subtract(&mut self, line: &Line, day: usize, mut seconds: u64) {
+    /// Takes time back. It may have been booked at another price or under other tags, or have been folded.
+    pub fn subtract(&mut self, line: &Line, day: usize, mut microseconds: u64) {
         let is_its_own = |other: &Line| other.workload == line.workload || *other.workload == *OTHER;
         let mut candidates: Vec<_> = self.lines.iter_mut().filter(|(other, _)| is_its_own(other)).collect();
         candidates.sort_by_key(|(other, _)| (other.model != line.model, *other.workload == *OTHER, *other != line));
-        for (_, days) in candidates {
-            seconds -= days.take(day, seconds);
+        for (_, used) in candidates {
+            microseconds -= used.days.take(day, microseconds);
         }
-        self.lines.retain(|_, days| days.total() > 0);
+    }
+
+    /// Sets the millionths of a GPU that are in use now.
+    pub fn set_running(&mut self, running: Vec<(Line, u64)>) {
+        self.lines.retain(|_, used| used.days.total() > 0);
+        self.lines.values_mut().for_each(|used| used.running = 0);
+        for (line, millionths) in running {
+            let used = self.lines.entry(line).or_default();
+            used.running = used.running.saturating_add(millionths);
+        }
     }
 
     /// Folds the smallest workloads into one. Those that still run go last, as they may yet grow.
-    pub fn fold(&mut self, running: &BTreeSet<&str>) {
+    pub fn fold(&mut self) {
         if self.lines.len() <= MAX_WORKLOADS {
             return;
         }
@@ -111,9 +177,10 @@ impl Totals {
             workloads.entry(line.workload.clone()).or_default().push(line.clone());
         }
         let mut workloads: Vec<_> = workloads.into_iter().collect();
-        workloads.sort_by_cached_key(|(workload, lines)| {
-            let seconds: u128 = lines.iter().map(|line| u128::from(self.lines[line].total())).sum();
-            (running.contains(&**workload), seconds)
+        workloads.sort_by_cached_key(|(_, lines)| {
+            let uses = || lines.iter().map(|line| &self.lines[line]);
+            let time: u128 = uses().map(|used| u128::from(used.days.total())).sum();
+            (uses().any(|used| used.running > 0), time)
         });
         let mut left = workloads.len();
         for (_, lines) in workloads {
@@ -121,17 +188,19 @@ impl Totals {
                 break;
             }
             for mut line in lines {
-                let days = self.lines.remove(&line).unwrap_or_default();
+                let used = self.lines.remove(&line).unwrap_or_default();
                 line.workload = OTHER.into();
-                self.merge(line, &days);
+                self.merge(line, &used);
             }
             left -= 1;
         }
     }
 
-    fn merge(&mut self, line: Line, days: &Days) {
-        for (day, seconds) in days.iter() {
-            self.add(&line, day, seconds);
+    fn merge(&mut self, line: Line, other: &Use) {
+        let used = self.lines.entry(line).or_default();
+        used.running = used.running.saturating_add(other.running);
+        for (day, microseconds) in other.days.iter() {
+            used.days.add(day, microseconds);
         }
     }
 }

@@ -48,6 +48,7 @@ impl UsageView<'_> {
                 available: Amounts::from(&available),
                 budget: spec.budget,
                 spent: (!spec.budget.is_empty() && !spec.is_default).then(|| spec.consumption(None, usage.now())),
+                budget_runs_out_on: spec.budget_runs_out_on(usage.now()).filter(|_| !spec.is_default),
                 spent_here: None,
                 mode: spec.mode,
                 contact: spec.contact.clone(),

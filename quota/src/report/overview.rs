@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use admitd_core::k8s::quota_id::QuotaId;
+use jiff::civil::Date;
 use serde::Serialize;
 
 use super::summary::Summary;
@@ -54,6 +55,8 @@ pub struct ClusterQuotaUsage {
     pub reserved: Amounts,
     pub budget: MonthlyBudget,
     pub spent: Consumption,
+    /// The day on which the budget runs out at the present rate, if that is in this month.
+    pub budget_runs_out_on: Option<Date>,
     pub largest_consumers: Vec<Consumer>,
 }
 
@@ -126,6 +129,7 @@ impl ClusterQuotaUsage {
             reserved: Amounts::from(reserved),
             budget: summary.budget,
             spent: summary.spent,
+            budget_runs_out_on: summary.budget_runs_out_on,
             largest_consumers,
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_core::k8s::text::Quoted;
 use admitd_core::store::Reader;
+use jiff::civil::Date;
 
 use crate::amount::{Amount, ByMeasure, Measure};
 use crate::api::budget::{Consumption, MonthlyBudget};
@@ -35,6 +36,7 @@ pub struct Summary {
     pub budget: MonthlyBudget,
     /// The part of `budget` that has gone this month.
     pub spent: Consumption,
+    pub budget_runs_out_on: Option<Date>,
     /// Why the quota does not work as it is written: a reason, and a message that follows its name.
     pub problem: Option<(&'static str, String)>,
 }
@@ -99,6 +101,7 @@ impl UsageView<'_> {
             available: headroom.available(quota, None, Reader::as_is(self.store), now),
             budget: quota.spec.budget,
             spent: quota.spec.consumption(None, now),
+            budget_runs_out_on: quota.spec.budget_runs_out_on(now),
             used: shown(&used, quota),
             running: shown(&self.total(quota, Sum::Running), quota),
             waiting: ByMeasure::new(),

@@ -2,6 +2,7 @@
 
 use admitd_core::k8s::object::Meta;
 
+use super::billed::Portion;
 use super::hardware::{Device, Placed};
 use super::resource_names::SCHEMES;
 use crate::amount::{Amount, Measure, capped};
@@ -62,6 +63,8 @@ impl Fractions {
             if counts.is_empty() {
                 counts.push((scheme.counts[0], 1));
             }
+            let is_exclusive = scheme.cores.and_then(size).is_some_and(|percent| percent >= 100);
+            let (mebibytes, part) = if is_exclusive { (None, None) } else { (mebibytes, part) };
             all.extend(
                 counts
                     .into_iter()
@@ -105,6 +108,13 @@ impl Fractions {
             return Amount::default();
         }
         let device = Device::Resource(resource);
+        if placed.hardware.is_for_bill {
+            let share = Portion::Share {
+                bytes: self.mebibytes.saturating_mul(MIB),
+                cards: self.devices,
+            };
+            return placed.billed(device, self.count, share);
+        }
         let of_devices = (placed.size_of(device) as f64 * self.devices).ceil() as u64;
         let has_unknown_size = self.devices > 0.0 && of_devices == 0;
         let bytes = of_devices.saturating_add(self.mebibytes.saturating_mul(MIB));

@@ -11,8 +11,10 @@ use std::cell::RefCell;
 
 use admitd_core::k8s::object::Labels;
 
+use super::billed::Portion;
 use super::device_class::GpuClasses;
 use super::model::{Eligible, GpuModel};
+use super::node::Node;
 use super::node_affinity::Placement;
 use super::node_index::NodeIndex;
 use super::resource_names::{
@@ -29,8 +31,7 @@ pub struct Hardware<'a> {
     pub classes: &'a GpuClasses,
     /// Collects the placements that are resolved, for a caller who must count again when the Nodes change.
     pub(crate) resolved: Option<&'a RefCell<Vec<(Placement, Eligible)>>>,
-    /// Whether a GPU that fits several models, such as `h100` and `hopper`, is only of the first by name.
-    /// A limit on either must count it, but a bill has it once.
+    /// Whether devices are charged as they are [billed](super::billed), and not as limits count them.
     pub(crate) is_for_bill: bool,
 }
 
@@ -79,15 +80,16 @@ impl<'a> Hardware<'a> {
         Placed {
             hardware: self,
             eligible,
-            is_bound: false,
+            node: None,
         }
     }
 
     /// The hardware of one Node, if that is known.
     pub fn on_node(self, name: &str) -> Option<Placed<'a>> {
+        let node = self.nodes.get(name)?;
         Some(Placed {
-            is_bound: true,
-            ..self.on(self.nodes.get(name)?.models)
+            node: Some(node),
+            ..self.on(node.models)
         })
     }
 
@@ -132,7 +134,8 @@ impl<'a> Hardware<'a> {
 pub struct Placed<'a> {
     pub hardware: Hardware<'a>,
     eligible: Eligible,
-    is_bound: bool,
+    /// The Pod's Node, if it is bound to a known one.
+    pub(super) node: Option<&'a Node>,
 }
 
 impl<'a> Placed<'a> {
@@ -143,7 +146,12 @@ impl<'a> Placed<'a> {
             .map(|(_, model)| model)
     }
 
-    fn candidates(&self, device: Device) -> impl Iterator<Item = &'a GpuModel> {
+    /// Whether the Pod gets whole cards, whatever size it gives. A kubelet passes over resources that its Node lacks.
+    pub(super) fn has_only_whole_cards(&self) -> bool {
+        self.node.is_some_and(|node| node.has_only_whole_cards)
+    }
+
+    pub(super) fn candidates(&self, device: Device) -> impl Iterator<Item = &'a GpuModel> {
         self.models().filter(move |model| self.hardware.fits(model, device))
     }
 
@@ -159,19 +167,22 @@ impl<'a> Placed<'a> {
     /// `count` GPUs of `bytes` each. They count toward every model that they could be.
     pub fn sized(&self, device: Device, count: u64, bytes: u64) -> Amount {
         let of_model = |model: &GpuModel| Amount::of(&Measure::Model(model.name.clone()), count);
-        let models = self
-            .candidates(device)
-            .take(if self.hardware.is_for_bill { 1 } else { usize::MAX });
-        Amount::sized(count, bytes) + models.map(of_model).sum::<Amount>()
+        Amount::sized(count, bytes) + self.candidates(device).map(of_model).sum::<Amount>()
     }
 
     pub fn whole(&self, device: Device, count: u64) -> Amount {
+        if self.hardware.is_for_bill {
+            return self.billed(device, count, Portion::Whole);
+        }
         self.sized(device, count, self.size_of(device))
     }
 
     /// `count` MIG slices of a `profile` such as `1g.10gb`. Where the slice is no model of its own, it counts toward the
     /// model of its card: 10 GiB of a card of 80 GiB are an eighth of one.
     pub fn slices(&self, device: Device, profile: &str, count: u64) -> Amount {
+        if self.hardware.is_for_bill {
+            return self.billed(device, count, Portion::Slice(profile));
+        }
         let bytes = match gib_before_gb(profile) {
             0 => self
                 .candidates(device)
@@ -188,7 +199,7 @@ impl<'a> Placed<'a> {
             let card_bytes = self.hardware.settings.memory_of(card);
             let has_own_model = self
                 .candidates(device)
-                .any(|own| self.is_bound || own.is_on(&card.node_labels));
+                .any(|own| self.node.is_some() || own.is_on(&card.node_labels));
             if !has_own_model && (card_bytes == 0 || card_bytes >= bytes) {
                 charge += Amount::part_of(&card.name, bytes, card_bytes).times(count);
             }
@@ -202,14 +213,17 @@ impl<'a> Placed<'a> {
             return Amount::default();
         }
         let classes = self.hardware.classes;
-        self.whole(
-            Device::Claimed {
-                class,
-                driver: classes.driver_of(class),
-                is_slice: classes.has_slices(class),
-            },
-            count,
-        )
+        let is_slice = classes.has_slices(class);
+        let device = Device::Claimed {
+            class,
+            driver: classes.driver_of(class),
+            is_slice,
+        };
+        if is_slice && self.hardware.is_for_bill {
+            // Only the allocation tells the profile.
+            return self.slices(device, "", count);
+        }
+        self.whole(device, count)
     }
 
     /// The charge for `count` of a container resource.
@@ -221,9 +235,13 @@ impl<'a> Placed<'a> {
         ) {
             (Some(profile), _) if is_named => self.slices(Device::Resource(resource), profile, count),
             // A device plugin may serve the same resource on other Nodes.
-            (_, Some(class)) if is_named && !resource.starts_with(DEVICE_CLASS_PREFIX) => self
-                .of_class(class, count)
-                .at_least(self.whole(Device::Resource(resource), count)),
+            (_, Some(class)) if is_named && !resource.starts_with(DEVICE_CLASS_PREFIX) => {
+                let of_plugin = self.whole(Device::Resource(resource), count);
+                match self.hardware.is_for_bill {
+                    true => of_plugin,
+                    false => of_plugin.at_least(self.of_class(class, count)),
+                }
+            }
             (_, Some(class)) => self.of_class(class, count),
             _ if is_named => self.whole(Device::Resource(resource), count),
             _ => Amount::default(),

@@ -11,6 +11,8 @@ use admitd_core::store::{Data, Projector, Source};
 use serde::Deserialize;
 
 use super::model::Eligible;
+use super::product::{COUNT_LABEL, Product};
+use super::resource_names::USUAL_RESOURCE;
 use super::settings::GpuSettings;
 
 /// The source of the Nodes, whose rows are `Arc<Node>`s. The result is never freed.
@@ -34,6 +36,9 @@ pub struct Node {
     pub labels: Box<[Label]>,
     /// The extended resources of which the Node has some.
     pub resources: Box<[Box<str>]>,
+    pub product: Option<Box<Product>>,
+    /// Whether the Node offers as many `nvidia.com/gpu` as it has cards, so that no two Pods can share one.
+    pub has_only_whole_cards: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,7 +70,10 @@ impl Projector for NodeProjector {
         let offers_gpus = capacity.keys().any(|name| self.settings.names_resource(name));
         let keeps_labels = labelled_models().any(|model| offers_gpus || model.is_on(labels));
         let mut pool = self.labels.lock().unwrap_or_else(PoisonError::into_inner);
+        let cards = labels.get(COUNT_LABEL).and_then(|count| count.parse::<u64>().ok());
         let node = Node {
+            product: Product::of(labels).map(Box::new),
+            has_only_whole_cards: cards.is_some() && cards == capacity.get(USUAL_RESOURCE).map(Quantity::ceiling),
             is_ready: Condition::holds(&conditions, "Ready"),
             models: self.settings.models_on(labels),
             labels: labels

@@ -205,6 +205,9 @@ impl Devices {
     }
 
     fn charge(self, resource: &str, placed: Placed) -> Amount {
+        if resource == USUAL_RESOURCE && placed.has_only_whole_cards() {
+            return placed.charge_for(resource, self.count());
+        }
         let fractions = self.fractions.charge(resource, placed);
         if self.whole == 0 {
             fractions

@@ -67,6 +67,9 @@ pub const DRIVERS_OF_RESOURCES: [(&str, &str); 7] = [
 /// The resource of a model that names neither a resource nor a device class.
 pub const USUAL_RESOURCE: &str = "nvidia.com/gpu";
 
+/// The name that time-slicing may give it.
+pub const TIME_SLICED_RESOURCE: &str = "nvidia.com/gpu.shared";
+
 pub const USUAL_CLASS: &str = "gpu.nvidia.com";
 pub const USUAL_DRIVER: &str = "gpu.nvidia.com";
 pub const MIG_CLASS: &str = "mig.nvidia.com";
@@ -85,8 +88,8 @@ pub struct Scheme {
     pub percent: &'static str,
     /// Whether the scheduler goes by the percentage where a container gives both sizes.
     pub prefers_percent: bool,
-    /// The resources that ask for a fraction of a GPU without giving its memory.
-    pub others: &'static [&'static str],
+    /// The resource that gives a percentage of the GPU's cores. With 100, nobody else gets on that GPU.
+    pub cores: Option<&'static str>,
 }
 
 pub const SCHEMES: [Scheme; 2] = [
@@ -95,20 +98,20 @@ pub const SCHEMES: [Scheme; 2] = [
         mebibytes: &["nvidia.com/gpumem"],
         percent: "nvidia.com/gpumem-percentage",
         prefers_percent: false,
-        others: &["nvidia.com/gpucores"],
+        cores: Some("nvidia.com/gpucores"),
     },
     Scheme {
         counts: &["volcano.sh/vgpu-number", "volcano.sh/gpu-number"],
         mebibytes: &["volcano.sh/vgpu-memory", "volcano.sh/gpu-memory"],
         percent: "volcano.sh/vgpu-memory-percentage",
         prefers_percent: true,
-        others: &[],
+        cores: None,
     },
 ];
 
 impl Scheme {
     pub fn sizes(&self) -> impl Iterator<Item = &'static str> {
-        self.mebibytes.iter().chain(self.others).copied().chain([self.percent])
+        self.mebibytes.iter().copied().chain(self.cores).chain([self.percent])
     }
 }
 

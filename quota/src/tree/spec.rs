@@ -10,6 +10,7 @@ use admitd_core::k8s::selector::Selector;
 use admitd_core::k8s::text::clipped;
 use admitd_core::store::{Row, Source, Store};
 use jiff::Timestamp;
+use jiff::civil::Date;
 
 use super::scope::Scope;
 use crate::amount::{Amount, ByMeasure, Measure};
@@ -210,6 +211,14 @@ impl QuotaSpec {
         };
         let own = spent.near_limit.iter().find(|own| own.namespace == namespace);
         own.map(|own| own.consumption).unwrap_or_default()
+    }
+
+    /// The day of this month on which the budget runs out at the present rate.
+    pub fn budget_runs_out_on(&self, now: Timestamp) -> Option<Date> {
+        self.spent
+            .as_ref()
+            .filter(|spent| spent.month == Month::at(now))?
+            .runs_out_on
     }
 
     pub fn is_spent(&self, namespace: Option<&str>, now: Timestamp) -> bool {

@@ -19,7 +19,7 @@ use crate::tree::sums::Sums;
 use crate::workload::kind::Assessor;
 use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::resource_claim::{Allocation, ResourceClaim, ResourceClaimTemplate};
-use crate::workload::owner_reference::{CLAIM_KIND, ObjectId, Owner};
+use crate::workload::owner_reference::{ObjectId, Owner};
 use crate::workload::owners::Owners;
 
 /// The part that one Pod or ResourceClaim has in its workload's sums.
@@ -92,7 +92,7 @@ impl<'a> PodCharges<'a> {
         ))
     }
 
-    fn of_templates(&self, pod: &LivePod, placed: Placed) -> Result<Amount, Undecided> {
+    pub(crate) fn of_templates(&self, pod: &LivePod, placed: Placed) -> Result<Amount, Undecided> {
         let assessor = Assessor {
             namespace: self.owners.namespace,
             hardware: self.hardware,
@@ -143,40 +143,5 @@ impl<'a> PodCharges<'a> {
             return Ok(Amount::default());
         };
         Ok(pod.demand.requests.charge(pod.placed(self.hardware)))
-    }
-
-    /// The GPUs that a bound Pod uses on the hardware of `placed`, shared claims included, and whether all are known
-    /// from allocations. Those of a claim that is no longer allocated are taken from its requests.
-    pub fn in_use_by(&self, pod: &LivePod, placed: Placed) -> (Amount, bool) {
-        let Owners {
-            namespace,
-            counted,
-            read,
-        } = self.owners;
-        let claim = |name| {
-            read.get_from::<ResourceClaim>(counted.kind(CLAIM_KIND)?.source, namespace, name)
-                .ok()?
-        };
-        let allocated: Option<Amount> = pod
-            .claims()
-            .map(|name| Some(claim(name)?.allocation.as_ref()?.charge(self.hardware)))
-            .sum();
-        let requests = pod.demand.charge(placed);
-        match allocated.filter(|_| pod.claims().count() >= pod.demand.claims.len() + pod.demand.templates.len()) {
-            Some(allocated) => (requests + allocated, true),
-            None => {
-                let named: Amount = pod
-                    .demand
-                    .claims
-                    .iter()
-                    .filter_map(|name| claim(name))
-                    .map(|claim| claim.requests.charge(placed))
-                    .sum();
-                (
-                    requests + named + self.of_templates(pod, placed).unwrap_or_default(),
-                    false,
-                )
-            }
-        }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::stream::{FuturesUnordered, TryStreamExt};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -13,6 +14,7 @@ use super::replica::Replica;
 use crate::controller::runtime::Environment;
 use crate::kube::{Cluster, Lease};
 use crate::leader::{self, Term};
+use crate::quota::meter::{MeterSettings, Observer};
 
 /// Lets a leader that resigns store what only it knows.
 #[derive(Clone, Default)]
@@ -49,15 +51,26 @@ async fn run_while_leading(replica: &Replica, lease: &Lease, handover: &Handover
         metrics: replica.shared.metrics.clone(),
         outside: replica.outside.clone(),
     };
-    lease.while_leading(|| run_tasks(replica, &environment, handover)).await
+    let observer = Arc::default();
+    let meter_settings = || replica.config.reconcilers.borrow().get::<MeterSettings>();
+    tokio::select! {
+        ended = lease.while_leading(|| run_tasks(replica, &environment, &observer, handover)) => ended,
+        () = Observer::stand_by(&observer, &replica.shared.live, meter_settings) => Ok(()),
+    }
 }
 
-async fn run_tasks(replica: &Replica, environment: &Environment, handover: &Handover) -> Result<()> {
+async fn run_tasks(
+    replica: &Replica,
+    environment: &Environment,
+    observer: &Arc<Mutex<Observer>>,
+    handover: &Handover,
+) -> Result<()> {
     let leading = handover.work.token();
     let term = Term {
         environment: environment.clone(),
         live: replica.shared.live.clone(),
         month_to_date: Arc::default(),
+        observer: observer.clone(),
         resigning: handover.begun.clone(),
     };
     let tasks = leader::ALL

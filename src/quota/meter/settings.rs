@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use admitd_core::k8s::names::is_label_key;
+use admitd_core::k8s::names::{is_label_key, is_label_value};
 use admitd_quota::api::budget::Prices;
 use admitd_quota::meter::Billing;
 use admitd_webhooks::settings::ConfigError;
@@ -10,16 +10,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 const MAX_LABELS: usize = 16;
+/// The seconds that a record may wait for its turn to be written. Among 5,000 busy namespaces it is 21 minutes.
+const LONGEST_WAIT: i64 = 1800;
 
 /// Meters GPU-hours and their cost into GPUUsage records, and holds them against budgets.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-#[derive(PartialEq)]
 pub struct MeterSettings {
     /// The least time between two writes of a record. Default: 60.
     flush_seconds: u16,
     /// The currency of the models' hourlyCost, as an ISO 4217 code. Default: USD.
     currency: String,
+    /// The name of this cluster in reports over several. Default: the uid of the namespace kube-system.
+    cluster: Option<String>,
     /// The namespace labels whose values are recorded, such as cost-center.
     labels: Vec<String>,
     /// The number of months that are kept, the current one included. Default: all.
@@ -34,6 +37,7 @@ impl Default for MeterSettings {
         Self {
             flush_seconds: 60,
             currency: "USD".into(),
+            cluster: None,
             labels: Vec::new(),
             retention_months: None,
             prices: Prices::new(),
@@ -53,6 +57,15 @@ impl MeterSettings {
             .is_some_and(|months| !(2..=1200).contains(&months))
         {
             ("retentionMonths".into(), "expected 2 to 1200".into())
+        } else if self
+            .cluster
+            .as_ref()
+            .is_some_and(|name| name.is_empty() || !is_label_value(name))
+        {
+            (
+                "cluster".into(),
+                "expected a name that is fit for a label's value, such as eu-west".into(),
+            )
         } else if self.labels.len() > MAX_LABELS {
             ("labels".into(), format!("there may be {MAX_LABELS} at most"))
         } else if let Some(index) = self.labels.iter().position(|key| !is_label_key(key)) {
@@ -70,10 +83,12 @@ impl MeterSettings {
         Duration::from_secs(self.flush_seconds.into())
     }
 
-    pub(super) fn billing(&self) -> Billing {
+    pub fn billing(&self) -> Billing {
         Billing {
             prices: self.prices.clone(),
-            currency: self.currency.clone(),
+            currency: self.currency.as_str().into(),
+            cluster: self.cluster.clone(),
+            remember_seconds: i64::from(self.flush_seconds) + LONGEST_WAIT,
             labels: self.labels.clone(),
         }
     }

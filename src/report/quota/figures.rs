@@ -1,7 +1,9 @@
 //! Measures and budgets in the cells of a table.
 
+use admitd_core::k8s::text::one_line;
 use admitd_quota::amount::{Measure, in_gib};
 use admitd_quota::api::budget::BudgetLine;
+use jiff::civil::Date;
 
 use crate::report::bar::bar;
 
@@ -20,6 +22,14 @@ pub fn figure(measure: &Measure, number: Option<&u64>) -> String {
         (Measure::Memory, Some(&bytes)) => format!("{}Gi", in_gib(bytes)),
         (_, Some(number)) => number.to_string(),
     }
+}
+
+/// The sentence under a table for a budget that will not last the month.
+pub fn budget_forecast(quota: &str, day: Date) -> String {
+    format!(
+        "At the present rate, the budget of {} runs out on {day}.",
+        one_line(quota)
+    )
 }
 
 /// The cells of a budget's row: its name, what is spent, the limit, a bar, and what is left.

@@ -12,7 +12,7 @@ use admitd_webhooks::view::View;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::figures::{budget_cells, figure, label};
+use super::figures::{budget_cells, budget_forecast, figure, label};
 use crate::kube::{Cluster, Collection, decode};
 use crate::report::bar::bar;
 use crate::report::table::write_table;
@@ -62,6 +62,11 @@ impl TenantReport {
             return writeln!(out, "No quota is shown for the namespace {}.", self.namespace);
         };
         write_table(QUOTA_HEADER, self.applied_quotas.iter().flat_map(quota_rows), out)?;
+        for applied in &self.applied_quotas {
+            if let Some(day) = applied.budget_runs_out_on {
+                writeln!(out, "{}", budget_forecast(&applied.quota.name, day))?;
+            }
+        }
         writeln!(out)?;
         if first.workloads.is_empty() {
             writeln!(out, "No workload in {} has GPUs.", self.namespace)?;

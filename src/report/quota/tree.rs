@@ -8,7 +8,7 @@ use admitd_quota::api::budget::BudgetLine;
 use admitd_quota::api::cluster_gpu_quota::{Amounts, QuotaMode};
 use admitd_quota::report::overview::ClusterQuotaUsage;
 
-use super::figures::{budget_cells, figure, label};
+use super::figures::{budget_cells, budget_forecast, figure, label};
 use super::list_of;
 use crate::report::bar::bar;
 use crate::report::table::write_table;
@@ -37,7 +37,13 @@ pub(super) fn write(quotas: &[ClusterQuotaUsage], out: &mut dyn Write) -> io::Re
     for root in by_parent.get(&None).into_iter().flatten() {
         add_rows(root, "", "", &by_parent, &mut rows);
     }
-    write_table(HEADER, rows.into_iter(), out)
+    write_table(HEADER, rows.into_iter(), out)?;
+    for quota in quotas {
+        if let Some(day) = quota.budget_runs_out_on {
+            writeln!(out, "{}", budget_forecast(&quota.name, day))?;
+        }
+    }
+    Ok(())
 }
 
 fn budget_row(line: BudgetLine) -> Row {

@@ -4,6 +4,7 @@ use admitd_quota::api::month::{Month, day_of};
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::Offset;
 
 /// The days of a report, the first and the last included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,9 +37,23 @@ impl Period {
         (self.from..=self.to).contains(&day)
     }
 
+    pub fn start(self) -> Timestamp {
+        midnight(self.from)
+    }
+
+    /// The midnight after the last day.
+    pub fn end(self) -> Timestamp {
+        self.to.tomorrow().map_or(Timestamp::MAX, midnight)
+    }
+
     pub fn months(self) -> [Month; 2] {
         [self.from, self.to].map(Month::of)
     }
+}
+
+/// The start of a day in UTC.
+pub fn midnight(day: Date) -> Timestamp {
+    Offset::UTC.to_timestamp(day.into()).unwrap_or(Timestamp::MAX)
 }
 
 fn today() -> Date {

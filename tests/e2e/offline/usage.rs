@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use admitd_testkit::Output;
-use admitd_testkit::objects::{With, past_usage};
+use admitd_testkit::objects::{With, cluster_quota, past_usage};
 use serde_json::{Value, json};
 
 use crate::{admitd, assert_has, json};
@@ -85,7 +85,7 @@ fn every_grouping_and_every_output_comes_to_the_same_sum() {
 }
 
 #[test]
-fn focus_has_its_mandatory_columns() {
+fn focus_has_its_columns_and_the_cost_centre() {
     let rows = csv_rows(&usage("--month 2026-12 -o focus").ok());
     let cost = "566.4";
     let expected = json!({
@@ -95,10 +95,13 @@ fn focus_has_its_mandatory_columns() {
         "ChargePeriodStart": "2026-12-01T00:00:00Z", "ChargePeriodEnd": "2026-12-02T00:00:00Z",
         "ChargeCategory": "Usage", "ChargeClass": "",
         "ChargeDescription": "GPUs of the model h100, held by jobs.batch/pretrain",
-        "PricingQuantity": "192", "PricingUnit": "GPU-Hours",
+        "PricingQuantity": "192.0", "PricingUnit": "GPU-Hours",
         "ProviderName": "admitd", "PublisherName": "admitd", "InvoiceIssuerName": "admitd",
         "ServiceCategory": "Compute", "ServiceName": "Kubernetes GPUs",
-        "x_Model": "h100", "x_Workload": "jobs.batch/pretrain",
+        "x_Model": "h100", "x_Workload": "jobs.batch/pretrain", "x_Cluster": "", "x_UnpricedQuantity": "0.0",
+        "ChargeFrequency": "Usage-Based", "ServiceSubcategory": "Containers", "InvoiceId": "",
+        "ConsumedQuantity": "192.0", "ConsumedUnit": "GPU-Hours", "Tags": r#"{"cost-center":"cc-410"}"#,
+        "ResourceId": "vision/jobs.batch/pretrain", "ResourceName": "pretrain", "ResourceType": "jobs.batch",
     });
     assert_eq!(json!(rows[0]), expected);
 }
@@ -145,7 +148,7 @@ fn a_mistake_gets_a_message_that_names_it() {
         assert_has(&usage(arguments).stderr, &[message]);
     }
     for (seconds, message) in [
-        ("1,x", "expected whole numbers"),
+        ("1,x", "expected numbers of up to six decimals"),
         (&["1"; 31].join(","), "than 2026-11 has days"),
     ] {
         let mut record = past_usage("2026-11", "team", 1, 60);
@@ -235,5 +238,149 @@ fn each_currency_has_its_own_rows_and_total() {
     assert_eq!(
         totals,
         [["total", "JPY", "10.00", "3000.00"], ["total", "USD", "10.00", "30.00"]]
+    );
+}
+
+/// A record of 28 GPU-hours, whose only workload is changed by `patch`.
+fn record_with(patch: Value) -> Value {
+    let mut record = past_usage("2026-11", "team", 1, 3600);
+    json_patch::merge(&mut record["spec"]["groups"][0]["workloads"][0], &patch);
+    record
+}
+
+fn saved(folder: &tempfile::TempDir, name: &str, content: impl ToString) -> String {
+    let path = folder.path().join(name);
+    std::fs::write(&path, content.to_string()).unwrap();
+    path.display().to_string()
+}
+
+#[test]
+fn hours_without_a_price_are_shown_as_such_until_prices_are_given() {
+    let records = [record_with(json!({"model": "NVIDIA-H200", "hourlyCost": 0}))];
+    let text = of(&records, "").ok();
+    let total = text.lines().find(|line| line.starts_with("total")).unwrap();
+    assert_eq!(
+        total.split_whitespace().collect::<Vec<_>>(),
+        ["total", "28.00", "-", "28.00"]
+    );
+    assert_has(&text, &["Unpriced: 28.00 GPU-hours have no price (NVIDIA-H200)"]);
+    assert_eq!(json(&of(&records, "-o json").ok())["rows"][0]["unpricedGpuHours"], 28.0);
+    for (format, column) in [("csv", "unpricedGpuHours"), ("focus", "x_UnpricedQuantity")] {
+        let report = of(&records, &format!("-o {format}"));
+        assert_has(&report.stderr, &["have no price"]);
+        let hours = csv_rows(&report.ok())
+            .into_iter()
+            .map(|row| row[column].parse::<f64>().unwrap());
+        assert_eq!(hours.sum::<f64>(), 28.0);
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    let priced_by = |models: Value| {
+        let config =
+            json!({"policies": {"gpu-quota": {"models": models}}, "reconcilers": {"gpu-usage": {"currency": "EUR"}}});
+        of(
+            &records,
+            &format!("--by model -o json --prices {}", saved(&folder, "config.yaml", config)),
+        )
+    };
+    let h200 = |price: u32| json!({"nodeLabels": {"nvidia.com/gpu.product": "NVIDIA-H200"}, "hourlyCost": price});
+    let slice = h200(1).with(json!({"resource": "nvidia.com/mig-1g.18gb"}));
+    let report = json(&priced_by(json!({"a-slice": slice, "h200": h200(4)})).ok());
+    assert_eq!(
+        report["rows"],
+        json!([{"model": "h200", "gpuHours": 28.0, "cost": 112.0}])
+    );
+    assert_eq!(report["currency"], "EUR");
+    let ambiguous = json(&priced_by(json!({"h200": h200(4), "spot": h200(2)})).ok());
+    assert_eq!(ambiguous["total"]["unpricedGpuHours"], 28.0);
+    assert_has(&priced_by(json!({})).stderr, &["has no price; give the models"]);
+}
+
+#[test]
+fn exports_of_two_clusters_add_up_or_are_refused_but_never_give_one_clusters_total() {
+    let folder = tempfile::tempdir().unwrap();
+    let export = |uid: &str, spec: Value| {
+        let record = record_with(json!({})).with(json!({"metadata": {"uid": uid}, "spec": spec}));
+        saved(&folder, &format!("month={uid}.json"), record)
+    };
+    let report = |arguments: String| {
+        let line = format!("usage --month 2026-11 --by cluster -o csv {arguments}");
+        admitd(&line.split_whitespace().collect::<Vec<_>>(), "")
+    };
+    let [one, other] = ["1", "2"].map(|uid| export(uid, json!({})));
+    let refused = report(format!("--state {one} --state {other}"));
+    assert_eq!((refused.code, refused.stdout.as_str()), (Some(2), ""));
+    assert_has(&refused.stderr, &["GPUUsage 2026-11.team", "NAME=PATH"]);
+    assert_eq!(
+        report(format!("--state eu={one} --state us={other}")).ok(),
+        "cluster,gpuHours,cost\neu,28,82.6\nus,28,82.6\n"
+    );
+
+    let of_cluster = |uid: &str| json!({"format": 2, "cluster": "prod", "clusterUid": uid});
+    let [first, restored, namesake] =
+        [("3", "a"), ("4", "a"), ("5", "b")].map(|(uid, cluster)| export(uid, of_cluster(cluster)));
+    assert_has(
+        &report(format!("--state {first} --state {restored}")).ok(),
+        &["prod,28,"],
+    );
+    assert_has(
+        &report(format!("--state {first} --state {namesake}")).ok(),
+        &["prod,56,"],
+    );
+}
+
+#[test]
+fn the_open_month_has_a_forecast_and_says_how_stale_it_is() {
+    let now = jiff::Timestamp::now();
+    let month = admitd_quota::api::month::Month::at(now);
+    let through = month.start() - jiff::SignedDuration::from_hours(2);
+    let running = json!({"format": 2, "month": month, "through": through, "running": {"abc": 0}});
+    let record = record_with(json!({"hourlyCost": 2, "gpus": 0.5, "gpuSeconds": "3600"})).with_spec(running);
+    let spent = json!({"month": month, "runsOutOn": month.first_day()});
+    let quota = cluster_quota("unit", json!({"namespaces": ["team"]})).with(json!({"status": {"spent": spent}}));
+    let report = |format| admitd(&["usage", "--state", "-", "-o", format], format!("{record}{quota}"));
+
+    let hours = 1.0 + 0.5 * 24.0 * f64::from(month.first_day().days_in_month());
+    let as_json = json(&report("json").ok());
+    assert_eq!(
+        as_json["forecasts"],
+        json!({"USD": {"gpuHours": hours, "cost": 2.0 * hours}})
+    );
+    assert_eq!(
+        as_json["budgets"],
+        json!([{"quota": "unit", "runsOutOn": month.first_day()}])
+    );
+    assert_eq!(as_json["through"], json!(through));
+    assert_has(
+        &report("csv").stderr,
+        &[&format!("the records are stale: they run through {through}")],
+    );
+    assert_has(
+        &report("text").ok(),
+        &[
+            &format!("Forecast: {hours:.2} GPU-hours"),
+            "the budget of unit runs out on",
+        ],
+    );
+}
+
+#[test]
+fn a_large_export_is_read_piece_by_piece_to_the_same_total() {
+    let padding = json!({"metadata": {"annotations": {"note": "x".repeat(100_000)}}});
+    let record = |index| past_usage("2026-11", &format!("team-{index}"), 1, 3600).with(padding.clone());
+    let records: Vec<Value> = (0..90).map(record).collect();
+    let list = |items: &[Value]| json!({"apiVersion": "v1", "items": items, "kind": "List"});
+    let as_yaml = |value: &Value| serde_saphyr::to_string(value).unwrap();
+    let report = |text: &str| admitd(&["usage", "--state", "-", "--month", "2026-11", "-o", "json"], text);
+    for text in [
+        format!("{:#}\n{:#}\n", list(&records[..1]), list(&records[1..])),
+        format!("\u{feff}{}---\n{}", as_yaml(&list(&records[1..])), as_yaml(&records[0])).replace('\n', "\r\n"),
+    ] {
+        assert_eq!(json(&report(&text).ok())["total"]["gpuHours"], 90.0 * 28.0);
+    }
+    let whole = format!("{:#}", list(&records));
+    assert_has(
+        &report(&whole[..whole.len() - 5000]).stderr,
+        &["stdin:", "broken JSON: EOF"],
     );
 }

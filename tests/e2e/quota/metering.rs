@@ -1,7 +1,7 @@
 //! GPU-hours in a cluster: Pods with back-dated timestamps, leaders that die, and budgets.
 
 use admitd_testkit::objects::*;
-use admitd_testkit::{ControlPlane, Controllers, Pair, path_of, wait_for, wait_until};
+use admitd_testkit::{ControlPlane, Controllers, Pair, path_of, wait_until};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -9,16 +9,16 @@ use crate::{admitd, admitd_on, assert_has, json, launch};
 
 const HOUR: i64 = 3600;
 /// Whatever the day, these hold all that a test has back-dated.
-const ALL_DAYS: [&str; 2] = ["--from=2026-01-01", "--to=2200-01-01"];
+pub(super) const ALL_DAYS: [&str; 2] = ["--from=2026-01-01", "--to=2200-01-01"];
 
-fn config(flush_seconds: u32) -> Value {
+pub(super) fn config(flush_seconds: u32) -> Value {
     with_two_models().with(json!({
         "policies": {"gpu-quota": {"models": {"h100": {"hourlyCost": 3}}}},
         "reconcilers": {"gpu-usage": {"flushSeconds": flush_seconds, "labels": ["cost-center"]}},
     }))
 }
 
-fn cluster_with_a_node() -> ControlPlane {
+pub(super) fn cluster_with_a_node() -> ControlPlane {
     let plane = ControlPlane::without_operators();
     plane
         .create(&named("v1", "Node", "", "big").labelled("product", "h100"))
@@ -26,7 +26,7 @@ fn cluster_with_a_node() -> ControlPlane {
     plane
 }
 
-fn run_pod(plane: &ControlPlane, pod: Value, from: Timestamp, to: Option<Timestamp>) -> Value {
+pub(super) fn run_pod(plane: &ControlPlane, pod: Value, from: Timestamp, to: Option<Timestamp>) -> Value {
     let pod = plane.create(&pod.with_spec(json!({"schedulerName": "none"}))).ok();
     plane.patch_at(&pod, "status", ran(from, to)).ok();
     // Bound last, so that the meter never sees other times.
@@ -36,18 +36,18 @@ fn run_pod(plane: &ControlPlane, pod: Value, from: Timestamp, to: Option<Timesta
     pod
 }
 
-fn report(plane: &ControlPlane, by: &str) -> Value {
+pub(super) fn report(plane: &ControlPlane, by: &str) -> Value {
     json(&admitd_on(plane, &[&["usage", "-o", "json", "--by", by], &ALL_DAYS[..]].concat()).ok())
 }
 
-fn seconds_of(plane: &ControlPlane, pod: &str) -> i64 {
+pub(super) fn seconds_of(plane: &ControlPlane, pod: &str) -> i64 {
     let report = report(plane, "namespace,workload");
     let mut rows = report["rows"].as_array().unwrap().iter();
     let row = rows.find(|row| row["workload"] == format!("pods/{pod}"));
     row.map_or(0, |row| (row["gpuHours"].as_f64().unwrap() * 3600.0).round() as i64)
 }
 
-fn until_seconds(plane: &ControlPlane, pod: &str, expected: i64) {
+pub(super) fn until_seconds(plane: &ControlPlane, pod: &str, expected: i64) {
     wait_until(&format!("{expected} GPU-seconds of {pod}"), || {
         seconds_of(plane, pod) == expected
     });
@@ -58,7 +58,7 @@ fn the_total_is_that_of_the_pods_timestamps_across_a_killed_leader() {
     let plane = cluster_with_a_node();
     let mut pair = Pair::start(&plane, launch().config(config(1)));
     let start = ago(30 * HOUR);
-    let [through, meanwhile, vanishes] = [("through", 2), ("meanwhile", 4), ("vanishes", 1)]
+    let [through, meanwhile] = [("through", 2), ("meanwhile", 4)]
         .map(|(name, gpus)| run_pod(&plane, gpu_pod("team", name, gpus), start, None));
     run_pod(
         &plane,
@@ -68,28 +68,20 @@ fn the_total_is_that_of_the_pods_timestamps_across_a_killed_leader() {
     );
     plane.create(&gpu_pod("team", "pending", 8)).ok();
     until_seconds(&plane, "before", 8 * 1001);
-    wait_until("the running Pods", || seconds_of(&plane, "vanishes") >= 30 * HOUR);
+    wait_until("the running Pods", || seconds_of(&plane, "through") >= 2 * 30 * HOUR);
 
     let leader = pair.leader();
     pair.replicas[leader].kill();
     let ended = ago(0);
     plane.patch_at(&meanwhile, "status", ran(start, Some(ended))).ok();
-    plane.kubectl_line("delete pod -n team vanishes --force");
-    plane.until_gone(&vanishes);
     let since_start = |end: Timestamp| end.as_second() - start.as_second();
-    let gap = wait_for("the next leader", || report(&plane, "day")["gaps"].get(0).cloned());
+    until_seconds(&plane, "meanwhile", 4 * since_start(ended));
     let end = ago(2);
     plane.patch_at(&through, "status", ran(start, Some(end))).ok();
     until_seconds(&plane, "through", 2 * since_start(end));
-    assert_eq!(seconds_of(&plane, "meanwhile"), 4 * since_start(ended));
     assert_eq!(seconds_of(&plane, "before"), 8 * 1001);
     assert_eq!(seconds_of(&plane, "pending"), 0);
-    let last_write: Timestamp = gap["from"].as_str().unwrap().parse().unwrap();
-    assert_eq!(seconds_of(&plane, "vanishes"), since_start(last_write));
-    assert_has(
-        &admitd_on(&plane, &["usage"]).ok(),
-        &["Gap: 1 Pod of team ended unseen"],
-    );
+    assert_eq!(report(&plane, "day")["gaps"], json!([]));
     let by_model = report(&plane, "model");
     assert_eq!(
         by_model["rows"],
@@ -103,16 +95,16 @@ fn records_outlive_their_namespace_and_admitd_and_a_backup_restores_them() {
     let _controllers = Controllers::start(&plane);
     let [expired, foreign] = plane.create_all([
         &past_usage("2020-01", "old", 1, 60),
-        &past_usage(&ago(0).strftime("%Y-%m").to_string(), "newer", 1, 60).with_spec(json!({"format": 2})),
+        &past_usage(&ago(0).strftime("%Y-%m").to_string(), "newer", 1, 60).with_spec(json!({"format": 3})),
     ]);
     plane.create_all([&namespace("gone").labelled("cost-center", "cc-7"), &namespace("newer")]);
     let retention = json!({"reconcilers": {"gpu-usage": {"retentionMonths": 25}}});
     let mut server = launch().config(config(3600).with(retention)).start_behind(&plane);
     plane.until_gone(&expired);
     run_pod(&plane, gpu_pod("newer", "job", 1), ago(2), None);
-    server.until_logged("it has format 2");
+    server.until_logged("it has format 3");
     assert_eq!(plane.get(&foreign).as_ref(), Some(&foreign));
-    assert_has(&admitd_on(&plane, &["usage"]).stderr, &[".newer", "it has format 2"]);
+    assert_has(&admitd_on(&plane, &["usage"]).stderr, &[".newer", "it has format 3"]);
     plane.kubectl_line("delete pod -n newer job --force");
     plane.delete(&foreign).ok();
 

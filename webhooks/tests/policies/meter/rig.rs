@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use admitd_core::k8s::object::Object;
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Source, Update};
-use admitd_quota::api::gpu_usage::GpuUsage;
+use admitd_quota::api::budget::Metered;
+use admitd_quota::api::gpu_usage::{Gap, GpuUsage, NO_NAMESPACE};
 use admitd_quota::meter::{Billing, Meter, RecordKey, copy_of_pod, source_of_pods};
 use admitd_webhooks::view::View;
 use jiff::{SignedDuration, Timestamp};
@@ -22,9 +23,9 @@ pub fn time(seconds: i64) -> Timestamp {
 
 pub fn config() -> Value {
     let models = json!({
-        "h100": {"nodeLabels": {"product": "h100"}},
+        "h100": {"nodeLabels": {"product": "h100"}, "memory": "80Gi"},
         "hopper": {"nodeLabels": {"family": "hopper"}},
-        "slice": {"resource": "nvidia.com/mig-1g.10gb"},
+        "slice": {"resource": "nvidia.com/mig-1g.10gb", "hourlyCost": 0.5},
     });
     json!({"policies": {"gpu-quota": {"workloads": ["*"], "models": models}}})
 }
@@ -37,6 +38,31 @@ pub fn pod(name: &str, gpus: u64, bound: i64) -> Value {
         "spec": {"nodeName": "big", "containers": [{"resources": {"limits": {"nvidia.com/gpu": gpus}}}]},
         "status": {"conditions": [{"type": "PodScheduled", "status": "True", "lastTransitionTime": time(bound)}]},
     })
+}
+
+/// The same Pod with other limits.
+pub fn asking(pod: Value, limits: Value) -> Value {
+    with(
+        pod,
+        json!({"spec": {"containers": [{"resources": {"limits": limits}}]}}),
+    )
+}
+
+/// The same Pod with no GPUs but those of a claim.
+pub fn using(pod: Value, claim: &str) -> Value {
+    with(
+        pod,
+        json!({"spec": {"containers": [], "resourceClaims": [{"resourceClaimName": claim}]}}),
+    )
+}
+
+/// A claim that has been given one GPU of the Node `big`.
+pub fn claim(name: &str) -> Value {
+    let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com"}});
+    let result = json!({"request": "gpu", "driver": "gpu.nvidia.com", "pool": "big", "device": "gpu-0"});
+    let on_node = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["big"]}]});
+    let allocation = json!({"devices": {"results": [result]}, "nodeSelector": {"nodeSelectorTerms": [on_node]}});
+    json!({"is": format!("claim {name}"), "spec": {"devices": {"requests": [request]}}, "status": {"allocation": allocation}})
 }
 
 pub fn with(mut pod: Value, patch: Value) -> Value {
@@ -63,18 +89,30 @@ impl Records {
         (record, version.to_string())
     }
 
+    /// The records of namespaces.
     pub fn all(&self) -> Vec<GpuUsage> {
-        self.0.keys().map(|key| self.read(key).0).collect()
+        let keys = self.0.keys().filter(|(_, namespace)| namespace != NO_NAMESPACE);
+        keys.map(|key| self.read(key).0).collect()
+    }
+
+    /// The gaps of all records, the meter's own included.
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.0.keys().flat_map(|key| self.read(key).0.gaps).collect()
     }
 
     /// GPU-seconds by `<workload> <model> <day>`.
-    pub fn seconds(&self) -> BTreeMap<String, u64> {
-        let mut sums = BTreeMap::new();
+    pub fn seconds(&self) -> BTreeMap<String, f64> {
+        let in_seconds = |(key, metered): (String, Metered)| (key, metered.gpu_microseconds as f64 / 1e6);
+        self.metered().into_iter().map(in_seconds).collect()
+    }
+
+    pub fn metered(&self) -> BTreeMap<String, Metered> {
+        let mut sums: BTreeMap<String, Metered> = BTreeMap::new();
         for record in self.all() {
             for usage in record.groups.iter().flat_map(|group| &group.workloads) {
                 for (day, metered) in usage.days(record.month) {
                     let key = format!("{} {} {day}", usage.workload, usage.model);
-                    *sums.entry(key).or_default() += metered.gpu_seconds;
+                    *sums.entry(key).or_default() += metered;
                 }
             }
         }
@@ -82,27 +120,32 @@ impl Records {
     }
 }
 
-pub struct Leader {
+pub struct Replica {
     pub meter: Meter,
     pub view: View,
     pub billing: Billing,
     source: Source,
 }
 
-impl Leader {
+impl Replica {
     /// It starts from `records`, with `state` in its view and `pods` as its first list.
     pub fn new(records: &Records, state: &[Value], pods: &[Value], now: i64) -> Self {
+        let mut replica = Self::standing_by(state, pods, now);
+        replica.take_over(records);
+        replica
+    }
+
+    /// The same, for a replica that does not lead yet.
+    pub fn standing_by(state: &[Value], pods: &[Value], now: i64) -> Self {
         let node = json!({"is": "node big", "labels": {"product": "h100", "family": "hopper"}});
         let state: Vec<_> = [node].into_iter().chain(state.iter().cloned()).map(thing).collect();
         let view = view(&engine(config()), &state);
         let source = source_of_pods(view.usage().unwrap().counted()).unwrap();
         let mut meter = Meter::default();
-        for (record, version) in records.0.keys().map(|key| records.read(key)) {
-            meter.adopt(record, version);
-        }
         meter.follow(source);
         let billing = Billing {
             currency: "EUR".into(),
+            remember_seconds: 1860,
             ..Billing::default()
         };
         let mut leader = Self {
@@ -113,6 +156,21 @@ impl Leader {
         };
         leader.list(pods, now);
         leader
+    }
+
+    pub fn take_over(&mut self, records: &Records) {
+        self.meter.drop_records();
+        for (record, version) in records.0.keys().map(|key| records.read(key)) {
+            self.meter.adopt(record, version);
+        }
+    }
+
+    pub fn remember(&mut self, now: i64) {
+        self.meter.mark_all_dirty();
+        while self
+            .meter
+            .remember_next(self.view.usage_view().unwrap(), &self.billing, time(now))
+        {}
     }
 
     pub fn list(&mut self, pods: &[Value], now: i64) {
@@ -160,9 +218,9 @@ impl Leader {
         }
     }
 
-    /// Stores all up to `now`, even if the first try loses.
+    /// Stores all up to `now`, even if the first tries lose. The meter's own record follows the others.
     pub fn flush(&mut self, records: &mut Records, now: i64) {
-        for _ in 0..2 {
+        for _ in 0..4 {
             self.advance(now);
             self.write(records, true);
         }

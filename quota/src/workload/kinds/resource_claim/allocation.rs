@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::requests::DeviceRequests;
 use crate::amount::Amount;
-use crate::requests::hardware::{Device, Hardware};
+use crate::requests::hardware::{Device, Hardware, Placed};
 use crate::requests::model::Eligible;
 use crate::requests::node_affinity::Required;
 use crate::workload::owner_reference::Owner;
@@ -100,11 +100,17 @@ impl Allocation {
 
     /// The devices that are GPUs by their driver, as the models of their Node.
     pub fn charge(&self, hardware: Hardware) -> Amount {
+        self.charge_near(hardware.on(Eligible::ALL))
+    }
+
+    /// The same, with `fallback` as the hardware if the allocation names no known Node.
+    pub fn charge_near(&self, fallback: Placed) -> Amount {
+        let hardware = fallback.hardware;
         let placed = self
             .node
             .as_ref()
             .and_then(|node| hardware.on_node(node))
-            .unwrap_or(hardware.on(Eligible::ALL));
+            .unwrap_or(fallback);
         let mut charge = Amount::default();
         for AllocatedDevice { driver, class, name } in &self.devices {
             if !hardware.classes.drivers.contains(&**driver) && !hardware.is_gpu_class(class) {

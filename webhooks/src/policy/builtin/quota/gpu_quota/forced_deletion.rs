@@ -4,6 +4,7 @@ use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::core::NODES;
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::Undecided;
+use admitd_quota::meter::has_gpus;
 use admitd_quota::usage::Usage;
 use admitd_quota::workload::kind::WorkloadKind;
 use admitd_quota::workload::kinds::pod::LivePod;
@@ -70,10 +71,7 @@ fn violation(
     if !is_shortened || !is_running || seconds_left <= MAX_SECONDS_UNSEEN {
         return Ok(None);
     }
-    let (gpus, _) = usage
-        .pod_charges(cx.namespace, cx.read)
-        .in_use_by(pod, pod.placed(hardware));
-    if gpus.is_zero() || is_node_or_administrator(cx, node)? {
+    if !has_gpus(pod, usage.pod_charges(cx.namespace, cx.read)) || is_node_or_administrator(cx, node)? {
         return Ok(None);
     }
     let message = format!(
