@@ -5,7 +5,7 @@ RUST_TEST_THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n < 10 ? 
 
 IMAGE ?= localhost/admitd:test
 
-.PHONY: demo test test-large test-node image lint bench generate
+.PHONY: demo test test-large test-focus test-node image lint bench generate
 
 ## Apply the examples to a real API server with admitd behind it. KEEP=1 leaves it running.
 demo:
@@ -19,6 +19,11 @@ test:
 ## Run the tests that are too large for every change.
 test-large:
 	cargo test --locked --workspace --test e2e -- --ignored
+
+## Have the FinOps Foundation's validator judge the FOCUS export.
+test-focus:
+	cargo build --quiet --locked --workspace --bins
+	testkit/focus.sh $(TARGET)/debug/admitd
 
 ## Run the chart in Pods, on a node under QEMU (as root), or on the kind cluster KIND. SCENARIOS picks some.
 test-node: image

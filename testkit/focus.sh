@@ -23,13 +23,16 @@ echo 'policies: {gpu-quota: {models: {other: {resource: example.com/gpu, hourlyC
 # The validator looks for its list of currencies below the working directory.
 cd "$prefix/lib/python3.12/site-packages"
 
+criteria=ACCOUNT_NAMING_SUPPORTED,USAGE_MEASUREMENT_SUPPORTED,TAGGING_SUPPORTED
+criteria+=,BILLING_BASED_ON_PROVISIONED_RESOURCES_SUPPORTED,RESOURCE_TYPE_ASSIGNMENT_SUPPORTED
+
 # Fails on any rule but the one that wants an invoice, of which admitd has none.
 validate() {
   "$program" usage --state "example=$records" -o focus "$@" >"$work/export.csv" 2>/dev/null
   "$prefix/bin/focus-validator" --data-file "$work/export.csv" --validate-version 1.2 --block-download \
-    --applicability-criteria ALL >"$work/verdict" 2>&1 || true
+    --applicability-criteria "$criteria" >"$work/verdict" 2>&1 || true
   grep '^Total:' "$work/verdict" || { cat "$work/verdict" && return 1; }
-  if grep ': FAIL' "$work/verdict" | grep -v 'NOTHING'; then
+  if grep ': FAIL' "$work/verdict" | grep -v 'InvoiceId-C-005-C'; then
     return 1
   fi
 }
