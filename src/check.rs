@@ -7,6 +7,8 @@ pub mod dry_run;
 pub mod input;
 mod kubectl;
 pub mod offline;
+mod quota_changes;
 pub mod recorded;
 mod remarks;
 pub mod report;
+mod unknown_labels;

@@ -7,11 +7,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use admitd_core::k8s::core::CONFIG_MAPS;
+use admitd_core::k8s::selector::Selector;
+use admitd_core::store::Projection;
+use admitd_quota::ledger::expiry::OtherWebhooks;
 use admitd_webhooks::config::Config;
 use admitd_webhooks::engine::Engine;
 use admitd_webhooks::settings::ConfigError;
 use anyhow::{Context, Result, bail};
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::ConfigMap;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::kube::{Cluster, Collection};
@@ -51,26 +56,20 @@ impl Settings {
         let stored = cluster
             .get_as::<ConfigMap>(&Collection::of(&CONFIG_MAPS).within(namespace), NAME)
             .await;
-        let text = match stored {
-            Ok(stored) => stored
-                .and_then(|stored| stored.data?.remove(KEY))
-                .ok_or("there is none"),
-            Err(error) if error.is_forbidden() => Err("you may not read it"),
-            Err(error) => return Err(error).with_context(|| format!("cannot read {name}")),
-        };
-        match text {
-            Ok(text) => {
-                let _ = writeln!(std::io::stderr(), "note: using the server's config, from {name}");
-                Self::of(manifest::strict_documents_in(&name, &text)?)
-            }
-            Err(cause) => {
-                let _ = writeln!(
-                    std::io::stderr(),
-                    "note: using the default config; the server's would be in {name}, but {cause}"
-                );
-                Self::load(None)
-            }
+        let stored =
+            stored.with_context(|| format!("cannot read the server's config from {name}; pass it with --config"))?;
+        if let Some(text) = stored.and_then(|stored| stored.data?.remove(KEY)) {
+            let _ = writeln!(std::io::stderr(), "note: using the server's config, from {name}");
+            return Self::of(manifest::strict_documents_in(&name, &text)?);
         }
+        if let Some(other) = namespace_of_server(cluster).await.filter(|other| other != namespace) {
+            bail!("there is no {name}, since admitd runs in {other}; name that namespace, or pass --config");
+        }
+        let _ = writeln!(
+            std::io::stderr(),
+            "note: using the default config; the server's would be in {name}, but there is none"
+        );
+        Self::load(None)
     }
 
     fn of(mut documents: Vec<Document>) -> Result<Self> {
@@ -98,7 +97,30 @@ impl Settings {
         })
     }
 
+    /// The selectors of the modes, rules and exceptions.
+    pub fn namespace_selectors(&self) -> Vec<Selector> {
+        let mut selectors = Vec::new();
+        let mut pending = vec![&*self.document];
+        while let Some(value) = pending.pop() {
+            selectors.extend(
+                value
+                    .get("namespaceSelector")
+                    .and_then(|own| Selector::deserialize(own).ok()),
+            );
+            pending.extend(value.as_array().into_iter().flatten());
+            pending.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+        }
+        selectors
+    }
+
     pub fn engine(&self, own_namespace: &str) -> Engine {
         Engine::new(self.config.clone(), own_namespace)
     }
+}
+
+/// The namespace of the Service that the API server calls, if admitd is registered and we may see that.
+async fn namespace_of_server(cluster: &Cluster) -> Option<String> {
+    let all = Collection::of(&OtherWebhooks::RESOURCE);
+    let registered: ValidatingWebhookConfiguration = cluster.get_as(&all, NAME).await.ok()??;
+    Some(registered.webhooks?.pop()?.client_config.service?.namespace)
 }

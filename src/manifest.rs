@@ -11,6 +11,7 @@ mod lines;
 mod node;
 mod package;
 mod scalar;
+pub mod slips;
 pub mod state;
 pub mod subject;
 mod walk;
@@ -38,6 +39,13 @@ pub enum Found {
     /// Something that kubectl would let pass, but that may not be meant.
     Warning(Fault),
     Fault(Fault),
+}
+
+/// What is wrong or doubtful about the input, rather than about one object's verdict.
+#[derive(Default)]
+pub struct Findings {
+    pub faults: Vec<Fault>,
+    pub warnings: Vec<Fault>,
 }
 
 /// Reads files, folders and `-`. A fault in one document does not stop the others.
@@ -119,7 +127,10 @@ pub fn built_in(text: &str) -> serde_json::Value {
 fn read_entry(entry: Entry, in_folder: bool, found: &mut dyn FnMut(Found)) {
     match entry {
         Entry::File(file) => match walk::text(&file) {
-            Ok(text) => read_manifests(display_name(&file), &text, in_folder, found),
+            Ok(text) => match emptiness(&display_name(&file), &text) {
+                Some(warning) => found(Found::Warning(warning)),
+                None => read_manifests(display_name(&file), &text, in_folder, found),
+            },
             Err(error) => found(Found::Fault(unreadable(&file, &error))),
         },
         Entry::Unrendered(package) => found(Found::Warning(Fault {
@@ -150,6 +161,15 @@ fn read_documents(file: Arc<str>, text: &str, found: &mut dyn FnMut(Found)) {
         Parsed::Warning(warning) => found(Found::Warning(fault(warning))),
         Parsed::Error(error) => found(Found::Fault(fault(error))),
     });
+}
+
+/// A command that failed may have been meant to fill an empty file.
+fn emptiness(file: &Arc<str>, text: &str) -> Option<Fault> {
+    let says_nothing = |line: &str| line.is_empty() || line == "---" || line.starts_with('#');
+    text.lines().map(str::trim).all(says_nothing).then(|| Fault {
+        place: Place::whole(file.clone()),
+        cause: "the file is empty, so whatever it should hold is missing".into(),
+    })
 }
 
 /// A file counts as skipped only if all its documents are.

@@ -13,7 +13,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::offline::{Checker, Manifests, Options};
-use super::report::{Outcome, Report};
+use super::report::{FailOn, Outcome, Report};
+use super::unknown_labels::{self, Judged};
 use crate::kube::{ApiResult, Cluster, Collection, found};
 use crate::manifest::identity::Identity;
 use crate::manifest::subject::Subject;
@@ -32,7 +33,8 @@ pub async fn run(options: Options, keeps_objects: bool, show_progress: fn(&str))
     let mut auditor = Auditor {
         checker: &checker,
         report,
-        keeps_objects,
+        // Those of files are judged again if labels are unknown.
+        keeps_objects: keeps_objects || checker.cluster.is_none(),
         show_progress,
     };
     if let Some(cluster) = &checker.cluster {
@@ -42,7 +44,12 @@ pub async fn run(options: Options, keeps_objects: bool, show_progress: fn(&str))
         auditor.audit(state.guarded).await;
     }
     let mut report = auditor.report;
-    let unknown = super::remarks::unknown_namespaces(&report.outcomes, &checker);
+    let judged = report
+        .outcomes
+        .iter()
+        .map(|Outcome { subject, .. }| Judged { subject, old: None });
+    let unknown = unknown_labels::find(&checker, &judged.collect::<Vec<_>>(), &BTreeSet::new(), FailOn::Warn).await;
+    report.input.warnings.extend(state.undecided);
     report.input.warnings.extend(unknown);
     Ok(report)
 }
@@ -61,8 +68,7 @@ impl Auditor<'_> {
             if audited.is_multiple_of(OBJECTS_PER_PROGRESS) {
                 (self.show_progress)(&format!("{audited} audited; now {}", subject.identity.plural));
             }
-            let request = self.checker.request(&subject, None);
-            let verdict = self.checker.admit(&request).await;
+            let verdict = self.checker.admit_manifest(&subject, None).await;
             if !self.keeps_objects && verdict.mutation.is_none() {
                 subject.json = RawValue::NULL.to_owned();
                 subject.as_written = None;

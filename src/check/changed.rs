@@ -12,10 +12,11 @@ use serde_json::Value;
 
 use super::dry_run::read_review;
 use super::input::Input;
-use super::offline::{Checker, Findings, Manifests, Options};
+use super::offline::{Checker, Manifests, Options};
 use super::recorded::{CONFIG_KIND, Gist};
 use super::report::{Outcome, Report};
 use crate::config::Settings;
+use crate::manifest::Findings;
 use crate::manifest::subject::Subject;
 
 #[derive(Default, Deserialize)]
@@ -27,7 +28,7 @@ struct Recorded {
 
 pub async fn run(options: Options, input: &Input) -> Result<Report> {
     let mut report = Report::default();
-    let documents = input.read(&input.paths, &options, &mut report).subjects;
+    let documents = input.read(&options, &mut report).subjects;
     let (checker, _) = Checker::load(options.clone(), &mut Manifests::default(), &mut report.input).await?;
     let mut earlier: HashMap<String, Checker> = HashMap::new();
     let mut in_force: Option<(&Subject, String)> = None;

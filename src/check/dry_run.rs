@@ -1,7 +1,7 @@
 //! Applying manifests in memory, so that each is judged with those before it in place.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use admitd_core::admission::review::{Operation, Request, Review};
 use admitd_core::k8s::json::slot;
@@ -17,8 +17,10 @@ use serde_json::value::RawValue;
 
 use super::input::Input;
 use super::offline::{Checker, Options};
+use super::quota_changes::Quotas;
 use super::recorded::CONFIG_KIND;
-use super::report::{Outcome, Report};
+use super::report::{FailOn, Outcome, Report};
+use super::unknown_labels::{self, Judged};
 use super::{kubectl, remarks};
 use crate::kube::Collection;
 use crate::manifest::Fault;
@@ -26,9 +28,10 @@ use crate::manifest::identity::{Identity, ObjectId};
 use crate::manifest::subject::Subject;
 
 /// Judges the manifests of `input`. The report has them in the order in which they were read.
-pub async fn run(options: Options, input: &Input) -> Result<Report> {
+/// A verdict that depends on something unknown is an error, or with `allows_undecided` a warning.
+pub async fn run(options: Options, input: &Input, fail_on: FailOn, allows_undecided: bool) -> Result<Report> {
     let mut report = Report::default();
-    let mut manifests = input.read(&input.paths, &options, &mut report);
+    let mut manifests = input.read(&options, &mut report);
     manifests
         .subjects
         .retain(|subject| subject.identity.kind != CONFIG_KIND);
@@ -37,15 +40,22 @@ pub async fn run(options: Options, input: &Input) -> Result<Report> {
         "nothing was checked: there is no manifest in the given paths"
     );
     let mut of_base = Report::default();
-    let base = input.read(&input.base, &options, &mut of_base).subjects;
+    let base = input.read_base(&options, &mut of_base).subjects;
     report.input.faults.extend(of_base.input.faults);
     let (checker, state) = Checker::load(options, &mut manifests, &mut report.input).await?;
 
+    let mut undecided = state.undecided;
+    let stored_namespaces = state
+        .guarded
+        .iter()
+        .chain(&base)
+        .map(|subject| subject.identity.key.namespace.clone())
+        .collect();
     let mut dry_run = DryRun::new(checker, state.guarded);
     let gone = dry_run.start_from(base, &manifests.subjects, input.default_namespace());
-    let before = remarks::quota_use(&dry_run.checker.live.read().view);
+    let before = Quotas::of(&dry_run.checker.live.read().view);
     let objections = dry_run.delete_all(gone).await;
-    dry_run.apply_all(manifests.subjects, &mut report).await?;
+    let applied = dry_run.apply_all(manifests.subjects, &mut report).await?;
     report.outcomes.extend(objections);
 
     let checker = &dry_run.checker;
@@ -54,10 +64,24 @@ pub async fn run(options: Options, input: &Input) -> Result<Report> {
             .notes
             .extend(remarks::assumed_namespace(&report.outcomes, checker));
     }
-    let unknown = remarks::unknown_namespaces(&report.outcomes, checker);
-    report.input.warnings.extend(unknown);
     if !input.base.is_empty() {
-        report.quotas = remarks::quota_changes(&before, &remarks::quota_use(&checker.live.read().view));
+        let after = Quotas::of(&checker.live.read().view);
+        report.quotas = before.changes_to(&after);
+        report.input.warnings.extend(before.caps_lifted_in(&after));
+    }
+    let judged = applied.iter().map(|(position, old)| Judged {
+        subject: &report.outcomes[*position].subject,
+        old: old.as_deref(),
+    });
+    undecided.extend(unknown_labels::find(checker, &judged.collect::<Vec<_>>(), &stored_namespaces, fail_on).await);
+    undecided.extend(remarks::undecided_policies(&report.outcomes));
+    if allows_undecided {
+        report.input.warnings.extend(undecided);
+    } else if !undecided.is_empty() {
+        report.input.faults.extend(undecided);
+        report
+            .notes
+            .push("with --allow-undecided, a verdict that cannot be told is only a warning".into());
     }
     Ok(report)
 }
@@ -75,6 +99,9 @@ pub fn read_review(document: &Subject) -> Result<(Request<'_>, Subject), Fault> 
     };
     Ok((request, subject))
 }
+
+/// The object that a manifest has replaced, if any.
+type Replaced = Option<Box<RawValue>>;
 
 /// Objects that others depend on are applied first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -151,36 +178,77 @@ impl DryRun {
             .remove(&identity.group, &identity.kind, &identity.key);
     }
 
-    async fn apply_all(&mut self, subjects: Vec<Subject>, report: &mut Report) -> Result<()> {
-        let mut subjects: Vec<_> = subjects.into_iter().enumerate().collect();
-        subjects.sort_by_cached_key(|(_, subject)| self.stage_of(&subject.identity));
-        let mut outcomes = Vec::with_capacity(subjects.len());
-        let mut quotas = Vec::new();
-        for (position, subject) in subjects {
-            if subject.identity.is_review() {
-                match self.replay(&subject).await {
-                    Ok(outcome) => outcomes.push((position, outcome)),
-                    Err(fault) => report.input.faults.push(fault),
+    /// Returns the guarded manifests in the order in which they were applied: the position of each among the outcomes,
+    /// and the object that it replaced.
+    async fn apply_all(&mut self, subjects: Vec<Subject>, report: &mut Report) -> Result<Vec<(usize, Replaced)>> {
+        let mut stages: BTreeMap<Stage, Vec<(usize, Subject)>> = BTreeMap::new();
+        for (position, subject) in subjects.into_iter().enumerate() {
+            stages
+                .entry(self.stage_of(&subject.identity))
+                .or_default()
+                .push((position, subject));
+        }
+        let mut outcomes = BTreeMap::new();
+        let mut applied = Vec::new();
+        for subjects in stages.into_values() {
+            let first = applied.len();
+            for (position, subject) in subjects {
+                if subject.identity.is_review() {
+                    let replayed = self
+                        .replay(&subject)
+                        .await
+                        .map_err(|fault| report.input.faults.push(fault));
+                    outcomes.extend(replayed.map(|outcome| (position, outcome)));
+                    continue;
                 }
-                continue;
+                let (outcome, old) = self.apply(subject).await?;
+                report.input.faults.extend(self.store(&outcome).err());
+                applied.extend(self.checker.guards(&outcome.subject).then_some((position, old)));
+                outcomes.insert(position, outcome);
             }
-            let (outcome, old) = self.apply(subject).await?;
-            report.input.faults.extend(self.store(&outcome).err());
-            let identity = &outcome.subject.identity;
-            if identity.is(source_of(&QuotaId::of(&identity.key)).resource) && outcome.verdict.allowed() {
-                quotas.push((outcomes.len(), old));
-            }
-            outcomes.push((position, outcome));
+            while self.apply_denied_quotas_again(&applied[first..], &mut outcomes).await? {}
         }
         // Quotas go first, but what they cover and what that uses is known only now.
-        for (index, old) in quotas {
-            let (_, outcome) = &mut outcomes[index];
-            let request = self.checker.request(&outcome.subject, old.as_deref());
-            outcome.verdict.advice = self.checker.admit(&request).await.advice;
+        for (position, old) in &applied {
+            if let Some(outcome) = outcomes
+                .get_mut(position)
+                .filter(|outcome| is_quota(outcome) && outcome.verdict.allowed())
+            {
+                outcome.verdict.advice = self
+                    .checker
+                    .admit_manifest(&outcome.subject, old.as_deref())
+                    .await
+                    .advice;
+            }
         }
-        outcomes.sort_unstable_by_key(|(position, _)| *position);
-        report.outcomes = outcomes.into_iter().map(|(_, outcome)| outcome).collect();
-        Ok(())
+        // A review that cannot be read has no outcome.
+        let positions: Vec<usize> = outcomes.keys().copied().collect();
+        report.outcomes = outcomes.into_values().collect();
+        Ok(applied
+            .into_iter()
+            .filter_map(|(position, old)| Some((positions.binary_search(&position).ok()?, old)))
+            .collect())
+    }
+
+    /// One change may raise a guarantee before it lowers another, and then a second `kubectl apply` completes it.
+    /// Returns whether a quota was admitted this time.
+    async fn apply_denied_quotas_again(
+        &mut self,
+        applied: &[(usize, Replaced)],
+        outcomes: &mut BTreeMap<usize, Outcome>,
+    ) -> Result<bool> {
+        let mut has_admitted = false;
+        for (position, old) in applied {
+            if let Some(outcome) = outcomes
+                .get_mut(position)
+                .filter(|outcome| is_quota(outcome) && !outcome.verdict.allowed())
+            {
+                outcome.verdict = self.checker.admit_manifest(&outcome.subject, old.as_deref()).await;
+                has_admitted |= outcome.verdict.allowed();
+                self.store(outcome)?;
+            }
+        }
+        Ok(has_admitted)
     }
 
     fn stage_of(&self, identity: &Identity) -> Stage {
@@ -195,7 +263,7 @@ impl DryRun {
     }
 
     /// Also returns the object that it replaces.
-    async fn apply(&self, mut subject: Subject) -> Result<(Outcome, Option<Box<RawValue>>)> {
+    async fn apply(&self, mut subject: Subject) -> Result<(Outcome, Replaced)> {
         if !self.checker.guards(&subject) {
             return Ok((Outcome::new(subject, Operation::Create, Verdict::default()), None));
         }
@@ -205,9 +273,12 @@ impl DryRun {
             subject.json = kubectl::apply(old, subject.json);
         }
         subject.apply_defaults(&self.checker.kinds);
-        let request = self.checker.request(&subject, old.as_deref());
-        let operation = request.operation;
-        let verdict = self.checker.admit(&request).await;
+        let operation = if old.is_some() {
+            Operation::Update
+        } else {
+            Operation::Create
+        };
+        let verdict = self.checker.admit_manifest(&subject, old.as_deref()).await;
         Ok((Outcome::new(subject, operation, verdict), old))
     }
 
@@ -272,6 +343,12 @@ impl DryRun {
         *slot(&mut object, &["metadata", "name"]) = format!("{prefix}{:05}", self.generated_names).into();
         object.to_string()
     }
+}
+
+fn is_quota(Outcome { subject, .. }: &Outcome) -> bool {
+    subject
+        .identity
+        .is(source_of(&QuotaId::of(&subject.identity.key)).resource)
 }
 
 fn is_workload(identity: &Identity, view: &View) -> bool {

@@ -6,6 +6,7 @@ use admitd_webhooks::engine::Engine;
 
 use super::offline::{Manifests, Options};
 use super::report::Report;
+use crate::manifest::slips::Slips;
 use crate::manifest::subject::Subject;
 use crate::manifest::{self, Found, Kinds};
 
@@ -24,7 +25,21 @@ impl Input {
     }
 
     /// What is skipped, doubtful or cannot be read goes into `report`.
-    pub fn read(&self, paths: &[PathBuf], options: &Options, report: &mut Report) -> Manifests {
+    pub fn read(&self, options: &Options, report: &mut Report) -> Manifests {
+        let manifests = self.read_paths(&self.paths, options, report);
+        let mut slips = Slips::default();
+        for subject in &manifests.subjects {
+            report.input.faults.extend(slips.of(subject, &manifests.kinds));
+        }
+        manifests
+    }
+
+    /// The slips in the base are not looked for, since the change may be what mends them.
+    pub fn read_base(&self, options: &Options, report: &mut Report) -> Manifests {
+        self.read_paths(&self.base, options, report)
+    }
+
+    fn read_paths(&self, paths: &[PathBuf], options: &Options, report: &mut Report) -> Manifests {
         let namespace = self.default_namespace();
         let mut manifests = Manifests {
             subjects: Vec::new(),

@@ -1,34 +1,31 @@
 //! Judging objects without an API server in front: what `check` and `audit` share.
 
+mod admission;
 mod admission_policies;
+mod limit_ranges;
+mod rule_resources;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::time::Duration;
 
-use admitd_core::admission::hook::Phase;
 use admitd_core::admission::review::{Operation, Request, UserInfo};
 use admitd_core::k8s::object::Object;
-use admitd_core::k8s::well_known;
-use admitd_core::store::{Namespace, Reader, Source};
+use admitd_core::k8s::selector::Selector;
+use admitd_core::store::{Namespace, Source};
 use admitd_webhooks::config::Config;
-use admitd_webhooks::engine::verdict::{Finding, Verdict};
-use admitd_webhooks::engine::{Engine, as_patched};
-use admitd_webhooks::policy::builtin::kserve::connections::SecretValues;
-use admitd_webhooks::vap::{AdmissionPolicies, Setting};
+use admitd_webhooks::engine::Engine;
+use admitd_webhooks::vap::AdmissionPolicies;
 use anyhow::{Context, Result};
 use serde_json::value::RawValue;
-use tokio::time::Instant;
 
+use self::limit_ranges::LimitRanges;
 use crate::kube::Cluster;
 use crate::live::LiveView;
 use crate::live::snapshot::snapshot;
 use crate::manifest::identity::Identity;
 use crate::manifest::state::load_state;
 use crate::manifest::subject::Subject;
-use crate::manifest::{Fault, Kinds, Place};
-
-const LOOKUP_TIME: Duration = Duration::from_secs(30);
+use crate::manifest::{Fault, Findings, Kinds};
 
 /// What objects are judged by, against and as.
 #[derive(Clone)]
@@ -40,13 +37,8 @@ pub struct Options {
     pub state: Vec<PathBuf>,
     pub user: String,
     pub groups: Vec<String>,
-}
-
-/// What is wrong or doubtful about the input, rather than about one object.
-#[derive(Default)]
-pub struct Findings {
-    pub faults: Vec<Fault>,
-    pub warnings: Vec<Fault>,
+    /// Every `namespaceSelector` of the config.
+    pub namespace_selectors: Vec<Selector>,
 }
 
 /// Manifests that are about to be applied. Their CRDs, policies and params count for all of them.
@@ -57,13 +49,15 @@ pub struct Manifests {
     pub default_namespace: String,
 }
 
-/// What `--state` holds beside the view.
+/// What the cluster or `--state` holds beside the view.
 #[derive(Default)]
 pub struct State {
     /// The objects that some policy guards.
     pub guarded: Vec<Subject>,
     /// How many objects there are in all.
     pub size: usize,
+    /// What could not be read, and may bear on any verdict.
+    pub undecided: Vec<Fault>,
 }
 
 /// The engine, Kubernetes' own policies, and a view of a cluster or of files.
@@ -72,6 +66,8 @@ pub struct Checker {
     pub cluster: Option<Cluster>,
     pub kinds: Kinds,
     pub policies: AdmissionPolicies,
+    limit_ranges: LimitRanges,
+    pub namespace_selectors: Vec<Selector>,
     user: UserInfo<'static>,
 }
 
@@ -83,16 +79,15 @@ impl Checker {
         let mut spec = engine.view_spec().clone();
         let namespaces = [Source::of::<Namespace>()];
         let mut stored = Vec::new();
+        let mut undecided = Vec::new();
         let mut view = None;
         if let Some(cluster) = &cluster {
             learn_kinds(cluster, &manifests.subjects, &mut kinds).await?;
-            findings
-                .warnings
-                .extend(missing_resources(cluster, engine.config()).await);
         } else {
             spec.extend(namespaces, None);
-            let (of_files, faults) = load_state(&options.state, &spec, &mut kinds, |subject| stored.push(subject))?;
-            findings.faults.extend(faults);
+            let (of_files, in_state) = load_state(&options.state, &spec, &mut kinds, |subject| stored.push(subject))?;
+            findings.faults.extend(in_state.faults);
+            findings.warnings.extend(in_state.warnings);
             view = Some(of_files);
         }
         stored.iter_mut().for_each(|subject| subject.map_by(&kinds, "default"));
@@ -102,7 +97,10 @@ impl Checker {
             .for_each(|subject| subject.map_by(&kinds, &manifests.default_namespace));
 
         let objects: Vec<&Subject> = stored.iter().chain(&manifests.subjects).collect();
-        let policies = admission_policies::gather(cluster.as_ref(), &objects, &mut kinds, findings).await?;
+        rule_resources::check(engine.config(), cluster.as_ref(), &kinds, &objects, findings).await;
+        let policies =
+            admission_policies::gather(cluster.as_ref(), &objects, &mut kinds, &mut undecided, findings).await?;
+        let limit_ranges = LimitRanges::gather(cluster.as_ref(), &objects, &manifests.subjects, &kinds).await?;
         if let Some(cluster) = &cluster {
             spec.extend(namespaces.into_iter().filter(|_| !policies.is_empty()), None);
             view = Some(snapshot(cluster, &spec).await?);
@@ -112,9 +110,11 @@ impl Checker {
             cluster,
             kinds,
             policies,
+            limit_ranges,
+            namespace_selectors: options.namespace_selectors,
             user: UserInfo {
+                groups: with_implied_groups(&options.user, options.groups),
                 username: options.user.into(),
-                groups: options.groups,
                 ..UserInfo::default()
             },
         };
@@ -123,12 +123,21 @@ impl Checker {
         stored
             .iter_mut()
             .for_each(|subject| subject.apply_defaults(&checker.kinds));
-        Ok((checker, State { guarded: stored, size }))
+        Ok((
+            checker,
+            State {
+                guarded: stored,
+                size,
+                undecided,
+            },
+        ))
     }
 
     pub fn guards(&self, subject: &Subject) -> bool {
         let Identity { group, plural, .. } = &subject.identity;
-        self.live.read().engine.guarded(group, plural).is_some() || self.policies.may_match(group, plural)
+        self.live.read().engine.guarded(group, plural).is_some()
+            || self.policies.may_match(group, plural)
+            || self.limit_ranges.apply_to(&subject.identity)
     }
 
     /// The request that writes `subject`, over `old` if that is given.
@@ -146,57 +155,31 @@ impl Checker {
             ..subject.identity.request()
         }
     }
+}
 
-    /// Both phases of admission, as the API server runs them.
-    pub async fn admit(&self, request: &Request<'_>) -> Verdict {
-        let mutated = self.run(Phase::Mutate, request).await;
-        let patched = as_patched(request, &mutated);
-        let mut secrets = SecretValues::in_request(request);
-        secrets.extend(SecretValues::in_request(&patched));
-        let mut validated = Verdict::default();
-        if mutated.allowed() {
-            validated = self.run(Phase::Validate, &patched).await;
-            for mut objection in self.objections(&patched) {
-                secrets.conceal(&mut objection.violation.message);
-                validated.findings.push(objection);
-            }
-        }
-        Verdict {
-            secrets,
-            ..mutated.followed_by(validated)
-        }
+/// `groups`, and those that the API server gives a user by the name alone.
+fn with_implied_groups(user: &str, mut groups: Vec<String>) -> Vec<String> {
+    let mut implied = Vec::new();
+    if let Some((namespace, _)) = user
+        .strip_prefix("system:serviceaccount:")
+        .and_then(|account| account.split_once(':'))
+    {
+        implied.extend([
+            "system:serviceaccounts".into(),
+            format!("system:serviceaccounts:{namespace}"),
+        ]);
     }
-
-    async fn run(&self, phase: Phase, request: &Request<'_>) -> Verdict {
-        let deadline = Instant::now() + LOOKUP_TIME;
-        let verdict = self
-            .live
-            .judge(|engine| Some(engine.everything(phase)), request, deadline)
-            .await;
-        verdict.unwrap_or_default()
-    }
-
-    fn objections(&self, request: &Request) -> Vec<Finding> {
-        if self.policies.is_empty() {
-            return Vec::new();
+    implied.push(
+        if user == "system:anonymous" {
+            "system:unauthenticated"
+        } else {
+            "system:authenticated"
         }
-        let state = self.live.read();
-        let kind = &request.kind;
-        // Of Kubernetes' well-known groups, only `autoscaling` still serves a second version.
-        let has_one_version = well_known::is_known_group(&kind.group) && kind.group != "autoscaling";
-        let namespace = Reader::as_is(state.view.store())
-            .get("", &request.namespace)
-            .unwrap_or_default();
-        let versions = self
-            .kinds
-            .versions(&kind.group, &kind.kind)
-            .or(has_one_version.then_some(&[]));
-        self.policies
-            .objections(request, &Setting { namespace, versions })
-            .into_iter()
-            .map(Finding::from)
-            .collect()
-    }
+        .into(),
+    );
+    implied.retain(|group| !groups.contains(group));
+    groups.extend(implied);
+    groups
 }
 
 /// What the cluster knows of the kinds of `subjects`.
@@ -215,17 +198,4 @@ async fn learn_kinds(cluster: &Cluster, subjects: &[Subject], kinds: &mut Kinds)
         }
     }
     Ok(())
-}
-
-async fn missing_resources(cluster: &Cluster, config: &Config) -> Vec<Fault> {
-    let mut warnings = Vec::new();
-    for (rule, resource) in config.resources_of_rules() {
-        if !cluster.serves(&resource).await.unwrap_or(true) {
-            warnings.push(Fault {
-                place: Place::whole(format!("rule {rule}")),
-                cause: format!("the cluster has no resource {resource}"),
-            });
-        }
-    }
-    warnings
 }

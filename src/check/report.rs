@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use admitd_core::k8s::text::one_line;
 use anyhow::Result;
 
-pub use self::results::{Outcome, QuotaChange, Report};
+pub use self::results::{GpuChange, Outcome, QuotaChange, Report};
 use crate::manifest::Fault;
 use crate::report::output::{write_json, write_yaml};
 

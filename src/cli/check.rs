@@ -20,7 +20,7 @@ pub async fn run(flags: &Check) -> Result<ExitCode> {
     let report = if flags.changed {
         changed::run(options, &input).await?
     } else {
-        dry_run::run(options, &input).await?
+        dry_run::run(options, &input, judging.fail_on, flags.allow_undecided).await?
     };
     report.print(judging.output, None, judging.fail_on)
 }

@@ -38,6 +38,8 @@ pub fn check(given: &Value, key_of_values: &str) -> Result<(), ConfigError> {
     let mut defaults = chart_defaults();
     // Helm hands this to every chart.
     defaults["global"] = Value::Null;
+    // A parent chart's `condition` reads this.
+    defaults["enabled"] = true.into();
     check_keys("", given, &defaults)?;
     for section in ["multitenancy", "image"] {
         check_keys(section, &given[section], &defaults[section])?;

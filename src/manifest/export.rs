@@ -8,12 +8,12 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 use super::walk::{self, Entry};
-use super::{Document, Fault, Found, Place, builder, display_name, read_entry, read_manifests, unreadable};
+use super::{Document, Fault, Found, Place, builder, display_name, emptiness, read_entry, read_manifests, unreadable};
 
 /// A file of up to this size is read like any other, with all that helps with files that people write.
 const SMALL: usize = 8 << 20;
 
-/// Like [`read_all`](super::read_all), but of a large file only one object is in memory at a time.
+/// Like [`read_all`](super::read_all), but of a large file only one object is in memory at a time, and an empty one is a fault.
 pub fn read_exports(paths: &[PathBuf], found: &mut dyn FnMut(Found)) {
     for path in paths {
         for entry in walk::entries(path) {
@@ -40,8 +40,9 @@ fn read_file(path: &Path, in_folder: bool, found: &mut dyn FnMut(Found)) -> Resu
         .read_to_end(&mut start)
         .map_err(unreadable)?;
     if start.len() < SMALL {
-        read_manifests(file, &walk::as_text(start).map_err(unreadable)?, in_folder, found);
-        return Ok(());
+        let text = walk::as_text(start).map_err(unreadable)?;
+        read_manifests(file.clone(), &text, in_folder, found);
+        return emptiness(&file, &text).map_or(Ok(()), Err);
     }
     let is_json = start.trim_ascii_start().starts_with(b"{");
     let whole = start.as_slice().chain(input);

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use admitd_core::k8s::json::get_str;
-use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::resource::{Resource, ResourceName};
 use admitd_webhooks::engine::Engine;
 use serde_json::Value;
 
+use super::identity::Identity;
 use crate::kube::{ApiResult, CRDS, Cluster, Collection};
 
 /// Kubernetes' own kinds that live outside namespaces.
-const CLUSTER_SCOPED: [&str; 22] = [
+const CLUSTER_SCOPED: [&str; 24] = [
     "APIService",
     "CSIDriver",
     "CSINode",
@@ -22,6 +23,8 @@ const CLUSTER_SCOPED: [&str; 22] = [
     "FlowSchema",
     "GatewayClass",
     "IngressClass",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
     "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
@@ -146,8 +149,29 @@ impl Kinds {
         self.known(group, kind)?.versions.as_deref()
     }
 
-    pub fn schema(&self, group: &str, version: &str, kind: &str) -> Option<&Value> {
-        self.known(group, kind)?.schemas.get(version)
+    pub fn schema_of(&self, identity: &Identity) -> Option<&Value> {
+        self.known(&identity.group, &identity.kind)?
+            .schemas
+            .get(&identity.version)
+    }
+
+    /// The kinds that are known in `group`.
+    pub fn of_group(&self, group: &str) -> impl Iterator<Item = &str> + Clone {
+        self.by_group
+            .get(group)
+            .into_iter()
+            .flat_map(|kinds| kinds.keys().map(String::as_str))
+    }
+
+    pub fn resources(&self) -> Vec<ResourceName> {
+        let of_group = |(group, kinds): (&String, &HashMap<String, Known>)| {
+            let name = |known: &Known| ResourceName {
+                group: group.clone(),
+                plural: known.mapping.plural.clone(),
+            };
+            kinds.values().map(name).collect::<Vec<_>>()
+        };
+        self.by_group.iter().flat_map(of_group).collect()
     }
 }
 

@@ -64,7 +64,7 @@ impl Package {
 
     pub fn warning(&self) -> String {
         let command = format!("{} {}", self.tool().join(" "), self.folder.display());
-        format!("its files were read unrendered; pass --render, or use `{command} | admitd check -`")
+        format!("its files were read as they lie, and not as `{command}` gives them")
     }
 
     /// Whether `other` is rendered as a part of this one: a base, a component or a subchart.
@@ -93,7 +93,9 @@ impl Package {
             command.args(["--include-crds", "--namespace", namespace]);
         }
         let output = command.stdin(Stdio::null()).output();
-        let output = output.map_err(|error| format!("--render cannot run {program}: {error}"))?;
+        let output = output.map_err(|error| {
+            format!("cannot run {program} to render it: {error}; install {program}, or pass the rendered manifests")
+        })?;
         if !output.status.success() {
             return Err(format!(
                 "{program} {verb} failed: {}",

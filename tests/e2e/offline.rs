@@ -5,8 +5,12 @@ mod audit;
 mod cases;
 mod check;
 mod ci;
+mod defaults;
 mod files;
+mod mutating_policies;
 mod outputs;
+mod quota_files;
+mod undecided;
 mod usage;
 mod yaml;
 

@@ -1,9 +1,10 @@
 //! CEL as Kubernetes 1.34 has it, for rules, users' own kinds and ValidatingAdmissionPolicies.
 //!
 //! The `cel` crate parses and evaluates. `library` adds Kubernetes' functions, `rewrite` its macros and a bound
-//! on loops, and `scope` gives an expression its inputs.
+//! on loops, `cost` the API server's limit for its own policies, and `scope` gives an expression its inputs.
 
 mod budget;
+mod cost;
 mod library;
 mod reads;
 mod rewrite;
@@ -12,10 +13,12 @@ mod scope;
 mod tests;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::{fmt, thread};
 
 use admitd_core::k8s::text::{Quoted, listed};
 use cel::IdedExpr;
+use regex::Regex;
 
 use self::library::ENV;
 pub(crate) use self::reads::{Reads, Sample};
@@ -35,14 +38,24 @@ pub(crate) struct Program {
     tree: IdedExpr,
     /// The inputs and the variables that it reads itself.
     names: BTreeSet<String>,
+    /// The tree that counts its cost, if it is of a policy that the API server evaluates.
+    counting_tree: Option<IdedExpr>,
+    /// Keeps its regular expressions compiled.
+    _patterns: Vec<Arc<Regex>>,
 }
 
 impl Program {
-    /// It may read `inputs`, and `variables` by their own names.
+    /// It may read `inputs`, and `variables` by their own names. With the input `authorizer`, it is taken for
+    /// an expression of an admission policy.
     pub fn compile(source: &str, inputs: &[&str], variables: &[String]) -> Result<Self, String> {
         let mut tree = parse(source)?;
         let used = rewrite::rewrite(&mut tree)?;
         let has_authorizer = inputs.contains(&AUTHORIZER);
+        let is_of_mutation =
+            |name: &str| has_authorizer && matches!(name.split('.').next(), Some("Object" | "JSONPatch"));
+        if let Some(unknown) = used.types.iter().find(|name| !is_of_mutation(name)) {
+            return Err(format!("unknown type {}", Quoted(unknown)));
+        }
         if let Some(unknown) = used.functions.iter().find(|name| !library::has(name, has_authorizer)) {
             return Err(format!("unknown function {}", Quoted(unknown)));
         }
@@ -63,8 +76,13 @@ impl Program {
                 _ => {}
             }
         }
+        let patterns = used.patterns.iter().map(|pattern| library::compile_literal(pattern));
+        let mut counting_tree = has_authorizer.then(|| tree.clone());
+        counting_tree.iter_mut().for_each(cost::instrument);
         Ok(Self {
             source: source.into(),
+            counting_tree,
+            _patterns: patterns.collect::<Result<_, _>>()?,
             tree,
             names: used.names,
         })

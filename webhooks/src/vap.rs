@@ -1,16 +1,22 @@
-//! Kubernetes' ValidatingAdmissionPolicies, evaluated as the API server would. Only `check` and `audit` do this.
+//! Kubernetes' ValidatingAdmissionPolicies and MutatingAdmissionPolicies, evaluated as the API server would.
+//! Only `check` and `audit` do this.
 
 mod definition;
 mod matching;
+mod merge;
+mod mutation;
 mod params;
+mod values;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use admitd_core::admission::review::{Request, Sent};
+use admitd_core::admission::hook::Phase;
+use admitd_core::admission::review::Request;
 use admitd_core::admission::violation::{MAX_MESSAGE, Violation};
 use admitd_core::k8s::object::{DecodeError, Object, ROOT};
 use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::selector::Selector;
 use admitd_core::k8s::text::clipped;
 use admitd_core::store::Namespace;
 use serde::Deserialize;
@@ -20,21 +26,37 @@ use self::definition::{Definition, Outcome};
 use self::matching::{Attributes, MatchResources};
 pub use self::params::ParamKind;
 use self::params::{ParamRef, Params};
+use self::values::Values;
 use crate::cel::Input;
 use crate::policy::Mode;
-use crate::policy::inputs::{self, NAMESPACE_OBJECT, OBJECT, OLD_OBJECT, REQUEST};
 
 const GROUP: &str = "admissionregistration.k8s.io";
-/// ValidatingAdmissionPolicies.
-pub const POLICIES: Resource =
-    Resource::built_in(GROUP, "validatingadmissionpolicies", "ValidatingAdmissionPolicy").cluster_scoped();
-/// Their bindings.
-pub const BINDINGS: Resource = Resource::built_in(
-    GROUP,
-    "validatingadmissionpolicybindings",
-    "ValidatingAdmissionPolicyBinding",
-)
-.cluster_scoped();
+/// The reason of an objection that only the API server could settle.
+pub const UNDECIDED: &str = "undecided";
+
+/// The resources of the policies of one phase.
+pub struct PolicyKind {
+    pub phase: Phase,
+    pub policies: Resource,
+    pub bindings: Resource,
+}
+
+const fn resource(plural: &'static str, kind: &'static str) -> Resource {
+    Resource::custom(GROUP, plural, kind, &["v1", "v1beta1", "v1alpha1"]).cluster_scoped()
+}
+
+pub const POLICY_KINDS: [PolicyKind; 2] = [
+    PolicyKind {
+        phase: Phase::Mutate,
+        policies: resource("mutatingadmissionpolicies", "MutatingAdmissionPolicy"),
+        bindings: resource("mutatingadmissionpolicybindings", "MutatingAdmissionPolicyBinding"),
+    },
+    PolicyKind {
+        phase: Phase::Validate,
+        policies: resource("validatingadmissionpolicies", "ValidatingAdmissionPolicy"),
+        bindings: resource("validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding"),
+    },
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -54,7 +76,8 @@ enum Action {
 
 impl Binding {
     fn mode(&self) -> Mode {
-        if self.validation_actions.contains(&Action::Deny) {
+        // The binding of a mutating policy has no actions.
+        if self.validation_actions.is_empty() || self.validation_actions.contains(&Action::Deny) {
             Mode::Enforce
         } else if self.validation_actions.contains(&Action::Warn) {
             Mode::Warn
@@ -67,7 +90,7 @@ impl Binding {
 /// What one policy has against a request.
 #[derive(PartialEq)]
 pub struct Objection {
-    /// As `vap/<name>`.
+    /// As `vap/<name>` or `map/<name>`.
     pub policy: Arc<str>,
     /// What is wrong.
     pub violation: Violation,
@@ -76,20 +99,45 @@ pub struct Objection {
 }
 
 /// What a request is judged with, beside itself.
-#[derive(Default)]
 pub struct Setting<'a> {
     /// Its namespace, if that is known.
     pub namespace: Option<&'a Namespace>,
     /// The versions in which its resource is served, if those are known.
     pub versions: Option<&'a [String]>,
+    /// Whether those versions have different fields.
+    pub versions_differ: bool,
+    pub is_built_in: bool,
+    /// The schema in its CRD, if that is known.
+    pub schema: Option<&'a Value>,
+    /// Fills in the defaults of its kind, as the API server does after each mutation.
+    pub apply_defaults: &'a dyn Fn(&mut Value),
+}
+
+/// What the mutating policies have made of an object.
+#[derive(Default)]
+pub struct Mutated {
+    /// `None` if none has changed it.
+    pub object: Option<Value>,
+    /// The ids of those that have.
+    pub policies: Vec<Arc<str>>,
+    pub objections: Vec<Objection>,
 }
 
 /// Policies, their bindings, and their params.
 #[derive(Default)]
 pub struct AdmissionPolicies {
-    definitions: BTreeMap<String, Definition>,
-    bindings: BTreeMap<String, Binding>,
+    definitions: BTreeMap<(Phase, String), Definition>,
+    bindings: BTreeMap<(Phase, String), Binding>,
     params: Params,
+}
+
+/// A policy with one of its bindings.
+#[derive(Clone, Copy)]
+struct Bound<'a> {
+    phase: Phase,
+    policy: &'a Definition,
+    binding_name: &'a str,
+    binding: &'a Binding,
 }
 
 impl AdmissionPolicies {
@@ -97,31 +145,35 @@ impl AdmissionPolicies {
     ///
     /// A policy whose CEL does not compile is taken too, and leaves what it matches undecided.
     pub fn add(&mut self, group: &str, kind: &str, text: &str) -> Result<(), DecodeError> {
-        if group != GROUP {
+        let is_it = |own: &&PolicyKind| group == GROUP && [own.policies.kind, own.bindings.kind].contains(&kind);
+        let Some(&PolicyKind { phase, bindings, .. }) = POLICY_KINDS.iter().find(is_it) else {
             return Ok(());
-        }
+        };
         let object = Object::parse(text)?;
         let name = object.meta.name.clone();
-        if kind == BINDINGS.kind {
+        if kind == bindings.kind {
             let binding: Binding = object.spec()?;
-            if binding.validation_actions.is_empty() {
+            if phase == Phase::Validate && binding.validation_actions.is_empty() {
                 return Err(DecodeError::at("spec.validationActions", "give Deny, Warn or Audit"));
             }
-            self.bindings.insert(name, binding);
-        } else if kind == POLICIES.kind {
-            let definition = Definition::compile(&name, object.spec()?);
-            let fault = definition.fault().cloned();
-            self.definitions.insert(name, definition);
-            return fault.map_or(Ok(()), Err);
+            self.bindings.insert((phase, name), binding);
+            return Ok(());
         }
-        Ok(())
+        let definition = Definition::compile(&name, object.spec()?, phase);
+        let fault = definition.fault().cloned();
+        self.definitions.insert((phase, name), definition);
+        fault.map_or(Ok(()), Err)
     }
 
-    /// Each policy with each of its bindings, and the name of that.
-    fn bound(&self) -> impl Iterator<Item = (&Definition, &str, &Binding)> {
-        let bindings = self.bindings.iter();
-        bindings
-            .filter_map(|(name, binding)| Some((self.definitions.get(&binding.policy_name)?, name.as_str(), binding)))
+    fn bound(&self) -> impl Iterator<Item = Bound<'_>> {
+        self.bindings.iter().filter_map(|((phase, binding_name), binding)| {
+            Some(Bound {
+                phase: *phase,
+                policy: self.definitions.get(&(*phase, binding.policy_name.clone()))?,
+                binding_name,
+                binding,
+            })
+        })
     }
 
     /// Whether no policy has a binding.
@@ -129,17 +181,17 @@ impl AdmissionPolicies {
         self.bound().next().is_none()
     }
 
-    /// The names of the policies that no binding names, and that therefore do nothing.
-    pub fn unbound(&self) -> impl Iterator<Item = &str> {
-        let is_unbound = |name: &&String| self.bindings.values().all(|binding| binding.policy_name != **name);
-        self.definitions.keys().filter(is_unbound).map(String::as_str)
+    /// Whether a binding names this policy. Without one, it does nothing.
+    pub fn is_bound(&self, phase: Phase, name: &str) -> bool {
+        self.bound()
+            .any(|bound| bound.phase == phase && bound.binding.policy_name == name)
     }
 
     /// The kinds of which [`Self::add_param`] should get the objects.
     pub fn param_kinds(&self) -> Vec<ParamKind> {
         let mut kinds: Vec<_> = self
             .bound()
-            .filter_map(|(policy, ..)| policy.param_kind.clone())
+            .filter_map(|bound| bound.policy.param_kind.clone())
             .collect();
         kinds.sort();
         kinds.dedup();
@@ -156,118 +208,131 @@ impl AdmissionPolicies {
         self.params.add(kind, &Object::parse(text)?)
     }
 
-    /// Whether a bound policy may match some write of this resource.
+    /// The bound policies that may match some write of this resource. None matches a policy or a binding.
+    fn bound_to<'a>(&'a self, group: &'a str, plural: &'a str) -> impl Iterator<Item = Bound<'a>> {
+        let is_it = |own: &PolicyKind| [own.policies.plural, own.bindings.plural].contains(&plural);
+        let is_exempt = group == GROUP && POLICY_KINDS.iter().any(is_it);
+        self.bound()
+            .filter(move |bound| !is_exempt && bound.selections().all(|own| own.may_match(group, plural)))
+    }
+
     pub fn may_match(&self, group: &str, plural: &str) -> bool {
-        let is_exempt = [POLICIES, BINDINGS]
-            .iter()
-            .any(|own| own.group == group && own.plural == plural);
-        !is_exempt
-            && self
-                .bound()
-                .any(|(policy, ..)| policy.constraints.may_match(group, plural))
+        self.bound_to(group, plural).next().is_some()
     }
 
-    /// Whether one that may match this resource selects namespaces by their labels.
-    pub fn select_namespaces(&self, group: &str, plural: &str) -> bool {
-        self.bound().any(|(policy, _, binding)| {
-            let both = [&policy.constraints, &binding.match_resources];
-            both.iter().all(|own| own.may_match(group, plural)) && both.iter().any(|own| own.selects_namespaces())
-        })
+    /// The selectors by which policies and bindings pick namespaces.
+    pub fn namespace_selectors(&self) -> impl Iterator<Item = &Selector> {
+        self.bound()
+            .flat_map(Bound::selections)
+            .map(|own| &own.namespace_selector)
     }
 
-    /// What the policies have against `request`, whose object has been through the mutating phase.
-    pub fn objections(&self, request: &Request, setting: &Setting) -> Vec<Objection> {
-        if !self.may_match(&request.resource.group, &request.resource.resource) {
-            return Vec::new();
+    /// The id of a policy that may match this resource, and reads the labels or annotations of its namespace.
+    pub fn reading_namespace_metadata(&self, group: &str, plural: &str) -> Option<Arc<str>> {
+        let mut policies = self.bound_to(group, plural).map(|bound| bound.policy);
+        policies
+            .find(|policy| policy.reads_namespace_metadata())
+            .map(|policy| policy.id.clone())
+    }
+
+    fn matching<'a>(&'a self, phase: Phase, attributes: &'a Attributes) -> impl Iterator<Item = Bound<'a>> {
+        let resource = &attributes.request.resource;
+        let bound = self.bound_to(&resource.group, &resource.resource);
+        bound.filter(move |bound| bound.phase == phase && bound.selections().all(|own| own.matches(attributes)))
+    }
+
+    /// Runs the mutating policies. The second time, only those run that ask to be reinvoked.
+    pub fn mutate(&self, request: &Request, setting: &Setting, is_second_time: bool) -> Mutated {
+        let attributes = Attributes::new(request, setting);
+        let mut mutated = Mutated::default();
+        let mut state = None;
+        for bound in self.matching(Phase::Mutate, &attributes) {
+            let Some(Ok(sent)) = &request.object else { break };
+            if is_second_time && !bound.policy.is_reinvoked {
+                continue;
+            }
+            let start = || (Values::of(&attributes), sent.to_value().unwrap_or_default());
+            let (values, object) = state.get_or_insert_with(start);
+            let before = object.clone();
+            let mutate = |params: &Input| bound.policy.mutate(values, params, object, setting);
+            self.run(bound, &attributes, mutate, &mut mutated.objections);
+            if *object != before {
+                mutated.policies.push(bound.policy.id.clone());
+            }
         }
+        mutated.object = state.map(|(_, object)| object).filter(|_| !mutated.policies.is_empty());
+        mutated
+    }
+
+    /// What the validating policies have against `request`, whose object has been through the mutating phase.
+    pub fn objections(&self, request: &Request, setting: &Setting) -> Vec<Objection> {
         let attributes = Attributes::new(request, setting);
         let mut values = None;
         let mut objections = Vec::new();
-        for (policy, name, binding) in self.bound() {
-            if !policy.constraints.matches(&attributes) || !binding.match_resources.matches(&attributes) {
-                continue;
-            }
+        for bound in self.matching(Phase::Validate, &attributes) {
             let values = values.get_or_insert_with(|| Values::of(&attributes));
-            for outcome in self.run(policy, binding, request, values) {
-                let (mode, reason, message) = match outcome {
-                    Outcome::Failed { reason, message } => (binding.mode(), reason, message),
-                    Outcome::Misconfigured(cause) => (
-                        Mode::Enforce,
-                        "misconfigured",
-                        format!("the binding {name} cannot work: {cause}"),
-                    ),
-                    Outcome::Undecided(cause) => (Mode::Warn, "undecided", format!("undecided: {cause}")),
-                };
-                let objection = Objection {
-                    policy: policy.id.clone(),
-                    violation: Violation::new(reason, ROOT, clipped(&message, MAX_MESSAGE)),
-                    mode,
-                };
-                if !objections.contains(&objection) {
-                    objections.push(objection);
-                }
-            }
+            let validate = |params: &Input| bound.policy.run(values, params, request);
+            self.run(bound, &attributes, validate, &mut objections);
         }
         objections
     }
 
-    fn run(&self, policy: &Definition, binding: &Binding, request: &Request, values: &Values) -> Vec<Outcome> {
-        let (Some(kind), Some(reference)) = (&policy.param_kind, &binding.param_ref) else {
-            return policy.run(values, &values.null, request);
+    /// Calls `evaluate` with each of the binding's params, and adds what comes of it to `objections`.
+    fn run(
+        &self,
+        bound: Bound,
+        attributes: &Attributes,
+        mut evaluate: impl FnMut(&Input) -> Vec<Outcome>,
+        objections: &mut Vec<Objection>,
+    ) {
+        let Bound { policy, binding, .. } = bound;
+        let outcomes = match (&policy.param_kind, &binding.param_ref) {
+            _ if attributes.setting.versions_differ && !policy.constraints.matches_exactly(attributes) => {
+                vec![Outcome::Undecided(
+                    "the policy reads another version of this kind; write the object in that one".into(),
+                )]
+            }
+            (Some(kind), Some(reference)) => match self.params.find(kind, reference, &attributes.request.namespace) {
+                Ok(params) => params.into_iter().flat_map(evaluate).collect(),
+                Err(cause) => policy.misconfigured(cause).into_iter().collect(),
+            },
+            _ => evaluate(&Value::Null.into()),
         };
-        match self.params.find(kind, reference, &request.namespace) {
-            Ok(params) => params
-                .into_iter()
-                .flat_map(|param| policy.run(values, param, request))
-                .collect(),
-            Err(cause) => policy.misconfigured(cause).into_iter().collect(),
+        for objection in outcomes.into_iter().map(|outcome| bound.objection(outcome)) {
+            if !objections.contains(&objection) {
+                objections.push(objection);
+            }
         }
     }
 }
 
-/// The inputs that are the same for every policy.
-struct Values {
-    by_name: [(&'static str, Input); 4],
-    null: Input,
-}
-
-impl Values {
-    fn of(attributes: &Attributes) -> Self {
-        let Attributes { request, setting, .. } = attributes;
-        let tree = |sent: &Option<Sent>| sent.as_ref()?.as_ref().ok()?.to_value().ok();
-        let mut namespace = Value::Null;
-        if attributes.is_namespaced() {
-            namespace = inputs::namespace_object(&request.namespace, setting.namespace);
-            without_empty(&mut namespace["metadata"]);
-        }
-        let mut described = inputs::request(request);
-        described["uid"].take();
-        described["requestKind"] = described["kind"].clone();
-        described["requestResource"] = described["resource"].clone();
-        without_empty(&mut described["userInfo"]);
-        without_empty(&mut described);
-        let by_name = [
-            (OBJECT, tree(&request.object).unwrap_or_default()),
-            (OLD_OBJECT, tree(&request.old_object).unwrap_or_default()),
-            (REQUEST, described),
-            (NAMESPACE_OBJECT, namespace),
-        ];
-        Self {
-            by_name: by_name.map(|(name, value)| (name, value.into())),
-            null: Value::Null.into(),
-        }
+impl<'a> Bound<'a> {
+    /// A request must match both.
+    fn selections(self) -> impl Iterator<Item = &'a MatchResources> {
+        [&self.policy.constraints, &self.binding.match_resources].into_iter()
     }
-}
 
-/// Go leaves out the fields that are empty.
-fn without_empty(value: &mut Value) {
-    let is_empty = |field: &Value| match field {
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.is_empty(),
-        other => other.is_null(),
-    };
-    if let Value::Object(fields) = value {
-        fields.retain(|_, field| !is_empty(field));
+    fn objection(self, outcome: Outcome) -> Objection {
+        let (mode, reason, message) = match outcome {
+            Outcome::Failed { reason, message } => (self.binding.mode(), reason, message),
+            Outcome::Misconfigured(cause) => {
+                let message = format!("the binding {} cannot work: {cause}", self.binding_name);
+                (Mode::Enforce, "misconfigured", message)
+            }
+            // Under a binding that only warns or audits, the verdict is the same either way.
+            Outcome::Undecided(cause) => {
+                let mode = if self.binding.mode() == Mode::Enforce {
+                    Mode::Warn
+                } else {
+                    Mode::Audit
+                };
+                (mode, UNDECIDED, format!("undecided: {cause}"))
+            }
+        };
+        Objection {
+            policy: self.policy.id.clone(),
+            violation: Violation::new(reason, ROOT, clipped(&message, MAX_MESSAGE)),
+            mode,
+        }
     }
 }

@@ -62,7 +62,16 @@ impl Quantity {
     /// As the API server stores it: `500m` for `0.5`, and `1536Mi` for `1.5Gi`. `None` if it is no quantity.
     pub fn canonical(&self) -> Option<Self> {
         let (_, _, suffix) = self.parts()?;
-        let nanos = self.nanos()?;
+        Some(Self::spelled_like(self.nanos()?, suffix))
+    }
+
+    /// The canonical quantity of so many billionths, in units such as `Mi` if `is_binary`.
+    pub fn of_nanos(nanos: i128, is_binary: bool) -> Self {
+        Self::spelled_like(nanos, if is_binary { "Ki" } else { "" })
+    }
+
+    /// A quantity keeps the kind of `suffix` that it was written with.
+    fn spelled_like(nanos: i128, suffix: &str) -> Self {
         let is_binary = suffix.ends_with('i') && nanos % NANOS == 0 && nanos.abs() >= 1024 * NANOS;
         let (mut number, step, suffixes): (_, _, &[&str]) = if nanos == 0 {
             (0, 1, &[""])
@@ -82,7 +91,7 @@ impl Quantity {
             number /= step;
             index += 1;
         }
-        Some(Self(format!("{number}{}", suffixes[index])))
+        Self(format!("{number}{}", suffixes[index]))
     }
 
     /// The value rounded up to a whole number; 0 if it is negative or no quantity.

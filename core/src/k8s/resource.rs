@@ -109,6 +109,33 @@ impl From<&str> for ResourceName {
     }
 }
 
+impl ResourceName {
+    /// The one of `known` that this name is a slip for, unless it is known itself.
+    ///
+    /// A group has resources that `known` lacks, and `tcproutes` is as real as `tlsroutes`. So only a singular, one
+    /// wrong letter, or a version before the group counts as a slip.
+    pub fn misspells<'a>(&self, known: &'a [Self]) -> Option<&'a Self> {
+        let is_near = |one: &str, other: &str| strsim::damerau_levenshtein(one, other) == 1;
+        let stem = self.plural.strip_suffix('y').map(|stem| format!("{stem}i"));
+        let plural_of_own = stem.unwrap_or(self.plural.clone()) + "es";
+        let without_version = self.group.split_once('.').filter(|(first, _)| is_version(first));
+        let is_meant = |other: &&Self| match (other.group == self.group, other.plural == self.plural) {
+            (true, _) => is_near(&other.plural, &self.plural) || other.plural == plural_of_own,
+            (false, true) => {
+                is_near(&other.group, &self.group) || without_version.is_some_and(|(_, group)| group == other.group)
+            }
+            (false, false) => false,
+        };
+        known.iter().find(is_meant).filter(|_| !known.contains(self))
+    }
+}
+
+/// Whether `text` looks like `v1` or `v1beta1`.
+pub fn is_version(text: &str) -> bool {
+    text.strip_prefix('v')
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
 impl fmt::Display for ResourceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.plural)?;

@@ -23,6 +23,8 @@ pub const GPU_USAGES: Resource = Resource::custom(GROUP, "gpuusages", "GPUUsage"
 /// The label of a GPUUsage that has its [`Month::number`].
 pub const MONTH_LABEL: &str = "admitd.dev/month";
 
+/// The label that only the meter's own records have.
+pub const METER_LABEL: &str = "admitd.dev/meter";
 /// The `namespace` of the meter's own record, which says how far it has come and has no use in it.
 pub const NO_NAMESPACE: &str = "";
 
@@ -177,12 +179,14 @@ impl GpuUsage {
 
     /// The GPUUsage that replaces the one at `version`, or a new one.
     pub fn manifest(&self, version: Option<&str>) -> Value {
+        let mut labels = Labels::from([(MONTH_LABEL.into(), self.month.number().to_string())]);
+        labels.extend((self.namespace == NO_NAMESPACE).then(|| (METER_LABEL.into(), "true".into())));
         json!({
             "apiVersion": GPU_USAGES.api_version(),
             "kind": GPU_USAGES.kind,
             "metadata": {
                 "name": Self::name_for(self.month, &self.namespace),
-                "labels": {MONTH_LABEL: self.month.number().to_string()},
+                "labels": labels,
                 "resourceVersion": version,
             },
             "spec": self,

@@ -62,7 +62,7 @@ impl Tracked {
 
     /// Finds the Pod's workload and GPUs. Its owners, claims and Node may go before it does; then what was known stays.
     fn look_up(&mut self, charges: PodCharges, now: Second) {
-        let Some((pod, _)) = bound_pod(&self.row) else {
+        let Some((pod, binding)) = bound_pod(&self.row) else {
             return;
         };
         let PodCharges { owners, hardware, .. } = charges;
@@ -77,9 +77,10 @@ impl Tracked {
         let (top, is_top_level) = owners.highest_known(&ObjectId::new(POD_KIND, &self.name), pod.owner.as_ref());
         if is_top_level || self.workload.is_none() {
             let billed = owners.scheduled_by(&top).unwrap_or(&top);
-            self.workload = Some(format!("{}/{}", billed.kind, billed.name).into());
+            let uncounted = binding.controller.clone();
+            self.workload = Some(uncounted.unwrap_or_else(|| format!("{}/{}", billed.kind, billed.name).into()));
         }
-        let (devices, is_exact) = devices::of(pod, charges);
+        let (devices, is_exact) = devices::of(&self.name, pod, charges);
         if self.devices.is_empty() || (is_exact && !devices.is_empty()) {
             self.devices = devices;
         }
@@ -168,7 +169,9 @@ impl Pods {
     pub fn look_up(&mut self, pod_charges: PodCharges, now: Second) {
         for pod in self.by_id.values_mut().filter(|pod| !pod.is_settled) {
             pod.look_up(pod_charges, now);
-            pod.is_settled = pod.until() <= now;
+            // A Pod on a Node that is not Ready runs on if that comes back.
+            let finished = bound_pod(&pod.row).and_then(|(_, binding)| binding.finished);
+            pod.is_settled = pod.gone_at.or(finished).is_some();
         }
     }
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use super::hardware::{Device, Placed};
 use super::model::GpuModel;
-use super::product::{Product, REPLICAS_LABEL, mig_profile, names_a_part};
+use super::product::{Product, mig_profile, names_a_part, tells_of_parts};
 use super::resource_names::{MIG_PREFIX, TIME_SLICED_RESOURCE, USUAL_DRIVER, USUAL_RESOURCE, gib_before_gb, is_count};
 use crate::amount::{Amount, GIB, Measure, WHOLE_GPU};
 
@@ -45,7 +45,7 @@ impl Portion<'_> {
             Self::Whole => count as f64,
             Self::Slice(profile) => {
                 let bytes = Some(gib_before_gb(profile).saturating_mul(GIB)).filter(|bytes| *bytes > 0)?;
-                (of_card(bytes)? * MIG_EIGHTHS).round().max(1.0) / MIG_EIGHTHS * count as f64
+                (of_card(bytes)? * MIG_EIGHTHS).round().max(1.0) / MIG_EIGHTHS * compute_part(profile) * count as f64
             }
             Self::Share { bytes: 0, cards } => cards,
             Self::Share { bytes, cards } => cards + of_card(bytes)?,
@@ -60,11 +60,8 @@ impl<'a> Placed<'a> {
         let product = self.product_for(device);
         let product_name = product.map_or_else(|| UNKNOWN_MODEL.into(), |product| product.name.clone());
         let whole = |model: &Arc<str>| Amount::of(&Measure::Model(model.clone()), count);
-        let portion = match asked {
-            Portion::Whole => offered_portion(product, device, count),
-            part => part,
-        };
-        if matches!(portion, Portion::Whole) {
+        let (portion, replicas) = as_offered(asked, product, device);
+        if matches!(portion, Portion::Whole) && replicas == 1 {
             return whole(
                 self.candidates(device)
                     .next()
@@ -83,7 +80,11 @@ impl<'a> Placed<'a> {
         let labelled = product.filter(|product| mig_profile(&product.name).is_none());
         let card_bytes = card.map_or(0, |card| self.hardware.settings.memory_of(card));
         let card_bytes = card_bytes.max(labelled.map_or(0, |product| product.memory_bytes));
-        match (card, portion.in_cards(count, card_bytes), own_model) {
+        match (
+            card,
+            portion.in_cards(count, card_bytes).map(|cards| cards / replicas as f64),
+            own_model,
+        ) {
             (Some(card), Some(cards), _) => part_of(&card.name, cards),
             (_, _, Some(own)) => whole(&own.name),
             (None, _, None) if names_a_part(&product_name) => whole(&product_name),
@@ -114,23 +115,31 @@ impl<'a> Placed<'a> {
         let mut labels = model.node_labels.iter();
         model.resource.as_deref().is_some_and(is_part)
             || model.device_class.as_deref().is_some_and(has_slices)
-            || labels.any(|(key, value)| key == REPLICAS_LABEL || names_a_part(value))
+            || labels.any(|label @ (_, value)| tells_of_parts(label) || names_a_part(value))
     }
 }
 
-/// The part of a card that a device plugin hands out for what looks like a whole GPU.
-fn offered_portion<'a>(product: Option<&'a Product>, device: Device, count: u64) -> Portion<'a> {
-    let (Some(product), Device::Resource(_)) = (product, device) else {
-        return Portion::Whole;
-    };
-    match mig_profile(&product.name) {
-        Some(profile) => Portion::Slice(profile),
-        None if product.replicas > 1 => Portion::Share {
-            bytes: 0,
-            cards: count as f64 / product.replicas as f64,
-        },
-        None => Portion::Whole,
+/// What a device plugin hands out for `asked`, and among how many devices time-slicing divides each of those.
+fn as_offered<'a>(asked: Portion<'a>, product: Option<&'a Product>, device: Device) -> (Portion<'a>, u64) {
+    match (asked, product, device) {
+        (Portion::Whole, Some(product), Device::Resource(_)) => (
+            product.profile.as_deref().map_or(Portion::Whole, Portion::Slice),
+            product.replicas,
+        ),
+        (Portion::Slice(profile), Some(product), Device::Resource(_)) => (asked, product.replicas_of(profile)),
+        _ => (asked, 1),
     }
+}
+
+/// A `1c.3g.40gb` is one third of the slice `3g.40gb`, whose memory it shares. Any other profile is all of its slice.
+fn compute_part(profile: &str) -> f64 {
+    let number = |unit| {
+        profile
+            .split('.')
+            .find_map(|part| part.strip_suffix(unit)?.parse::<u8>().ok())
+    };
+    let both = number('c').zip(number('g')).filter(|(own, all)| own < all);
+    both.map_or(1.0, |(own, all)| f64::from(own) / f64::from(all))
 }
 
 /// A part is rounded down to millionths, but never to nothing.

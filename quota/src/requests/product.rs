@@ -5,7 +5,7 @@ use std::sync::Arc;
 use admitd_core::k8s::object::Labels;
 use admitd_core::k8s::quantity::Quantity;
 
-use super::resource_names::{TIME_SLICED_RESOURCE, USUAL_DRIVER, USUAL_RESOURCE};
+use super::resource_names::{MIG_PREFIX, TIME_SLICED_RESOURCE, USUAL_DRIVER, USUAL_RESOURCE};
 
 /// How the Nodes that offer some resources say which model they have.
 #[derive(Debug, PartialEq)]
@@ -48,8 +48,13 @@ pub const VENDORS: &[Vendor] = &[
     },
 ];
 
-/// The number of `nvidia.com/gpu` that time-slicing makes of each card.
-pub const REPLICAS_LABEL: &str = "nvidia.com/gpu.replicas";
+/// NVIDIA's and GKE's labels for the number of `nvidia.com/gpu` that time-slicing makes of each device.
+const REPLICAS_LABELS: [&str; 2] = [
+    "nvidia.com/gpu.replicas",
+    "cloud.google.com/gke-max-shared-clients-per-gpu",
+];
+/// GKE's label for the profile of the slices that a Node offers as `nvidia.com/gpu`.
+const PARTITION_LABEL: &str = "cloud.google.com/gke-gpu-partition-size";
 /// The number of cards in the Node.
 pub const COUNT_LABEL: &str = "nvidia.com/gpu.count";
 
@@ -76,19 +81,40 @@ pub struct Product {
     pub memory_bytes: u64,
     /// The number of devices that each card is offered as. It is 1 without time-slicing.
     pub replicas: u64,
+    /// The profile of the slices that the Node offers as if they were cards.
+    pub profile: Option<Box<str>>,
+    /// The same as `replicas`, for each profile whose slices are time-sliced.
+    slice_replicas: Box<[(Box<str>, u64)]>,
 }
 
 impl Product {
     pub fn of(node: &Labels) -> Option<Self> {
         let labelled = |vendor: &'static Vendor| Some((vendor, vendor.product_label(node)?.1));
         let (vendor, name) = VENDORS.iter().find_map(labelled)?;
-        let replicas = node.get(REPLICAS_LABEL).and_then(|number| number.parse().ok());
+        let replicas = REPLICAS_LABELS.iter().find_map(|key| node.get(*key)?.parse().ok());
+        let of_slice = |(key, number): (&String, &String)| {
+            let profile = key.strip_prefix(MIG_PREFIX)?.strip_suffix(".replicas")?;
+            Some((profile.into(), number.parse().ok().filter(|number| *number > 1)?))
+        };
         Some(Self {
             vendor,
             name: name.as_str().into(),
             memory_bytes: vendor.memory(node),
             replicas: replicas.unwrap_or(1).max(1),
+            profile: mig_profile(name)
+                .or(node.get(PARTITION_LABEL).map(String::as_str))
+                .map(Box::from),
+            slice_replicas: node.iter().filter_map(of_slice).collect(),
         })
+    }
+
+    /// The number of devices that each slice of `profile` is offered as.
+    pub fn replicas_of(&self, profile: &str) -> u64 {
+        let own = self
+            .slice_replicas
+            .iter()
+            .find(|(own, _)| **own == *profile.trim_end_matches(".shared"));
+        own.map_or(1, |(_, replicas)| *replicas)
     }
 }
 
@@ -100,4 +126,9 @@ pub fn mig_profile(product: &str) -> Option<&str> {
 /// Whether a product's name is that of a slice or a share, and not of the whole card.
 pub fn names_a_part(product: &str) -> bool {
     mig_profile(product).is_some() || product.ends_with("-SHARED")
+}
+
+/// Whether a label, whatever the product, says that the Nodes divide their cards.
+pub fn tells_of_parts((key, value): (&String, &String)) -> bool {
+    key == PARTITION_LABEL || (REPLICAS_LABELS.contains(&key.as_str()) && value != "1")
 }

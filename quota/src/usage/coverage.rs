@@ -10,7 +10,7 @@ use super::{NamespaceUsage, Usage};
 use crate::amount::Amount;
 use crate::api::cluster_gpu_quota::ClusterGpuQuota;
 use crate::api::gpu_quota::GpuQuota;
-use crate::tree::scope::{LabelFilter, Scope, stored_namespace, with_labels};
+use crate::tree::scope::{LabelFilter, Scope, with_labels};
 use crate::tree::spec::QuotaSpec;
 use crate::tree::sums::Sum;
 use crate::tree::{Coverage, Quota};
@@ -49,12 +49,6 @@ impl Usage {
         covered.dedup();
         let used = covered.iter().map(|namespace| self.of_namespace(namespace, Sum::Used));
         (!covered.is_empty()).then(|| used.sum())
-    }
-
-    /// Whether `namespace` uses GPUs, and its quotas cannot be told because its labels are not known.
-    pub fn may_escape_a_selector(&self, namespace: &str, store: &Store) -> bool {
-        let uses_gpus = self.of_namespace(namespace, Sum::Used).gpus() > 0;
-        uses_gpus && self.tree.scopes.read_labels() && stored_namespace(namespace, store).is_none()
     }
 
     /// A namespace that is in `scope` and under a child of `parent` other than `quota`, with that child. This scans.

@@ -1,55 +1,72 @@
-//! Gathering ValidatingAdmissionPolicies, their bindings and their params, from a cluster and from files.
+//! Gathering admission policies, their bindings and their params, from a cluster and from files.
 
 use admitd_core::k8s::resource::ResourceName;
-use admitd_webhooks::vap::{AdmissionPolicies, BINDINGS, POLICIES, ParamKind};
+use admitd_webhooks::vap::{AdmissionPolicies, POLICY_KINDS, ParamKind, PolicyKind};
 use anyhow::{Context, Result};
 
-use super::Findings;
 use crate::kube::{Cluster, Collection, found};
 use crate::manifest::subject::Subject;
-use crate::manifest::{Fault, Kinds, Place};
+use crate::manifest::{Fault, Findings, Kinds, Place};
 
 /// `objects` take the place of those of their names in `cluster`, and later ones that of earlier ones.
 pub async fn gather(
     cluster: Option<&Cluster>,
     objects: &[&Subject],
     kinds: &mut Kinds,
+    undecided: &mut Vec<Fault>,
     findings: &mut Findings,
 ) -> Result<AdmissionPolicies> {
     let mut policies = AdmissionPolicies::default();
     if let Some(cluster) = cluster {
-        add_from_cluster(cluster, &mut policies, findings).await?;
+        add_from_cluster(cluster, &mut policies, kinds, undecided).await?;
     }
-    let is_definition = |subject: &&&Subject| subject.identity.is(&POLICIES) || subject.identity.is(&BINDINGS);
-    for subject in objects.iter().filter(is_definition) {
+    for subject in objects {
         if let Err(error) = policies.add(&subject.identity.group, &subject.identity.kind, subject.json.get()) {
             findings.faults.push(subject.fault(&error.path, error.to_string()));
         }
     }
-    for name in policies.unbound() {
-        let is_it = |subject: &&&Subject| subject.identity.is(&POLICIES) && subject.identity.key.name == name;
-        let warning = |subject: &&Subject| subject.fault("", "no binding names this policy, so it judges nothing");
-        findings.warnings.extend(objects.iter().find(is_it).map(warning));
+    for PolicyKind {
+        phase,
+        policies: resource,
+        ..
+    } in POLICY_KINDS
+    {
+        let own = objects.iter().filter(|subject| subject.identity.is(&resource));
+        let unbound = own.filter(|subject| !policies.is_bound(phase, &subject.identity.key.name));
+        findings
+            .warnings
+            .extend(unbound.map(|subject| subject.fault("", "no binding names this policy, so it does nothing")));
     }
     for kind in policies.param_kinds() {
         let added = add_params(&kind, cluster, objects, kinds, &mut policies).await;
-        added.with_context(|| format!("cannot read the {} params of a ValidatingAdmissionPolicy", kind.kind))?;
+        added.with_context(|| format!("cannot read the {} params of an admission policy", kind.kind))?;
     }
     Ok(policies)
 }
 
-async fn add_from_cluster(cluster: &Cluster, policies: &mut AdmissionPolicies, findings: &mut Findings) -> Result<()> {
-    for resource in [POLICIES, BINDINGS] {
+async fn add_from_cluster(
+    cluster: &Cluster,
+    policies: &mut AdmissionPolicies,
+    kinds: &mut Kinds,
+    undecided: &mut Vec<Fault>,
+) -> Result<()> {
+    kinds.learn_group(cluster, POLICY_KINDS[0].policies.group).await?;
+    for resource in POLICY_KINDS.iter().flat_map(|own| [own.policies, own.bindings]) {
+        // The mutating kinds are behind a feature gate before Kubernetes 1.36.
+        let Some([version, ..]) = kinds.versions(resource.group, resource.kind) else {
+            continue;
+        };
         // One that does not compile says so for each object that it matches.
         let add = |text: &str| drop(policies.add(resource.group, resource.kind, text));
-        match found(cluster.list(&Collection::of(&resource), add).await) {
-            Err(error) if error.is_forbidden() => {
-                findings.warnings.push(Fault {
-                    place: Place::whole(resource.to_string()),
-                    cause: "you may not list them, so the cluster's policies were not evaluated".into(),
-                });
-                break;
-            }
+        match found(
+            cluster
+                .list(&Collection::named(&resource.name()).version(version), add)
+                .await,
+        ) {
+            Err(error) if error.is_forbidden() => undecided.push(Fault {
+                place: Place::whole(resource.to_string()),
+                cause: "you may not list them, so the cluster's policies were not evaluated; ask for that right".into(),
+            }),
             listed => drop(listed.with_context(|| format!("cannot list {resource}"))?),
         }
     }

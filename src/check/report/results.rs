@@ -1,5 +1,6 @@
 //! What a report holds, whatever its format.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use admitd_core::admission::review::Operation;
@@ -9,9 +10,8 @@ use json_patch::{AddOperation, Patch, PatchOperation, ReplaceOperation};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::check::offline::Findings;
-use crate::manifest::Place;
 use crate::manifest::subject::Subject;
+use crate::manifest::{Findings, Place};
 
 /// One object and its verdict.
 pub struct Outcome {
@@ -133,14 +133,27 @@ impl Outcome {
     }
 }
 
-/// What a change does to a quota. A figure is missing where the quota is, or has no limit.
+/// What a change does to a quota.
 #[derive(serde::Serialize)]
-#[serde(rename_all = "camelCase")]
 pub struct QuotaChange {
     pub quota: String,
+    #[serde(flatten)]
+    pub gpus: GpuChange,
+    /// Each model that the quota limits, before or after.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub models: BTreeMap<String, GpuChange>,
+}
+
+/// A figure is missing where the quota is, or has no limit.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GpuChange {
     pub gpus_before: Option<u64>,
     pub gpus_after: Option<u64>,
     pub limit: Option<u64>,
+    /// The limit before the change, if that was another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit_before: Option<u64>,
 }
 
 #[derive(Default)]

@@ -7,7 +7,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::results::{Note, Report};
-use crate::manifest::{Fault, Origin, Place};
+use crate::manifest::identity::Identity;
+use crate::manifest::subject::Subject;
+use crate::manifest::{Fault, Place};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -26,16 +28,34 @@ fn physical_location(place: &Place) -> Value {
     json!({"artifactLocation": {"uri": uri}, "region": {"startLine": place.line.max(1)}})
 }
 
-/// In a message, `[text](target)` would be a link.
+/// In a message, `[text](target)` would be a link, and `{0}` a placeholder.
 fn message(text: &str) -> Value {
-    json!({"text": one_line(text).replace("](", "\\](")})
+    json!({"text": one_line(text).replace("](", "\\](").replace('{', "{{").replace('}', "}}")})
 }
 
-fn result(object: &str, note: &Note, origin: Option<&Origin>) -> Value {
-    let mut location = json!({"logicalLocations": [{"fullyQualifiedName": object, "kind": "resource"}]});
-    if let Some((origin, place)) = origin.zip(note.place.as_ref()) {
-        location["physicalLocation"] = physical_location(&origin.in_source(place));
-    }
+/// GitHub refuses a result without a file, so an object of a cluster gets a path such as `cluster/team/pods/train`.
+fn place_in_cluster(identity: &Identity) -> Place {
+    let parts = ["cluster", &identity.key.namespace, &identity.plural, &identity.key.name];
+    Place::whole(
+        parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("/"),
+    )
+}
+
+fn result(subject: &Subject, note: &Note) -> Value {
+    let object = subject.identity.to_string();
+    let in_file = subject
+        .origin
+        .as_ref()
+        .zip(note.place.as_ref())
+        .map(|(origin, place)| origin.in_source(place));
+    let location = json!({
+        "physicalLocation": physical_location(&in_file.unwrap_or_else(|| place_in_cluster(&subject.identity))),
+        "logicalLocations": [{"fullyQualifiedName": object, "kind": "resource"}],
+    });
     let level = match note.effect {
         "denied" => "error",
         "audited" | "advised" => "note",
@@ -54,10 +74,9 @@ pub fn of(report: &Report) -> Value {
     let mut results = Vec::new();
     let mut policies = BTreeSet::new();
     for outcome in &report.outcomes {
-        let object = outcome.subject.identity.to_string();
         for note in outcome.notes() {
             policies.insert(note.policy);
-            results.push(result(&object, &note, outcome.subject.origin.as_ref()));
+            results.push(result(&outcome.subject, &note));
         }
     }
     let errors = report.input.faults.iter().map(|fault| notification("error", fault));

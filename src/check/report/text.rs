@@ -6,7 +6,7 @@ use admitd_core::k8s::text::listed;
 use anstyle::{AnsiColor, Style};
 
 use super::diff::{self, Line};
-use super::results::{Outcome, QuotaChange, Report};
+use super::results::{GpuChange, Outcome, QuotaChange, Report};
 use crate::manifest::Place;
 use crate::report::table::write_table;
 
@@ -35,20 +35,25 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         return Ok(());
     }
     let figure = |number: Option<u64>| number.map_or("-".into(), |number| number.to_string());
-    let row = |own: &QuotaChange| {
+    let row = |title: String, own: &GpuChange| {
+        let was = own
+            .limit_before
+            .map(|before| format!(" (was {before})"))
+            .unwrap_or_default();
         [
-            own.quota.clone(),
+            title,
             figure(own.gpus_before),
             figure(own.gpus_after),
-            figure(own.limit),
+            figure(own.limit) + &was,
         ]
     };
+    let mut rows = Vec::new();
+    for QuotaChange { quota, gpus, models } in &report.quotas {
+        rows.push(row(quota.clone(), gpus));
+        rows.extend(models.iter().map(|(model, gpus)| row(format!("  {model}"), gpus)));
+    }
     writeln!(out)?;
-    write_table(
-        ["QUOTA", "GPUS BEFORE", "AFTER", "LIMIT"],
-        report.quotas.iter().map(row),
-        out,
-    )
+    write_table(["QUOTA", "GPUS BEFORE", "AFTER", "LIMIT"], rows.into_iter(), out)
 }
 
 fn details(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {

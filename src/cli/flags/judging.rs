@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use admitd_webhooks::policy::Mode;
-use clap::Args;
+use clap::{ArgAction, Args};
 
 use super::{ConfigFile, DEFAULT_NAMESPACE, State, namespace};
 use crate::check::report::{FailOn, Format, tally};
@@ -53,6 +53,7 @@ impl Judging {
         let server_namespace = self.server_namespace.server_namespace.clone();
         let settings = Settings::load_for(cluster.as_ref(), self.config.config.as_deref(), &server_namespace).await?;
         Ok(offline::Options {
+            namespace_selectors: settings.namespace_selectors(),
             config: settings.config,
             server_namespace,
             cluster,
@@ -74,14 +75,18 @@ pub struct Check {
     /// The namespace of objects that name none [default: default]
     #[arg(short, long, env = "ADMITD_DEFAULT_NAMESPACE", value_name = "NS", value_parser = namespace)]
     pub namespace: Option<String>,
-    /// Render kustomizations with kubectl, and charts with helm
-    #[arg(long, env = "ADMITD_RENDER")]
+    /// Render kustomizations with kubectl, and charts with helm. With --render=false, their files are read as they lie
+    #[arg(long, env = "ADMITD_RENDER", value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value_t = true, default_missing_value = "true")]
     pub render: bool,
+    /// Only warn where a verdict depends on something that check lacks. Otherwise it exits 2
+    #[arg(long, env = "ADMITD_ALLOW_UNDECIDED")]
+    pub allow_undecided: bool,
     /// The manifests before the change. What is only there counts as deleted; repeatable
     #[arg(long, env = "ADMITD_BASE", value_name = "PATH")]
     pub base: Vec<PathBuf>,
     /// The paths hold what `serve --record` wrote: list only the reviews whose verdict would differ
-    #[arg(long, conflicts_with_all = ["base", "render"])]
+    #[arg(long, conflicts_with = "base")]
     pub changed: bool,
     #[command(flatten)]
     pub judging: Judging,

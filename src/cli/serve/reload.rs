@@ -93,8 +93,8 @@ impl Reloader {
     }
 
     fn load_state_files(&self, engine: Arc<Engine>, spec: &ViewSpec) -> Result<State> {
-        let (view, unreadable) = load_state(&self.state, spec, &mut Kinds::of(&engine), drop)?;
-        for fault in unreadable {
+        let (view, findings) = load_state(&self.state, spec, &mut Kinds::of(&engine), drop)?;
+        for fault in findings.faults {
             warn!(fault = fault.to_string(), "cannot read a stored object");
         }
         Ok(State { engine, view })

@@ -1,5 +1,7 @@
 //! A CRD's pruning and defaults.
 
+use admitd_core::k8s::json::child_path;
+use admitd_webhooks::settings::ConfigError;
 use serde_json::Value;
 
 /// Every object has these, whatever its schema says.
@@ -35,4 +37,31 @@ fn apply(schema: &Value, value: &mut Value, is_resource: bool, keeps_unknown: bo
         }
         _ => {}
     }
+}
+
+/// The fields of an object that its schema lacks, and that the API server would drop or refuse. Its status may have any.
+pub fn unknown_fields(schema: &Value, object: &Value) -> Vec<ConfigError> {
+    let mut faults = Vec::new();
+    let mut pending = vec![(String::new(), schema, object)];
+    while let Some((path, schema, value)) = pending.pop() {
+        let items = value.as_array().into_iter().flatten().enumerate();
+        pending.extend(items.map(|(index, item)| (format!("{path}[{index}]"), &schema["items"], item)));
+        let Some(known) = schema["properties"].as_object() else {
+            continue;
+        };
+        for (key, field) in value.as_object().into_iter().flatten() {
+            let own_path = child_path(&path, key);
+            match known.get(key) {
+                _ if path.is_empty() && (OWN_FIELDS.contains(&key.as_str()) || key == "status") => {}
+                Some(own) => pending.push((own_path, own, field)),
+                None => faults.push(ConfigError::unknown(
+                    &own_path,
+                    "field",
+                    key,
+                    known.keys().map(String::as_str),
+                )),
+            }
+        }
+    }
+    faults
 }

@@ -1,7 +1,7 @@
 //! Reading, writing and dropping GPUUsage records.
 
 use admitd_core::k8s::object::Object;
-use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage, MONTH_LABEL};
+use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage, METER_LABEL, MONTH_LABEL};
 use admitd_quota::api::month::Month;
 use admitd_quota::meter::RecordKey;
 use serde_json::Value;
@@ -16,6 +16,11 @@ pub fn of_months(first: Month, last: Month) -> Collection {
     let before = first.plus(-1).number();
     let after = last.plus(1).number();
     Collection::of(&GPU_USAGES).labelled(&format!("{MONTH_LABEL}>{before},{MONTH_LABEL}<{after}"))
+}
+
+/// The meter's own records from before `month`.
+pub fn of_meter_before(month: Month) -> Collection {
+    Collection::of(&GPU_USAGES).labelled(&format!("{METER_LABEL},{MONTH_LABEL}<{}", month.number()))
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> ApiError {

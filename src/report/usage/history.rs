@@ -7,7 +7,7 @@ use std::sync::Arc;
 use admitd_core::k8s::object::Object;
 use admitd_core::store::Projection;
 use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuota;
-use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage};
+use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage, NO_NAMESPACE};
 use admitd_quota::meter::RecordKey;
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::civil::Date;
@@ -16,7 +16,7 @@ use super::period::Period;
 use super::prices::PriceList;
 use super::versions::Version;
 use crate::kube::{Cluster, Collection, found};
-use crate::manifest::{self, Found};
+use crate::manifest::{self, Found, slips};
 use crate::quota::meter::records;
 use crate::report::clusters::{Access, Origin};
 
@@ -52,7 +52,7 @@ impl History {
     async fn read_cluster(&mut self, cluster: &Cluster, origin: &Origin) -> Result<()> {
         let [first, last] = self.period.months();
         let mut outcome = Ok(());
-        let keep = |text: &str| {
+        let mut keep = |text: &str| {
             if outcome.is_ok() {
                 outcome = Object::parse(text).map_err(Into::into).and_then(|object| {
                     let name = &object.meta.name;
@@ -62,9 +62,11 @@ impl History {
                 });
             }
         };
-        let listed = found(cluster.list(&records::of_months(first, last), keep).await);
-        if listed.with_context(|| format!("cannot list {GPU_USAGES}"))?.is_none() {
-            bail!("the cluster has no CRD {GPU_USAGES}, so nothing is metered; `admitd print crds` gives it");
+        for collection in [records::of_months(first, last), records::of_meter_before(first)] {
+            let listed = found(cluster.list(&collection, &mut keep).await);
+            if listed.with_context(|| format!("cannot list {GPU_USAGES}"))?.is_none() {
+                bail!("the cluster has no CRD {GPU_USAGES}, so nothing is metered; `admitd print crds` gives it");
+            }
         }
         outcome?;
         let quotas = Collection::of(&ClusterGpuQuota::RESOURCE);
@@ -97,7 +99,10 @@ impl History {
                 self.add_budget(&document.value.to_string(), origin);
             }
             Found::Fault(fault) => outcome = Err(fault.into()),
-            Found::Manifest(_) | Found::Skipped | Found::Warning(_) => {}
+            Found::Manifest(document) => {
+                outcome = slips::in_own_kind(&document).map_or(Ok(()), |fault| Err(fault.into()))
+            }
+            Found::Skipped | Found::Warning(_) => {}
         });
         if !has_records {
             let name = origin.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
@@ -110,7 +115,8 @@ impl History {
     /// Adds a record. Of two versions of one record, the later counts.
     fn add(&mut self, mut record: GpuUsage, object: &Object, origin: &Origin) -> Result<()> {
         let [first, last] = self.period.months();
-        if !(first..=last).contains(&record.month) {
+        // The meter's own record of an earlier month shows if it has stopped since.
+        if record.month > last || (record.month < first && record.namespace != NO_NAMESPACE) {
             return Ok(());
         }
         let is_live = matches!(origin.access, Access::Live(_));
@@ -137,8 +143,8 @@ impl History {
         for old in versions.iter_mut() {
             let Some(is_same) = old.is_same_record(&new) else {
                 bail!(
-                    "two different objects are both the GPUUsage {name}, and do not tell their clusters apart; \
-                     say whose each export is, as in --state eu=eu.json --state us=us.json (--state NAME=PATH)"
+                    "two copies of the GPUUsage {name} may be of one cluster or of two; \
+                     give each cluster's exports a name of their own, as in --state eu=eu.json --state us=us.json (--state NAME=PATH)"
                 );
             };
             if !is_same {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use admitd_quota::api::budget::Decimal;
 use admitd_quota::api::gpu_usage::GpuUsage;
 use admitd_quota::requests::model::GpuModel;
-use admitd_quota::requests::product::VENDORS;
+use admitd_quota::requests::product::{VENDORS, tells_of_parts};
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use admitd_webhooks::settings::decode;
 use anyhow::{Result, ensure};
@@ -71,6 +71,6 @@ fn product_of(model: &GpuModel) -> Option<&str> {
             .is_none_or(|resource| vendor.resources[0] == resource)
             && model.device_class.as_deref().is_none_or(|class| class == vendor.driver);
         let (_, product) = vendor.product_label(&model.node_labels)?;
-        is_card.then_some(product.as_str())
+        (is_card && !model.node_labels.iter().any(tells_of_parts)).then_some(product.as_str())
     })
 }

@@ -148,7 +148,7 @@ impl Sums {
         let hours = self.grand_total().unpriced_gpu_hours();
         (!self.unpriced_models.is_empty()).then(|| {
             let models = listed(&self.unpriced_models);
-            format!("{hours:.2} GPU-hours have no price ({models}) and are in no cost; price them with --prices CONFIG")
+            format!("{hours:.2} GPU-hours have no price ({models}) and are in no cost; --prices CONFIG prices the models that CONFIG has")
         })
     }
 

@@ -29,17 +29,26 @@ impl Version {
     pub fn is_same_record(&self, other: &Self) -> Option<bool> {
         let same_name = both_same(&self.given_name, &other.given_name);
         let same_object = both_same(&self.uid, &other.uid);
+        if same_name == Some(false) && same_object == Some(true) {
+            return None;
+        }
         if same_name.is_some() {
             return same_name;
         }
         if same_object == Some(true) || (self.is_live && other.is_live) {
             return same_object;
         }
+        let may_be_restored = self.may_be_restored_from(other) || other.may_be_restored_from(self);
+        let [uid, other_uid] =
+            [self, other].map(|own| own.cluster.as_ref().map(|(_, uid)| uid).filter(|uid| !uid.is_empty()));
+        let has_same_uid = both_same(&uid, &other_uid) == Some(true);
         match both_same(&self.cluster, &other.cluster) {
+            // A cluster that was restored and renamed looks like a clone of it.
+            Some(false) if has_same_uid && may_be_restored => None,
             Some(false) => Some(false),
             None if self.given_name != other.given_name => Some(false),
             _ if same_object.is_none() => Some(true),
-            Some(true) if self.may_be_restored_from(other) || other.may_be_restored_from(self) => Some(true),
+            Some(true) if may_be_restored => Some(true),
             _ => None,
         }
     }

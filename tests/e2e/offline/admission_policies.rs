@@ -13,7 +13,7 @@ use crate::{admitd, admitd_on, assert_has, json, write};
 const VERSION: &str = "admissionregistration.k8s.io/v1";
 
 /// A policy and its binding, which apply to everything in the namespace of that name.
-fn policy_and_binding(name: &str, policy: &Value, binding: &Value) -> [Value; 2] {
+pub(super) fn policy_and_binding(name: &str, policy: &Value, binding: &Value) -> [Value; 2] {
     let every = ["*"];
     let rule = json!({"apiGroups": every, "apiVersions": every, "operations": every, "resources": every});
     let here = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}});
@@ -27,7 +27,7 @@ fn policy_and_binding(name: &str, policy: &Value, binding: &Value) -> [Value; 2]
 }
 
 /// The messages of a result's findings of one effect.
-fn messages(result: &Value, effect: &str) -> Vec<String> {
+pub(super) fn messages(result: &Value, effect: &str) -> Vec<String> {
     let findings = result["findings"].as_array();
     let findings = findings.unwrap_or_else(|| panic!("{result}")).iter();
     findings
@@ -203,23 +203,59 @@ fn the_expressions_of_the_unit_tests_hold_and_fail_in_the_api_server_too() {
     }
 }
 
+/// The largest `n` up to `most` for which `passes`, which holds for all below that too.
+fn largest_passing(most: usize, passes: impl Fn(usize) -> bool) -> usize {
+    (1..=most).collect::<Vec<_>>().partition_point(|n| passes(*n))
+}
+
 #[test]
-fn objects_get_the_defaults_that_the_api_server_gives() {
-    #[derive(Deserialize)]
-    struct Row {
-        object: Value,
-        then: Vec<String>,
+fn what_stays_within_the_cost_limit_here_does_so_in_the_api_server_and_little_else_does() {
+    fn keys(count: usize) -> Value {
+        (0..count).map(|index| (format!("key-{index}"), "value")).collect()
+    }
+    fn text(kilobytes: usize) -> Value {
+        json!({"text": "x".repeat(kilobytes * 1000)})
     }
 
-    const CANARY: &str = "'the policy ran' == ''";
-    let rows: Vec<Row> = serde_saphyr::from_str(include_str!("admission_policies/defaults.yaml")).unwrap();
-    let with_canary = |row: Row| (row.object, [row.then, vec![CANARY.into()]].concat());
-    let rows: Vec<_> = rows.into_iter().map(with_canary).collect();
-    for (sides, (object, _)) in warnings_of_both(&rows).iter().zip(&rows) {
-        for warnings in sides {
-            let is_only_the_canary = warnings.len() == 1 && warnings[0].contains(CANARY);
-            assert!(is_only_the_canary, "{}: {sides:#?}", object["kind"]);
-        }
+    let search = format!("!object.data.text.matches('{}')", ["secret"; 40].join("|"));
+    let contains = format!("!object.data.text.contains('{}')", "y".repeat(400));
+    let all = [
+        (
+            "object.data.all(a, object.data.all(b, a != b || object.data[a] == 'value'))",
+            keys as fn(usize) -> Value,
+        ),
+        (
+            "object.data.all(a, object.data.filter(b, b.startsWith('k')).map(b, b + a).size() > 0)",
+            keys,
+        ),
+        (&search, text),
+        (&contains, text),
+    ];
+    let plane = ControlPlane::start();
+    let states: Vec<_> = (0..)
+        .zip(all)
+        .map(|(index, (expression, _))| {
+            let name = format!("n{index}");
+            let [policy, binding] =
+                policy_and_binding(&name, &json!({"validations": [{"expression": expression}]}), &nothing());
+            plane.create_all([&namespace(&name), &policy, &binding]);
+            stream(&[policy, binding])
+        })
+        .collect();
+    until_in_force(&plane);
+    let folder = tempfile::tempdir().unwrap();
+    for (index, ((expression, data), state)) in all.into_iter().zip(states).enumerate() {
+        let state = write(&folder, "state.yaml", state);
+        let probe = |size| config_map(&format!("n{index}"), "probe", data(size));
+        let there = largest_passing(512, |size| plane.dry_run(&probe(size)).is_ok());
+        assert_has(plane.dry_run(&probe(there + 1)).message(), &["cost"]);
+        let here = |size| admitd(&["check", "--state", &state, "-"], probe(size).to_string());
+        assert_has(&here(there + 1).stdout, &["cost limit"]);
+        assert_eq!(
+            here(there * 85 / 100).code,
+            Some(0),
+            "{expression} passes there up to {there}"
+        );
     }
 }
 

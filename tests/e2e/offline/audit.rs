@@ -102,3 +102,18 @@ fn it_finds_what_was_stored_before_admitd_and_counts_each_workload_once() {
     assert_eq!(blind.code, Some(2));
     assert_has(&blind.stderr, &["cannot list", "forbidden"]);
 }
+
+#[test]
+fn sarif_from_a_cluster_has_a_file_for_each_result_and_no_placeholder() {
+    let plane = ControlPlane::start();
+    plane.create(&config_map("team", "settings", json!({}))).ok();
+    let in_team = json!({"resources": ["configmaps"], "namespaces": ["team"]});
+    let rule = json!({"id": "none", "match": in_team, "cel": "false", "message": "write {0}"});
+    let folder = tempfile::tempdir().unwrap();
+    let config = write(&folder, "config.json", json!({"rules": [rule]}).to_string());
+    let sarif = json(&admitd_on(&plane, &["audit", "--config", &config, "-o", "sarif"]).stdout);
+    let result = &sarif["runs"][0]["results"][0];
+    let file = &result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"];
+    assert_eq!(file, "cluster/team/configmaps/settings");
+    assert_has(result["message"]["text"].as_str().unwrap(), &["write {{0}}"]);
+}

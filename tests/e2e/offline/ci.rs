@@ -21,7 +21,7 @@ fn under_a_cap_of_8(replicas: u32) -> [Value; 3] {
 }
 
 #[test]
-fn a_kustomization_and_a_chart_are_rendered_or_warned_of() {
+fn a_kustomization_and_a_chart_are_rendered_by_default() {
     let folder = tempfile::tempdir().unwrap();
     let raise = json!([{"op": "replace", "path": "/spec/replicas", "value": 60}]).to_string();
     let patch = json!({"target": {"kind": "InferenceService"}, "patch": raise});
@@ -39,21 +39,21 @@ fn a_kustomization_and_a_chart_are_rendered_or_warned_of() {
     write(&folder, "chart/templates/all.yaml", template);
 
     let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
-    let unrendered = admitd(&["check", &path("kustomize")], "");
+    let unrendered = admitd(&["check", "--render=false", &path("kustomize")], "");
     assert_eq!(unrendered.code, Some(0));
     assert_has(
         &unrendered.stderr,
-        &["prod: its files were read unrendered", "kubectl kustomize"],
+        &["prod: its files were read as they lie", "kubectl kustomize"],
     );
     assert_eq!(
-        admitd(&["check", "--fail-on=warn", &path("kustomize")], "").code,
+        admitd(&["check", "--render=false", "--fail-on=warn", &path("kustomize")], "").code,
         Some(1)
     );
 
     let tools = ["kubectl", "helm"].map(|name| program(name).parent().unwrap().to_owned());
     for name in ["kustomize", "kustomize/prod/kustomization.yaml", "chart"] {
         let mut command = Command::new(BINARY);
-        command.args(["check", "--render", &path(name)]);
+        command.args(["check", &path(name)]);
         let rendered = run(command.env("PATH", std::env::join_paths(&tools).unwrap()), "");
         assert_eq!(rendered.code, Some(1), "{rendered:?}");
         assert_has(&rendered.stdout, &["chat needs 60 GPUs"]);
@@ -70,7 +70,7 @@ fn a_kustomization_and_a_chart_are_rendered_or_warned_of() {
 }
 
 #[test]
-fn what_is_assumed_or_unknown_is_said() {
+fn an_assumed_namespace_is_noted() {
     let homeless = isvc("team", "chat")
         .with(json!({"metadata": {"namespace": null}}))
         .to_string();
@@ -79,21 +79,6 @@ fn what_is_assumed_or_unknown_is_said() {
         &["the namespace default was assumed"],
     );
     assert_eq!(admitd(&["check", "-n", "default", "-"], &homeless).stderr, "");
-
-    let [quota, model, service] = under_a_cap_of_8(60);
-    let by_label = json!({"namespaceRef": null, "selector": {"matchLabels": {"org": "ml"}}});
-    let selecting = quota.with(json!({"metadata": {"namespace": "admitd-system"}, "spec": by_label}));
-    let mut objects = vec![selecting, model, service];
-    let (code, report) = check(&["-"], stream(&objects));
-    assert_eq!(code, 0);
-    assert_has(
-        &report["warnings"].to_string(),
-        &["team has GPUs, but its labels are unknown"],
-    );
-    objects.push(namespace("team"));
-    let (_, report) = check(&["-"], stream(&objects));
-    assert_eq!(report["warnings"], json!([]));
-    assert_has(&report["results"].to_string(), &["it covers no namespace"]);
 }
 
 #[test]
@@ -178,32 +163,6 @@ fn an_audit_shows_what_enforcing_would_deny_and_sums_it_up() {
         let output = audit(&["--mode", "enforce", "--by", by]);
         assert_eq!(output.code, Some(1));
         assert_has(&output.stdout.split_whitespace().collect::<Vec<_>>().join(" "), rows);
-    }
-}
-
-#[test]
-fn unknown_labels_that_a_rule_or_a_mode_goes_by_are_warned_of() {
-    let in_dev = json!({"namespaceSelector": {"matchLabels": {"stage": "dev"}}});
-    let rule = json!({"id": "r", "match": {"resources": ["configmaps"]}, "cel": "true"});
-    let folder = tempfile::tempdir().unwrap();
-    let object = write(&folder, "a.json", config_map("team", "a", json!({})).to_string());
-    let known = write(&folder, "team.json", namespace("team").to_string());
-    for addition in [
-        json!({"match": in_dev}),
-        json!({"modes": [in_dev.with(json!({"mode": "warn"}))]}),
-    ] {
-        let config = write(
-            &folder,
-            "config.json",
-            json!({"rules": [rule.with(addition)]}).to_string(),
-        );
-        for command in [["check", &object], ["audit", &format!("--state={object}")]] {
-            let line = [&command[..], &["--fail-on=warn", "--config", &config]].concat();
-            let output = admitd(&line, "");
-            assert_eq!(output.code, Some(1));
-            assert_has(&output.stderr, &["team was taken to have no labels"]);
-            admitd(&[&line[..], &["--state", &known]].concat(), "").ok();
-        }
     }
 }
 

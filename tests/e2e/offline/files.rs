@@ -154,7 +154,7 @@ fn a_broken_file_is_named_with_its_line_and_the_others_are_still_judged() {
     }
     write(&folder, "latin1.yaml", b"a: b\nc: \xe9\n");
     let root = folder.path().to_str().unwrap();
-    let (code, report) = check(&[root], "");
+    let (code, report) = check(&["--render=false", root], "");
     assert_eq!(code, 2);
     assert_eq!(findings(&report), ["7b: isvc-name"]);
     assert_eq!(report["summary"]["skipped"], 3);

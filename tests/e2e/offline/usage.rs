@@ -316,6 +316,25 @@ fn exports_of_two_clusters_add_up_or_are_refused_but_never_give_one_clusters_tot
         "cluster,gpuHours,cost\neu,28,82.6\nus,28,82.6\n"
     );
 
+    assert_has(
+        &report(format!("--state eu={one} --state us={one}")).stderr,
+        &["NAME=PATH"],
+    );
+    let empty = saved(&folder, "failed.json", "");
+    assert_has(
+        &report(format!("--state {one} --state {empty}")).stderr,
+        &["error", "failed.json: the file is empty"],
+    );
+    let other_case = saved(
+        &folder,
+        "case.json",
+        record_with(json!({})).with(json!({"kind": "GpuUsage"})),
+    );
+    assert_has(
+        &report(format!("--state {other_case}")).stderr,
+        &[r#"did you mean "GPUUsage""#],
+    );
+
     let of_cluster = |uid: &str| json!({"format": 2, "cluster": "prod", "clusterUid": uid});
     let [first, restored, namesake] =
         [("3", "a"), ("4", "a"), ("5", "b")].map(|(uid, cluster)| export(uid, of_cluster(cluster)));
@@ -362,6 +381,14 @@ fn the_open_month_has_a_forecast_and_says_how_stale_it_is() {
             "the budget of unit runs out on",
         ],
     );
+}
+
+#[test]
+fn a_meter_that_stopped_in_an_earlier_month_is_no_month_without_use() {
+    let stopped = json!({"format": 2, "namespace": "", "through": "2026-10-20T00:00:00Z", "groups": []});
+    let report = of(&[past_usage("2026-10", "meter", 0, 0).with_spec(stopped)], "-o json");
+    assert_has(&report.stderr, &["stale: they run through 2026-10-20T00:00:00Z"]);
+    assert_eq!(json(&report.ok())["through"], "2026-10-20T00:00:00Z");
 }
 
 #[test]

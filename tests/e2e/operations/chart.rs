@@ -316,3 +316,34 @@ fn the_rendered_chart_does_not_change_once_its_crds_exist() {
     // Beside LLMKube, the CRD is LLMKube's.
     assert!(!render(&["GPUQuota", "Model"]).contains(crd));
 }
+
+#[test]
+fn as_a_subchart_it_renders_the_same_and_obeys_its_condition() {
+    let parent = tempfile::tempdir().unwrap();
+    let dependency = json!({"name": "admitd", "version": "*", "condition": "admitd.enabled"});
+    let chart = json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]});
+    std::fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
+    std::fs::create_dir(parent.path().join("charts")).unwrap();
+    run(
+        Command::new("cp")
+            .args(["-r", CHART])
+            .arg(parent.path().join("charts/admitd")),
+        "",
+    )
+    .ok();
+    let values = json!({"multitenancy": {"enabled": true}});
+    let rendered = |is_enabled: bool| {
+        let mut command = Command::new(program("helm"));
+        command.args([
+            "template",
+            "admitd",
+            "--namespace=admitd-system",
+            "--kube-version=1.34.0",
+            "--values=-",
+        ]);
+        let values = json!({"global": {"team": "platform"}, "admitd": values.with(json!({"enabled": is_enabled}))});
+        yaml_documents(&run(command.arg(parent.path()), values.to_string()).ok())
+    };
+    assert_eq!(rendered(true), yaml_documents(&helm_offline(&values).ok()));
+    assert!(rendered(false).iter().all(Value::is_null));
+}

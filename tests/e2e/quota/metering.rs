@@ -19,7 +19,10 @@ pub(super) fn config(flush_seconds: u32) -> Value {
 }
 
 pub(super) fn cluster_with_a_node() -> ControlPlane {
-    let plane = ControlPlane::without_operators();
+    with_a_node(ControlPlane::without_operators())
+}
+
+pub(super) fn with_a_node(plane: ControlPlane) -> ControlPlane {
     plane
         .create(&named("v1", "Node", "", "big").labelled("product", "h100"))
         .ok();

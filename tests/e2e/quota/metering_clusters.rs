@@ -4,7 +4,7 @@ use admitd_testkit::objects::*;
 use admitd_testkit::{ControlPlane, free_port};
 use serde_json::{Value, json};
 
-use super::metering::{ALL_DAYS, cluster_with_a_node, config, run_pod, until_seconds};
+use super::metering::{ALL_DAYS, config, run_pod, until_seconds, with_a_node};
 use crate::{admitd, assert_has, json, launch};
 
 /// A kubeconfig with a context for each of the clusters, which is reached at the given port.
@@ -31,7 +31,8 @@ fn kubeconfig(clusters: &[(&str, &ControlPlane, u16)]) -> tempfile::NamedTempFil
 #[test]
 fn two_clusters_with_the_same_namespace_add_up_and_one_that_is_down_is_an_error() {
     let [eu, us] = [(1, json!("eu-west")), (2, Value::Null)].map(|(gpus, name)| {
-        let plane = cluster_with_a_node();
+        // The usual ones are copies of one cluster, with one uid.
+        let plane = with_a_node(ControlPlane::fresh());
         plane
             .create(&cluster_quota(
                 "unit",

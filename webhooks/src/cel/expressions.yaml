@@ -7,6 +7,12 @@ hold:
   - "'h100-80gb'.find('[0-9]+gb') == '80gb' && 'a'.find('b') == '' && 'a1b22'.findAll('\\\\d+') == ['1', '22'] && 'aaa'.findAll('a', 2).size() == 2"
   - "!'é'.matches('^\\\\w$') && !'٣'.matches('[\\\\d]') && 'é'.matches('^[^\\\\w]$') && 'a['.matches('^[a[]+$') && 'a.b'.matches('^\\\\Qa.b\\\\E$')"
   - "matches('a]', '^[]a]+$') && 'a&'.matches('^[a&&]+$') && 'A1'.matches('^[[:upper:]][[:digit:]]$')"
+  - "'a {{b}}'.matches('{{.*}}') && '{}'.matches('^{.*}$') && 'a{,2}'.matches('^a{,2}$') && 'a{1, 2}'.matches('^a{1, 2}$') && 'aa'.matches('^a{1,}$')"
+  - "'A'.matches(r'^\\101$') && 'A'.matches(r'^\\x{41}$') && 'a'.matches(r'\\p{^Greek}') && !'a'.matches(r'\\P{^Greek}') && 'ab'.matches('(?P<x>a)(?P<x>b)')"
+  - "'été'.matches(r'^\\pL{1,253}$') && 'a-b.c'.matches(r'^[\\w-.]+$') && ','.matches('^[+--]$') && '}'.matches('^[{}]$') && 'b'.matches('^[^]a]$')"
+  - "timestamp('2026-01-01T00:30:00+01:00').getHours() == 23 && timestamp('2026-01-01T00:30:00+01:00').getFullYear() == 2025 && duration('2h').getHours() == 2"
+  - "string(timestamp('2026-01-01T00:00:00.50Z')) == '2026-01-01T00:00:00.5Z' && string(timestamp('2026-01-01T01:00:00+01:00')) == '2026-01-01T01:00:00+01:00'"
+  - "[string(1234567.0), string(123456.0), string(0.00001), string(-1.5), string(7)] == ['1.234567e+06', '123456', '1e-05', '-1.5', '7']"
   - "[1, 1, 2].isSorted() && ![2, 1].isSorted() && [1.5, 1.0].sum() == 2.5 && [3, 9].max() == 9 && ['b', 'a'].min() == 'a'"
   - "[7, 8, 7].indexOf(7) == 0 && [7, 8, 7].lastIndexOf(7) == 2 && [7].lastIndexOf(1) == -1"
   - "sets.contains(['a', 'b'], ['b']) && !sets.contains([1], [1, 2]) && sets.equivalent([1, 1], [1]) && sets.intersects([1, 2], [2])"
@@ -35,6 +41,7 @@ hold:
   - "timestamp('2026-12-31T23:00:00Z') + duration('2h') > timestamp('2027-01-01T00:00:00Z') && timestamp('2026-12-31T23:00:00Z').getFullYear('Asia/Tokyo') == 2027"
   - "(object.data.none == 'x' || true) && 1 < 1.5 && type(object.data.replicas) == string"
 fail:
+  - "'aa'.matches(object.metadata.name + r'|(a)\\1')"
   - "object.data.none == 'x'"
   - "quantity(object.metadata.name).isInteger()"
   - "quantity('1.5').asInteger() == 1"
@@ -45,7 +52,8 @@ fail:
   - "[1].filter(n, n > 1).min() == 0"
   - "[1, 2].transformMapEntry(i, v, {'k': v}).size() == 1"
   - "(object.metadata.name + '%d').format(['a']) == ''"
-# Kubernetes 1.34 runs these, but takes them in no new policy.
+# Kubernetes 1.34 takes these in no new policy.
 newer:
+  - "[1, 2].includes(2) && jsonpatch.escapeKey('a/b~') == 'a~1b~0'"
   - "[2, 1].sort() == [1, 2] && ['bb', 'a'].sortBy(s, s.size()) == ['a', 'bb'] && lists.range(3).reverse().slice(0, 1) == [2]"
   - "[[1], [1, 2]].flatten().distinct() == [1, 2]"

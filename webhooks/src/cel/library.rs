@@ -51,6 +51,7 @@ macro_rules! ordered {
     };
 }
 
+mod conversions;
 mod formats;
 mod lists;
 mod network;
@@ -67,10 +68,13 @@ use cel::common::value::{CowVal, Val};
 use cel::objects::OptionalValue;
 use cel::{Context, Env, ExecutionError, Value};
 
+pub(super) use self::conversions::{AS_GO_PRINTS, IN_UTC, TIME_GETTERS};
 pub(super) use self::lists::{ENTRIES, MERGE};
+pub(super) use self::regexes::compile_literal;
+use super::cost;
 
 /// What comes before the dot in the names of some functions.
-pub(super) const QUALIFIERS: [&str; 6] = ["format", "ip", "lists", "optional", "sets", "strings"];
+pub(super) const QUALIFIERS: [&str; 7] = ["format", "ip", "jsonpatch", "lists", "optional", "sets", "strings"];
 /// The crate has these in another dialect. Ours are functions, with an `@` before the name.
 pub(super) const REPLACED: [&str; 2] = ["format", "matches"];
 /// They are never called, since their receiver has no value here.
@@ -84,6 +88,8 @@ pub(super) static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
             .expect("the extensions fit the standard library");
     }
     let mut library = Library { env, overloads: 0 };
+    declare_counting(&mut library);
+    conversions::declare(&mut library);
     formats::declare(&mut library);
     lists::declare(&mut library);
     network::declare(&mut library);
@@ -93,6 +99,25 @@ pub(super) static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     urls::declare(&mut library);
     Arc::new(library.env)
 });
+
+/// The calls by which an expression counts its [`cost`]. They hand their operands on without a copy.
+fn declare_counting(env: &mut Library) {
+    use types::{DYN_TYPE, INT_TYPE};
+
+    env.add(Style::Function, cost::SPEND, vec![INT_TYPE], |arguments| {
+        call(cost::SPEND, arguments, |next| {
+            cost::spend(i64::of(next()?)?.unsigned_abs());
+            Some(true.into())
+        })
+    });
+    env.add(Style::Function, cost::MEASURE, vec![DYN_TYPE, INT_TYPE], cost::measure);
+    env.add(
+        Style::Function,
+        cost::CHARGE,
+        vec![DYN_TYPE, INT_TYPE, INT_TYPE],
+        cost::charge,
+    );
+}
 
 /// Whether a function of this name can be called.
 pub(super) fn has(function: &str, with_authorizer: bool) -> bool {

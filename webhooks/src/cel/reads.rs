@@ -9,13 +9,14 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
 
 pub(crate) use self::sample::Sample;
-use super::Program;
-use super::Variables;
+use super::library::AS_GO_PRINTS;
+use super::{Program, Variables};
 
 /// Variables that read each other could make the walk take for ever.
 const MAX_STEPS: usize = 20_000;
 /// Their result stands for their operands, and a larger operand makes it no smaller.
-const TRANSPARENT: [&str; 10] = [
+const TRANSPARENT: [&str; 11] = [
+    AS_GO_PRINTS,
     "asApproximateFloat",
     "asInteger",
     "double",

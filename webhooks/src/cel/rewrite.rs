@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, ListExpr, LiteralValue, operators};
+use cel::common::ast::{
+    CallExpr, ComprehensionExpr, EntryExpr, Expr, IdedEntryExpr, ListExpr, LiteralValue, MapEntryExpr, MapExpr,
+    StructFieldExpr, operators,
+};
 
 use super::VARIABLES;
 use super::library::{self, ENV};
@@ -19,6 +22,10 @@ pub(super) struct Used {
     /// Those that no loop binds.
     pub names: BTreeSet<String>,
     pub functions: BTreeSet<String>,
+    /// The regular expressions that are written out.
+    pub patterns: BTreeSet<String>,
+    /// The types that it builds values of, such as `Object.spec`. Such a value is a map here.
+    pub types: BTreeSet<String>,
 }
 
 pub(super) fn rewrite(tree: &mut IdedExpr) -> Result<Used, String> {
@@ -46,7 +53,11 @@ impl Walk {
             Expr::Ident(name) if !self.bound.contains(name) => drop(self.used.names.insert(name.clone())),
             Expr::Call(call) => self.name_function(call),
             Expr::Comprehension(comprehension) => return self.visit_loop(comprehension),
-            Expr::Struct(message) => return Err(format!("unknown type {:?}", message.type_name)),
+            Expr::Struct(message) => {
+                self.used.types.insert(std::mem::take(&mut message.type_name));
+                let entries = message.entries.drain(..).map(as_map_entry).collect();
+                node.expr = Expr::Map(MapExpr { entries });
+            }
             _ => {}
         }
         children(node).into_iter().try_for_each(|child| self.visit(child))
@@ -93,6 +104,15 @@ impl Walk {
             call.func_name.insert(0, '@');
             call.args.splice(..0, call.target.take().map(|target| *target));
         }
+        let pattern = match call.func_name.as_str() {
+            "@matches" => call.args.get(1),
+            "find" | "findAll" => call.args.first(),
+            _ => None,
+        };
+        if let Some(Expr::Literal(LiteralValue::String(pattern))) = pattern.map(|pattern| &pattern.expr) {
+            self.used.patterns.insert(pattern.inner().into());
+        }
+        convert_operand_as_go_does(call);
         if call.func_name.starts_with(char::is_alphabetic) {
             self.used.functions.insert(call.func_name.clone());
         }
@@ -110,6 +130,29 @@ impl Walk {
         count_turns(comprehension);
         Ok(())
     }
+}
+
+fn as_map_entry(IdedEntryExpr { id, expr }: IdedEntryExpr) -> IdedEntryExpr {
+    let expr = match expr {
+        EntryExpr::StructField(StructFieldExpr { field, value, optional }) => {
+            let key = literal(LiteralValue::String(field.into()));
+            EntryExpr::MapEntry(MapEntryExpr { key, value, optional })
+        }
+        entry => entry,
+    };
+    IdedEntryExpr { id, expr }
+}
+
+/// Go reads the hour of a timestamp in UTC unless a zone is given, and prints timestamps and doubles in its own way.
+fn convert_operand_as_go_does(own: &mut CallExpr) {
+    let (operand, conversion) = match (own.func_name.as_str(), own.target.as_deref_mut(), &mut own.args[..]) {
+        ("string", None, [operand]) => (operand, library::AS_GO_PRINTS),
+        (getter, Some(target), []) if library::TIME_GETTERS.split(' ').any(|name| name == getter) => {
+            (target, library::IN_UTC)
+        }
+        _ => return,
+    };
+    *operand = call(conversion, vec![std::mem::take(operand)]);
 }
 
 fn count_turns(comprehension: &mut ComprehensionExpr) {
@@ -189,7 +232,7 @@ fn substitute(node: &mut IdedExpr, parts: &[(&str, IdedExpr)]) {
     }
 }
 
-fn children(node: &mut IdedExpr) -> Vec<&mut IdedExpr> {
+pub(super) fn children(node: &mut IdedExpr) -> Vec<&mut IdedExpr> {
     match &mut node.expr {
         Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
         Expr::Select(select) => vec![&mut select.operand],
@@ -233,7 +276,7 @@ fn ident(name: &str) -> IdedExpr {
     node(Expr::Ident(name.into()))
 }
 
-fn literal(value: LiteralValue) -> IdedExpr {
+pub(super) fn literal(value: LiteralValue) -> IdedExpr {
     node(Expr::Literal(value))
 }
 
@@ -241,7 +284,7 @@ fn boolean(value: bool) -> IdedExpr {
     literal(LiteralValue::Boolean(value.into()))
 }
 
-fn call(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
+pub(super) fn call(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
     node(Expr::Call(CallExpr {
         func_name: function.into(),
         target: None,

@@ -1,11 +1,11 @@
 //! Running expressions over one set of inputs, within a budget.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cel::common::ast::Expr;
-use cel::common::ast::operators::CONDITIONAL;
+use cel::common::ast::operators::{CONDITIONAL, IN};
 use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString};
 use cel::common::value::{CowVal, Val};
 use cel::context::VariableResolver;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::budget::{Budget, MAX_TIME, MAX_TURNS};
 use super::library::ENV;
 use super::rewrite::TURN;
-use super::{AUTHORIZER, Program, Variables};
+use super::{AUTHORIZER, Program, Variables, cost};
 
 /// In bytes, as in the API server.
 const MAX_MESSAGE: usize = 5 << 10;
@@ -51,6 +51,8 @@ pub(crate) struct Failure {
     pub is_absent_field: bool,
     /// Then it might well have a result in a cluster.
     pub needs_authorizer: bool,
+    /// Then the API server, whose count may be a little lower, might still get a result.
+    pub is_too_costly: bool,
 }
 
 impl Failure {
@@ -59,6 +61,7 @@ impl Failure {
             cause: cause.into(),
             is_absent_field: false,
             needs_authorizer: false,
+            is_too_costly: false,
         }
     }
 
@@ -92,6 +95,8 @@ pub(crate) struct Scope<'a> {
     variables: &'a Variables,
     values: Vec<OnceLock<Result<Held<'a>, Failure>>>,
     may_sleep: bool,
+    /// The cost that its expressions may still have together.
+    cost_left: AtomicU64,
 }
 
 /// The value of a variable.
@@ -107,7 +112,14 @@ impl<'a> Scope<'a> {
             variables,
             values: variables.programs.iter().map(|_| OnceLock::new()).collect(),
             may_sleep: false,
+            cost_left: u64::MAX.into(),
         }
+    }
+
+    /// Limits the cost of all its expressions together, as the API server does.
+    pub fn with_cost_limit(mut self, limit: u64) -> Self {
+        self.cost_left = limit.into();
+        self
     }
 
     /// Lets slow expressions sleep between slices. The caller must hold no lock, and be on no I/O thread.
@@ -117,7 +129,19 @@ impl<'a> Scope<'a> {
     }
 
     pub fn value(&self, program: &Program) -> Result<cel::Value, Failure> {
-        self.evaluate(&program.tree, &program.source)
+        let Some(tree) = &program.counting_tree else {
+            return self.evaluate(&program.tree, &program.source);
+        };
+        let (result, cost) = cost::counting(|| self.evaluate(tree, &program.source));
+        let left = self.cost_left.load(Ordering::Relaxed);
+        self.cost_left.store(left.saturating_sub(cost), Ordering::Relaxed);
+        if cost > left.min(cost::LIMIT) {
+            return Err(Failure {
+                is_too_costly: true,
+                ..Failure::new("it passes the API server's cost limit")
+            });
+        }
+        result
     }
 
     fn evaluate(&self, tree: &IdedExpr, source: &str) -> Result<cel::Value, Failure> {
@@ -184,7 +208,7 @@ impl<'a> Scope<'a> {
                 let field = fields.inner().get(&CelMapKey::String(select.field.clone().into()))?;
                 Some(&**field)
             }
-            Expr::Call(call) if call.func_name == CONDITIONAL => {
+            Expr::Call(call) if call.func_name == CONDITIONAL && !may_be_costly(&call.args[0]) => {
                 match (self.evaluate(&call.args[0], ""), &call.args[1..]) {
                     (Ok(cel::Value::Bool(true)), [chosen, _]) | (Ok(cel::Value::Bool(false)), [_, chosen]) => {
                         self.part_of_input(chosen)
@@ -199,6 +223,19 @@ impl<'a> Scope<'a> {
     fn input(&self, name: &str) -> Option<&'a (dyn Val + 'static)> {
         let (_, Input(value)) = self.inputs.iter().find(|(own, _)| *own == name)?;
         Some(&**value)
+    }
+}
+
+/// Whether the cost of a condition may go beyond a few comparisons.
+fn may_be_costly(tree: &IdedExpr) -> bool {
+    match &tree.expr {
+        Expr::Ident(_) | Expr::Literal(_) => false,
+        Expr::Select(select) => may_be_costly(&select.operand),
+        Expr::List(list) => list.elements.iter().any(may_be_costly),
+        Expr::Call(call) if !call.func_name.contains(char::is_alphabetic) || call.func_name == IN => {
+            call.args.iter().any(may_be_costly)
+        }
+        _ => true,
     }
 }
 
@@ -224,7 +261,8 @@ impl VariableResolver for Run<'_, '_> {
             return Some(CowVal::Borrowed(value));
         }
         if name == TURN {
-            return Some(CowVal::Borrowed(if self.budget().take_turn() {
+            let may_go_on = cost::so_far().map_or_else(|| self.budget().take_turn(), |cost| cost <= cost::LIMIT);
+            return Some(CowVal::Borrowed(if may_go_on {
                 &CelBool::TRUE
             } else {
                 &CelBool::FALSE

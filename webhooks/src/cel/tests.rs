@@ -48,6 +48,11 @@ fn mistakes_show_before_anything_runs() {
             "variables.imgae == 1",
             r#"unknown variable "imgae"; did you mean "image"?"#,
         ),
+        (
+            "'a'.matches('(a')",
+            r#""(a" is no regular expression that can be used: unclosed group"#,
+        ),
+        ("Pod{} == {}", r#"unknown type "Pod""#),
         ("[1].all(1, v, true)", "the first two arguments of all must be names"),
     ] {
         assert_eq!(evaluate(source, &[("image", "1")]), Err(cause.into()));
@@ -104,6 +109,12 @@ fn every_kind_of_loop_is_bounded() {
     ] {
         let source = format!("lists.range(2000).all(a, lists.range(2000).{inner}) || true");
         let cause = evaluate(&source, &[]).unwrap_err();
+        assert!(cause.contains("cost limit"), "{inner}: {cause}");
+        let rule = Program::compile(&source, &[], &[]).unwrap();
+        let cause = Scope::new(Vec::new(), &Variables::default())
+            .holds(&rule)
+            .unwrap_err()
+            .cause;
         assert!(cause.starts_with("its loops took over"), "{inner}: {cause}");
     }
 }

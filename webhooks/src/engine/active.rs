@@ -1,15 +1,17 @@
 //! A policy that is not off, and the requests that it sees.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use admitd_core::admission::hook::{Hook, Phase};
 use admitd_core::admission::review::Request;
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::names::any_matches;
-use admitd_core::store::{Namespace, Need, Source, Undecided};
+use admitd_core::store::{Need, Undecided};
 
 use super::verdict::{Effect, Finding};
 use crate::policy::modes::Modes;
+use crate::policy::rules::Rule;
 use crate::policy::{Context, Mode, Policy};
 
 /// A built-in policy or a rule that is not off.
@@ -48,10 +50,9 @@ impl ActivePolicy {
         Ok(cx.has_labels(&scope.object_selector) && cx.is_in(&scope.namespace_selector)?)
     }
 
-    /// Whether a namespace's labels have a say in its mode, or in what a rule makes of a request.
-    pub fn depends_on_namespace(&self) -> bool {
-        self.modes.read_labels()
-            || (self.is_rule() && self.policy.declare().sources.contains(&Source::of::<Namespace>()))
+    pub fn reads_namespace_metadata(&self) -> bool {
+        let policy: &dyn Any = &*self.policy;
+        policy.downcast_ref().is_some_and(Rule::reads_namespace_metadata)
     }
 
     /// Its mode in the namespace of the request.

@@ -3,6 +3,8 @@
 //! The server, `check`, `audit` and `test` all run the [parts](Engine::parts) in order, and join their verdicts.
 //! Rules get a view of their own that is empty. The few objects that they read are copied into their answers.
 
+use std::sync::Arc;
+
 use admitd_core::admission::hook::{Hook, Phase};
 use admitd_core::admission::review::{Request, Review};
 use admitd_core::k8s::object::Object;
@@ -117,11 +119,13 @@ impl Engine {
         self.has_rules && (route.policies.iter().any(is_rule) || (route.elsewhere.iter().any(is_rule) && may_reserve()))
     }
 
-    /// Whether rules or modes for this resource go by the labels of its namespace.
-    pub fn depends_on_namespace(&self, group: &str, plural: &str) -> bool {
+    /// The id of a rule on this resource whose expressions read the labels or the annotations of the namespace.
+    pub fn rule_reading_namespace_metadata(&self, group: &str, plural: &str) -> Option<Arc<str>> {
         let is_on_it = |hook: &Hook| hook.resource.group == group && hook.resource.plural == plural;
-        let mut policies = self.active.iter();
-        policies.any(|policy| policy.hooks.iter().any(is_on_it) && policy.depends_on_namespace())
+        let mut policies = self.active.iter().filter(|policy| policy.hooks.iter().any(is_on_it));
+        policies
+            .find(|policy| policy.reads_namespace_metadata())
+            .map(|policy| policy.id.clone())
     }
 
     /// What `view` and `fetched` have of the objects that rules may read for `request`.

@@ -120,6 +120,11 @@ impl Rule {
         self.r#match.resources.iter().map(|entry| resources::split(entry).0)
     }
 
+    /// Whether its expressions read the labels or the annotations of the namespace.
+    pub(crate) fn reads_namespace_metadata(&self) -> bool {
+        self.expressions.read_namespace_metadata()
+    }
+
     fn validates(&self) -> bool {
         self.schema.is_some() || self.expressions.validates()
     }

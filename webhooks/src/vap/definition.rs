@@ -1,17 +1,25 @@
-//! One ValidatingAdmissionPolicy, compiled.
+//! One ValidatingAdmissionPolicy or MutatingAdmissionPolicy, compiled.
 
 use std::sync::Arc;
 
+use admitd_core::admission::hook::Phase;
 use admitd_core::admission::review::Request;
 use admitd_core::k8s::object::DecodeError;
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::Values;
+use super::Setting;
 use super::matching::MatchResources;
+use super::mutation::{Mutation, MutationSpec};
 use super::params::ParamKind;
-use crate::cel::{AUTHORIZER, Failure, Input, Program, Scope, Variables};
-use crate::policy::inputs::{NAMESPACE_OBJECT, OBJECT, OLD_OBJECT, REQUEST, is_secret};
+use super::values::Values;
+use crate::cel::{AUTHORIZER, Failure, Input, Program, Reads, Scope, Variables};
+use crate::policy::inputs::{NAMESPACE_OBJECT, OBJECT, OLD_OBJECT, REQUEST, is_secret, reads_namespace_metadata};
 use crate::policy::rules::NamedExpression;
+
+/// The API server's limits on the cost of a policy's expressions together, and of its conditions.
+const COST_LIMIT: u64 = 10_000_000;
+const CONDITIONS_COST_LIMIT: u64 = 2_500_000;
 
 const PARAMS: &str = "params";
 const INPUTS: [&str; 6] = [OBJECT, OLD_OBJECT, REQUEST, PARAMS, NAMESPACE_OBJECT, AUTHORIZER];
@@ -25,6 +33,8 @@ pub(super) struct Spec {
     variables: Vec<NamedExpression>,
     validations: Vec<ValidationSpec>,
     audit_annotations: Vec<AuditAnnotation>,
+    mutations: Vec<MutationSpec>,
+    reinvocation_policy: String,
     failure_policy: FailurePolicy,
 }
 
@@ -92,11 +102,15 @@ struct Programs {
     variables: Variables,
     validations: Vec<Validation>,
     annotations: Vec<Program>,
+    mutations: Vec<Mutation>,
 }
 
 impl Programs {
-    fn compile(spec: &Spec) -> Result<Self, DecodeError> {
-        if spec.validations.is_empty() && spec.audit_annotations.is_empty() {
+    fn compile(spec: &Spec, phase: Phase) -> Result<Self, DecodeError> {
+        if phase == Phase::Mutate && spec.mutations.is_empty() {
+            return Err(DecodeError::at("spec.mutations", "give at least one"));
+        }
+        if phase == Phase::Validate && spec.validations.is_empty() && spec.audit_annotations.is_empty() {
             return Err(DecodeError::at(
                 "spec.validations",
                 "give at least one, or auditAnnotations",
@@ -138,7 +152,13 @@ impl Programs {
             let path = format!("auditAnnotations[{index}].valueExpression");
             annotations.push(compile(path, &annotation.value_expression, &variables.names)?);
         }
+        let mut mutations = Vec::new();
+        for (index, own) in spec.mutations.iter().enumerate() {
+            let path = format!("mutations[{index}]");
+            mutations.push(own.compile(|field, source| compile(format!("{path}.{field}"), source, &variables.names))?);
+        }
         Ok(Self {
+            mutations,
             conditions,
             variables,
             validations,
@@ -151,15 +171,19 @@ pub(super) struct Definition {
     pub id: Arc<str>,
     pub constraints: MatchResources,
     pub param_kind: Option<ParamKind>,
+    /// Whether it mutates a second time, if something has changed the object since.
+    pub is_reinvoked: bool,
     ignores_errors: bool,
     programs: Result<Programs, DecodeError>,
 }
 
 impl Definition {
-    pub fn compile(name: &str, spec: Spec) -> Self {
+    pub fn compile(name: &str, spec: Spec, phase: Phase) -> Self {
+        let prefix = if phase == Phase::Mutate { "map" } else { "vap" };
         Self {
-            id: format!("vap/{name}").into(),
-            programs: Programs::compile(&spec),
+            id: format!("{prefix}/{name}").into(),
+            programs: Programs::compile(&spec, phase),
+            is_reinvoked: spec.reinvocation_policy == "IfNeeded",
             ignores_errors: spec.failure_policy == FailurePolicy::Ignore,
             constraints: spec.match_constraints,
             param_kind: spec.param_kind,
@@ -175,7 +199,8 @@ impl Definition {
     }
 
     fn error(&self, program: &Program, failure: Failure) -> Option<Outcome> {
-        if failure.needs_authorizer {
+        // If the API server got a result after all, that might deny.
+        if failure.needs_authorizer || (failure.is_too_costly && self.ignores_errors) {
             return Some(Outcome::Undecided(failure.cause));
         }
         (!self.ignores_errors).then(|| Outcome::Failed {
@@ -184,34 +209,94 @@ impl Definition {
         })
     }
 
-    pub fn run(&self, values: &Values, params: &Input, request: &Request) -> Vec<Outcome> {
-        let programs = match &self.programs {
-            Ok(programs) => programs,
-            Err(fault) => return vec![Outcome::Undecided(format!("admitd cannot compile {fault}"))],
-        };
-        let shared = values.by_name.iter().map(|(name, value)| (*name, value));
-        let inputs: Vec<_> = [(PARAMS, params)].into_iter().chain(shared).collect();
+    /// Whether it reads the labels or the annotations of the namespace.
+    pub fn reads_namespace_metadata(&self) -> bool {
+        self.programs.as_ref().is_ok_and(|programs| {
+            let validations = programs.validations.iter().map(|validation| &validation.program);
+            let mut deciding = validations.chain(programs.mutations.iter().map(|mutation| &mutation.program));
+            deciding.any(|program| reads_namespace_metadata(&Reads::of(program, &programs.variables, true)))
+        })
+    }
+
+    /// The programs, if the policy's conditions hold for the request. Otherwise what comes of that.
+    fn if_conditions_hold(
+        &self,
+        values: &Values,
+        params: &Input,
+    ) -> Result<(&Programs, Option<Outcome>), Vec<Outcome>> {
+        let programs = self.programs.as_ref();
+        let programs = programs.map_err(|fault| vec![Outcome::Undecided(format!("admitd cannot compile {fault}"))])?;
+        // The first of a name counts, and the API server gives conditions no namespace.
+        let inputs = values.after([(NAMESPACE_OBJECT, &values.null), (PARAMS, params)]);
+        let scope = Scope::new(inputs, &programs.variables).with_cost_limit(CONDITIONS_COST_LIMIT);
         let mut errors = Vec::new();
         for condition in &programs.conditions {
-            // The first of a name counts, and the API server gives conditions no namespace.
-            let inputs = [&[(NAMESPACE_OBJECT, &values.null)], &inputs[..]].concat();
-            match Scope::new(inputs, &programs.variables).holds(condition) {
+            match scope.holds(condition) {
                 Ok(true) => {}
-                Ok(false) => return Vec::new(),
+                Ok(false) => return Err(Vec::new()),
                 Err(failure) => errors.push((condition, failure)),
             }
         }
-        let asks_authorizer = errors.iter().position(|(_, failure)| failure.needs_authorizer);
-        let unknown = asks_authorizer.map(|index| errors[index].1.cause.clone());
-        let outcomes = match errors.into_iter().find(|(_, failure)| !failure.needs_authorizer) {
-            Some((condition, failure)) => self.error(condition, failure).into_iter().collect(),
-            None => self.validate(programs, &Scope::new(inputs, &programs.variables), request),
+        errors.sort_by_key(|(_, failure)| failure.needs_authorizer);
+        match errors.into_iter().next() {
+            None => Ok((programs, None)),
+            Some((_, failure)) if failure.needs_authorizer => Ok((
+                programs,
+                Some(Outcome::Undecided(format!("in matchConditions, {}", failure.cause))),
+            )),
+            Some((condition, failure)) => Err(self.error(condition, failure).into_iter().collect()),
+        }
+    }
+
+    /// What the policy has against a request.
+    pub fn run(&self, values: &Values, params: &Input, request: &Request) -> Vec<Outcome> {
+        let (programs, doubt) = match self.if_conditions_hold(values, params) {
+            Ok(applying) => applying,
+            Err(outcomes) => return outcomes,
         };
+        let scope = Scope::new(values.after([(PARAMS, params)]), &programs.variables).with_cost_limit(COST_LIMIT);
+        let outcomes = self.validate(programs, &scope, request);
         // Whether the policy applies matters only if it has something to say.
-        match unknown {
-            Some(cause) if !outcomes.is_empty() => vec![Outcome::Undecided(format!("in matchConditions, {cause}"))],
+        match doubt {
+            Some(doubt) if !outcomes.is_empty() => vec![doubt],
             _ => outcomes,
         }
+    }
+
+    /// Applies the policy's mutations to `object`. Returns what went wrong.
+    pub fn mutate(&self, values: &mut Values, params: &Input, object: &mut Value, setting: &Setting) -> Vec<Outcome> {
+        let (programs, doubt) = match self.if_conditions_hold(values, params) {
+            Ok(applying) => applying,
+            Err(outcomes) => return outcomes,
+        };
+        let mut outcomes = Vec::new();
+        for mutation in &programs.mutations {
+            let scope = Scope::new(values.after([(PARAMS, params)]), &programs.variables);
+            let mut changed = match scope
+                .value(&mutation.program)
+                .map(|result| mutation.apply(&result, object, setting))
+            {
+                Ok(Ok(changed)) => changed,
+                Ok(Err(Outcome::Misconfigured(cause))) => {
+                    outcomes.extend(self.misconfigured(cause));
+                    continue;
+                }
+                Ok(Err(outcome)) => return vec![outcome],
+                Err(failure) => {
+                    outcomes.extend(self.error(&mutation.program, failure));
+                    continue;
+                }
+            };
+            (setting.apply_defaults)(&mut changed);
+            if changed != *object {
+                if let Some(doubt) = doubt {
+                    return vec![doubt];
+                }
+                values.set_object(changed.clone());
+                *object = changed;
+            }
+        }
+        outcomes
     }
 
     fn validate(&self, programs: &Programs, scope: &Scope, request: &Request) -> Vec<Outcome> {

@@ -55,7 +55,7 @@ fn is_of_namespace(request: &Request) -> bool {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct MatchResources {
-    namespace_selector: Selector,
+    pub namespace_selector: Selector,
     object_selector: Selector,
     resource_rules: Vec<ResourceRule>,
     exclude_resource_rules: Vec<ResourceRule>,
@@ -77,14 +77,10 @@ impl MatchResources {
         self.resource_rules.is_empty() || self.resource_rules.iter().any(names)
     }
 
-    pub fn selects_namespaces(&self) -> bool {
-        let selector = &self.namespace_selector;
-        let in_expressions = selector.match_expressions.iter().map(|requirement| &requirement.key);
-        selector
-            .match_labels
-            .keys()
-            .chain(in_expressions)
-            .any(|key| key != NAME_LABEL)
+    /// Whether a rule names the request's own version, so that the API server need not convert the object.
+    pub fn matches_exactly(&self, attributes: &Attributes) -> bool {
+        let mut rules = self.resource_rules.iter();
+        rules.any(|rule| rule.matches(attributes, MatchPolicy::Exact))
     }
 
     pub fn matches(&self, attributes: &Attributes) -> bool {

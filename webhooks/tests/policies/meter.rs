@@ -377,3 +377,26 @@ fn a_budget_says_on_which_day_the_running_pods_use_it_up() {
     let ended = [finished(pod("train", 2, january), january + 60)];
     assert_eq!(runs_out_on(json!({"gpuHours": 500}), &ended), Value::Null);
 }
+
+#[test]
+fn a_pod_that_outstays_its_deletion_is_billed_again_when_its_node_comes_back() {
+    let node = |ready: &str| json!({"is": "node big", "labels": {"product": "h100"}, "status": {"conditions": [{"type": "Ready", "status": ready}]}});
+    let deleted = with(pod("train", 1, 0), json!({"metadata": {"deletionTimestamp": time(1)}}));
+    let mut records = Records::default();
+    let mut leader = Replica::new(&records, &[], &[deleted], 0);
+    for (now, ready) in [(10, "True"), (14, "False"), (30, "True")] {
+        insert(&mut leader, node(ready));
+        leader.flush(&mut records, now);
+    }
+    assert_seconds(&records, json!({"pods/train h100 2026-12-31": 30}));
+}
+
+#[test]
+fn the_workers_of_a_kind_that_is_not_counted_are_one_workload() {
+    let owner =
+        json!({"apiVersion": "example.com/v1", "kind": "Sweep", "name": "tune", "uid": "u", "controller": true});
+    let pods = ["a", "b"].map(|name| with(pod(name, 1, 0), json!({"metadata": {"ownerReferences": [owner]}})));
+    let mut records = Records::default();
+    Replica::new(&records, &[], &pods, 0).flush(&mut records, 10);
+    assert_seconds(&records, json!({"sweep.example.com/tune h100 2026-12-31": 20}));
+}

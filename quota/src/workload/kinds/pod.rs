@@ -211,7 +211,9 @@ impl Projector for PodProjector {
         let has_finished = matches!(&*status.phase, "Succeeded" | "Failed");
         let node = Some(spec.node_name).filter(|name| !name.is_empty());
         let runs_gpus = may_have_gpus && node.is_some();
-        let binding = runs_gpus.then(|| Binding::of(object, has_finished)).flatten();
+        let binding = runs_gpus
+            .then(|| Binding::of(object, has_finished, owner.is_some()))
+            .flatten();
         if has_finished && binding.is_none() {
             return Ok(None);
         }

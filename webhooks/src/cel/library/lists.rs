@@ -22,6 +22,7 @@ pub(super) fn declare(env: &mut Library) {
     declare!(env, Method "sum", |list: List| sum(&list)?);
     declare!(env, Method "min", |list: List| extreme(&list, Ordering::Less)?);
     declare!(env, Method "max", |list: List| extreme(&list, Ordering::Greater)?);
+    declare!(env, Method "includes", |list: List, item: Value| list.contains(&item));
     declare!(env, Method "indexOf", |list: List, item: Value| index(list.iter().position(|own| *own == item)));
     declare!(env, Method "lastIndexOf", |list: List, item: Value| index(list.iter().rposition(|own| *own == item)));
 

@@ -1,16 +1,25 @@
 //! Regular expressions, in Go's dialect.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+mod from_go;
 
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+
+use admitd_core::k8s::text::Quoted;
 use regex::{Regex, RegexBuilder};
 
-use super::{Library, Text};
+use self::from_go::from_go;
+use super::{Library, Text, cost};
 
 /// A pattern can come from an object, so both their number and their size are bounded.
 const MAX_CACHED: usize = 256;
 const MAX_CACHED_PATTERN: usize = 1 << 10;
 const MAX_PROGRAM: usize = 1 << 20;
+/// A pattern that an administrator wrote may be large. `\pL{1,253}` takes 12 MiB.
+const MAX_TRUSTED_PROGRAM: usize = 64 << 20;
+
+/// The patterns that are written out in the expressions that are loaded. Those keep them alive.
+static LITERALS: LazyLock<Mutex<HashMap<String, Weak<Regex>>>> = LazyLock::new(Mutex::default);
 
 pub(super) fn declare(env: &mut Library) {
     declare!(env, Function "@matches", |text: Text, pattern: Text| compiled(&pattern)?.is_match(&text));
@@ -26,14 +35,54 @@ fn find_all(text: &str, pattern: &str, limit: i64) -> Option<Vec<String>> {
     Some(found.map(|found| found.as_str().into()).collect())
 }
 
+/// Compiles a pattern that an expression has written out. It stays ready for as long as the result is kept.
+pub(in crate::cel) fn compile_literal(pattern: &str) -> Result<Arc<Regex>, String> {
+    if let Some(regex) = literal(pattern) {
+        return Ok(regex);
+    }
+    let regex = build(pattern, MAX_TRUSTED_PROGRAM).map_err(|error| {
+        // The last line has the cause; those before it show our translation of the pattern.
+        let text = error.to_string();
+        let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("{} is no regular expression that can be used: {cause}", Quoted(pattern))
+    })?;
+    let mut literals = LITERALS.lock().unwrap_or_else(PoisonError::into_inner);
+    literals.retain(|_, regex| regex.strong_count() > 0);
+    let known = literals.get(pattern).and_then(Weak::upgrade).unwrap_or(regex);
+    literals.insert(pattern.into(), Arc::downgrade(&known));
+    Ok(known)
+}
+
+fn literal(pattern: &str) -> Option<Arc<Regex>> {
+    LITERALS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .get(pattern)?
+        .upgrade()
+}
+
+fn build(pattern: &str, most_bytes: usize) -> Result<Arc<Regex>, regex::Error> {
+    let mut builder = RegexBuilder::new(&from_go(pattern));
+    builder.octal(true).size_limit(most_bytes).build().map(Arc::new)
+}
+
 fn compiled(pattern: &str) -> Option<Arc<Regex>> {
     static CACHE: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
     let cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(regex) = cache().get(pattern) {
-        return Some(regex.clone());
+    if let Some(regex) = literal(pattern).or_else(|| cache().get(pattern).cloned()) {
+        return Some(regex);
     }
-    let mut builder = RegexBuilder::new(&from_go(pattern));
-    let regex = Arc::new(builder.size_limit(MAX_PROGRAM).build().ok()?);
+    // Only admission policies count their cost, and no server evaluates those.
+    let is_in_command = cost::so_far().is_some();
+    let regex = build(
+        pattern,
+        if is_in_command {
+            MAX_TRUSTED_PROGRAM
+        } else {
+            MAX_PROGRAM
+        },
+    )
+    .ok()?;
     if pattern.len() <= MAX_CACHED_PATTERN {
         let mut cache = cache();
         if cache.len() == MAX_CACHED {
@@ -42,45 +91,4 @@ fn compiled(pattern: &str) -> Option<Arc<Regex>> {
         cache.insert(pattern.into(), regex.clone());
     }
     Some(regex)
-}
-
-/// Go's shorthand classes are ASCII, it has `\Q…\E`, and its classes neither nest nor combine.
-fn from_go(pattern: &str) -> String {
-    let mut translated = String::new();
-    let mut is_in_class = false;
-    let mut rest = pattern;
-    while let Some(first) = rest.chars().next() {
-        let length = match first {
-            '\\' => 1 + rest[1..].chars().next().map_or(0, char::len_utf8),
-            '[' if is_in_class && rest.starts_with("[:") => rest.find(":]").map_or(1, |end| end + 2),
-            '[' if !is_in_class => ["[^]", "[]"]
-                .iter()
-                .find(|start| rest.starts_with(**start))
-                .map_or(1, |start| start.len()),
-            _ => first.len_utf8(),
-        };
-        let (token, after) = rest.split_at(length);
-        rest = after;
-        match token {
-            r"\d" => translated += "[0-9]",
-            r"\D" => translated += "[^0-9]",
-            r"\w" => translated += "[0-9A-Za-z_]",
-            r"\W" => translated += "[^0-9A-Za-z_]",
-            r"\s" => translated += r"[\t\n\f\r ]",
-            r"\S" => translated += r"[^\t\n\f\r ]",
-            r"\b" | r"\B" => translated += &format!("(?-u:{token})"),
-            r"\<" | r"\>" => translated += &token[1..],
-            r"\Q" => {
-                let (quoted, after) = rest.split_once(r"\E").unwrap_or((rest, ""));
-                translated += &regex::escape(quoted);
-                rest = after;
-            }
-            "[" | "&" | "~" if is_in_class => translated += &regex::escape(token),
-            _ => {
-                is_in_class = (is_in_class || first == '[') && token != "]";
-                translated += token;
-            }
-        }
-    }
-    translated
 }

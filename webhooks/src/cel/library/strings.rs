@@ -8,6 +8,7 @@ const USUAL_PRECISION: usize = 6;
 const MAX_PRECISION: usize = 100;
 
 pub(super) fn declare(env: &mut Library) {
+    declare!(env, Function "jsonpatch.escapeKey", |key: Text| key.replace('~', "~0").replace('/', "~1"));
     declare!(env, Function "@format", |template: Text, arguments: List| format(&template, &arguments)?);
 }
 

@@ -89,6 +89,11 @@ impl Expressions {
         all.any(|expression| expression.inputs.contains(&NAMESPACE_OBJECT))
     }
 
+    pub fn read_namespace_metadata(&self) -> bool {
+        self.deciding()
+            .any(|expression| inputs::reads_namespace_metadata(&expression.reads))
+    }
+
     pub fn read_object(&self) -> bool {
         let mut inputs = self.deciding().flat_map(|expression| &expression.inputs);
         inputs.any(|input| [OBJECT, POD_SPEC, POD_METADATA].contains(input))

@@ -1,12 +1,32 @@
 //! An entry of a rule's `resources`.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
 use admitd_core::k8s::names::{is_dns_label, is_dns_subdomain};
-use admitd_core::k8s::resource::ResourceName;
+use admitd_core::k8s::resource::{ResourceName, is_version};
 use admitd_core::k8s::text::{Quoted, nearest};
 use admitd_core::k8s::well_known;
-use admitd_quota::workload::registry::service_kinds;
+use serde_json::Value;
 
 use super::templates;
+use crate::config::Config;
+use crate::view::ViewSpec;
+
+/// The resources that admitd's own policies guard or read, whether those are on or not.
+static KNOWN: LazyLock<BTreeSet<ResourceName>> = LazyLock::new(|| {
+    let policies = Config::parse(Value::Null)
+        .map(|config| config.policies)
+        .unwrap_or_default();
+    let mut known: BTreeSet<_> = templates::resources().map(|resource| resource.name()).collect();
+    for declaration in policies.iter().map(|policy| policy.declare()) {
+        let mut read = ViewSpec::default();
+        read.extend(declaration.sources, declaration.charges);
+        known.extend(declaration.hooks.into_iter().map(|hook| hook.resource));
+        known.extend(read.sources.iter().map(|source| source.resource.name()));
+    }
+    known
+});
 
 /// The resource and the subresource; the latter may be empty.
 pub(super) fn split(entry: &str) -> (ResourceName, &str) {
@@ -19,7 +39,7 @@ pub(super) fn fault(entry: &str) -> Option<String> {
     let (resource, subresource) = split(entry);
     if !is_dns_subdomain(&resource.to_string())
         || (entry.contains('/') && !is_dns_label(subresource))
-        || is_group_version(entry)
+        || is_version(subresource)
     {
         let cause = "is not a lower-case plural.group, such as deployments.apps";
         return Some(format!("{} {cause}", Quoted(entry)));
@@ -29,12 +49,18 @@ pub(super) fn fault(entry: &str) -> Option<String> {
         plural: plural.into(),
     };
     let built_in: Vec<ResourceName> = well_known::resources().map(name).collect();
-    if built_in.contains(&resource) || is_other_real_group(&resource.group) {
+    if built_in.contains(&resource) {
         return None;
     }
-    let services = service_kinds().iter().map(|kind| *kind.source.resource);
-    let guarded = templates::resources().chain(services).map(|known| known.name());
-    let known: Vec<ResourceName> = built_in.into_iter().chain(guarded).collect();
+    let known: Vec<ResourceName> = built_in.into_iter().chain(KNOWN.iter().cloned()).collect();
+    if is_other_real_group(&resource.group) {
+        let meant = resource.misspells(&known)?;
+        return Some(format!(
+            "there is no resource {}; did you mean {}?",
+            Quoted(&resource.to_string()),
+            Quoted(&meant.to_string())
+        ));
+    }
     let plural = nearest(&resource.plural, known.iter().map(|known| known.plural.as_str()));
     let hint = match known.iter().find(|known| Some(known.plural.as_str()) == plural) {
         Some(near) => format!("did you mean {}?", Quoted(&near.to_string())),
@@ -44,14 +70,6 @@ pub(super) fn fault(entry: &str) -> Option<String> {
         "Kubernetes has no resource {}; {hint}",
         Quoted(&resource.to_string())
     ))
-}
-
-/// As in `apps/v1`.
-fn is_group_version(entry: &str) -> bool {
-    let (_, subresource) = split(entry);
-    subresource
-        .strip_prefix('v')
-        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// The group of a CRD has a dot, and does not start with a version as in kubectl's `deployments.v1.apps`.

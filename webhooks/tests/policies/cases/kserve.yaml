@@ -23,6 +23,8 @@ isvc-name:
       new: {is: isvc a23456789-123456789-123456789-123456789-123456789, spec: {canary: [{predictor: {name: v2}}]}}
       warned: ["-v2-predictor"]
     63 characters with the namespace are quiet: {new: {is: isvc n23456789-123456789-123456789-123456789-12345678/chat}}
+    a worker gets no host:
+      new: {is: isvc n23456789-123456789-123456789-123456789-12345678/chat, spec: {predictor: {workerSpec: {}}}}
     64 make no host name:
       new: &long-host {is: isvc n23456789-123456789-123456789-123456789-123456789/chat}
       warned: ["metadata.name: … chat-predictor-n23456789 … 63"]

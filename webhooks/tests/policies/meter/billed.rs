@@ -46,6 +46,25 @@ fn a_node_that_divides_its_cards_or_does_not_decides_what_a_request_gets() {
     assert_eq!(billed(&time_sliced, json!({"nvidia.com/gpu.shared": 2})), "0.5 h100");
     let sliced = h100(json!({"nvidia.com/gpu.product": "NVIDIA-H100-MIG-2g.20gb", "nvidia.com/gpu.memory": "20096"}));
     assert_eq!(billed(&sliced, gpu()), "0.25 h100");
+    let on_gke =
+        |key: &str, value: &str| h100(json!({"cloud.google.com/gke-accelerator": "nvidia-h100-80gb", key: value}));
+    assert_eq!(
+        billed(&on_gke("cloud.google.com/gke-max-shared-clients-per-gpu", "2"), gpu()),
+        "0.5 h100"
+    );
+    assert_eq!(
+        billed(&on_gke("cloud.google.com/gke-gpu-partition-size", "3g.40gb"), gpu()),
+        "0.5 h100"
+    );
+    let shared_slices = on_gke("nvidia.com/mig-3g.40gb.replicas", "4");
+    assert_eq!(
+        billed(&shared_slices, json!({"nvidia.com/mig-3g.40gb": 1})),
+        "0.125 h100"
+    );
+    assert_eq!(
+        billed(&shared_slices, json!({"nvidia.com/mig-1c.3g.40gb": 3})),
+        "0.5 h100"
+    );
 
     let tiny_share = json!({"nvidia.com/gpu": 1, "nvidia.com/gpumem-percentage": 1});
     for (offered, expected) in [(8, "1 h100"), (80, "0.01 h100")] {
@@ -96,4 +115,18 @@ fn a_shared_claim_is_split_among_the_pods_that_run_and_no_pod_makes_it_cheaper()
         &records,
         json!({"pods/a h100 2026-12-31": 55, "pods/b h100 2026-12-31": 15}),
     );
+}
+
+#[test]
+fn a_claim_is_billed_however_many_others_a_pod_names_first() {
+    let names = (0..20).map(|index| format!("empty-{index}")).chain(["real".into()]);
+    let claims: Value = names.map(|name| json!({"resourceClaimName": name})).collect();
+    let pod = with(
+        pod("train", 0, 0),
+        json!({"spec": {"containers": [], "resourceClaims": claims}}),
+    );
+    let reserved = json!({"status": {"reservedFor": [{"resource": "pods", "name": "train", "uid": "train"}]}});
+    let mut records = Records::default();
+    Replica::new(&records, &[with(claim("real"), reserved)], &[pod], 0).flush(&mut records, 10);
+    assert_seconds(&records, json!({"pods/train h100 2026-12-31": 10}));
 }

@@ -1,10 +1,16 @@
 //! When a Pod was bound to its Node and when it finished, which is what the meter needs to know of it.
 
+use std::sync::Arc;
+
 use admitd_core::k8s::object::Object;
+use admitd_core::k8s::text::clipped;
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::api::month::Second;
+
+/// In bytes. A tenant can write an owner of any length.
+const LONGEST_CONTROLLER: usize = 320;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Binding {
@@ -12,12 +18,14 @@ pub struct Binding {
     pub bound: Second,
     /// The time at which the Pod's last container ended.
     pub finished: Option<Second>,
+    /// The Pod's controller as `kind.group/name`, if that is of no counted kind.
+    pub controller: Option<Arc<str>>,
 }
 
 impl Binding {
     /// `None` if the Pod `has_finished` at no time that can be true. The meter then ends it as it
     /// does a deleted one: when that is seen.
-    pub fn of(pod: &Object, has_finished: bool) -> Option<Self> {
+    pub fn of(pod: &Object, has_finished: bool, has_counted_owner: bool) -> Option<Self> {
         let Fields { status } = pod.pick().ok()?;
         let created = pod.meta.creation_timestamp.as_ref();
         let created: Option<Timestamp> = created.and_then(|text| text.parse().ok());
@@ -27,7 +35,17 @@ impl Binding {
             true => Some(status.finished().filter(|time| *time >= bound)?),
             false => None,
         };
+        let controller = pod.meta.controller().filter(|_| !has_counted_owner).map(|owner| {
+            let (group, _) = owner.api_version.split_once('/').unwrap_or_default();
+            let kind = format!("{}.{group}", owner.kind.to_lowercase());
+            clipped(
+                &format!("{}/{}", kind.trim_end_matches('.'), owner.name),
+                LONGEST_CONTROLLER,
+            )
+            .into()
+        });
         Some(Self {
+            controller,
             created: created.unwrap_or(bound).as_second(),
             bound: bound.as_second(),
             finished: finished.map(|time| time.as_second()),

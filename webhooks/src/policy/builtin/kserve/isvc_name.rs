@@ -51,18 +51,19 @@ struct Predictor {
 }
 
 impl Spec {
-    fn derived_names(&self, name: &str) -> BTreeSet<String> {
+    /// Each name that KServe derives, and whether that gets a host.
+    fn derived_names(&self, name: &str) -> BTreeSet<(String, bool)> {
         let mut names = BTreeSet::new();
         let predictor = predictor_service(name, &self.predictor.name);
         if self.predictor.worker_spec.is_some() {
-            names.insert(format!("{predictor}-worker"));
+            names.insert((format!("{predictor}-worker"), false));
         }
-        names.insert(predictor);
+        names.insert((predictor, true));
         for canary in &self.canary {
-            names.insert(predictor_service(name, &canary.predictor.name));
+            names.insert((predictor_service(name, &canary.predictor.name), true));
         }
         if self.transformer.is_some() {
-            names.insert(format!("{name}-transformer"));
+            names.insert((format!("{name}-transformer"), true));
         }
         names
     }
@@ -109,7 +110,7 @@ fn check_name(name: &str, path: &str, report: &mut Report) {
 }
 
 /// The one warning for a derived name, with each limit that it passes.
-fn overflow(derived: &str, namespace: &str) -> Option<String> {
+fn overflow((derived, has_host): &(String, bool), namespace: &str) -> Option<String> {
     let mut faults = Vec::new();
     if derived.len() > MAX_DERIVED {
         faults.push(format!(
@@ -119,7 +120,7 @@ fn overflow(derived: &str, namespace: &str) -> Option<String> {
     }
     // KServe's default domain template makes this one DNS label.
     let host = format!("{derived}-{namespace}");
-    if host.len() > MAX_LABEL {
+    if *has_host && host.len() > MAX_LABEL {
         faults.push(format!(
             "{} has over {MAX_LABEL} characters, too many for KServe's host name",
             Quoted(&host)

@@ -71,7 +71,8 @@ fn violation(
     if !is_shortened || !is_running || seconds_left <= MAX_SECONDS_UNSEEN {
         return Ok(None);
     }
-    if !has_gpus(pod, usage.pod_charges(cx.namespace, cx.read)) || is_node_or_administrator(cx, node)? {
+    if !has_gpus(&cx.request.name, pod, usage.pod_charges(cx.namespace, cx.read)) || is_node_or_administrator(cx, node)?
+    {
         return Ok(None);
     }
     let message = format!(

@@ -26,8 +26,9 @@ impl Candidate<'_> {
             ));
         }
         for (measure, guaranteed, limit) in excesses(&below, limits) {
-            let message =
-                format!("{limit} is less than the {guaranteed} that its children are guaranteed; lower theirs first");
+            let message = format!(
+                "{limit} is less than the {guaranteed} that its children are guaranteed; lower theirs first, or if this change does so later on, apply it again"
+            );
             faults.push(Violation::new("guarantee", format!("spec.limits.{measure}"), message));
         }
         faults.extend(self.faults_in_ancestors(&below)?);
@@ -59,7 +60,7 @@ impl Candidate<'_> {
                 if after.get(measure) > before.get(measure) {
                     let message = format!(
                         "with this, {guaranteed} is guaranteed to the children of {name}, whose limits.{measure} is {limit}; \
-                         lower it or raise that limit"
+                         lower it or raise that limit, or if this change does so later on, apply it again"
                     );
                     faults.push(Violation::new(
                         "guarantee",
