@@ -5,7 +5,7 @@
 //!
 //! | Module | |
 //! | --- | --- |
-//! | `outside` | Calls to services outside the cluster |
+//! | `crd`, `outside` | The CRDs that admitd ships; calls to services outside the cluster |
 //! | `telemetry` | Metrics and traces |
 //! | `kube` | The Kubernetes client: calls, watches and the Lease |
 //! | `manifest`, `live` | Objects from files; the view that watches keep |
@@ -19,6 +19,7 @@ mod check;
 mod cli;
 mod config;
 mod controller;
+mod crd;
 mod kube;
 mod leader;
 mod live;

@@ -1,6 +1,5 @@
-//! GPU quotas in a cluster: the CRDs, where reservations are stored, what is published of each quota, and metering.
+//! GPU quotas in a cluster: where reservations are stored, what is published of each quota, and metering.
 
-pub mod crd;
 pub mod gates;
 pub mod ledger;
 pub mod meter;

@@ -256,9 +256,9 @@ impl Meter {
         self.mark_all_dirty();
     }
 
-    /// Makes the meter's own record due, as the leader does before it resigns.
+    /// Makes the meter's own record due, if it has one, as the leader does before it resigns.
     pub fn mark_progress_due(&mut self) {
-        self.progress.is_due = true;
+        self.progress.is_due |= !self.progress.accounts.is_empty();
     }
 
     /// Whether all Pods are known, and every namespace that was due has been advanced.

@@ -3,7 +3,6 @@
 //! A Pod's requests are read once, when it enters the view. They turn into GPUs only against the [`hardware`] that
 //! the cluster has at that time.
 
-mod billed;
 pub mod container;
 pub mod device_class;
 pub mod fractional;

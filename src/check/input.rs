@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use admitd_webhooks::engine::Engine;
 
 use super::offline::{Manifests, Options};
+use super::recorded::CONFIG_KIND;
 use super::report::Report;
 use crate::manifest::slips::Slips;
 use crate::manifest::subject::Subject;
@@ -28,7 +29,8 @@ impl Input {
     pub fn read(&self, options: &Options, report: &mut Report) -> Manifests {
         let manifests = self.read_paths(&self.paths, options, report);
         let mut slips = Slips::default();
-        for subject in &manifests.subjects {
+        // A recording starts with a kind of its own, which no CRD describes.
+        for subject in manifests.subjects.iter().filter(|own| own.identity.kind != CONFIG_KIND) {
             report.input.faults.extend(slips.of(subject, &manifests.kinds));
         }
         manifests

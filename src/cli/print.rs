@@ -18,12 +18,11 @@ use crate::controller::kserve::runtimes::{Catalogue, ServingRuntime, Template};
 use crate::kube::Cluster;
 use crate::live::snapshot::snapshot;
 use crate::manifest::state::view_of_files;
-use crate::quota::crd;
 use crate::report::models::Fleet;
 use crate::report::output::{write_json, write_yaml};
 use crate::server::registration::Target;
 use crate::server::serving_api::ServingApi;
-use crate::{leader, rbac};
+use crate::{crd, leader, rbac};
 
 pub async fn run(what: Print) -> Result<()> {
     let mut out = Vec::new();

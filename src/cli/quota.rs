@@ -97,7 +97,13 @@ async fn report_of(access: &Access, flags: &Quota) -> Result<Report> {
         Access::Live(cluster) if flags.tenant.is_none() => Some(cluster),
         _ => None,
     };
-    let settings = Settings::load_for(with_config, flags.config.config.as_deref(), &own_namespace).await?;
+    let settings = Settings::load_for(with_config, flags.config.config.as_deref(), &own_namespace).await;
+    let settings = settings.map_err(|error| match with_config {
+        Some(_) if flags.config.config.is_none() => {
+            error.context("cannot report on all quotas (with a tenant's rights, pass -n)")
+        }
+        _ => error,
+    })?;
     let (_, policy) = settings.config.builtin::<GpuQuotaPolicy>();
     if flags.uncounted {
         let spec = view_spec(&policy.counting_everything());

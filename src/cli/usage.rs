@@ -6,6 +6,7 @@ use admitd_core::k8s::text::one_line;
 use anyhow::{Result, ensure};
 
 use super::flags::Usage;
+use crate::config::Settings;
 use crate::report::clusters::naming;
 use crate::report::usage::period::Period;
 use crate::report::usage::{By, Format, History, PriceList};
@@ -25,7 +26,8 @@ pub async fn run(flags: &Usage) -> Result<()> {
         by.push(By::Namespace);
     }
     let period = Period::new(flags.month, flags.from, flags.to)?;
-    let prices = flags.prices.as_deref().map(PriceList::load).transpose()?;
+    let load = |path| PriceList::of(&Settings::load(Some(path))?.config, path);
+    let prices = flags.prices.as_deref().map(load).transpose()?;
     let mut history = History::new(period, prices);
     for origin in flags.clusters.origins().await? {
         naming(origin.name.as_deref(), history.read(&origin).await)?;

@@ -12,7 +12,7 @@ use super::defaults::custom::unknown_fields;
 use super::identity::{Identity, ObjectId};
 use super::subject::Subject;
 use super::{Document, Fault, Kinds, Place};
-use crate::quota::crd;
+use crate::crd;
 
 const QUOTA_KINDS: [&str; 2] = ["ClusterGPUQuota", "GPUQuota"];
 

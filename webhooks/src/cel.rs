@@ -5,6 +5,7 @@
 
 mod budget;
 mod cost;
+mod instrument;
 mod library;
 mod reads;
 mod rewrite;
@@ -78,7 +79,7 @@ impl Program {
         }
         let patterns = used.patterns.iter().map(|pattern| library::compile_literal(pattern));
         let mut counting_tree = has_authorizer.then(|| tree.clone());
-        counting_tree.iter_mut().for_each(cost::instrument);
+        counting_tree.iter_mut().for_each(instrument::instrument);
         Ok(Self {
             source: source.into(),
             counting_tree,

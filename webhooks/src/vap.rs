@@ -5,6 +5,7 @@ mod definition;
 mod matching;
 mod merge;
 mod mutation;
+mod outcome;
 mod params;
 mod values;
 
@@ -22,8 +23,9 @@ use admitd_core::store::Namespace;
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::definition::{Definition, Outcome};
+use self::definition::Definition;
 use self::matching::{Attributes, MatchResources};
+use self::outcome::Outcome;
 pub use self::params::ParamKind;
 use self::params::{ParamRef, Params};
 use self::values::Values;

@@ -15,7 +15,6 @@ labels:
 {{- define "admitd.kept" -}}
 helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Prune=false,Delete=false
-argocd.argoproj.io/compare-options: IgnoreExtraneous
 {{- end }}
 
 {{/* The config file: `config`, with the quota feature off unless multitenancy is on. */}}

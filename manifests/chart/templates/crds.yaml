@@ -19,6 +19,7 @@ goes by LLMKube's Models: by GPUQuotas alone, the CRD would leave the chart as s
 {{- range $.Files.Get . | splitList "\n---\n" | rest }}
 {{- $crd := fromYaml . }}
 {{- $_ := set $crd.metadata "annotations" (include "admitd.kept" $ | fromYaml) }}
+{{- $_ := set $crd.metadata.annotations "argocd.argoproj.io/compare-options" "IgnoreExtraneous" }}
 ---
 {{ toYaml $crd }}
 {{- end }}

@@ -2,7 +2,7 @@
 
 use admitd_core::k8s::object::Meta;
 
-use super::billed::Portion;
+use super::hardware::billed::Portion;
 use super::hardware::{Device, Placed};
 use super::resource_names::SCHEMES;
 use crate::amount::{Amount, Measure, capped};

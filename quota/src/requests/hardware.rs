@@ -7,11 +7,13 @@
 //! | with no selector | 2 H100s, 2 L4s and 160 GiB |
 //! | with a selector that fits only Nodes with L4s, or bound to one | 2 L4s and 48 GiB |
 
+pub(super) mod billed;
+
 use std::cell::RefCell;
 
 use admitd_core::k8s::object::Labels;
 
-use super::billed::Portion;
+use self::billed::Portion;
 use super::device_class::GpuClasses;
 use super::model::{Eligible, GpuModel};
 use super::node::Node;
@@ -31,7 +33,7 @@ pub struct Hardware<'a> {
     pub classes: &'a GpuClasses,
     /// Collects the placements that are resolved, for a caller who must count again when the Nodes change.
     pub(crate) resolved: Option<&'a RefCell<Vec<(Placement, Eligible)>>>,
-    /// Whether devices are charged as they are [billed](super::billed), and not as limits count them.
+    /// Whether devices are charged as they are [billed], and not as limits count them.
     pub(crate) is_for_bill: bool,
 }
 

@@ -8,11 +8,11 @@ use admitd_quota::api::budget::Decimal;
 use admitd_quota::api::gpu_usage::GpuUsage;
 use admitd_quota::requests::model::GpuModel;
 use admitd_quota::requests::product::{VENDORS, tells_of_parts};
+use admitd_webhooks::config::Config;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use admitd_webhooks::settings::decode;
 use anyhow::{Result, ensure};
 
-use crate::config::Settings;
 use crate::quota::meter::{self, MeterSettings};
 
 pub struct PriceList {
@@ -22,8 +22,8 @@ pub struct PriceList {
 }
 
 impl PriceList {
-    pub fn load(path: &Path) -> Result<Self> {
-        let config = Settings::load(Some(path))?.config;
+    /// The prices in `config`, which was read from `path`.
+    pub fn of(config: &Config, path: &Path) -> Result<Self> {
         let (_, policy) = config.builtin::<GpuQuotaPolicy>();
         let prices = policy.prices();
         let path = path.display();

@@ -169,7 +169,7 @@ fn a_broken_file_is_named_with_its_line_and_the_others_are_still_judged() {
         ("latin1.yaml", "line 2 is not UTF-8"),
         ("number.yaml:4", "metadata.name is read as 8; quote it"),
     ];
-    let stderr = admitd(&["check", root], "").stderr;
+    let stderr = admitd(&["check", "--render=false", root], "").stderr;
     assert_has(
         &stderr,
         &[&format!(r#"warning: {root}/duplicate.yaml:5: duplicate key "name""#)],

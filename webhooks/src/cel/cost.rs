@@ -3,18 +3,13 @@
 //! The count here is never below the API server's, so an expression that passes here passes there. Reading a name or a
 //! field costs 1, and so do most calls. `text.matches(pattern)` costs a tenth of the text's length times a quarter of the
 //! pattern's: 1,200,000 for a text of 200 KB and a pattern of 240 characters.
-//!
-//! [`instrument`] puts the counting into the expression itself, as calls that no expression can spell.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
+use cel::ExecutionError;
 use cel::common::types::{CelInt, CelList, CelMap, CelString};
 use cel::common::value::{CowVal, Val};
-use cel::{ExecutionError, IdedExpr};
-
-use super::rewrite::{call, children, literal};
 
 /// The API server's limit for one expression.
 pub(super) const LIMIT: u64 = 1_000_000;
@@ -25,14 +20,14 @@ pub(super) const MEASURE: &str = "@measure";
 /// `@charge(result, slot, formula)` adds what a call with the operands in `slot` and the next one costs, and is its result.
 pub(super) const CHARGE: &str = "@charge";
 
-const LIST_COST: u64 = 10;
+pub(super) const LIST_COST: u64 = 10;
 /// A map costs 30, and an `Object{}`, which is a map here, 40.
-const MAP_COST: u64 = 40;
+pub(super) const MAP_COST: u64 = 40;
 /// The length of the longest pattern among those of `format`.
 const LONGEST_FORMAT: u64 = 1103;
 
 #[derive(Clone, Copy, Default)]
-struct Size {
+pub(super) struct Size {
     /// The bytes of a string, the entries of a list or a map, or else 1.
     length: u64,
     is_string: bool,
@@ -43,7 +38,7 @@ struct Size {
 type Formula = fn(Size, Size, Size) -> u64;
 
 /// The calls whose cost goes by sizes. Walking a string costs a tenth of its length.
-const FORMULAS: [(&str, Formula); 12] = [
+pub(super) const FORMULAS: [(&str, Formula); 12] = [
     ("@matches find findAll", |text, pattern, _| {
         tenth(text.length + 1) * pattern.length.div_ceil(4)
     }),
@@ -111,114 +106,6 @@ pub(super) fn counting<T>(evaluate: impl FnOnce() -> T) -> (T, u64) {
 /// The cost so far, if an instrumented expression is being evaluated.
 pub(super) fn so_far() -> Option<u64> {
     TALLY.with_borrow(|tally| tally.as_ref().map(|tally| tally.cost))
-}
-
-/// Makes a rewritten expression count its cost as it is evaluated.
-pub(super) fn instrument(tree: &mut IdedExpr) {
-    Instrumenter { slots: 0 }.count_when_reached(tree);
-}
-
-struct Instrumenter {
-    slots: u64,
-}
-
-impl Instrumenter {
-    /// Instruments a part that is evaluated only sometimes, or many times.
-    fn count_when_reached(&mut self, node: &mut IdedExpr) {
-        let cost = self.fixed_cost(node);
-        spend_before(node, cost);
-    }
-
-    /// Instruments `node`, and returns the cost that every evaluation of it has.
-    fn fixed_cost(&mut self, node: &mut IdedExpr) -> u64 {
-        let own = match &mut node.expr {
-            Expr::Call(own) => {
-                let (cost, charge) = self.cost_of_call(own);
-                if let Some(charge) = charge {
-                    *node = call(CHARGE, [std::mem::take(node)].into_iter().chain(charge).collect());
-                }
-                return cost;
-            }
-            Expr::Comprehension(own) => {
-                // The crate lets `all` and `exists` pass over errors only while the step keeps its form.
-                let each_turn = self.fixed_cost(&mut own.loop_cond) + self.cost_of_step(&mut own.loop_step);
-                spend_before(&mut own.loop_cond, each_turn);
-                let once = [&mut own.iter_range, &mut own.accu_init, &mut own.result];
-                return once.into_iter().map(|part| self.fixed_cost(part)).sum();
-            }
-            Expr::Ident(name) => u64::from(name != super::rewrite::TURN),
-            Expr::Select(select) => 1 + u64::from(!is_path(&select.operand)),
-            // A list of constants is built once, when the policy is compiled.
-            Expr::List(list) if list.elements.iter().all(|item| matches!(item.expr, Expr::Literal(_))) => 0,
-            Expr::List(_) => LIST_COST,
-            Expr::Map(_) => MAP_COST,
-            _ => 0,
-        };
-        own + children(node)
-            .into_iter()
-            .map(|child| self.fixed_cost(child))
-            .sum::<u64>()
-    }
-
-    /// Returns the fixed cost, and the further arguments of [`CHARGE`] if the call has a formula.
-    fn cost_of_call(&mut self, own: &mut CallExpr) -> (u64, Option<[IdedExpr; 2]>) {
-        let name = own.func_name.as_str();
-        if let (operators::LOGICAL_AND | operators::LOGICAL_OR | operators::CONDITIONAL, [first, others @ ..]) =
-            (name, &mut own.args[..])
-        {
-            others.iter_mut().for_each(|other| self.count_when_reached(other));
-            return (self.fixed_cost(first), None);
-        }
-        let formula = FORMULAS
-            .iter()
-            .position(|(names, _)| names.split_whitespace().any(|own| own == name));
-        let slot = self.slots;
-        self.slots += 2;
-        let mut cost = u64::from(formula.is_none());
-        for (index, operand) in (0..).zip(own.target.as_deref_mut().into_iter().chain(&mut own.args)) {
-            cost += self.fixed_cost(operand);
-            if formula.is_some() && index < 2 {
-                *operand = call(MEASURE, vec![std::mem::take(operand), number(slot + index)]);
-            }
-        }
-        (cost, formula.map(|formula| [number(slot), number(formula as u64)]))
-    }
-
-    /// The crate builds a list in place only while the step keeps the form `condition ? list + [item] : list`, so such
-    /// a step counts its cost inside itself.
-    fn cost_of_step(&mut self, step: &mut IdedExpr) -> u64 {
-        if let Expr::Call(choice) = &mut step.expr
-            && let (operators::CONDITIONAL, [condition, appending, _]) =
-                (choice.func_name.as_str(), &mut choice.args[..])
-            && let Expr::Call(addition) = &mut appending.expr
-            && let (operators::ADD, [_, added]) = (addition.func_name.as_str(), &mut addition.args[..])
-            && let Expr::List(items) = &mut added.expr
-            && let [item] = &mut items.elements[..]
-        {
-            let [of_condition, of_item] = [&mut *condition, &mut *item].map(|part| self.fixed_cost(part));
-            spend_before(condition, of_condition + 1);
-            spend_before(item, of_item + LIST_COST + 1);
-            0
-        } else {
-            self.fixed_cost(step)
-        }
-    }
-}
-
-/// Whether it is a name with fields, to which the API server adds the next field in one step.
-fn is_path(node: &IdedExpr) -> bool {
-    matches!(node.expr, Expr::Ident(_) | Expr::Select(_))
-}
-
-fn number(number: u64) -> IdedExpr {
-    literal(LiteralValue::Int(number.cast_signed().into()))
-}
-
-fn spend_before(node: &mut IdedExpr, cost: u64) {
-    if cost > 0 {
-        let branches = [call(SPEND, vec![number(cost)]), std::mem::take(node), number(0)];
-        *node = call(operators::CONDITIONAL, branches.into());
-    }
 }
 
 pub(super) fn spend(cost: u64) {

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::Setting;
 use super::matching::MatchResources;
 use super::mutation::{Mutation, MutationSpec};
+use super::outcome::Outcome;
 use super::params::ParamKind;
 use super::values::Values;
 use crate::cel::{AUTHORIZER, Failure, Input, Program, Reads, Scope, Variables};
@@ -78,16 +79,6 @@ impl Reason {
             Self::RequestEntityTooLarge => "RequestEntityTooLarge",
         }
     }
-}
-
-/// What a policy has against a request.
-pub(super) enum Outcome {
-    /// The binding's actions say what follows.
-    Failed { reason: &'static str, message: String },
-    /// This denies, whatever the actions.
-    Misconfigured(String),
-    /// Only the API server could tell.
-    Undecided(String),
 }
 
 struct Validation {

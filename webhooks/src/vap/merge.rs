@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::Setting;
-use super::definition::Outcome;
+use super::outcome::Outcome;
 
 /// The lists of Kubernetes' own kinds that are merged, and the fields that name an item. An item of `finalizers` names itself.
 const LIST_KEYS: [(&str, &[&str]); 9] = [

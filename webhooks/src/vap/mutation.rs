@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Setting;
-use super::definition::Outcome;
 use super::merge::merge;
+use super::outcome::Outcome;
 use crate::cel::Program;
 
 #[derive(Default, Deserialize)]

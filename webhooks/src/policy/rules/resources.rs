@@ -10,16 +10,14 @@ use admitd_core::k8s::well_known;
 use serde_json::Value;
 
 use super::templates;
-use crate::config::Config;
+use crate::policy::builtin;
 use crate::view::ViewSpec;
 
 /// The resources that admitd's own policies guard or read, whether those are on or not.
 static KNOWN: LazyLock<BTreeSet<ResourceName>> = LazyLock::new(|| {
-    let policies = Config::parse(Value::Null)
-        .map(|config| config.policies)
-        .unwrap_or_default();
+    let policies = builtin::ALL.iter().flat_map(|listing| listing.build(Value::Null));
     let mut known: BTreeSet<_> = templates::resources().map(|resource| resource.name()).collect();
-    for declaration in policies.iter().map(|policy| policy.declare()) {
+    for declaration in policies.map(|policy| policy.declare()) {
         let mut read = ViewSpec::default();
         read.extend(declaration.sources, declaration.charges);
         known.extend(declaration.hooks.into_iter().map(|hook| hook.resource));

@@ -11,11 +11,13 @@
 
 use std::sync::Arc;
 
-use super::hardware::{Device, Placed};
-use super::model::GpuModel;
-use super::product::{Product, mig_profile, names_a_part, tells_of_parts};
-use super::resource_names::{MIG_PREFIX, TIME_SLICED_RESOURCE, USUAL_DRIVER, USUAL_RESOURCE, gib_before_gb, is_count};
+use super::{Device, Placed};
 use crate::amount::{Amount, GIB, Measure, WHOLE_GPU};
+use crate::requests::model::GpuModel;
+use crate::requests::product::{Product, mig_profile, names_a_part, tells_of_parts};
+use crate::requests::resource_names::{
+    MIG_PREFIX, TIME_SLICED_RESOURCE, USUAL_DRIVER, USUAL_RESOURCE, gib_before_gb, is_count,
+};
 
 /// The model of a GPU that neither the config nor its Node names.
 const UNKNOWN_MODEL: &str = "unknown";
@@ -26,7 +28,7 @@ const MIG_EIGHTHS: f64 = 8.0;
 
 /// How much of their cards some devices are.
 #[derive(Clone, Copy)]
-pub(super) enum Portion<'a> {
+pub(in crate::requests) enum Portion<'a> {
     Whole,
     /// Each is a MIG slice of this profile.
     Slice(&'a str),
@@ -56,7 +58,7 @@ impl Portion<'_> {
 
 impl<'a> Placed<'a> {
     /// `count` devices as one model.
-    pub(super) fn billed(&self, device: Device, count: u64, asked: Portion) -> Amount {
+    pub(in crate::requests) fn billed(&self, device: Device, count: u64, asked: Portion) -> Amount {
         let product = self.product_for(device);
         let product_name = product.map_or_else(|| UNKNOWN_MODEL.into(), |product| product.name.clone());
         let whole = |model: &Arc<str>| Amount::of(&Measure::Model(model.clone()), count);
