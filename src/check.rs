@@ -6,6 +6,7 @@ pub mod changed;
 pub mod dry_run;
 pub mod input;
 mod kubectl;
+mod missing_references;
 pub mod offline;
 mod quota_changes;
 pub mod recorded;

@@ -17,6 +17,7 @@ pub mod subject;
 mod walk;
 mod yaml;
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -59,6 +60,7 @@ pub fn read_all(paths: &[PathBuf], found: &mut dyn FnMut(Found)) {
 
 /// The same, but kustomizations and charts are rendered, for `namespace`.
 pub fn read_rendered(paths: &[PathBuf], namespace: &str, found: &mut dyn FnMut(Found)) {
+    let mut releases = HashSet::new();
     for path in paths {
         let path = Package::folder_defined_by(path).unwrap_or(path);
         let entries = walk::entries(path);
@@ -68,13 +70,21 @@ pub fn read_rendered(paths: &[PathBuf], namespace: &str, found: &mut dyn FnMut(F
         };
         let packages: Vec<Package> = entries.iter().filter_map(as_package).collect();
         let parts = Package::parts_of_others(&packages);
+        let rendered: Vec<PathBuf> = packages.iter().flat_map(Package::inputs).collect();
         for entry in entries {
             match entry {
-                Entry::File(file) if packages.iter().any(|package| file.starts_with(&package.folder)) => {}
-                Entry::Unrendered(package) if parts.contains(&package.folder) => {}
+                Entry::File(file) if packages.iter().any(|package| file.starts_with(&package.folder)) => {
+                    if !file
+                        .canonicalize()
+                        .is_ok_and(|file| rendered.iter().any(|input| file.starts_with(input)))
+                    {
+                        warn_of_unread(&file, found);
+                    }
+                }
+                Entry::Unrendered(package) if parts.contains(&package.folder) || package.is_library() => {}
                 Entry::Unrendered(package) => {
                     let name = display_name(&package.folder);
-                    match package.render(namespace) {
+                    match package.render(namespace, &mut releases) {
                         Ok(text) => read_manifests(name, &text, false, found),
                         Err(cause) => found(Found::Fault(Fault {
                             place: Place::whole(name),
@@ -86,6 +96,26 @@ pub fn read_rendered(paths: &[PathBuf], namespace: &str, found: &mut dyn FnMut(F
             }
         }
     }
+}
+
+/// Warns of a file that lies in a kustomization or a chart and takes no part in it, if it has manifests or values.
+fn warn_of_unread(file: &Path, found: &mut dyn FnMut(Found)) {
+    let mut has_manifest = false;
+    read_entry(Entry::File(file.into()), true, &mut |read| {
+        has_manifest |= matches!(read, Found::Manifest(_))
+    });
+    let has_values = file
+        .file_name()
+        .is_some_and(|name| name.to_string_lossy().starts_with("values"));
+    let cause = match (has_manifest, has_values) {
+        (true, _) => "it is not checked, since the kustomization or chart around it does not use it",
+        (false, true) => "a chart is rendered only with its values.yaml; pipe `helm template --values` into check",
+        (false, false) => return,
+    };
+    found(Found::Warning(Fault {
+        place: Place::whole(display_name(file)),
+        cause: cause.into(),
+    }));
 }
 
 /// The YAML and JSON files in `path`, or itself.
@@ -212,7 +242,11 @@ fn classify(document: Document, in_folder: bool) -> Found {
     let has_api_version = api_version.is_some();
     let has_kind = get_str(&document.value, &["kind"]).is_some();
     if has_api_version && has_kind {
-        return Found::Manifest(document);
+        return slips::empty_field(&document).map_or(Found::Manifest(document), Found::Fault);
+    }
+    let mut keys = document.value.as_object().into_iter().flat_map(|fields| fields.keys());
+    if let Some(key) = keys.find(|key| *key != "apiVersion" && key.eq_ignore_ascii_case("apiVersion")) {
+        return fault(key, &format!("write {key} as apiVersion, and kind in lower case"));
     }
     // Half a manifest is a mistake, wherever it is.
     let has_metadata = document.value.get("metadata").is_some();

@@ -1,7 +1,7 @@
 //! Applying manifests in memory, so that each is judged with those before it in place.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use admitd_core::admission::review::{Operation, Request, Review};
 use admitd_core::k8s::json::slot;
@@ -21,7 +21,7 @@ use super::quota_changes::Quotas;
 use super::recorded::CONFIG_KIND;
 use super::report::{FailOn, Outcome, Report};
 use super::unknown_labels::{self, Judged};
-use super::{kubectl, remarks};
+use super::{kubectl, missing_references, remarks};
 use crate::kube::Collection;
 use crate::manifest::Fault;
 use crate::manifest::identity::{Identity, ObjectId};
@@ -45,15 +45,20 @@ pub async fn run(options: Options, input: &Input, fail_on: FailOn, allows_undeci
     let (checker, state) = Checker::load(options, &mut manifests, &mut report.input).await?;
 
     let mut undecided = state.undecided;
-    let stored_namespaces = state
+    let stored_namespaces: BTreeSet<String> = state
         .guarded
         .iter()
         .chain(&base)
         .map(|subject| subject.identity.key.namespace.clone())
         .collect();
+    let namespace_of = |Subject { identity, .. }: &Subject| match identity.is_namespace() {
+        true => identity.key.name.clone(),
+        false => identity.key.namespace.clone(),
+    };
+    let namespaces = manifests.subjects.iter().map(namespace_of).collect();
     let mut dry_run = DryRun::new(checker, state.guarded);
     let gone = dry_run.start_from(base, &manifests.subjects, input.default_namespace());
-    let before = Quotas::of(&dry_run.checker.live.read().view);
+    let before = Quotas::of(&dry_run.checker.live.read().view, &namespaces);
     let objections = dry_run.delete_all(gone).await;
     let applied = dry_run.apply_all(manifests.subjects, &mut report).await?;
     report.outcomes.extend(objections);
@@ -65,10 +70,12 @@ pub async fn run(options: Options, input: &Input, fail_on: FailOn, allows_undeci
             .extend(remarks::assumed_namespace(&report.outcomes, checker));
     }
     if !input.base.is_empty() {
-        let after = Quotas::of(&checker.live.read().view);
+        let after = Quotas::of(&checker.live.read().view, &namespaces);
         report.quotas = before.changes_to(&after);
         report.input.warnings.extend(before.caps_lifted_in(&after));
+        report.input.warnings.extend(before.namespaces_freed_in(&after));
     }
+    undecided.extend(missing_references::find(checker, &report.outcomes));
     let judged = applied.iter().map(|(position, old)| Judged {
         subject: &report.outcomes[*position].subject,
         old: old.as_deref(),
@@ -109,6 +116,8 @@ enum Stage {
     Namespaces,
     Dependencies,
     Rest,
+    /// No `kubectl apply` sends a review, so what one does must not make room for a manifest.
+    Reviews,
 }
 
 /// A cluster as it would be after the objects so far.
@@ -254,6 +263,9 @@ impl DryRun {
     fn stage_of(&self, identity: &Identity) -> Stage {
         if identity.is_namespace() {
             return Stage::Namespaces;
+        }
+        if identity.is_review() {
+            return Stage::Reviews;
         }
         let view = &self.checker.live.read().view;
         if view.holds(&identity.group, &identity.kind) && !is_workload(identity, view) {

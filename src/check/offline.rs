@@ -25,7 +25,7 @@ use crate::live::snapshot::snapshot;
 use crate::manifest::identity::Identity;
 use crate::manifest::state::load_state;
 use crate::manifest::subject::Subject;
-use crate::manifest::{Fault, Findings, Kinds};
+use crate::manifest::{self, Fault, Findings, Kinds, Place};
 
 /// What objects are judged by, against and as.
 #[derive(Clone)]
@@ -89,6 +89,14 @@ impl Checker {
             findings.faults.extend(in_state.faults);
             findings.warnings.extend(in_state.warnings);
             view = Some(of_files);
+            let empty_folders = options
+                .state
+                .iter()
+                .filter(|path| manifest::files(path).is_ok_and(|files| files.is_empty()));
+            undecided.extend(empty_folders.map(|path| Fault {
+                place: Place::whole(path.to_string_lossy()),
+                cause: "the folder has no YAML or JSON file, so whatever it should hold is missing".into(),
+            }));
         }
         stored.iter_mut().for_each(|subject| subject.map_by(&kinds, "default"));
         manifests

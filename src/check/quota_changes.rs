@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_core::k8s::text::listed;
+use admitd_core::store::Reader;
 use admitd_quota::amount::{ByMeasure, Measure};
 use admitd_quota::tree::spec::source_of;
 use admitd_webhooks::view::View;
@@ -12,30 +13,54 @@ use super::report::{GpuChange, QuotaChange};
 use crate::manifest::{Fault, Place};
 
 /// Each quota's use and its limits, at one time.
-pub struct Quotas(BTreeMap<QuotaId, (ByMeasure, ByMeasure)>);
+pub struct Quotas {
+    figures: BTreeMap<QuotaId, (ByMeasure, ByMeasure)>,
+    /// Each quota with limits, with each of the manifests' namespaces that it covers.
+    capped: BTreeSet<(QuotaId, String)>,
+}
 
 impl Quotas {
-    pub fn of(view: &View) -> Self {
+    pub fn of(view: &View, namespaces: &BTreeSet<String>) -> Self {
         let summaries = view.usage_view().into_iter().flat_map(|view| view.summaries());
-        Self(summaries.map(|own| (own.id, (own.used, own.limits))).collect())
+        let mut capped = BTreeSet::new();
+        for (usage, namespace) in view
+            .usage()
+            .into_iter()
+            .flat_map(|usage| namespaces.iter().map(move |name| (usage, name)))
+        {
+            let covering = usage
+                .covering(namespace, Reader::as_is(view.store()))
+                .unwrap_or_default();
+            let limiting = covering
+                .into_iter()
+                .filter(|quota| !quota.spec.written_limits().is_empty());
+            capped.extend(limiting.map(|quota| (quota.spec.id.clone(), namespace.clone())));
+        }
+        Self {
+            figures: summaries.map(|own| (own.id, (own.used, own.limits))).collect(),
+            capped,
+        }
     }
 
     fn used(&self, quota: &QuotaId, measure: &Measure) -> Option<u64> {
-        self.0
+        self.figures
             .get(quota)
             .map(|(used, _)| used.get(measure).copied().unwrap_or(0))
     }
 
     fn limit(&self, quota: &QuotaId, measure: &Measure) -> Option<u64> {
-        self.0.get(quota)?.1.get(measure).copied()
+        self.figures.get(quota)?.1.get(measure).copied()
     }
 
     fn limited(&self, quota: &QuotaId) -> impl Iterator<Item = &Measure> {
-        self.0.get(quota).into_iter().flat_map(|(_, limits)| limits.keys())
+        self.figures
+            .get(quota)
+            .into_iter()
+            .flat_map(|(_, limits)| limits.keys())
     }
 
     pub fn changes_to(&self, after: &Self) -> Vec<QuotaChange> {
-        let quotas: BTreeSet<&QuotaId> = self.0.keys().chain(after.0.keys()).collect();
+        let quotas: BTreeSet<&QuotaId> = self.figures.keys().chain(after.figures.keys()).collect();
         let of_quota = |quota: &QuotaId| {
             let change = |measure: &Measure| GpuChange {
                 gpus_before: self.used(quota, measure),
@@ -69,7 +94,7 @@ impl Quotas {
                 .limited(quota)
                 .filter(|measure| after.limit(quota, measure).is_none())
                 .collect();
-            let what = if after.0.contains_key(quota) {
+            let what = if after.figures.contains_key(quota) {
                 "its"
             } else {
                 "it, and with it its"
@@ -79,6 +104,17 @@ impl Quotas {
                 cause: format!("the change deletes {what} cap on {}", listed(lifted)),
             })
         };
-        self.0.keys().filter_map(warning).collect()
+        self.figures.keys().filter_map(warning).collect()
+    }
+
+    /// A warning for each namespace that leaves a quota which keeps its limits.
+    pub fn namespaces_freed_in(&self, after: &Self) -> Vec<Fault> {
+        let left = self.capped.difference(&after.capped);
+        left.filter(|(quota, _)| after.limited(quota).next().is_some())
+            .map(|(quota, namespace)| Fault {
+                place: Place::whole(format!("{} {quota}", source_of(quota).resource.kind)),
+                cause: format!("the change takes the namespace {namespace} out from under its cap"),
+            })
+            .collect()
     }
 }

@@ -20,7 +20,7 @@ use crate::manifest::identity::Identity;
 use crate::manifest::subject::Subject;
 
 /// The most verdicts that are worked out again. Beyond that, the labels are taken to matter.
-const MOST_VERDICTS: usize = 100_000;
+const MOST_VERDICTS: usize = 1_000_000;
 /// The most selectors of policies that one set of labels is made to meet: a rule's, its mode's and an exception's.
 const MOST_COMBINED: usize = 3;
 /// A value that no selector lists.
@@ -81,14 +81,20 @@ pub async fn find(checker: &Checker, judged: &[Judged<'_>], others: &BTreeSet<St
     let mut readers = BTreeMap::new();
     for subject in in_unknown() {
         let Identity { group, plural, .. } = &subject.identity;
-        let reader = readers.entry((group, plural)).or_insert_with(|| {
-            let rule = checker
-                .live
-                .read()
-                .engine
-                .rule_reading_namespace_metadata(group, plural);
-            rule.or_else(|| checker.policies.reading_namespace_metadata(group, plural))
-        });
+        let reader = readers
+            .entry((group, plural, namespace_of(subject)))
+            .or_insert_with(|| {
+                let rule = checker
+                    .live
+                    .read()
+                    .engine
+                    .rule_reading_namespace_metadata(group, plural);
+                rule.or_else(|| {
+                    checker
+                        .policies
+                        .reading_namespace_metadata(group, plural, namespace_of(subject))
+                })
+            });
         if let Some(policy) = reader {
             note(subject, format!("{policy} reads them"));
         }
@@ -200,19 +206,25 @@ fn label_sets(checker: &Checker, most: usize) -> Option<BTreeSet<Labels>> {
     Some(sets)
 }
 
-/// Labels that meet `selector`, and for each of its exclusions the label that it excludes. The name is always known.
+/// The sets of labels that meet `selector`, and each label that it excludes. The name is always known.
 fn telling_labels(selector: &Selector) -> Vec<Labels> {
-    let mut meeting = selector.match_labels.clone();
+    let mut meeting = vec![selector.match_labels.clone()];
     let mut sets = Vec::new();
-    for requirement in &selector.match_expressions {
-        let value = requirement.values.first().map_or(OTHER_VALUE, String::as_str);
-        let label = (requirement.key.clone(), value.to_owned());
-        match requirement.holds(&Labels::new()) {
-            true => sets.push(Labels::from([label])),
-            false => meeting.extend([label]),
+    for requirement in selector.match_expressions.iter().filter(|own| own.key != NAME_LABEL) {
+        let values = requirement.values.iter().map(String::as_str);
+        let values = values.chain(requirement.values.is_empty().then_some(OTHER_VALUE));
+        let labels = values.map(|value| (requirement.key.clone(), value.to_owned()));
+        if requirement.holds(&Labels::new()) {
+            sets.extend(labels.map(|label| Labels::from([label])));
+            continue;
         }
+        let with = |label: (String, String)| {
+            let with_label = move |set: &Labels| set.clone().into_iter().chain([label.clone()]).collect();
+            meeting.iter().map(with_label)
+        };
+        meeting = labels.flat_map(with).take(MOST_VERDICTS).collect();
     }
-    sets.push(meeting);
+    sets.extend(meeting);
     sets.iter_mut().for_each(|labels| drop(labels.remove(NAME_LABEL)));
     sets.retain(|labels| !labels.is_empty());
     sets

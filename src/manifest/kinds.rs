@@ -89,6 +89,7 @@ impl Kinds {
     pub fn learn(&mut self, object: &Value) {
         let spec = &object["spec"];
         if object["kind"] == CRDS.kind
+            && object["apiVersion"] == "apiextensions.k8s.io/v1"
             && let Some(group) = get_str(spec, &["group"])
             && let Some(kind) = get_str(spec, &["names", "kind"])
             && let Some(plural) = get_str(spec, &["names", "plural"])

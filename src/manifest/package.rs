@@ -4,10 +4,24 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use admitd_core::k8s::names::is_dns_label;
+use serde_json::Value;
+
 use super::strict_documents;
 
 const CHART: &str = "Chart.yaml";
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const CHART_INPUTS: [&str; 6] = [
+    "values.yaml",
+    "values.schema.json",
+    "templates",
+    "crds",
+    "charts",
+    "files",
+];
+/// Helm allows 53 characters, which leaves room for a number.
+const LONGEST_RELEASE: usize = 48;
+const SOURCE: &str = "# Source: ";
 
 #[derive(Clone)]
 pub struct Package {
@@ -67,31 +81,73 @@ impl Package {
         format!("its files were read as they lie, and not as `{command}` gives them")
     }
 
-    /// Whether `other` is rendered as a part of this one: a base, a component or a subchart.
-    fn includes(&self, other: &Self) -> bool {
-        let Some(kustomization) = &self.kustomization else {
-            return other.folder != self.folder && other.folder.starts_with(&self.folder);
-        };
-        let documents = strict_documents(kustomization).unwrap_or_default();
-        let lists = documents
-            .iter()
-            .flat_map(|document| ["resources", "bases", "components"].map(|key| &document.value[key]));
-        let mut named = lists
-            .filter_map(|list| list.as_array())
-            .flatten()
-            .filter_map(|entry| entry.as_str());
-        let wanted = other.folder.canonicalize().ok();
-        named.any(|entry| self.folder.join(entry).canonicalize().ok() == wanted)
+    /// Whether it is a chart that only other charts use.
+    pub fn is_library(&self) -> bool {
+        let documents = strict_documents(&self.folder.join(CHART)).unwrap_or_default();
+        self.kustomization.is_none() && documents.iter().any(|chart| chart.value["type"] == "library")
     }
 
-    pub fn render(&self, namespace: &str) -> Result<String, String> {
+    /// The files and folders that it is rendered from, as canonical paths.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let mut names = Vec::new();
+        match &self.kustomization {
+            None => names.extend(CHART_INPUTS.map(String::from)),
+            Some(kustomization) => {
+                let documents = strict_documents(kustomization).unwrap_or_default();
+                let mut pending: Vec<Value> = documents.into_iter().map(|document| document.value).collect();
+                while let Some(value) = pending.pop() {
+                    match value {
+                        Value::Array(items) => pending.extend(items),
+                        Value::Object(fields) => pending.extend(fields.into_values()),
+                        // A generator names a file as `key=path`.
+                        Value::String(text) => names.extend(text.rsplit('=').next().map(String::from)),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        names.retain(|name| !name.is_empty());
+        names
+            .iter()
+            .flat_map(|name| self.folder.join(name).canonicalize())
+            .collect()
+    }
+
+    /// Whether `other` is rendered as a part of this one: a base, a component or a subchart.
+    fn includes(&self, other: &Self) -> bool {
+        if self.kustomization.is_none() {
+            return other.folder.starts_with(self.folder.join("charts"));
+        }
+        other
+            .folder
+            .canonicalize()
+            .is_ok_and(|wanted| self.inputs().contains(&wanted))
+    }
+
+    /// The folder's name as that of a release, with a number if it is `taken`. Objects are often named after it.
+    fn release(&self, taken: &mut HashSet<String>) -> String {
+        let folder = self.folder.canonicalize().unwrap_or_default();
+        let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name = if is_dns_label(&name) && name.len() < LONGEST_RELEASE {
+            &name
+        } else {
+            "release"
+        };
+        let numbered = (2..).map(|number| format!("{name}-{number}"));
+        let mut names = std::iter::once(name.to_owned()).chain(numbered);
+        names.find(|name| taken.insert(name.clone())).unwrap_or_default()
+    }
+
+    /// `releases` has the names of the releases so far.
+    pub fn render(&self, namespace: &str, releases: &mut HashSet<String>) -> Result<String, String> {
         let [program, verb] = self.tool();
         let mut command = Command::new(program);
-        // With `./`, a folder cannot pass for a flag, a URL or a repository's chart.
-        command.arg(verb).arg(Path::new(".").join(&self.folder));
+        command.arg(verb);
         if self.kustomization.is_none() {
-            command.args(["--include-crds", "--namespace", namespace]);
+            command.args([&self.release(releases), "--include-crds", "--namespace", namespace]);
         }
+        // With `./`, a folder cannot pass for a flag, a URL or a repository's chart.
+        command.arg(Path::new(".").join(&self.folder));
         let output = command.stdin(Stdio::null()).output();
         let output = output.map_err(|error| {
             format!("cannot run {program} to render it: {error}; install {program}, or pass the rendered manifests")
@@ -102,6 +158,29 @@ impl Package {
                 String::from_utf8_lossy(&output.stderr).trim()
             ));
         }
-        Ok(String::from_utf8_lossy(&output.stdout).into())
+        let text = String::from_utf8_lossy(&output.stdout);
+        if text.trim().is_empty() {
+            return Err(format!(
+                "{program} {verb} gives nothing for it, so nothing in it was checked"
+            ));
+        }
+        Ok(self.with_sources(&text))
+    }
+
+    /// `rendered` with a `# Source:` line before each document that names a file as the repository has it.
+    fn with_sources(&self, rendered: &str) -> String {
+        if let Some(kustomization) = &self.kustomization {
+            let start = format!("\n---\n{SOURCE}{}\n", kustomization.display());
+            return rendered
+                .split("\n---\n")
+                .flat_map(|document| [&start, document])
+                .collect();
+        }
+        // Helm starts each path with the chart's name.
+        let in_folder = |line: &str| match line.strip_prefix(SOURCE).and_then(|path| path.split_once('/')) {
+            Some((_, path)) => format!("{SOURCE}{}\n", self.folder.join(path).display()),
+            None => format!("{line}\n"),
+        };
+        rendered.lines().map(in_folder).collect()
     }
 }

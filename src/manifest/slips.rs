@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use admitd_core::k8s::text::Quoted;
+use admitd_core::k8s::text::{Quoted, nearest};
 use admitd_quota::api::cluster_gpu_quota::GROUP;
 use admitd_webhooks::settings::ConfigError;
 use serde_json::Value;
@@ -21,7 +21,8 @@ static OWN_CRDS: LazyLock<Vec<Value>> = LazyLock::new(|| [vec![crd::gpu_quota()]
 /// Looks at the objects of one set of files.
 #[derive(Default)]
 pub struct Slips {
-    quotas: HashMap<ObjectId, Option<Place>>,
+    /// The place and the spec of each quota.
+    quotas: HashMap<ObjectId, (Option<Place>, Value)>,
 }
 
 impl Slips {
@@ -42,9 +43,14 @@ impl Slips {
             errors.push(ConfigError::new("spec", "the quota has none; check the indentation"));
         }
         if !identity.key.name.is_empty()
-            && let Some(Some(first)) = self.quotas.insert(identity.id(), subject.place(""))
+            && let Some((Some(first), spec)) = self
+                .quotas
+                .insert(identity.id(), (subject.place(""), object["spec"].clone()))
+            && spec != object["spec"]
         {
-            let cause = format!("{first} has a {identity} too, and only one of them would count; rename one");
+            let cause = format!(
+                "{first} has a {identity} too, and only one of them would count; rename one, or check them apart"
+            );
             errors.push(ConfigError::new("metadata.name", cause));
         }
         errors.into_iter().map(fault).collect()
@@ -58,6 +64,23 @@ pub fn in_own_kind(document: &Document) -> Option<Fault> {
     Some(document.fault(&error.path, error.to_string()))
 }
 
+/// The fault of a quota that has a field without a value, as after `gpus:`. The API server would drop the field.
+pub fn empty_field(document: &Document) -> Option<Fault> {
+    let kind = document.value["kind"].as_str()?;
+    own_schema(document.value["apiVersion"].as_str()?, kind)
+        .ok()?
+        .filter(|_| QUOTA_KINDS.contains(&kind))?;
+    let mut pending = vec![("spec".to_owned(), document.value.get("spec")?)];
+    while let Some((path, value)) = pending.pop() {
+        if value.is_null() {
+            return Some(document.fault(&path, format!("{path} has no value; give it one, or leave it out")));
+        }
+        let fields = value.as_object().into_iter().flatten();
+        pending.extend(fields.map(|(key, field)| (format!("{path}.{key}"), field)));
+    }
+    None
+}
+
 /// The schema of the kind, if it is one of admitd's. An error if it is only nearly one.
 fn own_schema(given_version: &str, kind: &str) -> Result<Option<&'static Value>, ConfigError> {
     let (group, _) = given_version.split_once('/').unwrap_or((given_version, ""));
@@ -65,7 +88,16 @@ fn own_schema(given_version: &str, kind: &str) -> Result<Option<&'static Value>,
     let named = OWN_CRDS.iter().find(|crd| kind_of(crd).eq_ignore_ascii_case(kind));
     let unknown_kind = || ConfigError::unknown("kind", "kind", kind, OWN_CRDS.iter().map(kind_of));
     let Some(crd) = named else {
-        return if group == GROUP { Err(unknown_kind()) } else { Ok(None) };
+        let is_near = |crd: &'static Value| {
+            crd["spec"]["group"] == group
+                && kind.to_lowercase().contains("quota")
+                && nearest(kind, [kind_of(crd)]).is_some()
+        };
+        return if group == GROUP || OWN_CRDS.iter().any(is_near) {
+            Err(unknown_kind())
+        } else {
+            Ok(None)
+        };
     };
     let version = &crd["spec"]["versions"][0];
     let api_version = [&crd["spec"]["group"], &version["name"]]
@@ -73,7 +105,9 @@ fn own_schema(given_version: &str, kind: &str) -> Result<Option<&'static Value>,
         .join("/");
     if given_version != api_version {
         // Another product may have a kind of the same name.
-        let is_ours = !group.contains('.') || ["admit", "llmkube"].iter().any(|name| group.contains(name));
+        let is_ours = !group.contains('.')
+            || ["admit", "llmkube"].iter().any(|name| group.contains(name))
+            || nearest(group, crd["spec"]["group"].as_str()).is_some();
         let cause = format!("a {} has the apiVersion {}", kind_of(crd), Quoted(&api_version));
         return if is_ours {
             Err(ConfigError::new("apiVersion", cause))

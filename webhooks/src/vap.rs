@@ -7,6 +7,7 @@ mod merge;
 mod mutation;
 mod outcome;
 mod params;
+mod plugins;
 mod values;
 
 use std::collections::BTreeMap;
@@ -109,6 +110,8 @@ pub struct Setting<'a> {
     /// Whether those versions have different fields.
     pub versions_differ: bool,
     pub is_built_in: bool,
+    /// Whether the params were read from a cluster, so that one which is not known does not exist.
+    pub has_cluster: bool,
     /// The schema in its CRD, if that is known.
     pub schema: Option<&'a Value>,
     /// Fills in the defaults of its kind, as the API server does after each mutation.
@@ -189,6 +192,13 @@ impl AdmissionPolicies {
             .any(|bound| bound.phase == phase && bound.binding.policy_name == name)
     }
 
+    /// The policy that the binding `name` names, if that is not known and could deny.
+    pub fn missing_policy(&self, phase: Phase, name: &str) -> Option<&str> {
+        let binding = self.bindings.get(&(phase, name.into()))?;
+        let is_known = self.definitions.contains_key(&(phase, binding.policy_name.clone()));
+        (!is_known && binding.mode() == Mode::Enforce).then_some(&binding.policy_name)
+    }
+
     /// The kinds of which [`Self::add_param`] should get the objects.
     pub fn param_kinds(&self) -> Vec<ParamKind> {
         let mut kinds: Vec<_> = self
@@ -229,9 +239,13 @@ impl AdmissionPolicies {
             .map(|own| &own.namespace_selector)
     }
 
-    /// The id of a policy that may match this resource, and reads the labels or annotations of its namespace.
-    pub fn reading_namespace_metadata(&self, group: &str, plural: &str) -> Option<Arc<str>> {
-        let mut policies = self.bound_to(group, plural).map(|bound| bound.policy);
+    /// The id of a policy that may match this resource in `namespace`, and reads that one's labels or annotations.
+    pub fn reading_namespace_metadata(&self, group: &str, plural: &str, namespace: &str) -> Option<Arc<str>> {
+        let may_select = |bound: &Bound| bound.selections().all(|own| own.may_select_namespace(namespace));
+        let mut policies = self
+            .bound_to(group, plural)
+            .filter(may_select)
+            .map(|bound| bound.policy);
         policies
             .find(|policy| policy.reads_namespace_metadata())
             .map(|policy| policy.id.clone())
@@ -288,13 +302,25 @@ impl AdmissionPolicies {
         objections: &mut Vec<Objection>,
     ) {
         let Bound { policy, binding, .. } = bound;
+        let mut unknown_fields = plugins::unknown_fields(attributes.request);
+        unknown_fields.retain(|field| binding.mode() == Mode::Enforce && policy.reads_of_spec(field));
         let outcomes = match (&policy.param_kind, &binding.param_ref) {
             _ if attributes.setting.versions_differ && !policy.constraints.matches_exactly(attributes) => {
                 vec![Outcome::Undecided(
                     "the policy reads another version of this kind; write the object in that one".into(),
                 )]
             }
+            _ if !unknown_fields.is_empty() => {
+                let field = unknown_fields[0];
+                vec![Outcome::Undecided(format!("the API server fills in spec.{field}"))]
+            }
             (Some(kind), Some(reference)) => match self.params.find(kind, reference, &attributes.request.namespace) {
+                Ok(params) if params.is_empty() && !attributes.setting.has_cluster => {
+                    vec![Outcome::Undecided(format!(
+                        "the {} of its paramRef is in no file",
+                        kind.kind
+                    ))]
+                }
                 Ok(params) => params.into_iter().flat_map(evaluate).collect(),
                 Err(cause) => policy.misconfigured(cause).into_iter().collect(),
             },

@@ -120,7 +120,11 @@ impl ResourceName {
         let plural_of_own = stem.unwrap_or(self.plural.clone()) + "es";
         let without_version = self.group.split_once('.').filter(|(first, _)| is_version(first));
         let is_meant = |other: &&Self| match (other.group == self.group, other.plural == self.plural) {
-            (true, _) => is_near(&other.plural, &self.plural) || other.plural == plural_of_own,
+            (true, _) => {
+                is_near(&other.plural, &self.plural)
+                    || other.plural == plural_of_own
+                    || (other.plural == self.plural.replace('-', ""))
+            }
             (false, true) => {
                 is_near(&other.group, &self.group) || without_version.is_some_and(|(_, group)| group == other.group)
             }

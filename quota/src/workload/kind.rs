@@ -22,6 +22,13 @@ pub trait Workload {
     /// The workload's demand, given the objects that it refers to.
     fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided>;
 
+    /// An object that the workload names, that may give it GPUs, and that does not exist, such as `Model "llama"`.
+    /// A service that states its own GPUs is taken at its word.
+    fn missing_reference(&self, assessor: Assessor) -> Option<String> {
+        let Assessment { demand, stalled_on, .. } = self.assess(assessor).ok()?;
+        stalled_on.filter(|_| demand.charge.is_zero())
+    }
+
     /// This workload after a write to its `/scale`.
     fn scaled_to(&self, _replicas: u64) -> Option<Box<dyn Workload>> {
         None

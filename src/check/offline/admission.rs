@@ -151,6 +151,7 @@ impl Checker {
                 .unwrap_or_default(),
             versions: self.kinds.versions(group, kind).or(has_one_version.then_some(&[])),
             versions_differ,
+            has_cluster: self.cluster.is_some(),
             is_built_in: defaults::is_built_in(identity),
             schema: self.kinds.schema_of(identity),
             apply_defaults: &|object| defaults::complete(identity, object, &self.kinds),

@@ -1,6 +1,7 @@
 //! Gathering admission policies, their bindings and their params, from a cluster and from files.
 
 use admitd_core::k8s::resource::ResourceName;
+use admitd_core::k8s::text::Quoted;
 use admitd_webhooks::vap::{AdmissionPolicies, POLICY_KINDS, ParamKind, PolicyKind};
 use anyhow::{Context, Result};
 
@@ -28,7 +29,7 @@ pub async fn gather(
     for PolicyKind {
         phase,
         policies: resource,
-        ..
+        bindings,
     } in POLICY_KINDS
     {
         let own = objects.iter().filter(|subject| subject.identity.is(&resource));
@@ -36,6 +37,13 @@ pub async fn gather(
         findings
             .warnings
             .extend(unbound.map(|subject| subject.fault("", "no binding names this policy, so it does nothing")));
+        for binding in objects.iter().filter(|subject| subject.identity.is(&bindings)) {
+            let missing = policies.missing_policy(phase, &binding.identity.key.name);
+            undecided.extend(missing.filter(|_| cluster.is_none()).map(|name| {
+                let cause = format!("its policy {} is in no file; pass it, or use --cluster", Quoted(name));
+                binding.fault("spec.policyName", cause)
+            }));
+        }
     }
     for kind in policies.param_kinds() {
         let added = add_params(&kind, cluster, objects, kinds, &mut policies).await;

@@ -196,6 +196,13 @@ impl Limits {
         let kind = &self.r#type;
         let number = |amounts: &Amounts, name: &str| amounts.get(name).and_then(Quantity::nanos);
         let mut faults = Vec::new();
+        for (name, Quantity(default)) in &self.default {
+            if number(requests, name) > number(limits, name) && number(limits, name) == number(&self.default, name) {
+                faults.push(format!(
+                    "a {kind} requests more {name} than its default limit of {default}; give it a limit"
+                ));
+            }
+        }
         for (name, Quantity(min)) in &self.min {
             let [bound, request, limit] = [&self.min, requests, limits].map(|amounts| number(amounts, name));
             if request.is_none() || request < bound || limit.is_some_and(|limit| Some(limit) < bound) {

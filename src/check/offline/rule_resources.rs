@@ -42,6 +42,10 @@ pub async fn check(
             cause,
         };
         match resource.misspells(&known) {
+            Some(meant) if cluster.is_none() && !kinds.resources().contains(meant) => findings.faults.push(fault(format!(
+                "there is no resource {resource}; did you mean {}? That plural is a guess, so if yours is right, pass the CRD",
+                Quoted(&meant.to_string())
+            ))),
             Some(meant) => findings.faults.push(fault(format!(
                 "there is no resource {resource}; did you mean {}?",
                 Quoted(&meant.to_string())

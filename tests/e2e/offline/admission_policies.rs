@@ -136,7 +136,10 @@ fn each_case_has_one_verdict_in_the_api_server_against_it_and_from_files() {
         for result in [&live["results"][index], &offline["results"][0]] {
             assert_eq!(result["namespace"], case.name);
             let denials = messages(result, "denied");
-            let is_expected = case.is_expected(denials.first().map(String::as_str), &messages(result, "warned"));
+            let mut warnings = messages(result, "warned");
+            // Files cannot show that params do not exist.
+            warnings.retain(|warning| !warning.contains("paramRef is in no file"));
+            let is_expected = case.is_expected(denials.first().map(String::as_str), &warnings);
             assert!(is_expected, "{}: {result}", case.name);
         }
     }

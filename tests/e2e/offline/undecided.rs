@@ -1,12 +1,14 @@
 //! `check` exits 2 if a verdict depends on something that it lacks, and is quiet if it does not.
 
+use std::process::Command;
+
 use admitd_testkit::objects::*;
-use admitd_testkit::{ControlPlane, Output};
+use admitd_testkit::{ControlPlane, Output, program, run};
 use serde_json::{Value, json};
 
 use super::admission_policies::policy_and_binding;
 use super::stream;
-use crate::{admitd, assert_has, write};
+use crate::{BINARY, admitd, assert_has, write};
 
 fn check_with(config: Value, state: &[Value], objects: &[Value], flags: &[&str]) -> Output {
     let folder = tempfile::tempdir().unwrap();
@@ -224,4 +226,108 @@ fn a_misspelt_resource_of_a_rule_is_named_if_admitd_or_a_file_knows_the_kind() {
     ] {
         assert_quiet(&run(real));
     }
+}
+
+#[test]
+fn a_missing_claim_template_matters_under_a_quota() {
+    let quota = cluster_quota("team", json!({"namespaces": ["team"], "limits": {"gpus": 8}}));
+    let claiming = |namespace: &str| {
+        let claims = json!([{"name": "gpus", "resourceClaimTemplateName": "sixteen"}]);
+        [gpu_pod(namespace, "train", 0).with(json!({"spec": {"resourceClaims": claims}}))]
+    };
+    let run = |namespace| check_with(json!({}), std::slice::from_ref(&quota), &claiming(namespace), &[]);
+    assert_undecided(&run("team"), &[r#"depend on ResourceClaimTemplate "sixteen""#]);
+    assert_quiet(&run("elsewhere"));
+}
+
+#[test]
+fn every_value_that_a_selector_lists_is_tried() {
+    let selector = json!({"matchExpressions": [{"key": "org", "operator": "In", "values": ["ml", "cv"]}]});
+    let quota = cluster_quota("all", json!({"namespaceSelector": selector, "limits": {"gpus": 8}}));
+    let exception =
+        json!({"policy": "gpu-quota", "reason": "trials", "namespaceSelector": {"matchLabels": {"org": "ml"}}});
+    let output = check_with(
+        json!({"exceptions": [exception]}),
+        &[quota],
+        &[gpu_pod("a", "train", 16)],
+        &[],
+    );
+    assert_undecided(&output, &["it fails with org=cv"]);
+}
+
+#[test]
+fn a_binding_matters_whose_policy_or_params_are_in_no_file() {
+    let probe = [config_map("team", "a", json!({}))];
+    let policy =
+        json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"}, "validations": [{"expression": "false"}]});
+    let params = json!({"paramRef": {"name": "bounds", "parameterNotFoundAction": "Allow"}});
+    let state = policy_and_binding("team", &policy, &params);
+    assert_undecided(
+        &check_with(json!({}), &state, &probe, &[]),
+        &["of its paramRef is in no file"],
+    );
+    assert_undecided(
+        &check_with(json!({}), &state[1..], &probe, &[]),
+        &[r#"its policy "team" is in no file"#],
+    );
+}
+
+#[test]
+fn a_priority_matters_that_comes_from_a_priority_class() {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["pods"]});
+    let low = json!({"expression": "object.spec.?priority.orValue(0) < 1000"});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [low]});
+    let run = |pod| check_with(json!({}), &policy_and_binding("team", &policy, &json!({})), &[pod], &[]);
+    let pod = || gpu_pod("team", "a", 0);
+    assert_quiet(&run(pod()));
+    assert_undecided(
+        &run(pod().with(json!({"spec": {"priorityClassName": "urgent"}}))),
+        &["fills in spec.priority"],
+    );
+}
+
+#[test]
+fn a_limit_without_a_value_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let text =
+        "apiVersion: admitd.dev/v1alpha1\nkind: ClusterGPUQuota\nmetadata: {name: a}\nspec:\n  limits:\n    gpus:\n";
+    let output = admitd(&["check", &write(&folder, "quota.yaml", text)], "");
+    assert_undecided(&output, &["spec.limits.gpus has no value"]);
+}
+
+#[test]
+fn charts_keep_their_objects_apart_and_hide_no_manifest() {
+    let folder = tempfile::tempdir().unwrap();
+    let quota = cluster_quota("team", json!({"namespaces": ["team"], "limits": {"gpus": 8}}));
+    write(&folder, "quota.json", quota.to_string());
+    for chart in ["one", "other"] {
+        write(
+            &folder,
+            &format!("{chart}/Chart.yaml"),
+            "{apiVersion: v2, name: chart, version: 1.0.0}",
+        );
+        let pod = gpu_pod("team", "{{ .Release.Name }}", 6).to_string();
+        write(&folder, &format!("{chart}/templates/pod.yaml"), pod);
+    }
+    write(&folder, "one/hidden.json", gpu_pod("team", "hidden", 16).to_string());
+    let root = folder.path().to_str().unwrap();
+    let tools = ["kubectl", "helm"].map(|name| program(name).parent().unwrap().to_owned());
+    let check = |flags: &[&str]| {
+        let mut command = Command::new(BINARY);
+        command.env("PATH", std::env::join_paths(&tools).unwrap());
+        run(command.args(["check", root]).args(flags), "")
+    };
+    let output = check(&["-o", "sarif"]);
+    assert_eq!(output.code, Some(1), "{output:?}");
+    assert_has(
+        &output.stdout,
+        &[
+            "Pod other needs 6 GPUs",
+            "/other/templates/pod.yaml",
+            "it is not checked",
+        ],
+    );
+
+    write(&folder, "empty/kustomization.yaml", "resources: []\n");
+    assert_undecided(&check(&[]), &["nothing in it was checked"]);
 }

@@ -30,6 +30,8 @@ const LONGEST_FORMAT: u64 = 1103;
 pub(super) struct Size {
     /// The bytes of a string, the entries of a list or a map, or else 1.
     length: u64,
+    /// The bytes of the strings in a list.
+    bytes_of_items: u64,
     is_string: bool,
     is_list: bool,
 }
@@ -58,9 +60,8 @@ pub(super) const FORMULAS: [(&str, Formula); 12] = [
     }),
     ("@in", |_, within, _| if within.is_list { within.length } else { 1 }),
     ("isSorted sum min max indexOf lastIndexOf", |all, _, _| {
-        // An item may be a name of 253 characters.
         if all.is_list {
-            all.length * 26
+            all.length + tenth(all.bytes_of_items)
         } else {
             tenth(all.length)
         }
@@ -135,7 +136,7 @@ pub(super) fn charge<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b
     Ok(result)
 }
 
-/// The first argument, and the numbers that [`instrument`] has put after it.
+/// The first argument, and the numbers that `instrument` has put after it.
 fn split<'b, 'v, const N: usize>(arguments: Vec<CowVal<'b, 'v>>) -> Result<(CowVal<'b, 'v>, [u64; N]), ExecutionError> {
     let mut arguments = arguments.into_iter();
     let first = arguments.next().ok_or(ExecutionError::MissingArgumentOrTarget)?;
@@ -145,10 +146,16 @@ fn split<'b, 'v, const N: usize>(arguments: Vec<CowVal<'b, 'v>>) -> Result<(CowV
 
 fn size_of(value: &dyn Val) -> Size {
     let string = value.downcast_ref::<CelString>().map(|text| text.inner().len());
-    let list = value.downcast_ref::<CelList>().map(|list| list.inner().len());
+    let items = value.downcast_ref::<CelList>().map(CelList::inner);
+    let list = items.map(|items| items.len());
+    let texts = items
+        .into_iter()
+        .flatten()
+        .filter_map(|item| item.downcast_ref::<CelString>());
     let map = value.downcast_ref::<CelMap>().map(|map| map.inner().len());
     Size {
         length: string.or(list).or(map).unwrap_or(1) as u64,
+        bytes_of_items: texts.map(|text| text.inner().len() as u64).sum(),
         is_string: string.is_some(),
         is_list: list.is_some(),
     }

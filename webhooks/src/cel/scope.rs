@@ -138,7 +138,7 @@ impl<'a> Scope<'a> {
         if cost > left.min(cost::LIMIT) {
             return Err(Failure {
                 is_too_costly: true,
-                ..Failure::new("it passes the API server's cost limit")
+                ..Failure::new("it exceeds the API server's cost limit")
             });
         }
         result

@@ -202,10 +202,18 @@ impl Definition {
 
     /// Whether it reads the labels or the annotations of the namespace.
     pub fn reads_namespace_metadata(&self) -> bool {
+        self.decides_by(reads_namespace_metadata)
+    }
+
+    pub fn reads_of_spec(&self, field: &str) -> bool {
+        self.decides_by(|reads| reads.touches(&["object", "spec", field]))
+    }
+
+    fn decides_by(&self, is_read: impl Fn(&Reads) -> bool) -> bool {
         self.programs.as_ref().is_ok_and(|programs| {
             let validations = programs.validations.iter().map(|validation| &validation.program);
             let mut deciding = validations.chain(programs.mutations.iter().map(|mutation| &mutation.program));
-            deciding.any(|program| reads_namespace_metadata(&Reads::of(program, &programs.variables, true)))
+            deciding.any(|program| is_read(&Reads::of(program, &programs.variables, true)))
         })
     }
 

@@ -70,6 +70,14 @@ enum MatchPolicy {
 }
 
 impl MatchResources {
+    /// Whether the selector may pick the namespace of this name, whatever its other labels are.
+    pub fn may_select_namespace(&self, name: &str) -> bool {
+        let mut by_name = self.namespace_selector.clone();
+        by_name.match_labels.retain(|key, _| key == NAME_LABEL);
+        by_name.match_expressions.retain(|own| own.key == NAME_LABEL);
+        by_name.matches(&[(NAME_LABEL.into(), name.into())].into())
+    }
+
     pub fn may_match(&self, group: &str, plural: &str) -> bool {
         let names = |rule: &ResourceRule| {
             has(&rule.api_groups, group) && rule.resources().any(|(own, _)| own == ANY || own == plural)

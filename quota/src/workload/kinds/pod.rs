@@ -136,6 +136,10 @@ impl Workload for LivePod {
         Ok(demand.into())
     }
 
+    fn missing_reference(&self, assessor: Assessor) -> Option<String> {
+        ResourceClaimTemplate::first_missing(&self.demand.templates, assessor)
+    }
+
     fn owner(&self) -> Option<&Arc<Owner>> {
         self.owner.as_ref()
     }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use admitd_core::k8s::core::{CLAIM_TEMPLATES, CLAIMS, PODS};
 use admitd_core::k8s::object::{DecodeError, Object};
 use admitd_core::k8s::resource::Resource;
+use admitd_core::k8s::text::Quoted;
 use admitd_core::store::{Data, Projection, Projector, Source, Undecided, size};
 use serde::Deserialize;
 
@@ -54,6 +55,13 @@ impl ResourceClaimTemplate {
             }
         }
         Ok(charge)
+    }
+
+    /// The first of `names` that no template has.
+    pub fn first_missing(names: &[Box<str>], assessor: Assessor) -> Option<String> {
+        let is_missing = |name: &&str| matches!(assessor.read.get::<Self>(assessor.namespace, name), Ok(None));
+        let name = names.iter().map(AsRef::as_ref).find(is_missing)?;
+        Some(format!("ResourceClaimTemplate {}", Quoted(name)))
     }
 }
 

@@ -117,6 +117,11 @@ impl Workload for Templated {
         Ok(assessment)
     }
 
+    fn missing_reference(&self, assessor: Assessor) -> Option<String> {
+        let mut pod_sets = self.pod_sets.iter().filter(|_| !self.is_idle);
+        pod_sets.find_map(|(pod, ..)| ResourceClaimTemplate::first_missing(&pod.templates, assessor))
+    }
+
     fn scaled_to(&self, replicas: u64) -> Option<Box<dyn Workload>> {
         let mut scaled = self.clone();
         let counts = scaled.pod_sets.iter_mut().map(|(_, count, _)| count);
