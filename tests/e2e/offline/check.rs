@@ -94,7 +94,7 @@ fn an_object_in_the_state_is_an_update_and_reviews_are_replayed() {
         "state.yaml",
         stream(&[quota("team", 2), service("team", "chat", 6), isvc("team", "7b")]),
     );
-    let in_team = ["--state", &state, "-n", "team", "-"];
+    let in_team = ["--state", &state, "--allow-undecided", "-n", "team", "-"];
     let (code, report) = check(&in_team, stream(&[service("", "chat", 5), isvc("", "7b")]));
     assert_eq!(code, 0);
     assert_eq!(report["results"][0]["operation"], "UPDATE");
