@@ -4,7 +4,7 @@ use admitd_core::k8s::resource::Resource;
 use admitd_core::store::Projection;
 use admitd_quota::api::applied_gpu_quota::{APPLIED_QUOTAS, AppliedStatus};
 use admitd_quota::api::cluster_gpu_quota::{
-    ClusterGpuQuota, ClusterGpuQuotaSpec, ClusterGpuQuotaStatus, DenialFields, MeterFields,
+    ClusterGpuQuota, ClusterGpuQuotaSpec, ClusterGpuQuotaStatus, DenialFields, MeterFields, PreemptionFields,
 };
 use admitd_quota::api::gpu_quota::{GpuQuota, GpuQuotaSpec, GpuQuotaStatus};
 use admitd_quota::api::gpu_usage::{GPU_USAGES, GpuUsage};
@@ -126,6 +126,8 @@ fn cluster_quota() -> Definition {
         #[serde(flatten)]
         denials: DenialFields,
         #[serde(flatten)]
+        preemptions: PreemptionFields,
+        #[serde(flatten)]
         budget: MeterFields,
     }
 
@@ -140,6 +142,8 @@ fn cluster_quota() -> Definition {
             column("Available", "integer", ".status.available.gpus"),
             column("Denials", "integer", ".status.admissionDenials"),
             column("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
+            wide_column("Preemptible", "integer", ".status.preemptible.gpus"),
+            wide_column("Preemptions", "integer", ".status.preemptions"),
             wide_column("Guaranteed", "integer", ".spec.guaranteed.gpus"),
             wide_column("Models available", "string", ".status.available.models"),
             wide_column("Mode", "string", ".spec.mode"),

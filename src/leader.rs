@@ -3,6 +3,7 @@
 //! A new task implements [`task::LeaderTask`], and gets a line in [`ALL`]. Its settings, its schema and its RBAC follow.
 //! One that keeps objects for other objects is a `Reconciler` in `controller/`, which makes it a task too.
 
+mod gpu_preemption;
 mod gpu_usage;
 mod listing;
 mod quota_gates;
@@ -23,6 +24,7 @@ pub use self::task::{OnByDefault, Term};
 use crate::controller::{discovery, kserve, llmd, wandb};
 use crate::quota::gates::Gates;
 use crate::quota::meter::MeterSettings;
+use crate::quota::preemption::Preemption;
 use crate::quota::status::QuotaStatus;
 
 pub const ALL: &[Listing] = &[
@@ -43,6 +45,7 @@ pub const ALL: &[Listing] = &[
     Listing::of::<wandb::ingress::WandbIngress>(),
     Listing::of::<wandb::services::WandbServices>(),
     Listing::of::<Gates>(),
+    Listing::of::<Preemption>(),
     Listing::of::<QuotaStatus>(),
     Listing::of::<MeterSettings>(),
 ];

@@ -3,5 +3,6 @@
 pub mod gates;
 pub mod ledger;
 pub mod meter;
+pub mod preemption;
 mod queue;
 pub mod status;

@@ -9,4 +9,5 @@ pub mod change;
 pub mod checks;
 pub mod projected;
 mod replacement;
+mod spare;
 pub mod waiting;

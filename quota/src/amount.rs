@@ -54,6 +54,14 @@ impl Measure {
         capped(exact.div_ceil(self.unit()))
     }
 
+    /// `4`, or `80 GiB`.
+    pub fn figure(&self, number: u64) -> String {
+        match self {
+            Self::Memory => format!("{} GiB", in_gib(number)),
+            _ => number.to_string(),
+        }
+    }
+
     fn unit(&self) -> u128 {
         if matches!(self, Self::Model(_)) { WHOLE_GPU } else { 1 }
     }

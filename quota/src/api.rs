@@ -6,4 +6,5 @@ pub mod cluster_gpu_quota;
 pub mod gpu_quota;
 pub mod gpu_usage;
 pub mod month;
+pub mod period;
 pub mod token_budget;

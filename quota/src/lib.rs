@@ -11,7 +11,7 @@
 //! | [`tree`] | The quotas, their hierarchy, and what is left under each |
 //! | [`usage`] | The sums, kept up to date from events |
 //! | [`admit`] | Whether a write fits |
-//! | [`ledger`] | Reservations for the writes in flight |
+//! | [`ledger`], [`preemption`] | Reservations for the writes in flight; which preemptible work stops and starts |
 //! | [`meter`] | GPU-hours |
 //! | [`report`] | What status, metrics and the commands show |
 
@@ -20,6 +20,7 @@ pub mod amount;
 pub mod api;
 pub mod ledger;
 pub mod meter;
+pub mod preemption;
 pub mod priority;
 pub mod report;
 pub mod requests;

@@ -36,7 +36,7 @@ pub use self::budgets::{BudgetUpdate, ConsumptionByQuota};
 pub use self::devices::has_gpus;
 use self::pods::Pods;
 use self::progress::Progress;
-use crate::api::budget::Prices;
+use crate::api::budget::{Decimal, Prices};
 use crate::api::gpu_usage::{GpuUsage, NO_NAMESPACE, Tags};
 use crate::api::month::{Month, Second};
 use crate::usage::UsageView;
@@ -51,6 +51,8 @@ const SHORT_BREAK: Second = 10;
 #[derive(Clone, Debug, Default)]
 pub struct Billing {
     pub prices: Prices,
+    /// The part of the price that preemptible Pods pay.
+    pub preemptible_factor: Decimal,
     pub currency: Arc<str>,
     /// The name of the cluster, if the config gives one.
     pub cluster: Option<String>,
@@ -58,6 +60,17 @@ pub struct Billing {
     pub labels: Vec<String>,
     /// The time for which a deleted Pod is remembered. It must be longer than the leader takes to store one.
     pub remember_seconds: Second,
+}
+
+impl Billing {
+    /// The price of an hour, if the full one is `price`.
+    pub fn discounted(&self, price: Decimal, is_preemptible: bool) -> Decimal {
+        if is_preemptible {
+            price.times(self.preemptible_factor)
+        } else {
+            price
+        }
+    }
 }
 
 /// The table whose events the meter reads. `None` unless Pods count.

@@ -1,6 +1,7 @@
 //! All quotas, each under its parent, with what their namespaces use and what they have committed to their children.
 
 pub mod available;
+pub mod calendar;
 mod forecast;
 mod quota;
 pub(crate) mod scope;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use admitd_core::k8s::quota_id::QuotaId;
 use jiff::Timestamp;
 
-pub(crate) use self::forecast::Forecast;
+pub use self::forecast::Forecast;
 use self::quota::InParent;
 pub use self::quota::Quota;
 use self::scope::Scopes;
@@ -44,6 +45,8 @@ pub struct Tree {
     quotas: HashMap<Arc<QuotaId>, Quota>,
     /// The ids of the quotas that name each parent, whether that parent exists or not.
     children: HashMap<QuotaId, BTreeSet<Arc<QuotaId>>>,
+    /// The ids of the quotas that have bookings.
+    booked: BTreeSet<Arc<QuotaId>>,
     pub scopes: Scopes,
 }
 
@@ -63,6 +66,17 @@ impl Tree {
     /// `node`, and then its ancestors.
     pub fn chain<'a>(&'a self, quota: &'a Quota) -> impl Iterator<Item = &'a Quota> {
         std::iter::successors(Some(quota), |quota| self.quotas.get(quota.parent.as_ref()?))
+    }
+
+    /// The part of a sum that `quota` has committed to namespaces which none of its children covers.
+    pub fn outside_children(&self, quota: &Quota, sum: Sum) -> Amount {
+        let children = self.children(&quota.spec.id).filter_map(|id| self.quota(id));
+        let attached = children.filter(|child| child.parent.is_some());
+        quota.committed[sum].beyond(
+            attached
+                .map(|child| child.taken_of_parent(sum, &child.committed[sum]))
+                .sum::<Amount>(),
+        )
     }
 
     /// The quota that `node` names as its parent. A default one can be nobody's.
@@ -140,15 +154,29 @@ impl Tree {
 
     /// Replaces the spec of a quota that keeps its place in the tree.
     pub fn amend(&mut self, spec: QuotaSpec, now: Timestamp) {
+        self.note_bookings(&spec.id, Some(&spec));
         self.change(&spec.id.clone(), |quota| {
             quota.spec = spec;
             quota.pass_time(now);
         });
     }
 
-    /// Lets raises end.
+    fn note_bookings(&mut self, id: &QuotaId, spec: Option<&QuotaSpec>) {
+        self.booked.remove(id);
+        self.booked.extend(
+            spec.and_then(|spec| spec.bookings().next())
+                .map(|_| Arc::new(id.clone())),
+        );
+    }
+
+    /// The quotas that have bookings.
+    pub fn booked(&self) -> impl Iterator<Item = &Quota> {
+        self.booked.iter().filter_map(|id| self.quota(id))
+    }
+
+    /// Lets raises and bookings start and end.
     pub fn pass_time(&mut self, now: Timestamp) {
-        let raised = self.quotas.iter().filter(|(_, quota)| !quota.spec.raises.is_empty());
+        let raised = self.quotas.iter().filter(|(_, quota)| !quota.spec.additions.is_empty());
         for id in raised.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.change(&id, |quota| quota.pass_time(now));
         }
@@ -156,6 +184,7 @@ impl Tree {
 
     /// Adds, moves or removes a quota. The sums of the namespaces under it must have been taken out.
     pub fn set(&mut self, id: &Arc<QuotaId>, spec: Option<QuotaSpec>, now: Timestamp) {
+        self.note_bookings(id, spec.as_ref());
         let subtree = self.subtree(id);
         for member in &subtree {
             self.detach_from_parent(member);

@@ -1,5 +1,6 @@
 //! Running totals of charges, kept in step with the store one change at a time.
 
+pub mod borrowers;
 mod coverage;
 pub mod hardware;
 pub(crate) mod pod_charge;
@@ -16,6 +17,7 @@ use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Namespace, Reader, Source, Store, Table, Undecided};
 use jiff::Timestamp;
 
+use self::borrowers::Borrowers;
 use self::hardware::{Discovered, Placements};
 use self::running::Running;
 use self::waiting::Waiting;
@@ -46,7 +48,9 @@ pub struct Usage {
     tree: Tree,
     /// Every namespace that is in the view or uses something.
     namespaces: HashMap<Box<str>, NamespaceUsage>,
-    waiting: BTreeMap<Box<str>, Waiting>,
+    /// The regular Pods that wait, and the preemptible ones.
+    waiting: [BTreeMap<Box<str>, Waiting>; 2],
+    borrowers: Borrowers,
     revision: u64,
     now: Timestamp,
     /// The Pods that are being deleted, by the end of their grace period.
@@ -113,7 +117,8 @@ impl Usage {
 
             tree: Tree::default(),
             namespaces: HashMap::new(),
-            waiting: BTreeMap::new(),
+            waiting: Default::default(),
+            borrowers: Borrowers::default(),
             revision: 0,
             now,
             ending: BTreeSet::new(),
@@ -228,9 +233,13 @@ impl Usage {
     pub fn pass_time(&mut self, store: &Store, now: Timestamp) {
         self.now = self.now.max(now);
         self.end_pods(store);
-        while self.deadlines.first().is_some_and(|until| *until <= self.now) {
-            self.deadlines.pop_first();
+        if self.deadlines.first().is_some_and(|until| *until <= self.now) {
             self.tree.pass_time(self.now);
+            let next = self
+                .tree
+                .quotas()
+                .filter_map(|quota| quota.spec.next_deadline(self.now));
+            self.deadlines = next.collect();
             self.revision += 1;
         }
     }
@@ -309,7 +318,10 @@ impl Usage {
             };
             usage.stored_demand(kind, name, assessor).unwrap_or_default()
         });
-        self.update_place(namespace, kind.name, name, &demand);
+        for is_preemptible in [false, true] {
+            self.update_place(namespace, kind.name, name, &demand, is_preemptible);
+        }
+        self.update_borrower(namespace, ObjectId::new(kind.name, name), &demand);
         let after = demand
             .charge
             .at_least(self.pods_of(namespace, kind.name, name).largest());
@@ -362,6 +374,7 @@ impl Usage {
         // Where Pods do not count, only its declaration stands for those of a service that is slow to go.
         if row.terminating && (self.counted.counts_pods() || !matches!(kind.role, Role::Service)) {
             demand.charge = Amount::default();
+            demand.preemptible = Amount::default();
         }
         Ok(demand)
     }

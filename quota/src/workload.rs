@@ -9,4 +9,5 @@ pub mod kinds;
 pub mod owner_reference;
 pub mod owners;
 pub mod pod_sets;
+pub mod preemptible;
 pub mod registry;

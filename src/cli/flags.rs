@@ -206,7 +206,7 @@ pub struct Usage {
     /// The last day, which is included [default: today]
     #[arg(long, value_name = "DAY", value_parser = parse_day)]
     pub to: Option<Date>,
-    /// A row for each cluster, namespace, quota, model, workload, day or label:KEY; several with commas [default: namespace]
+    /// A row for each cluster, namespace, quota, model, workload, preemptible, day or label:KEY; several with commas [default: namespace]
     #[arg(long, value_name = "KEYS", value_delimiter = ',')]
     pub by: Vec<By>,
     /// Price the records anew, by the models and the currency of this config file. Nothing stored changes

@@ -52,6 +52,11 @@ impl ApiError {
         self.code == 409
     }
 
+    /// Whether a webhook has denied the write.
+    pub fn is_denial(&self) -> bool {
+        self.message.contains("denied the request")
+    }
+
     /// The version that a watch was to start from is too old.
     pub(super) fn is_expired(&self) -> bool {
         self.code == 410

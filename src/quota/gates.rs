@@ -3,15 +3,15 @@
 //! It only picks the order. Each removal passes the webhook and the ledger like anyone else's, so a stale view or two
 //! leaders at once can pass no limit.
 
-mod events;
+pub(super) mod backoff;
+pub(super) mod events;
 pub mod removal;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::Reader;
-use admitd_quota::admit::waiting::Turn;
+use admitd_quota::admit::waiting::{Room, Turn};
 use admitd_quota::usage::Usage;
 use admitd_quota::usage::reservations::Reservations;
 use admitd_quota::usage::waiting::Place;
@@ -26,6 +26,7 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
+use self::backoff::{Backoffs, FIRST_BACKOFF};
 use self::events::WaitingEvents;
 use self::removal::GatedPod;
 use crate::kube::Cluster;
@@ -44,9 +45,6 @@ const PARALLEL_WRITES: usize = 16;
 const PAUSE: Duration = Duration::from_millis(20);
 /// The longest time between two passes, since modes and exceptions change without the usage.
 const PERIOD: Duration = Duration::from_secs(2);
-/// How long a Pod's first refused removal is not tried again. That doubles with each further one.
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE_BETWEEN_LISTS: Duration = Duration::from_secs(3600);
 
 /// Lets the Pods that wait behind the scheduling gate admitd.dev/quota start as room comes, and all of them once gpu-quota is not enforced.
@@ -70,7 +68,7 @@ impl Gates {
             live,
             metrics,
             events,
-            refused: HashMap::new(),
+            refused: Backoffs::default(),
         };
         tokio::join!(gatekeeper.run(), write_events);
     }
@@ -97,10 +95,7 @@ async fn remove_gates(cluster: &Cluster, pods: Vec<GatedPod>, metrics: &Metrics)
     let remove = async |pod: GatedPod| {
         let outcome = pod.remove_gate(cluster).await;
         // A denial means that another write has taken the room.
-        let failure = outcome
-            .as_ref()
-            .err()
-            .filter(|error| !error.message.contains("denied the request"));
+        let failure = outcome.as_ref().err().filter(|error| !error.is_denial());
         if let Some(error) = failure {
             warn!(
                 pod = pod.key.to_string(),
@@ -129,13 +124,28 @@ async fn remove_gates(cluster: &Cluster, pods: Vec<GatedPod>, metrics: &Metrics)
         .await
 }
 
+/// The regular workloads that get a turn in one pass, in order.
+pub(super) fn waiting_places(live: &LiveView) -> Vec<Place> {
+    let mut places = Vec::new();
+    for waiting in live
+        .read()
+        .view
+        .usage()
+        .into_iter()
+        .flat_map(|usage| usage.waiting().values())
+    {
+        places.extend(waiting.places.iter().take(TURNS_IN_NAMESPACE).cloned());
+    }
+    places.sort();
+    places
+}
+
 struct Gatekeeper<'a> {
     cluster: &'a Cluster,
     live: &'a LiveView,
     metrics: &'a Metrics,
     events: WaitingEvents,
-    /// When the last removal of each Pod's gate was refused, and how long it is left alone.
-    refused: HashMap<Key, (Instant, Duration)>,
+    refused: Backoffs,
 }
 
 impl Gatekeeper<'_> {
@@ -151,13 +161,9 @@ impl Gatekeeper<'_> {
             // Passes take at most half of the thread's time.
             let pause = PAUSE.max(began.elapsed());
             for pod in remove_gates(self.cluster, starting, self.metrics).await {
-                let backoff = self
-                    .refused
-                    .get(&pod.key)
-                    .map_or(FIRST_BACKOFF, |(_, last)| LONGEST_BACKOFF.min(2 * *last));
-                self.refused.insert(pod.key, (Instant::now(), backoff));
+                self.refused.note(pod.key);
             }
-            self.refused.retain(|_, (time, _)| time.elapsed() < 2 * LONGEST_BACKOFF);
+            self.refused.forget_old();
             sleep(pause).await;
             let patience = if self.refused.is_empty() { PERIOD } else { FIRST_BACKOFF };
             let _ = timeout(patience, self.live.until(|view| revision(view) != seen)).await;
@@ -166,21 +172,9 @@ impl Gatekeeper<'_> {
 
     /// Gives each waiting workload its turn, and returns the Pods that may start.
     async fn pass(&mut self) -> Vec<GatedPod> {
-        let mut places: Vec<Place> = Vec::new();
-        for waiting in self
-            .live
-            .read()
-            .view
-            .usage()
-            .into_iter()
-            .flat_map(|usage| usage.waiting().values())
-        {
-            places.extend(waiting.places.iter().take(TURNS_IN_NAMESPACE).cloned());
-        }
-        places.sort();
         self.events.begin_pass();
         let (mut started, mut starting) = (Reservations::default(), Vec::new());
-        for place in places {
+        for place in waiting_places(self.live) {
             if starting.len() >= STARTS {
                 break;
             }
@@ -202,18 +196,13 @@ impl Gatekeeper<'_> {
     ) -> Option<Vec<GatedPod>> {
         let usage = view.usage_view()?;
         let namespace = &*place.namespace;
-        let is_left_alone = |(time, backoff): &(Instant, Duration)| time.elapsed() < *backoff;
-        if self
-            .refused
-            .get(&Key::new(namespace, &place.pod))
-            .is_some_and(is_left_alone)
-        {
+        if self.refused.is_left_alone(&Key::new(namespace, &place.pod)) {
             return None;
         }
         let waiting = usage.usage.waiting().get(namespace)?.workloads.get(&place.workload)?;
         let names = || waiting.pods.iter().map(|(_, name)| name);
         let turn = match engine.enforces_in(GpuQuotaPolicy::ID, namespace, view, Timestamp::now()) {
-            true => usage.take_turn(place, STARTS_OF_WORKLOAD, started),
+            true => usage.take_turn(place, STARTS_OF_WORKLOAD, Room::Now, started),
             false => Turn {
                 starting: names().take(STARTS_OF_WORKLOAD).cloned().collect(),
                 obstacle: None,

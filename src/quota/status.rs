@@ -4,7 +4,7 @@
 mod applied;
 
 mod cluster_quotas;
-mod denials;
+pub mod counts;
 mod gpu_quotas;
 
 use std::sync::Arc;
@@ -20,7 +20,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::warn;
 
-pub use self::denials::Denials;
 use super::meter::MonthToDate;
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Change, Cluster, Collection, MANAGER, found};

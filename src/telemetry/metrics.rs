@@ -102,7 +102,7 @@ pub struct Metrics {
     pub discovery_configs: Gauge,
     pub gpu_seconds: GpuSeconds,
 
-    quotas: QuotaMetrics,
+    pub quotas: QuotaMetrics,
     llmkube: LlmKubeMetrics,
 }
 

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::exception::Exception;
+use crate::policy::builtin::quota::gpu_quota::{GpuQuotaPolicy, preemptible};
 use crate::policy::builtin::{self, Builtin, Listing};
 use crate::policy::modes::{ModeRule, Modes};
 use crate::policy::rules::{Rule, RuleSpec};
@@ -113,6 +114,13 @@ impl Config {
             otherwise: file.default_mode,
         };
         let mut configured = configure_builtins(file.policies, &defaults)?;
+        for Configured { policy, .. } in &mut configured {
+            if let Some(quota) = (&**policy as &dyn Any).downcast_ref::<GpuQuotaPolicy>() {
+                let mut quota = quota.clone();
+                quota.max_grace_seconds = preemptible::max_grace_seconds(&file.reconcilers);
+                *policy = Arc::new(quota);
+            }
+        }
         for (index, rule) in file.rules.into_iter().enumerate() {
             let label = rule_label(&rule);
             let locate = |error: ConfigError| {

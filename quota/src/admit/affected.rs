@@ -29,6 +29,9 @@ pub struct Rise {
     pub after: Sums,
     /// The charge that the view has for an object of the same name, which `before` and `after` replace.
     pub in_view: Sums,
+    /// The GPUs of the claim templates of a Pod that is about to reach the scheduler.
+    pub unallocated: Amount,
+    pub is_preemptible: bool,
 }
 
 impl AffectedWorkload {
@@ -55,6 +58,14 @@ impl AffectedWorkload {
         self.new.demand.charge.exceeds(&self.old.demand.charge)
     }
 
+    /// Whether the preemptible GPUs that it declares rise. They do not when a workload resumes after a preemption.
+    pub fn borrows_more(&self) -> bool {
+        let (old, new) = (&self.old.demand, &self.new.demand);
+        new.preemptible
+            .exceeds(&old.preemptible + old.charge.beyond(&new.charge))
+            && !old.marks.is_suspended
+    }
+
     pub fn changes_charge(&self) -> bool {
         self.new.demand.charge != self.old.demand.charge
     }
@@ -64,6 +75,7 @@ impl AffectedWorkload {
         let old = &self.old.demand;
         let new = &self.new.demand;
         !self.grows()
+            && !self.borrows_more()
             && new.charge.unsized_gpus() <= old.charge.unsized_gpus()
             && new.priority >= old.priority
             && self.unbounded_components().next().is_none()

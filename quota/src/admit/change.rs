@@ -206,7 +206,7 @@ impl Change {
         }
         let is_service = matches!(self.kind.role, Role::Service);
         affected.retain(|workload| match (&workload.rise, workload.new.demand.queued) {
-            (Some(rise), Some(Queueing::Suspension)) => {
+            (Some(rise), Some(Queueing::Suspension)) if !rise.is_preemptible => {
                 let others = usage
                     .pods_of(&self.key.namespace, workload.kind, &workload.name)
                     .beyond(&rise.in_view);

@@ -3,6 +3,7 @@
 mod budgets;
 pub mod hidden_gpus;
 pub mod limits;
+pub mod spare;
 mod suggestions;
 
 use admitd_core::admission::violation::Violation;
@@ -14,6 +15,7 @@ use super::projected::{ProjectedUsage, Proposal};
 use crate::amount::Measure;
 use crate::priority::Priority;
 use crate::tree::Quota;
+use crate::tree::sums::Sum;
 
 /// The most workloads that a denial names.
 pub(crate) const NAMES_SHOWN: usize = 20;
@@ -51,14 +53,19 @@ pub struct Judge<'a> {
     pub proposal: Proposal<'a>,
     pub quotas: &'a [&'a Quota],
     pub used: ProjectedUsage<'a>,
+    regular: Option<ProjectedUsage<'a>>,
+    /// `None` also while no work is preemptible, since it then tells nothing that `regular` does not.
     running: Option<ProjectedUsage<'a>>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(proposal: Proposal<'a>, quotas: &'a [&'a Quota]) -> Self {
+        let has_preemptible =
+            proposal.is_preemptible() || proposal.usage.has_borrowers() || proposal.reservations.has_preemptible;
         Self {
             used: proposal.used(),
-            running: proposal.running(),
+            regular: proposal.running(Sum::Regular),
+            running: has_preemptible.then(|| proposal.running(Sum::Running)).flatten(),
             proposal,
             quotas,
         }
@@ -75,6 +82,18 @@ impl<'a> Judge<'a> {
                 findings: &mut findings,
             };
             check.run()?;
+        }
+        // A Pod that lacks more than a preemption has the verdict that it would have with no preemptible work.
+        if findings
+            .violations
+            .iter()
+            .any(|violation| violation.reason != spare::PREEMPTION)
+        {
+            findings
+                .violations
+                .retain(|violation| violation.reason != spare::PREEMPTION);
+        } else {
+            findings.warnings.extend(self.warning_of_waiting());
         }
         Ok(findings)
     }
@@ -107,6 +126,8 @@ impl QuotaCheck<'_> {
             Some(defect) => self.broken(&defect),
             None => self.room(),
         }
+        self.preemption();
+        self.preemptible_size();
         self.unknown_models();
         self.unsized_gpus();
         self.priorities();
@@ -133,7 +154,11 @@ impl QuotaCheck<'_> {
     }
 
     fn broken(&mut self, defect: &str) {
-        if self.affected.iter().any(AffectedWorkload::grows) {
+        if self
+            .affected
+            .iter()
+            .any(|workload| workload.grows() || workload.borrows_more())
+        {
             let needs = self.needs();
             let quota = &self.quota.spec;
             let message = format!("{needs} more, but {quota} {defect}; ask an admin to correct it");
@@ -174,7 +199,8 @@ impl QuotaCheck<'_> {
         let Some(floor) = self.quota.spec.floor else { return };
         for workload in self.affected {
             let new = &workload.new.demand;
-            let is_below = new.priority < floor && (new.charge.gpus() > 0 || workload.rise.is_some());
+            let is_below = new.priority < floor
+                && (new.charge.gpus() > 0 || new.preemptible.gpus() > 0 || workload.rise.is_some());
             if is_below && (self.judge.proposal.expands(workload) || workload.old.demand.priority > new.priority) {
                 let advice = match new.priority {
                     Priority::Unknown => format!("use one of {}", listed(Priority::ALL.map(Priority::as_str))),

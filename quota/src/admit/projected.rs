@@ -1,9 +1,7 @@
 //! Where one change would leave the quotas that cover it, in numbers.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use admitd_core::k8s::quota_id::QuotaId;
 use admitd_core::store::{Reader, Store};
 use jiff::Timestamp;
 
@@ -14,8 +12,8 @@ use crate::amount::{Amount, Measure};
 use crate::tree::available::Headroom;
 use crate::tree::sums::Sum;
 use crate::tree::{Coverage, Forecast, Quota};
-use crate::usage::Usage;
 use crate::usage::reservations::Reservations;
+use crate::usage::{Usage, UsageView};
 use crate::workload::owner_reference::ObjectId;
 
 /// A write, together with the usage and the reservations that it is checked against.
@@ -66,6 +64,21 @@ impl<'a> Proposal<'a> {
         &self.change.key.namespace
     }
 
+    pub fn view(&self) -> UsageView<'a> {
+        UsageView {
+            usage: self.usage,
+            store: self.read.store(),
+        }
+    }
+
+    /// Whether the write starts a preemptible Pod, or allocates the claim of one.
+    pub fn is_preemptible(&self) -> bool {
+        self.affected
+            .first()
+            .and_then(|workload| workload.rise.as_ref())
+            .is_some_and(|rise| rise.is_preemptible)
+    }
+
     /// The charge of a top-level workload before and after the write: the larger of what it declares and what its Pods
     /// use.
     pub fn step_of(&self, workload: &AffectedWorkload) -> Step {
@@ -96,6 +109,9 @@ impl<'a> Proposal<'a> {
 
     /// Whether the workload takes GPUs that it has not had, unlike a replacement Pod or one of a rollout.
     pub fn expands(&self, workload: &AffectedWorkload) -> bool {
+        if self.is_preemptible() || workload.borrows_more() {
+            return true;
+        }
         let Step { before, after } = self.step_of(workload);
         if workload.rise.is_some() {
             return after.exceeds(before) && !self.replaces_a_pod(workload, &after);
@@ -154,15 +170,15 @@ impl<'a> Proposal<'a> {
         self.projected(Sum::Used, step, own, self.reservations.used(self.usage, is_own))
     }
 
-    /// `None` unless the write lets a Pod start or allocates a claim.
-    pub fn running(&self) -> Option<ProjectedUsage<'a>> {
+    /// The regular or the running sum. `None` unless the write raises it, by letting a Pod start or allocating a claim.
+    pub fn running(&self, sum: Sum) -> Option<ProjectedUsage<'a>> {
         let rise = self.affected.first()?.rise.as_ref()?;
-        let [before, after, own] = [&rise.before, &rise.after, &rise.in_view].map(|sums| sums[Sum::Running].clone());
+        let [before, after, own] = [&rise.before, &rise.after, &rise.in_view].map(|sums| sums[sum].clone());
         let step = Some(Step { before, after }).filter(|step| step.after.exceeds(&step.before))?;
         let reserved = self
             .reservations
-            .running(self.usage, self.namespace(), &self.change.object_id());
-        Some(self.projected(Sum::Running, step, own, reserved))
+            .running(sum, self.usage, self.namespace(), &self.change.object_id());
+        Some(self.projected(sum, step, own, reserved))
     }
 
     /// Whether a reservation is for an earlier try of the same write, which does not count against it.
@@ -181,7 +197,7 @@ impl<'a> Proposal<'a> {
         let projected = ProjectedUsage {
             sum,
             step,
-            surging: self.surging_pod(),
+            surging: self.surging_pod().filter(|_| sum != Sum::Running),
             reserved: reserved.into_iter().map(with_coverage).collect(),
             ..ProjectedUsage::apart_from(own, self.namespace(), self.usage, self.now)
         };
@@ -237,14 +253,22 @@ impl<'a> ProjectedUsage<'a> {
     fn with_headroom(mut self, store: &Store) -> Self {
         let tree = self.usage.tree();
         let coverage = self.usage.coverage(self.namespace, store);
-        let is_parent = |quota: &Arc<QuotaId>| tree.children(quota).next().is_some();
+        let quotas = coverage.quotas.iter().filter_map(|quota| tree.quota(quota));
         // Without children there are no guarantees to keep, and a quota has committed just its total.
-        let forecast = coverage.quotas.iter().any(is_parent).then(|| self.forecast(&coverage));
-        let committed = |quota: &Quota| match &forecast {
-            Some(forecast) if !quota.spec.is_default => forecast.committed(&quota.spec.id),
-            _ => self.others(quota) + &self.step.before,
+        let forecast = match coverage
+            .quotas
+            .iter()
+            .any(|quota| tree.children(quota).next().is_some())
+        {
+            true => self.forecast(&coverage),
+            false => Forecast::new(tree, self.sum),
         };
-        let headroom = Headroom::new(coverage.quotas.iter().filter_map(|quota| tree.quota(quota)), committed);
+        let headroom = Headroom::new(
+            quotas,
+            forecast,
+            |quota| self.others(quota) + &self.step.before,
+            self.now,
+        );
         self.headroom = headroom;
         self
     }

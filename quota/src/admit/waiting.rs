@@ -29,6 +29,13 @@ use crate::workload::owner_reference::{ObjectId, POD_KIND};
 const AHEAD_IN_NAMESPACE: usize = 4;
 const AHEAD: usize = 32;
 
+/// The room that waiting Pods are judged by.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Room {
+    Now,
+    AfterPreemption,
+}
+
 /// What the leader should do about the waiting Pods of one workload.
 #[derive(Default)]
 pub struct Turn {
@@ -42,7 +49,10 @@ impl UsageView<'_> {
     /// Adds the room that the Pods ahead of the written one are waiting for.
     pub fn keep_room_ahead_of(&self, proposal: Proposal, kept: &mut Reservations) {
         let Proposal { change, affected, .. } = proposal;
-        let Some(own) = self.place_of_written(change, affected) else {
+        let Some(own) = self
+            .place_of_written(change, affected)
+            .filter(|_| !proposal.is_preemptible())
+        else {
             return;
         };
         let Self { usage, store } = *self;
@@ -58,12 +68,7 @@ impl UsageView<'_> {
 
         let mut ahead: Vec<&Place> = Vec::new();
         for (namespace, waiting) in usage.waiting() {
-            if usage
-                .coverage(namespace, store)
-                .quotas
-                .iter()
-                .any(|id| is_shared(id, namespace))
-            {
+            if *namespace == own.namespace || usage.shares_a_quota(&coverage, namespace, store) {
                 let earlier = waiting.places.range(..&own).take(AHEAD_IN_NAMESPACE).filter(keeps_room);
                 ahead.extend(earlier.filter(|place| (&place.namespace, &place.pod) != (&own.namespace, &own.pod)));
             }
@@ -83,8 +88,14 @@ impl UsageView<'_> {
                 };
                 Ok(judge.would_fit_later(&judge.used.step.after, &obstacles) && obstacles.iter().all(is_here))
             };
-            self.judge_start(&place.namespace, &place.pod, None, needs_room_here)
-                .unwrap_or(false)
+            self.judge_start(
+                &place.namespace,
+                &place.pod,
+                None,
+                Room::AfterPreemption,
+                needs_room_here,
+            )
+            .unwrap_or(false)
         });
         for place in &ahead {
             self.reserve(&place.namespace, &place.pod, kept);
@@ -93,7 +104,7 @@ impl UsageView<'_> {
     }
 
     /// Gives room to up to `most` Pods of the workload at `place`. `started` has those that got room before, and gets these.
-    pub fn take_turn(&self, place: &Place, most: usize, started: &mut Reservations) -> Turn {
+    pub fn take_turn(&self, place: &Place, most: usize, room: Room, started: &mut Reservations) -> Turn {
         let mut turn = Turn::default();
         let waiting = self.usage.waiting().get(&place.namespace);
         let pods = waiting
@@ -108,7 +119,7 @@ impl UsageView<'_> {
                     obstacles.into_iter().next(),
                 ))
             };
-            let (is_next, obstacle) = match self.judge_start(&place.namespace, name, Some(started), judge) {
+            let (is_next, obstacle) = match self.judge_start(&place.namespace, name, Some(started), room, judge) {
                 Ok(outcome) => outcome,
                 Err(Undecided::Failed(obstacle)) => (true, Some(obstacle)),
                 // The webhook can look up what the view lacks.
@@ -134,6 +145,7 @@ impl UsageView<'_> {
         namespace: &str,
         pod: &str,
         started: Option<&Reservations>,
+        room: Room,
         judge: impl FnOnce(&Judge) -> Result<T, Undecided>,
     ) -> Result<T, Undecided> {
         let (usage, read) = (self.usage, Reader::as_is(self.store));
@@ -155,16 +167,22 @@ impl UsageView<'_> {
             now: usage.now(),
         };
         // Most Pods that wait have no room even by themselves, which is quick to tell.
-        if started.is_some() && Judge::new(proposal, &quotas).has_room() {
+        if started.is_some() && Judge::new(proposal, &quotas).after_preemption().has_room() {
             self.keep_room_ahead_of(proposal, &mut reservations);
         }
-        judge(&Judge::new(
+        let reservations = &reservations;
+        let in_turn = Judge::new(
             Proposal {
-                reservations: &reservations,
+                reservations,
                 ..proposal
             },
             &quotas,
-        ))
+        );
+        judge(&if room == Room::Now {
+            in_turn
+        } else {
+            in_turn.after_preemption()
+        })
     }
 
     fn reserve(&self, namespace: &str, name: &str, reservations: &mut Reservations) {
@@ -174,7 +192,7 @@ impl UsageView<'_> {
             .get(namespace)
             .and_then(|waiting| waiting.pods.get(name))
         {
-            let PodCharge { workload, sums } = &pod.charge;
+            let PodCharge { workload, sums, .. } = &pod.charge;
             reservations.start(
                 namespace,
                 workload.kind,
@@ -194,8 +212,8 @@ impl UsageView<'_> {
         let pod = WaitingPod {
             since: change.old_pod().map_or(Timestamp::MAX, |pod| pod.created),
             charge: PodCharge {
-                workload: ObjectId::new(workload.kind, &workload.name),
                 sums: rise.after.beyond(&rise.in_view),
+                ..PodCharge::none(ObjectId::new(workload.kind, &workload.name))
             },
         };
         Some(

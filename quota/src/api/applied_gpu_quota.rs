@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::budget::{Consumption, MonthlyBudget};
-use super::cluster_gpu_quota::{Amounts, GROUP, QuotaMode};
+use super::cluster_gpu_quota::{Amounts, GROUP, QuotaMode, Scheduled};
 
 /// AppliedGPUQuotas.
 pub const APPLIED_QUOTAS: Resource = Resource::custom(GROUP, "appliedgpuquotas", "AppliedGPUQuota", &["v1alpha1"]);
@@ -17,7 +17,7 @@ pub const APPLIED_QUOTAS: Resource = Resource::custom(GROUP, "appliedgpuquotas",
 pub struct AppliedStatus {
     /// The quota that it shows.
     pub quota: QuotaReference,
-    /// The quota's limits, with the raises that have not ended.
+    /// The quota's limits, with the raises and bookings that are in force.
     pub limits: Amounts,
     /// The usage of all the quota's namespaces together.
     pub used: Amounts,
@@ -25,6 +25,13 @@ pub struct AppliedStatus {
     pub used_here: Amounts,
     /// The amount that this quota and its ancestors would let this namespace add now.
     pub available: Amounts,
+    /// The GPUs that this namespace's preemptible work runs on.
+    pub preemptible_here: Amounts,
+    /// The amount that this namespace's preemptible work could borrow now.
+    pub spare: Amounts,
+    /// The quota's bookings and raises that are in force or are to come.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub schedule: Vec<Scheduled>,
     #[serde(skip_serializing_if = "MonthlyBudget::is_empty")]
     pub budget: MonthlyBudget,
     /// The part of the budget that is spent this month. A default quota has a budget for each namespace, so see
@@ -89,4 +96,7 @@ pub struct AppliedWorkload {
     pub name: String,
     #[serde(flatten)]
     pub charge: Amounts,
+    /// Whether these GPUs are borrowed, and so are no part of used.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub preemptible: bool,
 }

@@ -25,8 +25,7 @@ pub struct Decimal {
 }
 
 impl Decimal {
-    /// The rate of one hour for each hour.
-    const ONE: Self = Self { millionths: MILLION };
+    pub const ONE: Self = Self { millionths: MILLION };
 
     /// The price of `microseconds`, if this number is the price of an hour.
     fn for_microseconds(self, microseconds: u128) -> Self {
@@ -35,6 +34,15 @@ impl Decimal {
             .saturating_mul(microseconds)
             .saturating_add(HOUR / 2)
             / HOUR;
+        Self {
+            millionths: millionths.try_into().unwrap_or(i64::MAX),
+        }
+    }
+
+    /// The rounded product with `factor`.
+    pub fn times(self, factor: Self) -> Self {
+        let millionths = (i128::from(self.millionths) * i128::from(factor.millionths) + i128::from(MILLION / 2))
+            / i128::from(MILLION);
         Self {
             millionths: millionths.try_into().unwrap_or(i64::MAX),
         }

@@ -1,5 +1,7 @@
 //! ClusterGPUQuotas. These types also generate the CRD.
 
+mod additions;
+
 use std::collections::BTreeMap;
 
 use admitd_core::k8s::json::child_path;
@@ -16,12 +18,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::additions::{Addition, Booking, Raise, Scheduled};
 use super::budget::{BudgetStatus, Consumption, MonthlyBudget};
+use super::period::Fault;
 use crate::amount::{Amount, ByMeasure, Measure, count};
 use crate::priority::Priority;
 
 /// The API group of admitd's own kinds.
 pub const GROUP: &str = "admitd.dev";
+const MAX_BOOKINGS: usize = 64;
 
 /// GPUs, their memory, and how many of each model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -98,9 +103,6 @@ impl From<&ByMeasure> for Amounts {
     }
 }
 
-/// The path of a field, and what is wrong with it.
-pub type Fault = (String, String);
-
 /// A cap on the GPUs of some namespaces, which may be part of a larger one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -115,6 +117,8 @@ pub struct ClusterGpuQuotaSpec {
     pub limits: Amounts,
     /// The amount that the parent keeps for this quota, in use or not.
     pub guaranteed: Amounts,
+    /// Whether others' preemptible work may run in the part of the guarantee that is not in use. Default: true.
+    pub lend: Option<bool>,
     /// Room above the limits, only for the Pods of a rollout.
     pub(crate) surge: Amounts,
     /// The lowest priority that may take GPUs.
@@ -123,6 +127,8 @@ pub struct ClusterGpuQuotaSpec {
     pub budget: MonthlyBudget,
     /// Additions to the limits, each for a time.
     pub raises: Vec<Raise>,
+    /// Additions to both the limits and the guarantee, each for a time.
+    pub bookings: Vec<Booking>,
     /// Whether the limits apply separately to each namespace that no other quota covers.
     pub default: bool,
     /// The quota's mode. With warn, a request that this quota alone would deny is admitted with a warning.
@@ -137,25 +143,6 @@ pub enum QuotaMode {
     #[default]
     Enforce,
     Warn,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default)]
-#[schemars(extend("required" = ["until", "reason"]))]
-pub struct Raise {
-    #[serde(flatten)]
-    pub amounts: Amounts,
-    /// The end of the raise, such as 2027-01-08T00:00:00Z.
-    #[schemars(extend("format" = "date-time"))]
-    until: String,
-    /// The purpose of the raise.
-    reason: String,
-}
-
-impl Raise {
-    pub fn until(&self) -> Option<Timestamp> {
-        self.until.parse().ok()
-    }
 }
 
 impl ClusterGpuQuotaSpec {
@@ -174,8 +161,19 @@ impl ClusterGpuQuotaSpec {
             .into_iter()
             .map(|(field, amounts)| (format!("spec.{field}"), amounts));
         let raises = self.raises.iter().enumerate();
+        let bookings = self.bookings.iter().enumerate();
         own.chain(raises.map(|(index, raise)| (format!("spec.raises[{index}]"), &raise.amounts)))
+            .chain(bookings.map(|(index, booking)| (format!("spec.bookings[{index}]"), &booking.amounts)))
             .collect()
+    }
+
+    /// The raises and the bookings, each with its path.
+    pub fn additions(&self) -> impl Iterator<Item = (String, Result<Addition, Fault>)> {
+        let raises = self.raises.iter().enumerate();
+        let bookings = self.bookings.iter().enumerate();
+        raises
+            .map(|(index, raise)| (format!("spec.raises[{index}]"), raise.read()))
+            .chain(bookings.map(|(index, booking)| (format!("spec.bookings[{index}]"), booking.read())))
     }
 
     /// The faults that make the quota unreadable. Passing over one could lift a limit that someone meant to set.
@@ -217,20 +215,17 @@ impl ClusterGpuQuotaSpec {
                 format!("{} is no priority; use one of {known}", Quoted(name)),
             ));
         }
-        for (index, raise) in self.raises.iter().enumerate() {
-            if raise.until().is_none() {
-                let cause = format!(
-                    "{} is no time; write it like 2027-01-08T00:00:00Z",
-                    Quoted(&raise.until)
-                );
-                faults.push((format!("spec.raises[{index}].until"), cause));
-            }
-            if raise.reason.trim().is_empty() {
-                faults.push((
-                    format!("spec.raises[{index}].reason"),
-                    "it is missing; say what the raise is for".into(),
-                ));
-            }
+        if self.bookings.len() > MAX_BOOKINGS {
+            let cause = format!("there may be {MAX_BOOKINGS} at most; remove those that have ended");
+            faults.push(("spec.bookings".into(), cause));
+        }
+        for (path, addition) in self.additions() {
+            faults.extend(addition.err().map(|(field, cause)| (format!("{path}.{field}"), cause)));
+        }
+        let of_raises = self.raises.iter().map(|raise| &raise.reason);
+        let reasons = of_raises.chain(self.bookings.iter().map(|booking| &booking.reason));
+        for ((path, _), _) in self.additions().zip(reasons).filter(|(_, reason)| reason.trim().is_empty()) {
+            faults.push((format!("{path}.reason"), "it is missing; say what it is for".into()));
         }
         faults
     }
@@ -247,12 +242,18 @@ pub fn pattern(text: &str) -> Option<Pattern> {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterGpuQuotaStatus {
-    /// The limits, with the raises that have not ended.
+    /// The limits, with the raises and bookings that are in force.
     pub limits: Amounts,
     /// The charges of the workloads. For a default quota, those of the namespace that uses most.
     pub used: Amounts,
-    /// The GPUs of live Pods and ResourceClaims.
+    /// The GPUs of live Pods and ResourceClaims, preemptible ones included.
     pub running: Amounts,
+    /// The part of running that is preemptible.
+    pub preemptible: Amounts,
+    /// The amount that no Pod runs on, and that preemptible work may borrow.
+    pub spare: Amounts,
+    /// The bookings and raises that are in force or are to come.
+    pub schedule: Vec<Scheduled>,
     /// The amount that could be admitted now, after ancestors, guarantees and raises.
     pub available: Amounts,
     /// Ready is false while the quota cannot work as it is written.
@@ -280,6 +281,17 @@ pub struct DenialFields {
     pub last_denial: Option<String>,
 }
 
+/// The part of the status that `gpu-preemption` writes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PreemptionFields {
+    /// The number of times that work was preempted for this quota.
+    pub preemptions: Option<i64>,
+    /// The time of the last preemption.
+    #[schemars(extend("format" = "date-time"))]
+    pub last_preemption: Option<String>,
+}
+
 /// Whether a quota works as it is written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -298,6 +310,7 @@ pub struct ClusterGpuQuota {
     generation: i64,
     status: ClusterGpuQuotaStatus,
     pub spent: Option<BudgetStatus>,
+    pub preemptions: PreemptionFields,
 }
 
 impl ClusterGpuQuota {
@@ -327,6 +340,7 @@ impl Projection for ClusterGpuQuota {
                 .and_then(|time| time.parse().ok()),
             generation: object.meta.generation,
             status: object.status().unwrap_or_default(),
+            preemptions: object.status().unwrap_or_default(),
             spent: object.status::<MeterFields>().unwrap_or_default().spent,
         })
     }
@@ -356,6 +370,7 @@ impl Projection for ClusterGpuQuota {
                 .and_then(|time| time.parse().ok()),
             generation: object.meta.generation,
             status: object.status().unwrap_or_default(),
+            preemptions: object.status().unwrap_or_default(),
             spent: None,
         })
     }

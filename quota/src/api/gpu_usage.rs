@@ -93,7 +93,10 @@ pub struct WorkloadUsage {
     pub workload: Arc<str>,
     /// The model's name in the config, or else the Node's product, or else unknown.
     pub model: Arc<str>,
-    /// The model's price at the time, if it had one.
+    /// Whether the GPUs were borrowed by preemptible Pods.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preemptible: bool,
+    /// The model's price at the time, if it had one, after any discount for preemptible Pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hourly_cost: Option<Decimal>,
     /// The currency of that price, if it is not the record's.

@@ -60,6 +60,8 @@ pub struct Reserved {
     /// The part of a Pod's or a claim's charge that counts as running, if that differs from `used`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub running: Option<StoredAmount>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preemptible: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,11 +132,17 @@ impl Entry {
             name,
             used,
             running,
+            preemptible,
         } in &self.charges
         {
             match pod_or_claim {
                 Some(own_kind) => {
-                    let sums = Sums::new(used.into(), running.as_ref().unwrap_or(used).into());
+                    let running = running.as_ref().unwrap_or(used).into();
+                    let sums = if *preemptible {
+                        Sums::of_preemptible(running)
+                    } else {
+                        Sums::of_regular(used.into(), running)
+                    };
                     reservations.start(
                         &object.namespace,
                         kind,
@@ -162,6 +170,7 @@ impl Entry {
             name,
             used,
             running,
+            ..
         } in &self.charges
         {
             size += kind.len() + name.len();
@@ -180,6 +189,7 @@ impl Reserved {
             name: name.into(),
             used: amount.into(),
             running: None,
+            preemptible: false,
         }
     }
 
@@ -187,6 +197,7 @@ impl Reserved {
         let (used, running) = (&sums[Sum::Used], &sums[Sum::Running]);
         Self {
             running: (running != used).then(|| running.into()),
+            preemptible: running.exceeds(&sums[Sum::Regular]),
             ..Self::new(kind, name, used)
         }
     }

@@ -26,6 +26,7 @@ pub(super) struct PodRun<'a> {
     pub until: Second,
     pub workload: &'a Arc<str>,
     pub devices: &'a [Devices],
+    pub is_preemptible: bool,
 }
 
 struct Tracked {
@@ -36,6 +37,8 @@ struct Tracked {
     /// The last time at which the Pod was seen to be live.
     live_at: Second,
     is_on_ready_node: bool,
+    /// Whether the Pod has been preemptible whenever it was seen. A label for the last second earns no discount.
+    is_preemptible: bool,
     workload: Option<Arc<str>>,
     devices: Vec<Devices>,
     /// Whether the Pod has ended, and has been looked up since.
@@ -104,9 +107,9 @@ impl Pods {
     }
 
     pub fn put(&mut self, name: String, row: Row, now: Second) {
-        if bound_pod(&row).is_none() {
+        let Some(is_preemptible) = bound_pod(&row).map(|(pod, _)| pod.marks.is_preemptible) else {
             return self.delete(&name, now);
-        }
+        };
         let id = id_of(&row.uid);
         self.ids.insert(name.clone(), id.clone());
         let new = match self.by_id.remove(&id) {
@@ -122,6 +125,7 @@ impl Pods {
                     row,
                     gone_at: None,
                     live_at,
+                    is_preemptible: is_preemptible && old.is_preemptible,
                     is_settled: false,
                     ..old
                 }
@@ -132,6 +136,7 @@ impl Pods {
                 gone_at: None,
                 live_at: Second::MIN,
                 is_on_ready_node: false,
+                is_preemptible,
                 workload: None,
                 devices: Vec::new(),
                 is_settled: false,
@@ -186,6 +191,7 @@ impl Pods {
                 until: pod.until(),
                 workload: pod.workload.as_ref()?,
                 devices: &pod.devices,
+                is_preemptible: pod.is_preemptible,
             })
         });
         runs.collect()

@@ -21,6 +21,7 @@ const MAX_GROUPS: usize = 32;
 pub(super) struct Line {
     pub workload: Arc<str>,
     pub model: Arc<str>,
+    pub is_preemptible: bool,
     /// The price of an hour, and its currency.
     pub price: Option<(Decimal, Arc<str>)>,
     pub tags: Arc<Tags>,
@@ -64,6 +65,7 @@ impl Totals {
                 let line = Line {
                     workload: usage.workload,
                     model: usage.model,
+                    is_preemptible: usage.preemptible,
                     price: usage.hourly_cost.map(|price| (price, currency)),
                     tags: tags.clone(),
                 };
@@ -82,6 +84,7 @@ impl Totals {
             by_tags.entry(&line.tags).or_default().push(WorkloadUsage {
                 workload: line.workload.clone(),
                 model: line.model.clone(),
+                preemptible: line.is_preemptible,
                 hourly_cost,
                 currency: own_currency.filter(|own| **own != *currency),
                 gpus: (*running > 0).then(|| Decimal::from_millionths(*running)),

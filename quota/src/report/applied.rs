@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use admitd_core::store::Reader;
 
-use super::summary::{headroom, shown};
+use super::summary::shown;
+use crate::admit::checks::spare::NO_SPARE_GPUS;
+use crate::admit::waiting::Room;
 use crate::amount::Amount;
 use crate::api::applied_gpu_quota::{AppliedStatus, AppliedWorkload, QuotaReference, WaitingPods};
 use crate::api::cluster_gpu_quota::Amounts;
@@ -29,9 +31,11 @@ impl UsageView<'_> {
         }
         let quotas = || coverage.quotas.iter().filter_map(|id| usage.tree().quota(id));
         let here = usage.of_namespace(namespace, Sum::Used);
-        let headroom = headroom(quotas(), here);
+        let headroom = self.headroom(quotas(), Sum::Used, here);
+        let running_here = usage.of_namespace(namespace, Sum::Running);
+        let spare = self.headroom(quotas(), Sum::Running, running_here);
         let (workloads, more_workloads) = self.workloads_in(namespace);
-        let waiting = self.waiting_in(namespace);
+        let waiting = self.waiting_pods(namespace);
         let mut applied = Vec::new();
         for quota in quotas().take(QUOTAS_SHOWN) {
             let spec = &quota.spec;
@@ -46,6 +50,17 @@ impl UsageView<'_> {
                 used: Amounts::from(&shown(&usage.total_for(quota, namespace, Sum::Used), quota)),
                 used_here: Amounts::from(&shown(here, quota)),
                 available: Amounts::from(&available),
+                preemptible_here: Amounts::from(
+                    &running_here
+                        .beyond(usage.of_namespace(namespace, Sum::Regular))
+                        .by_measure(),
+                ),
+                spare: Amounts::from(&spare.available(quota, Some(namespace), Reader::as_is(store), usage.now())),
+                schedule: spec
+                    .additions
+                    .iter()
+                    .filter_map(|own| own.scheduled(usage.now()))
+                    .collect(),
                 budget: spec.budget,
                 spent: (!spec.budget.is_empty() && !spec.is_default).then(|| spec.consumption(None, usage.now())),
                 budget_runs_out_on: spec.budget_runs_out_on(usage.now()).filter(|_| !spec.is_default),
@@ -60,40 +75,70 @@ impl UsageView<'_> {
         applied
     }
 
-    fn waiting_in(&self, namespace: &str) -> Vec<WaitingPods> {
-        let Some(waiting) = self.usage.waiting().get(namespace) else {
-            return Vec::new();
-        };
-        let describe = |place: &Place| {
-            let workload = waiting.workloads.get(&place.workload)?;
-            let obstacle = self.take_turn(place, 1, &mut Reservations::default()).obstacle;
+    fn waiting_pods(&self, namespace: &str) -> Vec<WaitingPods> {
+        let describe = |(place, is_preemptible): (&Place, bool)| {
+            let workload = self
+                .usage
+                .waiting_in(namespace, is_preemptible)?
+                .workloads
+                .get(&place.workload)?;
+            let obstacle = if is_preemptible {
+                let short = self.lacks_spare_room(namespace, &workload.total);
+                short.map(|(quota, _)| (NO_SPARE_GPUS, Some(quota.spec.id.clone())))
+            } else {
+                let turn = self.take_turn(place, 1, Room::Now, &mut Reservations::default());
+                turn.obstacle.map(|obstacle| (obstacle.reason, obstacle.quota))
+            };
+            let (reason, quota) = obstacle.unwrap_or_default();
             Some(WaitingPods {
                 workload: AppliedWorkload {
                     resource: place.workload.kind.into(),
                     name: place.workload.name.to_string(),
                     charge: Amounts::from(&workload.total.by_measure()),
+                    preemptible: is_preemptible,
                 },
                 pods: workload.pods.len(),
                 since: format!("{:.0}", place.since),
-                reason: obstacle.as_ref().map_or("", |obstacle| obstacle.reason).into(),
-                quota: obstacle
-                    .and_then(|obstacle| obstacle.quota)
-                    .map(|quota| quota.to_string())
-                    .unwrap_or_default(),
+                reason: reason.into(),
+                quota: quota.map(|quota| quota.to_string()).unwrap_or_default(),
             })
         };
-        waiting.places.iter().take(WAITING_SHOWN).filter_map(describe).collect()
+        let places = |is_preemptible| {
+            let waiting = self.usage.waiting_in(namespace, is_preemptible).into_iter();
+            waiting.flat_map(move |waiting| waiting.places.iter().map(move |place| (place, is_preemptible)))
+        };
+        places(false)
+            .chain(places(true))
+            .take(WAITING_SHOWN)
+            .filter_map(describe)
+            .collect()
     }
 
     /// The largest workloads of `namespace`, and how many others there are.
     fn workloads_in(&self, namespace: &str) -> (Vec<AppliedWorkload>, usize) {
-        let mut all: Vec<_> = self.usage.charges_in(namespace).collect();
-        all.sort_by_key(|(_, _, charge)| Reverse(charge.gpus()));
+        let regular = self
+            .usage
+            .charges_in(namespace)
+            .map(|(kind, name, charge)| (kind, name, charge.clone(), false));
+        let borrowers = self.usage.borrowers().by_namespace.get(namespace).into_iter().flatten();
+        let preemptible = borrowers.map(|(id, _)| {
+            (
+                id.kind,
+                &*id.name,
+                self.usage.pods_of(namespace, id.kind, &id.name).preemptible(),
+                true,
+            )
+        });
+        let mut all: Vec<_> = regular
+            .chain(preemptible.filter(|(_, _, charge, _)| !charge.is_zero()))
+            .collect();
+        all.sort_by_key(|(_, _, charge, _)| Reverse(charge.gpus()));
         let more = all.len().saturating_sub(WORKLOADS_SHOWN);
-        let workload = |(resource, name, charge): (&str, &str, &Amount)| AppliedWorkload {
+        let workload = |(resource, name, charge, preemptible): (&str, &str, Amount, bool)| AppliedWorkload {
             resource: resource.into(),
             name: name.into(),
             charge: Amounts::from(&charge.by_measure()),
+            preemptible,
         };
         (all.into_iter().take(WORKLOADS_SHOWN).map(workload).collect(), more)
     }

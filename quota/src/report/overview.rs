@@ -10,7 +10,7 @@ use super::summary::Summary;
 use super::workloads::{Charge, Consumer};
 use crate::amount::{Amount, ByMeasure, Measure};
 use crate::api::budget::{Consumption, MonthlyBudget};
-use crate::api::cluster_gpu_quota::{Amounts, ClusterGpuQuotaStatus, QuotaMode};
+use crate::api::cluster_gpu_quota::{Amounts, ClusterGpuQuota, ClusterGpuQuotaStatus, PreemptionFields, QuotaMode};
 use crate::api::gpu_quota::GpuQuota;
 use crate::ledger::Ledger;
 use crate::tree::spec::{row_of, source_of};
@@ -51,6 +51,8 @@ pub struct ClusterQuotaUsage {
     pub mode: QuotaMode,
     #[serde(flatten)]
     pub status: ClusterGpuQuotaStatus,
+    #[serde(flatten)]
+    pub preemptions: PreemptionFields,
     pub guaranteed: Amounts,
     pub reserved: Amounts,
     pub budget: MonthlyBudget,
@@ -78,9 +80,11 @@ impl Overview {
             let mut consumers = view.workloads_under(id);
             consumers.truncate(CONSUMERS_SHOWN);
             if id.is_cluster() {
-                overview
-                    .cluster_quotas
-                    .push(ClusterQuotaUsage::new(&summary, &reserved, consumers));
+                let stored = row_of(id, view.store).and_then(|row| row.salvaged::<ClusterGpuQuota>());
+                overview.cluster_quotas.push(ClusterQuotaUsage {
+                    preemptions: stored.map(|stored| stored.preemptions.clone()).unwrap_or_default(),
+                    ..ClusterQuotaUsage::new(&summary, &reserved, consumers)
+                });
             } else if let Some(stored) = row_of(id, view.store).and_then(|row| row.data()) {
                 overview
                     .quotas
@@ -125,6 +129,7 @@ impl ClusterQuotaUsage {
             default: summary.is_default,
             mode: summary.mode,
             status: summary.status(),
+            preemptions: PreemptionFields::default(),
             guaranteed: Amounts::from(&summary.guaranteed),
             reserved: Amounts::from(reserved),
             budget: summary.budget,

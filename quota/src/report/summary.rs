@@ -8,12 +8,13 @@ use admitd_core::k8s::text::Quoted;
 use admitd_core::store::Reader;
 use jiff::civil::Date;
 
+use super::bookings::OVERBOOKED;
 use crate::amount::{Amount, ByMeasure, Measure};
 use crate::api::budget::{Consumption, MonthlyBudget};
-use crate::api::cluster_gpu_quota::{Amounts, ClusterGpuQuotaStatus, Condition, QuotaMode};
-use crate::tree::Quota;
+use crate::api::cluster_gpu_quota::{Amounts, ClusterGpuQuotaStatus, Condition, QuotaMode, Scheduled};
 use crate::tree::available::Headroom;
 use crate::tree::sums::Sum;
+use crate::tree::{Forecast, Quota};
 use crate::usage::UsageView;
 
 /// Where one quota stands.
@@ -24,12 +25,17 @@ pub struct Summary {
     pub is_default: bool,
     pub is_readable: bool,
     pub mode: QuotaMode,
-    /// The limits, with the raises that have not ended.
+    /// The limits, with the raises and bookings that are in force.
     pub limits: ByMeasure,
     pub guaranteed: ByMeasure,
     /// The charges of the quota's workloads. For a default quota, this and `running` are the most of any one namespace.
     pub used: ByMeasure,
     pub running: ByMeasure,
+    /// The part of `running` that is preemptible.
+    pub preemptible: ByMeasure,
+    /// The amount that preemptible work could borrow now.
+    pub spare: ByMeasure,
+    pub schedule: Vec<Scheduled>,
     /// What the Pods that wait in the quota's namespaces need. Only [`UsageView::summaries`] adds that up.
     pub waiting: ByMeasure,
     pub available: ByMeasure,
@@ -52,6 +58,9 @@ impl Summary {
             limits: Amounts::from(&self.limits),
             used: Amounts::from(&self.used),
             running: Amounts::from(&self.running),
+            preemptible: Amounts::from(&self.preemptible),
+            spare: Amounts::from(&self.spare),
+            schedule: self.schedule.clone(),
             available: Amounts::from(&self.available),
             conditions: vec![Condition {
                 r#type: "Ready".into(),
@@ -64,7 +73,21 @@ impl Summary {
     }
 }
 
-impl UsageView<'_> {
+impl<'a> UsageView<'a> {
+    /// The room under `quotas`, without the writes in flight. A default quota counts only `in_namespace`.
+    pub fn headroom(&self, quotas: impl Iterator<Item = &'a Quota>, sum: Sum, in_namespace: &Amount) -> Headroom<'a> {
+        let committed = |quota: &Quota| match quota.spec.is_default {
+            true => in_namespace.clone(),
+            false => quota.committed[sum].clone(),
+        };
+        Headroom::new(
+            quotas,
+            Forecast::new(self.usage.tree(), sum),
+            committed,
+            self.usage.now(),
+        )
+    }
+
     /// Every quota of either kind, in order.
     pub fn summaries(&self) -> Vec<Summary> {
         let mut waiting: HashMap<Arc<QuotaId>, Amount> = HashMap::new();
@@ -89,7 +112,8 @@ impl UsageView<'_> {
     fn summarize(&self, quota: &Quota) -> Summary {
         let (tree, now) = (self.usage.tree(), self.usage.now());
         let used = self.total(quota, Sum::Used);
-        let headroom = headroom(tree.chain(quota), &used);
+        let headroom = self.headroom(tree.chain(quota), Sum::Used, &used);
+        let running = self.total(quota, Sum::Running);
         Summary {
             id: quota.spec.id.clone(),
             parent: tree.chain(quota).nth(1).map(|parent| parent.spec.id.name().into()),
@@ -97,13 +121,26 @@ impl UsageView<'_> {
             is_readable: quota.spec.fault.is_none(),
             mode: quota.spec.mode,
             limits: self.limits(quota),
-            guaranteed: quota.spec.guaranteed.by_measure(),
+            guaranteed: quota.guaranteed.by_measure(),
             available: headroom.available(quota, None, Reader::as_is(self.store), now),
             budget: quota.spec.budget,
             spent: quota.spec.consumption(None, now),
             budget_runs_out_on: quota.spec.budget_runs_out_on(now),
             used: shown(&used, quota),
-            running: shown(&self.total(quota, Sum::Running), quota),
+            running: shown(&running, quota),
+            preemptible: shown(&running.beyond(self.total(quota, Sum::Regular)), quota),
+            spare: self.headroom(tree.chain(quota), Sum::Running, &running).available(
+                quota,
+                None,
+                Reader::as_is(self.store),
+                now,
+            ),
+            schedule: quota
+                .spec
+                .additions
+                .iter()
+                .filter_map(|own| own.scheduled(now))
+                .collect(),
             waiting: ByMeasure::new(),
             problem: self.problem(quota),
         }
@@ -146,17 +183,12 @@ impl UsageView<'_> {
                 format!("has the parent {}, which does not exist", Quoted(parent.name())),
             ));
         }
+        if let Some(overbooking) = self.overbooking(quota) {
+            return Some((OVERBOOKED, format!("has a booking that does not fit: {overbooking}")));
+        }
         let cause = quota.spec.why_unmetered(&self.usage.counted().gpu_settings)?;
         Some(("NotMetered", format!("has a budget that never runs out: {cause}")))
     }
-}
-
-/// The room under `quotas`, without the writes in flight. A default quota counts only `in_namespace`.
-pub(super) fn headroom<'a>(quotas: impl Iterator<Item = &'a Quota>, in_namespace: &Amount) -> Headroom<'a> {
-    Headroom::new(quotas, |quota| match quota.spec.is_default {
-        true => in_namespace.clone(),
-        false => quota.committed[Sum::Used].clone(),
-    })
 }
 
 /// `amount`, with a 0 for the GPUs and for all that `node` limits.

@@ -141,7 +141,7 @@ impl UsageView<'_> {
                 resource: id.kind,
                 namespace: namespace.into(),
                 name: id.name.to_string(),
-                charge: Charge::from(&pod_charge.sums.largest()),
+                charge: Charge::from(&pod_charge.wanted()),
             };
             let workload = WorkloadName {
                 resource: pod_charge.workload.kind,

@@ -24,6 +24,8 @@ pub struct GpuSettings {
     /// The MiB in one unit of the sizes that HAMi and Volcano are given.
     pub share_memory_factor: u64,
     pub defer_to_kueue: bool,
+    /// The longest that a preemptible Pod may take to stop. `None` if nothing preempts, and so all work is regular.
+    pub max_grace_seconds: Option<u16>,
 }
 
 /// The prefix of the names of KServe's presets, unless KServe is told otherwise.

@@ -31,6 +31,8 @@ pub struct Quota {
     pub(super) overrun_below: Amount,
     /// The limits and the surge of a quota that enforces them.
     ceiling: ByMeasure,
+    /// The guarantee, with the bookings that are in force.
+    pub guaranteed: Amount,
 }
 
 /// The amounts that a quota adds to those of its parent.
@@ -50,12 +52,13 @@ impl Quota {
             committed: Sums::default(),
             overrun_below: Amount::default(),
             ceiling: ByMeasure::new(),
+            guaranteed: Amount::default(),
         };
         quota.pass_time(now);
         quota
     }
 
-    /// Works the ceiling out anew, since raises end.
+    /// Works the ceiling and the guarantee out anew, since raises and bookings start and end.
     pub(super) fn pass_time(&mut self, now: Timestamp) {
         let limits = self.spec.limits(now).filter(|_| self.spec.mode == QuotaMode::Enforce);
         let with_surge = |(measure, limit): (&Measure, u64)| {
@@ -65,13 +68,14 @@ impl Quota {
             )
         };
         self.ceiling = limits.map(with_surge).collect();
+        self.guaranteed = self.spec.guaranteed_at(now, now);
     }
 
     /// The usage of the quota's namespaces, without what its descendants have beyond their own limits.
     pub fn total(&self, sum: Sum) -> Amount {
         match sum {
             Sum::Used => self.total[sum].beyond(&self.overrun_below),
-            Sum::Running => self.total[sum].clone(),
+            Sum::Regular | Sum::Running => self.total[sum].clone(),
         }
     }
 
@@ -103,16 +107,27 @@ impl Quota {
 
     /// The amount that the quota would take of its parent in one sum, if it had committed `committed` there.
     pub(super) fn taken_of_parent(&self, sum: Sum, committed: &Amount) -> Amount {
-        self.contained(sum, committed).at_least(&self.spec.guaranteed)
+        self.contained(sum, committed).at_least(self.kept_in(sum))
     }
 
-    fn contained(&self, sum: Sum, committed: &Amount) -> Amount {
-        let cut = committed.at_most(&self.ceiling);
-        if sum == Sum::Running || cut == *committed {
+    /// The amount that the parent keeps for this quota in one sum. A guarantee that is lent keeps no Pod from running.
+    pub fn kept_in(&self, sum: Sum) -> &Amount {
+        match sum {
+            Sum::Running if self.spec.lends => Amount::NONE,
+            _ => &self.guaranteed,
+        }
+    }
+
+    pub(super) fn contained(&self, sum: Sum, committed: &Amount) -> Amount {
+        if sum != Sum::Used {
             return committed.clone();
         }
-        let running_beyond = self.committed[Sum::Running].beyond(committed);
-        cut.at_least(self.committed[Sum::Running].beyond(running_beyond))
+        let cut = committed.at_most(&self.ceiling);
+        if cut == *committed {
+            return cut;
+        }
+        let running_beyond = self.committed[Sum::Regular].beyond(committed);
+        cut.at_least(self.committed[Sum::Regular].beyond(running_beyond))
     }
 
     /// Makes an `edit`. If the parent must follow, returns it with what this quota added to it before and adds now.
@@ -125,10 +140,10 @@ impl Quota {
     }
 
     pub(super) fn in_parent(&self) -> InParent {
-        let [used, running] = Sum::BOTH.map(|sum| self.taken_of_parent(sum, &self.committed[sum]));
+        let committed = Sums::from_fn(|sum| self.taken_of_parent(sum, &self.committed[sum]));
         InParent {
-            overrun: self.committed[Sum::Used].beyond(&used) + &self.overrun_below,
-            committed: Sums::new(used, running),
+            overrun: self.committed[Sum::Used].beyond(&committed[Sum::Used]) + &self.overrun_below,
+            committed,
         }
     }
 

@@ -15,7 +15,7 @@ use jiff::civil::Date;
 use super::scope::Scope;
 use crate::amount::{Amount, ByMeasure, Measure};
 use crate::api::budget::{BudgetStatus, Consumption, Level, MonthlyBudget};
-use crate::api::cluster_gpu_quota::{self, ClusterGpuQuota, ClusterGpuQuotaSpec, QuotaMode};
+use crate::api::cluster_gpu_quota::{self, Addition, ClusterGpuQuota, ClusterGpuQuotaSpec, QuotaMode};
 use crate::api::gpu_quota::{GpuQuota, GpuQuotaSpec};
 use crate::api::month::Month;
 use crate::priority::Priority;
@@ -31,10 +31,13 @@ pub struct QuotaSpec {
     pub scope: Scope,
     pub parent: Option<QuotaId>,
     pub is_default: bool,
+    /// The guarantee without any bookings.
     pub guaranteed: Amount,
+    /// Whether others' preemptible work may run in the unused guarantee.
+    pub lends: bool,
     limits: ByMeasure,
-    /// The end and the amount of each raise.
-    pub raises: Vec<(Timestamp, Amount)>,
+    /// The raises and the bookings.
+    pub additions: Vec<Addition>,
     pub surge: Amount,
     pub floor: Option<Priority>,
     pub budget: MonthlyBudget,
@@ -113,7 +116,8 @@ impl QuotaSpec {
             parent: None,
             is_default: false,
             guaranteed: Amount::default(),
-            raises: Vec::new(),
+            lends: true,
+            additions: Vec::new(),
             surge: Amount::default(),
             budget: MonthlyBudget::default(),
             spent: None,
@@ -143,7 +147,6 @@ impl QuotaSpec {
         if spec.default && scope == Scope::default() {
             scope.selector = Some(Selector::default());
         }
-        let raises = spec.raises.iter();
         Self {
             id: QuotaId::Cluster(name.into()),
             scope,
@@ -154,9 +157,8 @@ impl QuotaSpec {
             is_default: spec.default,
             guaranteed: spec.guaranteed.amount(),
             limits: spec.limits.by_measure(),
-            raises: raises
-                .filter_map(|raise| Some((raise.until()?, raise.amounts.amount())))
-                .collect(),
+            lends: spec.lend != Some(false),
+            additions: spec.additions().flat_map(|(_, addition)| addition).collect(),
             surge: spec.surge.amount(),
             floor: spec.min_priority.as_deref().and_then(Priority::named),
             budget: spec.budget,
@@ -178,26 +180,48 @@ impl QuotaSpec {
         source_of(&self.id).resource.kind
     }
 
-    /// The limits without any raises.
+    /// The limits without any raises or bookings.
     pub fn written_limits(&self) -> &ByMeasure {
         &self.limits
     }
 
-    /// The limits, with the raises that have not ended.
-    pub fn limits(&self, now: Timestamp) -> impl Iterator<Item = (&Measure, u64)> {
-        self.limits.iter().map(move |(measure, limit)| {
-            let current = self.raises.iter().filter(|(until, _)| now < *until);
-            (
-                measure,
-                current.fold(*limit, |limit, (_, raise)| limit.saturating_add(raise.get(measure))),
-            )
-        })
+    /// The limits, with the raises and bookings that are in force at `time`.
+    pub fn limits(&self, time: Timestamp) -> impl Iterator<Item = (&Measure, u64)> {
+        self.limits_with(move |addition| addition.period.has(time))
     }
 
-    /// The times at which a raise ends, or a month's spending lapses.
-    pub fn deadlines(&self) -> impl Iterator<Item = Timestamp> {
-        let raises = self.raises.iter().map(|(until, _)| *until);
-        raises.chain(self.spent.as_ref().map(|spent| spent.month.end()))
+    /// The most that the limits may come to from `now` on.
+    pub fn highest_limits(&self, now: Timestamp) -> impl Iterator<Item = (&Measure, u64)> {
+        self.limits_with(move |addition| addition.period.current_or_next(now).is_some())
+    }
+
+    fn limits_with(&self, is_added: impl Fn(&Addition) -> bool) -> impl Iterator<Item = (&Measure, u64)> {
+        let added = self.additions.iter().filter(|addition| is_added(addition));
+        let added: Amount = added.map(|addition| addition.amount.clone()).sum();
+        let limits = self.limits.iter();
+        limits.map(move |(measure, limit)| (measure, limit.saturating_add(added.get(measure))))
+    }
+
+    pub fn bookings(&self) -> impl Iterator<Item = &Addition> {
+        self.additions.iter().filter(|addition| addition.is_booking())
+    }
+
+    /// The guarantee at `time`, with the bookings whose room is kept at `now`.
+    pub fn guaranteed_at(&self, time: Timestamp, now: Timestamp) -> Amount {
+        let in_force = self
+            .bookings()
+            .filter(|own| own.hold_from <= Some(now) && own.period.has(time));
+        in_force.fold(self.guaranteed.clone(), |sum, booking| sum + &booking.amount)
+    }
+
+    /// The first time after `now` at which a raise or a booking changes something, or a month's spending lapses.
+    pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        let of_additions = self
+            .additions
+            .iter()
+            .flat_map(|own| [own.period.next_change(now), own.hold_from]);
+        let of_budget = self.spent.as_ref().map(|spent| spent.month.end());
+        of_additions.flatten().chain(of_budget).filter(|time| *time > now).min()
     }
 
     /// The part of the budget that is spent this month. A default quota knows that only of a `namespace` near the

@@ -34,6 +34,13 @@ impl Usage {
         usage.is_some_and(|usage| !usage.coverage.quotas.is_empty())
     }
 
+    /// Whether the namespace `other` draws on one of the quotas in `coverage`. A default quota is each namespace's own.
+    pub(crate) fn shares_a_quota(&self, coverage: &Coverage, other: &str, store: &Store) -> bool {
+        let is_shared =
+            |id: &Arc<QuotaId>| coverage.has(id) && self.tree.quota(id).is_some_and(|quota| !quota.spec.is_default);
+        self.coverage(other, store).quotas.iter().any(is_shared)
+    }
+
     /// The namespaces that `quota` covers. This scans.
     pub(crate) fn namespaces_under<'a>(&'a self, quota: &'a QuotaId) -> impl Iterator<Item = &'a str> {
         let covered = self.namespaces.iter().filter(|(_, usage)| usage.coverage.has(quota));
@@ -114,7 +121,8 @@ impl Usage {
             return;
         }
         self.revision += 1;
-        self.deadlines.extend(new.iter().flat_map(QuotaSpec::deadlines));
+        self.deadlines
+            .extend(new.as_ref().and_then(|spec| spec.next_deadline(self.now)));
         match (old, new) {
             (Some(old), Some(new)) if old.has_place_of(&new) => self.tree.amend(new, self.now),
             (_, new) => self.move_quota(store, Arc::new(key.clone()), new),
@@ -181,7 +189,7 @@ impl Usage {
             return Vec::new();
         };
         let coverage = std::mem::take(&mut usage.coverage);
-        for sum in Sum::BOTH {
+        for sum in Sum::ALL {
             self.tree.replace(&coverage, sum, &usage.sums[sum], &Amount::default());
         }
         coverage.direct
@@ -193,7 +201,7 @@ impl Usage {
         };
         self.revision += 1;
         usage.coverage = self.tree.coverage(namespace, direct);
-        for sum in Sum::BOTH {
+        for sum in Sum::ALL {
             self.tree
                 .replace(&usage.coverage, sum, &Amount::default(), &usage.sums[sum]);
         }

@@ -4,6 +4,8 @@
 //! | --- | --- | --- |
 //! | A Pod | Its requests, and its claim templates | Its requests, unless it has a scheduling gate |
 //! | A Pod that waits behind our gate, or in Kueue | Nothing | Nothing |
+//! | A Pod that waits only for a preemption | As a Pod | Nothing |
+//! | A preemptible Pod | Nothing | As a Pod |
 //! | A claim that a Pod owns | Nothing, since the Pod's template stands for it | Its allocation |
 //! | Any other claim | Its allocation, or before that its requests | Its allocation |
 
@@ -15,7 +17,7 @@ use jiff::Timestamp;
 use crate::amount::Amount;
 use crate::requests::hardware::{Hardware, Placed};
 use crate::requests::model::Eligible;
-use crate::tree::sums::Sums;
+use crate::tree::sums::{Sum, Sums};
 use crate::workload::kind::Assessor;
 use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::resource_claim::{Allocation, ResourceClaim, ResourceClaimTemplate};
@@ -27,6 +29,28 @@ use crate::workload::owners::Owners;
 pub struct PodCharge {
     pub workload: ObjectId,
     pub sums: Sums,
+    /// The GPUs of the claim templates of a Pod that is before the scheduler. They run once they are allocated.
+    pub unallocated: Amount,
+    pub is_preemptible: bool,
+}
+
+impl PodCharge {
+    /// The charge of an object of `workload` that has no GPUs.
+    pub fn none(workload: ObjectId) -> Self {
+        Self {
+            workload,
+            sums: Sums::default(),
+            unallocated: Amount::default(),
+            is_preemptible: false,
+        }
+    }
+
+    /// The GPUs that a Pod has once it runs.
+    pub fn wanted(&self) -> Amount {
+        self.sums
+            .largest()
+            .at_least(&self.sums[Sum::Running] + &self.unallocated)
+    }
 }
 
 /// The Pods and claims of one namespace, at one time.
@@ -46,12 +70,13 @@ impl<'a> PodCharges<'a> {
     /// The charge of `id`, if `object` is its projection. `None` if it has no GPUs.
     pub fn of(&self, id: &ObjectId, object: Option<&dyn Any>) -> Result<Option<PodCharge>, Undecided> {
         let Some(object) = object else { return Ok(None) };
-        let (sums, owner) = match (object.downcast_ref::<LivePod>(), object.downcast_ref::<ResourceClaim>()) {
-            (Some(pod), _) => (self.sums_of_pod(pod)?, None),
-            (_, Some(claim)) => (self.sums_of_claim(claim)?, claim.owner.as_deref()),
+        let mut charge = PodCharge::none(id.clone());
+        let owner = match (object.downcast_ref::<LivePod>(), object.downcast_ref::<ResourceClaim>()) {
+            (Some(pod), _) => self.charge_pod(pod, &mut charge).map(|()| None)?,
+            (_, Some(claim)) => self.charge_claim(claim, &mut charge).map(|()| claim.owner.as_deref())?,
             _ => return Ok(None),
         };
-        if sums.is_zero() {
+        if charge.sums.is_zero() && charge.unallocated.is_zero() {
             return Ok(None);
         }
         // A claim goes with the workload of its Pod.
@@ -67,29 +92,36 @@ impl<'a> PodCharges<'a> {
             .owners
             .top_level(pod.and_then(|pod| pod.owner.as_ref()))?
             .unwrap_or_else(|| id.clone());
-        Ok(Some(PodCharge { workload, sums }))
+        Ok(Some(PodCharge { workload, ..charge }))
     }
 
     pub fn is_live(&self, pod: &LivePod) -> bool {
         pod.is_live(self.now, self.hardware.nodes)
     }
 
-    fn sums_of_pod(&self, pod: &LivePod) -> Result<Sums, Undecided> {
-        let waits = pod.gates.quota || (pod.gates.kueue && self.hardware.settings.defer_to_kueue);
+    fn charge_pod(&self, pod: &LivePod, charge: &mut PodCharge) -> Result<(), Undecided> {
+        let waits = (pod.gates.quota && !pod.marks.awaits_preemption)
+            || (pod.gates.kueue && self.hardware.settings.defer_to_kueue);
         if waits || !self.is_live(pod) {
-            return Ok(Sums::default());
+            return Ok(());
         }
         let placed = pod.placed(self.hardware);
-        let requests = pod.demand.charge(placed);
-        let used = self.of_templates(pod, placed)? + &requests;
-        Ok(Sums::new(
-            used,
-            if pod.gates.is_empty() {
-                requests
-            } else {
-                Amount::default()
-            },
-        ))
+        let (requests, claimed) = (pod.demand.charge(placed), self.of_templates(pod, placed)?);
+        let used = &claimed + &requests;
+        let running = if pod.gates.is_empty() {
+            requests
+        } else {
+            Amount::default()
+        };
+        if pod.gates.is_empty() && pod.node.is_none() {
+            charge.unallocated = claimed;
+        }
+        charge.is_preemptible = pod.marks.is_preemptible;
+        charge.sums = match charge.is_preemptible {
+            true => Sums::of_preemptible(running),
+            false => Sums::of_regular(used, running),
+        };
+        Ok(())
     }
 
     pub(crate) fn of_templates(&self, pod: &LivePod, placed: Placed) -> Result<Amount, Undecided> {
@@ -101,7 +133,7 @@ impl<'a> PodCharges<'a> {
         ResourceClaimTemplate::charge_of(&pod.demand.templates, placed, assessor)
     }
 
-    fn sums_of_claim(&self, claim: &ResourceClaim) -> Result<Sums, Undecided> {
+    fn charge_claim(&self, claim: &ResourceClaim, charge: &mut PodCharge) -> Result<(), Undecided> {
         let running = match &claim.allocation {
             Some(allocation) if self.is_in_use(allocation) => allocation
                 .charge(self.hardware)
@@ -113,7 +145,27 @@ impl<'a> PodCharges<'a> {
             (None, Some(_)) => running.clone(),
             (None, None) => claim.requests.charge(self.hardware.on(Eligible::ALL)),
         };
-        Ok(Sums::new(used, running))
+        charge.is_preemptible = self.ends_with_preemptible_pod(claim);
+        charge.sums = match charge.is_preemptible {
+            true => Sums::of_preemptible(running),
+            false => Sums::of_regular(used, running),
+        };
+        Ok(())
+    }
+
+    /// Whether Kubernetes has made the claim for a preemptible Pod, and no other uses it. An owner alone could be forged.
+    fn ends_with_preemptible_pod(&self, claim: &ResourceClaim) -> bool {
+        let (Some(owner), Some(allocation)) = (claim.owner.as_deref(), &claim.allocation) else {
+            return false;
+        };
+        let pod = self
+            .owners
+            .row(&owner.id)
+            .filter(|row| owner.has_uid(&row.uid))
+            .and_then(|row| row.typed::<LivePod>());
+        pod.is_some_and(|pod| pod.marks.is_preemptible && pod.generated_claims.contains(&claim.name))
+            && !allocation.has_other_consumers
+            && allocation.pods.iter().all(|user| user == owner)
     }
 
     /// Whether the devices count. They do unless all that they are reserved for is known to have ended, as a Pod has

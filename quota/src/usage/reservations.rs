@@ -16,6 +16,8 @@ pub struct Reservations {
     by_namespace: BTreeMap<String, BTreeMap<Named, Pending>>,
     /// Whether these keep room for waiting Pods, and not for writes in flight.
     pub are_for_waiting_pods: bool,
+    /// Whether any is for a preemptible Pod or claim.
+    pub has_preemptible: bool,
 }
 
 /// The reservations of one top-level workload.
@@ -62,6 +64,7 @@ impl Reservations {
 
     /// Notes that the Pod or claim `id` of a top-level workload will have `charge`.
     pub fn start(&mut self, namespace: &str, kind: &str, name: &str, id: ObjectId, charge: &Sums) {
+        self.has_preemptible |= charge[Sum::Running].exceeds(&charge[Sum::Regular]);
         let largest = self.pending_mut(namespace, kind, name).started.entry(id).or_default();
         *largest = largest.at_least(charge);
     }
@@ -79,11 +82,11 @@ impl Reservations {
         })
     }
 
-    /// The reserved part of each namespace's running sum, without earlier tries to create `id` in `own_namespace`.
-    pub fn running(&self, usage: &Usage, own_namespace: &str, id: &ObjectId) -> Vec<(&str, Amount)> {
+    /// The reserved part of each namespace's regular or running sum, without earlier tries to create `id` in `own_namespace`.
+    pub fn running(&self, sum: Sum, usage: &Usage, own_namespace: &str, id: &ObjectId) -> Vec<(&str, Amount)> {
         self.sum_by_namespace(|namespace, workload, pending| {
             let except = (namespace == own_namespace).then_some(id);
-            Some(pending.started(namespace, workload, usage, except)[Sum::Running].clone())
+            Some(pending.started(namespace, workload, usage, except)[sum].clone())
         })
     }
 

@@ -210,12 +210,18 @@ impl Usage {
         };
         if new.as_ref() != self.pod_charge(namespace, id) {
             let old = self.running_mut(store, namespace).set_pod_charge(id, new.clone());
-            let [before, after] = [&old, &new].map(|charge| {
-                charge
-                    .as_ref()
-                    .map_or(Amount::NONE, |charge| &charge.sums[Sum::Running])
-            });
-            self.replace_in_sum(store, namespace, Sum::Running, before, after);
+            for sum in [Sum::Regular, Sum::Running] {
+                let [before, after] =
+                    [&old, &new].map(|charge| charge.as_ref().map_or(Amount::NONE, |charge| &charge.sums[sum]));
+                self.replace_in_sum(store, namespace, sum, before, after);
+            }
+            let is_unallocated =
+                |charge: &Option<PodCharge>| charge.as_ref().is_some_and(|own| !own.unallocated.is_zero());
+            if is_unallocated(&new) {
+                self.borrowers.unallocated.insert((namespace.into(), id.clone()));
+            } else if is_unallocated(&old) {
+                self.borrowers.unallocated.remove(&(namespace.into(), id.clone()));
+            }
             workloads.extend(old.into_iter().chain(new).map(|charge| charge.workload));
         }
         for workload in workloads {

@@ -9,10 +9,9 @@ use super::Usage;
 use super::pod_charge::{PodCharge, PodCharges};
 use crate::amount::Amount;
 use crate::priority::Priority;
-use crate::tree::sums::Sums;
 use crate::workload::demand::Demand;
 use crate::workload::kinds::pod::LivePod;
-use crate::workload::owner_reference::ObjectId;
+use crate::workload::owner_reference::{ObjectId, POD_KIND};
 
 /// A Pod's place among all that wait. The least goes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,10 +61,7 @@ impl WaitingPod {
             .filter(|pod| pod.gates.quota && pod.ends_at.is_none())?;
         let charge = charges.of(id, Some(&pod.without_quota_gate())).unwrap_or_default();
         // A Pod whose devices no longer count as GPUs must be let go too.
-        let nothing = || PodCharge {
-            workload: id.clone(),
-            sums: Sums::default(),
-        };
+        let nothing = || PodCharge::none(id.clone());
         Some(Self {
             since: pod.created,
             charge: charge.unwrap_or_else(nothing),
@@ -77,8 +73,8 @@ impl Waiting {
     fn add(&mut self, name: &str, pod: WaitingPod) {
         let workload = self.workloads.entry(pod.charge.workload.clone()).or_default();
         workload.pods.insert((pod.since, name.into()));
-        workload.total += pod.charge.sums.largest();
-        self.total += pod.charge.sums.largest();
+        workload.total += pod.charge.wanted();
+        self.total += pod.charge.wanted();
         self.pods.insert(name.into(), pod);
     }
 
@@ -86,8 +82,8 @@ impl Waiting {
         let pod = self.pods.remove(name)?;
         let workload = self.workloads.get_mut(&pod.charge.workload)?;
         workload.pods.remove(&(pod.since, name.into()));
-        workload.total -= &pod.charge.sums.largest();
-        self.total -= &pod.charge.sums.largest();
+        workload.total -= &pod.charge.wanted();
+        self.total -= &pod.charge.wanted();
         if let Some(place) = workload.place.take() {
             self.places.remove(&place);
         }
@@ -99,17 +95,28 @@ impl Waiting {
 }
 
 impl Usage {
-    /// Each namespace that has waiting Pods.
+    /// Each namespace that has regular Pods that wait.
     pub fn waiting(&self) -> &BTreeMap<Box<str>, Waiting> {
-        &self.waiting
+        &self.waiting[0]
+    }
+
+    /// Each namespace that has preemptible Pods that wait.
+    pub fn waiting_for_spare(&self) -> &BTreeMap<Box<str>, Waiting> {
+        &self.waiting[1]
+    }
+
+    pub fn waiting_in(&self, namespace: &str, is_preemptible: bool) -> Option<&Waiting> {
+        self.waiting[usize::from(is_preemptible)].get(namespace)
     }
 
     /// The place of `pod`, whose workload has `demand`.
     pub(crate) fn place_of(&self, namespace: &str, name: &str, pod: &WaitingPod, demand: &Demand) -> Place {
-        let PodCharge { workload, sums } = &pod.charge;
+        let PodCharge { workload, sums, .. } = &pod.charge;
         let with_pod = self.pods_of(namespace, workload.kind, &workload.name).plus(sums);
+        // A Pod that waits only for a preemption is charged already.
+        let is_charged = self.pod_charge(namespace, &ObjectId::new(POD_KIND, name)).is_some();
         Place {
-            is_beyond_declared: with_pod.largest().exceeds(&demand.charge),
+            is_beyond_declared: !is_charged && !pod.charge.is_preemptible && with_pod.largest().exceeds(&demand.charge),
             priority: Reverse(demand.priority),
             since: pod.since,
             namespace: namespace.into(),
@@ -120,16 +127,23 @@ impl Usage {
 
     /// Notes whether a Pod waits. Returns the workloads whose places must be [updated](Self::update_place).
     pub(super) fn set_waiting(&mut self, namespace: &str, name: &str, new: Option<WaitingPod>) -> Vec<ObjectId> {
-        if new.as_ref() == self.waiting.get(namespace).and_then(|waiting| waiting.pods.get(name)) {
-            return Vec::new();
+        let mut workloads = Vec::new();
+        for (all, is_preemptible) in self.waiting.iter_mut().zip([false, true]) {
+            let new = new.as_ref().filter(|pod| pod.charge.is_preemptible == is_preemptible);
+            if new == all.get(namespace).and_then(|waiting| waiting.pods.get(name)) {
+                continue;
+            }
+            let waiting = all.entry(namespace.into()).or_default();
+            let old = waiting.remove(name);
+            workloads.extend(old.iter().chain(new).map(|pod| pod.charge.workload.clone()));
+            if let Some(new) = new {
+                waiting.add(name, new.clone());
+            } else if waiting.pods.is_empty() {
+                all.remove(namespace);
+            }
         }
-        let waiting = self.waiting.entry(namespace.into()).or_default();
-        let old = waiting.remove(name);
-        let workloads = old.iter().chain(&new).map(|pod| pod.charge.workload.clone()).collect();
-        if let Some(new) = new {
-            waiting.add(name, new);
-        } else if waiting.pods.is_empty() {
-            self.waiting.remove(namespace);
+        if workloads.is_empty() {
+            return workloads;
         }
         self.revision += 1;
         if let Some(usage) = self.namespaces.get_mut(namespace) {
@@ -144,13 +158,14 @@ impl Usage {
         kind: &'static str,
         name: &str,
         demand: &Demand,
+        is_preemptible: bool,
     ) -> Option<()> {
-        let waiting = self.waiting.get(namespace)?;
+        let waiting = self.waiting_in(namespace, is_preemptible)?;
         let id = ObjectId::new(kind, name);
         let (_, oldest) = waiting.workloads.get(&id)?.pods.first()?;
         let place = self.place_of(namespace, oldest, waiting.pods.get(oldest)?, demand);
 
-        let waiting = self.waiting.get_mut(namespace)?;
+        let waiting = self.waiting[usize::from(is_preemptible)].get_mut(namespace)?;
         let old = waiting.workloads.get_mut(&id)?.place.replace(place.clone());
         if old.as_ref() != Some(&place) {
             old.map(|old| waiting.places.remove(&old));

@@ -3,14 +3,20 @@
 use admitd_core::apis::kserve::QUEUE_LABEL;
 use admitd_core::k8s::object::Meta;
 
+use super::preemptible::Marks;
 use crate::amount::Amount;
 use crate::priority::Priority;
 
 /// A workload's GPUs, and the other facts that a quota checks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Demand {
-    /// The workload's GPUs at its largest.
+    /// The workload's regular GPUs at its largest.
     pub charge: Amount,
+    /// The same of its preemptible GPUs.
+    pub preemptible: Amount,
+    /// Whether the workload's Pods are of no use without each other, unlike the replicas of a Deployment.
+    pub starts_whole: bool,
+    pub marks: Marks,
     /// How important it is.
     pub priority: Priority,
     /// The components that have GPUs and no upper bound on their replicas.
@@ -84,6 +90,19 @@ impl Scaling {
 }
 
 impl Assessment {
+    /// This assessment of a workload that is preemptible as a whole. What would hide regular GPUs no longer matters.
+    pub(super) fn into_preemptible(self) -> Self {
+        Self {
+            stalled_on: self.stalled_on,
+            ..Self::from(Demand {
+                preemptible: &self.demand.charge + &self.demand.preemptible,
+                charge: Amount::default(),
+                unbounded: Vec::new(),
+                ..self.demand
+            })
+        }
+    }
+
     /// Adds the charge of one part.
     pub fn add_part(&mut self, part: Scaling) {
         let charge = part.charge();

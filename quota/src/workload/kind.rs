@@ -19,13 +19,25 @@ pub(crate) const UNNAMED: &str = "";
 
 /// Something that runs on GPUs.
 pub trait Workload {
-    /// The workload's demand, given the objects that it refers to.
-    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided>;
+    /// The workload's demand as its spec has it, given the objects that it refers to.
+    fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided>;
+
+    /// The same, after its label has had its say on what is preemptible.
+    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+        let mut assessment = self.declare(assessor)?;
+        let marks = &mut assessment.demand.marks;
+        marks.is_labelled &= assessor.hardware.settings.max_grace_seconds.is_some();
+        Ok(if marks.is_labelled {
+            assessment.into_preemptible()
+        } else {
+            assessment
+        })
+    }
 
     /// An object that the workload names, that may give it GPUs, and that does not exist, such as `Model "llama"`.
     /// A service that states its own GPUs is taken at its word.
     fn missing_reference(&self, assessor: Assessor) -> Option<String> {
-        let Assessment { demand, stalled_on, .. } = self.assess(assessor).ok()?;
+        let Assessment { demand, stalled_on, .. } = self.declare(assessor).ok()?;
         stalled_on.filter(|_| demand.charge.is_zero())
     }
 
@@ -115,6 +127,8 @@ pub struct WorkloadKind {
     pub(crate) priority_path: String,
     /// Whether the kind has the subresource `scale`. Its workloads then implement [`Workload::scaled_to`].
     pub has_scale: bool,
+    /// The field of `spec` that suspends a workload, as keys with dots between them.
+    pub suspend_field: Option<&'static str>,
     /// The kinds that a service's operator makes, Pods aside.
     pub(crate) owns: &'static [&'static str],
     pub(crate) equal: Equality,
@@ -158,6 +172,7 @@ impl WorkloadKind {
             shared_namespace: |_, _| None,
             priority_path: priority_path.into(),
             has_scale: false,
+            suspend_field: None,
             owns: &[],
             equal: equality::<W>,
             downcast: |data| Some(data.downcast_ref::<W>()?),

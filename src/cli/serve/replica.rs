@@ -11,7 +11,7 @@ use crate::cli::flags::Serve;
 use crate::kube::Cluster;
 use crate::live::LiveView;
 use crate::outside::HttpClient;
-use crate::quota::status::Denials;
+use crate::quota::status::counts::Counts;
 use crate::server::Shared;
 use crate::server::registration::Target;
 use crate::server::tls::CaBundle;
@@ -26,7 +26,7 @@ pub struct Replica {
     pub outside: HttpClient,
     pub config: CurrentConfig,
     pub shared: Arc<Shared>,
-    pub denials: Arc<Denials>,
+    pub denials: Arc<Counts>,
     pub ca_bundle: Arc<CaBundle>,
 }
 

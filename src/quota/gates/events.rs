@@ -24,7 +24,7 @@ const PODS_TOLD: usize = 100;
 /// An object's uid, with the quota and the reason that it was told of. New numbers alone are no news.
 type Told = (Box<str>, Option<QuotaId>, &'static str);
 
-pub(super) struct WaitingEvents {
+pub struct WaitingEvents {
     queue: mpsc::Sender<event::Queued>,
     told: HashMap<Told, Instant>,
     in_this_pass: HashMap<String, usize>,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use admitd_core::k8s::names::{is_label_key, is_label_value};
-use admitd_quota::api::budget::Prices;
+use admitd_quota::api::budget::{Decimal, Prices};
 use admitd_quota::meter::Billing;
 use admitd_webhooks::settings::ConfigError;
 use schemars::JsonSchema;
@@ -21,6 +21,8 @@ pub struct MeterSettings {
     flush_seconds: u16,
     /// The currency of the models' hourlyCost, as an ISO 4217 code. Default: USD.
     currency: String,
+    /// The part of the price that preemptible work pays, from 0 to 1. Default: 1.
+    preemptible_factor: Decimal,
     /// The name of this cluster in reports over several. Default: the uid of the namespace kube-system.
     cluster: Option<String>,
     /// The namespace labels whose values are recorded, such as cost-center.
@@ -37,6 +39,7 @@ impl Default for MeterSettings {
         Self {
             flush_seconds: 60,
             currency: "USD".into(),
+            preemptible_factor: Decimal::ONE,
             cluster: None,
             labels: Vec::new(),
             retention_months: None,
@@ -66,6 +69,8 @@ impl MeterSettings {
                 "cluster".into(),
                 "expected a name that is fit for a label's value, such as eu-west".into(),
             )
+        } else if !(Decimal::default()..=Decimal::ONE).contains(&self.preemptible_factor) {
+            ("preemptibleFactor".into(), "expected 0 to 1, such as 0.4".into())
         } else if self.labels.len() > MAX_LABELS {
             ("labels".into(), format!("there may be {MAX_LABELS} at most"))
         } else if let Some(index) = self.labels.iter().position(|key| !is_label_key(key)) {
@@ -86,6 +91,7 @@ impl MeterSettings {
     pub fn billing(&self) -> Billing {
         Billing {
             prices: self.prices.clone(),
+            preemptible_factor: self.preemptible_factor,
             currency: self.currency.as_str().into(),
             cluster: self.cluster.clone(),
             remember_seconds: i64::from(self.flush_seconds) + LONGEST_WAIT,

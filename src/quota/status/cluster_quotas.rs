@@ -26,7 +26,7 @@ struct Outdated {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Lane {
     Changed,
-    /// Only `available` has changed.
+    /// Only `available` and `spare` have changed.
     ChangedAvailable,
 }
 
@@ -112,6 +112,7 @@ fn outdated(key: &Key, view: &View) -> Option<Outdated> {
     }
     let mut with_room = stored.clone();
     with_room.available = wanted.available.clone();
+    with_room.spare = wanted.spare.clone();
     Some(Outdated {
         uid: uid.into(),
         lane: if with_room == wanted {

@@ -1,8 +1,9 @@
 //! Measures and budgets in the cells of a table.
 
-use admitd_core::k8s::text::one_line;
+use admitd_core::k8s::text::{counted, listed, one_line};
 use admitd_quota::amount::{Measure, in_gib};
 use admitd_quota::api::budget::BudgetLine;
+use admitd_quota::api::cluster_gpu_quota::{Amounts, Scheduled};
 use jiff::civil::Date;
 
 use crate::report::bar::bar;
@@ -44,4 +45,41 @@ pub fn budget_cells(line: BudgetLine) -> [String; 5] {
         bar(spent.millionths().unsigned_abs(), 0, limit.millionths().unsigned_abs()),
         format!("{:.1}", (f64::from(limit) - f64::from(spent)).max(0.0)),
     ]
+}
+
+/// `research: preemptible work runs on 8 GPUs, with 4 more to spare`.
+pub(super) fn borrowing(quota: &str, borrowed: i64, spare: &Amounts) -> String {
+    let spare = spare
+        .gpus
+        .map(|gpus| format!(", with {gpus} more to spare"))
+        .unwrap_or_default();
+    format!(
+        "{}: preemptible work runs on {}{spare}",
+        one_line(quota),
+        counted(borrowed.unsigned_abs(), "GPU")
+    )
+}
+
+/// `vision: a booking of 16 gpus, 16 h100 runs from 2027-02-01T08:00:00Z until 2027-02-08T08:00:00Z (paper deadline).`
+pub(super) fn schedule_line(quota: &str, scheduled: &Scheduled) -> String {
+    let Scheduled {
+        r#type,
+        amounts,
+        from,
+        until,
+        reason,
+    } = scheduled;
+    let amounts = amounts.by_measure();
+    let amounts = listed(
+        amounts
+            .iter()
+            .map(|(measure, number)| format!("{} {}", figure(measure, Some(number)), label(measure))),
+    );
+    let from = from
+        .as_ref()
+        .map_or("is in force".into(), |from| format!("runs from {from}"));
+    one_line(&format!(
+        "{quota}: a {type} of {amounts} {from} until {until} ({reason})."
+    ))
+    .into()
 }

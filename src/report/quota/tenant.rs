@@ -12,7 +12,7 @@ use admitd_webhooks::view::View;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::figures::{budget_cells, budget_forecast, figure, label};
+use super::figures::{borrowing, budget_cells, budget_forecast, figure, label, schedule_line};
 use crate::kube::{Cluster, Collection, decode};
 use crate::report::bar::bar;
 use crate::report::table::write_table;
@@ -65,6 +65,12 @@ impl TenantReport {
         for applied in &self.applied_quotas {
             if let Some(day) = applied.budget_runs_out_on {
                 writeln!(out, "{}", budget_forecast(&applied.quota.name, day))?;
+            }
+            if let Some(borrowed) = applied.preemptible_here.gpus {
+                writeln!(out, "{}.", borrowing(&applied.quota.name, borrowed, &applied.spare))?;
+            }
+            for scheduled in &applied.schedule {
+                writeln!(out, "{}", schedule_line(&applied.quota.name, scheduled))?;
             }
         }
         writeln!(out)?;
@@ -131,7 +137,12 @@ fn quota_rows(quota: &AppliedStatus) -> Vec<[String; QUOTA_HEADER.len()]> {
 fn workload_row(workload: &AppliedWorkload) -> [String; WORKLOAD_HEADER.len()] {
     let charge = workload.charge.by_measure();
     [
-        format!("{}/{}", workload.resource, workload.name),
+        format!(
+            "{}/{}{}",
+            workload.resource,
+            workload.name,
+            if workload.preemptible { " (preemptible)" } else { "" }
+        ),
         figure(&Measure::Gpus, charge.get(&Measure::Gpus)),
         figure(&Measure::Memory, charge.get(&Measure::Memory)),
         listed(workload.charge.models.keys()),

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use admitd_core::k8s::text::counted;
 use admitd_quota::amount::Measure;
 use admitd_quota::api::budget::BudgetLine;
 use admitd_quota::api::cluster_gpu_quota::{Amounts, QuotaMode};
 use admitd_quota::report::overview::ClusterQuotaUsage;
 
-use super::figures::{budget_cells, budget_forecast, figure, label};
+use super::figures::{borrowing, budget_cells, budget_forecast, figure, label, schedule_line};
 use super::list_of;
 use crate::report::bar::bar;
 use crate::report::table::write_table;
@@ -41,6 +42,19 @@ pub(super) fn write(quotas: &[ClusterQuotaUsage], out: &mut dyn Write) -> io::Re
     for quota in quotas {
         if let Some(day) = quota.budget_runs_out_on {
             writeln!(out, "{}", budget_forecast(&quota.name, day))?;
+        }
+        let borrowed = quota.status.preemptible.gpus.unwrap_or(0);
+        let preemptions = quota.preemptions.preemptions.unwrap_or(0);
+        if borrowed > 0 || preemptions > 0 {
+            let preemptions = counted(preemptions.unsigned_abs(), "preemption");
+            writeln!(
+                out,
+                "{}; {preemptions} so far.",
+                borrowing(&quota.name, borrowed, &quota.status.spare)
+            )?;
+        }
+        for scheduled in &quota.status.schedule {
+            writeln!(out, "{}", schedule_line(&quota.name, scheduled))?;
         }
     }
     Ok(())

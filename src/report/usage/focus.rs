@@ -19,6 +19,7 @@ struct Charge<'a> {
     day: Date,
     model: &'a str,
     workload: &'a str,
+    is_preemptible: bool,
     labels: &'a Labels,
     currency: &'a str,
 }
@@ -65,6 +66,7 @@ const COLUMNS: &[Column] = &[
     ("Tags", |row| serde_json::json!(row.charge.labels).to_string()),
     ("x_Model", |row| row.charge.model.into()),
     ("x_Workload", |row| row.charge.workload.into()),
+    ("x_Preemptible", |row| row.charge.is_preemptible.to_string()),
     ("x_Cluster", |row| row.record.cluster.clone()),
     ("x_UnpricedQuantity", |row| decimal(row.metered.unpriced_gpu_hours())),
 ];
@@ -97,6 +99,7 @@ fn charges(record: &GpuUsage, period: Period) -> BTreeMap<Charge<'_>, Metered> {
                     day,
                     model: &usage.model,
                     workload: &usage.workload,
+                    is_preemptible: usage.preemptible,
                     labels: &group.tags.labels,
                     currency: usage.currency.as_deref().unwrap_or(&record.currency),
                 };

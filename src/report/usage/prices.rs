@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use admitd_quota::api::budget::Decimal;
 use admitd_quota::api::gpu_usage::GpuUsage;
+use admitd_quota::meter::Billing;
 use admitd_quota::requests::model::GpuModel;
 use admitd_quota::requests::product::{VENDORS, tells_of_parts};
 use admitd_webhooks::config::Config;
@@ -16,7 +17,7 @@ use anyhow::{Result, ensure};
 use crate::quota::meter::{self, MeterSettings};
 
 pub struct PriceList {
-    currency: String,
+    billing: Billing,
     /// The model and its price, by a name that a record may have: the model's own, or that of its Nodes' product.
     by_name: BTreeMap<String, (Arc<str>, Option<Decimal>)>,
 }
@@ -46,17 +47,20 @@ impl PriceList {
         }
         by_name.extend(models.iter().map(|model| (model.name.to_string(), priced(model))));
         Ok(Self {
-            currency: settings.billing().currency.to_string(),
+            billing: settings.billing(),
             by_name,
         })
     }
 
     /// A model that the config lacks is left without a price, so that no total mixes two lists of prices.
     pub(super) fn apply(&self, record: &mut GpuUsage) {
-        record.currency.clone_from(&self.currency);
+        record.currency = self.billing.currency.to_string();
         for usage in record.groups.iter_mut().flat_map(|group| &mut group.workloads) {
             let listed = self.by_name.get(&*usage.model).cloned();
             (usage.model, usage.hourly_cost) = listed.unwrap_or((usage.model.clone(), None));
+            usage.hourly_cost = usage
+                .hourly_cost
+                .map(|price| self.billing.discounted(price, usage.preemptible));
             usage.currency = None;
         }
     }

@@ -23,6 +23,7 @@ pub enum By {
     Quota,
     Model,
     Workload,
+    Preemptible,
     Day,
     /// A report has this column by itself where it has several.
     Currency,
@@ -43,10 +44,11 @@ impl FromStr for By {
             Self::Quota,
             Self::Model,
             Self::Workload,
+            Self::Preemptible,
             Self::Day,
         ];
         let found = plain.into_iter().find(|by| text.eq_ignore_ascii_case(&by.to_string()));
-        found.ok_or("use namespace, quota, model, workload, day, cluster or label:KEY, with commas between several")
+        found.ok_or("use namespace, quota, model, workload, preemptible, day, cluster or label:KEY, with commas between several")
     }
 }
 
@@ -58,6 +60,7 @@ impl fmt::Display for By {
             Self::Quota => "quota",
             Self::Model => "model",
             Self::Workload => "workload",
+            Self::Preemptible => "preemptible",
             Self::Day => "day",
             Self::Currency => "currency",
             Self::Label(key) => return write!(f, "label:{key}"),
@@ -186,6 +189,7 @@ impl Sums {
                     By::Workload if self.by.contains(&By::Namespace) => usage.workload.to_string(),
                     // Two teams' workloads may have one name.
                     By::Workload => format!("{}/{}", record.namespace, usage.workload),
+                    By::Preemptible => usage.preemptible.to_string(),
                     By::Day => day.to_string(),
                     By::Currency => currency.into(),
                     By::Label(key) => tags.labels.get(key).cloned().unwrap_or_default(),

@@ -7,7 +7,7 @@ use admitd_webhooks::engine::Caller;
 use admitd_webhooks::engine::verdict::Verdict;
 
 use super::Judged;
-use crate::quota::status::Denials;
+use crate::quota::status::counts::Counts;
 use crate::server::events::DenialEvents;
 use crate::server::review_log::{log_unauthenticated, log_verdict};
 use crate::server::shared::Shared;
@@ -19,7 +19,7 @@ pub type Recorder = Box<dyn Fn(&[u8], &Verdict) + Send + Sync>;
 
 /// Who hears of verdicts, beside the log and the metrics.
 pub struct Observers {
-    pub denials: Arc<Denials>,
+    pub denials: Arc<Counts>,
     pub events: Option<DenialEvents>,
     pub recorder: Option<Recorder>,
     pub tracer: Option<Tracer>,

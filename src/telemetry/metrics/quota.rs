@@ -19,6 +19,9 @@ pub struct QuotaMetrics {
     limit: Gauges<2, String>,
     used: Gauges<2, String>,
     running: Gauges<2, String>,
+    preemptible: Gauges<2, String>,
+    spare: Gauges<2, String>,
+    preemptions: Counters<2, String>,
     waiting: Gauges<2, String>,
     guaranteed: Gauges<2, String>,
     budget: Fractions,
@@ -27,6 +30,7 @@ pub struct QuotaMetrics {
     denials: Counters<1, String>,
     /// Kept apart, so that the series of a deleted quota can go.
     denials_by_quota: Mutex<HashMap<QuotaId, u64>>,
+    preemptions_by_quota: Mutex<HashMap<(QuotaId, &'static str), u64>>,
 }
 
 impl QuotaMetrics {
@@ -35,13 +39,20 @@ impl QuotaMetrics {
             limit: add(
                 registry,
                 "limit",
-                "A quota's limit, with the raises that have not ended",
+                "A quota's limit, with the raises and bookings that are in force",
             ),
             used: add(registry, "used", "What the workloads under a quota are charged"),
             running: add(
                 registry,
                 "running",
                 "What the live Pods and the claims under a quota hold",
+            ),
+            preemptible: add(registry, "preemptible", "The part of running that is preemptible"),
+            spare: add(registry, "spare", "What preemptible work could borrow under a quota"),
+            preemptions: add(
+                registry,
+                "preemptions",
+                "Workloads and replicas that this replica preempted for a quota",
             ),
             waiting: add(
                 registry,
@@ -58,6 +69,7 @@ impl QuotaMetrics {
                 "Requests that this replica denied for breaking a quota",
             ),
             denials_by_quota: Mutex::default(),
+            preemptions_by_quota: Mutex::default(),
         }
     }
 
@@ -65,9 +77,25 @@ impl QuotaMetrics {
         *self.denials_by_quota.lock().entry(quota.clone()).or_default() += 1;
     }
 
+    pub fn count_preemption(&self, quota: &QuotaId, cause: &'static str) {
+        *self
+            .preemptions_by_quota
+            .lock()
+            .entry((quota.clone(), cause))
+            .or_default() += 1;
+    }
+
     /// `summaries` are in the order of their ids.
     pub fn mirror(&self, summaries: &[Summary]) {
-        for gauges in [&self.limit, &self.used, &self.running, &self.waiting, &self.guaranteed] {
+        for gauges in [
+            &self.limit,
+            &self.used,
+            &self.running,
+            &self.preemptible,
+            &self.spare,
+            &self.waiting,
+            &self.guaranteed,
+        ] {
             gauges.clear();
         }
         self.budget.clear();
@@ -75,9 +103,19 @@ impl QuotaMetrics {
         self.ready.clear();
         self.denials.clear();
 
+        let exists = |quota: &QuotaId| summaries.binary_search_by_key(&quota, |summary| &summary.id).is_ok();
+        self.preemptions.clear();
+        self.preemptions_by_quota.lock().retain(|(quota, cause), count| {
+            if exists(quota) {
+                self.preemptions
+                    .get_or_create(&[("quota", quota.to_string()), ("cause", (*cause).into())])
+                    .inc_by(*count);
+            }
+            exists(quota)
+        });
         let denials = {
             let mut denials = self.denials_by_quota.lock();
-            denials.retain(|quota, _| summaries.binary_search_by_key(&quota, |summary| &summary.id).is_ok());
+            denials.retain(|quota, _| exists(quota));
             denials.clone()
         };
         for summary in summaries {
@@ -85,6 +123,8 @@ impl QuotaMetrics {
             set(&self.limit, quota, &summary.limits);
             set(&self.used, quota, &summary.used);
             set(&self.running, quota, &summary.running);
+            set(&self.preemptible, quota, &summary.preemptible);
+            set(&self.spare, quota, &summary.spare);
             set(&self.waiting, quota, &summary.waiting);
             set(&self.guaranteed, quota, &summary.guaranteed);
             for line in summary.budget.lines(summary.spent) {
@@ -92,6 +132,10 @@ impl QuotaMetrics {
                 self.budget.get_or_create(&labels).set(line.limit.into());
                 self.spent.get_or_create(&labels).set(line.spent.into());
             }
+            // A counter that starts at 1 would hide the first preemption from `increase`.
+            self.preemptions
+                .get_or_create(&[("quota", quota.to_string()), ("cause", "room".into())])
+                .inc_by(0);
             let labels = [("quota", quota.to_string())];
             self.ready.get_or_create(&labels).set(summary.problem.is_none().into());
             self.denials

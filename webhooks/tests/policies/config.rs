@@ -137,7 +137,7 @@ fn a_mistake_names_its_key_and_the_nearest_valid_one() {
 
 #[test]
 fn the_schema_agrees_with_the_parser() {
-    let schema = jsonschema::validator_for(&Config::schema(|_| Default::default())).unwrap();
+    let schema = jsonschema::validator_for(&Config::schema(|_| [("gpu-preemption", json!({}))].into())).unwrap();
     for case in crate::tables::cases() {
         if !case.config.is_null() {
             let outcome = schema.validate(&case.config);

@@ -9,7 +9,7 @@ mod meter;
 mod panics;
 mod properties;
 mod registration;
-
 mod size;
+mod spare;
 mod tables;
 mod tree;

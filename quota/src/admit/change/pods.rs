@@ -5,12 +5,13 @@ use admitd_core::store::{Reader, Undecided};
 use super::Change;
 use super::request::{Edit, Subject};
 use crate::admit::affected::{AffectedWorkload, Rise};
+use crate::amount::Amount;
 use crate::tree::sums::{Sum, Sums};
 use crate::usage::Usage;
 use crate::usage::pod_charge::PodCharge;
 use crate::workload::demand::{Assessment, Demand};
 use crate::workload::kind::Assessor;
-use crate::workload::owner_reference::ObjectId;
+use crate::workload::owner_reference::{CLAIM_KIND, ObjectId};
 
 impl Change {
     pub(super) fn add_pod_charges(
@@ -42,11 +43,34 @@ impl Change {
         let namespace = &self.key.namespace;
         let id = self.object_id();
         let charges = usage.pod_charges(namespace, read);
-        let Some(after) = charges.of(&id, edit.after())? else {
-            return Ok(None);
+        let becomes_regular = self
+            .old_pod()
+            .zip(self.pod())
+            .is_some_and(|(old, new)| old.marks.is_preemptible && !new.marks.is_preemptible);
+        let mut after = match charges.of(&id, edit.after())? {
+            Some(after) => after,
+            None if becomes_regular && self.pod().is_some_and(|pod| pod.claims().next().is_some()) => {
+                PodCharge::none(id.clone())
+            }
+            None => return Ok(None),
         };
         let before = charges.of(&id, edit.before())?;
-        if before.as_ref().is_some_and(|before| !after.sums.exceeds(&before.sums)) {
+        if let Some(pod) = self.pod().filter(|_| becomes_regular) {
+            // Its claims become regular with it, whatever has become of their templates.
+            let of_claim = |name: &str| {
+                Some(
+                    usage
+                        .pod_charge(namespace, &ObjectId::new(CLAIM_KIND, name))?
+                        .sums
+                        .preemptible(),
+                )
+            };
+            after.sums[Sum::Regular] += pod.claims().filter_map(of_claim).sum::<Amount>();
+            after.sums[Sum::Used] = after.sums.largest();
+        }
+        let is_no_rise =
+            |before: &PodCharge| !after.sums.exceeds(&before.sums) && !after.unallocated.exceeds(&before.unallocated);
+        if before.as_ref().is_some_and(is_no_rise) {
             return Ok(None);
         }
         let under_same_workload = |charge: Option<&PodCharge>| -> Sums {
@@ -60,6 +84,8 @@ impl Change {
             before: under_same_workload(before.as_ref()),
             in_view: under_same_workload(usage.pod_charge(namespace, &id)),
             after: after.sums,
+            unallocated: after.unallocated,
+            is_preemptible: after.is_preemptible,
         });
         Ok(Some(workload))
     }

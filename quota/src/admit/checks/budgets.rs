@@ -77,13 +77,16 @@ impl QuotaCheck<'_> {
             Level::Spent => {
                 let step = &self.judge.used.step;
                 let [before, after] = [&step.before, &step.after].map(Amount::gpus);
-                let growth = if after > before {
-                    format!("{}, up from {before}", counted(after, "GPU"))
-                } else if self.replaces_an_orphan() {
-                    "more GPUs beside the Pods that were taken away from it".into()
-                } else {
-                    "larger GPUs".into()
-                };
+                let growth =
+                    if self.judge.proposal.is_preemptible() || self.affected.iter().any(|own| own.borrows_more()) {
+                        "spare GPUs".into()
+                    } else if after > before {
+                        format!("{}, up from {before}", counted(after, "GPU"))
+                    } else if self.replaces_an_orphan() {
+                        "more GPUs beside the Pods that were taken away from it".into()
+                    } else {
+                        "larger GPUs".into()
+                    };
                 let needs = self.needs();
                 let message =
                     format!("{needs} {growth}, but {state}; wait until {next_month}, or ask for a larger budget");

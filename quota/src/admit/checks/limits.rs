@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::text::{counted, listed};
 
+use super::spare::PREEMPTION;
 use super::{Judge, QuotaCheck, names};
 use crate::admit::projected::{Overrun, ProjectedUsage, Proposal};
 use crate::amount::{Amount, Measure, in_gib};
@@ -30,11 +31,13 @@ fn is_lack_of_room(violation: &Violation) -> bool {
     [Measure::Gpus, Measure::Memory, Measure::Model("".into())]
         .iter()
         .any(|measure| violation.reason == reason_for(measure))
+        || violation.reason == PREEMPTION
 }
 
-/// The first limit of `quota` that `charge` would pass even if nothing ran, with the most that `namespace` could get.
+/// The first limit of `quota` that `charge` would pass in `sum` even if nothing ran, with the most that `namespace` could get.
 pub fn never_fits<'q>(
     charge: &Amount,
+    sum: Sum,
     quota: &'q Quota,
     namespace: &str,
     view: UsageView,
@@ -44,10 +47,14 @@ pub fn never_fits<'q>(
         .children(&quota.spec.id)
         .filter(|child| !coverage.has(child))
         .filter_map(|child| tree.quota(child));
-    let guaranteed: Amount = others.map(|child| child.spec.guaranteed.clone()).sum();
-    let mut most = quota
-        .spec
-        .limits(view.usage.now())
+    let guaranteed: Amount = others.map(|child| child.kept_in(sum).clone()).sum();
+    // Preemptible work can wait for a raise or a booking.
+    let limits: Vec<_> = match sum {
+        Sum::Running => quota.spec.highest_limits(view.usage.now()).collect(),
+        Sum::Used | Sum::Regular => quota.spec.limits(view.usage.now()).collect(),
+    };
+    let mut most = limits
+        .into_iter()
         .map(|(measure, limit)| (measure, limit.saturating_sub(guaranteed.get(measure))));
     most.find(|(measure, most)| charge.exactly(measure) > measure.exactly(*most))
 }
@@ -63,28 +70,23 @@ pub fn in_words(charge: &Amount, measure: &Measure) -> String {
     }
 }
 
-/// `4`, or `80 GiB`.
-fn figure(measure: &Measure, number: u64) -> String {
-    match measure {
-        Measure::Memory => format!("{} GiB", in_gib(number)),
-        _ => number.to_string(),
-    }
-}
-
 fn is_or_are(number: u64) -> &'static str {
     if number == 1 { "is" } else { "are" }
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    /// The sums that a denial for lack of room is about: the running sum for preemptible work, and the others for regular.
+    pub(super) fn sums_with_a_say(&self) -> impl Iterator<Item = &ProjectedUsage<'a>> {
+        let running = self.running.iter().filter(|_| self.proposal.is_preemptible());
+        [&self.used].into_iter().chain(&self.regular).chain(running)
+    }
+
     /// Whether the quotas that are enforced have room.
     pub fn has_room(&self) -> bool {
         let fits = |projected: &ProjectedUsage, quota| projected.overruns(quota, &projected.step.after).is_empty();
         let mut enforcing = self.quotas.iter().filter(|quota| quota.enforces());
         enforcing.all(|quota| {
-            [&self.used]
-                .into_iter()
-                .chain(&self.running)
-                .all(|projected| fits(projected, quota))
+            self.sums_with_a_say().all(|projected| fits(projected, quota)) && self.running_overruns(quota).is_empty()
         })
     }
 
@@ -95,22 +97,29 @@ impl Judge<'_> {
             .affected
             .iter()
             .filter_map(|workload| workload.rise.as_ref());
-        rises.map(|rise| rise.after.largest()).sum()
+        rises
+            .map(|rise| {
+                rise.after
+                    .largest()
+                    .at_least(&rise.after[Sum::Running] + &rise.unallocated)
+            })
+            .sum()
     }
 
     /// Whether `charge` would get past all of `obstacles` once other Pods have ended.
     pub fn would_fit_later(&self, charge: &Amount, obstacles: &[Violation]) -> bool {
-        let Proposal {
-            change, usage, read, ..
-        } = self.proposal;
-        let view = UsageView {
-            usage,
-            store: read.store(),
+        let Proposal { change, usage, .. } = self.proposal;
+        let sum = if self.proposal.is_preemptible() {
+            Sum::Running
+        } else {
+            Sum::Used
         };
         obstacles.iter().all(|obstacle| {
             let quota = obstacle.quota.as_ref().and_then(|id| usage.tree().quota(id));
             is_lack_of_room(obstacle)
-                && quota.is_some_and(|quota| never_fits(charge, quota, &change.key.namespace, view).is_none())
+                && quota.is_some_and(|quota| {
+                    never_fits(charge, sum, quota, &change.key.namespace, self.proposal.view()).is_none()
+                })
         })
     }
 }
@@ -119,7 +128,7 @@ impl QuotaCheck<'_> {
     pub(super) fn room(&mut self) {
         let judge = self.judge;
         let mut broken: Vec<(&ProjectedUsage, Overrun)> = Vec::new();
-        for projected in [&judge.used].into_iter().chain(&judge.running) {
+        for projected in judge.sums_with_a_say() {
             for overrun in projected.overruns(self.quota, &projected.step.after) {
                 if broken.iter().all(|(_, earlier)| earlier.measure != overrun.measure) {
                     broken.push((projected, overrun));
@@ -151,7 +160,7 @@ impl QuotaCheck<'_> {
         let answer = format!(
             "exceeded quota: {}, and {} {} free{for_it} ({}).",
             self.request(projected, measure),
-            figure(measure, free),
+            measure.figure(free),
             is_or_are(free),
             self.numbers(projected, overrun)
         );
@@ -160,6 +169,7 @@ impl QuotaCheck<'_> {
             self.judge.advice(measure),
             self.largest_here(measure),
             self.use_elsewhere(measure),
+            self.judge.suggest_borrowing(),
         ];
         sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
@@ -174,7 +184,9 @@ impl QuotaCheck<'_> {
                 self.judge.explain_replicas().unwrap_or_default()
             ),
             (Some(kind), Sum::Used) => format!("{} {amount} with this {kind}", self.needs()),
-            (Some(kind), Sum::Running) => format!("this {kind} of {} needs {amount}", names(self.affected)),
+            (Some(kind), Sum::Regular | Sum::Running) => {
+                format!("this {kind} of {} needs {amount}", names(self.affected))
+            }
         }
     }
 
@@ -198,7 +210,7 @@ impl QuotaCheck<'_> {
         }
         text += &format!("; {used} {} ", is_or_are(used));
         text += match projected.sum {
-            Sum::Running => "held by live Pods",
+            Sum::Regular | Sum::Running => "held by live Pods",
             Sum::Used if projected.step.before.is_zero() => "used",
             Sum::Used => "used by others",
         };
@@ -215,6 +227,9 @@ impl QuotaCheck<'_> {
         }
         if let for_others @ 1.. = committed.saturating_sub(taken).saturating_sub(requested) {
             text += &format!(", {for_others} guaranteed to others");
+            if self.judge.proposal.usage.tree().booked().next().is_some() {
+                text += " or booked";
+            }
             if projected.is_committed_twice(self.quota) {
                 text += " or held twice, since two of its children cover this namespace";
             }
@@ -258,7 +273,7 @@ impl QuotaCheck<'_> {
         holders.sort_by_key(|(number, _)| Reverse(*number));
         let describe = |(number, id): &(u64, &ObjectId)| {
             let kind = usage.counted().kind(id.kind)?.source.resource.kind;
-            Some(format!("{kind} {} ({})", id.name, figure(measure, *number)))
+            Some(format!("{kind} {} ({})", id.name, measure.figure(*number)))
         };
         (!holders.is_empty()).then(|| {
             format!(
@@ -275,6 +290,6 @@ impl QuotaCheck<'_> {
         let elsewhere = total
             .beyond(usage.of_namespace(&change.key.namespace, Sum::Used))
             .get(measure);
-        (elsewhere > 0).then(|| format!("Other namespaces use {}.", figure(measure, elsewhere)))
+        (elsewhere > 0).then(|| format!("Other namespaces use {}.", measure.figure(elsewhere)))
     }
 }

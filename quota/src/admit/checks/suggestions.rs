@@ -20,13 +20,16 @@ impl Judge<'_> {
             let mut quotas = self.quotas.iter().filter(|quota| quota.enforces() || only_warnings);
             quotas.all(|quota| projected.overruns(quota, &after).is_empty())
         };
-        has_room_in(&self.used) && self.running.iter().all(has_room_in)
+        self.sums_with_a_say().all(has_room_in)
     }
 
     /// A sentence on what would fit, if the writer can change anything to that end.
     pub(super) fn advice(&self, measure: &Measure) -> Option<String> {
         if self.proposal.change.takes_all_devices(self.proposal.usage.hardware()) {
             return Some("allocationMode All counts as the most that a claim can hold, so give a count.".into());
+        }
+        if self.proposal.is_preemptible() {
+            return None;
         }
         let other_model = (*measure != Measure::Gpus).then(|| self.suggest_model()).flatten();
         let ways: Vec<String> = self.suggest_replicas().into_iter().chain(other_model).collect();

@@ -73,6 +73,7 @@ fn migrate_entry(old: OldEntry) -> Entry {
             }
             None if is_empty && kind == "pods" => {}
             None => entry.charges.push(Reserved {
+                preemptible: false,
                 kind: kind.into(),
                 name: rest.into(),
                 used: StoredAmount {

@@ -14,6 +14,7 @@ use crate::requests::node_affinity::{Affinity, NodeSelector, Placement};
 use crate::requests::resource_names::{MIG_PREFIX, USUAL_RESOURCE, gib_before_gb};
 use crate::workload::demand::{Assessment, Demand, Queueing, Scaling};
 use crate::workload::kind::{Assessor, Reference, Workload, WorkloadKind};
+use crate::workload::preemptible::Marks;
 
 const fn resource(plural: &'static str, kind: &'static str) -> Resource {
     Resource::custom("inference.llmkube.dev", plural, kind, &["v1alpha1"])
@@ -82,6 +83,7 @@ pub struct Service {
     suspended: bool,
     priority: Priority,
     queued: Option<Queueing>,
+    marks: Marks,
     node_selector: NodeSelector,
     affinity: Affinity,
 }
@@ -155,6 +157,7 @@ impl Projection for Service {
             suspended: spec.suspend,
             priority: Priority::named(&spec.priority).unwrap_or_default(),
             queued: Queueing::Gates.if_labelled(&object.meta),
+            marks: Marks::of(&object.meta),
             node_selector: spec.node_selector,
             affinity: spec.affinity,
         })
@@ -166,11 +169,12 @@ impl Projection for Service {
 }
 
 impl Workload for Service {
-    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+    fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let model = assessor.read.get::<Model>(assessor.namespace, &self.model)?;
         let mut assessment = Assessment::from(Demand {
             priority: self.priority,
             queued: self.queued,
+            marks: self.marks,
             shared: self.sharing.mode == SharingMode::Shared,
             ..Demand::default()
         });

@@ -24,6 +24,7 @@ use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Assessment, Demand, Queueing};
 use crate::workload::kind::{Assessor, Role, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
+use crate::workload::preemptible::PodMarks;
 
 /// The scheduling gate behind which a Pod waits for room under its quotas.
 pub const QUOTA_GATE: &str = "admitd.dev/quota";
@@ -41,10 +42,11 @@ const REVISION_LABELS: [&str; 2] = [
 pub struct LivePod {
     pub demand: PodDemand,
     /// The claims that its status gives for its templates.
-    generated_claims: Box<[Box<str>]>,
+    pub(crate) generated_claims: Box<[Box<str>]>,
     pub owner: Option<Arc<Owner>>,
     pub node: Option<Box<str>>,
     pub gates: Gates,
+    pub marks: PodMarks,
     pub created: Timestamp,
     /// The end of the grace period, if the Pod is being deleted.
     pub ends_at: Option<Timestamp>,
@@ -127,7 +129,7 @@ impl LivePod {
 }
 
 impl Workload for LivePod {
-    fn assess(&self, _: Assessor) -> Result<Assessment, Undecided> {
+    fn declare(&self, _: Assessor) -> Result<Assessment, Undecided> {
         let demand = Demand {
             priority: self.priority,
             queued: self.queued,
@@ -235,6 +237,7 @@ impl Projector for PodProjector {
             owner,
             node,
             gates: Gates::of(&spec.scheduling_gates),
+            marks: PodMarks::of(object, &self.settings),
             created: time(&meta.creation_timestamp).unwrap_or(Timestamp::MAX),
             ends_at: time(&meta.deletion_timestamp).map(|end| if is_endless { Timestamp::MAX } else { end }),
             stopping: stopping.map(Box::new),

@@ -91,7 +91,7 @@ pub struct ResourceClaim {
 }
 
 impl Workload for ResourceClaim {
-    fn assess(&self, _: Assessor) -> Result<Assessment, Undecided> {
+    fn declare(&self, _: Assessor) -> Result<Assessment, Undecided> {
         Ok(Demand {
             priority: self.priority,
             ..Demand::default()

@@ -16,6 +16,8 @@ pub struct KindRow {
     /// The places of the kind's Pod templates. A kind without any only stands between others, and has no hook.
     pub pods: &'static [Pods],
     pub has_scale: bool,
+    /// Whether preemptible Pods of the kind start and stop only all together.
+    pub starts_whole: bool,
     pub(crate) idle_when: &'static [Idle],
     /// The kinds that its operator makes, Pods aside.
     pub owns: &'static [&'static str],
@@ -38,6 +40,7 @@ impl KindRow {
             resource,
             pods,
             has_scale: false,
+            starts_whole: true,
             idle_when: &[],
             owns: &[],
             kept: Kept::WithGpus,
@@ -53,6 +56,7 @@ impl KindRow {
         Self {
             owns,
             kept: Kept::Always,
+            starts_whole: false,
             ..Self::new(resource, &[])
         }
     }
@@ -79,6 +83,11 @@ impl From<&'static KindRow> for TemplatedKind {
             has_scale: row.has_scale,
             upgrade: row.upgrade,
             kept: row.kept,
+            starts_whole: row.starts_whole,
+            suspend_field: row.idle_when.iter().find_map(|sign| match sign {
+                Idle::Flag(field) => Some(*field),
+                _ => None,
+            }),
         }
     }
 }

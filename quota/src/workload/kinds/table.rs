@@ -213,6 +213,7 @@ pub static TABLE: &[KindRow] = &[
     KindRow {
         owns: &["deployments.apps", "leaderworkersets.leaderworkerset.x-k8s.io"],
         read: Some(nim::pod_sets),
+        starts_whole: false,
         ..KindRow::new(
             Resource::custom("apps.nvidia.com", "nimservices", "NIMService", &["v1alpha1"]),
             &[],
@@ -255,6 +256,7 @@ const fn replicated(resource: Resource) -> KindRow {
     })];
     KindRow {
         has_scale: true,
+        starts_whole: false,
         ..KindRow::new(resource, PODS)
     }
 }

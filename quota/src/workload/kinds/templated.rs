@@ -19,6 +19,7 @@ use crate::workload::kind::{Assessor, Reference, Role, Rollout, Upgrade, Workloa
 use crate::workload::owner_reference::{ObjectId, Owner, OwnerKind};
 use crate::workload::pod_sets::stages::{self, Stage};
 use crate::workload::pod_sets::{Count, PodSetReader};
+use crate::workload::preemptible::{Marks, has_label};
 
 /// Which objects of a kind the view keeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +40,8 @@ pub struct TemplatedKind {
     pub upgrade: Option<Upgrade>,
     pub kept: Kept,
     pub queueing: Option<Queueing>,
+    pub starts_whole: bool,
+    pub suspend_field: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,11 +51,15 @@ struct Templated {
     cron_job: Option<Arc<Owner>>,
     /// The Pod sets that may have GPUs.
     pod_sets: Vec<(PodDemand, Count, Stage)>,
+    /// The positions among those of the ones whose template is labelled as preemptible.
+    preemptible_sets: Vec<usize>,
     borrowed: Option<Box<BorrowedTemplate>>,
     is_idle: bool,
     upgrade: Option<Upgrade>,
     priority: Priority,
     queued: Option<Queueing>,
+    starts_whole: bool,
+    marks: Marks,
 }
 
 /// The template of the Deployment that an Argo Rollout names in `workloadRef`.
@@ -96,13 +103,23 @@ impl Templated {
 }
 
 impl Workload for Templated {
-    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+    fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let mut assessment = Assessment::from(Demand {
             priority: self.priority,
             queued: self.queued,
+            starts_whole: self.starts_whole,
+            marks: self.marks,
             ..Demand::default()
         });
-        let pods = self.pods(assessor)?;
+        let mut pods = self.pods(assessor)?;
+        if !pods.is_empty() && !self.preemptible_sets.is_empty() {
+            let mut stages: Vec<_> = pods.iter().map(|(_, _, stage)| (*stage, Amount::default())).collect();
+            for &index in &self.preemptible_sets {
+                let (pod, count, _) = &mut pods[index];
+                stages[index].1 = std::mem::take(pod).times(count.pods());
+            }
+            assessment.demand.preemptible = stages::peak(&stages);
+        }
         for (pod, count, _) in &pods {
             assessment.add_part(count.scaling(pod));
         }
@@ -204,6 +221,9 @@ impl TemplatedProjector {
                 priority = priority.or(Priority::labelled(&template.metadata));
                 // Kueue also gates each labelled Pod of a workload that it does not manage.
                 queued = queued.and_then(|gates| gates.if_labelled(&template.metadata));
+                if has_label(&template.metadata) && self.settings.max_grace_seconds.is_some() {
+                    workload.preemptible_sets.push(workload.pod_sets.len());
+                }
                 workload
                     .pod_sets
                     .push((pod, pod_set.count, Stage::new(index, pod_set.starts_after)));
@@ -257,6 +277,9 @@ impl Projector for TemplatedProjector {
             owner: Owner::of(meta, &self.related.owners),
             cron_job: Owner::of(meta, std::slice::from_ref(&self.related.cron_jobs)),
             pod_sets: Vec::new(),
+            preemptible_sets: Vec::new(),
+            starts_whole: self.kind.starts_whole,
+            marks: Marks::of(meta),
             borrowed: self.borrowed_template(object)?.map(Box::new),
             is_idle: false,
             upgrade: self.kind.upgrade,
@@ -307,6 +330,7 @@ impl TemplatedKind {
         let mut kind = WorkloadKind::new::<Templated>(source, Priority::label_path());
         kind.role = self.reader.map_or(Role::Intermediate, Role::Templated);
         kind.has_scale = self.has_scale;
+        kind.suspend_field = self.suspend_field;
         if self.reader.is_some() {
             kind.references = [ResourceClaimTemplate::reference()]
                 .into_iter()

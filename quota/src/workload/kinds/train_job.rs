@@ -19,6 +19,7 @@ use crate::workload::demand::{Assessment, Demand, Queueing};
 use crate::workload::kind::{Assessor, Reference, Role, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
 use crate::workload::pod_sets::{Count, PodSetReader};
+use crate::workload::preemptible::Marks;
 
 /// The name of the Job that trains, and of its container.
 const NODE: &str = "node";
@@ -33,6 +34,7 @@ pub fn kind(row: &'static dyn PodSetReader, owner_kinds: &[OwnerKind]) -> Worklo
         Priority::label_path(),
     );
     kind.role = Role::Templated(row);
+    kind.suspend_field = Some("suspend");
     kind.references = vec![Reference::to::<LocalRuntime>(), Reference::to::<ClusterRuntime>()];
     kind
 }
@@ -47,13 +49,16 @@ struct TrainJob {
     is_idle: bool,
     priority: Priority,
     queued: Option<Queueing>,
+    marks: Marks,
 }
 
 impl Workload for TrainJob {
-    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+    fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let mut assessment = Assessment::from(Demand {
             priority: self.priority,
             queued: self.queued,
+            marks: self.marks,
+            starts_whole: true,
             ..Demand::default()
         });
         if self.is_idle || self.owner.is_some() {
@@ -161,6 +166,7 @@ impl Projector for TrainJobProjector {
             is_idle: self.row.is_idle(object)?,
             priority: Priority::labelled(&object.meta).unwrap_or_default(),
             queued: Queueing::Suspension.if_labelled(&object.meta),
+            marks: Marks::of(&object.meta),
         })))
     }
 

@@ -36,6 +36,7 @@ impl Digests {
                 &status.limits,
                 &status.workloads,
                 &status.waiting,
+                &status.schedule,
                 &status.contact,
                 status.mode,
                 status.budget,

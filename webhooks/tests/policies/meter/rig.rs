@@ -144,6 +144,7 @@ impl Replica {
         let mut meter = Meter::default();
         meter.follow(source);
         let billing = Billing {
+            preemptible_factor: 0.25.into(),
             currency: "EUR".into(),
             remember_seconds: 1860,
             ..Billing::default()

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::priority::Priority;
 use crate::requests::settings::GpuSettings;
 use crate::workload::demand::{Demand, Queueing};
+use crate::workload::preemptible::Marks;
 
 const CONFIG_NAME: &str = "inferenceservice-config";
 
@@ -19,6 +20,7 @@ const CONFIG_NAME: &str = "inferenceservice-config";
 pub(super) struct ServiceMeta {
     priority: Priority,
     queued: Option<Queueing>,
+    marks: Marks,
     pub stopped: bool,
 }
 
@@ -27,6 +29,7 @@ impl ServiceMeta {
         Self {
             priority: Priority::labelled(meta).unwrap_or_default(),
             queued: Queueing::Gates.if_labelled(meta),
+            marks: Marks::of(meta),
             stopped: meta.annotation(STOP).is_some_and(means_stop),
         }
     }
@@ -36,6 +39,7 @@ impl ServiceMeta {
         Demand {
             priority: self.priority,
             queued: self.queued,
+            marks: self.marks,
             ..Demand::default()
         }
     }

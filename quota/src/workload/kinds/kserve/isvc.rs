@@ -83,7 +83,7 @@ impl Projection for Isvc {
 }
 
 impl Workload for Isvc {
-    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+    fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         if let Some(is_knative) = self.is_knative {
             return self.assess_in_mode(is_knative, assessor);
         }
@@ -136,6 +136,7 @@ impl Isvc {
             if component.stopped {
                 continue;
             }
+            assessment.demand.starts_whole |= component.workers.is_some();
             let charge = highest_charge(component, &runtimes, is_knative, assessor.hardware);
             let is_split = is_knative && component.splits_traffic;
             let all_revisions = charge.times(if is_split { 2 } else { 1 });

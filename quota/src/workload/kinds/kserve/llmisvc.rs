@@ -275,7 +275,7 @@ impl LlmService {
 }
 
 impl Workload for LlmService {
-    fn assess(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
+    fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let resolved = self.resolve(assessor)?;
         let mut assessment = Assessment::from(self.meta.idle_demand());
         let missing = |name| format!("LLMInferenceServiceConfig {}", Quoted(name));
@@ -285,6 +285,7 @@ impl Workload for LlmService {
             ("spec.prefill.replicas", resolved.prefill),
         ] {
             let Some(part) = part else { continue };
+            assessment.demand.starts_whole |= part.0.iter().any(|layer| layer.worker.is_some());
             assessment.add_part(part.scaling(assessor.hardware));
             assessment.replica_fields.push(ReplicaField {
                 path,

@@ -12,6 +12,7 @@ mod kueue;
 mod match_conditions;
 mod models;
 mod mutate;
+pub mod preemptible;
 mod rollout;
 mod validate;
 mod visible_devices;
@@ -81,6 +82,9 @@ pub struct GpuQuotaPolicy {
     kserve_deployment_mode: String,
     /// The prefix of the names of KServe's presets. Default: kserve-.
     kserve_preset_prefix: String,
+    /// It comes from the settings of the reconciler `gpu-preemption`.
+    #[serde(skip)]
+    pub(crate) max_grace_seconds: Option<u16>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -107,6 +111,7 @@ impl Default for GpuQuotaPolicy {
             kserve_namespace: String::new(),
             kserve_deployment_mode: "Standard".into(),
             kserve_preset_prefix: DEFAULT_PRESET_PREFIX.into(),
+            max_grace_seconds: None,
         }
     }
 }
@@ -160,6 +165,7 @@ impl GpuQuotaPolicy {
             models,
             share_memory_factor: self.share_memory_factor.get().into(),
             defer_to_kueue: self.defer_to_kueue,
+            max_grace_seconds: self.max_grace_seconds.filter(|_| counts_pods(&self.workloads)),
         }
     }
 }

@@ -6,6 +6,7 @@ use admitd_quota::admit::checks::Findings;
 use admitd_quota::admit::checks::limits::{in_words, never_fits, reason_for};
 use admitd_quota::amount::Amount;
 use admitd_quota::tree::Quota;
+use admitd_quota::tree::sums::Sum;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,13 +25,13 @@ struct Spec {
 impl Verdicts<'_> {
     pub(super) fn check_cron_job(&self, quotas: &[&Quota]) -> Result<Findings, Undecided> {
         let mut findings = Findings::default();
-        let charge = self.charge_of_one_run(self.cx.object)?;
+        let (charge, sum) = self.charge_of_one_run(self.cx.object)?;
         let old = self.cx.old.and_then(|old| self.charge_of_one_run(old).ok());
-        if !charge.exceeds(old.unwrap_or_default()) {
+        if old.is_some_and(|(old, old_sum)| old_sum == sum && !charge.exceeds(old)) {
             return Ok(findings);
         }
         for quota in quotas {
-            if let Some((measure, most)) = never_fits(&charge, quota, self.cx.namespace, self.view()) {
+            if let Some((measure, most)) = never_fits(&charge, sum, quota, self.cx.namespace, self.view()) {
                 let message = format!(
                     "exceeded quota: each Job of CronJob {} needs {}, and could never start ({} of {} leaves it at most {most}).",
                     self.cx.object.meta.name_or_prefix(),
@@ -44,10 +45,11 @@ impl Verdicts<'_> {
         Ok(findings)
     }
 
-    fn charge_of_one_run(&self, cron_job: &Object) -> Result<Amount, Undecided> {
+    /// The GPUs of one Job, and the sum that they must fit.
+    fn charge_of_one_run(&self, cron_job: &Object) -> Result<(Amount, Sum), Undecided> {
         let Spec { suspend, job_template } = cron_job.spec()?;
         let (Some(jobs), Some(template), false) = (self.usage.counted().kind(JOB_KIND), job_template, suspend) else {
-            return Ok(Amount::default());
+            return Ok((Amount::default(), Sum::Used));
         };
         let job = jobs.source.project(&Object::parse(&template.to_string())?)?;
         let demand = jobs
@@ -58,9 +60,11 @@ impl Verdicts<'_> {
             .demand;
         let is_left_to_kueue = self.policy.defer_to_kueue && demand.queued.is_some();
         Ok(if is_left_to_kueue {
-            Amount::default()
+            (Amount::default(), Sum::Used)
+        } else if demand.preemptible.is_zero() {
+            (demand.charge, Sum::Used)
         } else {
-            demand.charge
+            (demand.preemptible, Sum::Running)
         })
     }
 }

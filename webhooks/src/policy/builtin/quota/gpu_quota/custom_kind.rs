@@ -116,6 +116,8 @@ impl CustomKind {
             // We do not know what its operator puts between it and its Pods.
             kept: Kept::Always,
             queueing: Some(Queueing::Suspension),
+            starts_whole: true,
+            suspend_field: None,
         })
     }
 

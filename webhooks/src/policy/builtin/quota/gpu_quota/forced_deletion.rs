@@ -1,4 +1,4 @@
-//! A second delete that would remove a Pod from the count while its containers run on.
+//! A delete whose grace period would let a Pod keep GPUs: uncounted, or after they are asked back.
 
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::core::NODES;
@@ -53,6 +53,16 @@ fn violation(
     options: DeleteOptions,
     usage: &Usage,
 ) -> Result<Option<Violation>, Undecided> {
+    let longest = usage
+        .counted()
+        .gpu_settings
+        .max_grace_seconds
+        .filter(|_| pod.is_some_and(|pod| pod.marks.is_preemptible));
+    if let Some(longest) = longest.filter(|longest| options.grace_period_seconds > Some((*longest).into())) {
+        let message =
+            format!("the Pod is preemptible, so it must stop within {longest} s; give a shorter grace period");
+        return Ok(Some(Violation::new("grace-period", "gracePeriodSeconds", message)));
+    }
     let Some(
         pod @ LivePod {
             node: Some(node),

@@ -56,6 +56,8 @@ impl GpuQuotaPolicy {
     fn for_pods(&self, conditions: &MatchConditions) -> Vec<Hook> {
         let pods = Hook::validate(PODS);
         let evictions = pods.clone().subresource("eviction").only(Operation::Create);
+        let mut deletes = vec![match_conditions::cuts_long_grace_period()];
+        deletes.extend(self.max_grace_seconds.map(match_conditions::delays_preemptible_pod));
         let mut hooks = vec![
             self.last_check(pods.clone().reserving()).when(conditions.pod()),
             // If this one is skipped, the one above denies what it would have mended.
@@ -68,7 +70,7 @@ impl GpuQuotaPolicy {
                 .only(Operation::Delete)
                 .early_check()
                 .in_entry("delete.pods")
-                .when(match_conditions::cuts_long_grace_period()),
+                .when(deletes.join(" || ")),
             evictions
                 .early_check()
                 .in_entry("eviction.pods")

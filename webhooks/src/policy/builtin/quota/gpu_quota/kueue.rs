@@ -16,7 +16,10 @@ const ADMISSIONS: Resource = Resource::custom("kueue.x-k8s.io", "workloads/statu
 /// Whether Kueue is starting what it has admitted. Without a cluster no Kueue has seen the object, and the label is trusted.
 pub(super) fn is_admission(cx: &Context, change: &Change, affected: &[AffectedWorkload]) -> Result<bool, Undecided> {
     let leaves_gate = change.old_pod().is_some_and(|pod| pod.gates.kueue);
-    if !leaves_gate && affected.iter().any(|workload| workload.new.demand.queued.is_none()) {
+    let borrows = |workload: &AffectedWorkload| workload.rise.as_ref().is_some_and(|rise| rise.is_preemptible);
+    if affected.iter().any(borrows)
+        || !leaves_gate && affected.iter().any(|workload| workload.new.demand.queued.is_none())
+    {
         return Ok(false);
     }
     Ok(cx

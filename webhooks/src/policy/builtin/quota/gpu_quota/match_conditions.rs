@@ -12,6 +12,7 @@ use admitd_quota::workload::kind::Role;
 use admitd_quota::workload::kinds::pod::stopping::MAX_SECONDS_UNSEEN;
 use admitd_quota::workload::kinds::table::ROLLOUTS;
 use admitd_quota::workload::pod_sets::paths::{Each, Pods};
+use admitd_quota::workload::preemptible::{AWAITS_PREEMPTION, PREEMPTIBLE_LABEL};
 use admitd_quota::workload::registry::CountedKinds;
 use serde_json::json;
 
@@ -35,6 +36,18 @@ pub(super) fn may_change_charge() -> String {
         "request.operation != 'UPDATE' || object.?spec != oldObject.?spec || {} \
          || object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences",
         Hook::METADATA_CHANGES
+    )
+}
+
+fn is_preemptible(pod: &str) -> String {
+    format!("{pod}.metadata.?labels[?'{PREEMPTIBLE_LABEL}'].orValue('') == 'true'")
+}
+
+/// Whether a delete gives a preemptible Pod more than `longest` seconds to stop.
+pub(super) fn delays_preemptible_pod(longest: u16) -> String {
+    format!(
+        "request.options.?gracePeriodSeconds.orValue(0) > {longest} && {}",
+        is_preemptible("oldObject")
     )
 }
 
@@ -83,8 +96,13 @@ impl MatchConditions<'_> {
         }
         // Only a Pod with a gate can change its selector. Removing our own gate as well as the last one is growth.
         let gated_pod_changes = "has(oldObject.spec.schedulingGates) && object.spec != oldObject.spec";
+        let gets_charged = format!(
+            "{} && !({}) || '{AWAITS_PREEMPTION}' in {new} && !('{AWAITS_PREEMPTION}' in {old})",
+            is_preemptible("oldObject"),
+            is_preemptible("object")
+        );
         format!(
-            "(request.operation == 'CREATE' || {gated_pod_changes}) && {} || request.operation == 'UPDATE' && ({annotation_changes})",
+            "(request.operation == 'CREATE' || {gated_pod_changes} || {gets_charged}) && {} || request.operation == 'UPDATE' && ({annotation_changes})",
             self.asks_for_gpus("object")
         )
     }

@@ -5,9 +5,11 @@ use admitd_core::k8s::json::slot;
 use admitd_core::store::Undecided;
 use admitd_quota::admit::change::Change;
 use admitd_quota::admit::checks::Judge;
+use admitd_quota::admit::checks::spare::PREEMPTION;
 use admitd_quota::tree::available::largest_fitting;
 use admitd_quota::workload::kind::WorkloadKind;
 use admitd_quota::workload::kinds::pod::QUOTA_GATE;
+use admitd_quota::workload::preemptible::AWAITS_PREEMPTION;
 use serde_json::{Value, json};
 
 use super::validate::Verdicts;
@@ -25,8 +27,13 @@ impl Verdicts<'_> {
     }
 
     fn mend_pod(&self, kind: &WorkloadKind, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        if !self.quotas()?.iter().any(|quota| quota.enforces()) {
-            return Ok(None);
+        let quotas = self.quotas()?;
+        if !quotas.iter().any(|quota| quota.enforces()) {
+            return if quotas.is_empty() {
+                Ok(None)
+            } else {
+                self.as_preemptible(kind, None)
+            };
         }
         let mut pod = None;
         if self.policy.deny_visible_devices {
@@ -37,10 +44,19 @@ impl Verdicts<'_> {
             }
             .without_variable(report)?;
         }
-        let Some(obstacle) = unless_undecided(self.reason_to_wait())? else {
+        let preemptible = unless_undecided(self.as_preemptible(kind, pod.as_ref()))?;
+        let obstacle = unless_undecided(self.reason_to_wait(preemptible.as_ref()))?;
+        let pod = preemptible.or(pod);
+        let Some(obstacle) = obstacle else {
             return Ok(pod);
         };
         let mut pod = pod.map_or_else(|| self.cx.object.to_value(), Ok)?;
+        if obstacle.reason == PREEMPTION {
+            *slot(&mut pod, &["metadata", "annotations", AWAITS_PREEMPTION]) = "true".into();
+        } else if let Some(annotations) = pod.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+            // It may have been copied from a Pod that had it.
+            annotations.remove(AWAITS_PREEMPTION);
+        }
         let gates = slot(&mut pod, &["spec", "schedulingGates"]);
         let others = gates.as_array().into_iter().flatten().cloned();
         *gates = others.chain([json!({"name": QUOTA_GATE})]).collect();
@@ -52,16 +68,18 @@ impl Verdicts<'_> {
     }
 
     /// The lack of room for which a new Pod should wait. A controller that is denied backs off for up to 1,000 s, and
-    /// free room does not wake it. A person wants the answer at once.
-    fn reason_to_wait(&self) -> Result<Option<Violation>, Undecided> {
+    /// free room does not wake it. A person wants the answer at once, unless preemptible work is all that is in the way.
+    /// `preemptible` is the Pod as it has been patched, if it is that.
+    fn reason_to_wait(&self, preemptible: Option<&Value>) -> Result<Option<Violation>, Undecided> {
         // A Pod that is stored, as `audit` sees it, can get no gate. Nor can one that names its Node.
         let meta = &self.cx.object.meta;
-        if meta.controller().is_none() || meta.version() != 0 {
+        let has_controller = meta.controller().is_some();
+        if meta.version() != 0 || !(has_controller || preemptible.is_some() || self.usage.has_borrowers()) {
             return Ok(None);
         }
-        let Some(change) = self
-            .change()?
-            .filter(|change| change.pod().is_some_and(|pod| pod.node.is_none()))
+        let change = preemptible.map_or_else(|| self.change(), |pod| self.change_to(&pod.to_string(), None))?;
+        let Some(change) =
+            change.filter(|change| change.pod().is_some_and(|pod| pod.node.is_none() && !pod.gates.quota))
         else {
             return Ok(None);
         };
@@ -71,14 +89,21 @@ impl Verdicts<'_> {
         }
         let kept = self.kept_for_waiting_pods(&change, &affected);
         let judge = Judge::new(self.proposal(&change, &affected, &kept), &quotas);
-        if judge.has_room() {
+        let is_preemptible = judge.proposal.is_preemptible();
+        if !is_preemptible && judge.has_room() {
             return Ok(None);
         }
         let obstacles = judge.findings()?.violations;
-        Ok(judge
-            .would_fit_later(&judge.charge_of_pod(), &obstacles)
-            .then(|| obstacles.into_iter().next())
-            .flatten())
+        let Some(first) = obstacles.first() else {
+            return Ok(judge.proposal.reason_to_queue());
+        };
+        let waits = match (is_preemptible, has_controller) {
+            // The replacement of a Pod that was preempted for a spent budget waits for the next month.
+            (true, true) => judge.could_ever_borrow(),
+            (true, false) | (false, true) => judge.would_fit_later(&judge.charge_of_pod(), &obstacles),
+            (false, false) => first.reason == PREEMPTION,
+        };
+        Ok(waits.then(|| first.clone()))
     }
 
     /// An autoscaler gets the replicas that fit, and not none.

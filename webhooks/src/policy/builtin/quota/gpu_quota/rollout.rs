@@ -90,8 +90,9 @@ impl Update<'_> {
             return Ok(Default::default());
         };
         let mut rollouts = workload.rollouts(self.assessor)?;
-        rollouts.retain(|rollout| rollout.pod.gpus() > 0);
-        Ok((workload.assess(self.assessor)?.demand.charge, rollouts))
+        let demand = workload.assess(self.assessor)?.demand;
+        rollouts.retain(|rollout| rollout.pod.gpus() > 0 && demand.preemptible.is_zero());
+        Ok((demand.charge, rollouts))
     }
 
     fn projected(&self, rollout: &Rollout) -> ProjectedUsage<'_> {

@@ -83,6 +83,9 @@ impl<'a> Verdicts<'a> {
         if quotas.as_ref().is_ok_and(Vec::is_empty) {
             return Ok(());
         }
+        if self.cx.request.sub_resource.is_empty() {
+            self.check_label(self.kind(), report)?;
+        }
         if self.cx.is(CRON_JOBS) {
             record(self.check_cron_job(&quotas?)?, report);
             return Ok(());
@@ -123,7 +126,10 @@ impl<'a> Verdicts<'a> {
         }
         let quotas = quotas?;
         let judge = Judge::new(proposal, &quotas);
-        let findings = judge.findings()?;
+        let mut findings = judge.findings()?;
+        if findings.violations.is_empty() {
+            findings.violations.extend(self.out_of_turn(&proposal)?);
+        }
         if grows && reserves && findings.violations.is_empty() {
             change.reach_base(self.cx.read)?;
             let dry_run = self.cx.request.dry_run;
@@ -264,12 +270,17 @@ impl<'a> Verdicts<'a> {
             .transpose()?
             .flatten();
         let old = old.as_deref().map(Object::parse).transpose()?;
+        Ok(Some(self.change_to(&new, old.as_ref().or(self.cx.old))?))
+    }
+
+    /// The change, if the request wrote the JSON `new` over `old`.
+    pub fn change_to(&self, new: &str, old: Option<&Object>) -> Result<Option<Change>, Undecided> {
         let written = Written {
-            object: &Object::parse(&new)?,
-            old: old.as_ref().or(self.cx.old),
+            object: &Object::parse(new)?,
+            old,
             ..self.cx.written()
         };
-        Ok(Some(Change::of(written, &self.usage.counted().kinds)?))
+        Ok(Change::of(written, &self.usage.counted().kinds)?)
     }
 
     pub fn view(&self) -> UsageView<'a> {

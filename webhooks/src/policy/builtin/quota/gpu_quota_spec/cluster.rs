@@ -1,5 +1,6 @@
 //! What can be wrong with a ClusterGPUQuota, by itself and among the others.
 
+mod bookings;
 mod guarantees;
 
 use admitd_core::admission::violation::Violation;
@@ -37,6 +38,9 @@ pub(super) fn validate(cx: &Context, report: &mut Report) -> Result<(), Undecide
     let new = Candidate::new(cx, &spec);
     let old_faults = old.map(|old| Candidate::new(cx, &old).faults()).transpose()?;
     report.deny_new(new.faults()?, old_faults);
+    if let Some(usage) = cx.view.usage().filter(|_| !spec.default) {
+        report.deny_all(new.faults_of_bookings(usage));
+    }
     new.advise(report)
 }
 
@@ -105,6 +109,7 @@ impl<'a> Candidate<'a> {
         let given = [
             ("parent", self.spec.parent().is_some()),
             ("guaranteed", !self.parsed.guaranteed.is_zero()),
+            ("bookings", !self.spec.bookings.is_empty()),
         ];
         for (field, _) in given.into_iter().filter(|(_, is_given)| *is_given) {
             let message = format!("a default quota applies to each namespace on its own; remove {field}");
@@ -185,6 +190,7 @@ impl<'a> Candidate<'a> {
         }
         super::reach::advise(&self.parsed, self.cx, report);
         self.warn_of_weak_guarantees(usage, report);
+        self.warn_of_weak_bookings(usage, report);
         self.warn_of_slips(usage, report);
         if let Some(cause) = self.parsed.why_unmetered(&usage.counted().gpu_settings) {
             report.warn("spec.budget", format!("it never runs out: {cause}"));
@@ -208,16 +214,12 @@ impl<'a> Candidate<'a> {
                 format!("that is {bytes} bytes; give a unit, as in 640Gi"),
             );
         }
-        for (index, raise) in self.spec.raises.iter().enumerate() {
-            let path = format!("spec.raises[{index}]");
-            if raise.until().is_some_and(|until| until <= usage.now()) {
+        for (path, addition) in self.spec.additions() {
+            let Ok(addition) = addition else { continue };
+            let adds_to_limits = || limits.keys().any(|measure| addition.amount.get(measure) > 0);
+            if addition.period.current_or_next(usage.now()).is_none() {
                 report.warn(path, "it has ended, and adds nothing");
-            } else if !raise
-                .amounts
-                .by_measure()
-                .keys()
-                .any(|measure| limits.contains_key(measure))
-            {
+            } else if !addition.is_booking() && !adds_to_limits() {
                 report.warn(path, "it adds nothing, since limits has none of its measures");
             }
         }

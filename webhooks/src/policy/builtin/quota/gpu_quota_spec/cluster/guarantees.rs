@@ -2,11 +2,10 @@
 
 use admitd_core::admission::violation::Violation;
 use admitd_core::store::Undecided;
-use admitd_quota::amount::{Amount, ByMeasure, Measure, in_gib};
+use admitd_quota::amount::{Amount, ByMeasure, Measure};
 use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuotaSpec;
-use admitd_quota::tree::available::Headroom;
 use admitd_quota::tree::sums::Sum;
-use admitd_quota::usage::Usage;
+use admitd_quota::usage::{Usage, UsageView};
 
 use super::{Candidate, MAX_DEPTH};
 use crate::policy::Report;
@@ -106,7 +105,8 @@ impl Candidate<'_> {
         let used = usage.would_use(&self.parsed, self.cx.view.store()).unwrap_or_default();
         let stored = tree.quota(&self.parsed.id).map(|quota| quota.spec.guaranteed.clone());
         let added = own.beyond(used.at_least(stored.unwrap_or_default()));
-        let headroom = Headroom::new(tree.chain(parent), |quota| quota.committed[Sum::Used].clone());
+        let store = self.cx.view.store();
+        let headroom = UsageView { usage, store }.headroom(tree.chain(parent), Sum::Used, Amount::NONE);
         for ancestor in tree.chain(parent) {
             for (measure, limit) in ancestor.spec.limits(usage.now()) {
                 let name = &ancestor.spec.id;
@@ -129,11 +129,7 @@ impl Candidate<'_> {
 fn excesses<'a>(amount: &Amount, limits: &'a ByMeasure) -> Vec<(&'a Measure, String, String)> {
     let mut found = Vec::new();
     for (measure, &limit) in limits.iter().filter(|(measure, limit)| amount.get(measure) > **limit) {
-        let show = |number: u64| match measure {
-            Measure::Memory => format!("{} GiB", in_gib(number)),
-            _ => number.to_string(),
-        };
-        found.push((measure, show(amount.get(measure)), show(limit)));
+        found.push((measure, measure.figure(amount.get(measure)), measure.figure(limit)));
     }
     found
 }
