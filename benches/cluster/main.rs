@@ -36,12 +36,13 @@ fn main() {
         .skip(1)
         .filter(|argument| argument != "--bench")
         .collect();
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("latency", latency::of_a_service),
         ("pod-latency", latency::of_a_pod_without_gpus),
         ("burst", burst::services),
         ("pod-burst", burst::pods),
         ("release", waiting::release),
+        ("preemption", waiting::preemption),
         ("rollouts", waiting::rollouts),
         ("publish", size::writes_after_a_change),
         ("watch", size::memory_by_watch),

@@ -56,6 +56,42 @@ fn release_times(plane: &ControlPlane) -> Vec<f64> {
     (0..RELEASES).map(release).collect()
 }
 
+/// Four preemptible Jobs of four Pods fill a pool, and a regular Job takes half of it back.
+pub fn preemption() {
+    let plane = ControlPlane::without_operators();
+    let _pair = Pair::start(&plane, launch());
+    let _controllers = Controllers::start(&plane);
+    plane.create(&cluster_quota("pool", json!({}))).ok();
+    let team = team_with_cap(&plane, 16);
+    let borrowers = ["a", "b", "c", "d"].map(|name| plane.create(&preemptible(&job(&team, name, 4))).ok());
+    let take_back = |round| {
+        for borrower in &borrowers {
+            plane.until(borrower, |job| job["status"]["ready"] == 4);
+        }
+        let name = format!("owner-{round}");
+        let path = format!("/api/v1/namespaces/{team}/pods?labelSelector=job-name={name}");
+        let started = Instant::now();
+        plane
+            .create(&job(&team, &name, 1).with_spec(json!({"template": {"spec": gpu_pod_spec(8)}})))
+            .ok();
+        until(|| {
+            plane.read(&path).ok()["items"]
+                .get(0)
+                .is_some_and(|pod| pod["spec"]["schedulingGates"].is_null())
+        });
+        let milliseconds = started.elapsed().as_secs_f64() * 1000.0;
+        std::thread::sleep(Duration::from_secs(2));
+        plane.kubectl_line(&format!("delete job -n {team} {name}"));
+        milliseconds
+    };
+    let times: Vec<f64> = (0..15).map(take_back).collect();
+    heading(
+        "From the owner's apply to its Pod's release, on two replicas",
+        "p50 ms | p90 ms",
+    );
+    println!("| {:.0} | {:.0} |", median(&times), percentile(&times, 0.9));
+}
+
 pub fn release() {
     let plane = ControlPlane::without_operators();
     let pair = Pair::start(&plane, launch());

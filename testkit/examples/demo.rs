@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use admitd_testkit::objects::{With, ago, gpu_pod, named, ran};
-use admitd_testkit::{Admitd, ControlPlane, Launch, program, run, wait_for};
+use admitd_testkit::objects::{With, ago, gpu_pod, job, named, ran};
+use admitd_testkit::{Admitd, ControlPlane, Controllers, Launch, program, run, wait_for};
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -72,6 +72,39 @@ fn show_usage(plane: &ControlPlane, binary: &Path) {
     show(&format!("admitd {line}"), &table);
 }
 
+/// A Job borrows an idle guarantee, gives it back to its owner, and resumes.
+fn show_lending(plane: &ControlPlane, binary: &Path) -> Result<Controllers> {
+    println!("\nStarting Kubernetes' controllers and scheduler, to lend GPUs and take them back...");
+    let controllers = Controllers::start(plane);
+    let until_ready = |team, name, pods: u32| plane.until(&job(team, name, 0), |job| job["status"]["ready"] == pods);
+    let show_quota = |words: &str| {
+        let table = wait_for("the quota's status", || {
+            let table = run(plane.command(binary).args(["quota", "-n", "vision"]), "").ok();
+            table.contains(words).then_some(table)
+        });
+        show("admitd quota -n vision", &table);
+    };
+    apply(plane, "testdata/spare/quotas.yaml")?;
+    plane.until_denied(&gpu_pod("vision", "probe", 9), "guaranteed to others");
+    apply(plane, "testdata/spare/borrower.yaml")?;
+    until_ready("vision", "sweep", 3);
+    show_quota("runs on 12 GPUs");
+
+    apply(plane, "testdata/spare/owner.yaml")?;
+    until_ready("speech", "transcribe", 2);
+    show(
+        "kubectl events -n vision --for job/sweep",
+        &plane.until_event("vision", "Preempted", "sweep"),
+    );
+    show_quota("lab (no-spare-gpus)");
+
+    let line = "delete job -n speech transcribe";
+    show(&format!("kubectl {line}"), &plane.kubectl_line(line));
+    until_ready("vision", "sweep", 3);
+    show("kubectl get pods -n vision", &plane.kubectl_line("get pods -n vision"));
+    Ok(controllers)
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().collect();
     let [_, binary, config, examples, flags @ ..] = &arguments[..] else {
@@ -108,6 +141,7 @@ fn main() -> Result<()> {
     show(&format!("admitd quota --config {config}"), &usage);
     show_denials(&admitd);
     show_usage(&plane, Path::new(binary));
+    let _controllers = show_lending(&plane, Path::new(binary))?;
 
     if flags.iter().any(|flag| flag == "--keep") {
         let tools = program("kubectl").with_file_name("");

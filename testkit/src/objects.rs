@@ -243,3 +243,14 @@ pub fn plural(kind: &str) -> String {
     }
     format!("{kind}s")
 }
+
+/// A Job of Pods with one GPU each, which fails with its first failed Pod.
+pub fn job(namespace: &str, name: &str, pods: u32) -> Value {
+    let spec = gpu_pod_spec(1).with(json!({"restartPolicy": "Never"}));
+    named("batch/v1", "Job", namespace, name)
+        .with_spec(json!({"parallelism": pods, "backoffLimit": 0, "template": {"spec": spec}}))
+}
+
+pub fn preemptible(workload: &Value) -> Value {
+    workload.labelled("admitd.dev/preemptible", "true")
+}

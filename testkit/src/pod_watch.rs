@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::objects::{gpus_of, pod};
 use crate::{Api, ControlPlane, wait_until};
@@ -21,13 +21,11 @@ impl PodWatch {
     /// `react` gets each event as it comes.
     pub fn start(plane: &ControlPlane, react: fn(&Api, &Value)) -> Self {
         let list = plane.read("/api/v1/pods").ok();
-        assert_eq!(
-            list["items"].as_array().map(Vec::len),
-            Some(0),
-            "there are Pods already"
-        );
         let version = list["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
-        let events = Arc::default();
+        let existing = list["items"].as_array().into_iter().flatten();
+        let events = Arc::new(Mutex::new(
+            existing.map(|pod| json!({"type": "ADDED", "object": pod})).collect(),
+        ));
         let api = plane.client("admin");
         let record = Arc::downgrade(&events);
         let watcher = api.clone();
@@ -37,13 +35,29 @@ impl PodWatch {
 
     /// The most GPUs that the live Pods without a scheduling gate of `namespace` have had at any one time.
     pub fn peak_gpus(&self, namespace: &str) -> u64 {
+        self.peak_gpus_in(&[namespace])
+    }
+
+    /// For each Pod, the last of its versions that `is_picked` picks.
+    pub fn that_ever(&self, is_picked: impl Fn(&Value) -> bool) -> Vec<Value> {
+        self.catch_up();
+        let events = self.events.lock().unwrap();
+        let picked = events.iter().map(|event| &event["object"]).filter(|pod| is_picked(pod));
+        let by_uid: HashMap<String, Value> = picked
+            .map(|pod| (pod["metadata"]["uid"].to_string(), pod.clone()))
+            .collect();
+        by_uid.into_values().collect()
+    }
+
+    /// Like [`Self::peak_gpus`], of several namespaces together.
+    pub fn peak_gpus_in(&self, namespaces: &[&str]) -> u64 {
         self.catch_up();
         let mut live = HashMap::new();
         let mut peak = 0;
         for event in self.events.lock().unwrap().iter() {
             let pod = &event["object"];
             let metadata = &pod["metadata"];
-            if metadata["namespace"] != namespace {
+            if namespaces.iter().all(|namespace| metadata["namespace"] != *namespace) {
                 continue;
             }
             let has_finished = ["Succeeded", "Failed"]

@@ -11,6 +11,7 @@ mod operators;
 mod organisation;
 mod pods;
 mod races;
+mod spare;
 mod status;
 mod tenants;
 mod waiting;

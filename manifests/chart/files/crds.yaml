@@ -44,6 +44,14 @@ spec:
       name: Ready
       priority: 0
       type: string
+    - jsonPath: .status.preemptible.gpus
+      name: Preemptible
+      priority: 1
+      type: integer
+    - jsonPath: .status.preemptions
+      name: Preemptions
+      priority: 1
+      type: integer
     - jsonPath: .spec.guaranteed.gpus
       name: Guaranteed
       priority: 1
@@ -75,6 +83,42 @@ spec:
           spec:
             description: A cap on the GPUs of some namespaces, which may be part of a larger one.
             properties:
+              bookings:
+                description: Additions to both the limits and the guarantee, each for a time.
+                items:
+                  description: GPUs, their memory, and how many of each model.
+                  properties:
+                    from:
+                      description: The start of the booking, such as 2027-02-01T08:00:00Z.
+                      type: string
+                    gpus:
+                      description: Whole devices, slices and shares alike.
+                      format: int64
+                      type: integer
+                    holdFrom:
+                      description: "The time from which the ancestors keep the room from others' regular work. Default: at once."
+                      type: string
+                    memory:
+                      description: GPU memory, as a quantity such as 640Gi.
+                      x-kubernetes-int-or-string: true
+                    models:
+                      additionalProperties:
+                        format: int64
+                        type: integer
+                      description: The number of GPUs of each model, by the names in admitd's config.
+                      type: object
+                    reason:
+                      description: The purpose of the booking.
+                      type: string
+                    until:
+                      description: The end of the booking.
+                      type: string
+                  required:
+                  - from
+                  - until
+                  - reason
+                  type: object
+                type: array
               budget:
                 description: The limits for a calendar month (UTC). Once either is reached, nothing may grow.
                 properties:
@@ -112,6 +156,9 @@ spec:
                     description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
+              lend:
+                description: "Whether others' preemptible work may run in the part of the guarantee that is not in use. Default: true."
+                type: boolean
               limits:
                 description: The cap. A measure that is absent has no limit.
                 properties:
@@ -191,6 +238,32 @@ spec:
                 items:
                   description: GPUs, their memory, and how many of each model.
                   properties:
+                    daily:
+                      description: The hours to which the raise is limited.
+                      properties:
+                        days:
+                          description: "The days on which it opens, such as Mon. Default: all."
+                          items:
+                            type: string
+                          type: array
+                        from:
+                          description: The time of day at which the window opens, such as 20:00.
+                          type: string
+                        timeZone:
+                          description: "The time zone, such as Europe/Berlin. Default: UTC."
+                          type: string
+                        until:
+                          description: >-
+                            The time of day at which it closes. One that is not later than from is on the
+                            next day.
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                    from:
+                      description: "The start of the raise, such as 2027-01-01T00:00:00Z. Default: at once."
+                      type: string
                     gpus:
                       description: Whole devices, slices and shares alike.
                       format: int64
@@ -208,11 +281,11 @@ spec:
                       description: The purpose of the raise.
                       type: string
                     until:
-                      description: The end of the raise, such as 2027-01-08T00:00:00Z.
-                      format: date-time
+                      description: >-
+                        The end of the raise, such as 2027-01-08T00:00:00Z. Only a daily one may have
+                        none.
                       type: string
                   required:
-                  - until
                   - reason
                   type: object
                 type: array
@@ -279,8 +352,12 @@ spec:
                 description: The time of the last denial.
                 format: date-time
                 type: string
+              lastPreemption:
+                description: The time of the last preemption.
+                format: date-time
+                type: string
               limits:
-                description: The limits, with the raises that have not ended.
+                description: The limits, with the raises and bookings that are in force.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
@@ -300,8 +377,77 @@ spec:
                 description: The generation of the spec that this status is about.
                 format: int64
                 type: integer
+              preemptible:
+                description: The part of running that is preemptible.
+                properties:
+                  gpus:
+                    description: Whole devices, slices and shares alike.
+                    format: int64
+                    type: integer
+                  memory:
+                    description: GPU memory, as a quantity such as 640Gi.
+                    x-kubernetes-int-or-string: true
+                  models:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: The number of GPUs of each model, by the names in admitd's config.
+                    type: object
+                type: object
+              preemptions:
+                description: The number of times that work was preempted for this quota.
+                format: int64
+                type: integer
               running:
-                description: The GPUs of live Pods and ResourceClaims.
+                description: The GPUs of live Pods and ResourceClaims, preemptible ones included.
+                properties:
+                  gpus:
+                    description: Whole devices, slices and shares alike.
+                    format: int64
+                    type: integer
+                  memory:
+                    description: GPU memory, as a quantity such as 640Gi.
+                    x-kubernetes-int-or-string: true
+                  models:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: The number of GPUs of each model, by the names in admitd's config.
+                    type: object
+                type: object
+              schedule:
+                description: The bookings and raises that are in force or are to come.
+                items:
+                  description: A booking or a raise that is in force, or is to come.
+                  properties:
+                    from:
+                      description: Its start, unless it is in force. For a daily raise, that of the next window.
+                      type: string
+                    gpus:
+                      description: Whole devices, slices and shares alike.
+                      format: int64
+                      type: integer
+                    memory:
+                      description: GPU memory, as a quantity such as 640Gi.
+                      x-kubernetes-int-or-string: true
+                    models:
+                      additionalProperties:
+                        format: int64
+                        type: integer
+                      description: The number of GPUs of each model, by the names in admitd's config.
+                      type: object
+                    reason:
+                      type: string
+                    type:
+                      description: Either booking or raise.
+                      type: string
+                    until:
+                      description: Its end. For a daily raise, that of the window.
+                      type: string
+                  type: object
+                type: array
+              spare:
+                description: The amount that no Pod runs on, and that preemptible work may borrow.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
@@ -496,7 +642,7 @@ spec:
                 description: Whom to ask.
                 type: string
               limits:
-                description: The quota's limits, with the raises that have not ended.
+                description: The quota's limits, with the raises and bookings that are in force.
                 properties:
                   gpus:
                     description: Whole devices, slices and shares alike.
@@ -522,6 +668,23 @@ spec:
                 description: The number of smaller workloads that are left out.
                 format: int64
                 type: integer
+              preemptibleHere:
+                description: The GPUs that this namespace's preemptible work runs on.
+                properties:
+                  gpus:
+                    description: Whole devices, slices and shares alike.
+                    format: int64
+                    type: integer
+                  memory:
+                    description: GPU memory, as a quantity such as 640Gi.
+                    x-kubernetes-int-or-string: true
+                  models:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: The number of GPUs of each model, by the names in admitd's config.
+                    type: object
+                type: object
               quota:
                 description: The quota that it shows.
                 properties:
@@ -531,6 +694,54 @@ spec:
                     type: string
                   namespace:
                     type: string
+                type: object
+              schedule:
+                description: The quota's bookings and raises that are in force or are to come.
+                items:
+                  description: A booking or a raise that is in force, or is to come.
+                  properties:
+                    from:
+                      description: Its start, unless it is in force. For a daily raise, that of the next window.
+                      type: string
+                    gpus:
+                      description: Whole devices, slices and shares alike.
+                      format: int64
+                      type: integer
+                    memory:
+                      description: GPU memory, as a quantity such as 640Gi.
+                      x-kubernetes-int-or-string: true
+                    models:
+                      additionalProperties:
+                        format: int64
+                        type: integer
+                      description: The number of GPUs of each model, by the names in admitd's config.
+                      type: object
+                    reason:
+                      type: string
+                    type:
+                      description: Either booking or raise.
+                      type: string
+                    until:
+                      description: Its end. For a daily raise, that of the window.
+                      type: string
+                  type: object
+                type: array
+              spare:
+                description: The amount that this namespace's preemptible work could borrow now.
+                properties:
+                  gpus:
+                    description: Whole devices, slices and shares alike.
+                    format: int64
+                    type: integer
+                  memory:
+                    description: GPU memory, as a quantity such as 640Gi.
+                    x-kubernetes-int-or-string: true
+                  models:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: The number of GPUs of each model, by the names in admitd's config.
+                    type: object
                 type: object
               spent:
                 description: |-
@@ -615,6 +826,9 @@ spec:
                     pods:
                       format: int64
                       type: integer
+                    preemptible:
+                      description: Whether these GPUs are borrowed, and so are no part of used.
+                      type: boolean
                     quota:
                       description: The quota that it waits for.
                       type: string
@@ -651,6 +865,9 @@ spec:
                       type: object
                     name:
                       type: string
+                    preemptible:
+                      description: Whether these GPUs are borrowed, and so are no part of used.
+                      type: boolean
                     resource:
                       description: The workload's resource, as plural.group.
                       type: string
@@ -775,12 +992,17 @@ spec:
                             format: double
                             type: number
                           hourlyCost:
-                            description: The model's price at the time, if it had one.
+                            description: >-
+                              The model's price at the time, if it had one, after any discount for
+                              preemptible Pods.
                             format: double
                             type: number
                           model:
                             description: The model's name in the config, or else the Node's product, or else unknown.
                             type: string
+                          preemptible:
+                            description: Whether the GPUs were borrowed by preemptible Pods.
+                            type: boolean
                           workload:
                             description: >-
                               The workload as plural.group/name, or other for the small ones that were folded

@@ -843,6 +843,89 @@ reconciler/gateway-auth:
     verbs:
     - update
   namespace: []
+reconciler/gpu-preemption:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - ""
+    resources:
+    - pods
+    verbs:
+    - delete
+    - patch
+  - apiGroups:
+    - ""
+    resources:
+    - pods/status
+    verbs:
+    - patch
+  - apiGroups:
+    - admitd.dev
+    resources:
+    - clustergpuquotas/status
+    verbs:
+    - patch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - patch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - jaxjobs
+    - mpijobs
+    - paddlejobs
+    - pytorchjobs
+    - tfjobs
+    - xgboostjobs
+    verbs:
+    - patch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters
+    - rayjobs
+    - rayservices
+    verbs:
+    - patch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - patch
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - trainjobs
+    verbs:
+    - patch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
+    verbs:
+    - patch
+  follows: gpu-quota
+  inModes:
+  - enforce
+  - warn
+  - audit
+  namespace: []
+  withPods: true
 reconciler/gpu-quota-gates:
   cluster:
   - apiGroups:

@@ -87,11 +87,11 @@ impl<'a> Judge<'a> {
         if findings
             .violations
             .iter()
-            .any(|violation| violation.reason != spare::PREEMPTION)
+            .any(|violation| violation.reason != limits::PREEMPTION)
         {
             findings
                 .violations
-                .retain(|violation| violation.reason != spare::PREEMPTION);
+                .retain(|violation| violation.reason != limits::PREEMPTION);
         } else {
             findings.warnings.extend(self.warning_of_waiting());
         }

@@ -224,7 +224,11 @@ impl ClusterGpuQuotaSpec {
         }
         let of_raises = self.raises.iter().map(|raise| &raise.reason);
         let reasons = of_raises.chain(self.bookings.iter().map(|booking| &booking.reason));
-        for ((path, _), _) in self.additions().zip(reasons).filter(|(_, reason)| reason.trim().is_empty()) {
+        for ((path, _), _) in self
+            .additions()
+            .zip(reasons)
+            .filter(|(_, reason)| reason.trim().is_empty())
+        {
             faults.push((format!("{path}.reason"), "it is missing; say what it is for".into()));
         }
         faults

@@ -9,6 +9,7 @@ mod lifecycle;
 mod memory;
 mod quota;
 mod ray;
+mod spare;
 mod writes;
 
 use std::time::Instant;
@@ -27,13 +28,14 @@ fn main() {
         }
         return;
     }
-    let scenarios: [(&str, Scenario); 8] = [
+    let scenarios: [(&str, Scenario); 9] = [
         ("upgrade", lifecycle::upgrade_and_roll_back),
         ("install", lifecycle::install_reconfigure_and_evict),
         ("broken-config", lifecycle::refuse_a_broken_config),
         ("callers", callers::tell_prometheus_from_a_tenant),
         ("ray", ray::get_certificates),
         ("quota", quota::hold_the_cap_and_meter_it),
+        ("spare", spare::lend_and_take_back),
         ("memory", memory::stay_under_the_limit),
         ("uninstall", lifecycle::uninstall),
     ];

@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::text::{counted, listed};
 
-use super::spare::PREEMPTION;
 use super::{Judge, QuotaCheck, names};
 use crate::admit::projected::{Overrun, ProjectedUsage, Proposal};
 use crate::amount::{Amount, Measure, in_gib};
@@ -17,6 +16,9 @@ use crate::workload::owner_reference::ObjectId;
 /// The number of other workloads that a denial names as using the quota, and the number that it looks at.
 const CONSUMERS_SHOWN: usize = 3;
 const CONSUMERS_SEARCHED: usize = 200;
+
+/// The reason for which a regular Pod waits until preemptible work has stopped.
+pub const PREEMPTION: &str = "preemption";
 
 /// The reason of a denial for lack of room.
 pub fn reason_for(measure: &Measure) -> &'static str {

@@ -2,7 +2,7 @@
 
 use admitd_core::admission::violation::Violation;
 
-use super::limits::{in_words, never_fits, reason_for};
+use super::limits::{PREEMPTION, in_words, never_fits, reason_for};
 use super::{Judge, QuotaCheck};
 use crate::admit::projected::{Overrun, Proposal};
 use crate::amount::{Amount, Measure};
@@ -10,8 +10,6 @@ use crate::tree::Quota;
 use crate::tree::sums::Sum;
 use crate::workload::preemptible::PREEMPTIBLE_LABEL;
 
-/// The reason for which a regular Pod waits until preemptible work has stopped.
-pub const PREEMPTION: &str = "preemption";
 /// The reason for which preemptible work waits.
 pub const NO_SPARE_GPUS: &str = "no-spare-gpus";
 

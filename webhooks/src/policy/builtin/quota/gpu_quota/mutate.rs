@@ -5,7 +5,7 @@ use admitd_core::k8s::json::slot;
 use admitd_core::store::Undecided;
 use admitd_quota::admit::change::Change;
 use admitd_quota::admit::checks::Judge;
-use admitd_quota::admit::checks::spare::PREEMPTION;
+use admitd_quota::admit::checks::limits::PREEMPTION;
 use admitd_quota::tree::available::largest_fitting;
 use admitd_quota::workload::kind::WorkloadKind;
 use admitd_quota::workload::kinds::pod::QUOTA_GATE;
