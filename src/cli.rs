@@ -5,10 +5,12 @@ mod check;
 mod cleanup;
 mod endpoints;
 mod flags;
+mod idle;
 mod print;
 mod quota;
 mod serve;
 mod test;
+mod ui;
 mod usage;
 
 use std::process::ExitCode;
@@ -52,6 +54,8 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Serve(flags) => serve::run(*flags).await?,
         Command::Quota(flags) => quota::run(&flags).await?,
         Command::Usage(flags) => usage::run(&flags).await?,
+        Command::Idle(flags) => idle::run(&flags).await?,
+        Command::Ui(flags) => ui::run(&flags).await?,
         Command::Endpoints(flags) => endpoints::run(&flags).await?,
         Command::Cleanup(flags) => cleanup::run(&flags).await?,
         Command::Print(what) => print::run(what).await?,

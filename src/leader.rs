@@ -3,6 +3,7 @@
 //! A new task implements [`task::LeaderTask`], and gets a line in [`ALL`]. Its settings, its schema and its RBAC follow.
 //! One that keeps objects for other objects is a `Reconciler` in `controller/`, which makes it a task too.
 
+mod gpu_activity;
 mod gpu_preemption;
 mod gpu_usage;
 mod listing;
@@ -22,6 +23,7 @@ use serde_json::Value;
 pub use self::listing::{Enabled, Listing};
 pub use self::task::{OnByDefault, Term};
 use crate::controller::{discovery, kserve, llmd, wandb};
+use crate::quota::activity::Activity;
 use crate::quota::gates::Gates;
 use crate::quota::meter::MeterSettings;
 use crate::quota::preemption::Preemption;
@@ -48,6 +50,7 @@ pub const ALL: &[Listing] = &[
     Listing::of::<Preemption>(),
     Listing::of::<QuotaStatus>(),
     Listing::of::<MeterSettings>(),
+    Listing::of::<Activity>(),
 ];
 
 /// The tasks that `config` turns on. Settings are checked even where a task is off.

@@ -11,7 +11,7 @@
 //! | `manifest`, `live` | Objects from files; the view that watches keep |
 //! | `quota`, `controller` | The ledger's store, the quotas' status and the meter's writes; the reconcilers |
 //! | `leader`, `server`, `report` | The leader's tasks; the listeners; the commands that show figures |
-//! | `config` | Loading the config |
+//! | `config`, `ui` | Loading the config; the pages of `admitd ui` |
 //! | `check`, `rbac` | The commands that judge; the rights that a config needs |
 //! | `cli` | Flags, and a file for each command |
 
@@ -30,6 +30,7 @@ mod rbac;
 mod report;
 mod server;
 mod telemetry;
+mod ui;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;

@@ -21,7 +21,7 @@ use crate::config::Settings;
 use crate::kube::permission::{Permission, rules};
 use crate::kube::{LEASE_NAME, LEASES, access};
 use crate::leader::{self, OnByDefault};
-use crate::quota::ledger;
+use crate::quota::{activity, ledger};
 use crate::server::{events, registration, serving_api, tls, tokens};
 
 fn always() -> Vec<Permission> {
@@ -178,6 +178,7 @@ pub fn by_feature() -> Result<Value> {
             Feature::new(&[Permission::new(resource, &["get"])]),
         );
     }
+    features.insert("stop-idle".into(), Feature::new(&activity::permissions_to_stop()));
     features.insert("serving-api".into(), Feature::new(&serving_api::permissions()));
 
     for listing in builtin::ALL {

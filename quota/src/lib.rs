@@ -13,8 +13,10 @@
 //! | [`admit`] | Whether a write fits |
 //! | [`ledger`], [`preemption`] | Reservations for the writes in flight; which preemptible work stops and starts |
 //! | [`meter`] | GPU-hours |
+//! | [`activity`] | Whether GPUs are busy or idle |
 //! | [`report`] | What status, metrics and the commands show |
 
+pub mod activity;
 pub mod admit;
 pub mod amount;
 pub mod api;

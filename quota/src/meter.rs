@@ -33,7 +33,7 @@ use serde_json::Value;
 use self::account::Account;
 pub use self::account::Pending;
 pub use self::budgets::{BudgetUpdate, ConsumptionByQuota};
-pub use self::devices::has_gpus;
+pub use self::devices::{billed_devices, has_gpus};
 use self::pods::Pods;
 use self::progress::Progress;
 use crate::api::budget::{Decimal, Prices};
@@ -48,7 +48,7 @@ use crate::workload::registry::CountedKinds;
 const SHORT_BREAK: Second = 10;
 
 /// The prices and labels under which GPU time is recorded.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Billing {
     pub prices: Prices,
     /// The part of the price that preemptible Pods pay.
@@ -238,7 +238,8 @@ impl Meter {
             own.tags = tags;
         }
         let pod_charges = view.usage.pod_charges(&namespace, Reader::as_is(view.store));
-        own.pods.look_up(pod_charges, now.as_second());
+        own.pods
+            .look_up(pod_charges, view.usage.activity().get(&*namespace), now.as_second());
         Some(namespace)
     }
 

@@ -5,6 +5,7 @@
 
 pub mod container;
 pub mod device_class;
+pub mod exporter;
 pub mod fractional;
 pub mod hardware;
 pub mod limit_range;

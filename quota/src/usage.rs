@@ -1,5 +1,6 @@
 //! Running totals of charges, kept in step with the store one change at a time.
 
+pub mod activity;
 pub mod borrowers;
 mod coverage;
 pub mod hardware;
@@ -17,6 +18,7 @@ use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Namespace, Reader, Source, Store, Table, Undecided};
 use jiff::Timestamp;
 
+use self::activity::NamespaceActivity;
 use self::borrowers::Borrowers;
 use self::hardware::{Discovered, Placements};
 use self::running::Running;
@@ -51,6 +53,7 @@ pub struct Usage {
     /// The regular Pods that wait, and the preemptible ones.
     waiting: [BTreeMap<Box<str>, Waiting>; 2],
     borrowers: Borrowers,
+    activity: HashMap<Box<str>, NamespaceActivity>,
     revision: u64,
     now: Timestamp,
     /// The Pods that are being deleted, by the end of their grace period.
@@ -119,6 +122,7 @@ impl Usage {
             namespaces: HashMap::new(),
             waiting: Default::default(),
             borrowers: Borrowers::default(),
+            activity: HashMap::new(),
             revision: 0,
             now,
             ending: BTreeSet::new(),
@@ -218,6 +222,11 @@ impl Usage {
             usage.revision = 0;
         }
         self
+    }
+
+    /// Every namespace that is in the view or uses something.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.namespaces.keys().map(AsRef::as_ref)
     }
 
     /// The namespaces whose own workloads have changed after `revision`.

@@ -2,6 +2,7 @@
 
 mod judging;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use admitd_core::k8s::names::is_dns_label;
@@ -40,6 +41,10 @@ pub enum Command {
     Quota(Quota),
     /// Report GPU-hours and their cost
     Usage(Usage),
+    /// List the workloads whose GPUs are idle, the dearest first
+    Idle(Idle),
+    /// Show the quotas, the teams and the cost as pages on this machine
+    Ui(Ui),
     /// List the ip:port endpoints of an InferencePool
     Endpoints(Endpoints),
     /// Print what is derived from the policies and the config, or serving runtimes
@@ -206,7 +211,7 @@ pub struct Usage {
     /// The last day, which is included [default: today]
     #[arg(long, value_name = "DAY", value_parser = parse_day)]
     pub to: Option<Date>,
-    /// A row for each cluster, namespace, quota, model, workload, preemptible, day or label:KEY; several with commas [default: namespace]
+    /// A row for each cluster, namespace, quota, model, workload, owner, preemptible, day or label:KEY; several with commas [default: namespace]
     #[arg(long, value_name = "KEYS", value_delimiter = ',')]
     pub by: Vec<By>,
     /// Price the records anew, by the models and the currency of this config file. Nothing stored changes
@@ -215,6 +220,32 @@ pub struct Usage {
     /// The format
     #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
     pub output: gpu_hours::Format,
+    #[command(flatten)]
+    pub clusters: ClusterFlags,
+}
+
+#[derive(Args)]
+pub struct Idle {
+    /// Only this namespace, which its tenants may read
+    #[arg(short, long, value_name = "NS", value_parser = namespace)]
+    pub namespace: Option<String>,
+    /// The format
+    #[arg(short, long, env = "ADMITD_OUTPUT", value_enum, default_value_t)]
+    pub output: Style,
+    #[command(flatten)]
+    pub clusters: ClusterFlags,
+}
+
+#[derive(Args)]
+pub struct Ui {
+    /// Only this namespace, which its tenants may read
+    #[arg(short, long, value_name = "NS", value_parser = namespace)]
+    pub namespace: Option<String>,
+    /// The address of the pages. Port 0 is any that is free
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:0")]
+    pub listen: SocketAddr,
+    #[command(flatten)]
+    pub config: ConfigFile,
     #[command(flatten)]
     pub clusters: ClusterFlags,
 }

@@ -120,7 +120,7 @@ async fn report_of(access: &Access, flags: &Quota) -> Result<Report> {
     Ok(match (access, &flags.tenant) {
         (Access::Live(cluster), None) => Report::Quotas(quota_usage::of_cluster(cluster, &own_namespace, &spec).await?),
         (Access::Files(paths), None) => Report::Quotas(quota_usage::of_files(paths, &spec)?),
-        (Access::Live(cluster), Some(namespace)) => Report::Tenant(TenantReport::of_cluster(cluster, namespace).await?),
+        (Access::Live(_), Some(namespace)) => Report::Tenant(TenantReport::of_cluster(access, namespace).await?),
         (Access::Files(paths), Some(namespace)) => {
             spec.extend([Source::of::<TokenBudget>()], None);
             Report::Tenant(TenantReport::of_view(&view_of_files(paths, &spec)?, namespace))

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{Cluster, Collection};
+use super::{ApiResult, Cluster, Collection};
 
 pub const EVENTS: Resource = Resource::built_in("", "events", "Event");
 
@@ -30,6 +30,14 @@ pub fn warning(involved: Value, component: &str, reason: &str, message: &str) ->
     })
 }
 
+pub async fn create(cluster: &Cluster, namespace: &str, mut event: Value) -> ApiResult<()> {
+    event["metadata"] = json!({"generateName": "admitd."});
+    cluster
+        .swap(&Collection::of(&EVENTS).within(namespace), &event)
+        .await
+        .map(drop)
+}
+
 /// A namespace, and an Event to create in it.
 pub type Queued = (String, Value);
 
@@ -38,9 +46,8 @@ pub type Queued = (String, Value);
 pub fn queue(cluster: Cluster, pause: Duration) -> (mpsc::Sender<Queued>, impl Future<Output = ()>) {
     let (queue, mut queued) = mpsc::channel::<Queued>(QUEUE);
     let write = async move {
-        while let Some((namespace, mut event)) = queued.recv().await {
-            event["metadata"] = json!({"generateName": "admitd."});
-            let _ = cluster.swap(&Collection::of(&EVENTS).within(&namespace), &event).await;
+        while let Some((namespace, event)) = queued.recv().await {
+            let _ = create(&cluster, &namespace, event).await;
             tokio::time::sleep(pause).await;
         }
         std::future::pending().await

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use admitd_webhooks::config::Config;
-use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
 use admitd_webhooks::settings::ConfigError;
 use anyhow::Result;
 
@@ -18,8 +17,7 @@ impl LeaderTask for Preemption {
 
     type Memory = ();
 
-    fn prepare(&mut self, config: &Config, _is_on: bool) -> Result<(), ConfigError> {
-        self.counted = Some(config.builtin::<GpuQuotaPolicy>().1.counted_kinds());
+    fn prepare(&mut self, _config: &Config, _is_on: bool) -> Result<(), ConfigError> {
         self.check()
     }
 

@@ -19,10 +19,9 @@ use admitd_quota::usage::reservations::Reservations;
 use admitd_quota::workload::kinds::pod::LivePod;
 use admitd_quota::workload::owner_reference::{ObjectId, POD_KIND};
 use admitd_quota::workload::preemptible::DEFAULT_MAX_GRACE_SECONDS;
-use admitd_quota::workload::registry::CountedKinds;
 use admitd_webhooks::policy::builtin::Builtin;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
-pub use admitd_webhooks::policy::builtin::quota::gpu_quota::preemptible::RECONCILER as ID;
+pub use admitd_webhooks::policy::builtin::quota::gpu_quota::reconcilers::PREEMPTION as ID;
 use admitd_webhooks::settings::ConfigError;
 use admitd_webhooks::view::View;
 use futures::{StreamExt, stream};
@@ -35,11 +34,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use self::stopping::Stop;
-use self::writes::{Target, Write};
+use self::writes::Write;
 use super::gates::backoff::Backoffs;
 use super::gates::events::WaitingEvents;
 use super::gates::waiting_places;
 use super::status::counts::{Counted, Counts};
+use super::target::Target;
 use crate::kube::event::{self, EVENTS};
 use crate::kube::permission::Permission;
 use crate::kube::{ApiResult, Cluster};
@@ -66,9 +66,6 @@ pub struct Preemption {
     max_grace_seconds: u16,
     /// The time after which waiting work is no longer passed by smaller work. Default: 60.
     starvation_minutes: u16,
-    /// It comes from the settings of `gpu-quota`.
-    #[serde(skip)]
-    pub counted: Option<CountedKinds>,
 }
 
 impl Default for Preemption {
@@ -76,7 +73,6 @@ impl Default for Preemption {
         Self {
             max_grace_seconds: DEFAULT_MAX_GRACE_SECONDS,
             starvation_minutes: 60,
-            counted: None,
         }
     }
 }
@@ -96,8 +92,8 @@ impl Preemption {
             Permission::new(&EVENTS, &["create"]),
             Counts::permission(),
         ];
-        let kinds = self.counted.iter().flat_map(CountedKinds::kinds);
-        let suspended = kinds.filter(|kind| kind.suspend_field.is_some());
+        let counted = GpuQuotaPolicy::default().counted_kinds();
+        let suspended = counted.kinds().iter().filter(|kind| kind.can_be_suspended());
         permissions.extend(suspended.map(|kind| Permission::new(kind.source.resource, &["patch"])));
         permissions
     }

@@ -4,6 +4,7 @@ mod completeness;
 mod focus;
 mod history;
 mod json;
+mod page;
 pub mod period;
 mod prices;
 mod spreadsheet;
@@ -16,6 +17,7 @@ use std::io::Write;
 use anyhow::Result;
 use clap::ValueEnum;
 use jiff::Timestamp;
+use maud::Markup;
 
 use self::completeness::Completeness;
 pub use self::history::History;
@@ -31,6 +33,8 @@ pub enum Format {
     Csv,
     /// A CSV in the FinOps FOCUS 1.2 format, with a row for each day, namespace, model and workload
     Focus,
+    /// One page that needs no other file, to mail or print
+    Html,
 }
 
 /// All that a report says.
@@ -41,8 +45,7 @@ struct Report<'a> {
 }
 
 impl History {
-    /// Writes the report. Returns what the reader should know, and the format has no place for.
-    pub fn write(&self, by: Vec<By>, format: Format, out: &mut dyn Write) -> Result<Vec<String>> {
+    fn report(&self, by: Vec<By>) -> Result<Report<'_>> {
         let now = Timestamp::now();
         let mut sums = Sums::new(by, self.period, now);
         let mut completeness = Completeness::new(self.period, now);
@@ -51,15 +54,28 @@ impl History {
             sums.add(&record);
             completeness.add(&record);
         }
-        let report = Report {
+        Ok(Report {
             sums: sums.finish(),
             completeness,
             history: self,
-        };
+        })
+    }
+
+    /// The report as part of a page. `choices` is given the keys of the recorded labels, and stands above the table.
+    pub fn page(&self, by: By, choices: impl FnOnce(Vec<String>) -> Markup) -> Result<Markup> {
+        let report = self.report(vec![by])?;
+        let choices = choices(report.sums.label_keys.iter().cloned().collect());
+        Ok(page::for_site(&report, &self.report(vec![By::Day])?.sums, choices))
+    }
+
+    /// Writes the report. Returns what the reader should know, and the format has no place for.
+    pub fn write(&self, by: Vec<By>, format: Format, out: &mut dyn Write) -> Result<Vec<String>> {
+        let report = self.report(by)?;
         match format {
             Format::Text => text::write(&report, out)?,
             Format::Json => json::write(&report, out)?,
             Format::Csv => spreadsheet::write(&report.sums, out)?,
+            Format::Html => page::write(&report, &self.report(vec![By::Day])?.sums, out)?,
             Format::Focus => focus::write(self, out)?,
         }
 

@@ -98,6 +98,7 @@ pub struct Metrics {
     pub reconcile_active: Gauges<1>,
     pub reconcile_failing: Gauges<1>,
     pub reconcile_synced: Gauges<1>,
+    pub gpu_exporters: Gauges<1>,
     pub spans_dropped: Counter,
     pub discovery_configs: Gauge,
     pub gpu_seconds: GpuSeconds,
@@ -208,6 +209,11 @@ impl Metrics {
             ),
             reconcile_writes: add(r, "reconcile_writes", "Writes by a reconciler"),
             reconcile_active: add(r, "reconcile_active", "Passes under way; 0 means that nothing is due"),
+            gpu_exporters: add(
+                r,
+                "gpu_exporters",
+                "The GPU exporters that the leader could read in its last round, or could not",
+            ),
             reconcile_failing: add(r, "reconcile_failing", "Objects or namespaces whose last pass failed"),
             reconcile_synced: add(
                 r,

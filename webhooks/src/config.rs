@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use self::exception::Exception;
-use crate::policy::builtin::quota::gpu_quota::{GpuQuotaPolicy, preemptible};
+use crate::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
+use crate::policy::builtin::quota::gpu_quota::reconcilers::FromReconcilers;
 use crate::policy::builtin::{self, Builtin, Listing};
 use crate::policy::modes::{ModeRule, Modes};
 use crate::policy::rules::{Rule, RuleSpec};
@@ -117,7 +118,7 @@ impl Config {
         for Configured { policy, .. } in &mut configured {
             if let Some(quota) = (&**policy as &dyn Any).downcast_ref::<GpuQuotaPolicy>() {
                 let mut quota = quota.clone();
-                quota.max_grace_seconds = preemptible::max_grace_seconds(&file.reconcilers);
+                quota.from_reconcilers = FromReconcilers::of(&file.reconcilers);
                 *policy = Arc::new(quota);
             }
         }

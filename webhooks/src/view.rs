@@ -106,6 +106,10 @@ impl View {
         }
     }
 
+    pub fn usage_mut(&mut self) -> Option<&mut Usage> {
+        self.usage.as_mut()
+    }
+
     /// Tells the time, by which a Pod's grace period or a quota's raise ends.
     pub fn pass_time(&mut self, now: Timestamp) {
         self.now = self.now.max(now);

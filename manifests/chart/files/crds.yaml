@@ -156,6 +156,34 @@ spec:
                     description: The number of GPUs of each model, by the names in admitd's config.
                     type: object
                 type: object
+              idle:
+                description: >-
+                  What becomes of a workload whose GPUs are all idle. The nearest quota up the
+                  tree that has this applies.
+                properties:
+                  action:
+                    description: "With Stop, a workload that is still idle after the notice is turned off. Default: Notify."
+                    enum:
+                    - Notify
+                    - Stop
+                    type: string
+                  after:
+                    description: The idle time after which the workload gets an Event, such as 2h.
+                    type: string
+                  include:
+                    description: What is stopped too, although a scrape can miss its short bursts.
+                    items:
+                      enum:
+                      - ModelServices
+                      - MIGSlices
+                      type: string
+                    type: array
+                  notice:
+                    description: "The time between the Event and the stop. Default: 30m."
+                    type: string
+                required:
+                - after
+                type: object
               lend:
                 description: "Whether others' preemptible work may run in the part of the guarantee that is not in use. Default: true."
                 type: boolean
@@ -348,6 +376,23 @@ spec:
                       type: string
                   type: object
                 type: array
+              guaranteed:
+                description: The guarantee, with the bookings that are in force.
+                properties:
+                  gpus:
+                    description: Whole devices, slices and shares alike.
+                    format: int64
+                    type: integer
+                  memory:
+                    description: GPU memory, as a quantity such as 640Gi.
+                    x-kubernetes-int-or-string: true
+                  models:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: The number of GPUs of each model, by the names in admitd's config.
+                    type: object
+                type: object
               lastDenial:
                 description: The time of the last denial.
                 format: date-time
@@ -668,6 +713,23 @@ spec:
                 description: The number of smaller workloads that are left out.
                 format: int64
                 type: integer
+              preemptible:
+                description: The part of running that is preemptible.
+                properties:
+                  gpus:
+                    description: Whole devices, slices and shares alike.
+                    format: int64
+                    type: integer
+                  memory:
+                    description: GPU memory, as a quantity such as 640Gi.
+                    x-kubernetes-int-or-string: true
+                  models:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: The number of GPUs of each model, by the names in admitd's config.
+                    type: object
+                type: object
               preemptibleHere:
                 description: The GPUs that this namespace's preemptible work runs on.
                 properties:
@@ -694,6 +756,23 @@ spec:
                     type: string
                   namespace:
                     type: string
+                type: object
+              running:
+                description: The GPUs of their live Pods and ResourceClaims.
+                properties:
+                  gpus:
+                    description: Whole devices, slices and shares alike.
+                    format: int64
+                    type: integer
+                  memory:
+                    description: GPU memory, as a quantity such as 640Gi.
+                    x-kubernetes-int-or-string: true
+                  models:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: The number of GPUs of each model, by the names in admitd's config.
+                    type: object
                 type: object
               schedule:
                 description: The quota's bookings and raises that are in force or are to come.
@@ -808,10 +887,40 @@ spec:
                     The Pods of a top-level workload that wait behind the scheduling gate
                     admitd.dev/quota.
                   properties:
+                    busy:
+                      description: Whether some of its GPUs are known to be busy.
+                      type: boolean
+                    created:
+                      type: string
                     gpus:
                       description: Whole devices, slices and shares alike.
                       format: int64
                       type: integer
+                    idle:
+                      description: Present while all its GPUs are known to be idle.
+                      properties:
+                        gpus:
+                          description: Whole devices, slices and shares alike.
+                          format: int64
+                          type: integer
+                        hourlyCost:
+                          description: What they cost in an hour, if they have a price.
+                          format: double
+                          type: number
+                        memory:
+                          description: GPU memory, as a quantity such as 640Gi.
+                          x-kubernetes-int-or-string: true
+                        models:
+                          additionalProperties:
+                            format: int64
+                            type: integer
+                          description: The number of GPUs of each model, by the names in admitd's config.
+                          type: object
+                        since:
+                          type: string
+                      required:
+                      - since
+                      type: object
                     memory:
                       description: GPU memory, as a quantity such as 640Gi.
                       x-kubernetes-int-or-string: true
@@ -822,6 +931,9 @@ spec:
                       description: The number of GPUs of each model, by the names in admitd's config.
                       type: object
                     name:
+                      type: string
+                    owner:
+                      description: "Whose the workload is: the value of one of ownerKeys, or else the user who created it."
                       type: string
                     pods:
                       format: int64
@@ -850,10 +962,40 @@ spec:
                 items:
                   description: A top-level workload, and its charge.
                   properties:
+                    busy:
+                      description: Whether some of its GPUs are known to be busy.
+                      type: boolean
+                    created:
+                      type: string
                     gpus:
                       description: Whole devices, slices and shares alike.
                       format: int64
                       type: integer
+                    idle:
+                      description: Present while all its GPUs are known to be idle.
+                      properties:
+                        gpus:
+                          description: Whole devices, slices and shares alike.
+                          format: int64
+                          type: integer
+                        hourlyCost:
+                          description: What they cost in an hour, if they have a price.
+                          format: double
+                          type: number
+                        memory:
+                          description: GPU memory, as a quantity such as 640Gi.
+                          x-kubernetes-int-or-string: true
+                        models:
+                          additionalProperties:
+                            format: int64
+                            type: integer
+                          description: The number of GPUs of each model, by the names in admitd's config.
+                          type: object
+                        since:
+                          type: string
+                      required:
+                      - since
+                      type: object
                     memory:
                       description: GPU memory, as a quantity such as 640Gi.
                       x-kubernetes-int-or-string: true
@@ -864,6 +1006,9 @@ spec:
                       description: The number of GPUs of each model, by the names in admitd's config.
                       type: object
                     name:
+                      type: string
+                    owner:
+                      description: "Whose the workload is: the value of one of ownerKeys, or else the user who created it."
                       type: string
                     preemptible:
                       description: Whether these GPUs are borrowed, and so are no part of used.
@@ -997,8 +1142,17 @@ spec:
                               preemptible Pods.
                             format: double
                             type: number
+                          idleSeconds:
+                            description: The part in which they were idle.
+                            type: string
+                          knownSeconds:
+                            description: The part of those in which the GPUs were known to be busy or idle.
+                            type: string
                           model:
                             description: The model's name in the config, or else the Node's product, or else unknown.
+                            type: string
+                          owner:
+                            description: Whose the workload is, if that is known.
                             type: string
                           preemptible:
                             description: Whether the GPUs were borrowed by preemptible Pods.

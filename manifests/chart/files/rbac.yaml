@@ -843,6 +843,21 @@ reconciler/gateway-auth:
     verbs:
     - update
   namespace: []
+reconciler/gpu-activity:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - events
+    verbs:
+    - create
+  follows: gpu-quota
+  inModes:
+  - enforce
+  - warn
+  - audit
+  namespace: []
+  withPods: true
 reconciler/gpu-preemption:
   cluster:
   - apiGroups:
@@ -1816,6 +1831,98 @@ serving-api:
     - gateways
     verbs:
     - list
+  namespace: []
+stop-idle:
+  cluster:
+  - apiGroups:
+    - ""
+    resources:
+    - replicationcontrollers
+    verbs:
+    - patch
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    - replicasets
+    - statefulsets
+    verbs:
+    - patch
+  - apiGroups:
+    - argoproj.io
+    resources:
+    - rollouts
+    verbs:
+    - patch
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - patch
+  - apiGroups:
+    - inference.llmkube.dev
+    resources:
+    - inferenceservices
+    verbs:
+    - patch
+  - apiGroups:
+    - jobset.x-k8s.io
+    resources:
+    - jobsets
+    verbs:
+    - patch
+  - apiGroups:
+    - kubeflow.org
+    resources:
+    - jaxjobs
+    - mpijobs
+    - notebooks
+    - paddlejobs
+    - pytorchjobs
+    - tfjobs
+    - xgboostjobs
+    verbs:
+    - patch
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    resources:
+    - leaderworkersets
+    verbs:
+    - patch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters
+    - rayjobs
+    - rayservices
+    verbs:
+    - patch
+  - apiGroups:
+    - serving.kserve.io
+    resources:
+    - inferenceservices
+    - llminferenceservices
+    verbs:
+    - patch
+  - apiGroups:
+    - sparkoperator.k8s.io
+    resources:
+    - sparkapplications
+    verbs:
+    - patch
+  - apiGroups:
+    - trainer.kubeflow.org
+    resources:
+    - trainjobs
+    verbs:
+    - patch
+  - apiGroups:
+    - workload.codeflare.dev
+    resources:
+    - appwrappers
+    verbs:
+    - patch
   namespace: []
 workload-beside-pods/appwrappers.workload.codeflare.dev:
   cluster:

@@ -43,6 +43,9 @@ A test holds the result against what that command prints for the same config.
   {{- end }}
   {{- if $wanted }}{{ $on = append $on $feature }}{{ end }}
 {{- end }}
+{{- if and (has "reconciler/gpu-activity" $on) (dig "gpu-activity" "allowStop" false ($config.reconcilers | default dict)) }}
+  {{- $on = append $on "stop-idle" }}
+{{- end }}
 {{- if and (has "policy/ray-tls" $on) (not (get (get $settings "ray-tls" | default dict) "image")) }}
   {{- $on = append $on "ray-tls-image-lookup" }}
 {{- end }}

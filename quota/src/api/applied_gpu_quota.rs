@@ -1,11 +1,12 @@
 //! AppliedGPUQuotas, which show tenants the quotas over their namespace. These types also generate the CRD.
 
 use admitd_core::k8s::resource::Resource;
+use jiff::Timestamp;
 use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::budget::{Consumption, MonthlyBudget};
+use super::budget::{Consumption, Decimal, Metered, MonthlyBudget};
 use super::cluster_gpu_quota::{Amounts, GROUP, QuotaMode, Scheduled};
 
 /// AppliedGPUQuotas.
@@ -21,6 +22,10 @@ pub struct AppliedStatus {
     pub limits: Amounts,
     /// The usage of all the quota's namespaces together.
     pub used: Amounts,
+    /// The GPUs of their live Pods and ResourceClaims.
+    pub running: Amounts,
+    /// The part of running that is preemptible.
+    pub preemptible: Amounts,
     /// The usage of this namespace.
     pub used_here: Amounts,
     /// The amount that this quota and its ancestors would let this namespace add now.
@@ -99,4 +104,38 @@ pub struct AppliedWorkload {
     /// Whether these GPUs are borrowed, and so are no part of used.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub preemptible: bool,
+    /// Whose the workload is: the value of one of ownerKeys, or else the user who created it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub created: Option<Timestamp>,
+    /// Whether some of its GPUs are known to be busy.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub busy: bool,
+    /// Present while all its GPUs are known to be idle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle: Option<Idle>,
+}
+
+/// The GPUs of a workload's Pods, which are all idle.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Idle {
+    #[schemars(with = "String")]
+    pub since: Timestamp,
+    #[serde(flatten)]
+    pub amounts: Amounts,
+    /// What they cost in an hour, if they have a price.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hourly_cost: Option<Decimal>,
+}
+
+impl Idle {
+    /// What the idle time has cost up to `now`.
+    pub fn cost(&self, now: Timestamp) -> Option<Decimal> {
+        let microseconds = now.duration_since(self.since).as_micros().try_into().unwrap_or(0);
+        self.hourly_cost
+            .map(|price| Metered::at(Some(price), microseconds).cost)
+    }
 }

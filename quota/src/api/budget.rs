@@ -39,6 +39,12 @@ impl Decimal {
         }
     }
 
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            millionths: self.millionths.saturating_add(other.millionths),
+        }
+    }
+
     /// The rounded product with `factor`.
     pub fn times(self, factor: Self) -> Self {
         let millionths = (i128::from(self.millionths) * i128::from(factor.millionths) + i128::from(MILLION / 2))
@@ -97,6 +103,10 @@ pub struct Metered {
     /// The part of that time which has no price, and so is not in the cost.
     pub unpriced_microseconds: u128,
     pub cost: Decimal,
+    /// The part of the time in which the GPUs were known to be busy or idle.
+    pub known_microseconds: u128,
+    pub idle_microseconds: u128,
+    pub idle_cost: Decimal,
 }
 
 impl Metered {
@@ -106,7 +116,36 @@ impl Metered {
             gpu_microseconds,
             unpriced_microseconds: if hourly_cost.is_none() { gpu_microseconds } else { 0 },
             cost: hourly_cost.unwrap_or_default().for_microseconds(gpu_microseconds),
+            ..Self::default()
         }
+    }
+
+    /// This use, of which the activity of `known` microseconds is known, and `idle` ones were idle.
+    pub fn with_activity(self, hourly_cost: Option<Decimal>, known: u64, idle: u64) -> Self {
+        // Time that was taken back is taken only from the total.
+        let known_microseconds = self.gpu_microseconds.min(known.into());
+        let idle_microseconds = known_microseconds.min(idle.into());
+        Self {
+            known_microseconds,
+            idle_microseconds,
+            idle_cost: hourly_cost.unwrap_or_default().for_microseconds(idle_microseconds),
+            ..self
+        }
+    }
+
+    pub fn idle_gpu_hours(self) -> Decimal {
+        Decimal::ONE.for_microseconds(self.idle_microseconds)
+    }
+
+    /// The part of the time whose activity is known, rounded down.
+    pub fn known_percent(self) -> u128 {
+        (100 * self.known_microseconds)
+            .checked_div(self.gpu_microseconds)
+            .unwrap_or(0)
+    }
+
+    pub fn known_gpu_hours(self) -> Decimal {
+        Decimal::ONE.for_microseconds(self.known_microseconds)
     }
 
     /// The same use in GPU-hours, as people count it.
@@ -124,6 +163,9 @@ impl Metered {
 
 impl AddAssign for Metered {
     fn add_assign(&mut self, other: Self) {
+        self.known_microseconds += other.known_microseconds;
+        self.idle_microseconds += other.idle_microseconds;
+        self.idle_cost = self.idle_cost.plus(other.idle_cost);
         self.gpu_microseconds = self.gpu_microseconds.saturating_add(other.gpu_microseconds);
         self.unpriced_microseconds = self.unpriced_microseconds.saturating_add(other.unpriced_microseconds);
         self.cost.millionths = self.cost.millionths.saturating_add(other.cost.millionths);

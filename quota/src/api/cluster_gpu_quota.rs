@@ -1,6 +1,7 @@
 //! ClusterGPUQuotas. These types also generate the CRD.
 
 mod additions;
+mod idle;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::additions::{Addition, Booking, Raise, Scheduled};
+pub use self::idle::{Bursty, IdleRule, IdleSpec};
 use super::budget::{BudgetStatus, Consumption, MonthlyBudget};
 use super::period::Fault;
 use crate::amount::{Amount, ByMeasure, Measure, count};
@@ -129,6 +131,7 @@ pub struct ClusterGpuQuotaSpec {
     pub raises: Vec<Raise>,
     /// Additions to both the limits and the guarantee, each for a time.
     pub bookings: Vec<Booking>,
+    pub idle: Option<IdleSpec>,
     /// Whether the limits apply separately to each namespace that no other quota covers.
     pub default: bool,
     /// The quota's mode. With warn, a request that this quota alone would deny is admitted with a warning.
@@ -215,6 +218,7 @@ impl ClusterGpuQuotaSpec {
                 format!("{} is no priority; use one of {known}", Quoted(name)),
             ));
         }
+        faults.extend(self.idle.as_ref().and_then(|idle| idle.read().err()));
         if self.bookings.len() > MAX_BOOKINGS {
             let cause = format!("there may be {MAX_BOOKINGS} at most; remove those that have ended");
             faults.push(("spec.bookings".into(), cause));
@@ -248,6 +252,8 @@ pub fn pattern(text: &str) -> Option<Pattern> {
 pub struct ClusterGpuQuotaStatus {
     /// The limits, with the raises and bookings that are in force.
     pub limits: Amounts,
+    /// The guarantee, with the bookings that are in force.
+    pub guaranteed: Amounts,
     /// The charges of the workloads. For a default quota, those of the namespace that uses most.
     pub used: Amounts,
     /// The GPUs of live Pods and ResourceClaims, preemptible ones included.

@@ -91,6 +91,9 @@ pub struct Group {
 pub struct WorkloadUsage {
     /// The workload as plural.group/name, or other for the small ones that were folded together.
     pub workload: Arc<str>,
+    /// Whose the workload is, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Arc<str>>,
     /// The model's name in the config, or else the Node's product, or else unknown.
     pub model: Arc<str>,
     /// Whether the GPUs were borrowed by preemptible Pods.
@@ -108,6 +111,14 @@ pub struct WorkloadUsage {
     /// The GPU-seconds of each day from the first, with commas between them.
     #[schemars(with = "String")]
     pub gpu_seconds: Days,
+    /// The part of those in which the GPUs were known to be busy or idle.
+    #[serde(default, skip_serializing_if = "Days::is_empty")]
+    #[schemars(with = "Option<String>")]
+    pub known_seconds: Days,
+    /// The part in which they were idle.
+    #[serde(default, skip_serializing_if = "Days::is_empty")]
+    #[schemars(with = "Option<String>")]
+    pub idle_seconds: Days,
 }
 
 /// Pods that ran at `from` were gone at `to`, and are counted up to `from`. With 0 pods, no replica watched in that time.
@@ -126,7 +137,14 @@ impl WorkloadUsage {
     pub fn days(&self, month: Month) -> impl Iterator<Item = (Date, Metered)> {
         self.gpu_seconds.iter().filter_map(move |(index, microseconds)| {
             let day = month.first_day().with().day(index as i8 + 1).build().ok()?;
-            Some((day, Metered::at(self.hourly_cost, microseconds.into())))
+            Some((
+                day,
+                Metered::at(self.hourly_cost, microseconds.into()).with_activity(
+                    self.hourly_cost,
+                    self.known_seconds.on(index),
+                    self.idle_seconds.on(index),
+                ),
+            ))
         })
     }
 

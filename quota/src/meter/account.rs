@@ -188,6 +188,7 @@ impl Account {
                 let is_preemptible = user.pod.is_preemptible && can_be_preempted;
                 Line {
                     workload: user.pod.workload.clone(),
+                    owner: user.pod.owner.cloned(),
                     model: devices.model.clone(),
                     is_preemptible,
                     price: price.map(|price| (billing.discounted(*price, is_preemptible), billing.currency.clone())),
@@ -226,6 +227,22 @@ impl Account {
         for user in users {
             let line = line_of(user);
             for (index, day) in user.old.hull(user.new.interval).days(midnight) {
+                // Only the time that is new has the activity that was seen last.
+                let seen = user.pod.activity.map(|(gpus, since)| {
+                    let from = if user.old.is_empty() {
+                        since
+                    } else {
+                        since.max(user.old.to)
+                    };
+                    let observed = user.new.interval.within(Interval::new(from, Second::MAX)).within(day);
+                    let part_of = |count| {
+                        capped(
+                            u128::from(owed.part(observed, millionths)) * u128::from(count)
+                                / u128::from(gpus.all.max(1)),
+                        )
+                    };
+                    (part_of(gpus.busy + gpus.idle), part_of(gpus.idle))
+                });
                 let paid = paid.part(user.old.within(day), millionths);
                 let owed = owed.part(user.new.interval.within(day), millionths);
                 match owed.cmp(&paid) {
@@ -233,6 +250,8 @@ impl Account {
                     Ordering::Less => self.totals.subtract(&line, index, paid - owed),
                     Ordering::Equal => continue,
                 }
+                let (known, idle) = seen.unwrap_or_default();
+                self.totals.add_activity(&line, index, known, idle);
                 let unwritten = self.unwritten.entry((line.tags.clone(), line.model.clone()));
                 *unwritten.or_default() += i128::from(owed) - i128::from(paid);
             }

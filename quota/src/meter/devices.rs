@@ -81,6 +81,12 @@ pub fn has_gpus(name: &str, pod: &LivePod, charges: PodCharges) -> bool {
     !devices.is_empty()
 }
 
+/// Each model that a bound Pod is billed for, with the millionths of a GPU.
+pub fn billed_devices(name: &str, pod: &LivePod, charges: PodCharges) -> impl Iterator<Item = (Arc<str>, u64)> + use<> {
+    let (devices, _) = of(name, pod, charges);
+    devices.into_iter().map(|devices| (devices.model, devices.millionths))
+}
+
 /// The names of the claims whose owner, Node or consumer has the name `term`.
 fn claims_about<'a>(term: &'a str, PodCharges { owners, .. }: PodCharges<'a>) -> Vec<&'a str> {
     let table = owners

@@ -7,6 +7,7 @@ use admitd_core::store::Row;
 
 use super::devices::{self, Devices};
 use crate::api::month::Second;
+use crate::usage::activity::{GpuStates, NamespaceActivity};
 use crate::usage::pod_charge::PodCharges;
 use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::pod::binding::Binding;
@@ -27,6 +28,9 @@ pub(super) struct PodRun<'a> {
     pub workload: &'a Arc<str>,
     pub devices: &'a [Devices],
     pub is_preemptible: bool,
+    pub owner: Option<&'a Arc<str>>,
+    /// The states of the Pod's GPUs, and the time since which they are known.
+    pub activity: Option<(GpuStates, Second)>,
 }
 
 struct Tracked {
@@ -40,6 +44,8 @@ struct Tracked {
     /// Whether the Pod has been preemptible whenever it was seen. A label for the last second earns no discount.
     is_preemptible: bool,
     workload: Option<Arc<str>>,
+    owner: Option<Arc<str>>,
+    activity: Option<(GpuStates, Second)>,
     devices: Vec<Devices>,
     /// Whether the Pod has ended, and has been looked up since.
     is_settled: bool,
@@ -82,6 +88,9 @@ impl Tracked {
             let billed = owners.scheduled_by(&top).unwrap_or(&top);
             let uncounted = binding.controller.clone();
             self.workload = Some(uncounted.unwrap_or_else(|| format!("{}/{}", billed.kind, billed.name).into()));
+        }
+        if self.owner.is_none() {
+            self.owner = owners.belongs_to(&top).map(Arc::from);
         }
         let (devices, is_exact) = devices::of(&self.name, pod, charges);
         if self.devices.is_empty() || (is_exact && !devices.is_empty()) {
@@ -138,6 +147,8 @@ impl Pods {
                 is_on_ready_node: false,
                 is_preemptible,
                 workload: None,
+                owner: None,
+                activity: None,
                 devices: Vec::new(),
                 is_settled: false,
             },
@@ -171,9 +182,13 @@ impl Pods {
     }
 
     /// Looks up the Pods that may have changed, while their owners, claims and Nodes are in the view.
-    pub fn look_up(&mut self, pod_charges: PodCharges, now: Second) {
+    pub fn look_up(&mut self, pod_charges: PodCharges, activity: Option<&NamespaceActivity>, now: Second) {
         for pod in self.by_id.values_mut().filter(|pod| !pod.is_settled) {
             pod.look_up(pod_charges, now);
+            let known = activity
+                .and_then(|all| all.pods.get(&*pod.name))
+                .filter(|known| known.uid == pod.row.uid);
+            pod.activity = known.map(|known| (known.gpus, known.known_since.as_second()));
             // A Pod on a Node that is not Ready runs on if that comes back.
             let finished = bound_pod(&pod.row).and_then(|(_, binding)| binding.finished);
             pod.is_settled = pod.gone_at.or(finished).is_some();
@@ -192,6 +207,8 @@ impl Pods {
                 workload: pod.workload.as_ref()?,
                 devices: &pod.devices,
                 is_preemptible: pod.is_preemptible,
+                owner: pod.owner.as_ref(),
+                activity: pod.activity,
             })
         });
         runs.collect()

@@ -14,12 +14,15 @@ const OTHER: &str = "other";
 const MAX_WORKLOADS: usize = 200;
 /// A workload has a line for each model, price and set of tags.
 const MAX_LINES: usize = 400;
+/// The lines of folded workloads that keep their owner. A tenant can name any number of owners.
+const MAX_FOLDED_OWNERS: usize = 100;
 const MAX_GROUPS: usize = 32;
 
 /// The key under which time is added up.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Line {
     pub workload: Arc<str>,
+    pub owner: Option<Arc<str>>,
     pub model: Arc<str>,
     pub is_preemptible: bool,
     /// The price of an hour, and its currency.
@@ -30,6 +33,8 @@ pub(super) struct Line {
 #[derive(Default)]
 struct Use {
     days: Days,
+    known: Days,
+    idle: Days,
     /// The millionths of a GPU that are in use now.
     running: u64,
 }
@@ -64,13 +69,22 @@ impl Totals {
                 let currency = usage.currency.unwrap_or_else(|| currency.clone());
                 let line = Line {
                     workload: usage.workload,
+                    owner: usage.owner,
                     model: usage.model,
                     is_preemptible: usage.preemptible,
                     price: usage.hourly_cost.map(|price| (price, currency)),
                     tags: tags.clone(),
                 };
-                let days = usage.gpu_seconds;
-                totals.merge(line, &Use { days, running: 0 });
+                let (days, known, idle) = (usage.gpu_seconds, usage.known_seconds, usage.idle_seconds);
+                totals.merge(
+                    line,
+                    &Use {
+                        days,
+                        known,
+                        idle,
+                        running: 0,
+                    },
+                );
             }
         }
         totals
@@ -79,16 +93,28 @@ impl Totals {
     /// The groups of a record in `currency`.
     pub fn groups(&self, currency: &str) -> Vec<Group> {
         let mut by_tags: BTreeMap<&Tags, Vec<WorkloadUsage>> = BTreeMap::new();
-        for (line, Use { days, running }) in &self.lines {
+        for (
+            line,
+            Use {
+                days,
+                known,
+                idle,
+                running,
+            },
+        ) in &self.lines
+        {
             let (hourly_cost, own_currency) = line.price.clone().unzip();
             by_tags.entry(&line.tags).or_default().push(WorkloadUsage {
                 workload: line.workload.clone(),
+                owner: line.owner.clone(),
                 model: line.model.clone(),
                 preemptible: line.is_preemptible,
                 hourly_cost,
                 currency: own_currency.filter(|own| **own != *currency),
                 gpus: (*running > 0).then(|| Decimal::from_millionths(*running)),
                 gpu_seconds: days.clone(),
+                known_seconds: known.clone(),
+                idle_seconds: idle.clone(),
             });
         }
         let group = |(tags, workloads): (&Tags, _)| Group {
@@ -101,7 +127,7 @@ impl Totals {
     /// The use under each set of tags. Time at a price in another currency adds nothing to the cost.
     pub fn by_tags(&self, currency: &str) -> BTreeMap<&Tags, Trend> {
         let mut sums: BTreeMap<&Tags, Trend> = BTreeMap::new();
-        for (line, Use { days, running }) in &self.lines {
+        for (line, Use { days, running, .. }) in &self.lines {
             let price = line.price.as_ref().filter(|(_, own)| **own == *currency);
             let hourly_cost = price.map(|(hourly_cost, _)| *hourly_cost);
             *sums.entry(&line.tags).or_default() += Trend {
@@ -150,6 +176,16 @@ impl Totals {
         self.lines.entry(line.clone()).or_default().days.add(day, microseconds);
     }
 
+    /// Notes that the activity of `known` microseconds of a day's time is known, and that `idle` ones were idle.
+    pub fn add_activity(&mut self, line: &Line, day: usize, known: u64, idle: u64) {
+        let Some(used) = self.lines.get_mut(line) else { return };
+        for (days, microseconds) in [(&mut used.known, known), (&mut used.idle, idle)] {
+            if microseconds > 0 {
+                days.add(day, microseconds);
+            }
+        }
+    }
+
     /// Takes time back. It may have been booked at another price or under other tags, or have been folded.
     pub fn subtract(&mut self, line: &Line, day: usize, mut microseconds: u64) {
         let is_its_own = |other: &Line| other.workload == line.workload || *other.workload == *OTHER;
@@ -193,6 +229,11 @@ impl Totals {
             for mut line in lines {
                 let used = self.lines.remove(&line).unwrap_or_default();
                 line.workload = OTHER.into();
+                if !self.lines.contains_key(&line)
+                    && self.lines.keys().filter(|own| *own.workload == *OTHER).count() >= MAX_FOLDED_OWNERS
+                {
+                    line.owner = None;
+                }
                 self.merge(line, &used);
             }
             left -= 1;
@@ -202,8 +243,8 @@ impl Totals {
     fn merge(&mut self, line: Line, other: &Use) {
         let used = self.lines.entry(line).or_default();
         used.running = used.running.saturating_add(other.running);
-        for (day, microseconds) in other.days.iter() {
-            used.days.add(day, microseconds);
-        }
+        used.days.add_all(&other.days);
+        used.known.add_all(&other.known);
+        used.idle.add_all(&other.idle);
     }
 }

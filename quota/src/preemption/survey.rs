@@ -43,6 +43,7 @@ pub(super) struct Workload {
     /// The lowest quotas over the namespace.
     pub leaves: Arc<[Index]>,
     pub priority: Priority,
+    pub is_idle: bool,
     pub starts_whole: bool,
     pub has_regular_pods: bool,
     /// Whether a preemption of the whole workload is under way.
@@ -230,6 +231,9 @@ impl Survey {
                 id: id.clone(),
                 leaves: leaves.clone(),
                 priority: borrower.priority,
+                is_idle: usage
+                    .activity_of(&namespace, id)
+                    .is_some_and(|own| own.idle_since.is_some()),
                 starts_whole: borrower.starts_whole,
                 has_regular_pods: !usage.pods_of(&namespace, id.kind, &id.name)[Sum::Regular].is_zero(),
                 is_being_preempted: borrower.marks.is_suspended

@@ -60,7 +60,8 @@ fn for_room(survey: &Survey, pool: &mut Pool, mut candidates: Vec<usize>) -> Cho
     }
     candidates.sort_by_key(|index| {
         let running = &survey.running[*index];
-        (survey.workloads[running.workload].priority, Reverse(running.since))
+        let workload = &survey.workloads[running.workload];
+        (!workload.is_idle, workload.priority, Reverse(running.since))
     });
     let mut under: HashMap<Index, Vec<usize>> = overruns.iter().map(|(quota, _)| (*quota, Vec::new())).collect();
     for index in candidates {
@@ -88,7 +89,9 @@ fn for_room(survey: &Survey, pool: &mut Pool, mut candidates: Vec<usize>) -> Cho
             }
             if is_taken[index]
                 || running.amount.exactly(measure) == 0
-                || (spares_guarantees && pool.is_within_guarantee(leaves, quota, measure))
+                || (spares_guarantees
+                    && !survey.workloads[running.workload].is_idle
+                    && pool.is_within_guarantee(leaves, quota, measure))
             {
                 continue;
             }

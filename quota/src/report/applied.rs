@@ -3,17 +3,19 @@
 use std::cmp::Reverse;
 
 use admitd_core::store::Reader;
+use jiff::Timestamp;
 
 use super::summary::shown;
 use crate::admit::checks::spare::NO_SPARE_GPUS;
 use crate::admit::waiting::Room;
 use crate::amount::Amount;
-use crate::api::applied_gpu_quota::{AppliedStatus, AppliedWorkload, QuotaReference, WaitingPods};
+use crate::api::applied_gpu_quota::{AppliedStatus, AppliedWorkload, Idle, QuotaReference, WaitingPods};
 use crate::api::cluster_gpu_quota::Amounts;
 use crate::tree::sums::Sum;
 use crate::usage::UsageView;
 use crate::usage::reservations::Reservations;
 use crate::usage::waiting::Place;
+use crate::workload::owner_reference::ObjectId;
 
 /// Keeps an AppliedGPUQuota small.
 const WORKLOADS_SHOWN: usize = 500;
@@ -40,6 +42,7 @@ impl UsageView<'_> {
         for quota in quotas().take(QUOTAS_SHOWN) {
             let spec = &quota.spec;
             let available = headroom.available(quota, Some(namespace), Reader::as_is(store), usage.now());
+            let running = usage.total_for(quota, namespace, Sum::Running);
             applied.push(AppliedStatus {
                 quota: QuotaReference {
                     kind: spec.kind().into(),
@@ -48,6 +51,12 @@ impl UsageView<'_> {
                 },
                 limits: Amounts::from(&self.limits(quota)),
                 used: Amounts::from(&shown(&usage.total_for(quota, namespace, Sum::Used), quota)),
+                running: Amounts::from(&running.by_measure()),
+                preemptible: Amounts::from(
+                    &running
+                        .beyond(usage.total_for(quota, namespace, Sum::Regular))
+                        .by_measure(),
+                ),
                 used_here: Amounts::from(&shown(here, quota)),
                 available: Amounts::from(&available),
                 preemptible_here: Amounts::from(
@@ -92,10 +101,9 @@ impl UsageView<'_> {
             let (reason, quota) = obstacle.unwrap_or_default();
             Some(WaitingPods {
                 workload: AppliedWorkload {
-                    resource: place.workload.kind.into(),
-                    name: place.workload.name.to_string(),
-                    charge: Amounts::from(&workload.total.by_measure()),
-                    preemptible: is_preemptible,
+                    busy: false,
+                    idle: None,
+                    ..self.describe(namespace, &place.workload, &workload.total, is_preemptible)
                 },
                 pods: workload.pods.len(),
                 since: format!("{:.0}", place.since),
@@ -112,6 +120,27 @@ impl UsageView<'_> {
             .take(WAITING_SHOWN)
             .filter_map(describe)
             .collect()
+    }
+
+    fn describe(&self, namespace: &str, id: &ObjectId, charge: &Amount, preemptible: bool) -> AppliedWorkload {
+        let owners = self.usage.owners(namespace, Reader::as_is(self.store));
+        let activity = self.usage.activity_of(namespace, id);
+        AppliedWorkload {
+            resource: id.kind.into(),
+            name: id.name.to_string(),
+            charge: Amounts::from(&charge.by_measure()),
+            preemptible,
+            owner: owners.belongs_to(id).map(String::from),
+            created: owners.about(id).and_then(|about| about.created),
+            busy: activity.is_some_and(|own| own.gpus.busy > 0),
+            idle: activity.and_then(|own| {
+                Some(Idle {
+                    since: Timestamp::from_second(own.idle_since?.as_second()).ok()?,
+                    amounts: Amounts::from(&own.amount.by_measure()),
+                    hourly_cost: own.hourly_cost,
+                })
+            }),
+        }
     }
 
     /// The largest workloads of `namespace`, and how many others there are.
@@ -134,11 +163,8 @@ impl UsageView<'_> {
             .collect();
         all.sort_by_key(|(_, _, charge, _)| Reverse(charge.gpus()));
         let more = all.len().saturating_sub(WORKLOADS_SHOWN);
-        let workload = |(resource, name, charge, preemptible): (&str, &str, Amount, bool)| AppliedWorkload {
-            resource: resource.into(),
-            name: name.into(),
-            charge: Amounts::from(&charge.by_measure()),
-            preemptible,
+        let workload = |(kind, name, charge, preemptible): (&'static str, &str, Amount, bool)| {
+            self.describe(namespace, &ObjectId::new(kind, name), &charge, preemptible)
         };
         (all.into_iter().take(WORKLOADS_SHOWN).map(workload).collect(), more)
     }

@@ -53,7 +53,6 @@ pub struct ClusterQuotaUsage {
     pub status: ClusterGpuQuotaStatus,
     #[serde(flatten)]
     pub preemptions: PreemptionFields,
-    pub guaranteed: Amounts,
     pub reserved: Amounts,
     pub budget: MonthlyBudget,
     pub spent: Consumption,
@@ -130,7 +129,6 @@ impl ClusterQuotaUsage {
             mode: summary.mode,
             status: summary.status(),
             preemptions: PreemptionFields::default(),
-            guaranteed: Amounts::from(&summary.guaranteed),
             reserved: Amounts::from(reserved),
             budget: summary.budget,
             spent: summary.spent,

@@ -16,6 +16,7 @@ use crate::tree::available::Headroom;
 use crate::tree::sums::Sum;
 use crate::tree::{Forecast, Quota};
 use crate::usage::UsageView;
+use crate::usage::activity::GpuStates;
 
 /// Where one quota stands.
 pub struct Summary {
@@ -38,6 +39,8 @@ pub struct Summary {
     pub schedule: Vec<Scheduled>,
     /// What the Pods that wait in the quota's namespaces need. Only [`UsageView::summaries`] adds that up.
     pub waiting: ByMeasure,
+    /// The GPUs that are known to be busy or idle. Only [`UsageView::summaries`] adds them up, and only on the leader.
+    pub activity: GpuStates,
     pub available: ByMeasure,
     pub budget: MonthlyBudget,
     /// The part of `budget` that has gone this month.
@@ -56,6 +59,7 @@ impl Summary {
         };
         ClusterGpuQuotaStatus {
             limits: Amounts::from(&self.limits),
+            guaranteed: Amounts::from(&self.guaranteed),
             used: Amounts::from(&self.used),
             running: Amounts::from(&self.running),
             preemptible: Amounts::from(&self.preemptible),
@@ -96,7 +100,16 @@ impl<'a> UsageView<'a> {
                 *waiting.entry(quota.clone()).or_default() += &pods.total;
             }
         }
+        let mut activity: HashMap<Arc<QuotaId>, GpuStates> = HashMap::new();
+        for (namespace, own) in self.usage.activity() {
+            let mut gpus = GpuStates::default();
+            own.workloads.values().for_each(|workload| gpus += workload.gpus);
+            for quota in &self.usage.coverage(namespace, self.store).quotas {
+                *activity.entry(quota.clone()).or_default() += gpus;
+            }
+        }
         let summarize = |quota: &Quota| Summary {
+            activity: activity.get(&quota.spec.id).copied().unwrap_or_default(),
             waiting: shown(waiting.get(&quota.spec.id).unwrap_or(Amount::NONE), quota),
             ..self.summarize(quota)
         };
@@ -142,6 +155,7 @@ impl<'a> UsageView<'a> {
                 .filter_map(|own| own.scheduled(now))
                 .collect(),
             waiting: ByMeasure::new(),
+            activity: GpuStates::default(),
             problem: self.problem(quota),
         }
     }

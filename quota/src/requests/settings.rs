@@ -3,6 +3,7 @@
 use admitd_core::k8s::names::{Pattern, any_matches};
 use admitd_core::k8s::object::Labels;
 
+use super::exporter::Exporter;
 use super::model::{Eligible, GpuModel};
 use super::node_affinity::Placement;
 use super::resource_names::{DEVICE_CLASS_PREFIX, is_size};
@@ -26,6 +27,9 @@ pub struct GpuSettings {
     pub defer_to_kueue: bool,
     /// The longest that a preemptible Pod may take to stop. `None` if nothing preempts, and so all work is regular.
     pub max_grace_seconds: Option<u16>,
+    /// The Pods that the view keeps for `gpu-activity`.
+    pub exporters: Vec<Exporter>,
+    pub owner_keys: Vec<String>,
 }
 
 /// The prefix of the names of KServe's presets, unless KServe is told otherwise.

@@ -15,7 +15,7 @@ use jiff::civil::Date;
 use super::scope::Scope;
 use crate::amount::{Amount, ByMeasure, Measure};
 use crate::api::budget::{BudgetStatus, Consumption, Level, MonthlyBudget};
-use crate::api::cluster_gpu_quota::{self, Addition, ClusterGpuQuota, ClusterGpuQuotaSpec, QuotaMode};
+use crate::api::cluster_gpu_quota::{self, Addition, ClusterGpuQuota, ClusterGpuQuotaSpec, IdleRule, QuotaMode};
 use crate::api::gpu_quota::{GpuQuota, GpuQuotaSpec};
 use crate::api::month::Month;
 use crate::priority::Priority;
@@ -40,6 +40,7 @@ pub struct QuotaSpec {
     pub additions: Vec<Addition>,
     pub surge: Amount,
     pub floor: Option<Priority>,
+    pub idle: Option<IdleRule>,
     pub budget: MonthlyBudget,
     /// The use against the budget, from the quota's status.
     pub spent: Option<BudgetStatus>,
@@ -117,6 +118,7 @@ impl QuotaSpec {
             is_default: false,
             guaranteed: Amount::default(),
             lends: true,
+            idle: None,
             additions: Vec::new(),
             surge: Amount::default(),
             budget: MonthlyBudget::default(),
@@ -157,6 +159,7 @@ impl QuotaSpec {
             is_default: spec.default,
             guaranteed: spec.guaranteed.amount(),
             limits: spec.limits.by_measure(),
+            idle: spec.idle.as_ref().and_then(|idle| idle.read().ok()),
             lends: spec.lend != Some(false),
             additions: spec.additions().flat_map(|(_, addition)| addition).collect(),
             surge: spec.surge.amount(),

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Projection, Reader, Source, Store, Undecided};
 
+use super::about::About;
 use super::demand::Assessment;
 use super::owner_reference::{ObjectId, Owner};
 use super::pod_sets::PodSetReader;
+use super::switch::Switch;
 use crate::amount::Amount;
 use crate::requests::hardware::Hardware;
 use crate::requests::settings::GpuSettings;
@@ -48,6 +50,10 @@ pub trait Workload {
 
     /// The workload's controller, if that is of a counted kind.
     fn owner(&self) -> Option<&Arc<Owner>> {
+        None
+    }
+
+    fn about(&self) -> Option<&About> {
         None
     }
 
@@ -127,8 +133,10 @@ pub struct WorkloadKind {
     pub(crate) priority_path: String,
     /// Whether the kind has the subresource `scale`. Its workloads then implement [`Workload::scaled_to`].
     pub has_scale: bool,
-    /// The field of `spec` that suspends a workload, as keys with dots between them.
-    pub suspend_field: Option<&'static str>,
+    /// How a workload is turned off, if there is a safe way.
+    pub switch: Option<Switch>,
+    /// Whether the kind serves a model, and so may be busy in bursts.
+    pub is_model_service: bool,
     /// The kinds that a service's operator makes, Pods aside.
     pub(crate) owns: &'static [&'static str],
     pub(crate) equal: Equality,
@@ -172,7 +180,8 @@ impl WorkloadKind {
             shared_namespace: |_, _| None,
             priority_path: priority_path.into(),
             has_scale: false,
-            suspend_field: None,
+            switch: None,
+            is_model_service: true,
             owns: &[],
             equal: equality::<W>,
             downcast: |data| Some(data.downcast_ref::<W>()?),
@@ -191,6 +200,11 @@ impl WorkloadKind {
     /// Whether the kind's objects have GPUs themselves, and do not only declare them.
     pub fn is_pod_or_claim(&self) -> bool {
         matches!(self.role, Role::Pod | Role::ResourceClaim)
+    }
+
+    /// Whether the kind's controller stops its Pods on request, without counting them as failed.
+    pub fn can_be_suspended(&self) -> bool {
+        matches!(self.switch, Some(Switch::Suspend(_))) && matches!(self.role, Role::Templated(_))
     }
 
     /// The kind's reference to the objects of `source`, if it has one.

@@ -13,7 +13,7 @@ pub const POD_KIND: &str = "pods";
 pub const CLAIM_KIND: &str = "resourceclaims.resource.k8s.io";
 
 /// An object of a counted kind, within its namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId {
     /// The name of its kind.
     pub kind: &'static str,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Reader, Row, Undecided};
 
+use super::about::About;
 use super::owner_reference::{ObjectId, Owner};
 use super::registry::CountedKinds;
 
@@ -84,6 +85,15 @@ impl<'a> Owners<'a> {
             owner = self.owner_in(highest.kind, row);
         }
         (highest.clone(), false)
+    }
+
+    pub fn about(&self, id: &ObjectId) -> Option<&'a About> {
+        self.counted.kind(id.kind)?.workload(self.row(id)?.untyped()?)?.about()
+    }
+
+    /// The person or team that the workload `id` belongs to.
+    pub fn belongs_to(&self, id: &ObjectId) -> Option<&'a str> {
+        self.about(id)?.owner(&self.counted.gpu_settings.owner_keys)
     }
 
     /// The CronJob that made the top-level workload `id`.

@@ -19,8 +19,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::writes::Target;
+use super::writes::suspension;
 use crate::kube::{ApiResult, Change, Cluster, found};
+use crate::quota::target::Target;
 
 /// The time that a controller gets to delete the Pods of a suspended workload. A tenant may have named a controller
 /// that does not exist, or may keep resuming the workload.
@@ -66,7 +67,7 @@ impl Stop {
             duration: Duration::ZERO,
             are_marked: pods().all(|pod| pod.marks.is_target),
             is_by_workload: marks.is_labelled && pods().all(|pod| pod.marks.is_inherited),
-            suspends: victim.is_all && workload.kind.suspend_field.is_some(),
+            suspends: victim.is_all && workload.kind.can_be_suspended(),
             is_suspended: marks.is_suspended,
             workload,
         })
@@ -110,7 +111,7 @@ impl Stop {
                 .await?
                 .is_some_and(|meta| !Marks::of(&meta).is_suspended)
             {
-                self.workload.merge(self.workload.suspension(true), cluster).await?;
+                self.workload.merge(suspension(&self.workload, true), cluster).await?;
             }
         } else {
             let delete = async |(pod, _): &(&Target, bool)| {

@@ -4,6 +4,7 @@ use admitd_core::k8s::text::{counted, listed, one_line};
 use admitd_quota::amount::{Measure, in_gib};
 use admitd_quota::api::budget::BudgetLine;
 use admitd_quota::api::cluster_gpu_quota::{Amounts, Scheduled};
+use jiff::Timestamp;
 use jiff::civil::Date;
 
 use crate::report::bar::bar;
@@ -82,4 +83,14 @@ pub(super) fn schedule_line(quota: &str, scheduled: &Scheduled) -> String {
         "{quota}: a {type} of {amounts} {from} until {until} ({reason})."
     ))
     .into()
+}
+
+/// The time from `since` to `now`, as kubectl shows an age: `45s`, `12m`, `5h` or `21d`.
+pub fn age(since: Timestamp, now: Timestamp) -> String {
+    match now.duration_since(since).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
 }

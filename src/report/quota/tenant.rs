@@ -6,19 +6,21 @@ use std::io::{self, Write};
 use admitd_core::k8s::resource::Key;
 use admitd_core::k8s::text::{listed, one_line};
 use admitd_quota::amount::Measure;
-use admitd_quota::api::applied_gpu_quota::{APPLIED_QUOTAS, AppliedStatus, AppliedWorkload, WaitingPods};
+use admitd_quota::api::applied_gpu_quota::{AppliedStatus, AppliedWorkload, WaitingPods};
 use admitd_quota::api::cluster_gpu_quota::{Amounts, QuotaMode};
 use admitd_webhooks::view::View;
-use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
 
-use super::figures::{borrowing, budget_cells, budget_forecast, figure, label, schedule_line};
-use crate::kube::{Cluster, Collection, decode};
+use super::figures::{age, borrowing, budget_cells, budget_forecast, figure, label, schedule_line};
+use crate::report::applied;
 use crate::report::bar::bar;
+use crate::report::clusters::Access;
 use crate::report::table::write_table;
 
 const QUOTA_HEADER: [&str; 7] = ["QUOTA", "MEASURE", "HERE", "USED", "LIMIT", "USE", "AVAILABLE"];
-const WORKLOAD_HEADER: [&str; 4] = ["WORKLOAD", "GPUS", "MEMORY", "MAY BE"];
+const WORKLOAD_HEADER: [&str; 7] = ["WORKLOAD", "GPUS", "MEMORY", "MAY BE", "OWNER", "AGE", "IDLE"];
 const WAITING_HEADER: [&str; 5] = ["WAITING", "PODS", "GPUS", "SINCE", "FOR"];
 
 #[derive(Serialize)]
@@ -30,21 +32,11 @@ pub struct TenantReport {
 
 impl TenantReport {
     /// The report of a namespace from its AppliedGPUQuotas, which are all that this reads.
-    pub async fn of_cluster(cluster: &Cluster, namespace: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Stored {
-            #[serde(default)]
-            status: AppliedStatus,
-        }
-
-        let mut statuses = Vec::new();
-        let collection = Collection::of(&APPLIED_QUOTAS).within(namespace);
-        let keep = |text: &str| statuses.push(decode(text).map(|Stored { status }| status));
-        let listed = cluster.list(&collection, keep).await;
-        listed.with_context(|| format!("cannot list {APPLIED_QUOTAS} in {namespace}"))?;
+    pub async fn of_cluster(access: &Access, namespace: &str) -> Result<Self> {
+        let stored = applied::read(access, Some(namespace)).await?;
         Ok(Self {
             namespace: namespace.into(),
-            applied_quotas: statuses.into_iter().collect::<Result<_, _>>()?,
+            applied_quotas: stored.into_iter().map(|(_, status)| status).collect(),
         })
     }
 
@@ -146,6 +138,15 @@ fn workload_row(workload: &AppliedWorkload) -> [String; WORKLOAD_HEADER.len()] {
         figure(&Measure::Gpus, charge.get(&Measure::Gpus)),
         figure(&Measure::Memory, charge.get(&Measure::Memory)),
         listed(workload.charge.models.keys()),
+        workload.owner.clone().unwrap_or("-".into()),
+        workload
+            .created
+            .map_or("-".into(), |created| age(created, Timestamp::now())),
+        match &workload.idle {
+            Some(idle) => age(idle.since, Timestamp::now()),
+            None if workload.busy => "busy".into(),
+            None => "unknown".into(),
+        },
     ]
 }
 

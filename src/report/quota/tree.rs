@@ -118,7 +118,7 @@ fn title(quota: &ClusterQuotaUsage) -> String {
 fn measures(quota: &ClusterQuotaUsage) -> BTreeSet<Measure> {
     let limited = quota.status.limits.by_measure().into_keys();
     limited
-        .chain(quota.guaranteed.by_measure().into_keys())
+        .chain(quota.status.guaranteed.by_measure().into_keys())
         .chain([Measure::Gpus])
         .collect()
 }
@@ -137,7 +137,7 @@ fn row(quota: &ClusterQuotaUsage, measure: &Measure) -> Row {
             .map(|limit| bar(used, reserved, limit))
             .unwrap_or_default(),
         figure(measure, Some(&number(&quota.status.running).unwrap_or(0))),
-        shown(&quota.guaranteed),
+        shown(&quota.status.guaranteed),
         shown(&quota.status.available),
         String::new(),
     ]

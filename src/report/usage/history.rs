@@ -22,6 +22,8 @@ use crate::report::clusters::{Access, Origin};
 
 pub struct History {
     pub period: Period,
+    /// The one namespace whose records are kept.
+    pub only_namespace: Option<String>,
     prices: Option<PriceList>,
     /// The latest version from each cluster.
     records: BTreeMap<RecordKey, Vec<Version>>,
@@ -34,6 +36,7 @@ impl History {
     pub fn new(period: Period, prices: Option<PriceList>) -> Self {
         Self {
             period,
+            only_namespace: None,
             prices,
             records: BTreeMap::new(),
             budgets: BTreeMap::new(),
@@ -117,6 +120,13 @@ impl History {
         let [first, last] = self.period.months();
         // The meter's own record of an earlier month shows if it has stopped since.
         if record.month > last || (record.month < first && record.namespace != NO_NAMESPACE) {
+            return Ok(());
+        }
+        if self
+            .only_namespace
+            .as_ref()
+            .is_some_and(|only| ![only, NO_NAMESPACE].contains(&&*record.namespace))
+        {
             return Ok(());
         }
         let is_live = matches!(origin.access, Access::Live(_));

@@ -23,6 +23,7 @@ struct Json<'a> {
     total: Figures,
     totals: BTreeMap<&'a str, Figures>,
     forecasts: BTreeMap<&'a str, Figures>,
+    activity_known_percent: u128,
     budgets: Vec<Budget<'a>>,
     through: Option<Timestamp>,
     gaps: &'a [PlacedGap],
@@ -36,6 +37,17 @@ struct Figures {
     cost: Option<Decimal>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unpriced_gpu_hours: Option<Decimal>,
+    #[serde(flatten)]
+    activity: Option<Activity>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Activity {
+    idle_gpu_hours: Decimal,
+    /// `None` in a total over several currencies.
+    idle_cost: Option<Decimal>,
+    activity_known_gpu_hours: Decimal,
 }
 
 #[derive(Serialize)]
@@ -77,6 +89,11 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         gpu_hours: metered.consumption().gpu_hours,
         cost: Some(metered.cost),
         unpriced_gpu_hours: (all.unpriced_microseconds > 0).then(|| metered.unpriced_gpu_hours()),
+        activity: (all.known_microseconds > 0).then(|| Activity {
+            idle_gpu_hours: metered.idle_gpu_hours(),
+            idle_cost: Some(metered.idle_cost),
+            activity_known_gpu_hours: metered.known_gpu_hours(),
+        }),
     };
     let rows = sums.rows.iter().map(|(values, metered)| Row {
         keys: Keys { by: &sums.by, values },
@@ -93,15 +110,18 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             .map(|(currency, sum)| (currency.as_str(), figures(sum)));
         named.collect()
     });
+    let mut total = figures(&all);
+    if sums.totals.len() > 1 {
+        total.cost = None;
+        total.activity.iter_mut().for_each(|activity| activity.idle_cost = None);
+    }
     let json = Json {
         from: history.period.from,
         to: history.period.to,
         currency: listed(&sums.currencies),
         rows: rows.collect(),
-        total: Figures {
-            cost: (sums.totals.len() <= 1).then_some(all.cost),
-            ..figures(&all)
-        },
+        total,
+        activity_known_percent: all.known_percent(),
         totals,
         forecasts,
         budgets: budgets.collect(),

@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 use std::io::Write;
 
+use admitd_quota::api::budget::{Decimal, Metered};
 use anyhow::Result;
 
 use super::sums::{By, Sums};
+
+type Figure = fn(Metered) -> Decimal;
 
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
 pub(super) fn as_text(cell: &str) -> Cow<'_, str> {
@@ -27,22 +30,26 @@ pub(super) fn write_rows(
 }
 
 pub(super) fn write(sums: &Sums, out: &mut dyn Write) -> Result<()> {
-    let columns = if sums.grand_total().unpriced_microseconds > 0 {
-        3
-    } else {
-        2
-    };
+    let all = sums.grand_total();
+    let (has_unpriced, has_activity) = (all.unpriced_microseconds > 0, all.known_microseconds > 0);
+    let mut columns: Vec<(&str, Figure)> = vec![
+        ("gpuHours", |own| own.consumption().gpu_hours),
+        ("cost", |own| own.cost),
+    ];
+    if has_unpriced {
+        columns.push(("unpricedGpuHours", Metered::unpriced_gpu_hours));
+    }
+    if has_activity {
+        columns.push(("idleGpuHours", Metered::idle_gpu_hours));
+        columns.push(("idleCost", |own| own.idle_cost));
+        columns.push(("activityKnownGpuHours", Metered::known_gpu_hours));
+    }
     write_rows(out, |csv| {
-        let titles = ["gpuHours", "cost", "unpricedGpuHours"].into_iter().take(columns);
-        csv.write_record(sums.by.iter().map(By::to_string).chain(titles.map(String::from)))?;
+        let titles = columns.iter().map(|(title, _)| title.to_string());
+        csv.write_record(sums.by.iter().map(By::to_string).chain(titles))?;
         for (values, metered) in &sums.rows {
-            let figures = [
-                metered.consumption().gpu_hours,
-                metered.cost,
-                metered.unpriced_gpu_hours(),
-            ];
             let cells = values.iter().map(|value| as_text(value).into_owned());
-            csv.write_record(cells.chain(figures.iter().take(columns).map(ToString::to_string)))?;
+            csv.write_record(cells.chain(columns.iter().map(|(_, figure)| figure(*metered).to_string())))?;
         }
         Ok(())
     })

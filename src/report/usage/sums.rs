@@ -23,6 +23,7 @@ pub enum By {
     Quota,
     Model,
     Workload,
+    Owner,
     Preemptible,
     Day,
     /// A report has this column by itself where it has several.
@@ -44,11 +45,12 @@ impl FromStr for By {
             Self::Quota,
             Self::Model,
             Self::Workload,
+            Self::Owner,
             Self::Preemptible,
             Self::Day,
         ];
         let found = plain.into_iter().find(|by| text.eq_ignore_ascii_case(&by.to_string()));
-        found.ok_or("use namespace, quota, model, workload, preemptible, day, cluster or label:KEY, with commas between several")
+        found.ok_or("use namespace, quota, model, workload, owner, preemptible, day, cluster or label:KEY, with commas between several")
     }
 }
 
@@ -60,11 +62,25 @@ impl fmt::Display for By {
             Self::Quota => "quota",
             Self::Model => "model",
             Self::Workload => "workload",
+            Self::Owner => "owner",
             Self::Preemptible => "preemptible",
             Self::Day => "day",
             Self::Currency => "currency",
             Self::Label(key) => return write!(f, "label:{key}"),
         })
+    }
+}
+
+impl By {
+    /// The heading of the column on a page.
+    pub fn title(&self) -> String {
+        match self {
+            Self::Label(key) => key.clone(),
+            other => {
+                let name = other.to_string();
+                name[..1].to_uppercase() + &name[1..]
+            }
+        }
     }
 }
 
@@ -81,7 +97,7 @@ pub struct Sums {
     /// The currencies of the records, whether they have use in the period or not.
     pub currencies: BTreeSet<String>,
     unpriced_models: BTreeSet<Arc<str>>,
-    label_keys: BTreeSet<String>,
+    pub label_keys: BTreeSet<String>,
 }
 
 impl Sums {
@@ -189,6 +205,7 @@ impl Sums {
                     By::Workload if self.by.contains(&By::Namespace) => usage.workload.to_string(),
                     // Two teams' workloads may have one name.
                     By::Workload => format!("{}/{}", record.namespace, usage.workload),
+                    By::Owner => usage.owner.as_deref().unwrap_or_default().into(),
                     By::Preemptible => usage.preemptible.to_string(),
                     By::Day => day.to_string(),
                     By::Currency => currency.into(),

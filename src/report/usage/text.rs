@@ -32,6 +32,13 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             "\nUse is in the row of each quota that covered it, and in the total once."
         )?;
     }
+    match sums.grand_total() {
+        all if all.known_microseconds > 0 => {
+            writeln!(out, "Activity is known for {} % of the time.", all.known_percent())?
+        }
+        all if all.gpu_microseconds > 0 => writeln!(out, "Activity is unknown, since no GPU exporter was read.")?,
+        _ => {}
+    }
     if let Some(note) = sums.unpriced_note() {
         writeln!(out, "Unpriced: {}", one_line(&note))?;
     }
@@ -62,22 +69,36 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// `None` if no part of the time has a price.
-fn cost(metered: Metered) -> Option<String> {
+pub(super) fn cost(metered: Metered) -> Option<String> {
     (metered.unpriced_microseconds < metered.gpu_microseconds).then(|| format!("{:.2}", metered.cost))
 }
 
 /// The largest first, unless days lead.
 fn table(sums: &Sums) -> Vec<Vec<String>> {
     let has_unpriced = sums.grand_total().unpriced_microseconds > 0;
-    let aligned = |cells: [String; 3]| {
-        let shown = cells.into_iter().take(if has_unpriced { 3 } else { 2 });
-        shown.map(|cell| format!("{cell:>10}"))
+    let has_activity = sums.grand_total().known_microseconds > 0;
+    let aligned = |cells: [String; 5]| {
+        let shown = cells
+            .into_iter()
+            .zip([true, true, has_unpriced, has_activity, has_activity]);
+        shown
+            .filter(|(_, is_shown)| *is_shown)
+            .map(|(cell, _)| format!("{cell:>10}"))
     };
     let figures = |metered: Metered| {
+        let if_known = |figure| {
+            if metered.known_microseconds > 0 {
+                format!("{figure:.2}")
+            } else {
+                "-".into()
+            }
+        };
         aligned([
             format!("{:.2}", metered.consumption().gpu_hours),
             cost(metered).unwrap_or("-".into()),
             format!("{:.2}", metered.unpriced_gpu_hours()),
+            if_known(metered.idle_gpu_hours()),
+            if_known(metered.idle_cost),
         ])
     };
     let mut rows: Vec<_> = sums.rows.iter().collect();
@@ -91,7 +112,13 @@ fn table(sums: &Sums) -> Vec<Vec<String>> {
     let currency = sums.totals.keys().next().filter(|_| !is_by_currency);
     let cost_title = currency.map_or("COST".into(), |currency| format!("COST {currency}"));
     let mut header: Vec<String> = sums.by.iter().map(|by| by.to_string().to_uppercase()).collect();
-    header.extend(aligned(["GPU-HOURS".into(), cost_title, "UNPRICED H".into()]));
+    header.extend(aligned([
+        "GPU-HOURS".into(),
+        cost_title,
+        "UNPRICED H".into(),
+        "IDLE H".into(),
+        "IDLE COST".into(),
+    ]));
     let mut table = vec![header];
     for (values, metered) in rows {
         let shown = |value: &String| if value.is_empty() { "-".into() } else { value.clone() };

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use admitd_core::k8s::quota_id::QuotaId;
 use admitd_quota::amount::ByMeasure;
 use admitd_quota::report::summary::Summary;
+use admitd_quota::usage::activity::GpuStates;
 use parking_lot::Mutex;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -23,6 +24,7 @@ pub struct QuotaMetrics {
     spare: Gauges<2, String>,
     preemptions: Counters<2, String>,
     waiting: Gauges<2, String>,
+    activity: Gauges<2, String>,
     guaranteed: Gauges<2, String>,
     budget: Fractions,
     spent: Fractions,
@@ -58,6 +60,11 @@ impl QuotaMetrics {
                 registry,
                 "waiting",
                 "What the Pods that wait for room under a quota need",
+            ),
+            activity: add(
+                registry,
+                "activity",
+                "The GPUs under a quota that are known to be busy or idle, on the leader",
             ),
             guaranteed: add(registry, "guaranteed", "What a quota's parent holds for it"),
             budget: add(registry, "budget", "A quota's monthly budget, in gpuHours or cost"),
@@ -98,6 +105,7 @@ impl QuotaMetrics {
         ] {
             gauges.clear();
         }
+        self.activity.clear();
         self.budget.clear();
         self.spent.clear();
         self.ready.clear();
@@ -127,6 +135,13 @@ impl QuotaMetrics {
             set(&self.spare, quota, &summary.spare);
             set(&self.waiting, quota, &summary.waiting);
             set(&self.guaranteed, quota, &summary.guaranteed);
+            let GpuStates { all, busy, idle } = summary.activity;
+            for (state, gpus) in [("busy", busy), ("idle", idle)].into_iter().filter(|_| all > 0) {
+                let labels = [("quota", quota.to_string()), ("state", state.into())];
+                self.activity
+                    .get_or_create(&labels)
+                    .set(gpus.try_into().unwrap_or(i64::MAX));
+            }
             for line in summary.budget.lines(summary.spent) {
                 let labels = [("quota", quota.to_string()), ("measure", line.field.into())];
                 self.budget.get_or_create(&labels).set(line.limit.into());

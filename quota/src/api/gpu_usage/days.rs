@@ -18,6 +18,18 @@ impl Days {
         self.0.iter().copied().enumerate().filter(|(_, time)| *time > 0)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn on(&self, day: usize) -> u64 {
+        self.0.get(day).copied().unwrap_or(0)
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        other.iter().for_each(|(day, microseconds)| self.add(day, microseconds));
+    }
+
     pub(super) fn days(&self) -> usize {
         self.0.len()
     }

@@ -12,9 +12,11 @@ use crate::priority::Priority;
 use crate::requests::hardware::{Device, Hardware};
 use crate::requests::node_affinity::{Affinity, NodeSelector, Placement};
 use crate::requests::resource_names::{MIG_PREFIX, USUAL_RESOURCE, gib_before_gb};
+use crate::workload::about::About;
 use crate::workload::demand::{Assessment, Demand, Queueing, Scaling};
 use crate::workload::kind::{Assessor, Reference, Workload, WorkloadKind};
 use crate::workload::preemptible::Marks;
+use crate::workload::switch::Switch;
 
 const fn resource(plural: &'static str, kind: &'static str) -> Resource {
     Resource::custom("inference.llmkube.dev", plural, kind, &["v1alpha1"])
@@ -29,6 +31,7 @@ pub fn kind() -> WorkloadKind {
     let mut kind = WorkloadKind::new::<Service>(Source::of::<Service>(), "spec.priority");
     kind.references = vec![model];
     kind.has_scale = true;
+    kind.switch = Some(Switch::Suspend("suspend"));
     kind.owns = &["deployments.apps"];
     kind
 }
@@ -84,6 +87,7 @@ pub struct Service {
     priority: Priority,
     queued: Option<Queueing>,
     marks: Marks,
+    about: About,
     node_selector: NodeSelector,
     affinity: Affinity,
 }
@@ -158,6 +162,7 @@ impl Projection for Service {
             priority: Priority::named(&spec.priority).unwrap_or_default(),
             queued: Queueing::Gates.if_labelled(&object.meta),
             marks: Marks::of(&object.meta),
+            about: About::of(&object.meta, None),
             node_selector: spec.node_selector,
             affinity: spec.affinity,
         })
@@ -169,6 +174,10 @@ impl Projection for Service {
 }
 
 impl Workload for Service {
+    fn about(&self) -> Option<&About> {
+        Some(&self.about)
+    }
+
     fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let model = assessor.read.get::<Model>(assessor.namespace, &self.model)?;
         let mut assessment = Assessment::from(Demand {

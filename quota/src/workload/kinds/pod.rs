@@ -16,11 +16,13 @@ use self::binding::Binding;
 use self::stopping::Stopping;
 use super::resource_claim::ResourceClaimTemplate;
 use crate::priority::Priority;
+use crate::requests::exporter::{EXPORTER, ExporterPod};
 use crate::requests::hardware::{Hardware, Placed};
 use crate::requests::node_index::NodeIndex;
 use crate::requests::pod_demand::{MAX_CLAIMS, PodDemand, kept_names};
 use crate::requests::pod_spec::{PodClaim, PodSpec};
 use crate::requests::settings::GpuSettings;
+use crate::workload::about::About;
 use crate::workload::demand::{Assessment, Demand, Queueing};
 use crate::workload::kind::{Assessor, Role, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
@@ -47,6 +49,8 @@ pub struct LivePod {
     pub node: Option<Box<str>>,
     pub gates: Gates,
     pub marks: PodMarks,
+    /// `None` if the Pod is part of a workload.
+    about: Option<Box<About>>,
     pub created: Timestamp,
     /// The end of the grace period, if the Pod is being deleted.
     pub ends_at: Option<Timestamp>,
@@ -129,6 +133,10 @@ impl LivePod {
 }
 
 impl Workload for LivePod {
+    fn about(&self) -> Option<&About> {
+        self.about.as_deref()
+    }
+
     fn declare(&self, _: Assessor) -> Result<Assessment, Undecided> {
         let demand = Demand {
             priority: self.priority,
@@ -210,7 +218,7 @@ impl Projector for PodProjector {
         let may_own_pods = owner.is_some() && !is_of_plain_stateful_set(meta);
         // Whoever gave a Pod our gate, it must be let go.
         if !may_have_gpus && !may_own_pods && !object.spec_text().contains(QUOTA_GATE) {
-            return Ok(None);
+            return Ok(ExporterPod::of(object, &self.settings.exporters).map(|exporter| Box::new(exporter) as Data));
         }
 
         let Scheduling { spec, status } = object.pick()?;
@@ -234,6 +242,9 @@ impl Projector for PodProjector {
                     .iter()
                     .map(|entry| &entry.resource_claim_name),
             ),
+            about: owner
+                .is_none()
+                .then(|| Box::new(About::of(meta, Some(&self.settings.owner_keys)))),
             owner,
             node,
             gates: Gates::of(&spec.scheduling_gates),
@@ -251,7 +262,7 @@ impl Projector for PodProjector {
 
     fn index_terms<'a>(&self, data: &'a dyn Any) -> Vec<&'a str> {
         let Some(pod) = data.downcast_ref::<LivePod>().filter(|pod| !pod.has_finished) else {
-            return Vec::new();
+            return data.is::<ExporterPod>().then_some(EXPORTER).into_iter().collect();
         };
         let owner = pod.owner.iter().map(|owner| &*owner.id.name);
         owner

@@ -10,6 +10,7 @@ use crate::workload::kind::Upgrade;
 use crate::workload::pod_sets::field::Field;
 use crate::workload::pod_sets::paths::{Each, Found, Idle, Pods, ReadCount};
 use crate::workload::pod_sets::{Count, PodSet, PodSetReader};
+use crate::workload::switch::Switch;
 
 pub struct KindRow {
     pub resource: Resource,
@@ -18,6 +19,9 @@ pub struct KindRow {
     pub has_scale: bool,
     /// Whether preemptible Pods of the kind start and stop only all together.
     pub starts_whole: bool,
+    /// How a workload is turned off, if there is a safe way.
+    pub switch: Option<Switch>,
+    pub is_model_service: bool,
     pub(crate) idle_when: &'static [Idle],
     /// The kinds that its operator makes, Pods aside.
     pub owns: &'static [&'static str],
@@ -41,6 +45,8 @@ impl KindRow {
             pods,
             has_scale: false,
             starts_whole: true,
+            switch: None,
+            is_model_service: false,
             idle_when: &[],
             owns: &[],
             kept: Kept::WithGpus,
@@ -84,10 +90,8 @@ impl From<&'static KindRow> for TemplatedKind {
             upgrade: row.upgrade,
             kept: row.kept,
             starts_whole: row.starts_whole,
-            suspend_field: row.idle_when.iter().find_map(|sign| match sign {
-                Idle::Flag(field) => Some(*field),
-                _ => None,
-            }),
+            switch: row.switch,
+            is_model_service: row.is_model_service,
         }
     }
 }

@@ -9,9 +9,11 @@ use crate::workload::demand::Queueing;
 use crate::workload::kind::Upgrade;
 use crate::workload::pod_sets::Count;
 use crate::workload::pod_sets::paths::{Each, Idle, Pods};
+use crate::workload::switch::Switch;
 
 /// The controller of a job that MultiKueue runs in another cluster, and that makes no Pods in this one.
 const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
+const NOTEBOOK_STOPPED: &str = "kubeflow-resource-stopped";
 const SUSPENDED: Idle = Idle::Flag("suspend");
 const RUNS_ELSEWHERE: Idle = Idle::Spec("managedBy", MULTIKUEUE);
 
@@ -50,6 +52,7 @@ pub static TABLE: &[KindRow] = &[
     KindRow {
         has_scale: true,
         upgrade: Some(Upgrade::LeaderWorkerSet),
+        switch: Some(Switch::Replicas),
         owns: &["statefulsets.apps"],
         queueing: Some(Queueing::Gates),
         ..KindRow::new(
@@ -99,6 +102,7 @@ pub static TABLE: &[KindRow] = &[
     KindRow {
         owns: &["rayclusters.ray.io"],
         upgrade: Some(Upgrade::RayService),
+        is_model_service: true,
         ..job(
             Resource::custom("ray.io", "rayservices", "RayService", &["v1"]),
             &ray::cluster("rayClusterConfig"),
@@ -106,7 +110,8 @@ pub static TABLE: &[KindRow] = &[
         )
     },
     KindRow {
-        idle_when: &[Idle::Annotation("kubeflow-resource-stopped")],
+        idle_when: &[Idle::Annotation(NOTEBOOK_STOPPED)],
+        switch: Some(Switch::Annotation(NOTEBOOK_STOPPED)),
         owns: &["statefulsets.apps"],
         // The Notebook's labels go to its Pod, which Kueue then gates.
         queueing: Some(Queueing::Gates),
@@ -257,6 +262,7 @@ const fn replicated(resource: Resource) -> KindRow {
     KindRow {
         has_scale: true,
         starts_whole: false,
+        switch: Some(Switch::Replicas),
         ..KindRow::new(resource, PODS)
     }
 }
@@ -265,6 +271,10 @@ const fn replicated(resource: Resource) -> KindRow {
 const fn job(resource: Resource, pods: &'static [Pods], idle_when: &'static [Idle]) -> KindRow {
     KindRow {
         idle_when,
+        switch: match idle_when {
+            [Idle::Flag(field), ..] => Some(Switch::Suspend(field)),
+            _ => None,
+        },
         queueing: Some(Queueing::Suspension),
         ..KindRow::new(resource, pods)
     }

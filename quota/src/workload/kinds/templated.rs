@@ -14,12 +14,14 @@ use crate::priority::Priority;
 use crate::requests::pod_demand::PodDemand;
 use crate::requests::pod_spec::PodSpec;
 use crate::requests::settings::GpuSettings;
+use crate::workload::about::About;
 use crate::workload::demand::{Assessment, Demand, Queueing};
 use crate::workload::kind::{Assessor, Reference, Role, Rollout, Upgrade, Workload, WorkloadKind, equality};
 use crate::workload::owner_reference::{ObjectId, Owner, OwnerKind};
 use crate::workload::pod_sets::stages::{self, Stage};
 use crate::workload::pod_sets::{Count, PodSetReader};
 use crate::workload::preemptible::{Marks, has_label};
+use crate::workload::switch::Switch;
 
 /// Which objects of a kind the view keeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +43,8 @@ pub struct TemplatedKind {
     pub kept: Kept,
     pub queueing: Option<Queueing>,
     pub starts_whole: bool,
-    pub suspend_field: Option<&'static str>,
+    pub switch: Option<Switch>,
+    pub is_model_service: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +63,7 @@ struct Templated {
     queued: Option<Queueing>,
     starts_whole: bool,
     marks: Marks,
+    about: About,
 }
 
 /// The template of the Deployment that an Argo Rollout names in `workloadRef`.
@@ -103,6 +107,10 @@ impl Templated {
 }
 
 impl Workload for Templated {
+    fn about(&self) -> Option<&About> {
+        Some(&self.about)
+    }
+
     fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let mut assessment = Assessment::from(Demand {
             priority: self.priority,
@@ -280,6 +288,7 @@ impl Projector for TemplatedProjector {
             preemptible_sets: Vec::new(),
             starts_whole: self.kind.starts_whole,
             marks: Marks::of(meta),
+            about: About::of(meta, Some(&self.settings.owner_keys)),
             borrowed: self.borrowed_template(object)?.map(Box::new),
             is_idle: false,
             upgrade: self.kind.upgrade,
@@ -330,7 +339,8 @@ impl TemplatedKind {
         let mut kind = WorkloadKind::new::<Templated>(source, Priority::label_path());
         kind.role = self.reader.map_or(Role::Intermediate, Role::Templated);
         kind.has_scale = self.has_scale;
-        kind.suspend_field = self.suspend_field;
+        kind.switch = self.switch;
+        kind.is_model_service = self.is_model_service;
         if self.reader.is_some() {
             kind.references = [ResourceClaimTemplate::reference()]
                 .into_iter()

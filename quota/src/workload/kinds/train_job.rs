@@ -15,11 +15,13 @@ use crate::priority::Priority;
 use crate::requests::container::{Container, Resources};
 use crate::requests::pod_demand::PodDemand;
 use crate::requests::pod_spec::PodSpec;
+use crate::workload::about::About;
 use crate::workload::demand::{Assessment, Demand, Queueing};
 use crate::workload::kind::{Assessor, Reference, Role, Workload, WorkloadKind};
 use crate::workload::owner_reference::{Owner, OwnerKind};
 use crate::workload::pod_sets::{Count, PodSetReader};
 use crate::workload::preemptible::Marks;
+use crate::workload::switch::Switch;
 
 /// The name of the Job that trains, and of its container.
 const NODE: &str = "node";
@@ -34,7 +36,8 @@ pub fn kind(row: &'static dyn PodSetReader, owner_kinds: &[OwnerKind]) -> Worklo
         Priority::label_path(),
     );
     kind.role = Role::Templated(row);
-    kind.suspend_field = Some("suspend");
+    kind.switch = Some(Switch::Suspend("suspend"));
+    kind.is_model_service = false;
     kind.references = vec![Reference::to::<LocalRuntime>(), Reference::to::<ClusterRuntime>()];
     kind
 }
@@ -50,9 +53,14 @@ struct TrainJob {
     priority: Priority,
     queued: Option<Queueing>,
     marks: Marks,
+    about: About,
 }
 
 impl Workload for TrainJob {
+    fn about(&self) -> Option<&About> {
+        Some(&self.about)
+    }
+
     fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let mut assessment = Assessment::from(Demand {
             priority: self.priority,
@@ -167,6 +175,7 @@ impl Projector for TrainJobProjector {
             priority: Priority::labelled(&object.meta).unwrap_or_default(),
             queued: Queueing::Suspension.if_labelled(&object.meta),
             marks: Marks::of(&object.meta),
+            about: About::of(&object.meta, None),
         })))
     }
 

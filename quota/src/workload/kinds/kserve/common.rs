@@ -10,17 +10,19 @@ use serde::Deserialize;
 
 use crate::priority::Priority;
 use crate::requests::settings::GpuSettings;
+use crate::workload::about::About;
 use crate::workload::demand::{Demand, Queueing};
 use crate::workload::preemptible::Marks;
 
 const CONFIG_NAME: &str = "inferenceservice-config";
 
 /// The settings in a service's labels and annotations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct ServiceMeta {
     priority: Priority,
     queued: Option<Queueing>,
     marks: Marks,
+    pub about: About,
     pub stopped: bool,
 }
 
@@ -30,12 +32,13 @@ impl ServiceMeta {
             priority: Priority::labelled(meta).unwrap_or_default(),
             queued: Queueing::Gates.if_labelled(meta),
             marks: Marks::of(meta),
+            about: About::of(meta, None),
             stopped: meta.annotation(STOP).is_some_and(means_stop),
         }
     }
 
     /// The demand of such a service while nothing of it runs.
-    pub fn idle_demand(self) -> Demand {
+    pub fn idle_demand(&self) -> Demand {
         Demand {
             priority: self.priority,
             queued: self.queued,

@@ -2,7 +2,7 @@
 
 mod spec;
 
-use admitd_core::apis::kserve::{ISVCS, MODEL_CONTAINER};
+use admitd_core::apis::kserve::{ISVCS, MODEL_CONTAINER, STOP};
 use admitd_core::apis::platform::Platform;
 use admitd_core::k8s::object::{DecodeError, Object};
 use admitd_core::k8s::resource::Resource;
@@ -18,8 +18,10 @@ use crate::priority::Priority;
 use crate::requests::container::{self, Container};
 use crate::requests::hardware::{Device, Hardware};
 use crate::requests::resource_names::USUAL_RESOURCE;
+use crate::workload::about::About;
 use crate::workload::demand::{Assessment, Revision};
 use crate::workload::kind::{Assessor, Reference, Rollout, Upgrade, Workload, WorkloadKind};
+use crate::workload::switch::Switch;
 
 const DEPLOYMENT_MODE: &str = "serving.kserve.io/deploymentMode";
 
@@ -35,6 +37,7 @@ pub fn kind() -> WorkloadKind {
         runtime(Reference::to::<ClusterRuntime>()),
     ];
     kind.operator_settings = vec![Source::of::<Platform>(), Source::of::<KserveConfig>()];
+    kind.switch = Some(Switch::Annotation(STOP));
     kind.shared_namespace = common::shared_namespace;
     kind.owns = &["deployments.apps", "services.serving.knative.dev"];
     kind
@@ -83,6 +86,10 @@ impl Projection for Isvc {
 }
 
 impl Workload for Isvc {
+    fn about(&self) -> Option<&About> {
+        Some(&self.meta.about)
+    }
+
     fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         if let Some(is_knative) = self.is_knative {
             return self.assess_in_mode(is_knative, assessor);

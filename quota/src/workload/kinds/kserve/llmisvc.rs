@@ -1,6 +1,6 @@
 //! The charge of an LLMInferenceService.
 
-use admitd_core::apis::kserve::{BaseRef, LLM_CONFIGS, LLMS};
+use admitd_core::apis::kserve::{BaseRef, LLM_CONFIGS, LLMS, STOP};
 use admitd_core::apis::platform::Platform;
 use admitd_core::k8s::names::is_dns_subdomain;
 use admitd_core::k8s::object::{DecodeError, Labels, Object};
@@ -14,8 +14,10 @@ use crate::amount::count;
 use crate::priority::Priority;
 use crate::requests::hardware::Hardware;
 use crate::requests::pod_spec::PodSpec;
+use crate::workload::about::About;
 use crate::workload::demand::{Assessment, ReplicaField, Scaling};
 use crate::workload::kind::{Assessor, Reference, Rollout, UNNAMED, Upgrade, Workload, WorkloadKind};
+use crate::workload::switch::Switch;
 
 /// The start of every preset's name, after the installation's prefix.
 const PRESET: &str = "config-llm-";
@@ -43,6 +45,7 @@ pub fn kind() -> WorkloadKind {
     let mut kind = WorkloadKind::new::<LlmService>(Source::of::<LlmService>(), Priority::label_path());
     kind.references = vec![config];
     kind.operator_settings = vec![Source::of::<Platform>()];
+    kind.switch = Some(Switch::Annotation(STOP));
     kind.shared_namespace = common::shared_namespace;
     kind.owns = &["deployments.apps", "leaderworkersets.leaderworkerset.x-k8s.io"];
     kind
@@ -275,6 +278,10 @@ impl LlmService {
 }
 
 impl Workload for LlmService {
+    fn about(&self) -> Option<&About> {
+        Some(&self.meta.about)
+    }
+
     fn declare(&self, assessor: Assessor) -> Result<Assessment, Undecided> {
         let resolved = self.resolve(assessor)?;
         let mut assessment = Assessment::from(self.meta.idle_demand());

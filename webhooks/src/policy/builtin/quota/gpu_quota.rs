@@ -2,6 +2,7 @@
 
 mod advice;
 mod claim_protection;
+mod created_by;
 mod cron_jobs;
 mod custom_kind;
 mod default_gpus;
@@ -12,7 +13,8 @@ mod kueue;
 mod match_conditions;
 mod models;
 mod mutate;
-pub mod preemptible;
+mod preemptible;
+pub mod reconcilers;
 mod rollout;
 mod validate;
 mod visible_devices;
@@ -36,6 +38,7 @@ use serde::Deserialize;
 
 use self::custom_kind::CustomKind;
 use self::models::Models;
+use self::reconcilers::FromReconcilers;
 use self::validate::Verdicts;
 use crate::policy::builtin::listing::Builtin;
 use crate::policy::{Context, Declaration, Policy, Report, Revision};
@@ -82,9 +85,10 @@ pub struct GpuQuotaPolicy {
     kserve_deployment_mode: String,
     /// The prefix of the names of KServe's presets. Default: kserve-.
     kserve_preset_prefix: String,
-    /// It comes from the settings of the reconciler `gpu-preemption`.
+    /// The labels or annotations of a workload that name its owner. They win over the user who created it.
+    owner_keys: Vec<String>,
     #[serde(skip)]
-    pub(crate) max_grace_seconds: Option<u16>,
+    pub(crate) from_reconcilers: FromReconcilers,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -111,7 +115,8 @@ impl Default for GpuQuotaPolicy {
             kserve_namespace: String::new(),
             kserve_deployment_mode: "Standard".into(),
             kserve_preset_prefix: DEFAULT_PRESET_PREFIX.into(),
-            max_grace_seconds: None,
+            owner_keys: Vec::new(),
+            from_reconcilers: FromReconcilers::default(),
         }
     }
 }
@@ -165,7 +170,12 @@ impl GpuQuotaPolicy {
             models,
             share_memory_factor: self.share_memory_factor.get().into(),
             defer_to_kueue: self.defer_to_kueue,
-            max_grace_seconds: self.max_grace_seconds.filter(|_| counts_pods(&self.workloads)),
+            exporters: self.from_reconcilers.exporters.clone(),
+            owner_keys: self.owner_keys.clone(),
+            max_grace_seconds: self
+                .from_reconcilers
+                .max_grace_seconds
+                .filter(|_| counts_pods(&self.workloads)),
         }
     }
 }

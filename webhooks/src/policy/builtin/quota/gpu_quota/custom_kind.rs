@@ -117,7 +117,8 @@ impl CustomKind {
             kept: Kept::Always,
             queueing: Some(Queueing::Suspension),
             starts_whole: true,
-            suspend_field: None,
+            switch: None,
+            is_model_service: false,
         })
     }
 

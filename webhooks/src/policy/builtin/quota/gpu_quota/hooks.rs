@@ -3,6 +3,7 @@
 use admitd_core::admission::hook::{Hook, Phase};
 use admitd_core::admission::review::Operation;
 use admitd_core::k8s::core::{CLAIM_TEMPLATES, CLAIMS, PODS};
+use admitd_core::k8s::resource::Resource;
 use admitd_quota::requests::device_class::GpuClasses;
 use admitd_quota::usage::hardware::Discovered;
 use admitd_quota::workload::kind::{Role, WorkloadKind};
@@ -39,6 +40,7 @@ impl GpuQuotaPolicy {
             }
         }
         if counted.kind(JOB_KIND).is_some() {
+            hooks.push(for_creator(CRON_JOBS).when(conditions.templates(&CRON_JOBS, jobs::CRON_JOB)));
             let cron_jobs = Hook::validate(CRON_JOBS)
                 .early_check()
                 .when(match_conditions::may_change_charge());
@@ -57,7 +59,11 @@ impl GpuQuotaPolicy {
         let pods = Hook::validate(PODS);
         let evictions = pods.clone().subresource("eviction").only(Operation::Create);
         let mut deletes = vec![match_conditions::cuts_long_grace_period()];
-        deletes.extend(self.max_grace_seconds.map(match_conditions::delays_preemptible_pod));
+        deletes.extend(
+            self.from_reconcilers
+                .max_grace_seconds
+                .map(match_conditions::delays_preemptible_pod),
+        );
         let mut hooks = vec![
             self.last_check(pods.clone().reserving()).when(conditions.pod()),
             // If this one is skipped, the one above denies what it would have mended.
@@ -130,10 +136,13 @@ impl GpuQuotaPolicy {
             .clone()
             .when(match_conditions::may_change_charge())
             .when(conditions.is_top_level());
+        let mut creates = for_creator(*kind.source.resource);
         if let Some(paths) = reader.paths() {
-            writes = writes.when(conditions.templates(kind.source.resource, paths));
+            let has_gpus = conditions.templates(kind.source.resource, paths);
+            writes = writes.when(&has_gpus);
+            creates = creates.when(has_gpus);
         }
-        let mut hooks = vec![writes];
+        let mut hooks = vec![writes, creates];
         if kind.has_scale {
             let scale = hook.subresource("scale").when(match_conditions::SCALES_UP);
             hooks.push(scale.clone());
@@ -147,8 +156,16 @@ impl GpuQuotaPolicy {
     }
 }
 
+/// The hook that notes who has created a workload.
+fn for_creator(resource: Resource) -> Hook {
+    Hook::mutate(resource)
+        .only(Operation::Create)
+        .early_check()
+        .when(match_conditions::HAS_NO_CONTROLLER)
+}
+
 fn for_service(kind: &WorkloadKind, hook: Hook) -> Vec<Hook> {
-    let mut hooks = vec![hook.clone()];
+    let mut hooks = vec![hook.clone(), for_creator(*kind.source.resource)];
     if kind.has_scale {
         hooks.push(hook.subresource("scale"));
     }

@@ -27,6 +27,9 @@ const MAX_NAMESPACES: usize = 200;
 
 pub(super) const SCALES_UP: &str = "object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)";
 
+pub(super) const HAS_NO_CONTROLLER: &str =
+    "!object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))";
+
 pub(super) fn is_one_of_users(users: &[String]) -> String {
     format!("request.userInfo.username in {}", json!(users))
 }

@@ -17,13 +17,16 @@ use super::visible_devices::VisibleDevices;
 use crate::policy::Report;
 
 impl Verdicts<'_> {
-    /// The object as it should be: a new Pod, or an autoscaler's `/scale`. Whatever stays undecided is left to `validate`.
+    /// The object as it should be: a new workload or Pod, or an autoscaler's `/scale`. Whatever stays undecided is left to `validate`.
     pub fn mutate(&self, report: &mut Report) -> Result<Option<Value>, Undecided> {
-        report.patch_restricts = true;
-        unless_undecided(match self.kind() {
-            Some(kind) if kind.is_pod_or_claim() => self.mend_pod(kind, report),
-            _ => self.cut_scale(report),
-        })
+        if !self.cx.is_create() {
+            report.patch_restricts = true;
+            return unless_undecided(self.cut_scale(report));
+        }
+        let pods = self.kind().filter(|kind| kind.is_pod_or_claim());
+        let pod = pods.map_or(Ok(None), |kind| unless_undecided(self.mend_pod(kind, report)))?;
+        report.patch_restricts = pod.is_some();
+        unless_undecided(self.with_creator(pod))
     }
 
     fn mend_pod(&self, kind: &WorkloadKind, report: &mut Report) -> Result<Option<Value>, Undecided> {

@@ -1,7 +1,5 @@
 //! What a review does about the label `admitd.dev/preemptible`, apart from counting GPUs.
 
-use std::collections::BTreeMap;
-
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::json::slot;
 use admitd_core::k8s::resource::{Key, Resource};
@@ -11,29 +9,15 @@ use admitd_quota::admit::projected::Proposal;
 use admitd_quota::workload::kind::{Role, WorkloadKind};
 use admitd_quota::workload::kinds::pod::LivePod;
 use admitd_quota::workload::kinds::table::CRON_JOBS;
-use admitd_quota::workload::preemptible::{
-    DEFAULT_GRACE_SECONDS, DEFAULT_MAX_GRACE_SECONDS, INHERITED, PREEMPTIBLE_LABEL, has_label,
-};
+use admitd_quota::workload::preemptible::{DEFAULT_GRACE_SECONDS, INHERITED, PREEMPTIBLE_LABEL, has_label};
 use serde_json::Value;
 
+use super::reconcilers::PREEMPTION;
 use super::validate::Verdicts;
 use crate::policy::Report;
 
-/// The id of the reconciler that preempts.
-pub const RECONCILER: &str = "gpu-preemption";
-
 /// admitd writes this as it preempts, and no tenant may.
 const POD_STATUSES: Resource = Resource::built_in("", "pods/status", "Pod");
-
-/// The `maxGraceSeconds` of the reconciler, or `None` if that is turned off. The reconciler reports what is wrong with
-/// its settings.
-pub fn max_grace_seconds(reconcilers: &BTreeMap<String, Value>) -> Option<u16> {
-    let settings = reconcilers.get(RECONCILER).unwrap_or(&Value::Null);
-    let given = settings["maxGraceSeconds"]
-        .as_u64()
-        .and_then(|seconds| seconds.try_into().ok());
-    (settings["enabled"] != false).then_some(given.unwrap_or(DEFAULT_MAX_GRACE_SECONDS))
-}
 
 fn label_path() -> String {
     format!("metadata.labels[{PREEMPTIBLE_LABEL}]")
@@ -124,7 +108,7 @@ impl Verdicts<'_> {
         let warning = match new {
             None | Some("false") => return Ok(()),
             Some(value) if value != "true" => format!("{} does not make it preemptible; write \"true\"", Quoted(value)),
-            _ if self.max_grace_seconds().is_none() => format!("it has no effect, since {RECONCILER} is off"),
+            _ if self.max_grace_seconds().is_none() => format!("it has no effect, since {PREEMPTION} is off"),
             _ if self.cx.is(CRON_JOBS) => {
                 "a CronJob's Jobs do not get it; put it in spec.jobTemplate.metadata.labels".into()
             }
