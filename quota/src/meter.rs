@@ -92,6 +92,7 @@ struct MeteredNamespace {
     pods: Pods,
     /// The quotas and labels as they last were while the namespace was in the view.
     tags: Tags,
+    can_be_preempted: bool,
     accounts: BTreeMap<Month, Account>,
 }
 
@@ -190,7 +191,7 @@ impl Meter {
         };
         let counted_through = self.progress.counted_through().unwrap_or(self.watched_since);
         let own = self.namespaces.entry(namespace.clone()).or_default();
-        let runs = own.pods.runs();
+        let runs = own.pods.runs(own.can_be_preempted);
         let open_months = Self::open_months(now);
         // A Pod that vanished in one month may have run into the next.
         let mut gaps = Vec::new();
@@ -236,6 +237,7 @@ impl Meter {
         let own = self.namespaces.entry(namespace.clone()).or_default();
         if let Some(tags) = tags::of(&namespace, view, billing) {
             own.tags = tags;
+            own.can_be_preempted = tags::can_be_preempted(&namespace, view);
         }
         let pod_charges = view.usage.pod_charges(&namespace, Reader::as_is(view.store));
         own.pods

@@ -135,7 +135,7 @@ struct Preemptor<'a> {
     waiting_events: WaitingEvents,
     /// The Pods and the workloads that a write to was refused.
     refused: Backoffs,
-    /// When each preemption that is under way was first seen, by the uid of its first Pod.
+    /// When each preemption that is under way was first seen, by the uid of each of its Pods.
     stopping_since: HashMap<String, Instant>,
 }
 
@@ -252,12 +252,13 @@ impl Preemptor<'_> {
         let Some(view) = state.view.usage_view() else {
             return Default::default();
         };
-        let mut since = std::mem::take(&mut self.stopping_since);
+        let since = std::mem::take(&mut self.stopping_since);
         let mut stop = |victim: Victim| {
             let mut stop = Stop::of(victim, view)?;
-            let uid = &stop.pods.first()?.uid;
-            let began = since.remove(uid).unwrap_or_else(Instant::now);
-            self.stopping_since.insert(uid.clone(), began);
+            let earliest = stop.pods.iter().filter_map(|pod| since.get(&pod.uid)).min();
+            let began = earliest.copied().unwrap_or_else(Instant::now);
+            self.stopping_since
+                .extend(stop.pods.iter().map(|pod| (pod.uid.clone(), began)));
             stop.duration = began.elapsed();
             Some(stop)
         };

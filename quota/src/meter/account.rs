@@ -7,8 +7,6 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use admitd_core::k8s::quota_id::QuotaId;
-
 use super::Billing;
 use super::devices::Devices;
 use super::interval::{Interval, timestamp};
@@ -176,16 +174,11 @@ impl Account {
             }
             changes.push(Change { pod, old: counted, new });
         }
-        // The label earns no discount where nothing would preempt, or only a quota that the tenant may have made.
-        let can_be_preempted = tags
-            .quotas
-            .iter()
-            .any(|quota| QuotaId::parse(quota).namespace() != namespace);
         let mut running = Vec::new();
         for ((devices, _), users) in users_of_devices(&changes) {
             let price = billing.prices.get(&*devices.model);
             let line = |user: &Change| {
-                let is_preemptible = user.pod.is_preemptible && can_be_preempted;
+                let is_preemptible = user.pod.is_preemptible;
                 Line {
                     workload: user.pod.workload.clone(),
                     owner: user.pod.owner.cloned(),

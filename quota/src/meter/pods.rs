@@ -195,7 +195,8 @@ impl Pods {
         }
     }
 
-    pub fn runs(&self) -> Vec<PodRun<'_>> {
+    /// Without `can_be_preempted`, the label means nothing.
+    pub fn runs(&self, can_be_preempted: bool) -> Vec<PodRun<'_>> {
         let with_gpus = self.by_id.iter().filter(|(_, pod)| !pod.devices.is_empty());
         let runs = with_gpus.filter_map(|(id, pod)| {
             let (_, bound) = bound_pod(&pod.row)?;
@@ -206,7 +207,7 @@ impl Pods {
                 until: pod.until(),
                 workload: pod.workload.as_ref()?,
                 devices: &pod.devices,
-                is_preemptible: pod.is_preemptible,
+                is_preemptible: pod.is_preemptible && can_be_preempted,
                 owner: pod.owner.as_ref(),
                 activity: pod.activity,
             })

@@ -26,6 +26,13 @@ pub(super) fn of(namespace: &str, UsageView { usage, store }: UsageView, billing
     })
 }
 
+/// Whether the namespace is under a quota that would preempt, and that its tenant cannot have made.
+pub(super) fn can_be_preempted(namespace: &str, UsageView { usage, store }: UsageView) -> bool {
+    let coverage = usage.coverage(namespace, store);
+    let mut from_outside = coverage.quotas.iter().filter(|id| id.namespace() != namespace);
+    from_outside.any(|id| usage.tree().quota(id).is_some_and(|quota| quota.enforces()))
+}
+
 /// The part of `tags` that also goes for the time that is counted up to `through`: the labels, and the new
 /// ClusterGPUQuotas. A namespace that moves under an old quota does not bring its past along.
 pub(super) fn for_past(tags: &Tags, through: Second, view: UsageView) -> Tags {

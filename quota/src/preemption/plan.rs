@@ -44,11 +44,13 @@ pub enum Cause {
     Budget(QuotaId),
     /// The workload runs only whole, and there is no room for the Pods that it lacks.
     Incomplete(QuotaId),
+    /// No Node has taken one of the Pods for a long time, and other work waits for the room.
+    Unscheduled(QuotaId),
 }
 
 impl Cause {
     pub fn quota(&self) -> &QuotaId {
-        let (Self::Room(quota, _) | Self::Budget(quota) | Self::Incomplete(quota)) = self;
+        let (Self::Room(quota, _) | Self::Budget(quota) | Self::Incomplete(quota) | Self::Unscheduled(quota)) = self;
         quota
     }
 
@@ -58,6 +60,7 @@ impl Cause {
             Self::Room(..) => "room",
             Self::Budget(_) => "budget",
             Self::Incomplete(_) => "incomplete",
+            Self::Unscheduled(_) => "unscheduled",
         }
     }
 
@@ -68,6 +71,7 @@ impl Cause {
             Self::Incomplete(quota) => {
                 format!("it runs only whole, and the quota {quota} has no room for the Pods that it lacks")
             }
+            Self::Unscheduled(quota) => format!("no Node takes it, and other work waits under the quota {quota}"),
         }
     }
 }

@@ -138,6 +138,11 @@ impl<'a> Pool<'a> {
         outcome.inspect_err(|_| self.remove(leaves, amount))
     }
 
+    /// The same answer as [`Self::try_add`], with nothing added.
+    pub fn fits(&mut self, leaves: &[Index], amount: &Amount) -> Result<(), (Index, &'a Measure)> {
+        self.try_add(leaves, amount).map(|()| self.remove(leaves, amount))
+    }
+
     /// `changed` is told what each quota had committed, and has now.
     fn replace(
         &mut self,

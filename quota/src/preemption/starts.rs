@@ -31,12 +31,15 @@ struct Team<'a> {
 }
 
 pub(super) fn choose(survey: &Survey, victims: &Chosen, starvation: SignedDuration, plan: &mut Plan) {
-    let mut without_borrowers = survey.regular_pool();
-    let mut pool = without_borrowers.clone();
+    let mut lasting = survey.regular_pool();
+    let mut pool = lasting.clone();
     let mut teams: BTreeMap<Option<Index>, Team> = BTreeMap::new();
     for running in &survey.running {
         let leaves = survey.leaves_of(running);
         pool.add(leaves, &running.amount);
+        if running.state == State::Runs && !survey.workloads[running.workload].starts_whole {
+            lasting.add(leaves, &running.amount);
+        }
         let team = teams.entry(leaves.first().copied()).or_default();
         if running.state != State::Terminating {
             team.borrowed_gpus = team.borrowed_gpus.saturating_add(running.amount.gpus());
@@ -111,7 +114,7 @@ pub(super) fn choose(survey: &Survey, victims: &Chosen, starvation: SignedDurati
             Err((quota, measure)) => {
                 plan.wait_for_room(workload, &survey.quotas.all[quota].id, &amount, measure);
                 if has_starved(workload) {
-                    keep_room(workload, &amount, &mut without_borrowers, &mut pool);
+                    keep_room(workload, &amount, &mut lasting, &mut pool);
                 }
             }
         }
@@ -120,7 +123,7 @@ pub(super) fn choose(survey: &Survey, victims: &Chosen, starvation: SignedDurati
 }
 
 /// The waiting Pods from `first` on that start together, and the room that they take.
-fn next_start(workload: &Workload, first: usize) -> (&[(Box<str>, Amount)], Amount) {
+pub(super) fn next_start(workload: &Workload, first: usize) -> (&[(Box<str>, Amount)], Amount) {
     let is_whole = workload.starts_whole && workload.started.is_none();
     let pods = if is_whole {
         &workload.waiting[first..]
@@ -135,9 +138,9 @@ fn next_start(workload: &Workload, first: usize) -> (&[(Box<str>, Amount)], Amou
     )
 }
 
-/// No room is kept for work that regular Pods leave too little for, since those may never end.
-fn keep_room(workload: &Workload, amount: &Amount, without_borrowers: &mut Pool, pool: &mut Pool) {
-    if without_borrowers.try_add(&workload.leaves, amount).is_ok() {
+/// No room is kept for work that the `lasting` Pods leave too little for: regular ones and replicas, which may never end.
+fn keep_room(workload: &Workload, amount: &Amount, lasting: &mut Pool, pool: &mut Pool) {
+    if lasting.try_add(&workload.leaves, amount).is_ok() {
         pool.add(&workload.leaves, amount);
     }
 }

@@ -21,7 +21,7 @@ use crate::workload::kinds::pod::LivePod;
 use crate::workload::kinds::resource_claim::ResourceClaim;
 use crate::workload::owner_reference::{CLAIM_KIND, ObjectId, POD_KIND};
 
-/// The most waiting workloads of one namespace, and the most replicas of one workload, that get a turn.
+/// The most workloads of one namespace that have not started, and the most replicas of one workload, that get a turn.
 const TURNS_IN_NAMESPACE: usize = 200;
 const REPLICAS: usize = 64;
 
@@ -48,7 +48,7 @@ pub(super) struct Workload {
     pub has_regular_pods: bool,
     /// Whether a preemption of the whole workload is under way.
     pub is_being_preempted: bool,
-    /// The GPUs that a workload which starts whole declares beyond those of its Pods that stay.
+    /// The GPUs that a workload which starts whole needs beyond those of its Pods that stay.
     pub lacking: Amount,
     /// The position among the running of a workload that starts whole and has started.
     pub started: Option<usize>,
@@ -65,6 +65,10 @@ pub(super) struct Running {
     pub workload: usize,
     pub pods: Vec<Arc<str>>,
     pub amount: Amount,
+    /// The part of `amount` that runs. The rest is in claim templates, which a tenant can make larger at any time.
+    pub allocated: Amount,
+    /// The time since which one of the Pods has been before the scheduler.
+    pub unbound_since: Option<Timestamp>,
     /// The time at which the first was bound, and that at which it was created.
     pub since: (i64, Timestamp),
     pub state: State,
@@ -86,6 +90,8 @@ struct Pod<'a> {
     name: &'a Arc<str>,
     pod: &'a LivePod,
     amount: Amount,
+    allocated: Amount,
+    unbound_since: Option<Timestamp>,
 }
 
 impl Survey {
@@ -165,10 +171,12 @@ impl Survey {
         let borrowers = usage.borrowers().by_namespace.get(namespace);
         let waiting = usage.waiting_for_spare().get(namespace);
         let mut pods_by_workload = self.preemptible_pods(view, namespace);
-        let with_turn: BTreeSet<_> = waiting
+        let first_in_line = waiting
             .iter()
-            .flat_map(|own| own.places.iter().take(TURNS_IN_NAMESPACE))
+            .flat_map(|own| own.places.iter().take(TURNS_IN_NAMESPACE));
+        let with_turn: BTreeSet<_> = first_in_line
             .map(|place| &place.workload)
+            .chain(pods_by_workload.keys().copied())
             .collect();
         let suspended = borrowers
             .into_iter()
@@ -238,11 +246,7 @@ impl Survey {
                 has_regular_pods: !usage.pods_of(&namespace, id.kind, &id.name)[Sum::Regular].is_zero(),
                 is_being_preempted: borrower.marks.is_suspended
                     || (borrower.starts_whole && pods.iter().any(|own| own.pod.marks.is_target)),
-                lacking: if borrower.starts_whole {
-                    borrower.declared.clone()
-                } else {
-                    Amount::default()
-                },
+                lacking: borrower.whole.clone(),
                 started: None,
                 waiting: gated_pods,
                 waits_since: gated
@@ -267,7 +271,14 @@ impl Survey {
     }
 
     /// Adds a Pod of the last workload. `state` is its state unless it is stopping.
-    fn add_pod(&mut self, Pod { name, pod, amount }: Pod, state: State) {
+    fn add_pod(&mut self, own: Pod, state: State) {
+        let Pod {
+            name,
+            pod,
+            amount,
+            allocated,
+            unbound_since,
+        } = own;
         let position = self.workloads.len() - 1;
         let workload = &mut self.workloads[position];
         let state = match state {
@@ -287,6 +298,8 @@ impl Survey {
             let whole = &mut self.running[whole];
             whole.pods.push(name.clone());
             whole.amount += amount;
+            whole.allocated += allocated;
+            whole.unbound_since = whole.unbound_since.into_iter().chain(unbound_since).min();
             whole.since = whole.since.min(since);
             return;
         }
@@ -296,6 +309,8 @@ impl Survey {
             workload: position,
             pods: vec![name.clone()],
             amount,
+            allocated,
+            unbound_since,
             since,
             state,
         });
@@ -357,11 +372,20 @@ impl Survey {
         }
         let mut by_workload: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (name, (workload, [running, wanted])) in amounts {
-            let amount = running.at_least(wanted);
+            let unbound = usage
+                .borrowers()
+                .unbound
+                .get(&(namespace.into(), ObjectId::new(POD_KIND, name)));
             by_workload
                 .entry(workload)
                 .or_default()
-                .extend(pod_named(name).map(|pod| Pod { name, pod, amount }));
+                .extend(pod_named(name).map(|pod| Pod {
+                    name,
+                    pod,
+                    amount: running.at_least(wanted),
+                    allocated: running,
+                    unbound_since: unbound.copied(),
+                }));
         }
         by_workload
     }

@@ -5,12 +5,18 @@
 //! only the one of 4 stops.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+
+use jiff::SignedDuration;
 
 use super::Cause;
 use super::pool::{Index, Pool};
-use super::survey::{State, Survey};
+use super::starts::next_start;
+use super::survey::{Running, State, Survey};
 use crate::amount::Amount;
+
+/// The time that a preemptible Pod gets to find a Node while others wait. An autoscaler may have to add one.
+const SCHEDULING_TIME: SignedDuration = SignedDuration::from_mins(15);
 
 /// A position among the running, and why that one stops. One without a cause had been chosen before.
 pub(super) type Chosen = Vec<(usize, Option<Cause>)>;
@@ -24,7 +30,7 @@ pub(super) fn choose(survey: &Survey) -> Chosen {
             State::Terminating => {}
             State::Targeted => chosen.push((index, None)),
             State::OutOfBudget(quota) => chosen.push((index, Some(Cause::Budget(quota.clone())))),
-            State::Runs | State::Spared => pool.add(survey.leaves_of(running), &running.amount),
+            State::Runs | State::Spared => pool.add(survey.leaves_of(running), &running.allocated),
         }
         candidates.extend((running.state == State::Runs).then_some(index));
     }
@@ -45,11 +51,57 @@ pub(super) fn choose(survey: &Survey) -> Chosen {
         let waiting: Amount = workload.waiting.iter().map(|(_, amount)| amount.clone()).sum();
         let needed = waiting.beyond(waiting.beyond(&workload.lacking));
         if let Err((quota, _)) = pool.try_add(&workload.leaves, &needed) {
-            pool.remove(&workload.leaves, &survey.running[index].amount);
+            pool.remove(&workload.leaves, &survey.running[index].allocated);
+            stays[index] = false;
             chosen.push((index, Some(Cause::Incomplete(survey.quotas.all[quota].id.clone()))));
         }
     }
+    chosen.extend(unscheduled(survey, &stays));
     chosen
+}
+
+/// The work that no Node has taken for a long time, if other work could start in its room. Such Pods are not billed,
+/// so a selector that nothing matches would keep spare GPUs from everyone for free.
+fn unscheduled(survey: &Survey, stays: &[bool]) -> Chosen {
+    let is_stuck = |(index, running): &(usize, &Running)| {
+        let has_had_its_time = |since| survey.now.duration_since(since) > SCHEDULING_TIME;
+        stays[*index] && running.unbound_since.is_some_and(has_had_its_time)
+    };
+    let stuck: Vec<_> = survey.running.iter().enumerate().filter(is_stuck).collect();
+    if stuck.is_empty() {
+        return Chosen::new();
+    }
+    let mut pool = survey.regular_pool();
+    for (running, _) in survey
+        .running
+        .iter()
+        .zip(stays)
+        .filter(|(running, stays)| **stays || running.state == State::Spared)
+    {
+        pool.add(survey.leaves_of(running), &running.amount);
+    }
+    let mut without_stuck = pool.clone();
+    for (_, running) in &stuck {
+        without_stuck.remove(survey.leaves_of(running), &running.amount);
+    }
+
+    let owners: HashSet<usize> = stuck.iter().map(|(_, running)| running.workload).collect();
+    let mut short = HashSet::new();
+    for (index, workload) in survey.workloads.iter().enumerate() {
+        if workload.waiting.is_empty() || workload.bar.is_some() || owners.contains(&index) {
+            continue;
+        }
+        let (_, amount) = next_start(workload, 0);
+        if without_stuck.fits(&workload.leaves, &amount).is_ok() {
+            short.extend(pool.fits(&workload.leaves, &amount).err().map(|(quota, _)| quota));
+        }
+    }
+    let under_short_quota = |(index, running): (usize, &Running)| {
+        let mut quotas = survey.leaves_of(running).iter().flat_map(|leaf| pool.chain(*leaf));
+        let quota = quotas.find(|quota| short.contains(quota))?;
+        Some((index, Some(Cause::Unscheduled(survey.quotas.all[quota].id.clone()))))
+    };
+    stuck.into_iter().filter_map(under_short_quota).collect()
 }
 
 /// Takes out of `pool` the fewest of `candidates` that bring it within its limits, or as near as they can.
@@ -88,14 +140,14 @@ fn for_room(survey: &Survey, pool: &mut Pool, mut candidates: Vec<usize>) -> Cho
                 break;
             }
             if is_taken[index]
-                || running.amount.exactly(measure) == 0
+                || running.allocated.exactly(measure) == 0
                 || (spares_guarantees
                     && !survey.workloads[running.workload].is_idle
                     && pool.is_within_guarantee(leaves, quota, measure))
             {
                 continue;
             }
-            pool.remove(leaves, &running.amount);
+            pool.remove(leaves, &running.allocated);
             is_taken[index] = true;
             taken.push((
                 index,
@@ -106,7 +158,7 @@ fn for_room(survey: &Survey, pool: &mut Pool, mut candidates: Vec<usize>) -> Cho
     taken.reverse();
     taken.retain(|(index, _)| {
         let running = &survey.running[*index];
-        pool.try_add(survey.leaves_of(running), &running.amount).is_err()
+        pool.try_add(survey.leaves_of(running), &running.allocated).is_err()
     });
     taken.reverse();
     taken

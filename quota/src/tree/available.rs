@@ -82,7 +82,13 @@ impl<'a> Headroom<'a> {
 
     fn at_bookings(quotas: &[&'a Quota], present: &Forecast<'a>, now: Timestamp) -> Vec<Self> {
         let mut changes = Vec::new();
-        for quota in present.tree.booked() {
+        let is_listed = |top: &Quota| {
+            quotas
+                .binary_search_by_key(&&top.spec.id, |quota| &quota.spec.id)
+                .is_ok()
+        };
+        let is_in_same_tree = |quota: &&'a Quota| present.tree.chain(quota).last().is_some_and(is_listed);
+        for quota in present.tree.booked().filter(is_in_same_tree) {
             for booking in quota.spec.bookings().filter(|booking| booking.hold_from <= Some(now)) {
                 changes.extend([(booking.period.until, false, quota), (booking.period.from, true, quota)]);
             }

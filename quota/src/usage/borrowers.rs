@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
 use super::Usage;
+use super::pod_charge::PodCharge;
 use crate::amount::Amount;
 use crate::priority::Priority;
 use crate::workload::demand::Demand;
@@ -12,8 +15,9 @@ use crate::workload::preemptible::Marks;
 /// The part of a workload's demand that preemption goes by.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Borrower {
-    /// The preemptible GPUs that the workload declares.
-    pub declared: Amount,
+    /// The GPUs that a workload which starts whole needs to start, or has room kept for once it has started. That is
+    /// what it declared then. If it declares more later, the further Pods wait for their turn like new work.
+    pub whole: Amount,
     pub priority: Priority,
     pub starts_whole: bool,
     pub marks: Marks,
@@ -24,8 +28,27 @@ pub struct Borrowers {
     pub by_namespace: BTreeMap<Box<str>, BTreeMap<ObjectId, Borrower>>,
     /// The workloads that have started whole and now lack a Pod, each with its namespace. They keep its room.
     pub incomplete: BTreeSet<(Box<str>, ObjectId)>,
-    /// The Pods, regular ones too, whose claims the scheduler has yet to allocate, each with its namespace.
+    /// The Pods, regular ones too, that have [unallocated](PodCharge::unallocated) GPUs, each with its namespace.
     pub unallocated: BTreeSet<(Box<str>, ObjectId)>,
+    /// The preemptible Pods that have started and have no Node, each with the time since which that is known.
+    pub unbound: BTreeMap<(Box<str>, ObjectId), Timestamp>,
+}
+
+impl Borrowers {
+    /// Follows a change of the charge of the Pod `id` from the first of `charges` to the second.
+    pub(super) fn note_unbound(
+        &mut self,
+        namespace: &str,
+        id: &ObjectId,
+        charges: [&Option<PodCharge>; 2],
+        now: Timestamp,
+    ) {
+        match charges.map(|charge| charge.as_ref().is_some_and(|own| own.is_preemptible && own.is_unbound)) {
+            [false, true] => drop(self.unbound.insert((namespace.into(), id.clone()), now)),
+            [true, false] => drop(self.unbound.remove(&(namespace.into(), id.clone()))),
+            _ => {}
+        }
+    }
 }
 
 impl Usage {
@@ -51,25 +74,32 @@ impl Usage {
             || waits(true)
             || lacks_label
             || demand.marks.is_suspended;
-        let new = is_borrower.then(|| Borrower {
-            declared: demand.preemptible.clone(),
-            priority: demand.priority,
-            starts_whole: demand.starts_whole,
-            marks: demand.marks,
-        });
-
         let Borrowers {
             by_namespace,
             incomplete,
             ..
         } = &mut self.borrowers;
         let old = by_namespace.get(namespace).and_then(|own| own.get(&id));
-        if old.is_none() && new.is_none() {
+        if old.is_none() && !is_borrower {
             return;
         }
+        let whole = match old.filter(|old| !running.is_zero() && !old.whole.is_zero()) {
+            _ if !demand.starts_whole => Amount::default(),
+            Some(old) => demand
+                .preemptible
+                .beyond(demand.preemptible.beyond(old.whole.at_least(&running))),
+            None => demand.preemptible.clone(),
+        };
+        let is_incomplete = !running.is_zero() && whole.gpus() > running.gpus();
+        let new = is_borrower.then_some(Borrower {
+            whole,
+            priority: demand.priority,
+            starts_whole: demand.starts_whole,
+            marks: demand.marks,
+        });
         self.revision += u64::from(old != new.as_ref());
         let key = (namespace.into(), id.clone());
-        if demand.starts_whole && !running.is_zero() && demand.preemptible.gpus() > running.gpus() {
+        if is_incomplete {
             incomplete.insert(key);
         } else {
             incomplete.remove(&key);

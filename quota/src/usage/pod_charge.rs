@@ -29,9 +29,12 @@ use crate::workload::owners::Owners;
 pub struct PodCharge {
     pub workload: ObjectId,
     pub sums: Sums,
-    /// The GPUs of the claim templates of a Pod that is before the scheduler. They run once they are allocated.
+    /// The GPUs that will run with no help from the leader: those of the claim templates of a Pod that is before the
+    /// scheduler, and all those of a regular Pod behind somebody else's gate.
     pub unallocated: Amount,
     pub is_preemptible: bool,
+    /// Whether the Pod is before the scheduler.
+    pub is_unbound: bool,
 }
 
 impl PodCharge {
@@ -42,6 +45,7 @@ impl PodCharge {
             sums: Sums::default(),
             unallocated: Amount::default(),
             is_preemptible: false,
+            is_unbound: false,
         }
     }
 
@@ -113,10 +117,13 @@ impl<'a> PodCharges<'a> {
         } else {
             Amount::default()
         };
-        if pod.gates.is_empty() && pod.node.is_none() {
-            charge.unallocated = claimed;
-        }
         charge.is_preemptible = pod.marks.is_preemptible;
+        charge.is_unbound = pod.gates.is_empty() && pod.node.is_none();
+        if charge.is_unbound {
+            charge.unallocated = claimed;
+        } else if !pod.gates.is_empty() && !pod.gates.quota && !charge.is_preemptible {
+            charge.unallocated = used.clone();
+        }
         charge.sums = match charge.is_preemptible {
             true => Sums::of_preemptible(running),
             false => Sums::of_regular(used, running),

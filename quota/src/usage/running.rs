@@ -222,6 +222,7 @@ impl Usage {
             } else if is_unallocated(&old) {
                 self.borrowers.unallocated.remove(&(namespace.into(), id.clone()));
             }
+            self.borrowers.note_unbound(namespace, id, [&old, &new], self.now);
             workloads.extend(old.into_iter().chain(new).map(|charge| charge.workload));
         }
         for workload in workloads {

@@ -196,6 +196,13 @@ fn a_tenant_edits_pods(plane: &ControlPlane, pair: &Pair, owner: &str, guest: &s
         .call("DELETE", &path_of(&borrowed), "application/json", &options)
         .denied("must stop within 120 s");
 
+    // Near etcd's limit, a Pod could be neither marked nor deleted.
+    let label = |index| (format!("padding-{index}"), Value::from("x".repeat(63)));
+    let padding: serde_json::Map<_, _> = (0..14_000).map(label).collect();
+    alice
+        .patch(&borrowed, json!({"metadata": {"labels": padding}}))
+        .denied("a preemptible Pod may have 1048576 bytes");
+
     // Room comes free that a Job of 12 cannot use. A Pod of that Job still cannot be let go by hand.
     plane.delete(&regular).ok();
     plane.create(&preemptible(&job(guest, "large", 12))).ok();

@@ -92,6 +92,7 @@ fn random_work(random: &mut fastrand::Rng, name: String) -> Work {
         gpus_of_pod: random.u64(1..=3),
         is_preemptible: random.u8(..5) < 3,
         priority: ["low", "normal", "high"][random.usize(..3)],
+        fits_a_node: true,
     }
 }
 

@@ -90,7 +90,11 @@ the scheduler's allocation:
       new: {status: *onSmall}
       denied: ["metadata.finalizers: the claim is allocated"]
     until its Pod no longer counts: {state: [*lost], old: *protected, new: {status: *onSmall}}
-    without one it cannot be deleted: {request: {operation: DELETE}, new: {status: *onSmall}, denied: [the claim is allocated]}
+    it keeps its Pod as its owner:
+      old: {owner: pod user, status: *onSmall}
+      new: {owner: null, status: *onSmall}
+      denied: ["metadata.ownerReferences: the claim is allocated"]
+    without its finalizer it cannot be deleted: {request: {operation: DELETE}, new: {status: *onSmall}, denied: [the claim is allocated]}
 
 the Nodes that exist:
   config: *fleet

@@ -97,6 +97,19 @@ a regular Pod beside preemptible work:
       patched: &awaiting {metadata: {annotations: {admitd.dev/awaits-preemption: "true"}}, spec: *gated}
       warned: ["Pod x needs 2 GPUs that preemptible work under ClusterGPUQuota pool has yet to give back"]
       charge: [2, 0]
+    one that names its Node waits too, and is tied to that Node in another way:
+      new: {spec: {nodeName: big}}
+      patched:
+        <<: *awaiting
+        spec:
+          <<: *gated
+          nodeName: null
+          tolerations: [{operator: Exists, effect: NoSchedule}]
+          affinity:
+            nodeAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [big]}]}]
+      warned: [has yet to give back]
     so that no other takes its room:
       state: [{is: pod rival/first, annotations: {admitd.dev/awaits-preemption: "true"}, spec: {containers: [{resources: {limits: {nvidia.com/gpu: 7}}}], <<: *gated}}]
       denied: ["Pod x needs 2 GPUs, and 1 is free"]

@@ -130,3 +130,21 @@ fn a_claim_is_billed_however_many_others_a_pod_names_first() {
     Replica::new(&records, &[with(claim("real"), reserved)], &[pod], 0).flush(&mut records, 10);
     assert_seconds(&records, json!({"pods/train h100 2026-12-31": 10}));
 }
+
+#[test]
+fn the_label_earns_its_discount_only_under_a_quota_that_would_preempt() {
+    let quota = |mode| json!({"is": "cluster-quota pool", "spec": {"namespaces": ["team"], "mode": mode}});
+    let own = json!({"is": "quota own", "spec": {"namespaceRef": "team", "gpuCount": 9}});
+    for (quota, is_discounted) in [(quota("enforce"), true), (quota("warn"), false), (own, false)] {
+        let state = [json!({"is": "namespace /team"}), quota];
+        let borrower = with(pod("p", 1, 0), json!({"labels": {"admitd.dev/preemptible": "true"}}));
+        let mut records = Records::default();
+        Replica::new(&records, &state, &[borrower], 0).flush(&mut records, 60);
+        assert_eq!(
+            records.all()[0].groups[0].workloads[0].preemptible,
+            is_discounted,
+            "{}",
+            state[1]
+        );
+    }
+}

@@ -34,6 +34,7 @@ pub struct Work {
     pub gpus_of_pod: u64,
     pub is_preemptible: bool,
     pub priority: &'static str,
+    pub fits_a_node: bool,
 }
 
 pub struct Pod {
@@ -67,6 +68,7 @@ impl Work {
             gpus_of_pod,
             is_preemptible: false,
             priority: "normal",
+            fits_a_node: true,
         }
     }
 
@@ -204,9 +206,17 @@ impl Cluster {
         }
     }
 
+    /// Creates a bare Pod behind a gate that is not admitd's.
+    pub fn apply_gated(&mut self, work: &Work) {
+        let mut pod = work.object(false);
+        pod.json["spec"]["schedulingGates"] = json!([{"name": "example.com/data"}]);
+        self.create_pod(work, pod).unwrap();
+    }
+
     fn create_pod(&mut self, work: &Work, pod: Thing) -> Result<(), Vec<&'static str>> {
         let mut object = self.admit(&self.view, &pod, None)?;
         object.json["metadata"]["creationTimestamp"] = self.now.to_string().into();
+        schedule(work, &mut object);
         put(&mut self.view, &object);
         let name = object.json["metadata"]["name"].as_str().unwrap().into();
         self.pods.insert(
@@ -220,7 +230,7 @@ impl Cluster {
         Ok(())
     }
 
-    fn stop_pods(&mut self, is_stopped: impl Fn(&Pod) -> bool) {
+    pub fn stop_pods(&mut self, is_stopped: impl Fn(&Pod) -> bool) {
         for pod in self
             .pods
             .values_mut()
@@ -292,11 +302,12 @@ impl Cluster {
         pods
     }
 
-    fn remove_gates(&mut self, pods: &[Key]) {
+    pub fn remove_gates(&mut self, pods: &[Key]) {
         for Key { name, .. } in pods {
             let mut ungated = self.pods[name].object.clone();
             ungated.json["spec"]["schedulingGates"].take();
             if self.admit(&self.view, &ungated, Some(&self.pods[name].object)).is_ok() {
+                schedule(&self.pods[name].work, &mut ungated);
                 put(&mut self.view, &ungated);
                 self.pods.get_mut(name).unwrap().object = ungated;
             }
@@ -368,6 +379,12 @@ impl Cluster {
     pub fn running(&self, is_counted: impl Fn(&Pod) -> bool) -> u64 {
         let pods = self.pods.values().filter(|pod| pod.runs() && is_counted(pod));
         pods.map(|pod| pod.work.gpus_of_pod).sum()
+    }
+}
+
+fn schedule(work: &Work, pod: &mut Thing) {
+    if work.fits_a_node && pod.json["spec"]["schedulingGates"].is_null() {
+        pod.json["spec"]["nodeName"] = "node".into();
     }
 }
 

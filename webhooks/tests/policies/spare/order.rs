@@ -1,9 +1,10 @@
 //! Which work stops, and which starts.
 
+use admitd_core::k8s::resource::Key;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, Kind, STARVATION, Work};
+use super::cluster::{Cluster, Kind, STARVATION, STOPPING_TIME, Work};
 use super::settle;
 
 /// A pool of 16 with the teams `a`, `b` and `owner`. `own` is merged into the spec of the last.
@@ -197,4 +198,80 @@ fn a_job_keeps_the_room_of_the_pods_that_its_controller_has_yet_to_make() {
     cluster.carry_out(cluster.plan());
     settle(&mut cluster);
     assert_eq!((running(&cluster), cluster.preempted.len()), (vec!["first"], 0));
+}
+
+/// Ends one Pod of the workload, and waits until it is gone.
+fn lose_a_pod(cluster: &mut Cluster, name: &str) {
+    let is_first = std::cell::Cell::new(true);
+    cluster.stop_pods(|pod| pod.work.name == name && is_first.replace(false));
+    cluster.pass_time(STOPPING_TIME);
+}
+
+#[test]
+fn a_job_that_grows_does_not_take_the_room_of_a_neighbours_lost_pod() {
+    let mut cluster = pool(json!({}));
+    run(&mut cluster, [borrow("b", "neighbour", 14), borrow("a", "grows", 2)]);
+    lose_a_pod(&mut cluster, "neighbour");
+    run(&mut cluster, [borrow("a", "grows", 3)]);
+    assert_eq!(cluster.running(|pod| pod.work.name == "neighbour"), 14);
+    assert_eq!(cluster.preempted, [""; 0]);
+
+    cluster.delete("neighbour");
+    settle(&mut cluster);
+    assert_eq!(cluster.running(|_| true), 3);
+}
+
+#[test]
+fn a_lost_pod_is_replaced_whatever_waits_in_its_namespace() {
+    let mut cluster = pool(json!({}));
+    run(&mut cluster, [Work::job("a", "started", 2, 8).preemptible()]);
+    for index in 0..201 {
+        cluster.apply(&borrow("a", &format!("backlog-{index}"), 1)).unwrap();
+    }
+    cluster.run_controllers(1);
+    lose_a_pod(&mut cluster, "started");
+    cluster.step();
+    assert_eq!(cluster.running(|pod| pod.work.name == "started"), 16);
+}
+
+#[test]
+fn work_that_no_node_takes_gives_up_its_room_only_if_other_work_waits_for_it() {
+    let mut cluster = pool(json!({}));
+    let stuck = Work {
+        fits_a_node: false,
+        ..borrow("a", "stuck", 12)
+    };
+    run(&mut cluster, [stuck, borrow("b", "small", 4)]);
+    cluster.pass_time(SignedDuration::from_hours(1));
+    run(&mut cluster, [borrow("b", "too-large", 13)]);
+    assert_eq!(cluster.preempted, [""; 0]);
+    run(&mut cluster, [borrow("b", "waits", 8)]);
+    assert_eq!(cluster.preempted, ["stuck"]);
+    assert_eq!(running(&cluster), ["small", "waits"]);
+}
+
+#[test]
+fn no_room_is_kept_for_work_that_waits_for_replicas_to_end() {
+    let mut cluster = pool(json!({}));
+    let replicas = Work {
+        kind: Kind::Replicas,
+        ..borrow("a", "endless", 1)
+    };
+    run(&mut cluster, [replicas, borrow("a", "large", 16)]);
+    cluster.pass_time(STARVATION);
+    run(&mut cluster, [borrow("b", "small", 1)]);
+    assert_eq!(running(&cluster), ["endless", "small"]);
+}
+
+#[test]
+fn room_is_taken_back_for_a_regular_pod_behind_another_gate() {
+    let mut cluster = pool(json!({}));
+    run(&mut cluster, [borrow("a", "first", 8), borrow("a", "second", 8)]);
+    cluster.apply_gated(&Work {
+        kind: Kind::BarePod,
+        ..Work::job("owner", "gated", 1, 8)
+    });
+    settle(&mut cluster);
+    cluster.remove_gates(&[Key::new("owner", "gated")]);
+    assert_eq!(running(&cluster), ["first", "gated"]);
 }

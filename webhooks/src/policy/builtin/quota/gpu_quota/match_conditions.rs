@@ -89,7 +89,7 @@ pub(super) struct MatchConditions<'a> {
 }
 
 impl MatchConditions<'_> {
-    /// Whether a Pod with GPUs is created, or is updated in a way that can raise its charge.
+    /// Whether a Pod with GPUs is created, or is updated in a way that can raise its charge or hinder its preemption.
     pub fn pod(&self) -> String {
         let annotations = |pod| field(pod, "metadata.annotations", "{}");
         let (new, old) = (annotations("object"), annotations("oldObject"));
@@ -104,8 +104,19 @@ impl MatchConditions<'_> {
             is_preemptible("oldObject"),
             is_preemptible("object")
         );
+        // The Job controller's removal of its finalizer is the usual update, and must not wait for admitd.
+        let borrower_may_grow = format!(
+            "{} && (object.spec != oldObject.spec || {new} != {old} || object.metadata.labels != {} \
+             || !{}.all(x, x in {}) || !{}.all(x, x in {}))",
+            is_preemptible("object"),
+            field("oldObject", "metadata.labels", "{}"),
+            field("object", "metadata.finalizers", "[]"),
+            field("oldObject", "metadata.finalizers", "[]"),
+            field("object", "metadata.ownerReferences", "[]"),
+            field("oldObject", "metadata.ownerReferences", "[]"),
+        );
         format!(
-            "(request.operation == 'CREATE' || {gated_pod_changes} || {gets_charged}) && {} || request.operation == 'UPDATE' && ({annotation_changes})",
+            "(request.operation == 'CREATE' || {gated_pod_changes} || {gets_charged} || {borrower_may_grow}) && {} || request.operation == 'UPDATE' && ({annotation_changes})",
             self.asks_for_gpus("object")
         )
     }

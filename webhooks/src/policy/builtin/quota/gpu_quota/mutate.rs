@@ -1,7 +1,7 @@
 //! What `gpu-quota` changes in a request, where a denial would serve its writer worse.
 
 use admitd_core::admission::violation::Violation;
-use admitd_core::k8s::json::slot;
+use admitd_core::k8s::json::{push, slot};
 use admitd_core::store::Undecided;
 use admitd_quota::admit::change::Change;
 use admitd_quota::admit::checks::Judge;
@@ -56,6 +56,7 @@ impl Verdicts<'_> {
         let mut pod = pod.map_or_else(|| self.cx.object.to_value(), Ok)?;
         if obstacle.reason == PREEMPTION {
             *slot(&mut pod, &["metadata", "annotations", AWAITS_PREEMPTION]) = "true".into();
+            pin_by_affinity(&mut pod);
         } else if let Some(annotations) = pod.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
             // It may have been copied from a Pod that had it.
             annotations.remove(AWAITS_PREEMPTION);
@@ -74,18 +75,20 @@ impl Verdicts<'_> {
     /// free room does not wake it. A person wants the answer at once, unless preemptible work is all that is in the way.
     /// `preemptible` is the Pod as it has been patched, if it is that.
     fn reason_to_wait(&self, preemptible: Option<&Value>) -> Result<Option<Violation>, Undecided> {
-        // A Pod that is stored, as `audit` sees it, can get no gate. Nor can one that names its Node.
+        // A Pod that is stored, as `audit` sees it, can get no gate.
         let meta = &self.cx.object.meta;
         let has_controller = meta.controller().is_some();
         if meta.version() != 0 || !(has_controller || preemptible.is_some() || self.usage.has_borrowers()) {
             return Ok(None);
         }
         let change = preemptible.map_or_else(|| self.change(), |pod| self.change_to(&pod.to_string(), None))?;
-        let Some(change) =
-            change.filter(|change| change.pod().is_some_and(|pod| pod.node.is_none() && !pod.gates.quota))
-        else {
+        let Some(change) = change.filter(|change| change.pod().is_some_and(|pod| !pod.gates.quota)) else {
             return Ok(None);
         };
+        let names_node = change.pod().is_some_and(|pod| pod.node.is_some());
+        if names_node && (preemptible.is_some() || !self.usage.has_borrowers()) {
+            return Ok(None);
+        }
         let (quotas, affected) = (self.quotas()?, change.affected_workloads(self.usage, self.cx.read)?);
         if affected.is_empty() {
             return Ok(None);
@@ -100,7 +103,7 @@ impl Verdicts<'_> {
         let Some(first) = obstacles.first() else {
             return Ok(judge.proposal.reason_to_queue());
         };
-        let waits = match (is_preemptible, has_controller) {
+        let waits = match (is_preemptible, has_controller && !names_node) {
             // The replacement of a Pod that was preempted for a spent budget waits for the next month.
             (true, true) => judge.could_ever_borrow(),
             (true, false) | (false, true) => judge.would_fit_later(&judge.charge_of_pod(), &obstacles),
@@ -142,6 +145,35 @@ impl Verdicts<'_> {
         let findings = Judge::new(self.proposal(change, &affected, &Default::default()), &quotas).findings()?;
         Ok(findings.violations.into_iter().next())
     }
+}
+
+/// Replaces a Pod's `nodeName` with an affinity for that Node, as a DaemonSet's Pods have, since only such a Pod can
+/// have a gate. The toleration lets the Pod on a tainted Node, as `nodeName` did.
+fn pin_by_affinity(pod: &mut Value) {
+    let name = pod["spec"].as_object_mut().and_then(|spec| spec.remove("nodeName"));
+    let Some(name) = name.filter(|name| name != "") else {
+        return;
+    };
+    let required = "requiredDuringSchedulingIgnoredDuringExecution";
+    let terms = slot(
+        pod,
+        &["spec", "affinity", "nodeAffinity", required, "nodeSelectorTerms"],
+    );
+    if !terms.is_array() {
+        *terms = json!([{}]);
+    }
+    for term in terms.as_array_mut().into_iter().flatten() {
+        push(
+            term,
+            &["matchFields"],
+            json!({"key": "metadata.name", "operator": "In", "values": [name]}),
+        );
+    }
+    push(
+        pod,
+        &["spec", "tolerations"],
+        json!({"operator": "Exists", "effect": "NoSchedule"}),
+    );
 }
 
 fn unless_undecided<T>(outcome: Result<Option<T>, Undecided>) -> Result<Option<T>, Undecided> {

@@ -2,6 +2,7 @@
 
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::json::slot;
+use admitd_core::k8s::object::Object;
 use admitd_core::k8s::resource::{Key, Resource};
 use admitd_core::k8s::text::Quoted;
 use admitd_core::store::Undecided;
@@ -18,6 +19,9 @@ use crate::policy::Report;
 
 /// admitd writes this as it preempts, and no tenant may.
 const POD_STATUSES: Resource = Resource::built_in("", "pods/status", "Pod");
+
+/// etcd refuses an object beyond 1.5 MiB. A Pod near that could be neither marked nor deleted.
+const MAX_POD_BYTES: usize = 1 << 20;
 
 fn label_path() -> String {
     format!("metadata.labels[{PREEMPTIBLE_LABEL}]")
@@ -85,6 +89,15 @@ impl Verdicts<'_> {
         };
         let is_admitd = self.cx.read.user_may("patch", &POD_STATUSES, &Key::default())?;
         Ok((is_admitd == Some(false)).then_some(obstacle))
+    }
+
+    /// The denial of a preemptible Pod that is too large to be sure of stopping. One that is too large already may shrink.
+    pub(super) fn oversized_borrower(&self) -> Option<Violation> {
+        let size = self.cx.object.text().len();
+        let shrinks = |old: &Object| has_label(&old.meta) && old.text().len() >= size;
+        let is_too_large = size > MAX_POD_BYTES && has_label(&self.cx.object.meta) && !self.cx.old.is_some_and(shrinks);
+        let message = || format!("a preemptible Pod may have {MAX_POD_BYTES} bytes, and this one has {size}");
+        is_too_large.then(|| Violation::new("too-large", label_path(), message()))
     }
 
     /// Warns of a label that will not do what its writer expects, and denies taking it off a Pod that is being preempted.

@@ -158,6 +158,9 @@ impl<'a> Verdicts<'a> {
             }
             .check(report)?;
         }
+        if matches!(kind.role, Role::Pod) {
+            report.deny_all(self.oversized_borrower());
+        }
         match (kind.role, self.cx.old) {
             (Role::ResourceClaim, _) => report.deny_all(claim_protection::violation(self.cx, kind, self.usage)?),
             (Role::Pod, Some(old)) => report.deny_all(fractions::changed_annotations(old, self.cx.object)),

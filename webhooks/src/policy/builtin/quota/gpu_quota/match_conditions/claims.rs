@@ -34,11 +34,12 @@ pub fn has_gpus(conditions: &MatchConditions, claim: &str) -> String {
     )
 }
 
-/// Whether a write takes the finalizer off a claim, or deletes a claim that lacks it.
+/// Whether a write takes the finalizer or an owner off a claim, or deletes a claim that lacks the finalizer.
 pub fn loses_protection() -> String {
     let is_protected = |claim| format!("('{PROTECTION}' in {})", field(claim, "metadata.finalizers", "[]"));
     format!(
-        "request.operation == 'DELETE' ? !{old} : {old} && !{}",
+        "request.operation == 'DELETE' ? !{old} : {old} && !{} \
+         || has(oldObject.metadata.ownerReferences) && object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences",
         is_protected("object"),
         old = is_protected("oldObject")
     )
