@@ -5,7 +5,7 @@ RUST_TEST_THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n < 10 ? 
 
 IMAGE ?= localhost/admitd:test
 
-.PHONY: demo test test-large test-focus test-node image lint bench generate
+.PHONY: demo test test-large test-page test-focus test-node image lint bench generate
 
 ## Apply the examples to a real API server with admitd behind it. KEEP=1 leaves it running.
 demo:
@@ -18,7 +18,11 @@ test:
 
 ## Run the tests that are too large for every change.
 test-large:
-	cargo test --locked --workspace --test e2e -- --ignored
+	cargo test --locked --workspace --test e2e -- --ignored --skip page::
+
+## Drive the pages of `admitd ui` in Chromium. Pictures of them go into the folder ADMITD_TEST_PICTURES, if that is set.
+test-page:
+	cargo test --locked --workspace --test e2e -- --ignored page::
 
 ## Have the FinOps Foundation's validator judge the FOCUS export.
 test-focus:

@@ -5,6 +5,11 @@ policies:
       h100:
         nodeLabels: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}
         hourlyCost: 2.95
+      l4:
+        nodeLabels: {nvidia.com/gpu.product: NVIDIA-L4}
+        hourlyCost: 0.71
+    ownerKeys: [owner]
 reconcilers:
-  # A minute by default, which is long to wait in a demo.
-  gpu-usage: {flushSeconds: 1}
+  # The default periods are long to wait for in a demo.
+  gpu-usage: {flushSeconds: 1, labels: [cost-center]}
+  gpu-activity: {intervalSeconds: 1}

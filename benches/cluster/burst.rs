@@ -1,48 +1,42 @@
-//! Many admitted creates at once, beside ResourceQuota.
+//! A burst that fills its quota to the last GPU, beside ResourceQuota.
 
 use std::time::Instant;
 
 use admitd_testkit::measure::{heading, median};
 use admitd_testkit::objects::*;
 use admitd_testkit::{ControlPlane, Pair, in_parallel};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::idle::IdleWebhook;
 use crate::{launch, new_namespace};
 
 /// The milliseconds of 200 admitted creates from 32 clients.
-fn burst(contender: &Contender, object: fn(&str, &str, u32) -> Value) -> f64 {
+fn burst(contender: &Contender) -> f64 {
     let Contender { plane, impose, .. } = contender;
     let team = new_namespace(plane);
     impose(plane, &team);
     let started = Instant::now();
     in_parallel(200, 32, |index| {
-        plane.create(&object(&team, &format!("s{index}"), 1)).ok();
+        plane.create(&gpu_pod(&team, &format!("s{index}"), 1)).ok();
     });
     started.elapsed().as_secs_f64() * 1e3
 }
 
 fn impose_nothing(_: &ControlPlane, _: &str) {}
 
-fn impose_resource_quota(plane: &ControlPlane, team: &str) {
-    let limit =
-        |count: &str| json!({"count/inferenceservices.inference.llmkube.dev": count, "requests.nvidia.com/gpu": count});
+pub fn impose_resource_quota(plane: &ControlPlane, team: &str) {
+    let limit = |count: &str| json!({"requests.nvidia.com/gpu": count});
     let quota = named("v1", "ResourceQuota", team, "quota").with_spec(json!({"hard": limit("200")}));
     plane.create(&quota).ok();
     // There is no controller to do this.
     let status = json!({"status": {"hard": limit("200"), "used": limit("0")}});
     plane.patch_at(&quota, "status", status).ok();
-    plane.until_admitted(&service(team, "probe", 1));
+    plane.until_admitted(&gpu_pod(team, "probe", 1));
 }
 
 fn impose_gpu_quota(plane: &ControlPlane, team: &str) {
     plane.create(&quota(team, 200)).ok();
     plane.until(&quota(team, 200), |quota| quota["status"].is_object());
-}
-
-fn impose_gpu_quota_with_model(plane: &ControlPlane, team: &str) {
-    plane.create(&model(team, "model", 1)).ok();
-    impose_gpu_quota(plane, team);
 }
 
 struct Contender<'a> {
@@ -58,13 +52,13 @@ impl<'a> Contender<'a> {
 }
 
 /// The first of `contenders` is ResourceQuota.
-fn compare_bursts(title: &str, contenders: &[Contender], object: fn(&str, &str, u32) -> Value) {
+fn compare_bursts(title: &str, contenders: &[Contender]) {
     const WARM_UP: usize = 3;
     let mut millis = vec![Vec::new(); contenders.len()];
     // They take turns, since the speed of a shared machine drifts.
-    for _ in 0..WARM_UP + 25 {
+    for _ in 0..WARM_UP + 15 {
         for (contender, millis) in contenders.iter().zip(&mut millis) {
-            millis.push(burst(contender, object));
+            millis.push(burst(contender));
         }
     }
 
@@ -74,24 +68,6 @@ fn compare_bursts(title: &str, contenders: &[Contender], object: fn(&str, &str, 
         let millis = median(&millis[WARM_UP..]);
         println!("| {title} | {millis:.0} | {:.2} |", millis / built_in);
     }
-}
-
-pub fn services() {
-    let [plain, with_one, with_two] = [(); 3].map(|()| ControlPlane::start());
-    let _one = launch().start_behind(&with_one);
-    let _two = Pair::start(&with_two, launch());
-    let contenders = [
-        Contender::new("ResourceQuota", &plain, impose_resource_quota),
-        Contender::new("none", &plain, impose_nothing),
-        Contender::new("admitd, one replica", &with_one, impose_gpu_quota),
-        Contender::new("admitd, two replicas", &with_two, impose_gpu_quota),
-        Contender::new(
-            "admitd, two replicas, the Model exists",
-            &with_two,
-            impose_gpu_quota_with_model,
-        ),
-    ];
-    compare_bursts("200 admitted services from 32 clients", &contenders, service);
 }
 
 pub fn pods() {
@@ -107,5 +83,5 @@ pub fn pods() {
         Contender::new("admitd, one replica", &with_one, impose_gpu_quota),
         Contender::new("admitd, two replicas", &with_two, impose_gpu_quota),
     ];
-    compare_bursts("200 admitted GPU Pods from 32 clients", &contenders, gpu_pod);
+    compare_bursts("200 admitted GPU Pods from 32 clients", &contenders);
 }

@@ -27,7 +27,7 @@ fn compare(title: &str, clusters: &[(&str, &ControlPlane)], object: fn(&str, &st
             }
         }
     }
-    heading(title, "admission | p50 ms | added ms | ÷ none | p99 ms");
+    heading(title, "admission | p50 ms | added ms | ÷ the first | p99 ms");
     let bare = median(&millis[0][WARM_UP..]);
     for ((title, _), millis) in clusters.iter().zip(&millis) {
         let p50 = median(&millis[WARM_UP..]);
@@ -78,21 +78,38 @@ pub fn of_a_service() {
     println!("\nCalls to admitd for one create: {}", calls() - before);
 }
 
+/// One entry in each phase, whose condition is `false`. That is the least that a webhook on Pods can cost.
+fn impose_false_conditions(plane: &ControlPlane) {
+    let entry = json!({
+        "name": "never.example.com",
+        "clientConfig": {"url": "https://127.0.0.1:1/"},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
+        "matchConditions": [{"name": "never", "expression": "false"}],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    });
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        plane
+            .create(&named(ADMISSION, kind, "", "never").with(json!({"webhooks": [entry]})))
+            .ok();
+    }
+}
+
 pub fn of_a_pod_without_gpus() {
-    let [bare, usual, counting, only_counting] = [(); 4].map(|()| ControlPlane::start());
+    let [floor, bare, usual, only_quota] = [(); 4].map(|()| ControlPlane::without_operators());
+    impose_false_conditions(&floor);
     let _usual = launch().start_behind(&usual);
-    let _counting = launch().start_behind(&counting);
     let without = json!({"policies": {"port-discovery": {"mode": "off"}}});
-    let admitd = start_with_few_policies(&only_counting, without);
+    let admitd = start_with_few_policies(&only_quota, without);
     wait_until("a call", || {
-        only_counting.dry_run(&gpu_pod("team", "probe", 1)).ok();
+        only_quota.dry_run(&gpu_pod("team", "probe", 1)).ok();
         admitd.metric("admitd_admission_requests_total", &[]) > 0.0
     });
     let clusters = [
+        ("a false condition in each phase", &floor),
         ("none", &bare),
         ("admitd", &usual),
-        ("admitd, counting every kind", &counting),
-        ("the same, without port-discovery", &only_counting),
+        ("admitd, without port-discovery", &only_quota),
     ];
     compare("A create of a Pod without GPUs", &clusters, pod);
 }

@@ -1,8 +1,10 @@
 //! End to end through a real API server, beside what Kubernetes has built in.
 
+mod activity;
 mod burst;
 mod idle;
 mod latency;
+mod overhead;
 mod size;
 mod waiting;
 
@@ -36,10 +38,12 @@ fn main() {
         .skip(1)
         .filter(|argument| argument != "--bench")
         .collect();
-    let parts: [(&str, fn()); 11] = [
+    let parts: [(&str, fn()); 15] = [
         ("latency", latency::of_a_service),
         ("pod-latency", latency::of_a_pod_without_gpus),
-        ("burst", burst::services),
+        ("overhead", overhead::of_pods),
+        ("job-overhead", overhead::of_jobs),
+        ("distant-etcd", overhead::with_distant_etcd),
         ("pod-burst", burst::pods),
         ("release", waiting::release),
         ("preemption", waiting::preemption),
@@ -47,6 +51,8 @@ fn main() {
         ("publish", size::writes_after_a_change),
         ("watch", size::memory_by_watch),
         ("pod-watch", size::memory_with_pods),
+        ("exporters", activity::exporters),
+        ("overview", activity::overview),
         ("largest", size::largest),
     ];
     for (name, run) in parts {

@@ -22,7 +22,7 @@ pub fn count(number: i64) -> u64 {
 }
 
 /// Something that a quota can limit. It displays as its field in an amount.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Measure {
     Gpus,
     /// GPU memory, in bytes.

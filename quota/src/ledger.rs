@@ -3,12 +3,14 @@
 //! A view lags, so it misses writes that were just admitted. The ledger, which all replicas change
 //! by compare-and-swap, closes the gap. Every admitted growth is either
 //!
-//! - still an [`Entry`], which counts as used; or
+//! - still an [`Entry`], which counts as used;
+//! - within an [`Allowance`], which counts in full; or
 //! - at or below the *watermark*, which a view must reach before it may judge.
 //!
 //! Every swap raises the watermark to what its view has applied, so an entry is dropped only
 //! together with the proof that replaces it.
 
+mod allowances;
 mod batch;
 pub mod expiry;
 mod fairness;
@@ -22,9 +24,10 @@ use std::sync::Arc;
 use admitd_core::store::{Source, Table};
 use jiff::Timestamp;
 
+pub use self::allowances::Admitted;
 pub use self::batch::Outcome;
 pub use self::fairness::{CAPACITY, NAMESPACE_ENTRIES};
-pub use self::format::{Entry, FORMAT, Ledger, Reserved, Unreadable};
+pub use self::format::{Allowance, Entry, FORMAT, Ledger, Reserved, Unreadable};
 use crate::admit::change::{Change, Stamp, Write};
 use crate::usage::UsageView;
 
@@ -45,7 +48,7 @@ pub struct Behind {
     pub version: u64,
 }
 
-/// The answer to a GET of the object of an overdue write.
+/// The answer to a GET of the object of an overdue write. For an allowance, that is the newest object of its namespace.
 #[derive(Clone, Copy, Debug)]
 pub struct Probe {
     /// The time at which the GET began. The answer tells nothing about writes whose deadline is later.
@@ -72,6 +75,9 @@ impl Ledger {
             // It comes from a replica with other settings.
             None => entry.deadline > now,
         });
+        self.allowances
+            .retain(|allowance| tables.contains_key(&allowance.resource) || allowance.deadline() > now);
+        self.recalls.retain(|_, until| *until > now);
         for (resource, table) in &tables {
             self.raise(resource, table.newest());
         }
@@ -81,12 +87,17 @@ impl Ledger {
     /// The writes that are past their deadline. Each goes on counting until a [`Probe`] settles it.
     pub fn overdue(&self, view: UsageView, now: Timestamp) -> Vec<(Source, Write)> {
         let tables = tables(view);
-        let overdue = self.entries.iter().filter(|entry| entry.deadline <= now);
-        let with_source = |entry: &Entry| Some((*tables.get(&entry.write.resource)?.source(), entry.write.clone()));
-        overdue.filter_map(with_source).collect()
+        let entries = self.entries.iter().filter(|entry| entry.deadline <= now);
+        let allowances = self.allowances.iter().filter(|allowance| allowance.deadline() <= now);
+        let overdue = entries
+            .map(|entry| entry.write.clone())
+            .chain(allowances.map(Allowance::any_write));
+        overdue
+            .filter_map(|write| Some((*tables.get(&write.resource)?.source(), write)))
+            .collect()
     }
 
-    /// Drops the entries whose objects were probed after their deadline.
+    /// Drops the entries and allowances whose objects were probed after their deadline.
     pub fn expire_probed(&mut self, probe_of: impl Fn(&Write) -> Option<Probe>) {
         for entry in std::mem::take(&mut self.entries) {
             match probe_of(&entry.write) {
@@ -94,6 +105,14 @@ impl Ledger {
                     self.raise(&entry.write.resource, probe.version.unwrap_or(0))
                 }
                 _ => self.entries.push(entry),
+            }
+        }
+        for allowance in std::mem::take(&mut self.allowances) {
+            match probe_of(&allowance.any_write()) {
+                Some(probe) if probe.started >= allowance.deadline() => {
+                    self.raise(&allowance.resource, probe.version.unwrap_or(0));
+                }
+                _ => self.allowances.push(allowance),
             }
         }
     }

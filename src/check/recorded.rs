@@ -24,12 +24,12 @@ pub struct Gist {
 impl Gist {
     pub fn of(verdict: &Verdict) -> Self {
         let findings = verdict.findings.iter();
-        let patched_by = verdict.mutation.iter().flat_map(|mutation| &mutation.policies);
+        let patched_by = verdict.patched_by();
         Self {
             findings: findings
                 .map(|finding| (finding.policy.to_string(), finding.effect.as_str().into()))
                 .collect(),
-            patched_by: patched_by.map(ToString::to_string).collect(),
+            patched_by: patched_by.iter().map(ToString::to_string).collect(),
         }
     }
 

@@ -137,6 +137,7 @@ fn start_health(replica: &Replica, listener: TcpListener, profile: &Profile, tas
 struct AdmissionServer {
     shutdown: Shutdown,
     task: JoinHandle<()>,
+    ledger: Option<LedgerClient>,
 }
 
 fn start_admission(
@@ -161,10 +162,10 @@ fn start_admission(
     if needs_tokens && replica.target.is_none() {
         warn!("no call can be authenticated; give --service, --register-url, --client-ca or --allow-unauthenticated");
     }
-    let admission = Admission::new(replica.shared.clone(), ledger, observers, needs_tokens)?;
+    let admission = Admission::new(replica.shared.clone(), ledger.clone(), observers, needs_tokens)?;
     let shutdown = Shutdown::default();
     let task = tokio::spawn(admission.serve(listener, tls, shutdown.clone()));
-    Ok(AdmissionServer { shutdown, task })
+    Ok(AdmissionServer { shutdown, task, ledger })
 }
 
 fn start_ledger(replica: &Replica, tasks: &mut Tasks) -> Option<LedgerClient> {
@@ -243,6 +244,9 @@ async fn stop(
 
     admission.shutdown.closing.cancel();
     admission.task.await?;
+    if let Some(ledger) = &admission.ledger {
+        ledger.give_back_allowances().await;
+    }
     if let Some(leader) = leader {
         leader.finish().await;
     }

@@ -5,6 +5,8 @@
 //!                                           ▲
 //!                                        Prober: GETs for overdue entries, off the path of any request
 //! ```
+//!
+//! A review that one of the replica's allowances covers gets its answer from the client, and never reaches the writer.
 
 mod client;
 mod prober;

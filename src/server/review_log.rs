@@ -29,7 +29,7 @@ pub fn log_verdict(request: &Summary, labels: &RequestLabels, verdict: &Verdict)
             finding.effect.as_str()
         );
     }
-    if let Some(mutation) = &verdict.mutation {
+    if let Some(mutation) = verdict.mutation.as_ref().filter(|_| !verdict.patched_by().is_empty()) {
         let changes = mutation.patch.iter().take(MAX_PATHS);
         info!(
             user = &*request.user,

@@ -93,6 +93,7 @@ pub struct Metrics {
     pub registration_writes: Counters<1>,
     pub ledger_rounds: Counters<1>,
     pub ledger_entries: Gauge,
+    pub ledger_allowance_writes: Counter,
     pub reconcile_passes: Counters<2>,
     pub reconcile_writes: Counters<2>,
     pub reconcile_active: Gauges<1>,
@@ -202,6 +203,11 @@ impl Metrics {
                 "Attempts to change the ledger: written, conflict or error",
             ),
             ledger_entries: add(r, "ledger_entries", "Reservations in the ledger, as last seen"),
+            ledger_allowance_writes: add(
+                r,
+                "ledger_allowance_writes",
+                "Writes that were admitted from an allowance, without a swap",
+            ),
             reconcile_passes: add(
                 r,
                 "reconcile_passes",
@@ -239,10 +245,8 @@ impl Metrics {
                 counted.push(finding);
             }
         }
-        if let Some(mutation) = &verdict.mutation {
-            for policy in &mutation.policies {
-                self.patches.get_or_create(&[("policy", policy.clone())]).inc();
-            }
+        for policy in verdict.patched_by() {
+            self.patches.get_or_create(&[("policy", policy.clone())]).inc();
         }
     }
 

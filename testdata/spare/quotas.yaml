@@ -1,4 +1,12 @@
 # A pool of 16 GPUs, of which 8 are guaranteed to the team speech.
+apiVersion: v1
+kind: Namespace
+metadata: {name: speech}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: vision}
+---
 apiVersion: admitd.dev/v1alpha1
 kind: ClusterGPUQuota
 metadata: {name: lab}
@@ -19,11 +27,3 @@ metadata: {name: vision}
 spec:
   parent: lab
   namespaces: [vision]
----
-apiVersion: v1
-kind: Namespace
-metadata: {name: speech}
----
-apiVersion: v1
-kind: Namespace
-metadata: {name: vision}

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use admitd_testkit::objects::{With, ago, gpu_pod, job, named, ran};
-use admitd_testkit::{Admitd, ControlPlane, Controllers, Launch, program, run, wait_for};
+use admitd_testkit::{Admitd, ControlPlane, Controllers, Launch, Showcase, Ui, program, run, wait_for};
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -142,6 +142,12 @@ fn main() -> Result<()> {
     show_denials(&admitd);
     show_usage(&plane, Path::new(binary));
     let _controllers = show_lending(&plane, Path::new(binary))?;
+    println!("\nAdding a company of three teams, and stand-ins for the exporters of their GPUs...");
+    let _showcase = Showcase::start(&plane);
+    show(
+        "admitd idle",
+        &run(plane.command(Path::new(binary)).arg("idle"), "").ok(),
+    );
 
     if flags.iter().any(|flag| flag == "--keep") {
         let tools = program("kubectl").with_file_name("");
@@ -151,6 +157,8 @@ fn main() -> Result<()> {
             plane.kubeconfig("admin").display(),
             tools.display()
         );
+        let ui = Ui::start(plane.command(Path::new(binary)).arg("ui"), &plane.path("ui.log"));
+        println!("\nThe page of `admitd ui`:\n\n  {}", ui.url);
         while !interrupted.load(Ordering::Relaxed) {
             std::thread::sleep(Duration::from_millis(100));
         }

@@ -135,7 +135,7 @@ impl Api {
     }
 
     /// The events of a watch, until the API server ends it.
-    pub(crate) fn watch(&self, path: &str) -> impl Iterator<Item = Value> + use<> {
+    pub fn watch(&self, path: &str) -> impl Iterator<Item = Value> + use<> {
         let request = self.agent.get(format!("{}{path}", self.url));
         let response = request.header("authorization", format!("Bearer {}", self.token)).call();
         let bodies = response

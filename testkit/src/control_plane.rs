@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -15,7 +16,7 @@ use crate::crds::{self, Crds};
 use crate::measure::is_benchmark;
 use crate::servers::{AUDIT_LOG, CERTIFICATE, Network, Servers};
 use crate::snapshot::Snapshot;
-use crate::{Api, Output, objects, pool, program, run};
+use crate::{Api, Output, Proxy, objects, pool, program, run};
 
 /// The others build on this one, so that all pooled control planes have the same certificate.
 static WITHOUT_CRDS: LazyLock<Snapshot> = LazyLock::new(|| ControlPlane::started(Crds::None).snapshot(Crds::None));
@@ -150,6 +151,18 @@ impl ControlPlane {
 
     fn servers(&self) -> &Servers {
         self.servers.as_ref().unwrap()
+    }
+
+    /// Restarts the API server with etcd a `round_trip` away, as on a managed cluster. Keep the proxy while it runs.
+    pub fn move_etcd_away(&mut self, round_trip: Duration) -> Proxy {
+        let port = self.servers().etcd.url.rsplit_once(':').unwrap().1.parse().unwrap();
+        let proxy = Proxy::start(([127, 0, 0, 1], 0).into(), &[port]);
+        self.start_api_server(&[&format!(
+            "--etcd-servers-overrides=/pods#http://{0},/configmaps#http://{0},/resourcequotas#http://{0}",
+            proxy.address
+        )]);
+        proxy.set_delay(round_trip / 2);
+        proxy
     }
 
     /// Kills the API server and starts another, with `flags` beside the usual ones. Flags keep it out of the pool.

@@ -40,6 +40,12 @@ impl Controllers {
             _scheduler: start_component(plane, "kube-scheduler", &[]),
         }
     }
+
+    /// The Job controller alone, with no limit on its requests.
+    pub fn only_jobs(plane: &ControlPlane) -> Process {
+        let flags = ["--controllers=job", "--kube-api-qps=10000", "--kube-api-burst=10000"];
+        start_component(plane, "kube-controller-manager", &flags)
+    }
 }
 
 /// The controller manager or the scheduler.

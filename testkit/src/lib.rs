@@ -3,10 +3,12 @@
 
 mod api;
 mod audit;
+mod browser;
 mod control_plane;
 mod controllers;
 pub mod crds;
 mod etcd;
+pub mod exporter;
 mod launch;
 pub mod measure;
 mod mock;
@@ -22,12 +24,14 @@ mod prometheus;
 mod proxy;
 mod server;
 mod servers;
+mod showcase;
 mod snapshot;
 pub mod tls;
 mod wait;
 
 pub use self::api::{Api, Reply, agent, path_of};
 pub use self::audit::AuditEvent;
+pub use self::browser::Browser;
 pub use self::control_plane::ControlPlane;
 pub use self::controllers::{Controllers, STOPPING_MILLISECONDS};
 pub use self::launch::Launch;
@@ -41,4 +45,5 @@ pub use self::programs::program;
 pub use self::prometheus::Prometheus;
 pub use self::proxy::Proxy;
 pub use self::server::Admitd;
+pub use self::showcase::{Showcase, Ui};
 pub use self::wait::{PATIENCE, wait_for, wait_until, wait_within};

@@ -65,16 +65,20 @@ pub struct Mock<S> {
 
 impl<S: Send + 'static> Mock<S> {
     pub fn start(state: S, handler: Handler<S>) -> Self {
-        Self::listen(state, handler, None)
+        Self::start_on(TcpListener::bind("127.0.0.1:0").unwrap(), state, handler)
+    }
+
+    pub fn start_on(listener: TcpListener, state: S, handler: Handler<S>) -> Self {
+        Self::listen(listener, state, handler, None)
     }
 
     /// Over HTTPS, with this certificate.
     pub fn start_as(pair: &KeyPair, state: S, handler: Handler<S>) -> Self {
-        Self::listen(state, handler, Some(crate::tls::server_config(pair).into()))
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::listen(listener, state, handler, Some(crate::tls::server_config(pair).into()))
     }
 
-    fn listen(state: S, handler: Handler<S>, tls: Option<TlsAcceptor>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    fn listen(listener: TcpListener, state: S, handler: Handler<S>, tls: Option<TlsAcceptor>) -> Self {
         listener.set_nonblocking(true).unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());

@@ -52,7 +52,7 @@ pub fn program(name: &str) -> PathBuf {
     }
     let Some(environment) = Environment::of(name) else {
         panic!(
-            "{name} is missing. Install it with your system's package manager (on Debian, h2load is in nghttp2-client)."
+            "{name} is missing. Install it with your system's package manager (on Debian, h2load is in nghttp2-client, and chromedriver in chromium-driver)."
         );
     };
     let Some(path) = install(name, &environment) else {

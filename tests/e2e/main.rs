@@ -8,6 +8,7 @@ mod imports;
 mod memory;
 mod offline;
 mod operations;
+mod page;
 mod policies;
 mod protocol;
 mod quota;

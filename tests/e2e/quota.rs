@@ -3,6 +3,7 @@
 mod controllers;
 mod devices;
 mod failures;
+mod idle;
 mod metering;
 mod metering_clusters;
 mod metering_takeover;

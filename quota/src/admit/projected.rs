@@ -236,6 +236,28 @@ impl<'a> ProjectedUsage<'a> {
         projected.with_headroom(store)
     }
 
+    /// The totals of `sum` with `reservations`, for growth in `namespace` that is no workload's yet.
+    pub fn beside(
+        reservations: &'a Reservations,
+        sum: Sum,
+        namespace: &'a str,
+        view: UsageView<'a>,
+        now: Timestamp,
+    ) -> Self {
+        let UsageView { usage, store } = view;
+        let reserved = match sum {
+            Sum::Used => reservations.used(usage, |_, _, _| false),
+            Sum::Regular | Sum::Running => reservations.running(sum, usage, namespace, &ObjectId::new("", "")),
+        };
+        let with_coverage = |(namespace, amount)| (namespace, usage.coverage(namespace, store), amount);
+        let projected = Self {
+            sum,
+            reserved: reserved.into_iter().map(with_coverage).collect(),
+            ..Self::apart_from(Amount::default(), namespace, usage, now)
+        };
+        projected.with_headroom(store)
+    }
+
     fn apart_from(own: Amount, namespace: &'a str, usage: &'a Usage, now: Timestamp) -> Self {
         Self {
             sum: Sum::Used,

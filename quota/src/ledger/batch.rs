@@ -1,4 +1,4 @@
-//! Judging the claims of one round, each beside the entries of those before it.
+//! Judging the requests of one round, each beside the entries of those before it.
 
 use std::collections::HashMap;
 
@@ -32,14 +32,19 @@ pub enum Outcome {
     Denied(Vec<Violation>),
     /// The namespace has had its fair share of the ledger, or of this round. Try again soon.
     Crowded,
+    /// The write lacks only room that is in allowances, which have been asked back. Try again soon.
+    Recalled,
 }
 
 struct Batch<'a> {
-    entries: &'a mut Vec<Entry>,
+    ledger: &'a mut Ledger,
     usage: &'a Usage,
     read: Reader<'a>,
     now: Timestamp,
+    /// The entries, and the allowances that will not come back.
     reservations: Reservations,
+    /// The same with all allowances, if there are further ones.
+    with_allowances: Option<Reservations>,
     shares: FairShares,
     checks_by_namespace: HashMap<&'a str, usize>,
 }
@@ -55,10 +60,18 @@ impl Ledger {
         capacity: usize,
     ) -> Vec<Outcome> {
         let UsageView { usage, store } = view;
+        let mut reservations = self.reservations();
+        let (lost, live): (Vec<_>, Vec<_>) = self.allowances.iter().partition(|own| own.is_lost(now));
+        lost.iter().for_each(|allowance| allowance.add_to(&mut reservations, 1));
+        let mut with_allowances = (!live.is_empty()).then(|| reservations.clone());
+        if let Some(all) = &mut with_allowances {
+            live.iter().for_each(|allowance| allowance.add_to(all, 1));
+        }
         let mut batch = Batch {
-            reservations: self.reservations(),
+            reservations,
+            with_allowances,
             shares: FairShares::of(&self.entries, capacity),
-            entries: &mut self.entries,
+            ledger: self,
             usage,
             read: Reader::as_is(store),
             now,
@@ -84,62 +97,40 @@ impl<'a> Batch<'a> {
         let affected = change.affected_workloads(self.usage, self.read)?;
         *checks += quotas.len() * affected.len();
 
-        let proposal = Proposal {
-            change,
-            affected: &affected,
-            usage: self.usage,
-            reservations: &self.reservations,
-            read: self.read,
-            now: self.now,
+        let violations_beside = |reservations| {
+            let proposal = Proposal {
+                change,
+                affected: &affected,
+                usage: self.usage,
+                reservations,
+                read: self.read,
+                now: self.now,
+            };
+            Ok::<_, Undecided>(Judge::new(proposal, &quotas).findings()?.violations)
         };
-        let violations = Judge::new(proposal, &quotas).findings()?.violations;
-        if !violations.is_empty() {
-            return Ok(Outcome::Denied(violations));
-        }
-        let entry = Entry {
-            write: change.write(),
-            charges: self.charges(change, &affected),
-
-            deadline: self.now.saturating_add(change.lifetime(self.read)).unwrap_or(self.now),
-        };
-
-        if request.dry_run || entry.charges.is_empty() || !entry.write.could_be_stored() {
-            return Ok(Outcome::Granted);
-        }
-        Ok(self.add(entry))
-    }
-
-    /// The reservation for each top-level workload that a view could count too low: the charge of its written Pod or
-    /// claim, or else its own new charge.
-    fn charges(&self, change: &Change, affected: &[AffectedWorkload]) -> Vec<Reserved> {
-        let mut named = Vec::new();
-        let mut uncounted = Amount::default();
-        for workload in affected.iter().filter(|workload| workload.grows()) {
-            if let Some(rise) = &workload.rise {
-                return vec![Reserved::of_pod_or_claim(workload.kind, &workload.name, &rise.after)];
+        // A dry run takes no room, so it asks for none back.
+        let with_allowances = self.with_allowances.as_ref().filter(|_| !request.dry_run);
+        let obstacles = violations_beside(with_allowances.unwrap_or(&self.reservations))?;
+        if !obstacles.is_empty() {
+            let violations = match with_allowances {
+                Some(_) => violations_beside(&self.reservations)?,
+                None => return Ok(Outcome::Denied(obstacles)),
+            };
+            if !violations.is_empty() {
+                return Ok(Outcome::Denied(violations));
             }
-            let declared = &workload.new.demand.charge;
-            let in_view = self.usage.charge(workload.kind, &change.key.namespace, &workload.name);
-            let beyond = declared.beyond(in_view).at_least(declared.beyond(&workload.counted));
-            if !beyond.is_zero() {
-                named.push(Reserved::new(workload.kind, &workload.name, declared));
-                uncounted += beyond;
-            }
+            let short = obstacles.iter().filter_map(|obstacle| obstacle.quota.as_ref());
+            short.for_each(|quota| self.ledger.recall(quota, self.now));
+            return Ok(Outcome::Recalled);
         }
-        if named.len() <= NAMED_WORKLOADS {
-            return named;
-        }
-        vec![Reserved::new(
-            &change.source.resource.to_string(),
-            &change.key.name,
-            &uncounted,
-        )]
+        let entry = Entry::of(change, &affected, self.usage, self.read, self.now).filter(|_| !request.dry_run);
+        Ok(entry.map_or(Outcome::Granted, |entry| self.add(entry)))
     }
 
     fn add(&mut self, entry: Entry) -> Outcome {
         // An entry never replaces another for the same object: either write may be the one that wins.
         let is_same = |other: &&mut Entry| other.write == entry.write && other.charges == entry.charges;
-        if let Some(same) = self.entries.iter_mut().find(is_same) {
+        if let Some(same) = self.ledger.entries.iter_mut().find(is_same) {
             same.deadline = same.deadline.max(entry.deadline);
             return Outcome::Granted;
         }
@@ -148,7 +139,53 @@ impl<'a> Batch<'a> {
         }
         self.shares.add(&entry);
         entry.add_to(&mut self.reservations);
-        self.entries.push(entry);
+        self.with_allowances.iter_mut().for_each(|all| entry.add_to(all));
+        self.ledger.entries.push(entry);
         Outcome::Granted
     }
+}
+
+impl Entry {
+    /// `None` if the write needs no reservation after all.
+    pub(super) fn of(
+        change: &Change,
+        affected: &[AffectedWorkload],
+        usage: &Usage,
+        read: Reader,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let entry = Self {
+            write: change.write(),
+            charges: charges(change, affected, usage),
+            deadline: now.saturating_add(change.lifetime(read)).unwrap_or(now),
+        };
+        (!entry.charges.is_empty() && entry.write.could_be_stored()).then_some(entry)
+    }
+}
+
+/// The reservation for each top-level workload that a view could count too low: the charge of its written Pod or
+/// claim, or else its own new charge.
+fn charges(change: &Change, affected: &[AffectedWorkload], usage: &Usage) -> Vec<Reserved> {
+    let mut named = Vec::new();
+    let mut uncounted = Amount::default();
+    for workload in affected.iter().filter(|workload| workload.grows()) {
+        if let Some(rise) = &workload.rise {
+            return vec![Reserved::of_pod_or_claim(workload.kind, &workload.name, &rise.after)];
+        }
+        let declared = &workload.new.demand.charge;
+        let in_view = usage.charge(workload.kind, &change.key.namespace, &workload.name);
+        let beyond = declared.beyond(in_view).at_least(declared.beyond(&workload.counted));
+        if !beyond.is_zero() {
+            named.push(Reserved::new(workload.kind, &workload.name, declared));
+            uncounted += beyond;
+        }
+    }
+    if named.len() <= NAMED_WORKLOADS {
+        return named;
+    }
+    vec![Reserved::new(
+        &change.source.resource.to_string(),
+        &change.key.name,
+        &uncounted,
+    )]
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::admit::change::Change;
 
 /// A write has 34 s in the API server. The rest allows for clocks that differ.
-const LONGEST: SignedDuration = SignedDuration::from_secs(60);
+pub(super) const LONGEST: SignedDuration = SignedDuration::from_secs(60);
 /// Beside the validating webhooks: our swap of the ledger (4 s at most), ResourceQuota (10 s at most), and etcd.
 const AFTER_WEBHOOKS: SignedDuration = SignedDuration::from_secs(16);
 const DEFAULT_TIMEOUT_SECONDS: u8 = 10;

@@ -48,6 +48,12 @@ impl FairShares {
         self.total += entry.size();
     }
 
+    /// Whether `namespace` is so far from its share that an allowance may let it write many more.
+    pub fn has_ample_room_in(&self, namespace: &str) -> bool {
+        let is_small = |held: &Held| held.entries < NAMESPACE_ENTRIES / 2 && held.bytes < self.capacity / 16;
+        self.total < self.capacity / 4 && self.by_namespace.get(namespace).is_none_or(is_small)
+    }
+
     pub fn has_room_for(&self, entry: &Entry) -> bool {
         let held = self
             .by_namespace

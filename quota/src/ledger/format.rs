@@ -13,10 +13,12 @@ mod version_1;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use admitd_core::k8s::resource::Key;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::admit::change::Write;
+use super::expiry::LONGEST;
+use crate::admit::change::{Stamp, Write};
 use crate::amount::{Amount, Measure, count};
 use crate::api::budget::Decimal;
 use crate::tree::sums::{Sum, Sums};
@@ -33,6 +35,60 @@ pub struct Ledger {
     pub watermark: BTreeMap<String, u64>,
     /// The reservations.
     pub entries: Vec<Entry>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allowances: Vec<Allowance>,
+    /// The quotas under which a request waits for allowances to come back, each with the time until which none is given.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub recalls: BTreeMap<String, Timestamp>,
+}
+
+/// Room in one namespace, from which one replica admits writes to one resource without asking the others.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Allowance {
+    /// The replica's random identity.
+    pub holder: String,
+    /// The number that tells it from the holder's other allowances.
+    pub serial: u64,
+    pub namespace: String,
+    pub resource: String,
+    #[serde(flatten)]
+    pub amount: StoredAmount,
+    /// The time after which the holder admits nothing more.
+    pub usable_until: Timestamp,
+}
+
+impl Allowance {
+    /// The time by which all writes that it has admitted are sure to be over.
+    pub(super) fn deadline(&self) -> Timestamp {
+        self.usable_until.saturating_add(LONGEST).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Stands for whatever it has admitted. The object has no name.
+    pub fn any_write(&self) -> Write {
+        Write {
+            resource: self.resource.clone(),
+            object: Key::new(&self.namespace, ""),
+            stamp: Stamp::Uid(String::new()),
+        }
+    }
+
+    /// Counts it `times` over, as one workload or Pod under a name that no real one can have.
+    pub(super) fn add_to(&self, reservations: &mut Reservations, times: u64) {
+        let name = format!("{}/{}", self.holder, self.serial);
+        let amount = Amount::from(&self.amount).times(times);
+        match pod_or_claim(&self.resource) {
+            Some(kind) => {
+                let sums = Sums::of_regular(amount.clone(), amount);
+                reservations.start(&self.namespace, kind, &name, ObjectId::new(kind, &name), &sums);
+            }
+            None => reservations.declare(&self.namespace, &self.resource, &name, amount),
+        }
+    }
+}
+
+pub(super) fn pod_or_claim(resource: &str) -> Option<&'static str> {
+    [POD_KIND, CLAIM_KIND].into_iter().find(|kind| *kind == resource)
 }
 
 /// One admitted write that no replica has yet seen stored or fail.
@@ -126,7 +182,6 @@ impl Ledger {
 impl Entry {
     pub(super) fn add_to(&self, reservations: &mut Reservations) {
         let Write { resource, object, .. } = &self.write;
-        let pod_or_claim = [POD_KIND, CLAIM_KIND].into_iter().find(|kind| kind == resource);
         for Reserved {
             kind,
             name,
@@ -135,7 +190,7 @@ impl Entry {
             preemptible,
         } in &self.charges
         {
-            match pod_or_claim {
+            match pod_or_claim(resource) {
                 Some(own_kind) => {
                     let running = running.as_ref().unwrap_or(used).into();
                     let sums = if *preemptible {
@@ -154,6 +209,15 @@ impl Entry {
                 None => reservations.declare(&object.namespace, kind, name, used.into()),
             }
         }
+    }
+
+    /// The most that the write can add to any sum. `None` if it is for preemptible work.
+    pub(super) fn most_added(&self) -> Option<Amount> {
+        let of = |own: &Reserved| {
+            let running = own.running.as_ref().map(Amount::from).unwrap_or_default();
+            (!own.preemptible).then(|| running.at_least(Amount::from(&own.used)))
+        };
+        self.charges.iter().map(of).sum()
     }
 
     /// About how many bytes the entry takes in the stored form, and never fewer.

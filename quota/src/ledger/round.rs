@@ -12,10 +12,13 @@
 //!
 //! A swap proves that the ledger was current. So a round starts from what the replica stored last, and reads only if it
 //! then has nothing to store, or if another replica is writing too.
+//!
+//! Most requests of a burst need no round at all, since [`Rounds::admit`] takes them from an allowance.
 
 use admitd_core::store::Source;
 use jiff::{SignedDuration, Timestamp};
 
+use super::allowances::{Admitted, Allowances};
 use super::batch::Outcome;
 use super::format::Ledger;
 use super::turn::Turns;
@@ -25,6 +28,8 @@ use crate::usage::UsageView;
 
 /// How often a replica writes only to drop entries.
 pub const CLEAN_UP_PERIOD: SignedDuration = SignedDuration::from_secs(1);
+/// How often a replica that holds allowances renews or settles them, and looks for recalls.
+pub const ALLOWANCE_PERIOD: SignedDuration = SignedDuration::from_millis(200);
 /// How long after a lost swap another replica is taken to be writing too.
 const CONTENDED_FOR: SignedDuration = SignedDuration::from_secs(1);
 
@@ -107,6 +112,7 @@ pub struct Rounds<V> {
     identity: u64,
     /// The bytes of entries that the store can take.
     capacity: usize,
+    allowances: Allowances,
     turns: Turns,
     notes: u64,
     last_written: Option<Stored<V>>,
@@ -120,6 +126,7 @@ impl<V> Rounds<V> {
         Self {
             identity,
             capacity,
+            allowances: Allowances::new(format!("{identity:016x}"), capacity),
             turns: Turns::default(),
             notes: 0,
             last_written: None,
@@ -134,6 +141,21 @@ impl<V> Rounds<V> {
         self.entries
     }
 
+    /// Admits `request` from an allowance, if one covers it. This may be called in the middle of a round.
+    pub fn admit(&mut self, request: &ReservationRequest, view: UsageView, now: Timestamp) -> Option<Admitted> {
+        self.allowances.admit(request, view, now)
+    }
+
+    /// Whether the replica holds allowances, and so must run a round every [`ALLOWANCE_PERIOD`].
+    pub fn holds_allowances(&self) -> bool {
+        !self.allowances.is_empty()
+    }
+
+    /// Makes the next round settle all allowances, and no later one take any.
+    pub fn give_back_allowances(&mut self) {
+        self.allowances.give_back();
+    }
+
     /// Whether another replica has been writing just now.
     pub fn is_contended(&self, now: Timestamp) -> bool {
         is_within(self.lost_at, CONTENDED_FOR, now)
@@ -144,7 +166,7 @@ impl<V> Rounds<V> {
         match self.last_written.take() {
             Some(stored) if !self.is_contended(now) => Next::Judge(Draft::new(stored, false)),
             // Cleaning up can be left to the replica that keeps winning.
-            _ if has_requests && self.turns.asks() => {
+            _ if (has_requests || self.holds_allowances()) && self.turns.asks() => {
                 self.notes += 1;
                 Next::Read(How::AskingForTurn(self.own_note()))
             }
@@ -170,13 +192,14 @@ impl<V> Rounds<V> {
         now: Timestamp,
     ) -> Next<V> {
         let Some(view) = view else {
-            return self.finish(0, vec![Outcome::Granted; requests.len()]);
+            return self.finish(&Ledger::default(), vec![Outcome::Granted; requests.len()]);
         };
         let mut ledger = draft.changed.take().unwrap_or_else(|| {
             let mut ledger = draft.stored.ledger.clone();
             probes.expire(&mut ledger);
             ledger
         });
+        self.allowances.settle(&mut ledger, view, now);
         if let Err(behind) = ledger.catch_up(view, now) {
             draft.changed = Some(ledger);
             return Next::Reach(behind, draft);
@@ -184,16 +207,24 @@ impl<V> Rounds<V> {
         probes.start(ledger.overdue(view, now));
         let outcomes = ledger.judge(view, requests, now, self.capacity);
 
-        let mut judged = requests.iter().zip(&outcomes);
-        let reserves = judged.any(|(request, outcome)| !request.dry_run && *outcome == Outcome::Granted);
-        let is_worth_a_write = reserves || !is_within(self.written_at, CLEAN_UP_PERIOD, now);
+        let judged = requests.iter().zip(&outcomes);
+        let granted = judged.filter(|(request, outcome)| !request.dry_run && **outcome == Outcome::Granted);
+        let reserved: Vec<Write> = granted.map(|(request, _)| request.change.write()).collect();
+        self.allowances.take(&mut ledger, &reserved, view, now);
+
+        let is_worth_a_write = !reserved.is_empty() || !is_within(self.written_at, CLEAN_UP_PERIOD, now);
         let Stored {
             ledger: before,
             turn,
             version,
         } = draft.stored;
         let ends_own_turn = turn.is_some_and(|note| note == self.own_note());
-        if draft.was_reset || ends_own_turn || (is_worth_a_write && ledger.entries != before.entries) {
+        let recalls_more = ledger
+            .recalls
+            .iter()
+            .any(|(quota, until)| before.recalls.get(quota) != Some(until));
+        let is_urgent = draft.was_reset || ends_own_turn || recalls_more || ledger.allowances != before.allowances;
+        if is_urgent || (is_worth_a_write && ledger.entries != before.entries) {
             Next::Swap(
                 Stored {
                     ledger,
@@ -203,7 +234,7 @@ impl<V> Rounds<V> {
                 outcomes,
             )
         } else if draft.was_read {
-            self.finish(before.entries.len(), outcomes)
+            self.finish(&before, outcomes)
         } else {
             // Only a swap would have shown that no other replica has written since.
             Next::Read(How::Now)
@@ -212,10 +243,10 @@ impl<V> Rounds<V> {
 
     /// `stored` is what the swap has stored, with its new version.
     pub fn was_swapped(&mut self, stored: Stored<V>, outcomes: Vec<Outcome>, now: Timestamp) -> Next<V> {
-        let entries = stored.ledger.entries.len();
+        let answer = self.finish(&stored.ledger, outcomes);
         self.written_at = Some(now);
         self.last_written = Some(stored);
-        self.finish(entries, outcomes)
+        answer
     }
 
     /// Another replica has written first.
@@ -224,8 +255,9 @@ impl<V> Rounds<V> {
         self.lost_at = Some(now);
     }
 
-    fn finish(&mut self, entries: usize, outcomes: Vec<Outcome>) -> Next<V> {
-        self.entries = entries;
+    fn finish(&mut self, stored: &Ledger, outcomes: Vec<Outcome>) -> Next<V> {
+        self.entries = stored.entries.len();
+        self.allowances.follow(stored);
         self.turns.finished();
         Next::Answer(outcomes)
     }
@@ -236,6 +268,6 @@ impl<V> Rounds<V> {
 }
 
 /// Whether `then` is less than `period` from `now`. The clock may have been set back.
-fn is_within(then: Option<Timestamp>, period: SignedDuration, now: Timestamp) -> bool {
+pub(super) fn is_within(then: Option<Timestamp>, period: SignedDuration, now: Timestamp) -> bool {
     then.is_some_and(|then| now.duration_since(then).abs() < period)
 }

@@ -20,7 +20,7 @@ use serde::Deserialize;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
-use crate::kube::{ApiResult, Cluster, decode};
+use crate::kube::{ApiResult, Cluster, decode, found};
 use crate::live::LiveView;
 use crate::live::lookups::Lookups;
 
@@ -40,6 +40,7 @@ pub(super) struct Prober {
 }
 
 struct Shared {
+    cluster: Cluster,
     live: Arc<LiveView>,
     /// The prober's own GETs, apart from those of reviews, which a backlog would delay.
     lookups: Lookups,
@@ -50,6 +51,7 @@ struct Shared {
 impl Prober {
     pub fn new(cluster: Cluster, live: Arc<LiveView>) -> Self {
         let shared = Shared {
+            cluster: cluster.clone(),
             live,
             lookups: Lookups::new(cluster),
             probes: Mutex::default(),
@@ -67,7 +69,8 @@ impl Probes for Prober {
         if probes.is_empty() {
             return;
         }
-        let ids = ledger.entries.iter().map(|entry| id(&entry.write));
+        let of_allowances = ledger.allowances.iter().map(|allowance| id(&allowance.any_write()));
+        let ids = ledger.entries.iter().map(|entry| id(&entry.write)).chain(of_allowances);
         *probes = ids.filter_map(|id| probes.remove_entry(&id)).collect();
         ledger.expire_probed(|write| probes.get(&id(write)).copied());
     }
@@ -107,11 +110,28 @@ impl Shared {
 
     async fn probe(&self, source: Source, id: ObjectId) -> ApiResult<()> {
         let started = Timestamp::now();
-        let version = self.stored_version(&source, &id.1).await?;
+        let version = match &id.1 {
+            Key { namespace, name } if name.is_empty() => self.newest_version(&source, namespace).await?,
+            key => self.stored_version(&source, key).await?,
+        };
         // The watermark will rise to this version, and no round should have to wait for it.
         self.live.reach(&source, version.unwrap_or(0)).await;
         self.probes.lock().insert(id, Probe { started, version });
         Ok(())
+    }
+
+    /// The version of the newest object in `namespace`. Nobody knows which objects a lost allowance has admitted.
+    async fn newest_version(&self, source: &Source, namespace: &str) -> ApiResult<Option<u64>> {
+        for collection in self.live.collections(source) {
+            let mut versions = Vec::new();
+            let note = |text: &str| versions.push(decode::<Stored>(text).map(|stored| stored.metadata.version()));
+            if found(self.cluster.list(&collection.within(namespace).metadata(), note).await)?.is_some() {
+                return versions
+                    .into_iter()
+                    .try_fold(None, |newest, version| Ok(newest.max(Some(version?))));
+            }
+        }
+        Ok(None)
     }
 
     async fn stored_version(&self, source: &Source, key: &Key) -> ApiResult<Option<u64>> {

@@ -7,15 +7,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use admitd_quota::ledger::round::{CLEAN_UP_PERIOD, How, Next, Rounds};
+use admitd_quota::ledger::round::{ALLOWANCE_PERIOD, CLEAN_UP_PERIOD, How, Next, Rounds};
 use admitd_quota::ledger::{Behind, CAPACITY, Outcome, ReservationRequest};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::warn;
 
-use super::client::{LastError, LedgerClient, Waiter};
+use super::client::{LedgerClient, Shared, Waiter};
 use super::prober::Prober;
 use super::store::{self, NAME, Stored};
 use crate::kube::{ApiError, ApiResult, Cluster, within};
@@ -39,40 +40,41 @@ const ROUND_TIMEOUT: Duration = Duration::from_secs(8);
 pub struct LedgerWriter {
     cluster: Cluster,
     namespace: String,
-    live: Arc<LiveView>,
-    metrics: Arc<Metrics>,
+    shared: Arc<Shared>,
     prober: Prober,
-    last_error: LastError,
     queue: mpsc::UnboundedReceiver<Waiter>,
     /// The requests of the next round.
     waiting: Vec<Waiter>,
-    /// Requests that sit rounds out until `retry_crowded_at`, so that other tenants do not wait for them.
+    /// Requests that sit rounds out until `retry_crowded_at`: recalled ones, and crowded ones so that other tenants do not wait for them.
     crowded: Vec<Waiter>,
     retry_crowded_at: Instant,
-    rounds: Rounds<ConfigMap>,
 }
 
 impl LedgerWriter {
     pub fn new(cluster: Cluster, namespace: &str, live: Arc<LiveView>, metrics: Arc<Metrics>) -> (Self, LedgerClient) {
         let (sender, queue) = mpsc::unbounded_channel();
+        let shared = Arc::new(Shared {
+            live: live.clone(),
+            metrics,
+            rounds: Mutex::new(Rounds::new(fastrand::u64(..), CAPACITY)),
+            wake: Notify::new(),
+            last_error: Mutex::default(),
+        });
         let client = LedgerClient {
             queue: sender,
-            last_error: LastError::default(),
+            shared: shared.clone(),
             namespace: namespace.into(),
         };
         let now = Instant::now();
         let writer = Self {
-            prober: Prober::new(cluster.clone(), live.clone()),
+            prober: Prober::new(cluster.clone(), live),
             cluster,
             namespace: namespace.into(),
-            live,
-            metrics,
-            last_error: client.last_error.clone(),
+            shared,
             queue,
             waiting: Vec::new(),
             crowded: Vec::new(),
             retry_crowded_at: now,
-            rounds: Rounds::new(fastrand::u64(..), CAPACITY),
         };
         (writer, client)
     }
@@ -80,9 +82,13 @@ impl LedgerWriter {
     pub async fn run(mut self) {
         let mut has_just_lost = false;
         loop {
-            self.await_work().await;
+            // After a lost swap, cleaning up can be left to the winner.
+            if !(has_just_lost && self.rounds().holds_allowances()) {
+                self.await_work().await;
+            }
             // The loser of a swap tries again at once, while the winner gathers.
-            if self.rounds.is_contended(Timestamp::now()) && !has_just_lost {
+            let is_contended = self.rounds().is_contended(Timestamp::now());
+            if is_contended && !has_just_lost {
                 sleep(Duration::from_millis(fastrand::u64(GATHER_MILLIS))).await;
             }
             let timed_out = |_| ApiError {
@@ -99,47 +105,65 @@ impl LedgerWriter {
         }
     }
 
-    /// Returns when a request waits, or a sweep is due.
+    fn rounds(&self) -> MutexGuard<'_, Rounds<ConfigMap>> {
+        self.shared.rounds.lock()
+    }
+
+    /// Returns when a request needs a round, or allowances or a sweep do.
     async fn await_work(&mut self) {
-        while self.waiting.is_empty() {
-            let sweep_at = Instant::now()
-                + if self.rounds.entries() > 0 {
-                    CLEAN_UP_PERIOD.unsigned_abs()
-                } else {
-                    IDLE_SWEEP
-                };
-            let wake_at = if self.crowded.is_empty() {
-                sweep_at
-            } else {
-                self.retry_crowded_at
-            };
-            if let Ok(Some(waiter)) = timeout_at(wake_at, self.queue.recv()).await {
-                self.waiting.push(waiter);
-            }
-            let reserves = || self.live.read().engine.entries().iter().any(|entry| entry.reserves);
-            if !self.crowded.is_empty() || reserves() {
+        let mut wake_at = self.next_round_at();
+        loop {
+            self.gather_requests();
+            if !self.waiting.is_empty() {
                 return;
             }
+            tokio::select! {
+                Some(waiter) = self.queue.recv() => self.waiting.push(waiter),
+                () = self.shared.wake.notified() => return,
+                () = sleep_until(wake_at) => {
+                    let reserves = self.shared.live.read().engine.entries().iter().any(|entry| entry.reserves);
+                    if reserves || !self.crowded.is_empty() || self.rounds().holds_allowances() {
+                        return;
+                    }
+                    wake_at = self.next_round_at();
+                }
+            }
+        }
+    }
+
+    fn next_round_at(&self) -> Instant {
+        let rounds = self.rounds();
+        match (self.crowded.is_empty(), rounds.holds_allowances(), rounds.entries()) {
+            (false, ..) => self.retry_crowded_at,
+            (_, true, _) => Instant::now() + ALLOWANCE_PERIOD.unsigned_abs(),
+            (.., 1..) => Instant::now() + CLEAN_UP_PERIOD.unsigned_abs(),
+            (.., 0) => Instant::now() + IDLE_SWEEP,
         }
     }
 
     /// Judges all that is waiting against the stored ledger, and stores the result.
     async fn round(&mut self) -> ApiResult<Vec<Outcome>> {
-        let mut next = self.rounds.begin(!self.waiting.is_empty(), Timestamp::now());
+        let mut next = self.rounds().begin(!self.waiting.is_empty(), Timestamp::now());
         loop {
             next = match next {
                 Next::Read(how) => {
                     let stored = self.read(how).await?;
-                    self.rounds.was_read(stored, Timestamp::now())
+                    self.rounds().was_read(stored, Timestamp::now())
                 }
                 Next::Judge(draft) => {
-                    let requests = self.gather_requests();
-                    let view = &self.live.read().view;
-                    self.rounds
-                        .judge(draft, view.usage_view(), &requests, &mut self.prober, Timestamp::now())
+                    self.gather_requests();
+                    let requests = self.requests();
+                    let view = &self.shared.live.read().view;
+                    self.shared.rounds.lock().judge(
+                        draft,
+                        view.usage_view(),
+                        &requests,
+                        &mut self.prober,
+                        Timestamp::now(),
+                    )
                 }
                 Next::Reach(Behind { source, version }, mut draft) => {
-                    if !self.live.reach(&source, version).await {
+                    if !self.shared.live.reach(&source, version).await {
                         warn!(resource = %source.resource, version, "the ledger is ahead of the cluster; resetting its watermark");
                         draft.reset(&source);
                     }
@@ -148,7 +172,7 @@ impl LedgerWriter {
                 Next::Swap(stored, outcomes) => {
                     let stored = within(WRITE_TIMEOUT, store::swap(&self.cluster, &self.namespace, stored)).await??;
                     self.count_swap("written");
-                    self.rounds.was_swapped(stored, outcomes, Timestamp::now())
+                    self.rounds().was_swapped(stored, outcomes, Timestamp::now())
                 }
                 Next::Answer(outcomes) => return Ok(outcomes),
             };
@@ -167,19 +191,26 @@ impl LedgerWriter {
         store::read(cluster, namespace).await
     }
 
-    /// The requests of `self.waiting`, after taking in those that have come or are due again.
-    fn gather_requests(&mut self) -> Vec<ReservationRequest> {
+    /// Takes in the requests that have come, or are due again.
+    fn gather_requests(&mut self) {
         if Instant::now() >= self.retry_crowded_at {
             self.waiting.append(&mut self.crowded);
         }
         self.waiting.extend(std::iter::from_fn(|| self.queue.try_recv().ok()));
         self.waiting.retain(|waiter| !waiter.has_given_up());
+        // The last round may have brought an allowance for those that came during it.
+        for waiter in self.waiting.extract_if(.., |waiter| self.shared.admit(&waiter.request)) {
+            waiter.answer(Ok(Vec::new()));
+        }
+    }
+
+    fn requests(&self) -> Vec<ReservationRequest> {
         self.waiting.iter().map(|waiter| waiter.request.clone()).collect()
     }
 
     fn deliver(&mut self, outcomes: Vec<Outcome>) {
-        self.metrics.ledger_entries.set(self.rounds.entries() as i64);
-        *self.last_error.lock() = None;
+        self.shared.metrics.ledger_entries.set(self.rounds().entries() as i64);
+        *self.shared.last_error.lock() = None;
         if self.crowded.is_empty() {
             self.retry_crowded_at = Instant::now() + CROWDED_RETRY;
         }
@@ -188,6 +219,7 @@ impl LedgerWriter {
                 Outcome::Granted => waiter.answer(Ok(Vec::new())),
                 Outcome::Denied(violations) => waiter.answer(Ok(violations)),
                 Outcome::Crowded if waiter.since.elapsed() < CROWDED_PATIENCE => self.crowded.push(waiter),
+                Outcome::Recalled => self.crowded.push(waiter),
                 Outcome::Crowded => {
                     waiter.answer(Err(
                         "the namespace has too many writes in flight; try again in a minute".into(),
@@ -199,12 +231,12 @@ impl LedgerWriter {
 
     fn after_conflict(&mut self) {
         self.count_swap("conflict");
-        self.rounds.lost_swap(Timestamp::now());
+        self.rounds().lost_swap(Timestamp::now());
     }
 
     async fn after_error(&mut self, error: ApiError) {
         self.count_swap("error");
-        let error_before = self.last_error.lock().replace(error.message.clone());
+        let error_before = self.shared.last_error.lock().replace(error.message.clone());
         if error_before.as_ref() != Some(&error.message) {
             let ledger = format!("{}/{NAME}", self.namespace);
             warn!(
@@ -223,6 +255,10 @@ impl LedgerWriter {
     }
 
     fn count_swap(&self, result: &'static str) {
-        self.metrics.ledger_rounds.get_or_create(&[("result", result)]).inc();
+        self.shared
+            .metrics
+            .ledger_rounds
+            .get_or_create(&[("result", result)])
+            .inc();
     }
 }

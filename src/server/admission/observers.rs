@@ -76,7 +76,7 @@ impl Observers {
 }
 
 fn result_label(verdict: &Verdict) -> &'static str {
-    if verdict.mutation.is_some() {
+    if !verdict.patched_by().is_empty() {
         "patched"
     } else if verdict.allowed() {
         "allowed"

@@ -57,6 +57,11 @@ impl Profile {
 
     pub(super) fn builder(&self) -> Result<ConfigBuilder<ServerConfig, WantsVerifier>, rustls::Error> {
         let mut provider = admitd_certs::provider();
+        // rustls would ask for the strongest group that both sides have. The API server sends its first key for X25519,
+        // so each new connection would take a second round trip.
+        provider
+            .kx_groups
+            .retain(|group| group.name() != rustls::NamedGroup::secp384r1);
         let suites = &mut provider.cipher_suites;
         suites.retain(|suite| suite.version() == &TLS13 || self.allows_in_tls12(suite.suite()));
         let mut versions = vec![&TLS13];

@@ -98,7 +98,7 @@ fn focus_has_its_columns_and_the_cost_centre() {
         "PricingQuantity": "192.0", "PricingUnit": "GPU-Hours",
         "ProviderName": "admitd", "PublisherName": "admitd", "InvoiceIssuerName": "admitd",
         "ServiceCategory": "Compute", "ServiceName": "Kubernetes GPUs",
-        "x_Model": "h100", "x_Workload": "jobs.batch/pretrain", "x_Cluster": "", "x_UnpricedQuantity": "0.0",
+        "x_Model": "h100", "x_Workload": "jobs.batch/pretrain", "x_Preemptible": "false", "x_Cluster": "", "x_UnpricedQuantity": "0.0",
         "ChargeFrequency": "Usage-Based", "ServiceSubcategory": "Containers", "InvoiceId": "",
         "ConsumedQuantity": "192.0", "ConsumedUnit": "GPU-Hours", "Tags": r#"{"cost-center":"cc-410"}"#,
         "ResourceId": "vision/jobs.batch/pretrain", "ResourceName": "pretrain", "ResourceType": "jobs.batch",
@@ -114,7 +114,7 @@ fn a_name_never_becomes_a_formula() {
         let records = [record];
         assert_eq!(csv_rows(&of(&records, "--by model -o csv").ok())[0]["model"], cell);
         assert_eq!(csv_rows(&of(&records, "-o focus").ok())[0]["x_Model"], cell);
-        assert_eq!(of(&records, "--by model").ok().lines().count(), 5);
+        assert_eq!(of(&records, "--by model").ok().lines().count(), 6);
 
         let config = json!({"policies": {"gpu-quota": {"models": {name: {"resource": "acme.io/gpu"}}}}});
         let refused = admitd(&["print", "policies", "--config", "-"], config.to_string());

@@ -1,7 +1,7 @@
 //! The dashboard and the alerts, on a real Prometheus.
 
 use admitd_testkit::objects::*;
-use admitd_testkit::{Prometheus, wait_until};
+use admitd_testkit::{Prometheus, exporter, wait_until};
 use serde_json::json;
 
 use crate::{guarded, json};
@@ -15,7 +15,10 @@ fn metrics_in(query: &str) -> impl Iterator<Item = &str> {
 
 #[test]
 fn every_query_parses_and_names_metrics_that_exist() {
-    let (plane, admitd) = guarded(json!({"policies": {"isvc-name": {"mode": "warn"}}}));
+    let (plane, admitd) = guarded(json!({
+    "policies": {"isvc-name": {"mode": "warn"}},
+    "reconcilers": {"gpu-activity": {"intervalSeconds": 1}},
+    }));
     let unit = cluster_quota(
         "unit",
         json!({"namespaces": ["team"], "guaranteed": {"gpus": 1}, "budget": {"gpuHours": 9}}),
@@ -23,8 +26,8 @@ fn every_query_parses_and_names_metrics_that_exist() {
     plane.create_all([&quota("team", 2), &unit, &isvc("team", "7b")]);
     plane.until_denied(&service("team", "chat", 3), "gpuCount");
     plane.create(&service("team", "chat", 1)).ok();
-    let bound = gpu_pod("default", "bound", 1).with_spec(json!({"nodeName": "node"}));
-    plane.create(&bound).ok();
+    let bound = gpu_pod("team", "bound", 1).with_spec(json!({"nodeName": "node"}));
+    let _exporter = exporter::start(&plane, "node", exporter::series(&plane.create(&bound).ok(), 50));
 
     let scrape =
         json!({"job_name": "admitd", "static_configs": [{"targets": [format!("127.0.0.1:{}", admitd.metrics_port)]}]});

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use admitd_core::admission::violation::Violation;
 use admitd_core::k8s::text::one_line;
 use admitd_quota::ledger::ReservationRequest;
-use json_patch::Patch;
+use admitd_quota::workload::about::CREATED_BY;
+use json_patch::{AddOperation, Patch, PatchOperation};
 use serde_json::value::RawValue;
 
 use crate::policy::Mode;
@@ -130,6 +131,32 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// The policies that changed the object. Noting its creator does not count, since only a server in a cluster does
+    /// that, and to every new workload.
+    pub fn patched_by(&self) -> &[Arc<str>] {
+        let notes_creator = |change: &PatchOperation| {
+            let PatchOperation::Add(AddOperation { path, value }) = change else {
+                return false;
+            };
+            let mut added = (path.back().map(|key| key.decoded().into_owned()), value);
+            // The patch adds the maps that are missing on the way.
+            while let Some((key, inner)) = added
+                .1
+                .as_object()
+                .filter(|map| map.len() == 1)
+                .and_then(|map| map.iter().next())
+            {
+                added = (Some(key.clone()), inner);
+            }
+            added.0.as_deref() == Some(CREATED_BY)
+        };
+        let mutation = self
+            .mutation
+            .as_ref()
+            .filter(|mutation| !mutation.patch.iter().all(notes_creator));
+        mutation.map_or(&[], |mutation| &mutation.policies)
+    }
+
     /// The findings that deny the request.
     pub fn denials(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.effect == Effect::Denied)

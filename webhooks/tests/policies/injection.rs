@@ -198,7 +198,7 @@ fn no_entry_that_copies_from_a_secret_or_a_profile_fails_closed() {
     let kinds = mutating
         .iter()
         .map(|entry| (entry.name.starts_with("rules-"), entry.fail_open));
-    assert_eq!(kinds.collect::<Vec<_>>(), [(true, false), (false, true)]);
+    assert_eq!(kinds.collect::<Vec<_>>(), [(true, false), (false, true), (false, true)]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The ledger's promises, in a simulated cluster where everything happens in random order.
 
 mod action;
+mod allowances;
 mod api_server;
 mod entries;
 mod pods;

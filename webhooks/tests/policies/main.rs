@@ -1,5 +1,6 @@
 //! Tests of the policies through the engine, with no cluster.
 
+mod activity;
 mod callers;
 mod config;
 mod harness;

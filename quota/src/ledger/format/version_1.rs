@@ -47,7 +47,11 @@ struct OldCharge {
 pub(super) fn migrate(text: &str) -> serde_json::Result<Ledger> {
     let OldLedger { watermark, entries } = serde_json::from_str(text)?;
     let entries = entries.into_iter().map(migrate_entry).collect();
-    Ok(Ledger { watermark, entries })
+    Ok(Ledger {
+        watermark,
+        entries,
+        ..Ledger::default()
+    })
 }
 
 fn migrate_entry(old: OldEntry) -> Entry {

@@ -64,8 +64,14 @@ impl ApiServer {
         self.objects.get(&self.place_of(object))
     }
 
+    /// For a key without a name, the newest version in its namespace.
     pub fn version_of(&self, source: &Source, key: &Key) -> Option<u64> {
-        self.objects.get(&(self.index_of(source), key.clone())).map(version)
+        let from = (self.index_of(source), key.clone());
+        let is_meant = |(of, own): &(usize, Key)| {
+            *of == from.0 && own.namespace == key.namespace && (key.name.is_empty() || own.name == key.name)
+        };
+        let meant = self.objects.range(&from..).take_while(|(place, _)| is_meant(place));
+        meant.map(|(_, object)| version(object)).max()
     }
 
     pub fn all(&self, kind: &str) -> Vec<&Thing> {

@@ -1,6 +1,7 @@
 //! A simulated replica: a view that lags, and the server's own rounds at the ledger, one step at a time.
 
 use admitd_core::store::{Feed, Source, Update};
+use admitd_quota::admit::change;
 use admitd_quota::ledger::round::{Draft, How, Next, Probes, Rounds, Stored};
 use admitd_quota::ledger::{Behind, Ledger, Outcome, Probe, ReservationRequest};
 use admitd_webhooks::engine::Engine;
@@ -26,6 +27,10 @@ pub enum Without {
     Turns,
     /// The stored ledger has only GPUs and bytes.
     ModelsInEntries,
+    /// An allowance goes without leaving its entries behind.
+    Settling,
+    /// No holder learns that its allowance is wanted back.
+    Recall,
 }
 
 /// A write between the client and etcd.
@@ -43,6 +48,8 @@ pub struct Replica {
     seen: Vec<usize>,
     pub waiting: Vec<(ReservationRequest, Write)>,
     rounds: Rounds<u64>,
+    /// The writes that it has admitted from allowances.
+    pub from_allowances: Vec<change::Write>,
     /// `None` between rounds.
     next: Option<Next<u64>>,
 }
@@ -68,6 +75,7 @@ impl Replica {
             seen: vec![0; api.sources.len()],
             waiting: Vec::new(),
             rounds: Rounds::new(identity, capacity),
+            from_allowances: Vec::new(),
             next: None,
         };
         for source in 0..api.sources.len() {
@@ -111,6 +119,15 @@ impl Replica {
             self.waiting.retain(|(_, write)| is_open(write));
             self.next = None;
         }
+    }
+
+    pub fn admit_from_allowance(&mut self, request: &ReservationRequest, now: Timestamp) -> bool {
+        let is_admitted = self
+            .rounds
+            .admit(request, self.view.usage_view().unwrap(), now)
+            .is_some();
+        self.from_allowances.extend(is_admitted.then(|| request.change.write()));
+        is_admitted
     }
 
     pub fn is_in_a_round(&self) -> bool {
@@ -193,6 +210,15 @@ impl Replica {
             let charges = stored.ledger.entries.iter_mut().flat_map(|entry| &mut entry.charges);
             charges.for_each(|reserved| reserved.used.models.clear());
         }
+        if self.without == Without::Settling {
+            stored
+                .ledger
+                .entries
+                .retain(|entry| !self.from_allowances.contains(&entry.write));
+        }
+        if self.without == Without::Recall {
+            stored.ledger.recalls.clear();
+        }
         stored.version += 1;
         api.config_map = stored.clone();
         (!answer_is_lost).then(|| self.rounds.was_swapped(stored, outcomes, now))
@@ -203,7 +229,11 @@ impl Replica {
         let granted = judged.filter(|(request, outcome)| **outcome == Outcome::Granted && !request.dry_run);
         let writes: Vec<_> = granted.map(|(request, _)| request.change.write()).collect();
         for entry in &after.entries {
-            assert!(before.entries.contains(entry) || writes.contains(&entry.write));
+            assert!(
+                before.entries.contains(entry)
+                    || writes.contains(&entry.write)
+                    || self.from_allowances.contains(&entry.write)
+            );
         }
     }
 
@@ -213,7 +243,9 @@ impl Replica {
         for ((request, write), outcome) in judged {
             match outcome {
                 Outcome::Granted if !request.dry_run => admitted.push(write),
-                Outcome::Crowded if request.change.key.namespace != HOSTILE => self.waiting.push((request, write)),
+                Outcome::Crowded | Outcome::Recalled if request.change.key.namespace != HOSTILE => {
+                    self.waiting.push((request, write))
+                }
                 _ => {}
             }
         }
@@ -246,7 +278,7 @@ impl Probes for Gets<'_> {
         });
     }
 
-    fn start(&mut self, overdue: Vec<(Source, admitd_quota::admit::change::Write)>) {
+    fn start(&mut self, overdue: Vec<(Source, change::Write)>) {
         self.have_failed = !overdue.is_empty();
     }
 }

@@ -79,7 +79,7 @@ fn world(without: Without) -> World {
     World::with_quotas(json!({"policies": {"gpu-quota": settings}}), quotas, without)
 }
 
-fn workload(team: &str, replicas: u8, pinned_to: Option<&str>) -> Thing {
+pub fn workload(team: &str, replicas: u8, pinned_to: Option<&str>) -> Thing {
     let selector = pinned_to.map(|model| json!({"product": model}));
     let pod = json!({"nodeSelector": selector, "containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]});
     thing(match replicas {
@@ -121,18 +121,18 @@ impl World {
         }
     }
 
-    fn create_workload(&mut self, replica: usize, object: Thing) {
+    pub fn create_workload(&mut self, replica: usize, object: Thing) {
         let mut object = self.with_new_uid(object);
         object.json["metadata"]["name"] = object.json["metadata"]["uid"].clone();
         self.send(replica, &object.review(None, &Value::Null), object, None);
     }
 
-    fn workloads(&self) -> Vec<&Thing> {
+    pub fn workloads(&self) -> Vec<&Thing> {
         [self.api.all("Pod"), self.api.all("Deployment")].concat()
     }
 
     /// What is really stored in `team`, worked out without the code under test.
-    fn used_by(&self, team: &str) -> [i64; 2] {
+    pub fn used_by(&self, team: &str) -> [i64; 2] {
         let mut used = [0, 0];
         for object in self
             .workloads()

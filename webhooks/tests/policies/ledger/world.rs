@@ -37,6 +37,10 @@ pub fn pick<T>(index: Index, items: Vec<T>) -> Option<T> {
     items.into_iter().nth(position)
 }
 
+fn is_honest(write: &Write) -> bool {
+    write.object.json["metadata"]["namespace"] != HOSTILE
+}
+
 impl World {
     pub fn new(without: Without) -> Self {
         Self::with_config(json!({}), without)
@@ -116,7 +120,6 @@ impl World {
 
     pub fn step(&mut self, replica: usize, answer_is_lost: bool) {
         let admitted = self.replicas[replica].step(&mut self.api, self.now, answer_is_lost);
-        let is_honest = |write: &Write| write.object.json["metadata"]["namespace"] != HOSTILE;
         self.admitted.extend(admitted.into_iter().filter(is_honest));
     }
 
@@ -218,6 +221,9 @@ impl World {
             started: self.now,
         };
         match verdict.reservation {
+            Some(reservation) if self.replicas[replica].admit_from_allowance(&reservation, self.now) => {
+                self.admitted.extend(Some(write).filter(is_honest));
+            }
             Some(reservation) => self.replicas[replica].waiting.push((reservation, write)),
             None if verdict.allowed() && review["request"]["dryRun"] != true => self.admitted.push(write),
             None => {}

@@ -275,3 +275,18 @@ fn room_is_taken_back_for_a_regular_pod_behind_another_gate() {
     cluster.remove_gates(&[Key::new("owner", "gated")]);
     assert_eq!(running(&cluster), ["first", "gated"]);
 }
+
+#[test]
+fn idle_work_stops_before_any_other() {
+    let mut cluster = pool(json!({}));
+    let important = Work {
+        priority: "high",
+        ..Work::job("a", "asleep", 1, 1).preemptible()
+    };
+    run(&mut cluster, [important, borrow("a", "newer", 15)]);
+    let pod = cluster.pods.keys().next().unwrap();
+    let text = format!("DCGM_FI_DEV_GPU_UTIL{{UUID=\"a\",namespace=\"a\",pod=\"{pod}\"}} 0\n");
+    crate::activity::scrape(&mut cluster.view, "a", "node", &text, cluster.now);
+    run(&mut cluster, [Work::job("owner", "regular", 1, 1)]);
+    assert_eq!(cluster.preempted, ["asleep"]);
+}

@@ -71,7 +71,7 @@ impl GpuQuotaPolicy {
                 .only(Operation::Create)
                 .early_check()
                 .in_entry("pods")
-                .when(conditions.asks_for_gpus("object")),
+                .when(conditions.pod_asks_for_gpus()),
             pods.clone()
                 .only(Operation::Delete)
                 .early_check()

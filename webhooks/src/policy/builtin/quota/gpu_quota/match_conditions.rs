@@ -116,8 +116,30 @@ impl MatchConditions<'_> {
             field("oldObject", "metadata.ownerReferences", "[]"),
         );
         format!(
-            "(request.operation == 'CREATE' || {gated_pod_changes} || {gets_charged} || {borrower_may_grow}) && {} || request.operation == 'UPDATE' && ({annotation_changes})",
-            self.asks_for_gpus("object")
+            "(oldObject == null || {gated_pod_changes} || {gets_charged} || {borrower_may_grow}) && {} \
+             || oldObject != null && ({annotation_changes})",
+            self.pod_asks_for_gpus()
+        )
+    }
+
+    /// Whether a Pod asks for GPUs. Every Pod pays for this, so each test begins with whether its field is there at all.
+    /// The API server takes no request for a GPU without the same limit, so requests need no look.
+    pub fn pod_asks_for_gpus(&self) -> String {
+        let has_gpus = self.has_gpu_resource("c.resources.limits");
+        let mut in_container = format!("has(c.resources.limits) && ({has_gpus})");
+        let mut in_annotations = format!(
+            "{}.exists(k, k in object.metadata.annotations)",
+            json!(fractional::ANNOTATIONS)
+        );
+        if self.with_visible_devices {
+            in_container += &format!(" || {}", sets_variable());
+            in_annotations += &format!(" || {}", has_cdi_annotation("object"));
+        }
+        let containers = "(has(object.spec.initContainers) ? object.spec.containers + object.spec.initContainers : object.spec.containers)";
+        format!(
+            "(size({containers}) > {MAX_CONTAINERS} || {containers}.exists(c, {in_container}) || has(object.spec.resourceClaims) \
+             || has(object.spec.overhead) && ({}) || has(object.metadata.annotations) && ({in_annotations}))",
+            self.has_gpu_resource("object.spec.overhead")
         )
     }
 
@@ -165,8 +187,8 @@ impl MatchConditions<'_> {
         }
     }
 
-    /// Whether the Pod or the template `pod` asks for GPUs in any way.
-    pub fn asks_for_gpus(&self, pod: &str) -> String {
+    /// Whether the template `pod` asks for GPUs in any way.
+    fn asks_for_gpus(&self, pod: &str) -> String {
         let containers = field(pod, "spec.containers", "[]");
         let init_containers = field(pod, "spec.initContainers", "[]");
         let in_container = self.container_asks();
@@ -178,7 +200,7 @@ impl MatchConditions<'_> {
             format!(
                 "[{}].exists(r, {})",
                 field(pod, "spec.overhead", "{}"),
-                self.has_gpu_resource()
+                self.has_gpu_resource("r")
             ),
             format!("size({}) > 0", field(pod, "spec.resourceClaims", "[]")),
             format!("{}.exists(k, k in {annotations})", json!(fractional::ANNOTATIONS)),
@@ -190,15 +212,15 @@ impl MatchConditions<'_> {
     fn container_asks(&self) -> String {
         let limits = field("c", "resources.limits", "{}");
         let requests = field("c", "resources.requests", "{}");
-        let mut test = format!("[{limits}, {requests}].exists(r, {})", self.has_gpu_resource());
+        let mut test = format!("[{limits}, {requests}].exists(r, {})", self.has_gpu_resource("r"));
         if self.with_visible_devices {
             test += &format!(" || {}", sets_variable());
         }
         test
     }
 
-    /// Whether the map `r` has some of a GPU. Charts often ask for 0.
-    fn has_gpu_resource(&self) -> String {
+    /// Whether `map` has some of a GPU. Charts often ask for 0.
+    fn has_gpu_resource(&self, map: &str) -> String {
         let gpu_settings = &self.counted.gpu_settings;
         let mut names = gpu_settings.gpu_resource_names.clone();
         names.extend(resource_names::sizes().map(Pattern::trusted));
@@ -212,7 +234,9 @@ impl MatchConditions<'_> {
                 .map(|name| Pattern::trusted(name)),
         );
         let is_gpu = matches_any("n", &names);
-        format!("size(r) > {MAX_RESOURCES} || r.exists(n, n.contains('/') && ({is_gpu}) && string(r[n]) != '0')")
+        format!(
+            "size({map}) > {MAX_RESOURCES} || {map}.exists(n, n.contains('/') && ({is_gpu}) && string({map}[n]) != '0')"
+        )
     }
 }
 
