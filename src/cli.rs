@@ -3,6 +3,7 @@
 mod audit;
 mod check;
 mod cleanup;
+mod doctor;
 mod endpoints;
 mod flags;
 mod idle;
@@ -13,18 +14,35 @@ mod test;
 mod ui;
 mod usage;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::Parser;
 use tokio::runtime::Builder;
 
-pub use self::flags::Cli;
-use self::flags::Command;
+use self::flags::{Cli, Command};
 
 /// Each thread may be judging a review, so memory would otherwise grow with the node's cores.
 const MAX_WORKER_THREADS: usize = 4;
 
-pub fn run(command: Command) -> Result<ExitCode> {
+/// kubectl runs a program of this name for `kubectl admitd`.
+const PLUGIN: &str = "kubectl-admitd";
+
+fn parse() -> Command {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    if let Some(program) = arguments
+        .first_mut()
+        .filter(|program| Path::new(program).ends_with(PLUGIN))
+    {
+        *program = "kubectl admitd".into();
+    }
+    Cli::parse_from(arguments).command
+}
+
+pub fn run() -> Result<ExitCode> {
+    let command = parse();
     let mut builder = if matches!(command, Command::Serve(_)) {
         server_runtime()
     } else {
@@ -51,6 +69,7 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Check(flags) => return check::run(&flags).await,
         Command::Audit(flags) => return audit::run(&flags).await,
         Command::Test(flags) => return test::run(&flags),
+        Command::Doctor(flags) => return doctor::run(&flags).await,
         Command::Serve(flags) => serve::run(*flags).await?,
         Command::Quota(flags) => quota::run(&flags).await?,
         Command::Usage(flags) => usage::run(&flags).await?,

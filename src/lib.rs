@@ -13,6 +13,7 @@
 //! | `leader`, `server`, `report` | The leader's tasks; the listeners; the commands that show figures |
 //! | `config`, `ui` | Loading the config; the pages of `admitd ui` |
 //! | `check`, `rbac` | The commands that judge; the rights that a config needs |
+//! | `doctor` | The checks of an install |
 //! | `cli` | Flags, and a file for each command |
 
 mod check;
@@ -20,6 +21,7 @@ mod cli;
 mod config;
 mod controller;
 mod crd;
+mod doctor;
 mod kube;
 mod leader;
 mod live;
@@ -36,13 +38,12 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use admitd_core::k8s::text::one_line;
-use clap::Parser;
 
 /// Runs the command line. The exit code is 0, 1 if something was denied, or 2 on an error.
 pub fn main() -> ExitCode {
     // An error here only means that a provider is installed already.
     let _ = admitd_certs::provider().install_default();
-    let error = match cli::run(cli::Cli::parse().command) {
+    let error = match cli::run() {
         Ok(code) => return code,
         Err(error) => error,
     };

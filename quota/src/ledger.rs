@@ -22,7 +22,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use admitd_core::store::{Source, Table};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub use self::allowances::Admitted;
 pub use self::batch::Outcome;
@@ -139,4 +139,9 @@ fn is_resolved(write: &Write, table: &Table) -> bool {
         Stamp::Uid(uid) => row.is_some_and(|row| *row.uid == **uid) || table.saw_deleted(uid),
         Stamp::Base(base) => table.shows_past(&write.object, *base),
     }
+}
+
+/// Whether `then` is less than `period` from `now`. The clock may have been set back.
+fn is_within(then: Option<Timestamp>, period: SignedDuration, now: Timestamp) -> bool {
+    then.is_some_and(|then| now.duration_since(then).abs() < period)
 }

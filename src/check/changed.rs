@@ -3,7 +3,7 @@
 //! The cluster has moved on since they were recorded, and that alone may change a verdict. So each review is also
 //! judged again under the config that it was recorded with, and counts only if the two configs disagree.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use admitd_webhooks::engine::verdict::{Advice, Verdict};
 use anyhow::{Context, Result, ensure};
@@ -32,7 +32,7 @@ pub async fn run(options: Options, input: &Input) -> Result<Report> {
     let (checker, _) = Checker::load(options.clone(), &mut Manifests::default(), &mut report.input).await?;
     let mut earlier: HashMap<String, Checker> = HashMap::new();
     let mut in_force: Option<(&Subject, String)> = None;
-    let mut listed = HashSet::new();
+    let mut listed = HashMap::new();
     let mut reviews = 0;
     for document in &documents {
         let Recorded { recorded, config } = serde_json::from_str(document.json.get()).unwrap_or_default();
@@ -64,14 +64,22 @@ pub async fn run(options: Options, input: &Input) -> Result<Report> {
             }
             None => recorded != gist,
         };
-        // The API server sends one write to several entries.
-        if is_changed && listed.insert((subject.identity.id(), request.operation, gist)) {
-            verdict.advice.push(Advice {
-                policy: "recorded".into(),
-                path: request.operation.as_str().into(),
-                message: format!("it was {}", recorded.describe()),
-            });
-            report.outcomes.push(Outcome::new(subject, request.operation, verdict));
+        if !is_changed {
+            continue;
+        }
+        verdict.advice.push(Advice {
+            policy: "recorded".into(),
+            path: request.operation.as_str().into(),
+            message: format!("it was {}", recorded.describe()),
+        });
+        // The API server sends one write to several entries. The one that had something to say tells most.
+        let write = (subject.identity.id(), request.operation, gist);
+        let index = *listed.entry(write).or_insert(report.outcomes.len());
+        let outcome = Outcome::new(subject, request.operation, verdict);
+        match report.outcomes.get_mut(index) {
+            Some(earlier) if recorded != Gist::default() => *earlier = outcome,
+            Some(_) => {}
+            None => report.outcomes.push(outcome),
         }
     }
     ensure!(

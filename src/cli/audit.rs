@@ -25,7 +25,10 @@ pub async fn run(flags: &Audit) -> Result<ExitCode> {
             .filter(|policy| policy.mode != Mode::Off)
             .for_each(|policy| policy.set_mode(mode));
     }
-    let report = audit::run(options, keeps_objects, show_progress).await?;
+    let mut report = audit::run(options, keeps_objects, show_progress).await?;
+    if let Some(namespace) = &flags.namespace {
+        report.outcomes.retain(|outcome| outcome.subject.identity.namespace == *namespace);
+    }
     show_progress("");
     report.print(judging.output, flags.by, judging.fail_on)
 }

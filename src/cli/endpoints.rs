@@ -12,7 +12,7 @@ use crate::kube::Cluster;
 use crate::report::endpoints;
 
 pub async fn run(flags: &Endpoints) -> Result<()> {
-    let (namespace, name) = flags.pool.split_once('/').unwrap_or(("default", &flags.pool));
+    let (namespace, name) = flags.pool.split_once('/').unwrap_or((&flags.namespace, &flags.pool));
     ensure!(is_dns_label(namespace), "{namespace:?} cannot be a namespace");
     let pool = Key::new(namespace, name);
     let endpoints = if flags.state.state.is_empty() {

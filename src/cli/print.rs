@@ -7,12 +7,14 @@ use admitd_core::admission::hook::{Hook, Phase};
 use admitd_core::k8s::text::{listed, one_line};
 use admitd_webhooks::config::Config;
 use admitd_webhooks::policy::builtin::quota::gpu_quota::GpuQuotaPolicy;
-use anyhow::Result;
+use admitd_webhooks::view::{View, ViewSpec};
+use anyhow::{Context, Result};
 use clap::CommandFactory;
+use futures::future::OptionFuture;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use super::flags::{Address, Cli, ConfigFile, Models, Print, RuntimeKind, Runtimes};
+use super::flags::{Address, Cli, ConfigFile, Objects, Print, RuntimeKind, Runtimes};
 use crate::config::Settings;
 use crate::controller::kserve::runtimes::{Catalogue, ServingRuntime, Template};
 use crate::kube::Cluster;
@@ -20,6 +22,7 @@ use crate::live::snapshot::snapshot;
 use crate::manifest::state::view_of_files;
 use crate::report::models::Fleet;
 use crate::report::output::{write_json, write_yaml};
+use crate::report::proposal;
 use crate::server::registration::Target;
 use crate::server::serving_api::ServingApi;
 use crate::{crd, leader, rbac};
@@ -32,6 +35,13 @@ pub async fn run(what: Print) -> Result<()> {
         Print::Crd => write_yaml(&crd::gpu_quota(), &mut out)?,
         Print::Crds { without_gpuquota } => crds(without_gpuquota, &mut out)?,
         Print::Models(flags) => models(&flags, &mut out).await?,
+        Print::Quotas {
+            config,
+            server_namespace,
+            objects,
+        } => {
+            quotas(&config, &server_namespace.server_namespace, &objects, &mut out).await?;
+        }
         Print::Runtimes(flags) => runtimes(&flags, &mut out)?,
         Print::Completions { shell } => clap_complete::generate(shell, &mut Cli::command(), "admitd", &mut out),
         Print::Webhooks {
@@ -84,13 +94,38 @@ fn crds(without_gpuquota: bool, out: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
-async fn models(flags: &Models, out: &mut dyn Write) -> Result<()> {
-    let spec = Fleet::view_spec();
-    let view = if flags.cluster {
-        snapshot(&Cluster::connect(&flags.connection).await?, &spec).await?
-    } else {
-        view_of_files(&flags.state.state, &spec)?
-    };
+impl Objects {
+    async fn connect(&self) -> Result<Option<Cluster>> {
+        OptionFuture::from(self.cluster.then(|| Cluster::connect(&self.connection)))
+            .await
+            .transpose()
+    }
+
+    async fn view(&self, cluster: Option<&Cluster>, spec: &ViewSpec) -> Result<View> {
+        match cluster {
+            Some(cluster) => snapshot(cluster, spec).await,
+            None => view_of_files(&self.state.state, spec),
+        }
+    }
+}
+
+async fn quotas(file: &ConfigFile, own_namespace: &str, objects: &Objects, out: &mut dyn Write) -> Result<()> {
+    let cluster = objects.connect().await?;
+    let settings = Settings::load_for(cluster.as_ref(), file.config.as_deref(), own_namespace).await?;
+    let counted = settings
+        .config
+        .builtin::<GpuQuotaPolicy>()
+        .1
+        .counting_everything()
+        .counted_kinds();
+    let view = objects.view(cluster.as_ref(), &proposal::view_spec(counted)).await?;
+    proposal::write(view.usage_view().context("the view keeps no GPU usage")?, out)
+}
+
+async fn models(objects: &Objects, out: &mut dyn Write) -> Result<()> {
+    let view = objects
+        .view(objects.connect().await?.as_ref(), &Fleet::view_spec())
+        .await?;
     let fleet = Fleet::of(&view, &GpuQuotaPolicy::default().counted_kinds().gpu_settings);
     for warning in fleet.warnings() {
         let _ = writeln!(std::io::stderr(), "warning: {}", one_line(&warning));

@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::flags::{Quota, Style};
+use super::flags::{Quota, Style, own_namespace};
 use crate::config::Settings;
 use crate::live::snapshot::snapshot;
 use crate::manifest::state::view_of_files;
@@ -91,10 +91,10 @@ impl Report {
 }
 
 async fn report_of(access: &Access, flags: &Quota) -> Result<Report> {
-    let own_namespace = flags.namespace.resolve();
+    let own_namespace = own_namespace(flags.server_namespace.as_deref());
     // A tenant's report comes from the server, whatever the config.
     let with_config = match access {
-        Access::Live(cluster) if flags.tenant.is_none() => Some(cluster),
+        Access::Live(cluster) if flags.namespace.is_none() => Some(cluster),
         _ => None,
     };
     let settings = Settings::load_for(with_config, flags.config.config.as_deref(), &own_namespace).await;
@@ -117,7 +117,7 @@ async fn report_of(access: &Access, flags: &Quota) -> Result<Report> {
         )));
     }
     let mut spec = view_spec(&policy);
-    Ok(match (access, &flags.tenant) {
+    Ok(match (access, &flags.namespace) {
         (Access::Live(cluster), None) => Report::Quotas(quota_usage::of_cluster(cluster, &own_namespace, &spec).await?),
         (Access::Files(paths), None) => Report::Quotas(quota_usage::of_files(paths, &spec)?),
         (Access::Live(_), Some(namespace)) => Report::Tenant(TenantReport::of_cluster(access, namespace).await?),

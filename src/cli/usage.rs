@@ -29,6 +29,7 @@ pub async fn run(flags: &Usage) -> Result<()> {
     let load = |path| PriceList::of(&Settings::load(Some(path))?.config, path);
     let prices = flags.prices.as_deref().map(load).transpose()?;
     let mut history = History::new(period, prices);
+    history.only_namespace.clone_from(&flags.namespace);
     for origin in flags.clusters.origins().await? {
         naming(origin.name.as_deref(), history.read(&origin).await)?;
     }

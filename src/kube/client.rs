@@ -152,6 +152,17 @@ impl Cluster {
         }
     }
 
+    /// Asks whether `object` could be created.
+    pub async fn dry_run(&self, at: &Collection, object: &Value) -> ApiResult<()> {
+        let params = PostParams {
+            dry_run: true,
+            ..PostParams::default()
+        };
+        self.call(at.request().create(&params, object.to_string().into_bytes()))
+            .await
+            .map(drop)
+    }
+
     /// Patches an object, or its `subresource` unless that is empty.
     pub async fn patch(
         &self,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use admitd_core::k8s::resource::Resource;
 use admitd_core::store::Source;
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 
 use super::collection::CRDS;
@@ -70,6 +71,28 @@ impl Permission {
             Self::new(resource, verbs).named(name).in_own_namespace(),
         ]
     }
+}
+
+/// Each thing that `permissions` allow, as a SubjectAccessReview asks about it.
+pub fn attributes(permissions: &[Permission], own_namespace: &str) -> Vec<ResourceAttributes> {
+    let each = permissions.iter().flat_map(|own| {
+        own.verbs
+            .iter()
+            .map(move |verb| (own.group, &own.resource, &own.name, own.in_own_namespace, *verb))
+    });
+    let describe = |(group, resource, name, in_own_namespace, verb): (&str, &String, &Option<String>, bool, &str)| {
+        let mut path = resource.split('/').map(String::from);
+        ResourceAttributes {
+            verb: Some(verb.into()),
+            group: Some(group.into()),
+            resource: path.next(),
+            subresource: path.next(),
+            name: name.clone(),
+            namespace: in_own_namespace.then(|| own_namespace.into()),
+            ..ResourceAttributes::default()
+        }
+    };
+    each.collect::<BTreeSet<_>>().into_iter().map(describe).collect()
 }
 
 /// What a permission is for.

@@ -3,45 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use admitd_core::k8s::names::is_label_value;
-use admitd_core::k8s::object::{DecodeError, Labels, Object};
+use admitd_core::k8s::object::Labels;
 use admitd_core::k8s::quantity::Quantity;
-use admitd_core::k8s::resource::Resource;
 use admitd_core::k8s::text::listed;
-use admitd_core::store::{Projection, Reader, Source};
+use admitd_core::store::{Reader, Source};
 use admitd_quota::requests::product::VENDORS;
 use admitd_quota::requests::resource_names::{TIME_SLICED_RESOURCE, USUAL_RESOURCE, is_count};
 use admitd_quota::requests::settings::GpuSettings;
 use admitd_webhooks::view::{View, ViewSpec};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
+
+use super::nodes::Node;
 
 const NODES_SHOWN: usize = 5;
 const GIB: u64 = 1 << 30;
-
-struct Node {
-    labels: Labels,
-    /// Those of which it has some.
-    resources: Vec<String>,
-}
-
-impl Projection for Node {
-    const RESOURCE: Resource = Resource::built_in("", "nodes", "Node").cluster_scoped();
-
-    fn project(object: &Object) -> Result<Self, DecodeError> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Status {
-            capacity: BTreeMap<String, Quantity>,
-        }
-
-        let mut capacity = object.status::<Status>()?.capacity;
-        capacity.retain(|_, amount| amount.ceiling() > 0);
-        Ok(Self {
-            labels: object.meta.labels.clone(),
-            resources: capacity.into_keys().collect(),
-        })
-    }
-}
 
 /// What tells one model from another.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -75,11 +51,7 @@ impl Fleet {
     pub fn of(view: &View, settings: &GpuSettings) -> Self {
         let mut fleet = Self::default();
         for (name, node) in Reader::as_is(view.store()).list::<Node>("").unwrap_or_default() {
-            for resource in node
-                .resources
-                .iter()
-                .filter(|resource| settings.names_resource(resource))
-            {
+            for resource in node.gpus(settings).map(|(resource, _)| resource) {
                 // HAMi and Volcano share out NVIDIA's cards under names of their own.
                 fleet.add(name, node, if is_count(resource) { USUAL_RESOURCE } else { resource });
             }

@@ -31,7 +31,7 @@ use crate::live::LiveView;
 use crate::telemetry::metrics::Metrics;
 
 /// The break-glass annotation.
-const PAUSED: &str = "admitd.dev/paused";
+pub const PAUSED: &str = "admitd.dev/paused";
 const RETRY: Duration = Duration::from_secs(1);
 
 /// A stored configuration of either kind.

@@ -108,7 +108,7 @@ fn cards(tops: &[&QuotaRow]) -> Markup {
             @for (measure, limit) in &top.limits {
                 @let more = html! {
                     (top.bar(measure, 0))
-                    p { "running under " (top.name) @if let Some(left) = top.available.get(measure) { "; " (measure.figure(*left)) " available" } }
+                    p { "running under " (top.name) @if let Some(left) = top.available.get(measure) { "; " (measure.figure(*left)) " available to regular work" } }
                 };
                 (card(&title_of(measure), &format!("{} of {}", measure.figure(top.running.get(measure)), measure.figure(*limit)), more))
             }

@@ -20,10 +20,9 @@ use admitd_core::store::Reader;
 use jiff::{SignedDuration, Timestamp};
 
 use self::room::{Limits, Room};
-use super::ReservationRequest;
 use super::fairness::FairShares;
 use super::format::{Allowance, Entry, Ledger};
-use super::round::is_within;
+use super::{ReservationRequest, is_resolved, is_within};
 use crate::admit::change::Write;
 use crate::amount::Amount;
 use crate::usage::UsageView;
@@ -181,9 +180,7 @@ impl Allowances {
         let index = self.held.iter().rposition(covers)?;
 
         let table = view.store.table(&change.source)?;
-        self.held[index]
-            .in_flight
-            .retain(|own| !super::is_resolved(&own.write, table));
+        self.held[index].in_flight.retain(|own| !is_resolved(&own.write, table));
         let most = self.capacity / PART_OF_CAPACITY;
         if self.held[index].bytes() > most || self.held.iter().map(Held::bytes).sum::<usize>() > 2 * most {
             return None;

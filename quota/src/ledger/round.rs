@@ -22,7 +22,7 @@ use super::allowances::{Admitted, Allowances};
 use super::batch::Outcome;
 use super::format::Ledger;
 use super::turn::Turns;
-use super::{Behind, ReservationRequest};
+use super::{Behind, ReservationRequest, is_within};
 use crate::admit::change::Write;
 use crate::usage::UsageView;
 
@@ -265,9 +265,4 @@ impl<V> Rounds<V> {
     fn own_note(&self) -> String {
         format!("{:016x}-{}", self.identity, self.notes)
     }
-}
-
-/// Whether `then` is less than `period` from `now`. The clock may have been set back.
-pub(super) fn is_within(then: Option<Timestamp>, period: SignedDuration, now: Timestamp) -> bool {
-    then.is_some_and(|then| now.duration_since(then).abs() < period)
 }

@@ -101,7 +101,7 @@ pub(super) fn choose(survey: &Survey, victims: &Chosen, starvation: SignedDurati
         let Some((workload, first)) = team.queue.pop() else {
             continue;
         };
-        let (pods, amount) = next_start(workload, first);
+        let (pods, amount) = workload.next_start(first);
         match pool.try_add(&workload.leaves, &amount) {
             Ok(()) => {
                 plan.starts
@@ -120,22 +120,6 @@ pub(super) fn choose(survey: &Survey, victims: &Chosen, starvation: SignedDurati
         }
         turns.extend(turn(team).map(|turn| (turn, index)));
     }
-}
-
-/// The waiting Pods from `first` on that start together, and the room that they take.
-pub(super) fn next_start(workload: &Workload, first: usize) -> (&[(Box<str>, Amount)], Amount) {
-    let is_whole = workload.starts_whole && workload.started.is_none();
-    let pods = if is_whole {
-        &workload.waiting[first..]
-    } else {
-        &workload.waiting[first..=first]
-    };
-    let amount: Amount = pods.iter().map(|(_, amount)| amount.clone()).sum();
-    // Its controller may not have made all its Pods yet.
-    (
-        pods,
-        amount.at_least(if is_whole { &workload.lacking } else { Amount::NONE }),
-    )
 }
 
 /// No room is kept for work that the `lasting` Pods leave too little for: regular ones and replicas, which may never end.

@@ -59,6 +59,24 @@ pub(super) struct Workload {
     pub bar: Option<(QuotaId, &'static str)>,
 }
 
+impl Workload {
+    /// The waiting Pods from `first` on that start together, and the room that they take.
+    pub fn next_start(&self, first: usize) -> (&[(Box<str>, Amount)], Amount) {
+        let is_whole = self.starts_whole && self.started.is_none();
+        let pods = if is_whole {
+            &self.waiting[first..]
+        } else {
+            &self.waiting[first..=first]
+        };
+        let amount: Amount = pods.iter().map(|(_, amount)| amount.clone()).sum();
+        // Its controller may not have made all its Pods yet.
+        (
+            pods,
+            amount.at_least(if is_whole { &self.lacking } else { Amount::NONE }),
+        )
+    }
+}
+
 /// Preemptible Pods that stop together.
 pub(super) struct Running {
     /// A position among the workloads.

@@ -11,7 +11,6 @@ use jiff::SignedDuration;
 
 use super::Cause;
 use super::pool::{Index, Pool};
-use super::starts::next_start;
 use super::survey::{Running, State, Survey};
 use crate::amount::Amount;
 
@@ -91,7 +90,7 @@ fn unscheduled(survey: &Survey, stays: &[bool]) -> Chosen {
         if workload.waiting.is_empty() || workload.bar.is_some() || owners.contains(&index) {
             continue;
         }
-        let (_, amount) = next_start(workload, 0);
+        let (_, amount) = workload.next_start(0);
         if without_stuck.fits(&workload.leaves, &amount).is_ok() {
             short.extend(pool.fits(&workload.leaves, &amount).err().map(|(quota, _)| quota));
         }

@@ -94,6 +94,9 @@ pub struct Check {
 
 #[derive(Args)]
 pub struct Audit {
+    /// Report only the objects of this namespace
+    #[arg(short, long, value_name = "NS", value_parser = namespace)]
+    pub namespace: Option<String>,
     /// Run every policy and rule that is not off in this mode: enforce, warn or audit
     #[arg(long, value_parser = mode)]
     pub mode: Option<Mode>,

@@ -74,7 +74,7 @@ fn cards(sums: &Sums) -> Markup {
                     (card("Forecast", &priced(forecast, currency), html! { p { (hours(*forecast)) " GPU-hours, if the Pods that run go on" } }))
                 }
                 @if total.known_microseconds > 0 {
-                    @let more = html! { p { (format!("{:.2}", total.idle_gpu_hours())) " GPU-hours; activity is known for " (total.known_percent()) " % of the time" } };
+                    @let more = html! { p { (format!("{:.2}", total.idle_gpu_hours())) " GPU-hours; activity is known for " (total.known_percent()) "\u{a0}% of the time" } };
                     (card("Idle", &format!("{:.2} {currency}", total.idle_cost), more))
                 } @else {
                     (card("Idle", "Unknown", html! { p { "No GPU exporter was read" } }))

@@ -154,6 +154,8 @@ fn a_far_replica_admits_in_time(mut world: World, history: &History) -> Result<(
     const FAR: usize = 1;
     play(&mut world, history);
     settle(&mut world);
+    // Near a limit, each of its requests needs a swap.
+    world.replicas[NEAR].rounds.give_back_allowances();
     world.create(FAR, BUSY, "far");
     for tick in 0..150 {
         world.pass_time(SignedDuration::from_millis(10));

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::harness::Thing;
 
 /// Far less than a real ConfigMap holds, so that it is quick to fill.
-pub const CONFIG_MAP_BYTES: usize = 24 << 10;
+const CONFIG_MAP_BYTES: usize = 24 << 10;
 
 pub struct Event {
     /// An index into [`ApiServer::sources`].
@@ -26,6 +26,7 @@ pub struct ApiServer {
     /// The event at index `i` has version `i + 1`.
     pub events: Vec<Event>,
     pub config_map: Stored<u64>,
+    pub config_map_bytes: usize,
 }
 
 pub fn version(object: &Thing) -> u64 {
@@ -43,6 +44,7 @@ impl ApiServer {
             objects: BTreeMap::new(),
             events: Vec::new(),
             config_map: Stored::default(),
+            config_map_bytes: CONFIG_MAP_BYTES,
         }
     }
 

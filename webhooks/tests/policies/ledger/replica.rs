@@ -8,7 +8,7 @@ use admitd_webhooks::engine::Engine;
 use admitd_webhooks::view::View;
 use jiff::Timestamp;
 
-use super::api_server::{ApiServer, CONFIG_MAP_BYTES};
+use super::api_server::ApiServer;
 use crate::harness::{NOW, Thing};
 
 /// Its writes are admitted but never stored, and every GET of its objects fails.
@@ -47,7 +47,7 @@ pub struct Replica {
     /// For each source, how many events its watch has seen.
     seen: Vec<usize>,
     pub waiting: Vec<(ReservationRequest, Write)>,
-    rounds: Rounds<u64>,
+    pub rounds: Rounds<u64>,
     /// The writes that it has admitted from allowances.
     pub from_allowances: Vec<change::Write>,
     /// `None` between rounds.
@@ -59,7 +59,7 @@ impl Replica {
         let capacity = if without == Without::FairShares {
             usize::MAX
         } else {
-            CONFIG_MAP_BYTES * 7 / 8
+            api.config_map_bytes * 7 / 8
         };
         let mut view = View::default();
         view.declare(engine.view_spec(), |source| {
@@ -200,7 +200,7 @@ impl Replica {
             return None;
         }
         self.assert_only_granted_requests_add(&api.config_map.ledger, &stored.ledger, &outcomes);
-        if stored.ledger.to_json().unwrap().len() > CONFIG_MAP_BYTES {
+        if stored.ledger.to_json().unwrap().len() > api.config_map_bytes {
             return Some(Next::Answer(vec![Outcome::Denied(Vec::new()); outcomes.len()]));
         }
         if self.without == Without::Watermark {

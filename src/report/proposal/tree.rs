@@ -1,0 +1,111 @@
+//! The proposed quotas, and their YAML.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use admitd_core::k8s::text::one_line;
+use admitd_core::store::Projection;
+use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuota;
+use admitd_quota::usage::UsageView;
+use anyhow::Result;
+use serde_json::json;
+
+/// The position of the quota that has the Nodes' GPUs.
+pub(super) const TOP: usize = 0;
+/// The name of a ClusterGPUQuota must fit into a label's value, with a suffix.
+const LONGEST_NAME: usize = 57;
+
+#[derive(Default)]
+pub(super) struct Proposed {
+    pub name: String,
+    /// A position among the quotas.
+    pub parent: Option<usize>,
+    pub namespaces: Vec<String>,
+    pub limit: Option<u64>,
+    pub guaranteed: u64,
+    /// Where each number comes from.
+    pub comments: Vec<String>,
+}
+
+pub(super) struct Tree {
+    pub quotas: Vec<Proposed>,
+    /// The names of these, and of the quotas that exist, which an apply must not replace.
+    names: BTreeSet<String>,
+}
+
+impl Tree {
+    pub fn under(top: Proposed, view: UsageView) -> Self {
+        let existing = view.usage.tree().quotas().map(|quota| quota.spec.id.to_string());
+        let mut tree = Self {
+            quotas: Vec::new(),
+            names: existing.collect(),
+        };
+        tree.add("cluster", top);
+        tree
+    }
+
+    /// Returns the new quota's position. It gets `name`, or a free one like it.
+    pub fn add(&mut self, name: &str, quota: Proposed) -> usize {
+        let stem = name[..name.floor_char_boundary(LONGEST_NAME)].replace('.', "-");
+        let stem = stem.trim_end_matches('-');
+        let numbered = (2..).map(|number| format!("{stem}-{number}"));
+        let mut candidates = [stem.to_owned()].into_iter().chain(numbered);
+        let name = candidates
+            .find(|name| self.names.insert(name.clone()))
+            .unwrap_or_default();
+        self.quotas.push(Proposed { name, ..quota });
+        self.quotas.len() - 1
+    }
+
+    pub fn write(mut self, out: &mut dyn Write) -> Result<()> {
+        if self.quotas.len() == 1 {
+            return Ok(writeln!(
+                out,
+                "# There is nothing to propose: no namespace without a quota limits or uses GPUs."
+            )?);
+        }
+        self.drop_guarantees_beyond_nodes();
+        writeln!(
+            out,
+            "# These quotas only warn. Once `admitd quota` shows what you expect, set each mode to enforce."
+        )?;
+        for quota in &self.quotas {
+            let mut spec = json!({"mode": "warn"});
+            let fields = json!({
+                "parent": quota.parent.map(|parent| &self.quotas[parent].name),
+                "namespaces": (!quota.namespaces.is_empty()).then_some(&quota.namespaces),
+                "limits": quota.limit.map(|gpus| json!({"gpus": gpus})),
+                "guaranteed": (quota.guaranteed > 0).then(|| json!({"gpus": quota.guaranteed})),
+            });
+            // A merge leaves out what is null.
+            json_patch::merge(&mut spec, &fields);
+            let resource = ClusterGpuQuota::RESOURCE;
+            let manifest = json!({"apiVersion": resource.api_version(), "kind": resource.kind, "metadata": {"name": quota.name}, "spec": spec});
+            writeln!(out, "---")?;
+            for comment in &quota.comments {
+                writeln!(out, "# {}", one_line(comment))?;
+            }
+            write!(out, "{}", serde_saphyr::to_string(&manifest)?)?;
+        }
+        Ok(())
+    }
+
+    /// Kueue lets queues promise more than there is, and admitd does not.
+    fn drop_guarantees_beyond_nodes(&mut self) {
+        let promised = self
+            .quotas
+            .iter()
+            .map(|quota| quota.guaranteed)
+            .fold(0, u64::saturating_add);
+        if self.quotas[TOP].limit.is_none_or(|limit| promised <= limit) {
+            return;
+        }
+        for quota in self.quotas.iter_mut().filter(|quota| quota.guaranteed > 0) {
+            quota.guaranteed = 0;
+            quota.comments.retain(|comment| !comment.starts_with("guaranteed"));
+            quota.comments.push(format!(
+                "guaranteed: none, since the queues promise {promised} GPUs, which the Nodes lack."
+            ));
+        }
+    }
+}
