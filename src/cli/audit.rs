@@ -27,7 +27,9 @@ pub async fn run(flags: &Audit) -> Result<ExitCode> {
     }
     let mut report = audit::run(options, keeps_objects, show_progress).await?;
     if let Some(namespace) = &flags.namespace {
-        report.outcomes.retain(|outcome| outcome.subject.identity.namespace == *namespace);
+        report
+            .outcomes
+            .retain(|outcome| outcome.subject.identity.key.namespace == *namespace);
     }
     show_progress("");
     report.print(judging.output, flags.by, judging.fail_on)

@@ -1,6 +1,7 @@
 //! Two replicas behind a Service.
 
 use std::net::SocketAddr;
+use std::path::Path;
 
 use serde_json::json;
 
@@ -18,6 +19,11 @@ impl Pair {
     /// Makes what an install would, and starts both replicas at once. The second runs the
     /// binary `ADMITD_TEST_PEER` if that is set, as in the middle of an upgrade.
     pub fn start(plane: &ControlPlane, launch: Launch) -> Self {
+        Self::start_with(plane, launch, &plane.kubeconfig("admitd"))
+    }
+
+    /// The same, with another way to the API server.
+    pub fn start_with(plane: &ControlPlane, launch: Launch, kubeconfig: &Path) -> Self {
         let port = free_port();
         plane.create(&namespace("admitd-system"));
         let service = named("v1", "Service", "admitd-system", "admitd").with_spec(json!({"ports": [{"port": port}]}));
@@ -27,7 +33,7 @@ impl Pair {
             plane.create(&configuration).ok();
         }
         let launch = launch
-            .kubeconfig(&plane.kubeconfig("admitd"))
+            .kubeconfig(kubeconfig)
             .args(["--service=admitd".into(), format!("--service-port={port}")]);
         let second = match std::env::var_os("ADMITD_TEST_PEER") {
             Some(binary) => launch.clone().binary(binary),

@@ -177,3 +177,45 @@ fn make_image_and_the_dockerfile_run_the_same_command_as_the_same_user() {
         "{expected}"
     );
 }
+
+/// The names by which a link can point at the headings of a page.
+fn anchors_of(page: &str) -> Vec<String> {
+    let headings = page
+        .lines()
+        .filter_map(|line| line.strip_prefix('#')?.trim_start_matches('#').strip_prefix(' '));
+    let anchor = |heading: &str| {
+        heading
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
+    headings.map(anchor).collect()
+}
+
+#[test]
+fn every_link_in_the_manual_leads_somewhere() {
+    let link = regex::Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
+    let files = [".", "docs", "docs/operations"]
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(folder).unwrap());
+    let mut broken = Vec::new();
+    for page in files
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|end| end == "md"))
+    {
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(&found[1])
+            };
+            let has_anchor = |anchor: regex::Match| {
+                anchors_of(&fs::read_to_string(&target).unwrap()).contains(&anchor.as_str().into())
+            };
+            if !target.exists() || !found.get(2).is_none_or(has_anchor) {
+                broken.push(format!("{}: {}", page.display(), &found[0]));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}

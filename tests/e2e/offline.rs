@@ -9,6 +9,7 @@ mod defaults;
 mod files;
 mod mutating_policies;
 mod outputs;
+mod proposal;
 mod quota_files;
 mod undecided;
 mod usage;

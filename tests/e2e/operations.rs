@@ -2,6 +2,7 @@
 
 pub mod chart;
 mod cutover;
+mod first_day;
 mod monitoring;
 mod recovery;
 mod rotation;

@@ -1,5 +1,6 @@
 //! GPU quotas in a cluster.
 
+mod allowances;
 mod controllers;
 mod devices;
 mod failures;

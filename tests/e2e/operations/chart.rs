@@ -45,7 +45,7 @@ fn mounted_config(config_map: &Value) -> Value {
 }
 
 /// Runs the Deployment's container: its arguments, its config and its ServiceAccount, at the Service's address.
-fn run_pod(plane: &ControlPlane) -> Admitd {
+pub fn run_pod(plane: &ControlPlane) -> Admitd {
     let pod = &plane.get(&own("apps/v1", "Deployment")).unwrap()["spec"]["template"]["spec"];
     let arguments = pod["containers"][0]["args"]
         .as_array()

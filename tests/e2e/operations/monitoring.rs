@@ -37,6 +37,8 @@ fn every_query_parses_and_names_metrics_that_exist() {
     wait_until("a scrape", || !prometheus.query("up == 1").is_empty());
 
     let dashboard = json(&std::fs::read_to_string("manifests/chart/files/dashboard.json").unwrap());
+    // Those series are only about GPUQuotas.
+    assert!(!dashboard.to_string().contains("llmkube_"));
     let panels = dashboard["panels"]
         .as_array()
         .unwrap()

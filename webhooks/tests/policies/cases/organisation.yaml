@@ -158,7 +158,7 @@ defaults and trials:
     a trial warns:
       state: [&trial {is: cluster-quota trial, spec: {namespaces: [team], mode: warn, limits: {gpus: 1}}}]
       warned: ["spec: in warn mode: exceeded quota: Pod x needs 2 GPUs, and 1 is free (limits.gpus of ClusterGPUQuota trial is 1"]
-    also of the back door:
+    also of visible devices:
       state: [*trial, {is: cluster-quota fallback, spec: {default: true, namespaces: [dev-*]}}]
       new: {spec: {containers: [{env: [{name: NVIDIA_VISIBLE_DEVICES, value: all}]}]}}
       warned: ["would give this container GPUs that no quota counts"]

@@ -357,7 +357,7 @@ warnings about room:
       old: {is: llm, spec: {template: *two, model: {uri: a}}}
       new: {is: llm, spec: {template: *two, model: {uri: b}, rolloutStrategy: {maxUnavailable: 100%}}}
 
-the back door:
+visible devices:
   state: [{is: quota, spec: {namespaceRef: team, gpuCount: 99}}]
   base: {is: pod, spec: {containers: [{env: [{name: A}, &visible {name: NVIDIA_VISIBLE_DEVICES, value: all}]}]}}
   cases:
