@@ -129,7 +129,7 @@ pub(super) async fn rights(cluster: &Cluster, settings: &Settings, namespace: &s
     // A server that may not keep its own certificate never registers, which the first check shows.
     let needed = permission::attributes(&rbac::needed(settings, true), namespace);
     let unless_allowed = async |action: &ResourceAttributes| {
-        let is_allowed = cluster.allows(user.clone(), Action::Described(action.clone())).await?;
+        let is_allowed = cluster.allows(user.clone(), Action::Described(action)).await?;
         let parts = [&action.resource, &action.subresource]
             .into_iter()
             .flatten()

@@ -32,7 +32,7 @@ pub enum Action<'a> {
         /// `None` asks about every object.
         name: Option<&'a str>,
     },
-    Described(ResourceAttributes),
+    Described(&'a ResourceAttributes),
     /// A GET of a path that is no resource, such as `/metrics`.
     GetPath(&'a str),
 }
@@ -83,7 +83,7 @@ impl Cluster {
                     ..Default::default()
                 });
             }
-            Action::Described(attributes) => spec.resource_attributes = Some(attributes),
+            Action::Described(attributes) => spec.resource_attributes = Some(attributes.clone()),
             Action::GetPath(path) => {
                 spec.non_resource_attributes = Some(NonResourceAttributes {
                     verb: Some("get".into()),
