@@ -8,16 +8,16 @@ use admitd_testkit::{ControlPlane, wait_until};
 use serde_json::{Value, json};
 
 use crate::idle::IdleWebhook;
-use crate::{ADMISSION, launch, new_namespace, start_with_few_policies};
+use crate::{ADMISSION, launch, new_namespace};
 
-/// Prints a row for each cluster, and compares them with the first. Each has 2,000 creates, one after the other.
+/// Prints a row for each cluster, and compares them with the first. Each has 1,000 creates, one after the other.
 fn compare(title: &str, clusters: &[(&str, &ControlPlane)], object: fn(&str, &str) -> Value) {
-    const WARM_UP: usize = 300;
+    const WARM_UP: usize = 200;
     const TURN: usize = 50;
     let mut millis = vec![Vec::new(); clusters.len()];
     let teams: Vec<String> = clusters.iter().map(|(_, plane)| new_namespace(plane)).collect();
     // They take turns, since the speed of a shared machine drifts.
-    for first in (0..WARM_UP + 2000).step_by(TURN) {
+    for first in (0..WARM_UP + 1000).step_by(TURN) {
         for (((_, plane), team), millis) in clusters.iter().zip(&teams).zip(&mut millis) {
             for index in first..first + TURN {
                 let object = object(team, &format!("s{index}"));
@@ -96,20 +96,15 @@ fn impose_false_conditions(plane: &ControlPlane) {
 }
 
 pub fn of_a_pod_without_gpus() {
-    let [floor, bare, usual, only_quota] = [(); 4].map(|()| ControlPlane::without_operators());
+    let [floor, bare, usual, only_entries] = [(); 4].map(|()| ControlPlane::without_operators());
     impose_false_conditions(&floor);
     let _usual = launch().start_behind(&usual);
-    let without = json!({"policies": {"port-discovery": {"mode": "off"}}});
-    let admitd = start_with_few_policies(&only_quota, without);
-    wait_until("a call", || {
-        only_quota.dry_run(&gpu_pod("team", "probe", 1)).ok();
-        admitd.metric("admitd_admission_requests_total", &[]) > 0.0
-    });
+    launch().start_behind(&only_entries).kill();
     let clusters = [
         ("a false condition in each phase", &floor),
         ("none", &bare),
         ("admitd", &usual),
-        ("admitd, without port-discovery", &only_quota),
+        ("admitd's entries, with no replica to watch Pods", &only_entries),
     ];
     compare("A create of a Pod without GPUs", &clusters, pod);
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use admitd_testkit::measure::{heading, median};
+use admitd_testkit::measure::heading;
 use admitd_testkit::objects::*;
 use admitd_testkit::{ControlPlane, Controllers, Pair, in_parallel};
 use serde_json::json;
@@ -12,8 +12,8 @@ use crate::{launch, new_namespace};
 
 const PODS: usize = 192;
 const JOBS: usize = 96;
-const WARM_UP: usize = 1;
-const ROUNDS: usize = 7;
+/// After one round that warms up. In every other, the side with the quota goes first.
+const ROUNDS: usize = 4;
 
 /// New namespaces, which share a new quota of 1,000 GPUs if `has_quota`.
 fn teams(plane: &ControlPlane, count: usize, has_quota: bool) -> Vec<String> {
@@ -46,18 +46,19 @@ fn create_pods(plane: &ControlPlane, teams: &[String], clients: usize) -> f64 {
     millis(|| drop(in_parallel(PODS, clients, create)))
 }
 
-/// Prints the medians of `time` without a quota of ours and with one. They take turns, since a machine's speed drifts.
+/// Prints the means of `time` without a quota of ours and with one. They take turns, since a machine's speed drifts.
 fn compare(title: &str, mut time: impl FnMut(bool) -> f64) {
-    let rounds: Vec<[f64; 2]> = (0..WARM_UP + ROUNDS)
-        .map(|_| [false, true].map(&mut time))
-        .skip(WARM_UP)
-        .collect();
-    let of = |figure: fn(&[f64; 2]) -> f64| median(&rounds.iter().map(figure).collect::<Vec<_>>());
-    let [without, with, ratio] = [
-        of(|round| round[0]),
-        of(|round| round[1]),
-        of(|round| round[1] / round[0]),
-    ];
+    let mut round = |index: usize| {
+        let mut times = [0.0; 2];
+        for side in [index % 2, 1 - index % 2] {
+            times[side] = time(side == 1);
+        }
+        times
+    };
+    round(0);
+    let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(round).collect();
+    let [without, with] = [0, 1].map(|side| rounds.iter().map(|round| round[side]).sum::<f64>() / ROUNDS as f64);
+    let ratio = with / without;
     println!("| {title} | {without:.0} | {with:.0} | {ratio:.2} |");
 }
 

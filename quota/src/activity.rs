@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
+use admitd_core::k8s::resource::Key;
 use admitd_core::store::{Reader, Row};
 use jiff::Timestamp;
 
@@ -18,6 +19,7 @@ use self::readings::{Reading, State};
 use crate::amount::Amount;
 use crate::api::budget::{Decimal, Metered};
 use crate::meter::{Billing, billed_devices};
+use crate::requests::exporter::{EXPORTER, ExporterPod, usual_exporters};
 use crate::usage::UsageView;
 use crate::usage::activity::{GpuStates, NamespaceActivity, PodActivity};
 use crate::usage::pod_charge::PodCharges;
@@ -46,6 +48,26 @@ fn pod_row<'a>(view: UsageView<'a>, namespace: &str, name: &str) -> Option<(&'a 
         .table(&view.usage.counted().kind(POD_KIND)?.source)?
         .row(namespace, name)?;
     Some((row, row.typed()?))
+}
+
+impl UsageView<'_> {
+    /// The exporters' Pods by namespace, each with whether it is believed. None while the Pods cannot be relied on.
+    ///
+    /// A namespace with one of the usual names may be a team's. If it has a quota, the config must name it.
+    pub fn exporters(&self) -> Vec<(String, &ExporterPod, bool)> {
+        let counted = self.usage.counted();
+        let pods = counted.kind(POD_KIND).and_then(|kind| self.store.table(&kind.source));
+        let Some(pods) = pods.filter(|table| table.health().is_reliable()) else {
+            return Vec::new();
+        };
+        let are_named = counted.gpu_settings.exporters != usual_exporters();
+        let describe = |Key { namespace, name }| {
+            let is_believed = are_named || !self.usage.has_own_quota(&namespace, self.store);
+            let exporter = pods.row(&namespace, &name)?.typed()?;
+            Some((namespace, exporter, is_believed))
+        };
+        pods.indexed(EXPORTER, None).into_iter().filter_map(describe).collect()
+    }
 }
 
 impl Round {

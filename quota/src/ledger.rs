@@ -77,7 +77,6 @@ impl Ledger {
         });
         self.allowances
             .retain(|allowance| tables.contains_key(&allowance.resource) || allowance.deadline() > now);
-        self.recalls.retain(|_, until| *until > now);
         for (resource, table) in &tables {
             self.raise(resource, table.newest());
         }

@@ -47,12 +47,18 @@ pub struct Tree {
     children: HashMap<QuotaId, BTreeSet<Arc<QuotaId>>>,
     /// The ids of the quotas that have bookings.
     booked: BTreeSet<Arc<QuotaId>>,
+    version: u64,
     pub scopes: Scopes,
 }
 
 impl Tree {
     pub fn quota(&self, id: &QuotaId) -> Option<&Quota> {
         self.quotas.get(id)
+    }
+
+    /// A number that changes with the spec of any ClusterGPUQuota. A tenant's GPUQuota is in no tree.
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     pub fn quotas(&self) -> impl Iterator<Item = &Quota> {
@@ -154,14 +160,15 @@ impl Tree {
 
     /// Replaces the spec of a quota that keeps its place in the tree.
     pub fn amend(&mut self, spec: QuotaSpec, now: Timestamp) {
-        self.note_bookings(&spec.id, Some(&spec));
+        self.note_spec(&spec.id, Some(&spec));
         self.change(&spec.id.clone(), |quota| {
             quota.spec = spec;
             quota.pass_time(now);
         });
     }
 
-    fn note_bookings(&mut self, id: &QuotaId, spec: Option<&QuotaSpec>) {
+    fn note_spec(&mut self, id: &QuotaId, spec: Option<&QuotaSpec>) {
+        self.version += u64::from(id.is_cluster());
         self.booked.remove(id);
         self.booked.extend(
             spec.and_then(|spec| spec.bookings().next())
@@ -184,7 +191,7 @@ impl Tree {
 
     /// Adds, moves or removes a quota. The sums of the namespaces under it must have been taken out.
     pub fn set(&mut self, id: &Arc<QuotaId>, spec: Option<QuotaSpec>, now: Timestamp) {
-        self.note_bookings(id, spec.as_ref());
+        self.note_spec(id, spec.as_ref());
         let subtree = self.subtree(id);
         for member in &subtree {
             self.detach_from_parent(member);

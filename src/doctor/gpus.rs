@@ -6,7 +6,6 @@ use admitd_core::k8s::text::counted;
 use admitd_core::store::Reader;
 use admitd_quota::api::budget::Prices;
 use admitd_quota::api::cluster_gpu_quota::QuotaMode;
-use admitd_quota::requests::exporter::ExporterPod;
 use admitd_quota::usage::UsageView;
 use admitd_quota::workload::owner_reference::POD_KIND;
 use admitd_quota::workload::registry::CountedKinds;
@@ -88,7 +87,17 @@ pub(super) fn coverage(view: UsageView) -> Finding {
             "list each in a quota's namespaces, or add a default quota",
         ),
         None if view.usage.tree().quotas().any(|quota| quota.spec.is_default) => {
-            Finding::ok(CHECK, "every GPU Pod is under a quota")
+            let mut others: Vec<&str> = view
+                .usage
+                .namespaces()
+                .filter(|name| !view.usage.is_covered(name))
+                .collect();
+            others.sort_unstable();
+            let left_out = first_of(others).map(|names| format!("; there is no limit in {names}"));
+            Finding::ok(
+                CHECK,
+                format!("every GPU Pod is under a quota{}", left_out.unwrap_or_default()),
+            )
         }
         None => Finding::warning(
             CHECK,
@@ -138,16 +147,17 @@ pub(super) fn prices(view: UsageView, prices: &Prices) -> Finding {
 
 pub(super) fn exporters(view: UsageView) -> Finding {
     const CHECK: &str = "exporters";
-    let pods = view
-        .usage
-        .counted()
-        .kind(POD_KIND)
-        .and_then(|kind| view.store.table(&kind.source));
-    let exporters = pods
+    let exporters = view.exporters();
+    let ignored: BTreeSet<&String> = exporters
         .iter()
-        .flat_map(|table| table.rows())
-        .filter_map(|(_, row)| row.typed::<ExporterPod>());
-    let served: BTreeSet<&str> = exporters.map(|exporter| &*exporter.node).collect();
+        .filter(|(.., is_believed)| !is_believed)
+        .map(|(namespace, ..)| namespace)
+        .collect();
+    if let Some(names) = first_of(ignored) {
+        let message = format!("the exporters in {names} are not read, since a namespace with a quota may be a team's");
+        return Finding::warning(CHECK, message, "name them in reconcilers.gpu-activity.exporters");
+    }
+    let served: BTreeSet<&str> = exporters.iter().map(|(_, exporter, _)| &*exporter.node).collect();
     match first_of(
         gpu_nodes(view)
             .map(|(name, _)| name)

@@ -11,9 +11,8 @@ use admitd_core::k8s::names::is_dns_label;
 use admitd_quota::activity::Round;
 use admitd_quota::activity::rules::Notices;
 use admitd_quota::meter::Billing;
-use admitd_quota::requests::exporter::{EXPORTER, Exporter, ExporterPod};
+use admitd_quota::requests::exporter::{Exporter, ExporterPod};
 use admitd_quota::usage::UsageView;
-use admitd_quota::workload::owner_reference::POD_KIND;
 pub use admitd_webhooks::policy::builtin::quota::gpu_quota::reconcilers::ACTIVITY as ID;
 use admitd_webhooks::settings::ConfigError;
 use futures::{StreamExt, stream};
@@ -75,6 +74,11 @@ impl Drop for Forgetting<'_> {
     }
 }
 
+fn believed_exporters(view: UsageView) -> Vec<ExporterPod> {
+    let believed = view.exporters().into_iter().filter(|(.., is_believed)| *is_believed);
+    believed.map(|(_, exporter, _)| exporter.clone()).collect()
+}
+
 impl Activity {
     pub fn check(&self) -> Result<(), ConfigError> {
         if !(1..=3600).contains(&self.interval_seconds) {
@@ -127,21 +131,6 @@ impl Activity {
         }
     }
 
-    fn exporters(&self, view: UsageView) -> Option<Vec<ExporterPod>> {
-        let pods = view
-            .store
-            .table(&view.usage.counted().kind(POD_KIND)?.source)
-            .filter(|table| table.health().is_reliable())?;
-        let mut keys = pods.indexed(EXPORTER, None);
-        // A tenant may have been given a namespace with one of the usual names.
-        keys.retain(|key| self.exporters.is_some() || !view.usage.is_covered(&key.namespace));
-        Some(
-            keys.iter()
-                .filter_map(|key| pods.row(&key.namespace, &key.name)?.typed().cloned())
-                .collect(),
-        )
-    }
-
     /// `failing` has the exporters whose last scrape failed. They go last, so that they use up no other's time.
     async fn scrape_all(
         &self,
@@ -154,7 +143,7 @@ impl Activity {
             .read()
             .view
             .usage_view()
-            .and_then(|view| self.exporters(view))
+            .map(believed_exporters)
             .unwrap_or_default();
         exporters.sort_by_key(|exporter| failing.contains(&exporter.address));
         let had_failures = !failing.is_empty();

@@ -3,6 +3,7 @@
 //! It limits only the number of GPUs. A limit on a model also counts each workload that does not rule that model out,
 //! and so would refuse work that runs today.
 
+mod count;
 mod kueue;
 mod resource_quotas;
 mod tree;
@@ -40,25 +41,32 @@ pub fn write(view: UsageView, out: &mut dyn Write) -> Result<()> {
         .collect();
     for namespace in namespaces
         .into_iter()
-        .filter(|namespace| !view.usage.is_covered(namespace))
+        .filter(|namespace| !view.usage.has_own_quota(namespace, view.store))
     {
         let in_use = Sum::ALL
             .map(|sum| view.usage.of_namespace(&namespace, sum).gpus())
             .into_iter()
             .max()
             .unwrap_or(0);
+        let running = view.usage.of_namespace(&namespace, Sum::Running).gpus();
         let (limit, source) = match (limits.remove(&namespace), queues.get(&namespace)) {
-            (Some(of_resource_quotas), _) => of_resource_quotas,
+            (Some((limit, source)), _) if limit >= running => (Some(limit), source),
+            // Those are GPUs of a kind that the ResourceQuotas leave unlimited, or Pods that are older than they.
+            (Some((limit, source)), _) => (
+                Some(running),
+                format!("what the namespace runs on, since that is more than the {limit} in {source}"),
+            ),
+            (None, Some(queue)) if tree.quotas[*queue].exists => (None, "none but those of its queue".into()),
             (None, Some(queue)) => {
                 tree.quotas[*queue].namespaces.push(namespace);
                 continue;
             }
-            (None, None) if in_use > 0 => (in_use, "what the namespace uses, since nothing limits it".into()),
+            (None, None) if in_use > 0 => (Some(in_use), "what the namespace uses, since nothing limits it".into()),
             (None, None) => continue,
         };
         let proposed = Proposed {
             parent: Some(queues.remove(&namespace).unwrap_or(TOP)),
-            limit: Some(limit),
+            limit,
             comments: vec![format!("limits: {source}. It uses {} now.", counted(in_use, "GPU"))],
             namespaces: vec![namespace.clone()],
             ..Proposed::default()

@@ -126,7 +126,7 @@ impl<'a> UsageView<'a> {
                 .usage
                 .owners(namespace, read)
                 .about(id)
-                .is_some_and(|about| !about.has_controller)
+                .is_some_and(|about| !about.has_controller && !about.loses_claims)
             && is_included(kind.is_model_service, Bursty::ModelServices)
             && is_included(activity.has_mig_slices, Bursty::MigSlices)
     }

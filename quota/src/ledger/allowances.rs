@@ -8,7 +8,7 @@
 //! | --- | --- |
 //! | Half is used, or half of its time | Takes the next, if there is still ample room |
 //! | It has been idle for a moment, or the next is there | Settles it |
-//! | A request elsewhere lacks only its room, and *recalls* it | Settles it, and takes none under that quota for a second |
+//! | A request elsewhere lacks only its room, and *recalls* it | Settles it, and takes none under that quota for a while |
 //! | The holder has died | Nothing. It is overdue after a minute, like a lost write. |
 
 mod room;
@@ -21,7 +21,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use self::room::{Limits, Room};
 use super::fairness::FairShares;
-use super::format::{Allowance, Entry, Ledger};
+use super::format::{Allowance, Entry, Ledger, Recall};
 use super::{ReservationRequest, is_resolved, is_within};
 use crate::admit::change::Write;
 use crate::amount::Amount;
@@ -30,9 +30,12 @@ use crate::usage::UsageView;
 const USABLE_FOR: SignedDuration = SignedDuration::from_secs(2);
 /// The time without a write after which an allowance goes back.
 const IDLE: SignedDuration = SignedDuration::from_millis(500);
-/// The time after its use has ended in which a live holder has settled an allowance. No request waits any longer for it.
-const SETTLED_WITHIN: SignedDuration = SignedDuration::from_secs(3);
-const RECALLED_FOR: SignedDuration = SignedDuration::from_secs(1);
+/// The time after a recall in which a live holder has settled an allowance. No request waits any longer for it.
+const SETTLED_WITHIN: SignedDuration = SignedDuration::from_secs(5);
+/// The most that the replicas' clocks may differ by.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(20);
+/// The time after a recall in which the holder takes no allowance under that quota.
+const RECALLED_FOR: SignedDuration = SignedDuration::from_secs(2);
 /// Two writes within this time are a burst. Only the last few writes are remembered.
 const BURST: SignedDuration = SignedDuration::from_secs(1);
 const REMEMBERED: usize = 128;
@@ -40,9 +43,8 @@ const REMEMBERED: usize = 128;
 const FIRST_WRITES: u64 = 32;
 const MOST_WRITES: u64 = 512;
 const MOST_HELD: usize = 64;
-/// Settling must always fit into the ledger. So the entries of one allowance may have this part of its capacity, and
-/// those of all twice that.
-const PART_OF_CAPACITY: usize = 32;
+/// Settling must always fit into the ledger. So the entries of all allowances may have only this part of its capacity.
+const PART_OF_CAPACITY: usize = 16;
 
 /// A namespace and a resource.
 type Scope = (String, String);
@@ -79,6 +81,8 @@ struct Held {
     writes: u64,
     used_at: Timestamp,
     in_flight: Vec<Entry>,
+    /// The bytes that those entries may have, out of the namespace's share of the ledger.
+    most_bytes: usize,
 }
 
 /// What one replica knows of its own allowances.
@@ -89,30 +93,44 @@ pub(super) struct Allowances {
     held: Vec<Held>,
     /// The last writes that needed a round.
     recent: VecDeque<(Timestamp, Scope)>,
+    /// The last recalls: when each was seen, its quota, and the namespace of its allowance.
+    recalls: Vec<(Timestamp, QuotaId, String)>,
     is_giving_back: bool,
 }
 
 impl Allowance {
     /// Whether the holder would have settled it by now if it could.
     pub(super) fn is_lost(&self, now: Timestamp) -> bool {
-        now.duration_since(self.usable_until) > SETTLED_WITHIN
+        let is_unanswered = |recall: &Recall| now.duration_since(recall.since) > SETTLED_WITHIN;
+        self.recall.as_ref().is_some_and(is_unanswered) || now.duration_since(self.usable_until) > CLOCK_SKEW
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        (&self.holder, self.serial) == (&other.holder, other.serial)
     }
 }
 
 impl Ledger {
-    /// Asks for all allowances under `quota` to be settled. A request that goes on waiting renews this.
-    pub(super) fn recall(&mut self, quota: &QuotaId, now: Timestamp) {
-        let until = self.recalls.entry(quota.to_string()).or_insert(now);
-        if until.duration_since(now) < RECALLED_FOR / 2 {
-            *until = now.saturating_add(RECALLED_FOR).unwrap_or(now);
+    /// Asks back the allowances that take room of `quota` from `namespace`.
+    pub(super) fn recall(&mut self, quota: &QuotaId, namespace: &str, view: UsageView, now: Timestamp) {
+        let competes = |allowance: &&mut Allowance| compete_for(quota, [namespace, &allowance.namespace], view);
+        for allowance in self.allowances.iter_mut().filter(competes) {
+            allowance.recall.get_or_insert_with(|| Recall {
+                quota: quota.to_string(),
+                since: now,
+            });
         }
     }
+}
 
-    fn recalls_in(&self, namespace: &str, view: UsageView, now: Timestamp) -> bool {
-        let coverage = view.usage.coverage(namespace, view.store);
-        let mut recalls = self.recalls.iter();
-        recalls.any(|(quota, until)| *until > now && coverage.has(&QuotaId::parse(quota)))
-    }
+/// Whether the second namespace draws on the same room of `quota` as the first. A default quota is each one's own.
+fn compete_for(quota: &QuotaId, [one, other]: [&str; 2], view: UsageView) -> bool {
+    let is_shared = view
+        .usage
+        .tree()
+        .quota(quota)
+        .is_some_and(|quota| !quota.spec.is_default);
+    one == other || (is_shared && view.usage.coverage(other, view.store).has(quota))
 }
 
 impl Held {
@@ -147,6 +165,7 @@ impl Allowances {
             taken: 0,
             held: Vec::new(),
             recent: VecDeque::new(),
+            recalls: Vec::new(),
             is_giving_back: false,
         }
     }
@@ -162,7 +181,8 @@ impl Allowances {
     /// The policy has found nothing against `request` in the view. So only the room of other writes in flight is in question.
     pub fn admit(&mut self, request: &ReservationRequest, view: UsageView, now: Timestamp) -> Option<Admitted> {
         let change = &*request.change;
-        let is_here = |held: &Held| held.stored.namespace == change.key.namespace && held.is_usable(now);
+        let scope = (&change.key.namespace, &change.source.resource.to_string());
+        let is_here = |held: &Held| (&held.stored.namespace, &held.stored.resource) == scope && held.is_usable(now);
         if request.dry_run || !self.held.iter().any(is_here) {
             return None;
         }
@@ -171,18 +191,13 @@ impl Allowances {
         let entry = Entry::of(change, &affected, view.usage, read, now)?;
         let cost = entry.most_added()?;
         let limits = Limits::of(&change.key.namespace, &affected, view, now)?;
-        let covers = |held: &Held| {
-            is_here(held)
-                && held.stored.resource == entry.write.resource
-                && held.limits == limits
-                && !cost.exceeds(&held.left)
-        };
+        let covers = |held: &Held| is_here(held) && held.limits == limits && !cost.exceeds(&held.left);
         let index = self.held.iter().rposition(covers)?;
 
         let table = view.store.table(&change.source)?;
         self.held[index].in_flight.retain(|own| !is_resolved(&own.write, table));
-        let most = self.capacity / PART_OF_CAPACITY;
-        if self.held[index].bytes() > most || self.held.iter().map(Held::bytes).sum::<usize>() > 2 * most {
+        let of_all: usize = self.held.iter().map(Held::bytes).sum();
+        if self.held[index].bytes() > self.held[index].most_bytes || of_all > self.capacity / PART_OF_CAPACITY {
             return None;
         }
         let held = &mut self.held[index];
@@ -198,25 +213,31 @@ impl Allowances {
 
     /// Replaces in `ledger` each allowance that is over by its entries. The swap raises the watermark past those that
     /// the view has resolved meanwhile.
-    pub fn settle(&mut self, ledger: &mut Ledger, view: UsageView, now: Timestamp) {
+    pub fn settle(&mut self, ledger: &mut Ledger, now: Timestamp) {
         self.held.retain(|held| held.state != State::Requested);
         let newest: BTreeMap<Scope, u64> = self
             .held
             .iter()
             .map(|held| (held.scope(), held.stored.serial))
             .collect();
+        self.recalls
+            .retain(|(time, ..)| is_within(Some(*time), RECALLED_FOR, now));
         for held in &mut self.held {
+            let stored = ledger.allowances.iter().find(|stored| stored.is_same(&held.stored));
+            let recall = stored.and_then(|stored| stored.recall.as_ref());
+            self.recalls
+                .extend(recall.map(|recall| (now, QuotaId::parse(&recall.quota), held.stored.namespace.clone())));
             let is_over = self.is_giving_back
                 || !held.is_usable(now)
                 || held.is_idle(now)
                 || newest[&held.scope()] != held.stored.serial
-                || ledger.recalls_in(&held.stored.namespace, view, now);
+                || recall.is_some();
             if is_over {
                 held.state = State::Closed;
             }
         }
         ledger.allowances.retain(|allowance| {
-            match self.held.iter().find(|held| held.stored == *allowance) {
+            match self.held.iter().find(|held| held.stored.is_same(allowance)) {
                 Some(held) if held.state == State::Open => return true,
                 Some(held) => ledger.entries.extend(held.in_flight.iter().cloned()),
                 // One of ours that we do not hold is from a swap whose answer was lost, and has admitted nothing.
@@ -228,17 +249,27 @@ impl Allowances {
 
     /// Adds to `ledger` the allowances that bursts need. `reserved` are the writes that this round has admitted.
     pub fn take(&mut self, ledger: &mut Ledger, reserved: &[Write], view: UsageView, now: Timestamp) {
-        let wanted = self.wanted(ledger, reserved, now);
+        let mut wanted = self.wanted(ledger, reserved, now);
+        // A write to a Model or a runtime may bear on any number of workloads, and only a round bounds that work.
+        wanted.retain(|(_, resource), _| view.usage.counted().kind(resource).is_some());
         if wanted.is_empty() || self.is_giving_back {
             return;
         }
         let shares = FairShares::of(&ledger.entries, self.capacity);
         let mut room = Room::beside(ledger, &self.holder, view, now);
         for ((namespace, resource), (unit, writes)) in wanted {
-            if self.held.len() >= MOST_HELD
-                || !shares.has_ample_room_in(&namespace)
-                || ledger.recalls_in(&namespace, view, now)
-            {
+            let is_recalled = self
+                .recalls
+                .iter()
+                .any(|(_, quota, there)| compete_for(quota, [there, &namespace], view));
+            // The other replica may hold one too.
+            let here = self
+                .held
+                .iter()
+                .filter(|held| held.stored.namespace == namespace && held.state != State::Closed);
+            let promised: usize = here.map(|held| held.most_bytes).sum();
+            let most_bytes = shares.left_for_burst(&namespace).saturating_sub(promised) / 2;
+            if self.held.len() >= MOST_HELD || is_recalled || most_bytes < self.capacity / 256 {
                 continue;
             }
             let Some(limits) = Limits::of(&namespace, &[], view, now) else {
@@ -255,6 +286,7 @@ impl Allowances {
                 resource,
                 amount: (&amount).into(),
                 usable_until: now.saturating_add(USABLE_FOR).unwrap_or(now),
+                recall: None,
             };
             room.take(&stored);
             ledger.allowances.push(stored.clone());
@@ -267,6 +299,7 @@ impl Allowances {
                 writes: 0,
                 used_at: now,
                 in_flight: Vec::new(),
+                most_bytes,
             });
         }
     }
@@ -303,7 +336,8 @@ impl Allowances {
 
     /// Takes note of the ledger as a round has stored or read it.
     pub fn follow(&mut self, stored: &Ledger) {
-        self.held.retain(|held| stored.allowances.contains(&held.stored));
+        self.held
+            .retain(|held| stored.allowances.iter().any(|own| own.is_same(&held.stored)));
         for held in self.held.iter_mut().filter(|held| held.state == State::Requested) {
             held.state = State::Open;
         }

@@ -119,8 +119,12 @@ impl<'a> Batch<'a> {
             if !violations.is_empty() {
                 return Ok(Outcome::Denied(violations));
             }
+            let view = UsageView {
+                usage: self.usage,
+                store: self.read.store(),
+            };
             let short = obstacles.iter().filter_map(|obstacle| obstacle.quota.as_ref());
-            short.for_each(|quota| self.ledger.recall(quota, self.now));
+            short.for_each(|quota| self.ledger.recall(quota, &change.key.namespace, view, self.now));
             return Ok(Outcome::Recalled);
         }
         let entry = Entry::of(change, &affected, self.usage, self.read, self.now).filter(|_| !request.dry_run);

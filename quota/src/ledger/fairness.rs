@@ -48,10 +48,15 @@ impl FairShares {
         self.total += entry.size();
     }
 
-    /// Whether `namespace` is so far from its share that an allowance may let it write many more.
-    pub fn has_ample_room_in(&self, namespace: &str) -> bool {
-        let is_small = |held: &Held| held.entries < NAMESPACE_ENTRIES / 2 && held.bytes < self.capacity / 16;
-        self.total < self.capacity / 4 && self.by_namespace.get(namespace).is_none_or(is_small)
+    /// Every swap sends the whole ledger, so bursts together get only a quarter of the capacity.
+    fn burst_share(&self) -> usize {
+        (self.capacity / 4).saturating_sub(self.total) / 4
+    }
+
+    /// The bytes that `namespace` could still add in a burst.
+    pub fn left_for_burst(&self, namespace: &str) -> usize {
+        let held = self.by_namespace.get(namespace);
+        self.burst_share().saturating_sub(held.map_or(0, |held| held.bytes))
     }
 
     pub fn has_room_for(&self, entry: &Entry) -> bool {
@@ -63,9 +68,7 @@ impl FairShares {
         let Some(free) = self.capacity.checked_sub(self.total + entry.size()) else {
             return false;
         };
-        // Every swap sends the whole ledger, so bursts together get only a quarter of the capacity.
-        let burst_share = (self.capacity / 4).saturating_sub(self.total) / 4;
         let small_share = free / 256;
-        held.entries < NAMESPACE_ENTRIES && held.bytes <= burst_share.max(small_share)
+        held.entries < NAMESPACE_ENTRIES && held.bytes <= self.burst_share().max(small_share)
     }
 }

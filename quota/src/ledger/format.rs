@@ -37,9 +37,6 @@ pub struct Ledger {
     pub entries: Vec<Entry>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowances: Vec<Allowance>,
-    /// The quotas under which a request waits for allowances to come back, each with the time until which none is given.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub recalls: BTreeMap<String, Timestamp>,
 }
 
 /// Room in one namespace, from which one replica admits writes to one resource without asking the others.
@@ -56,6 +53,16 @@ pub struct Allowance {
     pub amount: StoredAmount,
     /// The time after which the holder admits nothing more.
     pub usable_until: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recall: Option<Recall>,
+}
+
+/// The mark of an allowance whose room a request waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recall {
+    /// The quota under which that request lacks room.
+    pub quota: String,
+    pub since: Timestamp,
 }
 
 impl Allowance {

@@ -199,7 +199,7 @@ impl<V> Rounds<V> {
             probes.expire(&mut ledger);
             ledger
         });
-        self.allowances.settle(&mut ledger, view, now);
+        self.allowances.settle(&mut ledger, now);
         if let Err(behind) = ledger.catch_up(view, now) {
             draft.changed = Some(ledger);
             return Next::Reach(behind, draft);
@@ -219,11 +219,7 @@ impl<V> Rounds<V> {
             version,
         } = draft.stored;
         let ends_own_turn = turn.is_some_and(|note| note == self.own_note());
-        let recalls_more = ledger
-            .recalls
-            .iter()
-            .any(|(quota, until)| before.recalls.get(quota) != Some(until));
-        let is_urgent = draft.was_reset || ends_own_turn || recalls_more || ledger.allowances != before.allowances;
+        let is_urgent = draft.was_reset || ends_own_turn || ledger.allowances != before.allowances;
         if is_urgent || (is_worth_a_write && ledger.entries != before.entries) {
             Next::Swap(
                 Stored {

@@ -20,7 +20,7 @@ use crate::api::cluster_gpu_quota::QuotaMode;
 pub struct Quota {
     pub spec: QuotaSpec,
     /// `None` also if the parent is missing, or is this quota's descendant.
-    pub(super) parent: Option<Arc<QuotaId>>,
+    pub parent: Option<Arc<QuotaId>>,
     pub is_in_cycle: bool,
     /// The usage of the namespaces that the quota covers, each counted once.
     pub(super) total: Sums,

@@ -34,6 +34,12 @@ impl Usage {
         usage.is_some_and(|usage| !usage.coverage.quotas.is_empty())
     }
 
+    /// Whether a quota covers `namespace` that is no default quota.
+    pub fn has_own_quota(&self, namespace: &str, store: &Store) -> bool {
+        let is_own = |id: &Arc<QuotaId>| self.tree.quota(id).is_some_and(|quota| !quota.spec.is_default);
+        self.coverage(namespace, store).quotas.iter().any(is_own)
+    }
+
     /// Whether the namespace `other` draws on one of the quotas in `coverage`. A default quota is each namespace's own.
     pub(crate) fn shares_a_quota(&self, coverage: &Coverage, other: &str, store: &Store) -> bool {
         let is_shared =

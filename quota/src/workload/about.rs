@@ -1,8 +1,9 @@
-//! Whose a workload is, and how old. This is for people to read, and no verdict depends on it.
+//! Whose a workload is, how old, and whether it is safe to stop. No verdict depends on this.
 
-use admitd_core::k8s::object::Meta;
+use admitd_core::k8s::object::{Labels, Meta, Object};
 use admitd_core::k8s::text::clipped;
 use jiff::Timestamp;
+use serde::Deserialize;
 
 /// The annotation that has the user who created a workload.
 pub const CREATED_BY: &str = "admitd.dev/created-by";
@@ -15,8 +16,18 @@ const MOST_KEPT: usize = 1024;
 pub struct About {
     pub created: Option<Timestamp>,
     pub has_controller: bool,
+    /// Whether Kubernetes would delete the workload's volume claims if it were scaled to 0.
+    pub loses_claims: bool,
     /// The labels and annotations that may name the owner, each as a line `key=value`.
     entries: Box<str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Retention {
+    #[serde(rename = "persistentVolumeClaimRetentionPolicy")]
+    policy: Labels,
+    leader_worker_template: Option<Box<Self>>,
 }
 
 impl About {
@@ -36,7 +47,24 @@ impl About {
         Self {
             created: meta.creation_timestamp.as_ref().and_then(|time| time.parse().ok()),
             has_controller: meta.controller().is_some(),
+            loses_claims: false,
             entries: entries.into(),
+        }
+    }
+
+    /// The same for a kind that may have a `persistentVolumeClaimRetentionPolicy`.
+    pub fn with_claims_of(self, workload: &Object) -> Self {
+        let spec: Retention = match workload.spec_text().contains("persistentVolumeClaimRetentionPolicy") {
+            true => workload.spec().unwrap_or_default(),
+            false => return self,
+        };
+        let deletes = |retention: &Retention, when| retention.policy.get(when).is_some_and(|action| action == "Delete");
+        // A LeaderWorkerSet that is scaled down deletes its workers' StatefulSets.
+        let of_group = spec.leader_worker_template.as_deref();
+        Self {
+            loses_claims: deletes(&spec, "whenScaled")
+                || of_group.is_some_and(|group| deletes(group, "whenScaled") || deletes(group, "whenDeleted")),
+            ..self
         }
     }
 

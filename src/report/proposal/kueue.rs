@@ -9,12 +9,12 @@
 use std::collections::BTreeMap;
 
 use admitd_core::k8s::object::{DecodeError, Object};
-use admitd_core::k8s::quantity::Quantity;
 use admitd_core::k8s::resource::Resource;
 use admitd_core::store::{Projection, Reader, Source};
 use admitd_quota::usage::UsageView;
 use serde::Deserialize;
 
+use super::count::Count;
 use super::tree::{Proposed, TOP, Tree};
 
 const GROUP: &str = "kueue.x-k8s.io";
@@ -47,8 +47,8 @@ struct Flavor {
 #[serde(rename_all = "camelCase")]
 struct FlavorQuota {
     name: String,
-    nominal_quota: Quantity,
-    borrowing_limit: Option<Quantity>,
+    nominal_quota: Count,
+    borrowing_limit: Option<Count>,
 }
 
 struct ClusterQueue(Member);
@@ -99,12 +99,7 @@ impl Member {
         let quotas = flavors.flat_map(|flavor| &flavor.resources);
         quotas
             .filter(|quota| view.usage.hardware().is_gpu(&quota.name))
-            .map(|quota| {
-                (
-                    quota.nominal_quota.ceiling(),
-                    quota.borrowing_limit.as_ref().map(Quantity::ceiling),
-                )
-            })
+            .map(|quota| (quota.nominal_quota.0, quota.borrowing_limit.map(|count| count.0)))
             .reduce(|sum, own| {
                 (
                     sum.0.saturating_add(own.0),
@@ -142,7 +137,7 @@ impl Cohorts<'_> {
             comments: vec![comment],
             ..Proposed::default()
         };
-        let position = tree.add(name, proposed);
+        let position = tree.add_unless_there(name, proposed);
         let (own, _) = spec.and_then(|cohort| cohort.0.gpus(self.view)).unwrap_or_default();
         add_to_outermost(tree, position, own);
         self.added.insert(name.into(), position);
@@ -186,9 +181,18 @@ pub(super) fn add_queues(tree: &mut Tree, view: UsageView) -> BTreeMap<String, u
                 .comments
                 .extend(may_borrow.map(|_| format!("limits: the nominalQuota and the borrowingLimit of {name}.")));
         }
-        let position = tree.add(name, proposed);
+        let position = tree.add_unless_there(name, proposed);
         add_to_outermost(tree, position, nominal);
         queues.insert(name, position);
+    }
+
+    if let Some(first) = queues
+        .values()
+        .next()
+        .filter(|_| !view.usage.hardware().settings.defer_to_kueue)
+    {
+        let advice = "Before you enforce this, set gpu-quota.deferToKueue. Otherwise admitd denies what Kueue lets a queue borrow.";
+        tree.quotas[*first].comments.push(advice.into());
     }
 
     let mut by_namespace = BTreeMap::new();

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use admitd_core::k8s::object::{DecodeError, Object};
-use admitd_core::k8s::quantity::Quantity;
 use admitd_core::k8s::resource::Resource;
 use admitd_core::k8s::text::listed;
 use admitd_core::store::{Projection, Source};
@@ -11,13 +10,15 @@ use admitd_quota::usage::UsageView;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::count::Count;
+
 /// The end of the key that limits the devices of a DRA class.
 const DEVICES_OF_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct ResourceQuota {
-    hard: BTreeMap<String, Quantity>,
+    hard: BTreeMap<String, Count>,
     scopes: Vec<IgnoredAny>,
     scope_selector: Option<IgnoredAny>,
 }
@@ -56,7 +57,7 @@ pub(super) fn limits(view: UsageView) -> BTreeMap<String, (u64, String)> {
             .flat_map(|quota| &quota.hard)
             .filter(|(resource, _)| is_of_gpus(resource))
         {
-            let own = (hard.ceiling(), key.name.clone());
+            let own = (hard.0, key.name.clone());
             let least = tightest
                 .entry(key.namespace.clone())
                 .or_default()

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use admitd_core::k8s::text::one_line;
 use admitd_core::store::Projection;
+use admitd_quota::amount::Measure;
 use admitd_quota::api::cluster_gpu_quota::ClusterGpuQuota;
 use admitd_quota::usage::UsageView;
 use anyhow::Result;
@@ -25,23 +26,48 @@ pub(super) struct Proposed {
     pub guaranteed: u64,
     /// Where each number comes from.
     pub comments: Vec<String>,
+    /// Whether the cluster has the quota already, so that it is only a parent here.
+    pub exists: bool,
 }
 
 pub(super) struct Tree {
     pub quotas: Vec<Proposed>,
     /// The names of these, and of the quotas that exist, which an apply must not replace.
     names: BTreeSet<String>,
+    existing: BTreeSet<String>,
 }
 
 impl Tree {
     pub fn under(top: Proposed, view: UsageView) -> Self {
-        let existing = view.usage.tree().quotas().map(|quota| quota.spec.id.to_string());
+        let stored = view.usage.tree();
+        let existing: BTreeSet<String> = stored.quotas().map(|quota| quota.spec.id.to_string()).collect();
         let mut tree = Self {
             quotas: Vec::new(),
-            names: existing.collect(),
+            names: existing.clone(),
+            existing,
         };
-        tree.add("cluster", top);
+        // A second top quota would promise the Nodes' GPUs twice.
+        let tops = stored
+            .quotas()
+            .filter(|quota| quota.parent.is_none() && stored.children(&quota.spec.id).next().is_some());
+        match tops.max_by_key(|quota| (quota.spec.written_limits().get(&Measure::Gpus), &quota.spec.id)) {
+            Some(quota) => tree.add_unless_there(quota.spec.id.name(), top),
+            None => tree.add("cluster", top),
+        };
         tree
+    }
+
+    /// Like [`Self::add`], but takes a quota of this name that exists to be the one that is meant.
+    pub fn add_unless_there(&mut self, name: &str, quota: Proposed) -> usize {
+        if !self.existing.contains(name) {
+            return self.add(name, quota);
+        }
+        self.quotas.push(Proposed {
+            name: name.into(),
+            exists: true,
+            ..quota
+        });
+        self.quotas.len() - 1
     }
 
     /// Returns the new quota's position. It gets `name`, or a free one like it.
@@ -58,7 +84,7 @@ impl Tree {
     }
 
     pub fn write(mut self, out: &mut dyn Write) -> Result<()> {
-        if self.quotas.len() == 1 {
+        if self.quotas[TOP + 1..].iter().all(|quota| quota.exists) {
             return Ok(writeln!(
                 out,
                 "# There is nothing to propose: no namespace without a quota limits or uses GPUs."
@@ -69,7 +95,7 @@ impl Tree {
             out,
             "# These quotas only warn. Once `admitd quota` shows what you expect, set each mode to enforce."
         )?;
-        for quota in &self.quotas {
+        for quota in self.quotas.iter().filter(|quota| !quota.exists) {
             let mut spec = json!({"mode": "warn"});
             let fields = json!({
                 "parent": quota.parent.map(|parent| &self.quotas[parent].name),

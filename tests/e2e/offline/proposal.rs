@@ -111,3 +111,40 @@ fn kueues_cohorts_become_parents_and_their_queues_get_guarantees() {
     assert_eq!(specs["ads"]["guaranteed"], Value::Null);
     assert_has(&text, &["the queues promise 14 GPUs, which the Nodes lack"]);
 }
+
+#[test]
+fn a_second_run_adds_only_the_new_namespaces_to_the_tree_that_exists() {
+    let mut objects = vec![
+        node(16),
+        queue(
+            "v1beta2",
+            "batch",
+            json!({"cohortName": "org"}),
+            json!({"nominalQuota": 8}),
+        ),
+        local_queue("a", "batch"),
+    ];
+    let (text, _) = proposed(&objects);
+    assert_has(&text, &["set gpu-quota.deferToKueue"]);
+    objects.extend(yaml_documents(&text));
+    objects.extend([
+        local_queue("b", "batch"),
+        resource_quota(
+            "c",
+            "no-slices",
+            json!({"hard": {"requests.nvidia.com/mig-1g.10gb": 0}}),
+        ),
+        gpu_pod("c", "whole", 2),
+    ]);
+    let expected = json!({
+        "b": {"parent": "batch", "namespaces": ["b"]},
+        "c": {"parent": "cluster", "namespaces": ["c"], "limits": {"gpus": 2}},
+    });
+    assert_eq!(proposed(&objects).1, expected);
+
+    let slip = resource_quota("a", "gpus", json!({"hard": {REQUESTS: "8 GPUs"}}));
+    assert_has(
+        &admitd(&["print", "quotas", "--state", "-"], slip.to_string()).stderr,
+        &["expected a quantity"],
+    );
+}

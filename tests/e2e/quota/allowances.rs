@@ -67,7 +67,7 @@ fn the_allowance_of_a_dead_replica_is_shown_as_reserved_until_its_namespace_has_
         plane.patch(&ledger(), json!({"data": {"ledger.json": text}})).ok();
     };
     plane.create(&gpu_pod(&guest, "admitted", 1)).ok();
-    store(10);
+    store(30);
     let rest = gpu_pod(&guest, "rest", (POOL - GUARANTEED - 1) as u32);
     plane.create(&rest).denied("32 reserved for writes in flight");
     store(61);

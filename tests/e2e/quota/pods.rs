@@ -89,6 +89,9 @@ fn with_every_replica_down_only_gpu_pods_are_held_up() {
         limited("nvidia.com/mig-1g.5gb", "1"),
         limited("nvidia.com/gpumem", "3000"),
         limited("deviceclass.resource.kubernetes.io/gpu.nvidia.com", "1"),
+        pod("team", "probe").with_spec(json!({"containers": [{
+            "name": "main", "image": "example", "resources": {"requests": {"deviceclass.resource.kubernetes.io/gpu.nvidia.com": 1}},
+        }]})),
         pod("team", "probe").annotated("gpu-fraction", "0.5"),
         pod("team", "probe").with_spec(json!({"resourceClaims": [{"name": "a", "resourceClaimName": "b"}]})),
         visible(json!({"value": "all"})),

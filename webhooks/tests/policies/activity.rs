@@ -229,6 +229,10 @@ fn only_what_has_a_safe_switch_is_stopped_and_only_if_asked() {
     let service =
         json!({"is": "isvc s", "uid": true, "spec": {"predictor": {"model": pod(1, None)["spec"]["containers"][0]}}});
     let slice = format!("{ENGINE}{{UUID=\"a\",GPU_I_ID=\"1\",{OURS}}} 0\n");
+    let set = |when_scaled| {
+        let spec = json!({"template": job()["spec"]["template"], "persistentVolumeClaimRetentionPolicy": {"whenScaled": when_scaled}});
+        json!({"is": "stateful-set s", "uid": true, "spec": spec})
+    };
     for (name, rule, workload, owner, text, may_stop, is_stopped) in [
         ("a Job", stop.clone(), job(), Some("job j"), reading(0), true, true),
         (
@@ -245,6 +249,24 @@ fn only_what_has_a_safe_switch_is_stopped_and_only_if_asked() {
             json!({"after": "1m"}),
             job(),
             Some("job j"),
+            reading(0),
+            true,
+            false,
+        ),
+        (
+            "claims that stay",
+            stop.clone(),
+            set("Retain"),
+            Some("stateful-set s"),
+            reading(0),
+            true,
+            true,
+        ),
+        (
+            "claims that would go",
+            stop.clone(),
+            set("Delete"),
+            Some("stateful-set s"),
             reading(0),
             true,
             false,

@@ -154,7 +154,11 @@ fn only_the_hooks_that_nothing_backs_up_fail_closed() {
     };
     assert_eq!(
         closed(json!({})),
-        ["gpu-quota.pods", "gpu-quota.status.resourceclaims.resource.k8s.io"]
+        [
+            "gpu-quota.pods",
+            "gpu-quota.status.resourceclaims.resource.k8s.io",
+            "gpu-quota.update.pods"
+        ]
     );
     assert_eq!(closed(json!({"podFailurePolicy": "Ignore"})), [""; 0]);
 }

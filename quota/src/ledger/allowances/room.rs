@@ -19,7 +19,7 @@ const MARGIN: u64 = 4;
 /// A smaller allowance would save no write.
 const FEWEST_WRITES: u64 = 4;
 
-/// A hash of the quotas over a namespace and of their limits.
+/// A hash of the quotas over a namespace, of their limits, and of the version of the trees with their guarantees.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Limits(u64);
 
@@ -28,6 +28,7 @@ impl Limits {
     /// replacement takes all writes in flight, which only a round knows.
     pub fn of(namespace: &str, affected: &[AffectedWorkload], view: UsageView, now: Timestamp) -> Option<Self> {
         let (read, mut hasher) = (Reader::as_is(view.store), DefaultHasher::new());
+        view.usage.tree().version().hash(&mut hasher);
         for quota in view
             .usage
             .covering(namespace, read)

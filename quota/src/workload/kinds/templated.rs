@@ -288,7 +288,7 @@ impl Projector for TemplatedProjector {
             preemptible_sets: Vec::new(),
             starts_whole: self.kind.starts_whole,
             marks: Marks::of(meta),
-            about: About::of(meta, Some(&self.settings.owner_keys)),
+            about: About::of(meta, Some(&self.settings.owner_keys)).with_claims_of(object),
             borrowed: self.borrowed_template(object)?.map(Box::new),
             is_idle: false,
             upgrade: self.kind.upgrade,

@@ -8,7 +8,7 @@ use proptest::test_runner::{Config, TestRunner};
 use serde_json::json;
 
 use super::action::{Action, machinery};
-use super::replica::Without;
+use super::replica::{HOSTILE, Without};
 use super::tree::workload;
 use super::world::{World, pick};
 use super::{seed, settle};
@@ -227,11 +227,13 @@ fn a_burst_needs_no_swap_and_its_allowance_goes_back_when_it_is_idle() {
 }
 
 #[test]
-fn an_allowance_ends_with_the_limit_that_it_was_taken_under() {
+fn an_allowance_ends_when_a_sibling_is_guaranteed_its_room() {
     let mut world = world(Without::Nothing);
     world.start_a_burst(0);
-    let lower = json!({"is": "cluster-quota pool", "spec": {"limits": {"gpus": GUARANTEED + 3}}});
-    world.api.put(crate::harness::thing(lower));
+    let spec = json!({"parent": "pool", "namespaces": ["b"], "guaranteed": {"gpus": POOL - 3}});
+    world
+        .api
+        .put(crate::harness::thing(json!({"is": "cluster-quota b", "spec": spec})));
     let in_flight = std::mem::take(&mut world.admitted);
     world.commit_and_watch(0);
     world.create_many(0, "a", 1, 1);
@@ -240,4 +242,25 @@ fn an_allowance_ends_with_the_limit_that_it_was_taken_under() {
         (in_flight.len(), world.admitted.len(), world.replicas[0].waiting.len()),
         (3, 0, 0)
     );
+}
+
+#[test]
+fn writes_that_are_never_stored_get_no_more_of_the_ledger_through_allowances() {
+    let entries_after_flood = |takes_allowances: bool| {
+        let mut world = World::new(Without::Nothing);
+        world.api.config_map_bytes = 1 << 18;
+        world.act(0, &Action::Crash);
+        if !takes_allowances {
+            world.replicas[0].rounds.give_back_allowances();
+        }
+        for _ in 0..150 {
+            world.create(0, HOSTILE, &"x".repeat(250));
+            world.round(0);
+            world.pass_time(SignedDuration::from_millis(20));
+        }
+        assert_eq!(world.replicas[0].from_allowances.is_empty(), !takes_allowances);
+        world.api.config_map.ledger.entries.len()
+    };
+    let [with, without] = [true, false].map(entries_after_flood);
+    assert!(with <= without * 3 / 2, "{with}, {without}");
 }

@@ -217,7 +217,11 @@ impl Replica {
                 .retain(|entry| !self.from_allowances.contains(&entry.write));
         }
         if self.without == Without::Recall {
-            stored.ledger.recalls.clear();
+            stored
+                .ledger
+                .allowances
+                .iter_mut()
+                .for_each(|allowance| allowance.recall = None);
         }
         stored.version += 1;
         api.config_map = stored.clone();

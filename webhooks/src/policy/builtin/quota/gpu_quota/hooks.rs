@@ -65,13 +65,18 @@ impl GpuQuotaPolicy {
                 .map(match_conditions::delays_preemptible_pod),
         );
         let mut hooks = vec![
-            self.last_check(pods.clone().reserving()).when(conditions.pod()),
-            // If this one is skipped, the one above denies what it would have mended.
+            self.last_check(pods.clone().only(Operation::Create).reserving())
+                .when(conditions.new_pod()),
+            // An entry of its own, so that no create pays for its long condition.
+            self.last_check(pods.clone().only(Operation::Update).reserving())
+                .in_entry("update.pods")
+                .when(conditions.updated_pod()),
+            // If this one is skipped, the first denies what it would have mended.
             Hook::mutate(PODS)
                 .only(Operation::Create)
                 .early_check()
                 .in_entry("pods")
-                .when(conditions.pod_asks_for_gpus()),
+                .when(conditions.usual_gpu_pod()),
             pods.clone()
                 .only(Operation::Delete)
                 .early_check()

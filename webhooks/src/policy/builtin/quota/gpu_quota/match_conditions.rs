@@ -25,6 +25,8 @@ const MAX_RESOURCES: usize = 16;
 const MAX_ANNOTATIONS: usize = 1000;
 const MAX_NAMESPACES: usize = 200;
 
+const INIT_CONTAINERS: &str = "object.spec.?initContainers.orValue([])";
+
 pub(super) const SCALES_UP: &str = "object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)";
 
 pub(super) const HAS_NO_CONTROLLER: &str =
@@ -89,8 +91,8 @@ pub(super) struct MatchConditions<'a> {
 }
 
 impl MatchConditions<'_> {
-    /// Whether a Pod with GPUs is created, or is updated in a way that can raise its charge or hinder its preemption.
-    pub fn pod(&self) -> String {
+    /// Whether a Pod with GPUs is updated in a way that can raise its charge or hinder its preemption.
+    pub fn updated_pod(&self) -> String {
         let annotations = |pod| field(pod, "metadata.annotations", "{}");
         let (new, old) = (annotations("object"), annotations("oldObject"));
         let mut annotation_changes = format!("{}.exists(k, {new}[?k] != {old}[?k])", json!(fractional::ANNOTATIONS));
@@ -116,30 +118,42 @@ impl MatchConditions<'_> {
             field("oldObject", "metadata.ownerReferences", "[]"),
         );
         format!(
-            "(oldObject == null || {gated_pod_changes} || {gets_charged} || {borrower_may_grow}) && {} \
-             || oldObject != null && ({annotation_changes})",
-            self.pod_asks_for_gpus()
+            "({gated_pod_changes} || {gets_charged} || {borrower_may_grow}) && ({}) || {annotation_changes}",
+            self.new_pod()
         )
     }
 
-    /// Whether a Pod asks for GPUs. Every Pod pays for this, so each test begins with whether its field is there at all.
-    /// The API server takes no request for a GPU without the same limit, so requests need no look.
-    pub fn pod_asks_for_gpus(&self) -> String {
-        let has_gpus = self.has_gpu_resource("c.resources.limits");
-        let mut in_container = format!("has(c.resources.limits) && ({has_gpus})");
-        let mut in_annotations = format!(
-            "{}.exists(k, k in object.metadata.annotations)",
-            json!(fractional::ANNOTATIONS)
+    /// Whether a Pod asks for GPUs in any way.
+    ///
+    /// Every new Pod pays for this by its length, since the API server plans a condition anew for each request. It takes
+    /// no request for a device without the same limit, but for names in Kubernetes' own domain, such as a DRA class's.
+    pub fn new_pod(&self) -> String {
+        let mut in_container = format!(
+            "has(c.resources.limits) && ({}) || has(c.resources.requests) \
+             && (size(c.resources.requests) > {MAX_RESOURCES} || c.resources.requests.exists(n, n.contains('kubernetes.io/')))",
+            self.has_gpu_resource("c.resources.limits")
         );
+        let mut is_key = format!("k in {}", json!(fractional::ANNOTATIONS));
         if self.with_visible_devices {
             in_container += &format!(" || {}", sets_variable());
-            in_annotations += &format!(" || {}", has_cdi_annotation("object"));
+            is_key += &format!(" || k.startsWith('{CDI_ANNOTATION}')");
         }
-        let containers = "(has(object.spec.initContainers) ? object.spec.containers + object.spec.initContainers : object.spec.containers)";
         format!(
-            "(size({containers}) > {MAX_CONTAINERS} || {containers}.exists(c, {in_container}) || has(object.spec.resourceClaims) \
-             || has(object.spec.overhead) && ({}) || has(object.metadata.annotations) && ({in_annotations}))",
-            self.has_gpu_resource("object.spec.overhead")
+            "[object.spec.containers, {INIT_CONTAINERS}].exists(l, size(l) > {MAX_CONTAINERS} || l.exists(c, {in_container})) \
+             || has(object.spec.resourceClaims) \
+             || has(object.spec.overhead) && object.spec.overhead.exists(n, n.contains('/')) || has(object.metadata.annotations) \
+             && (size(object.metadata.annotations) > {MAX_ANNOTATIONS} || object.metadata.annotations.exists(k, {is_key}))"
+        )
+    }
+
+    /// The usual ways in which a Pod asks for GPUs, for the entry that patches. It fails open, so it needs no bounds,
+    /// and a Pod that it misses is still checked.
+    pub fn usual_gpu_pod(&self) -> String {
+        let shares = fractional::ANNOTATIONS.map(|key| format!("object.metadata.?annotations[?'{key}'].hasValue()"));
+        format!(
+            "(object.spec.containers + {INIT_CONTAINERS}).exists(c, has(c.resources.limits) && c.resources.limits.exists(n, {})) || has(object.spec.resourceClaims) || {}",
+            self.is_gpu_name("c.resources.limits"),
+            shares.join(" || ")
         )
     }
 
@@ -221,6 +235,14 @@ impl MatchConditions<'_> {
 
     /// Whether `map` has some of a GPU. Charts often ask for 0.
     fn has_gpu_resource(&self, map: &str) -> String {
+        format!(
+            "size({map}) > {MAX_RESOURCES} || {map}.exists(n, {})",
+            self.is_gpu_name(map)
+        )
+    }
+
+    /// Whether the key `n` of `map` names a GPU, and its value is not 0.
+    fn is_gpu_name(&self, map: &str) -> String {
         let gpu_settings = &self.counted.gpu_settings;
         let mut names = gpu_settings.gpu_resource_names.clone();
         names.extend(resource_names::sizes().map(Pattern::trusted));
@@ -233,10 +255,13 @@ impl MatchConditions<'_> {
                 .keys()
                 .map(|name| Pattern::trusted(name)),
         );
-        let is_gpu = matches_any("n", &names);
-        format!(
-            "size({map}) > {MAX_RESOURCES} || {map}.exists(n, n.contains('/') && ({is_gpu}) && string({map}[n]) != '0')"
-        )
+        // One string is far cheaper than a list. With a `$` after it, a whole name is a prefix too.
+        let start = |name: &Pattern| {
+            name.prefix()
+                .map_or_else(|| format!("{}$", name.as_str()), String::from)
+        };
+        let starts = json!(names.iter().map(start).collect::<Vec<_>>().join(" "));
+        format!("n.contains('/') && {starts}.split(' ').exists(p, (n + '$').startsWith(p)) && string({map}[n]) != '0'")
     }
 }
 
