@@ -10,6 +10,7 @@ mod pool;
 mod starts;
 mod survey;
 mod victims;
+mod work;
 
 use jiff::SignedDuration;
 

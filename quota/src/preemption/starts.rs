@@ -13,8 +13,9 @@ use jiff::SignedDuration;
 
 use super::Plan;
 use super::pool::{Index, Pool};
-use super::survey::{State, Survey, Workload};
+use super::survey::Survey;
 use super::victims::Chosen;
+use super::work::{State, Workload};
 use crate::admit::checks::limits::in_words;
 use crate::admit::checks::spare::NO_SPARE_GPUS;
 use crate::amount::{Amount, Measure};

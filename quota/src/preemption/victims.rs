@@ -11,7 +11,8 @@ use jiff::SignedDuration;
 
 use super::Cause;
 use super::pool::{Index, Pool};
-use super::survey::{Running, State, Survey};
+use super::survey::Survey;
+use super::work::{Running, State};
 use crate::amount::Amount;
 
 /// The time that a preemptible Pod gets to find a Node while others wait. An autoscaler may have to add one.
