@@ -197,7 +197,9 @@ impl Allowances {
         let table = view.store.table(&change.source)?;
         self.held[index].in_flight.retain(|own| !is_resolved(&own.write, table));
         let of_all: usize = self.held.iter().map(Held::bytes).sum();
-        if self.held[index].bytes() > self.held[index].most_bytes || of_all > self.capacity / PART_OF_CAPACITY {
+        if self.held[index].bytes() + entry.size() > self.held[index].most_bytes
+            || of_all > self.capacity / PART_OF_CAPACITY
+        {
             return None;
         }
         let held = &mut self.held[index];

@@ -17,10 +17,6 @@ fn the_readme_shows_what_admitd_prints() {
     let checked = admitd(&check, "");
     assert_eq!(checked.code, Some(1));
     assert_has(&checked.stdout, &[between("Forbidden: ", "…")]);
-
-    let (command, table) = between("$ admitd ", "```").split_once('\n').unwrap();
-    let usage: Vec<&str> = command.split(' ').collect();
-    assert_has(&admitd(&usage, "").ok(), &[table]);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn with_every_replica_down_only_gpu_pods_are_held_up() {
         limited("example.com/nic", "1"),
         visible(json!({"value": "void"})),
         visible(json!({})),
-        crowded_pod(32, 1000),
+        crowded_pod(32, 500),
     ] {
         plane.dry_run(&ordinary).ok();
     }
@@ -138,7 +138,8 @@ fn allocate(plane: &ControlPlane, driver: &str) -> Reply {
 fn crowded_pod(containers: usize, variables: usize) -> Value {
     // One name for all: the API server tracks each distinct one in managedFields, and can time out on so many.
     let env = vec![json!({"name": "V"}); variables];
-    let limits: Value = (0..16).map(|index| (format!("example.com/r{index}"), "1")).collect();
+    let long_name = |index| format!("{}.example.com/{index:0>63}", "x".repeat(63));
+    let limits: Value = (0..16).map(|index| (long_name(index), "1")).collect();
     let container = |name: String| json!({"name": name, "image": "x", "env": env, "resources": {"limits": limits}});
     let list = |prefix: &str| -> Value {
         (0..containers)

@@ -20,7 +20,7 @@ use super::visible_devices::{CDI_ANNOTATION, HARMLESS_VALUES, VARIABLE};
 
 // A condition that runs out of its budget refuses the Pod. Past these lengths it calls us without looking.
 const MAX_CONTAINERS: usize = 32;
-const MAX_VARIABLES: usize = 1000;
+const MAX_VARIABLES: usize = 500;
 const MAX_RESOURCES: usize = 16;
 const MAX_ANNOTATIONS: usize = 1000;
 const MAX_NAMESPACES: usize = 200;
@@ -255,13 +255,17 @@ impl MatchConditions<'_> {
                 .keys()
                 .map(|name| Pattern::trusted(name)),
         );
-        // One string is far cheaper than a list. With a `$` after it, a whole name is a prefix too.
-        let start = |name: &Pattern| {
-            name.prefix()
-                .map_or_else(|| format!("{}$", name.as_str()), String::from)
+        // The API server plans one string far more quickly than a list.
+        let list = |words: Vec<&str>| match words[..] {
+            [] => "[]".into(),
+            _ => format!("{}.split(' ')", json!(words.join(" "))),
         };
-        let starts = json!(names.iter().map(start).collect::<Vec<_>>().join(" "));
-        format!("n.contains('/') && {starts}.split(' ').exists(p, (n + '$').startsWith(p)) && string({map}[n]) != '0'")
+        let whole_names = names.iter().filter(|name| name.prefix().is_none());
+        let whole_names = list(whole_names.map(Pattern::as_str).collect());
+        let prefixes = list(names.iter().filter_map(Pattern::prefix).collect());
+        format!(
+            "n.contains('/') && (n in {whole_names} || {prefixes}.exists(p, n.startsWith(p))) && string({map}[n]) != '0'"
+        )
     }
 }
 
