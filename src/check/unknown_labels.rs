@@ -100,7 +100,9 @@ pub async fn find(checker: &Checker, judged: &[Judged<'_>], others: &BTreeSet<St
         }
     }
 
-    match label_sets(checker, MOST_VERDICTS / judged.len().max(1)) {
+    let may_have_gpus = others.iter().any(|name| unknown.contains(name.as_str()))
+        || in_unknown().any(|subject| bears_on_a_charge(checker, &subject.identity));
+    match label_sets(checker, may_have_gpus, MOST_VERDICTS / judged.len().max(1)) {
         None => in_unknown().for_each(|subject| note(subject, "too many selectors go by them to try each".into())),
         Some(sets) if sets.is_empty() => {}
         Some(sets) => {
@@ -126,6 +128,15 @@ pub async fn find(checker: &Checker, judged: &[Judged<'_>], others: &BTreeSet<St
 
 fn namespace_of(subject: &Subject) -> &str {
     &subject.identity.key.namespace
+}
+
+/// Whether the object is a workload, or something that one takes its GPUs from.
+fn bears_on_a_charge(checker: &Checker, object: &Identity) -> bool {
+    let state = checker.live.read();
+    let kinds = state.view.usage().into_iter().flat_map(|usage| usage.counted().kinds());
+    kinds
+        .flat_map(|kind| kind.sources())
+        .any(|source| source.resource.group == object.group && source.resource.kind == object.kind)
 }
 
 /// Whether each object passes if the `unknown` namespaces have `labels`.
@@ -174,9 +185,9 @@ async fn passing(
     passing
 }
 
-/// The sets of labels that are worth a try: those of a few policies together, alone and with those of each quota.
-/// `None` if there are more than `most`.
-fn label_sets(checker: &Checker, most: usize) -> Option<BTreeSet<Labels>> {
+/// The sets of labels that are worth a try: those of a few policies together, alone and, if `with_quotas`, with those
+/// of each quota. `None` if there are more than `most`.
+fn label_sets(checker: &Checker, with_quotas: bool, most: usize) -> Option<BTreeSet<Labels>> {
     let state = checker.live.read();
     let of_policies = checker
         .namespace_selectors
@@ -185,6 +196,7 @@ fn label_sets(checker: &Checker, most: usize) -> Option<BTreeSet<Labels>> {
     let of_policies: BTreeSet<Labels> = of_policies.flat_map(telling_labels).collect();
     let quotas = state.view.usage().into_iter().flat_map(|usage| usage.tree().quotas());
     let of_quotas = quotas
+        .filter(|_| with_quotas)
         .filter_map(|quota| quota.spec.scope.selector.as_ref())
         .flat_map(telling_labels)
         .collect();

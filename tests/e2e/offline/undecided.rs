@@ -36,6 +36,21 @@ fn assert_quiet(output: &Output) {
 }
 
 #[test]
+fn the_selectors_of_quotas_are_not_tried_on_a_namespace_without_workloads() {
+    let quota = |index| {
+        let selector = json!({"matchLabels": {"org": format!("o{index}")}});
+        cluster_quota(
+            &format!("q{index}"),
+            json!({"namespaceSelector": selector, "limits": {"gpus": 8}}),
+        )
+    };
+    let quotas: Vec<Value> = (0..1001).map(quota).collect();
+    let run = |object| check_with(json!({}), &[], &[&quotas[..], &[object]].concat(), &[]);
+    assert_quiet(&run(config_map("a", "settings", json!({}))));
+    assert_undecided(&run(gpu_pod("a", "train", 1)), &["too many selectors"]);
+}
+
+#[test]
 fn labels_that_a_quota_selects_by_matter_only_if_the_gpus_might_not_fit() {
     let selector = json!({"matchLabels": {"org": "ml"}});
     let quota = || cluster_quota("ml", json!({"namespaceSelector": selector, "limits": {"gpus": 8}}));
