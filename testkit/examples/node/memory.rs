@@ -53,15 +53,24 @@ fn patch_heavy_pods(cluster: &Cluster) {
 /// Straight to one replica, since the API server takes no object of this size.
 fn send_large_reviews(cluster: &Cluster) {
     let replica = &cluster.replicas()[0]["metadata"]["name"];
-    let path = format!(
-        "/api/v1/namespaces/admitd-system/pods/https:{}:10250/proxy/validate?timeout=30s",
-        replica.as_str().unwrap()
-    );
+    // The registered path has the token, which may change after a rollout.
+    let path = || {
+        format!(
+            "/api/v1/namespaces/admitd-system/pods/https:{}:10250/proxy{}?timeout=30s",
+            replica.as_str().unwrap(),
+            cluster.kubectl(
+                "get validatingwebhookconfiguration admitd -o jsonpath={.webhooks[0].clientConfig.service.path}"
+            )
+        )
+    };
     for (bytes, clients) in [(30_000_000, 12), (1_900_000, 64), (12_000_000, 12), (3_000_000, 40)] {
         let body = review(&large_service("large", bytes), None);
-        let send = || cluster.call("POST", &path, "application/json", &body);
-        in_parallel(clients, clients, |_| send().code);
-        until_answered("a large review", || send().body["response"]["allowed"].is_boolean());
+        let send = |path: &str| cluster.call("POST", path, "application/json", &body);
+        let current = path();
+        in_parallel(clients, clients, |_| send(&current).code);
+        until_answered("a large review", || {
+            send(&path()).body["response"]["allowed"].is_boolean()
+        });
     }
 }
 
