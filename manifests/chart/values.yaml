@@ -54,8 +54,8 @@ webhookPort: 8443
 priorityClassName: system-cluster-critical
 # Enough for the largest cluster that Kubernetes supports. See docs/performance.md.
 resources:
-  requests: {cpu: 100m, memory: 192Mi}
-  limits: {memory: 384Mi}
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 512Mi}
 nodeSelector: {}
 tolerations: []
 affinity: {}

@@ -218,10 +218,10 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 384Mi
+              memory: 512Mi
             requests:
               cpu: 100m
-              memory: 192Mi
+              memory: 256Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

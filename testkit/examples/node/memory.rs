@@ -20,7 +20,7 @@ fn assert_no_restart(cluster: &Cluster) {
         let container = &replica["status"]["containerStatuses"][0];
         assert_eq!(
             replica["spec"]["containers"][0]["resources"]["limits"]["memory"],
-            "384Mi"
+            "512Mi"
         );
         assert!(
             container["restartCount"] == 0 && container["ready"] == true,
