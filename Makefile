@@ -45,7 +45,7 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 
-## Run the benchmarks. BENCH=server, cluster or engine picks one, and PROGRAM names another build of admitd to measure.
+## Run the benchmarks. BENCH=server, cluster, engine or spare picks one, and PROGRAM names another build of admitd to measure.
 bench:
 	$(if $(PROGRAM),,cargo build --profile dist --locked --bin admitd)
 	ADMITD_BENCH_PROGRAM=$(abspath $(or $(PROGRAM),$(TARGET)/dist/admitd)) ADMITD_TEST_FSYNC=1 \
