@@ -56,6 +56,11 @@ impl Tree {
         self.quotas.get(id)
     }
 
+    /// Whether the namespaces under the quota draw on the same room. A default quota is each one's own.
+    pub(crate) fn is_shared(&self, id: &QuotaId) -> bool {
+        self.quota(id).is_some_and(|quota| !quota.spec.is_default)
+    }
+
     /// A number that changes with the spec of any ClusterGPUQuota. A tenant's GPUQuota is in no tree.
     pub fn version(&self) -> u64 {
         self.version

@@ -125,12 +125,7 @@ impl Ledger {
 
 /// Whether the second namespace draws on the same room of `quota` as the first. A default quota is each one's own.
 fn compete_for(quota: &QuotaId, [one, other]: [&str; 2], view: UsageView) -> bool {
-    let is_shared = view
-        .usage
-        .tree()
-        .quota(quota)
-        .is_some_and(|quota| !quota.spec.is_default);
-    one == other || (is_shared && view.usage.coverage(other, view.store).has(quota))
+    one == other || (view.usage.tree().is_shared(quota) && view.usage.coverage(other, view.store).has(quota))
 }
 
 impl Held {

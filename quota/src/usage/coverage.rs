@@ -36,14 +36,13 @@ impl Usage {
 
     /// Whether a quota covers `namespace` that is no default quota.
     pub fn has_own_quota(&self, namespace: &str, store: &Store) -> bool {
-        let is_own = |id: &Arc<QuotaId>| self.tree.quota(id).is_some_and(|quota| !quota.spec.is_default);
-        self.coverage(namespace, store).quotas.iter().any(is_own)
+        let coverage = self.coverage(namespace, store);
+        coverage.quotas.iter().any(|id| self.tree.is_shared(id))
     }
 
     /// Whether the namespace `other` draws on one of the quotas in `coverage`. A default quota is each namespace's own.
     pub(crate) fn shares_a_quota(&self, coverage: &Coverage, other: &str, store: &Store) -> bool {
-        let is_shared =
-            |id: &Arc<QuotaId>| coverage.has(id) && self.tree.quota(id).is_some_and(|quota| !quota.spec.is_default);
+        let is_shared = |id: &Arc<QuotaId>| coverage.has(id) && self.tree.is_shared(id);
         self.coverage(other, store).quotas.iter().any(is_shared)
     }
 
