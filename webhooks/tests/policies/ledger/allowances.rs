@@ -227,13 +227,22 @@ fn a_burst_needs_no_swap_and_its_allowance_goes_back_when_it_is_idle() {
 }
 
 #[test]
+fn an_allowance_ends_with_the_limit_that_it_was_taken_under() {
+    assert_allowance_ends_with(json!({"is": "cluster-quota pool", "spec": {"limits": {"gpus": GUARANTEED + 3}}}));
+}
+
+#[test]
 fn an_allowance_ends_when_a_sibling_is_guaranteed_its_room() {
+    let spec = json!({"parent": "pool", "namespaces": ["b"], "guaranteed": {"gpus": POOL - 3}});
+    assert_allowance_ends_with(json!({"is": "cluster-quota b", "spec": spec}));
+}
+
+/// `quota` leaves the team `a` no room beyond the three GPUs that started its burst.
+#[track_caller]
+fn assert_allowance_ends_with(quota: serde_json::Value) {
     let mut world = world(Without::Nothing);
     world.start_a_burst(0);
-    let spec = json!({"parent": "pool", "namespaces": ["b"], "guaranteed": {"gpus": POOL - 3}});
-    world
-        .api
-        .put(crate::harness::thing(json!({"is": "cluster-quota b", "spec": spec})));
+    world.api.put(crate::harness::thing(quota));
     let in_flight = std::mem::take(&mut world.admitted);
     world.commit_and_watch(0);
     world.create_many(0, "a", 1, 1);
